@@ -1,0 +1,1 @@
+//! Argo CD's objects, annotations and settings, as Rust types.

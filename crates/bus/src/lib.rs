@@ -1,0 +1,1 @@
+//! How services reach each other: JetStream events, manifest bundles and gRPC.

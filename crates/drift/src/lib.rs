@@ -1,0 +1,1 @@
+//! Decides whether a live object differs from the desired one.

@@ -1,0 +1,1 @@
+//! Judges the health of Kubernetes objects.

@@ -1,0 +1,1 @@
+//! What a project allows, and when.

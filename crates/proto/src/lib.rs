@@ -1,0 +1,6 @@
+//! The events and calls between services, generated from proto/.
+
+// The shape of generated enums is not ours to choose.
+#![allow(clippy::large_enum_variant)]
+
+tonic::include_proto!("swell.v1");

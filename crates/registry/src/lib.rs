@@ -1,0 +1,1 @@
+//! Fetches charts and artifacts from Helm repositories and OCI registries.

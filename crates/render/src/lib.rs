@@ -1,0 +1,1 @@
+//! Turns a source's files into manifests.

@@ -1,0 +1,1 @@
+//! A disposable on-disk cache, private to one process.

@@ -1,0 +1,1 @@
+//! Decides when to sync, in which order, and how an operation proceeds.

@@ -1,0 +1,3 @@
+//! Chores: tools, tests and generated files.
+
+fn main() {}

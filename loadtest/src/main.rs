@@ -1,0 +1,3 @@
+//! Workload generator and benchmarks.
+
+fn main() {}

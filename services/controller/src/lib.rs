@@ -1,0 +1,1 @@
+//! Turns Applications into intents, and reports into status.

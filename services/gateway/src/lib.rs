@@ -1,0 +1,1 @@
+//! Faces users and their Git hosts.

@@ -1,0 +1,1 @@
+//! Watches clusters, judges health and serves live state.

@@ -1,0 +1,1 @@
+//! Compares desired with live state and starts operations.

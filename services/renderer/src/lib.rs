@@ -1,0 +1,1 @@
+//! Renders manifests from a shared work queue.

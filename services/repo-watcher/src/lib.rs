@@ -1,0 +1,1 @@
+//! Resolves sources to revisions and serves their files.
