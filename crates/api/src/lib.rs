@@ -1,1 +1,3 @@
 //! Argo CD's objects, annotations and settings, as Rust types.
+
+pub mod source;
