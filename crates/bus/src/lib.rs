@@ -1,1 +1,25 @@
 //! How services reach each other: JetStream events, manifest bundles and gRPC.
+//!
+//! JetStream can lose acknowledged writes, so nothing here is truth. Publishers keep their latest
+//! levels in an [`Outbox`] and send them again after every reconnection; subscribers get a full
+//! replay at the same moments.
+
+mod backoff;
+mod bundles;
+mod connection;
+mod context;
+mod envelope;
+mod keys;
+mod outbox;
+pub mod rpc;
+pub mod stage;
+mod subscription;
+
+pub use backoff::Backoff;
+pub use bundles::{Bundle, BundleError, Bundles};
+pub use connection::{Bus, Options};
+pub use context::{Context, Readiness, Ready};
+pub use keys::Key;
+pub use outbox::Outbox;
+pub use stage::{Address, Stage};
+pub use subscription::{Subscription, Update};

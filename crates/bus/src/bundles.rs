@@ -1,0 +1,136 @@
+//! Rendered manifests, stored by digest, compressed and sealed.
+//!
+//! A bundle is cut into messages on `swell.v1.<cluster>.bundle.<digest>.<n>`. Unlike the subjects of
+//! JetStream's object store, these can be granted to a spoke cluster by cluster.
+
+use std::collections::BTreeSet;
+
+use async_nats::jetstream::stream;
+use bytes::Bytes;
+use futures::TryStreamExt;
+use serde_json::Value;
+
+use crate::{
+    Address, Bus, Key,
+    envelope::{gunzip, gzip},
+};
+
+const STREAM: &str = "SWELL_BUNDLES";
+const SUBJECTS: &str = "swell.v1.*.bundle.>";
+
+/// A shorter message ends the bundle.
+const CHUNK_BYTES: usize = 512 << 10;
+const LARGEST_BUNDLE: u64 = 1 << 30;
+
+pub(crate) fn stream_config() -> stream::Config {
+    stream::Config {
+        name: STREAM.into(),
+        subjects: vec![SUBJECTS.into()],
+        max_messages_per_subject: 1,
+        ..Default::default()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BundleError {
+    #[error("the rendered manifests are not on the bus")]
+    Missing,
+    #[error("the rendered manifests are damaged, or the services do not share one SWELL_SECRET")]
+    Damaged,
+    #[error("cannot reach the bus: {0:#}")]
+    Bus(#[from] anyhow::Error),
+}
+
+/// A list of manifests, held compressed.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Bundle(Bytes);
+
+impl Bundle {
+    pub fn pack(manifests: &[Value]) -> Self {
+        let json = serde_json::to_vec(manifests).expect("JSON values serialise");
+        Self(gzip(&json).into_boxed_slice().into())
+    }
+
+    pub fn unpack(&self) -> Result<Vec<Value>, BundleError> {
+        let json = gunzip(&self.0, LARGEST_BUNDLE).map_err(|_| BundleError::Damaged)?;
+        serde_json::from_slice(&json).map_err(|_| BundleError::Damaged)
+    }
+
+    /// Holds Secret values: seal it before storing it.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self(bytes.into_boxed_slice().into())
+    }
+}
+
+/// The bundles of one cluster, under that cluster's key.
+#[derive(Clone)]
+pub struct Bundles {
+    bus: Bus,
+    cluster: String,
+    key: Key,
+}
+
+impl Bundles {
+    pub(crate) fn new(bus: Bus, cluster: &str) -> Self {
+        Self { key: bus.key(&format!("bundles/{cluster}")), cluster: cluster.to_owned(), bus }
+    }
+
+    /// Returns the digest. Storing the same bundle twice, even at once, is harmless.
+    pub async fn put(&self, bundle: &Bundle) -> Result<String, BundleError> {
+        let digest = self.key.digest(&bundle.0);
+        // Each chunk is sealed alone, so that two writers' chunks can mix. The first is written
+        // last, so that a listing never shows half a bundle.
+        for index in (0..=bundle.0.len() / CHUNK_BYTES).rev() {
+            let chunk = &bundle.0[index * CHUNK_BYTES..bundle.0.len().min((index + 1) * CHUNK_BYTES)];
+            let sealed = Bytes::from(self.key.seal(chunk.to_vec()));
+            let publish = async { self.bus.jetstream().publish(self.subject(&digest, index), sealed).await?.await };
+            publish.await.inspect_err(|_| self.bus.recheck_streams()).map_err(anyhow::Error::from)?;
+        }
+        Ok(digest)
+    }
+
+    pub async fn get(&self, digest: &str) -> Result<Bundle, BundleError> {
+        if digest.is_empty() || !digest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(BundleError::Missing);
+        }
+        let mut content = Vec::new();
+        for index in 0.. {
+            let message =
+                self.bus.last_message(STREAM, &self.subject(digest, index)).await?.ok_or(BundleError::Missing)?;
+            let chunk = self.key.open(message.payload.to_vec()).ok_or(BundleError::Damaged)?;
+            content.extend_from_slice(&chunk);
+            if chunk.len() < CHUNK_BYTES {
+                break;
+            }
+        }
+        if self.key.digest(&content) != digest {
+            return Err(BundleError::Damaged);
+        }
+        Ok(Bundle::from_bytes(content))
+    }
+
+    pub async fn remove(&self, digest: &str) -> anyhow::Result<()> {
+        let stream = self.bus.jetstream().get_stream_no_info(STREAM).await?;
+        stream.purge().filter(self.subject(digest, "*")).await?;
+        Ok(())
+    }
+
+    /// Every stored bundle of every cluster; an address's name is the digest.
+    pub async fn list(bus: &Bus) -> anyhow::Result<BTreeSet<Address>> {
+        let stream = bus.jetstream().get_stream_no_info(STREAM).await?;
+        let mut subjects = stream.info_with_subjects("swell.v1.*.bundle.*.0").await?;
+        let mut found = BTreeSet::new();
+        while let Some((subject, _)) = subjects.try_next().await? {
+            found.extend(Address::from_subject(&subject));
+        }
+        Ok(found)
+    }
+
+    fn subject(&self, digest: &str, chunk: impl std::fmt::Display) -> String {
+        format!("swell.v1.{}.bundle.{digest}.{chunk}", self.cluster)
+    }
+}

@@ -1,0 +1,204 @@
+//! A publisher's latest levels, and the task that gets them onto the bus.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_nats::jetstream::context::PublishErrorKind;
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Address, Backoff, Bus, Stage, envelope::Envelope};
+
+/// Repairs a write that JetStream acknowledged and then lost without dropping the connection.
+const SWEEP: Duration = Duration::from_secs(15 * 60);
+const BATCH: usize = 256;
+
+/// Never blocks and never fails: a burst collapses to its last level, an equal level is skipped, and
+/// whatever could not be sent is sent when the bus is back.
+#[derive(Clone)]
+pub struct Outbox {
+    shared: Arc<Shared>,
+    _sender: Arc<AbortOnDropHandle<()>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    queued: Notify,
+    sent: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    levels: HashMap<String, Level>,
+    queue: VecDeque<String>,
+}
+
+struct Level {
+    envelope: Envelope,
+    delivery: Delivery,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Delivery {
+    Queued,
+    InFlight,
+    Done,
+}
+
+impl State {
+    fn enqueue(&mut self, subject: &str) {
+        if let Some(level) = self.levels.get_mut(subject)
+            && level.delivery != Delivery::Queued
+        {
+            level.delivery = Delivery::Queued;
+            self.queue.push_back(subject.to_owned());
+        }
+    }
+
+    fn enqueue_all(&mut self) {
+        for subject in self.levels.keys().cloned().collect::<Vec<_>>() {
+            self.enqueue(&subject);
+        }
+    }
+
+    fn take_batch(&mut self) -> Vec<(String, Envelope)> {
+        let mut batch = Vec::new();
+        while batch.len() < BATCH
+            && let Some(subject) = self.queue.pop_front()
+        {
+            if let Some(level) = self.levels.get_mut(&subject).filter(|level| level.delivery == Delivery::Queued) {
+                level.delivery = Delivery::InFlight;
+                batch.push((subject, level.envelope.clone()));
+            }
+        }
+        batch
+    }
+
+    fn finish(&mut self, subject: &str) {
+        match self.levels.get_mut(subject).filter(|level| level.delivery == Delivery::InFlight) {
+            Some(level) if level.envelope.tombstone => drop(self.levels.remove(subject)),
+            Some(level) => level.delivery = Delivery::Done,
+            None => {}
+        }
+    }
+}
+
+impl Outbox {
+    pub(crate) fn start(bus: Bus) -> Self {
+        let shared = Arc::<Shared>::default();
+        let sender = AbortOnDropHandle::new(tokio::spawn(send_forever(bus, shared.clone())));
+        Self { shared, _sender: Arc::new(sender) }
+    }
+
+    /// Sets a level. It carries the current span's trace.
+    pub fn put<E: prost::Message>(&self, stage: Stage<E>, address: &Address, event: &E) {
+        self.set(stage.subject(address), Envelope::of(event));
+    }
+
+    /// Publishes a tombstone.
+    pub fn remove<E>(&self, stage: Stage<E>, address: &Address) {
+        self.set(stage.subject(address), Envelope::tombstone());
+    }
+
+    /// Stops repeating a level that is now someone else's to publish.
+    pub fn forget<E>(&self, stage: Stage<E>, address: &Address) {
+        self.shared.state.lock().levels.remove(&stage.subject(address));
+        self.shared.sent.notify_waiters();
+    }
+
+    /// Sends a level again, as when another publisher has overwritten it.
+    pub fn repeat<E>(&self, stage: Stage<E>, address: &Address) {
+        self.shared.state.lock().enqueue(&stage.subject(address));
+        self.shared.queued.notify_one();
+    }
+
+    /// Waits until JetStream has acknowledged the subject's latest level.
+    pub async fn delivered<E>(&self, stage: Stage<E>, address: &Address) {
+        let subject = stage.subject(address);
+        self.wait(|state| state.levels.get(&subject).is_none_or(|level| level.delivery == Delivery::Done)).await;
+    }
+
+    /// Waits until JetStream has acknowledged everything.
+    pub async fn drained(&self) {
+        self.wait(|state| state.levels.values().all(|level| level.delivery == Delivery::Done)).await;
+    }
+
+    async fn wait(&self, done: impl Fn(&State) -> bool) {
+        loop {
+            let sent = self.shared.sent.notified();
+            if done(&self.shared.state.lock()) {
+                return;
+            }
+            sent.await;
+        }
+    }
+
+    fn set(&self, subject: String, envelope: Envelope) {
+        let mut state = self.shared.state.lock();
+        match state.levels.get_mut(&subject) {
+            Some(Level { envelope: old, .. })
+                if old.payload == envelope.payload && old.tombstone == envelope.tombstone =>
+            {
+                return;
+            }
+            Some(level) => level.envelope = envelope,
+            None => drop(state.levels.insert(subject.clone(), Level { envelope, delivery: Delivery::Done })),
+        }
+        state.enqueue(&subject);
+        self.shared.queued.notify_one();
+    }
+}
+
+async fn send_forever(bus: Bus, shared: Arc<Shared>) {
+    bus.wait_until_ready().await;
+    let mut epoch = bus.epoch();
+    epoch.mark_unchanged();
+    let mut sweep = tokio::time::interval_at(tokio::time::Instant::now() + SWEEP, SWEEP);
+    let mut backoff = Backoff::default();
+    loop {
+        let batch = shared.state.lock().take_batch();
+        let pause = if batch.is_empty() {
+            None
+        } else if send_batch(&bus, &shared, batch).await {
+            backoff.reset();
+            continue;
+        } else {
+            Some(backoff.next_delay())
+        };
+        tokio::select! {
+            () = shared.queued.notified(), if pause.is_none() => {}
+            () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            Ok(()) = epoch.changed() => shared.state.lock().enqueue_all(),
+            _ = sweep.tick() => shared.state.lock().enqueue_all(),
+        }
+    }
+}
+
+/// Returns whether nothing needs another try.
+async fn send_batch(bus: &Bus, shared: &Shared, batch: Vec<(String, Envelope)>) -> bool {
+    let results = join_all(batch.iter().map(|(subject, envelope)| bus.send(subject.clone(), envelope, None))).await;
+    let mut state = shared.state.lock();
+    let mut failure = None;
+    for ((subject, _), result) in batch.iter().zip(results) {
+        match result {
+            Ok(()) => state.finish(subject),
+            // Trying again would hold up every other subject.
+            Err(error) if error.kind() == PublishErrorKind::MaxPayloadExceeded => {
+                tracing::error!(subject, "an event is too large for NATS: raise its max_payload");
+                state.finish(subject);
+            }
+            Err(error) => {
+                state.enqueue(subject);
+                failure = Some(error);
+            }
+        }
+    }
+    shared.sent.notify_waiters();
+    failure.inspect(|error| tracing::warn!(%error, "cannot publish; will try again")).is_none()
+}

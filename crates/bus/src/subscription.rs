@@ -1,0 +1,128 @@
+//! Follows one stage: first what the bus holds, then every change.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, anyhow};
+use async_nats::jetstream::{self, consumer::push::OrderedConfig};
+use futures::StreamExt;
+use swell_telemetry::TraceParent;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Address, Backoff, Bus, Stage, connection::LEVELS_STREAM, envelope::Envelope};
+
+/// How long a subscriber may be away and still learn of a removal.
+const TOMBSTONE_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// A replay stalls if its last message is purged before it is delivered.
+const REPLAY_STALL: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub enum Update<E> {
+    /// A replay begins: at first, and whenever the bus may have lost something. A level that has not
+    /// come again by [`Update::CaughtUp`] is not on the bus, which does not mean it was removed.
+    Reset,
+    Put {
+        address: Address,
+        event: E,
+        trace: TraceParent,
+    },
+    Removed {
+        address: Address,
+    },
+    CaughtUp,
+}
+
+pub struct Subscription<E> {
+    updates: mpsc::Receiver<Update<E>>,
+    _reader: AbortOnDropHandle<()>,
+}
+
+impl<E: prost::Message + Default + 'static> Subscription<E> {
+    pub(crate) fn start(bus: Bus, stage: Stage<E>) -> Self {
+        let (sender, updates) = mpsc::channel(64);
+        Self { updates, _reader: AbortOnDropHandle::new(tokio::spawn(read_forever(bus, stage, sender))) }
+    }
+
+    /// Safe to use in `select!`.
+    pub async fn next(&mut self) -> Update<E> {
+        match self.updates.recv().await {
+            Some(update) => update,
+            // The reader ends only with the runtime.
+            None => std::future::pending().await,
+        }
+    }
+}
+
+async fn read_forever<E: prost::Message + Default>(bus: Bus, stage: Stage<E>, updates: mpsc::Sender<Update<E>>) {
+    bus.wait_until_ready().await;
+    let mut epoch = bus.epoch();
+    let mut backoff = Backoff::default();
+    while !updates.is_closed() {
+        epoch.mark_unchanged();
+        tokio::select! {
+            Err(error) = read(&bus, stage, &updates) => {
+                tracing::debug!(stage = stage.name, "subscribing again: {error:#}");
+                bus.recheck_streams();
+                let _ = tokio::time::timeout(backoff.next_delay(), epoch.changed()).await;
+            }
+            Ok(()) = epoch.changed() => backoff.reset(),
+        }
+    }
+}
+
+async fn read<E: prost::Message + Default>(
+    bus: &Bus,
+    stage: Stage<E>,
+    updates: &mpsc::Sender<Update<E>>,
+) -> anyhow::Result<std::convert::Infallible> {
+    let send = async |update| updates.send(update).await.map_err(|_| anyhow!("nobody listens"));
+    let stream = bus.jetstream().get_stream_no_info(LEVELS_STREAM).await?;
+    let config = OrderedConfig {
+        deliver_subject: bus.client().new_inbox(),
+        filter_subject: stage.filter(),
+        ..Default::default()
+    };
+    let consumer = stream.create_consumer(config).await?;
+    let mut pending = consumer.cached_info().num_pending;
+    let mut messages = consumer.messages().await?;
+
+    send(Update::Reset).await?;
+    let mut replaying = true;
+    loop {
+        if replaying && pending == 0 {
+            replaying = false;
+            send(Update::CaughtUp).await?;
+        }
+        let message = match replaying {
+            true => tokio::time::timeout(REPLAY_STALL, messages.next()).await?,
+            false => messages.next().await,
+        };
+        let message = message.context("the consumer ended")??;
+        let info = message.info().map_err(|error| anyhow!(error))?;
+        pending = info.pending;
+
+        let envelope = Envelope::received(message.headers.as_ref(), message.payload.clone());
+        let Some(address) = Address::from_subject(&message.subject) else { continue };
+        if envelope.tombstone {
+            collect_if_old(&stream, &message, &info).await;
+            send(Update::Removed { address }).await?;
+            continue;
+        }
+        match envelope.decode() {
+            Ok(event) => send(Update::Put { address, event, trace: envelope.trace }).await?,
+            Err(error) => tracing::warn!(subject = %message.subject, "skipping an unreadable event: {error:#}"),
+        }
+    }
+}
+
+async fn collect_if_old(
+    stream: &jetstream::stream::Stream<()>,
+    message: &jetstream::Message,
+    info: &jetstream::message::Info<'_>,
+) {
+    if SystemTime::from(info.published).elapsed().is_ok_and(|age| age > TOMBSTONE_LIFE) {
+        // Another subscriber may have been first, or this one may not be allowed to.
+        let _ = stream.purge().filter(message.subject.as_str()).sequence(info.stream_sequence + 1).await;
+    }
+}
