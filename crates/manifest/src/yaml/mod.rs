@@ -1,0 +1,105 @@
+//! Reads YAML and JSON as kubectl does, and writes YAML that every reader agrees on.
+//!
+//! kubectl speaks a dialect of YAML 1.1 and then passes the result through JSON: `yes` is true,
+//! `0644` is 420, `1.0` is 1, and the key `on` is `"true"`. A repository must mean the same to
+//! Swell, so scalars and merges are resolved here, over a parser that only reports syntax.
+//!
+//! Where kubectl would silently drop documents (lone carriage returns as line ends, a document
+//! that follows `...`) they are read.
+
+mod json;
+mod read;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod text;
+mod write;
+
+use serde_json::Value;
+
+pub use text::decode;
+pub use write::write;
+
+/// The longest input. Bundles of CRDs, the largest real files, reach tens of megabytes.
+pub const MAX_BYTES: usize = 128 << 20;
+/// The most keys, values and collections in one input. CRDs have one for every 40 bytes or so.
+pub const MAX_NODES: usize = 10_000_000;
+/// The most nodes that the aliases of one input may stand for. kubectl stops near the same figure.
+pub const MAX_ALIASED_NODES: usize = 1_200_000;
+/// The most text that the aliases of one input may stand for.
+pub const MAX_ALIASED_BYTES: usize = 64 << 20;
+/// The deepest nesting. The deepest CRDs stay under 60, and serde_json reads back at most 128.
+pub const MAX_DEPTH: usize = 120;
+
+/// One document of a file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    /// The line on which its content starts, counted from 1.
+    pub line: usize,
+    pub value: Value,
+}
+
+/// Why an input cannot be read. The message never quotes the input, which may be a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct Error {
+    /// Counted from 1.
+    pub line: usize,
+    pub message: String,
+}
+
+impl Error {
+    fn new(line: usize, message: impl Into<String>) -> Self {
+        Self {
+            line,
+            message: message.into(),
+        }
+    }
+
+    fn too_deep(line: usize) -> Self {
+        Self::new(line, format!("nested more than {MAX_DEPTH} levels deep"))
+    }
+
+    fn too_many_nodes(line: usize) -> Self {
+        Self::new(
+            line,
+            format!("more than {MAX_NODES} keys and values; split the file"),
+        )
+    }
+}
+
+/// Reads a file of manifests: YAML documents, or JSON values one after another.
+///
+/// Empty documents are dropped. A `List` stays one document; see [`crate::expand_lists`].
+pub fn read_documents(bytes: &[u8]) -> Result<Vec<Document>, Error> {
+    let mut text = text::prepare(bytes)?;
+    // kubectl reads by lines, so a block scalar on an unfinished last line gains its line end.
+    if !text.ends_with('\n') {
+        text.to_mut().push('\n');
+    }
+    read_text(&text)
+}
+
+/// Reads a file or setting that holds a single document. An empty one is `Null`.
+pub fn read_one(bytes: &[u8]) -> Result<Value, Error> {
+    let mut documents = read_text(&text::prepare(bytes)?)?.into_iter();
+    let first = documents
+        .next()
+        .map_or(Value::Null, |document| document.value);
+    match documents.next() {
+        None => Ok(first),
+        Some(second) => Err(Error::new(
+            second.line,
+            "a second document, where only one is expected",
+        )),
+    }
+}
+
+fn read_text(text: &str) -> Result<Vec<Document>, Error> {
+    let mut documents = Vec::new();
+    let mut spent = read::Spent::default();
+    let rest = json::read_leading(text, &mut spent, &mut documents)?;
+    read::read(rest.text, rest.line, &mut spent, &mut documents)?;
+    documents.retain(|document| !document.value.is_null());
+    Ok(documents)
+}
