@@ -1,0 +1,88 @@
+//! Chooses the rule that judges an object.
+
+use std::{collections::BTreeMap, path::Path};
+
+use serde_json::Value;
+use swell_manifest::Object;
+
+use crate::{Health, Status, builtin, scripts::Scripts};
+
+const HOOK_FINALIZER: &str = "argocd.argoproj.io/hook-finalizer";
+
+/// Users' scripts and settings, on top of the rules that Swell brings.
+#[derive(Clone, Debug)]
+pub struct Checks {
+    pub(crate) scripts: Scripts,
+    applications: bool,
+    conventions: bool,
+}
+
+impl Default for Checks {
+    fn default() -> Self {
+        Self { scripts: Scripts::default(), applications: true, conventions: true }
+    }
+}
+
+impl Checks {
+    /// Reads the data of `argocd-cm`. Each problem names its key, and spoils nothing else.
+    pub fn from_settings(settings: &BTreeMap<String, String>) -> (Self, Vec<String>) {
+        let mut problems = Vec::new();
+        let mut checks = Self { scripts: Scripts::from_settings(settings, &mut problems), ..Self::default() };
+        for (key, value) in settings {
+            let switch = match key.strip_prefix("swell.health.") {
+                Some("applications") => &mut checks.applications,
+                Some("conventions") => &mut checks.conventions,
+                Some(_) => {
+                    problems.push(format!(
+                        "{key}: no such setting; there are swell.health.applications and swell.health.conventions"
+                    ));
+                    continue;
+                }
+                None => continue,
+            };
+            match value.trim().to_ascii_lowercase().parse() {
+                Ok(on) => *switch = on,
+                Err(_) => problems.push(format!("{key}: must be \"true\" or \"false\"")),
+            }
+        }
+        (checks, problems)
+    }
+
+    /// Reads a folder of `GROUP/KIND/health.lua` and `GROUP/KIND/actions/`. Each problem names its file.
+    pub fn from_dir(dir: &Path) -> (Self, Vec<String>) {
+        let mut problems = Vec::new();
+        let scripts = Scripts::from_dir(dir, &mut problems);
+        (Self { scripts, ..Self::default() }, problems)
+    }
+
+    /// Whether [`Self::assess`] runs a script for this kind, and so may block for a second.
+    pub fn is_scripted(&self, group: &str, kind: &str) -> bool {
+        self.scripts.health(group, kind).is_some()
+    }
+
+    /// `None` is no opinion: the object holds no wave up and adds nothing to its Application's health.
+    pub fn assess(&self, object: &Value) -> Option<Health> {
+        if let Some(deleting) = deleting(object) {
+            return Some(deleting);
+        }
+        let (group, kind) = (object.group(), object.kind());
+        if let Some(script) = self.scripts.health(group, kind) {
+            return Some(script.assess(object));
+        }
+        if (group, kind) == ("argoproj.io", "Application") {
+            return builtin::application::assess(object).filter(|_| self.applications);
+        }
+        builtin::assess(object)
+    }
+}
+
+/// The hook finalizer keeps a deleted hook so that its result can still be read.
+fn deleting(object: &Value) -> Option<Health> {
+    object.at("/metadata/deletionTimestamp")?.as_str()?;
+    let finalizers: Vec<_> = object.list_at("/metadata/finalizers").iter().filter_map(Value::as_str).collect();
+    match finalizers.as_slice() {
+        held if held.contains(&HOOK_FINALIZER) => None,
+        [] => Some(Status::Progressing.because("Pending deletion")),
+        held => Some(Status::Progressing.because(format!("Pending deletion; waiting for {}", held.join(", ")))),
+    }
+}
