@@ -1,1 +1,40 @@
-//! A real control plane, Git server and NATS on loopback, with a simulated kubelet.
+//! Real servers on loopback for the demo, the tests and the benchmarks. Only the kubelet is simulated.
+//!
+//! Every call blocks. The servers that live in this process run on a runtime of the test bed's own,
+//! so they work the same from a plain thread and from an async test.
+
+mod admission;
+mod api;
+mod audit;
+mod cluster;
+mod daemon;
+mod git;
+mod http;
+mod installation;
+mod kubelet;
+mod nats;
+mod otlp;
+mod pki;
+mod port;
+mod runtime;
+mod scratch;
+
+pub use admission::{AdmissionServer, Verdict};
+pub use api::{Api, ApiError};
+pub use audit::{AuditEntry, AuditLog};
+pub use cluster::{Cluster, ClusterOptions};
+pub use daemon::Daemon;
+pub use git::{Change, GitOptions, GitRequest, GitServer, Repository, git};
+pub use http::{HttpServer, Reply, Tls, get, post};
+pub use installation::{Installation, InstallationOptions, Layout};
+pub use kubelet::{Kubelet, POD_ANNOTATION};
+pub use nats::Nats;
+pub use otlp::{OtlpReceiver, Span};
+pub use pki::{Authority, Identity};
+pub use port::Port;
+pub use runtime::{PATIENCE, block_on, wait_for};
+pub use scratch::Scratch;
+pub use swell_tools::{Signal, Tool};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,46 @@
+use crate::{Daemon, Port, Scratch};
+use anyhow::Result;
+use std::process::Command;
+use swell_tools::Tool;
+
+/// A `nats-server` with JetStream on loopback.
+pub struct Nats {
+    pub daemon: Daemon,
+    port: Port,
+    folder: Scratch,
+}
+
+impl Nats {
+    pub fn start() -> Result<Self> {
+        let (port, folder) = (Port::reserve()?, Scratch::new("nats")?);
+        let mut command = Command::new(Tool::NATS.ensure()?);
+        command.args(["--addr=127.0.0.1", "--jetstream", "--store_dir"]).arg(folder.join("store"));
+        command.arg(format!("--port={}", port.number()));
+        let nats = Self { daemon: Daemon::new("nats-server", folder.path(), command)?, port, folder };
+        nats.up()?;
+        Ok(nats)
+    }
+
+    pub fn url(&self) -> String {
+        format!("nats://{}", self.port.address())
+    }
+
+    /// Kills the server. Its streams stay on disk.
+    pub fn down(&self) {
+        self.daemon.kill();
+    }
+
+    /// Starts it again at the same address.
+    pub fn up(&self) -> Result<()> {
+        self.daemon.start()?;
+        // The port opens only when JetStream has loaded its streams.
+        self.daemon.wait_until(|| std::net::TcpStream::connect(self.port.address()).is_ok())
+    }
+
+    /// Kills the server and starts it again without any stream.
+    pub fn wipe(&self) -> Result<()> {
+        self.down();
+        std::fs::remove_dir_all(self.folder.join("store"))?;
+        self.up()
+    }
+}

@@ -1,0 +1,115 @@
+//! The programs, their pinned packages, and where they are looked for.
+
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::{env, fs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tool {
+    pub program: &'static str,
+    pub(crate) package: Package,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Package {
+    /// From conda-forge, into a folder of its own in the user's cache.
+    Conda { name: &'static str, version: &'static str },
+    /// From the operating system's package manager.
+    System { apt: &'static str, brew: Option<&'static str> },
+}
+
+const KUBERNETES: &str = "1.34.3";
+
+impl Tool {
+    pub const ETCD: Self = Self::conda("etcd", "etcd", "3.4.16");
+    pub const API_SERVER: Self = Self::conda("kube-apiserver", "kubernetes-server", KUBERNETES);
+    pub const CONTROLLER_MANAGER: Self = Self::conda("kube-controller-manager", "kubernetes-server", KUBERNETES);
+    pub const SCHEDULER: Self = Self::conda("kube-scheduler", "kubernetes-server", KUBERNETES);
+    pub const KUBECTL: Self = Self::conda("kubectl", "kubernetes-client", KUBERNETES);
+    pub const HELM: Self = Self::conda("helm", "kubernetes-helm", "4.2.0");
+    pub const KUSTOMIZE: Self = Self::conda("kustomize", "kustomize", "5.8.1");
+    pub const NATS: Self = Self::system("nats-server", "nats-server", Some("nats-server"));
+    pub const GIT: Self = Self::system("git", "git", Some("git"));
+    pub const GIT_LFS: Self = Self::system("git-lfs", "git-lfs", Some("git-lfs"));
+    pub const SSHD: Self = Self::system("sshd", "openssh-server", Some("openssh"));
+    pub const REGISTRY: Self = Self::system("docker-registry", "docker-registry", None);
+
+    /// What `swell demo` and the benchmarks run.
+    pub const FOR_DEMO: &[Self] = &[
+        Self::ETCD,
+        Self::API_SERVER,
+        Self::CONTROLLER_MANAGER,
+        Self::SCHEDULER,
+        Self::KUBECTL,
+        Self::HELM,
+        Self::KUSTOMIZE,
+        Self::NATS,
+        Self::GIT,
+    ];
+    /// What the tests run besides.
+    pub const FOR_TESTS_ONLY: &[Self] = &[Self::GIT_LFS, Self::SSHD, Self::REGISTRY];
+
+    const fn conda(program: &'static str, name: &'static str, version: &'static str) -> Self {
+        Self { program, package: Package::Conda { name, version } }
+    }
+
+    const fn system(program: &'static str, apt: &'static str, brew: Option<&'static str>) -> Self {
+        Self { program, package: Package::System { apt, brew } }
+    }
+
+    /// Looks on PATH, then among the tools installed earlier. Installs nothing.
+    pub fn find(self) -> Option<PathBuf> {
+        let is_program = |path: &PathBuf| {
+            fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        };
+        search_folders().into_iter().map(|folder| folder.join(self.program)).find(is_program)
+    }
+
+    /// Finds the program, installing it first if need be.
+    pub fn ensure(self) -> anyhow::Result<PathBuf> {
+        crate::ensure(&[self])?;
+        self.find().ok_or_else(|| anyhow::anyhow!("{} disappeared after it was installed", self.program))
+    }
+}
+
+impl Package {
+    /// Where a conda package is installed. The version is in the name, so a new pin never finds an old program.
+    pub(crate) fn prefix(self) -> Option<PathBuf> {
+        match self {
+            Self::Conda { name, version } => Some(cache_dir().join("tools").join(format!("{name}-{version}"))),
+            Self::System { .. } => None,
+        }
+    }
+}
+
+/// The user's cache for Swell: `$SWELL_CACHE_DIR`, `$XDG_CACHE_HOME/swell` or `~/.cache/swell`.
+pub fn cache_dir() -> PathBuf {
+    let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    folder("SWELL_CACHE_DIR").unwrap_or_else(|| {
+        let home = || env::home_dir().unwrap_or_else(env::temp_dir).join(".cache");
+        folder("XDG_CACHE_HOME").unwrap_or_else(home).join("swell")
+    })
+}
+
+/// PATH for a child process that must find the tools by name.
+pub fn search_path() -> OsString {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::join_paths(search_folders()).unwrap_or(path)
+}
+
+/// Written when an installation is complete, so that an interrupted one is not used.
+pub(crate) const INSTALLED_MARK: &str = "installed";
+
+fn search_folders() -> Vec<PathBuf> {
+    let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let prefixes = Tool::FOR_DEMO.iter().filter_map(|tool| tool.package.prefix());
+    let installed = prefixes.filter(|prefix| prefix.join(INSTALLED_MARK).exists());
+    // Debian puts servers in /usr/sbin, which is not on an ordinary user's PATH.
+    for folder in installed.map(|prefix| prefix.join("bin")).chain(["/usr/sbin".into()]) {
+        if !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    folders
+}
