@@ -1,3 +1,22 @@
 //! Argo CD's objects, annotations and settings, as Rust types.
 
+#[macro_use]
+mod macros;
+
+mod application;
+mod crd;
+pub mod names;
+mod operation;
+mod project;
+mod reading;
 pub mod source;
+mod status;
+mod time;
+
+pub use application::*;
+pub use crd::{OWN_CRD_LABEL, crds};
+pub use operation::*;
+pub use project::*;
+pub use reading::{closest, read, suggest};
+pub use status::*;
+pub use time::{Time, parse_duration};

@@ -1,1 +1,13 @@
-//! Connections to the hub and to target clusters.
+//! Connections to the hub and to target clusters. Objects are plain JSON.
+
+mod client;
+mod clusters;
+mod hub;
+mod resource;
+mod watch;
+
+pub use client::{ApiError, Client, Patch, WriteOptions};
+pub use clusters::{ClusterEntry, Clusters, Connections, IN_CLUSTER, IN_CLUSTER_SERVER};
+pub use hub::{Data, Hub, Secret, Watched, loaded};
+pub use resource::Resource;
+pub use watch::{Change, Selection};

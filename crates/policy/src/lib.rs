@@ -1,1 +1,11 @@
 //! What a project allows, and when.
+
+mod glob;
+mod project;
+mod repositories;
+mod windows;
+
+pub use glob::glob_matches;
+pub use project::{Target, destination_allowed, is_orphan_ignored, object_allowed};
+pub use repositories::{normalize_url, repository_allowed};
+pub use windows::{Windows, window_applies};

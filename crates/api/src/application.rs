@@ -1,0 +1,125 @@
+//! An Application's spec.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::source::ApplicationSource;
+
+argo_struct! {
+    /// What to deploy, where, and when.
+    pub struct ApplicationSpec {
+        pub destination: Destination,
+        /// The AppProject that bounds this Application.
+        pub project: String,
+    }
+    omitted_when_empty {
+        pub source: Option<ApplicationSource>,
+        /// Several sources, whose manifests are joined. Overrides `source`.
+        pub sources: Vec<ApplicationSource>,
+        pub sync_policy: Option<SyncPolicy>,
+        pub ignore_differences: Vec<IgnoreDifference>,
+        pub info: Vec<Info>,
+        /// How many past syncs to keep. 10 by default.
+        pub revision_history_limit: Option<i64>,
+        /// Accepted, and reported as not supported.
+        pub source_hydrator: Option<Value>,
+    }
+}
+
+impl ApplicationSpec {
+    pub fn is_multi_source(&self) -> bool {
+        !self.sources.is_empty()
+    }
+
+    pub fn all_sources(&self) -> &[ApplicationSource] {
+        if self.is_multi_source() { &self.sources } else { self.source.as_slice() }
+    }
+
+    /// The automation settings, if it is on.
+    pub fn automated(&self) -> Option<&Automated> {
+        self.sync_policy.as_ref()?.automated.as_ref().filter(|automated| automated.enabled != Some(false))
+    }
+
+    pub fn sync_options(&self) -> &[String] {
+        self.sync_policy.as_ref().map_or(&[], |policy| &policy.sync_options)
+    }
+}
+
+argo_struct! {
+    /// A cluster, by `server` or by `name`, and the namespace for manifests that name none.
+    pub struct Destination {
+        pub server: String,
+        pub name: String,
+        pub namespace: String,
+    }
+}
+
+argo_struct! {
+    pub struct SyncPolicy {
+        pub automated: Option<Automated>,
+        /// Such as `CreateNamespace=true`.
+        pub sync_options: Vec<String>,
+        pub retry: Option<RetryStrategy>,
+        pub managed_namespace_metadata: Option<NamespaceMetadata>,
+    }
+}
+
+argo_struct! {
+    pub struct Automated {
+        pub enabled: Option<bool>,
+        /// Delete objects that left Git.
+        pub prune: bool,
+        /// Undo changes made in the cluster.
+        pub self_heal: bool,
+        /// Let a sync prune every object.
+        pub allow_empty: bool,
+    }
+}
+
+argo_struct! {
+    pub struct RetryStrategy {
+        /// Negative means for ever.
+        pub limit: i64,
+        pub backoff: Option<Backoff>,
+        /// Retry with the newest revision instead of the one that failed.
+        pub refresh: bool,
+    }
+}
+
+argo_struct! {
+    pub struct Backoff {
+        pub duration: String,
+        pub factor: Option<i64>,
+        pub max_duration: String,
+    }
+}
+
+argo_struct! {
+    /// Set on the destination namespace, with `CreateNamespace=true`.
+    pub struct NamespaceMetadata {
+        pub labels: BTreeMap<String, String>,
+        pub annotations: BTreeMap<String, String>,
+    }
+}
+
+argo_struct! {
+    /// Fields whose live value is not drift.
+    pub struct IgnoreDifference {
+        pub group: String,
+        pub kind: String,
+        pub name: String,
+        pub namespace: String,
+        pub json_pointers: Vec<String>,
+        pub jq_path_expressions: Vec<String>,
+        pub managed_fields_managers: Vec<String>,
+    }
+}
+
+argo_struct! {
+    pub struct Info {
+        pub name: String,
+        pub value: String,
+    }
+    omitted_when_empty {}
+}

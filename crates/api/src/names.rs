@@ -1,0 +1,35 @@
+//! Annotations and finalizers.
+
+pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
+pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
+pub const HOOK: &str = "argocd.argoproj.io/hook";
+pub const HOOK_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
+pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+pub const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
+pub const IGNORE_HEALTH: &str = "argocd.argoproj.io/ignore-healthcheck";
+pub const REFRESH: &str = "argocd.argoproj.io/refresh";
+pub const REFRESH_TIMESTAMP: &str = "argocd.argoproj.io/refresh-timestamp";
+pub const DELETION_APPROVED: &str = "argocd.argoproj.io/deletion-approved";
+pub const MIGRATION_MANAGER: &str = "argocd.argoproj.io/client-side-apply-migration-manager";
+pub const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+pub const MANIFEST_GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
+
+pub const HELM_HOOK: &str = "helm.sh/hook";
+pub const HELM_HOOK_WEIGHT: &str = "helm.sh/hook-weight";
+pub const HELM_HOOK_DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// On a hook: the operation, attempt and phase that created it.
+pub const HOOK_RUN: &str = "swell.cd/hook-run";
+/// On an Application: how long one of its operations may take.
+pub const SYNC_DEADLINE: &str = "swell.cd/sync-deadline";
+/// On an Application: fields added with `kubectl edit`, `patch` and the like are drift too.
+pub const REVERT_MANUAL_EDITS: &str = "swell.cd/revert-manual-edits";
+
+pub const RESOURCES_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
+pub const PRE_DELETE_FINALIZER: &str = "pre-delete-finalizer.argocd.argoproj.io";
+pub const POST_DELETE_FINALIZER: &str = "post-delete-finalizer.argocd.argoproj.io";
+pub const HOOK_FINALIZER: &str = "argocd.argoproj.io/hook-finalizer";

@@ -1,0 +1,98 @@
+//! An AppProject's spec.
+
+use serde_json::Value;
+
+use crate::Destination;
+
+argo_struct! {
+    /// What a group of Applications may deploy, from where, and to where.
+    pub struct ProjectSpec {
+        pub description: String,
+        pub source_repos: Vec<String>,
+        pub source_namespaces: Vec<String>,
+        pub destinations: Vec<Destination>,
+        pub cluster_resource_whitelist: Vec<KindPattern>,
+        pub cluster_resource_blacklist: Vec<KindPattern>,
+        /// Absent allows every kind; an empty list allows none.
+        pub namespace_resource_whitelist: Option<Vec<KindPattern>>,
+        pub namespace_resource_blacklist: Vec<KindPattern>,
+        pub orphaned_resources: Option<OrphanMonitor>,
+        pub sync_windows: Vec<SyncWindow>,
+        pub roles: Vec<ProjectRole>,
+        pub permit_only_project_scoped_clusters: bool,
+        pub destination_service_accounts: Vec<DestinationServiceAccount>,
+        /// Accepted; Swell cannot check signatures, and so refuses the project's Applications.
+        pub signature_keys: Vec<SignatureKey>,
+        /// Accepted; Swell cannot check signatures, and so refuses the project's Applications.
+        pub source_integrity: Option<Value>,
+    }
+}
+
+argo_struct! {
+    pub struct KindPattern {
+        pub group: String,
+        pub kind: String,
+    }
+    omitted_when_empty {
+        /// Empty matches every name.
+        pub name: String,
+    }
+}
+
+argo_struct! {
+    pub struct OrphanMonitor {
+        pub warn: Option<bool>,
+        pub ignore: Vec<KindPattern>,
+    }
+}
+
+argo_struct! {
+    pub struct SyncWindow {
+        /// `allow` or `deny`.
+        pub kind: String,
+        /// When it opens, in five-field cron.
+        pub schedule: String,
+        pub duration: String,
+        pub time_zone: String,
+        pub applications: Vec<String>,
+        pub namespaces: Vec<String>,
+        pub clusters: Vec<String>,
+        pub and_operator: bool,
+        pub manual_sync: bool,
+        pub sync_overrun: bool,
+        pub description: String,
+    }
+}
+
+argo_struct! {
+    pub struct ProjectRole {
+        pub name: String,
+        pub description: String,
+        pub policies: Vec<String>,
+        pub groups: Vec<String>,
+        pub jwt_tokens: Vec<JwtToken>,
+    }
+}
+
+argo_struct! {
+    pub struct JwtToken {
+        pub iat: i64,
+        pub exp: i64,
+        pub id: String,
+    }
+}
+
+argo_struct! {
+    pub struct DestinationServiceAccount {
+        pub server: String,
+        pub namespace: String,
+        pub default_service_account: String,
+    }
+}
+
+argo_struct! {
+    pub struct SignatureKey {
+        #[serde(rename = "keyID")]
+        pub key_id: String,
+    }
+}

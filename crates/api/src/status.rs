@@ -1,0 +1,135 @@
+//! An Application's status.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Destination, IgnoreDifference, Initiator, OperationState, Time, source::ApplicationSource};
+
+argo_struct! {
+    pub struct ApplicationStatus {
+        pub sync: SyncStatus,
+        pub health: HealthStatus,
+        pub resources: Vec<ResourceStatus>,
+        pub conditions: Vec<Condition>,
+        pub operation_state: Option<OperationState>,
+        pub history: Vec<HistoryEntry>,
+        pub reconciled_at: Option<Time>,
+        pub source_type: String,
+        pub source_types: Vec<String>,
+        pub summary: Summary,
+        pub controller_namespace: String,
+        /// Empty: each entry of `resources` has its own health.
+        pub resource_health_source: String,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub enum SyncCode {
+    #[default]
+    #[serde(alias = "")]
+    Unknown,
+    Synced,
+    OutOfSync,
+}
+
+argo_struct! {
+    pub struct SyncStatus {
+        pub status: SyncCode,
+    }
+    omitted_when_empty {
+        pub compared_to: ComparedTo,
+        pub revision: String,
+        pub revisions: Vec<String>,
+    }
+}
+
+argo_struct! {
+    pub struct ComparedTo {
+        pub destination: Destination,
+    }
+    omitted_when_empty {
+        pub source: Option<ApplicationSource>,
+        pub sources: Vec<ApplicationSource>,
+        pub ignore_differences: Vec<IgnoreDifference>,
+    }
+}
+
+argo_struct! {
+    pub struct HealthStatus {
+        pub status: String,
+        pub message: String,
+        pub last_transition_time: Option<Time>,
+    }
+}
+
+argo_struct! {
+    pub struct ResourceStatus {
+        pub group: String,
+        pub version: String,
+        pub kind: String,
+        pub namespace: String,
+        pub name: String,
+        /// Hooks have none.
+        pub status: Option<SyncCode>,
+        pub health: Option<HealthStatus>,
+        pub hook: bool,
+        pub requires_pruning: bool,
+        pub requires_deletion_confirmation: bool,
+        pub sync_wave: i64,
+    }
+}
+
+argo_struct! {
+    pub struct Condition {
+        pub r#type: String,
+        pub message: String,
+    }
+    omitted_when_empty {
+        pub last_transition_time: Option<Time>,
+    }
+}
+
+impl Condition {
+    pub const INVALID_SPEC: &str = "InvalidSpecError";
+    pub const COMPARISON_ERROR: &str = "ComparisonError";
+    pub const SYNC_ERROR: &str = "SyncError";
+    pub const DELETION_ERROR: &str = "DeletionError";
+    pub const SHARED_RESOURCE: &str = "SharedResourceWarning";
+    pub const REPEATED_RESOURCE: &str = "RepeatedResourceWarning";
+    pub const EXCLUDED_RESOURCE: &str = "ExcludedResourceWarning";
+    pub const ORPHANED_RESOURCE: &str = "OrphanedResourceWarning";
+    // The rest are Swell's own.
+    pub const RENDER_WARNING: &str = "RenderWarning";
+    /// The API server could not be asked whether an object has drifted.
+    pub const COMPARISON_WARNING: &str = "ComparisonWarning";
+    /// A field, option or setting that is misspelt, or that Swell does not honour.
+    pub const CONFIGURATION_WARNING: &str = "ConfigurationWarning";
+    /// Why an Application that is out of sync, or being deleted, waits.
+    pub const WAITING: &str = "WaitingWarning";
+
+    pub fn new(r#type: &str, message: impl Into<String>) -> Self {
+        Self { r#type: r#type.to_owned(), message: message.into(), last_transition_time: None }
+    }
+}
+
+argo_struct! {
+    pub struct HistoryEntry {
+        pub id: i64,
+        pub deployed_at: Time,
+        pub initiated_by: Initiator,
+    }
+    omitted_when_empty {
+        pub deploy_started_at: Option<Time>,
+        pub revision: String,
+        pub revisions: Vec<String>,
+        pub source: Option<ApplicationSource>,
+        pub sources: Vec<ApplicationSource>,
+    }
+}
+
+argo_struct! {
+    pub struct Summary {
+        pub images: Vec<String>,
+        #[serde(rename = "externalURLs")]
+        pub external_urls: Vec<String>,
+    }
+}

@@ -1,0 +1,228 @@
+//! Requests to one API server.
+
+use std::{error::Error, fmt, time::Duration};
+
+use http::{Method, Request, header};
+use serde_json::Value;
+use swell_manifest::Object;
+
+use crate::{Resource, resource::segment};
+
+/// Keeping Argo CD's name is what makes taking over from it, and going back, clean.
+const FIELD_MANAGER: &str = "argocd-controller";
+
+/// Above the API server's own 60 s, so that its better message usually comes first.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const THROTTLED_TRIES: u32 = 8;
+
+/// A refusal, or no answer at all. The message may quote the object that was sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApiError {
+    /// The HTTP status; 0 if the server did not answer.
+    pub code: u16,
+    pub message: String,
+}
+
+impl ApiError {
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409
+    }
+
+    fn unreachable(error: &dyn Error) -> Self {
+        let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+        Self { code: 0, message: format!("cannot reach the API server: {root}") }
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for ApiError {}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self { code: status.code, message: status.message },
+            error => Self::unreachable(&error),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patch {
+    /// Server-side apply, forcing conflicts.
+    Apply,
+    Merge,
+    Strategic,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WriteOptions {
+    pub dry_run: bool,
+    /// Refuse unknown fields instead of dropping them.
+    pub strict: bool,
+    /// A field manager other than Argo CD's, for fields that an apply must not take for its own.
+    pub manager: Option<&'static str>,
+}
+
+impl WriteOptions {
+    fn query(self) -> String {
+        let manager = self.manager.unwrap_or(FIELD_MANAGER);
+        let validation = if self.strict { "Strict" } else { "Ignore" };
+        let dry_run = if self.dry_run { "&dryRun=All" } else { "" };
+        format!("fieldManager={manager}&fieldValidation={validation}{dry_run}")
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) kube: kube::Client,
+    waits_when_throttled: bool,
+}
+
+impl Client {
+    pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // A write that the client repeats by itself would not be checked against the lease.
+        config.default_retry = false;
+        config.headers.push((header::USER_AGENT, concat!("swell/", env!("CARGO_PKG_VERSION")).parse()?));
+        Ok(Self { kube: kube::Client::try_from(config)?, waits_when_throttled: true })
+    }
+
+    /// A client that sends each request once, and returns a 429 like any other refusal.
+    pub fn without_repeats(&self) -> Self {
+        Self { waits_when_throttled: false, ..self.clone() }
+    }
+
+    pub async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
+        match self.read(&resource.path(namespace, name), JSON).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Any path, such as discovery's.
+    pub async fn read(&self, path: &str, accept: &str) -> Result<Value, ApiError> {
+        self.send(Method::GET, path, accept, JSON, None).await
+    }
+
+    /// One page of objects' metadata, and the token for the next, which is empty after the last.
+    pub async fn list_metadata(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        token: &str,
+    ) -> Result<(Vec<Value>, String), ApiError> {
+        let path = format!("{}?limit=250&continue={}", resource.collection_path(namespace), segment(token));
+        let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+        let mut page = self.read(&path, accept).await?;
+        let items = page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+        Ok((items, page.str_at("/metadata/continue").to_owned()))
+    }
+
+    pub async fn create(&self, resource: &Resource, object: &Value, options: WriteOptions) -> Result<Value, ApiError> {
+        let path = format!("{}?{}", resource.collection_path(object.namespace()), options.query());
+        self.send(Method::POST, &path, JSON, JSON, Some(object)).await
+    }
+
+    pub async fn replace(&self, resource: &Resource, object: &Value, options: WriteOptions) -> Result<Value, ApiError> {
+        let path = format!("{}?{}", resource.path(object.namespace(), object.name()), options.query());
+        self.send(Method::PUT, &path, JSON, JSON, Some(object)).await
+    }
+
+    pub async fn patch(
+        &self,
+        resource: &Resource,
+        (namespace, name): (&str, &str),
+        patch: Patch,
+        body: &Value,
+        options: WriteOptions,
+    ) -> Result<Value, ApiError> {
+        let (content_type, force) = match patch {
+            Patch::Apply => ("application/apply-patch+yaml", "&force=true"),
+            Patch::Merge => ("application/merge-patch+json", ""),
+            Patch::Strategic => ("application/strategic-merge-patch+json", ""),
+            Patch::Json => ("application/json-patch+json", ""),
+        };
+        let path = format!("{}?{}{force}", resource.path(namespace, name), options.query());
+        self.send(Method::PATCH, &path, JSON, content_type, Some(body)).await
+    }
+
+    /// `options` is a DeleteOptions. With a body, the server ignores `dryRun` in the query.
+    pub async fn delete(
+        &self,
+        resource: &Resource,
+        (namespace, name): (&str, &str),
+        options: &Value,
+    ) -> Result<Value, ApiError> {
+        self.send(Method::DELETE, &resource.path(namespace, name), JSON, JSON, Some(options)).await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, ApiError> {
+        let mut tries = 0;
+        loop {
+            let request = Request::builder()
+                .method(method.clone())
+                .uri(path)
+                .header(header::ACCEPT, accept)
+                .header(header::CONTENT_TYPE, content_type)
+                .body(body.map(encode).unwrap_or_default().into())
+                .map_err(|error| ApiError { code: 400, message: error.to_string() })?;
+            let exchange = async {
+                let (head, body) = self.kube.send(request).await?.into_parts();
+                Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+            };
+            let (head, body) = tokio::time::timeout(REQUEST_TIMEOUT, exchange)
+                .await
+                .map_err(|error| ApiError::unreachable(&error))??;
+
+            tries += 1;
+            if head.status == 429 && self.waits_when_throttled && tries < THROTTLED_TRIES {
+                let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1).min(10))).await;
+                continue;
+            }
+            return match serde_json::from_slice::<Value>(&body) {
+                Ok(answer) if head.status.is_success() => Ok(answer),
+                Ok(status) if !status.str_at("/message").is_empty() => {
+                    Err(ApiError { code: head.status.as_u16(), message: status.str_at("/message").to_owned() })
+                }
+                _ => Err(ApiError {
+                    code: head.status.as_u16(),
+                    message: format!("the API server answered {}", head.status),
+                }),
+            };
+        }
+    }
+}
+
+const JSON: &str = "application/json";
+
+/// The server reads an apply body as YAML, which forbids some characters that JSON allows bare and
+/// folds others. Escaped, they mean the same to both.
+fn encode(body: &Value) -> Vec<u8> {
+    let special =
+        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let json = body.to_string();
+    if !json.contains(special) {
+        return json.into_bytes();
+    }
+    let escape = |c: char| if special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    json.chars().map(escape).collect::<String>().into_bytes()
+}

@@ -1,0 +1,132 @@
+//! The cluster that holds Applications and settings.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use anyhow::Context;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::StreamExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::Value;
+use swell_manifest::Object;
+use tokio::sync::watch;
+
+use crate::{Change, Client, Resource, Selection};
+
+/// A ConfigMap's or a Secret's data, as text.
+pub type Data = BTreeMap<String, String>;
+
+/// `None` until the first listing has arrived: unknown is not empty.
+pub type Watched<T> = watch::Receiver<Option<Arc<T>>>;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret {
+    pub name: String,
+    pub labels: Data,
+    pub data: Data,
+}
+
+#[derive(Clone)]
+pub struct Hub {
+    pub client: Client,
+    /// Where Argo CD's objects live; usually `argocd`.
+    pub namespace: String,
+}
+
+impl Hub {
+    /// Without a file: `KUBECONFIG`, `~/.kube/config`, or the Pod's service account.
+    pub async fn connect(kubeconfig: Option<&Path>, namespace: &str) -> anyhow::Result<Self> {
+        let config = match kubeconfig {
+            Some(path) => {
+                let context = || format!("cannot use the kubeconfig {}", path.display());
+                let file = Kubeconfig::read_from(path).with_context(context)?;
+                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.with_context(context)?
+            }
+            None => kube::Config::infer().await.context("no cluster found: set --kubeconfig")?,
+        };
+        Ok(Self { client: Client::new(config)?, namespace: namespace.to_owned() })
+    }
+
+    /// Follows one ConfigMap; an absent one is empty. The watch ends with its last receiver.
+    pub fn config_map(&self, name: &str) -> Watched<Data> {
+        self.mirror(Resource::config_maps(), Selection::named(&self.namespace, name), |objects| {
+            objects.values().next().map(|object| strings(&object["data"])).unwrap_or_default()
+        })
+    }
+
+    /// Follows the data of one Secret; an absent one is empty.
+    pub fn secret(&self, name: &str) -> Watched<Data> {
+        self.mirror(Resource::secrets(), Selection::named(&self.namespace, name), |objects| {
+            objects.values().next().map(|object| secret(object).data).unwrap_or_default()
+        })
+    }
+
+    /// Follows the Secrets that match a label selector, in order of name.
+    pub fn secrets(&self, labels: &str) -> Watched<Vec<Secret>> {
+        let selection = Selection { labels: Some(labels.to_owned()), ..Selection::in_namespace(&self.namespace) };
+        self.mirror(Resource::secrets(), selection, |objects| objects.values().map(secret).collect())
+    }
+
+    /// Keeps a summary of a few objects, by name, current. Receivers wake only when it changes.
+    pub fn mirror<T: PartialEq + Send + Sync + 'static>(
+        &self,
+        resource: Resource,
+        selection: Selection,
+        summarise: impl Fn(&BTreeMap<String, Value>) -> T + Send + 'static,
+    ) -> Watched<T> {
+        let (sender, receiver) = watch::channel(None::<Arc<T>>);
+        let mut changes = self.client.watch(&resource, selection);
+        tokio::spawn(async move {
+            let mut objects = BTreeMap::new();
+            let mut listing = true;
+            loop {
+                let change = tokio::select! {
+                    Some(change) = changes.next() => change,
+                    () = sender.closed() => return,
+                };
+                match change {
+                    Change::Listing => (objects, listing) = (BTreeMap::new(), true),
+                    Change::Listed => listing = false,
+                    Change::Put(object) => drop(objects.insert(object.name().to_owned(), object)),
+                    Change::Deleted(object) => drop(objects.remove(object.name())),
+                    Change::Failed(error) => tracing::warn!(resource = resource.plural, %error, "cannot watch the hub"),
+                }
+                if !listing {
+                    let summary = summarise(&objects);
+                    if sender.borrow().as_deref() != Some(&summary) {
+                        sender.send_replace(Some(Arc::new(summary)));
+                    }
+                }
+            }
+        });
+        receiver
+    }
+}
+
+/// The current value, once there is one.
+pub async fn loaded<T>(watched: &mut Watched<T>) -> Arc<T> {
+    loop {
+        let current = watched.borrow_and_update().clone();
+        if let Some(current) = current {
+            return current;
+        }
+        if watched.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+fn strings(map: &Value) -> Data {
+    let entries = map.as_object().into_iter().flatten();
+    entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+}
+
+fn secret(object: &Value) -> Secret {
+    let decode = |(key, value): (String, String)| {
+        Some((key, String::from_utf8_lossy(&STANDARD.decode(value).ok()?).into_owned()))
+    };
+    Secret {
+        name: object.name().to_owned(),
+        labels: strings(&object["metadata"]["labels"]),
+        data: strings(&object["data"]).into_iter().filter_map(decode).collect(),
+    }
+}

@@ -1,0 +1,137 @@
+//! Where a project may write, and which kinds.
+
+use swell_api::{KindPattern, ProjectSpec};
+use swell_manifest::ObjectKey;
+
+use crate::glob_matches;
+
+/// A cluster, both ways that a project can name it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Target {
+    pub server: String,
+    pub name: String,
+}
+
+/// A `!pattern` matches all but its matches, and also denies those whatever other entries say.
+pub fn destination_allowed(project: &ProjectSpec, cluster: &Target, namespace: &str) -> bool {
+    let matches = |pattern: &str, text: &str| match pattern.strip_prefix('!') {
+        Some(denied) => !glob_matches(denied, text),
+        None => glob_matches(pattern, text),
+    };
+    let denies = |pattern: &str, text: &str| pattern.starts_with('!') && !matches(pattern, text);
+    let mut allowed = false;
+    for entry in &project.destinations {
+        let by_name = !cluster.name.is_empty() && matches(&entry.name, &cluster.name);
+        let cluster_matches = by_name || matches(entry.server.trim_end_matches('/'), &cluster.server);
+        let namespace_matches = matches(&entry.namespace, namespace);
+        if cluster_matches && namespace_matches {
+            allowed = true;
+        } else if (namespace_matches && (denies(&entry.name, &cluster.name) || denies(&entry.server, &cluster.server)))
+            || (cluster_matches && denies(&entry.namespace, namespace))
+        {
+            return false;
+        }
+    }
+    allowed
+}
+
+/// A key with no namespace is cluster-scoped. The refusals use Argo CD's words, which tools parse.
+pub fn object_allowed(project: &ProjectSpec, name: &str, cluster: &Target, key: &ObjectKey) -> Result<(), String> {
+    let listed = |patterns: &[KindPattern]| patterns.iter().any(|pattern| pattern_matches(pattern, key));
+    let kind_allowed = if key.namespace.is_empty() {
+        listed(&project.cluster_resource_whitelist) && !listed(&project.cluster_resource_blacklist)
+    } else {
+        project.namespace_resource_whitelist.as_deref().is_none_or(listed)
+            && !listed(&project.namespace_resource_blacklist)
+    };
+    if !kind_allowed {
+        return Err(format!("resource {}:{} is not permitted in project {name}", key.group, key.kind));
+    }
+    if !key.namespace.is_empty() && !destination_allowed(project, cluster, &key.namespace) {
+        return Err(format!("namespace {} is not permitted in project '{name}'", key.namespace));
+    }
+    Ok(())
+}
+
+/// Whether an object that no Application tracks is nevertheless expected.
+pub fn is_orphan_ignored(project: &ProjectSpec, key: &ObjectKey) -> bool {
+    let built_in = key.group.is_empty()
+        && matches!(
+            (key.kind.as_str(), key.namespace.as_str(), key.name.as_str()),
+            ("ServiceAccount", _, "default")
+                | ("ConfigMap", _, "kube-root-ca.crt")
+                | ("Service", "default", "kubernetes")
+        );
+    let ignored = |pattern: &KindPattern| {
+        let kind = if pattern.kind.is_empty() { "*" } else { &pattern.kind };
+        pattern_matches(&KindPattern { kind: kind.to_owned(), ..pattern.clone() }, key)
+    };
+    built_in || project.orphaned_resources.iter().flat_map(|monitor| &monitor.ignore).any(ignored)
+}
+
+fn pattern_matches(pattern: &KindPattern, key: &ObjectKey) -> bool {
+    glob_matches(&pattern.group, &key.group)
+        && glob_matches(&pattern.kind, &key.kind)
+        && (pattern.name.is_empty() || glob_matches(&pattern.name, &key.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use swell_api::Destination;
+
+    use super::*;
+
+    fn project(destinations: &[(&str, &str, &str)]) -> ProjectSpec {
+        let entry = |&(server, name, namespace): &(&str, &str, &str)| Destination {
+            server: server.into(),
+            name: name.into(),
+            namespace: namespace.into(),
+        };
+        ProjectSpec { destinations: destinations.iter().map(entry).collect(), ..ProjectSpec::default() }
+    }
+
+    fn prod() -> Target {
+        Target { server: "https://prod.example".into(), name: "prod".into() }
+    }
+
+    #[test]
+    fn a_denied_destination_wins() {
+        let cases = [
+            (&[("*", "", "*")][..], true),
+            (&[], false),
+            (&[("", "prod", "team-*")], true),
+            (&[("", "dev", "*")], false),
+            (&[("*", "", "*"), ("*", "", "!team-a")], false),
+            (&[("*", "", "*"), ("!https://prod.*", "", "*")], false),
+            (&[("*", "", "*"), ("https://dev.example", "", "!team-a")], true),
+        ];
+        for (destinations, expected) in cases {
+            assert_eq!(destination_allowed(&project(destinations), &prod(), "team-a"), expected, "{destinations:?}");
+        }
+    }
+
+    #[test]
+    fn cluster_scoped_kinds_need_listing_and_namespaced_ones_do_not() {
+        let key = |kind: &str, namespace: &str| ObjectKey {
+            group: String::new(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: "x".into(),
+        };
+        let mut project = project(&[("*", "", "a")]);
+        let check = |project: &ProjectSpec, key| object_allowed(project, "p", &prod(), &key);
+
+        assert_eq!(check(&project, key("Secret", "a")), Ok(()));
+        assert_eq!(check(&project, key("Secret", "b")).unwrap_err(), "namespace b is not permitted in project 'p'");
+        assert_eq!(
+            check(&project, key("Namespace", "")).unwrap_err(),
+            "resource :Namespace is not permitted in project p"
+        );
+
+        project.cluster_resource_whitelist =
+            vec![KindPattern { group: "*".into(), kind: "*".into(), name: String::new() }];
+        project.namespace_resource_blacklist = vec![KindPattern { kind: "Secret".into(), ..KindPattern::default() }];
+        assert_eq!(check(&project, key("Namespace", "")), Ok(()));
+        assert!(check(&project, key("Secret", "a")).is_err());
+    }
+}

@@ -1,0 +1,56 @@
+//! Which repositories a project may read.
+
+use crate::glob::path_glob_matches;
+
+/// The form in which Argo CD compares Git URLs. A trailing slash survives; HTTPS never equals SSH.
+pub fn normalize_url(url: &str) -> String {
+    let mut url = url.trim().to_lowercase();
+    if let Some(rest) = url.strip_prefix("ssh://") {
+        url = rest.to_owned();
+    } else if !url.contains("://") && url.contains('@') {
+        url = url.replacen(':', "/", 1);
+    }
+    url.strip_suffix(".git").map_or_else(|| url.clone(), String::from)
+}
+
+/// As in Argo CD, `!pattern` denies its matches and allows everything else.
+pub fn repository_allowed(patterns: &[String], url: &str) -> bool {
+    let url = normalize_url(url);
+    let matches = |pattern: &str| pattern == "*" || path_glob_matches(&normalize_url(pattern), &url);
+    // A server resolves `..`, so such a URL may lie outside the prefix that it seems to match.
+    let climbs = url.replace("%2e", ".").split(['/', '\\']).any(|part| part == "..");
+    let mut allowed = false;
+    for pattern in patterns {
+        match pattern.strip_prefix('!') {
+            Some(denied) if climbs || matches(denied) => return false,
+            Some(_) => allowed = true,
+            None => allowed |= pattern == "*" || (!climbs && matches(pattern)),
+        }
+    }
+    allowed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_match_as_in_argo() {
+        let cases = [
+            (&["*"][..], "https://git.example/a/b", true),
+            (&[], "https://git.example/a/b", false),
+            (&["https://git.example/a/*"], "https://GIT.example/a/B.git", true),
+            (&["https://git.example/a/*"], "https://git.example/a/b/c", false),
+            (&["https://git.example/team-**"], "https://git.example/team-a/b/c", true),
+            (&["https://git.example/a/**"], "https://git.example/a/../b/c", false),
+            (&["git@git.example:a/b.git"], "ssh://git@git.example/a/b", true),
+            (&["git@git.example:a/b.git"], "https://git.example/a/b", false),
+            (&["*", "!https://git.example/a/*"], "https://git.example/a/b", false),
+            (&["!https://git.example/a/*"], "https://other.example/b", true),
+        ];
+        for (patterns, url, expected) in cases {
+            let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.to_string()).collect();
+            assert_eq!(repository_allowed(&patterns, url), expected, "{patterns:?} {url}");
+        }
+    }
+}
