@@ -1,0 +1,198 @@
+//! `ignoreDifferences`: fields that are left out of the comparison, and on request out of a sync.
+
+mod jq;
+mod keep;
+mod managers;
+mod selection;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use globset::{Glob, GlobMatcher};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use swell_manifest::ObjectKey;
+
+use selection::Selection;
+pub use settings::rules_from_settings;
+
+/// One entry of an Application's `spec.ignoreDifferences`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rule {
+    /// A glob. Empty is the core group, not every group.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    /// A glob.
+    pub kind: String,
+    /// Exact; empty for any.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// Exact; empty for any.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub json_pointers: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jq_path_expressions: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub managed_fields_managers: Vec<String>,
+}
+
+/// Rules that are ready to run. Cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub struct Rules(Arc<[Compiled]>);
+
+#[derive(Debug)]
+struct Compiled {
+    group: Pattern,
+    kind: Pattern,
+    name: String,
+    namespace: String,
+    pointers: Vec<Vec<String>>,
+    expressions: Vec<jq::Expression>,
+    managers: Vec<String>,
+}
+
+impl Rules {
+    /// Leaves out each pointer, expression or rule that cannot work, and says why.
+    pub fn compile(rules: Vec<Rule>) -> (Self, Vec<String>) {
+        let mut problems = Vec::new();
+        let compiled = rules.into_iter().filter_map(|rule| Compiled::new(rule, &mut problems)).collect();
+        (Self(compiled), problems)
+    }
+
+    pub fn applies_to(&self, key: &ObjectKey) -> bool {
+        self.matching(key).next().is_some()
+    }
+
+    /// Removes the ignored fields from both objects. `live` must still have its `managedFields`.
+    ///
+    /// Fails, changing nothing, if an expression runs into its limits.
+    pub fn strip(&self, key: &ObjectKey, live: &mut Value, predicted: &mut Value) -> Result<(), String> {
+        let (mut in_live, mut in_predicted) = (Selection::default(), Selection::default());
+        for rule in self.matching(key) {
+            for pointer in &rule.pointers {
+                in_live.add(pointer);
+                in_predicted.add(pointer);
+            }
+            for expression in &rule.expressions {
+                expression.select(live, &mut in_live)?;
+                expression.select(predicted, &mut in_predicted)?;
+            }
+            let (theirs, ours) = managers::disputed(&rule.managers, live, predicted);
+            in_live.merge(theirs);
+            in_predicted.merge(ours);
+        }
+        in_live.remove_from(live);
+        in_predicted.remove_from(predicted);
+        in_live.merge(in_predicted);
+        in_live.drop_emptied(live, predicted);
+        Ok(())
+    }
+
+    /// Gives the ignored fields of `desired` their live values, for `RespectIgnoreDifferences`.
+    ///
+    /// A Secret's `stringData` must have been folded into `data`. Fails as [`Self::strip`] does.
+    pub fn keep_live(&self, key: &ObjectKey, desired: &mut Value, live: &Value) -> Result<(), String> {
+        let (mut in_desired, mut in_live) = (Selection::default(), Selection::default());
+        for rule in self.matching(key) {
+            for pointer in &rule.pointers {
+                // An index counts in the manifest, unless it points past the end of the list there.
+                in_desired.add(pointer);
+                if selection::resolve(desired, pointer).is_none()
+                    && pointer.last().is_some_and(|step| step.parse::<usize>().is_ok())
+                {
+                    in_live.add(pointer);
+                }
+            }
+            for expression in &rule.expressions {
+                expression.select(desired, &mut in_desired)?;
+                expression.select(live, &mut in_live)?;
+            }
+            // What only live has is safe with its manager, and need not be sent.
+            in_desired.merge(managers::disputed(&rule.managers, live, desired).1);
+        }
+        keep::keep_live(desired, &in_desired, live, &in_live);
+        Ok(())
+    }
+
+    fn matching(&self, key: &ObjectKey) -> impl Iterator<Item = &Compiled> {
+        let fits = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
+        self.0.iter().filter(move |rule| {
+            rule.kind.matches(&key.kind)
+                && rule.group.matches(&key.group)
+                && fits(&rule.name, &key.name)
+                && fits(&rule.namespace, &key.namespace)
+        })
+    }
+}
+
+impl Compiled {
+    fn new(rule: Rule, problems: &mut Vec<String>) -> Option<Self> {
+        let subject = if rule.group.is_empty() { rule.kind.clone() } else { format!("{}/{}", rule.group, rule.kind) };
+        if rule.kind.is_empty() {
+            problems.push("an ignoreDifferences entry has no kind; write \"*\" for every kind".to_owned());
+            return None;
+        }
+        let mut report = |problem: String| problems.push(format!("ignoreDifferences for {subject}: {problem}"));
+        let group = Pattern::new(&rule.group).map_err(&mut report).ok()?;
+        let kind = Pattern::new(&rule.kind).map_err(&mut report).ok()?;
+        let pointers =
+            rule.json_pointers.iter().filter_map(|text| parse_pointer(text).map_err(&mut report).ok()).collect();
+        let expressions = rule
+            .jq_path_expressions
+            .iter()
+            .filter_map(|text| jq::Expression::compile(text).map_err(&mut report).ok())
+            .collect();
+        Some(Self {
+            group,
+            kind,
+            name: rule.name,
+            namespace: rule.namespace,
+            pointers,
+            expressions,
+            managers: rule.managed_fields_managers,
+        })
+    }
+}
+
+fn parse_pointer(text: &str) -> Result<Vec<String>, String> {
+    let Some(path) = text.strip_prefix('/') else {
+        return Err(format!("the JSON pointer {text:?} must start with a slash, as in /spec/replicas"));
+    };
+    let steps: Vec<_> = path.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+    if steps.len() > swell_manifest::yaml::MAX_DEPTH {
+        return Err("a JSON pointer is deeper than any object".to_owned());
+    }
+    Ok(steps)
+}
+
+/// A glob costs a regular expression, and nearly every pattern is a plain name or a lone star.
+#[derive(Debug)]
+enum Pattern {
+    Any,
+    Exact(String),
+    Glob(GlobMatcher),
+}
+
+impl Pattern {
+    fn new(text: &str) -> Result<Self, String> {
+        match text {
+            "*" => Ok(Self::Any),
+            _ if !text.contains(['*', '?', '[', '{']) => Ok(Self::Exact(text.to_owned())),
+            _ if text.len() > 253 => Err("the pattern is longer than any name".to_owned()),
+            _ => Glob::new(text).map(|glob| Self::Glob(glob.compile_matcher())).map_err(|error| error.to_string()),
+        }
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Exact(exact) => exact == text,
+            Self::Glob(glob) => glob.is_match(text),
+        }
+    }
+}
