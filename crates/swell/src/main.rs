@@ -1,3 +1,62 @@
 //! The swell command.
 
-fn main() {}
+mod nats;
+mod serve;
+mod signals;
+mod state;
+mod up;
+
+use std::{io::Write, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Keeps Kubernetes clusters equal to what Git says.
+#[derive(Parser)]
+#[command(name = "swell", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs all services in one process, with a NATS server of its own unless given one
+    Up(up::Options),
+    /// Runs the named services, for production
+    Serve(serve::Options),
+    /// Prints Swell's CustomResourceDefinitions as YAML
+    Crds,
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Up(options) => block_on(up::run(options)),
+        Command::Serve(options) => block_on(serve::run(options)),
+        Command::Crds => print_crds(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("swell: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn print_crds() -> Result<()> {
+    let documents: Vec<_> = swell_api::crds().iter().map(swell_manifest::yaml::write).collect();
+    Ok(std::io::stdout().write_all(documents.join("---\n").as_bytes())?)
+}
+
+/// Swell mostly waits on the network, so more threads than this would only cost memory.
+const MOST_WORKERS: usize = 8;
+
+fn block_on(future: impl Future<Output = Result<()>>) -> Result<()> {
+    let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MOST_WORKERS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let result = runtime.block_on(future);
+    // What had to finish has been waited for; a blocking call that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,255 @@
+//! `swell serve`: starts services, answers probes for them, and stops them in good order.
+
+use std::{
+    fmt,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    task::Poll,
+    time::Duration,
+};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use clap::ValueEnum;
+use futures::{FutureExt, future::BoxFuture};
+use swell_bus::{Bus, Context};
+use swell_cluster::Hub;
+use tokio::{net::TcpListener, sync::OnceCell, task::JoinSet};
+
+use crate::{signals::StopSignals, state::StateDir};
+
+/// Kubernetes sends SIGKILL after 30 seconds, and traces are still to be flushed.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
+
+/// In starting order: a service comes after those whose address it needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Service {
+    Controller,
+    RepoWatcher,
+    Renderer,
+    HealthAssessor,
+    Applier,
+    Planner,
+    Gateway,
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+#[derive(clap::Args)]
+#[group(id = "serve")]
+pub struct Options {
+    /// The services to run in this process
+    #[arg(required = true, value_name = "SERVICE", env = "SWELL_SERVICES", value_delimiter = ',')]
+    services: Vec<Service>,
+
+    #[command(flatten)]
+    common: Common,
+
+    #[command(flatten)]
+    addresses: Addresses,
+}
+
+/// The flags that `serve` and `up` share.
+#[derive(clap::Args)]
+pub struct Common {
+    /// The hub cluster [default: KUBECONFIG, ~/.kube/config, or the Pod's service account]
+    #[arg(long, env = "SWELL_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The hub namespace, which holds Applications, projects and settings
+    #[arg(long, env = "SWELL_NAMESPACE", default_value = "argocd")]
+    namespace: String,
+
+    /// A folder for this process alone; all of it can be rebuilt [default: below ~/.cache/swell/state]
+    #[arg(long, env = "SWELL_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+
+    /// Where to serve /readyz, /healthz and the gateway, in plain HTTP
+    #[arg(long, env = "SWELL_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+
+    #[command(flatten)]
+    pub bus: swell_bus::Options,
+
+    #[command(flatten)]
+    telemetry: swell_telemetry::Options,
+}
+
+impl Common {
+    pub fn state_dir(&self, process: &str) -> PathBuf {
+        self.state_dir.clone().unwrap_or_else(|| swell_tools::cache_dir().join("state").join(process))
+    }
+}
+
+/// Each is listened on by its service and dialled by the others.
+#[derive(clap::Args)]
+pub struct Addresses {
+    /// Where the repo-watcher serves files to renderers
+    #[arg(long, env = "SWELL_REPO_WATCHER_ADDR", value_name = "IP:PORT", default_value = "127.0.0.1:8081")]
+    repo_watcher_addr: SocketAddr,
+
+    /// Where this shard's applier takes plans
+    #[arg(long, env = "SWELL_APPLIER_ADDR", value_name = "IP:PORT", default_value = "127.0.0.1:8082")]
+    applier_addr: SocketAddr,
+
+    /// Where this shard's health-assessor serves live state
+    #[arg(long, env = "SWELL_HEALTH_ASSESSOR_ADDR", value_name = "IP:PORT", default_value = "127.0.0.1:8083")]
+    health_assessor_addr: SocketAddr,
+}
+
+impl Addresses {
+    pub fn any_free() -> Self {
+        let any = (Ipv4Addr::LOCALHOST, 0).into();
+        Self { repo_watcher_addr: any, applier_addr: any, health_assessor_addr: any }
+    }
+}
+
+pub async fn run(Options { mut services, common, addresses }: Options) -> Result<()> {
+    services.sort();
+    services.dedup();
+    let name = services.iter().map(Service::to_string).collect::<Vec<_>>().join("+");
+    let state = StateDir::claim(&common.state_dir(&name))?;
+    Services { chosen: &services, common, addresses, state }.run(&format!("swell-{name}"), std::future::pending()).await
+}
+
+pub struct Services<'a> {
+    pub chosen: &'a [Service],
+    pub common: Common,
+    pub addresses: Addresses,
+    pub state: StateDir,
+}
+
+type Running = JoinSet<Result<()>>;
+
+impl Services<'_> {
+    /// Runs until a signal arrives, a service fails, or `failure` does.
+    pub async fn run(mut self, process: &str, failure: impl Future<Output = anyhow::Error>) -> Result<()> {
+        let mut signals = StopSignals::listen()?;
+        let telemetry = swell_telemetry::init(&self.common.telemetry, process)?;
+        let listener = bind(&mut self.common.listen, "--listen").await?;
+        let context = Context {
+            bus: Bus::connect(&self.common.bus).await?,
+            state_dir: self.state.path.clone(),
+            shutdown: Default::default(),
+            readiness: Default::default(),
+        };
+
+        let (mut running, hub) = (Running::new(), OnceCell::new());
+        let mut routes =
+            Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readyz)).with_state(context.clone());
+        for &service in self.chosen {
+            let future = self.prepare(service, context.clone(), &hub, &mut routes).await?;
+            start(service, future, &context, &mut running).await?;
+        }
+        let server = axum::serve(listener, routes).with_graceful_shutdown(context.shutdown.clone().cancelled_owned());
+        running.spawn(async { Ok(server.await?) });
+        tracing::info!(listen = %self.common.listen, version = env!("CARGO_PKG_VERSION"), "{process} started");
+
+        let result = tokio::select! {
+            () = signals.next() => Ok(()),
+            error = failure => Err(error),
+            Some(ended) = running.join_next() => ended.unwrap_or_else(|panic| Err(panic.into())),
+        };
+        tracing::info!("stopping");
+        context.shutdown.cancel();
+        let drained = tokio::select! {
+            drained = drain(running) => drained,
+            () = signals.next() => Err(anyhow!("stopped at once by a second signal")),
+        };
+        telemetry.flush().await;
+        result.and(drained)
+    }
+
+    async fn prepare(
+        &mut self,
+        service: Service,
+        context: Context,
+        hub: &OnceCell<Hub>,
+        routes: &mut Router,
+    ) -> Result<BoxFuture<'static, Result<()>>> {
+        let Self { common, addresses, .. } = self;
+        // The renderer and the planner get no cluster, so they must start without a kubeconfig.
+        let connect = || Hub::connect(common.kubeconfig.as_deref(), &common.namespace);
+        let hub = async || hub.get_or_try_init(connect).await.cloned();
+        Ok(match service {
+            Service::Controller => absent((hub().await?, routes), context),
+            Service::RepoWatcher => {
+                let listener = bind(&mut addresses.repo_watcher_addr, "--repo-watcher-addr").await?;
+                absent(listener, context)
+            }
+            Service::Renderer => absent((), context),
+            Service::HealthAssessor => {
+                let listener = bind(&mut addresses.health_assessor_addr, "--health-assessor-addr").await?;
+                absent(listener, context)
+            }
+            Service::Applier => {
+                let listener = bind(&mut addresses.applier_addr, "--applier-addr").await?;
+                absent(listener, context)
+            }
+            Service::Planner => absent((), context),
+            Service::Gateway => absent((), context),
+        })
+    }
+}
+
+fn absent<T>(_: T, context: Context) -> BoxFuture<'static, Result<()>> {
+    context.shutdown.cancelled_owned().map(Ok).boxed()
+}
+
+/// Listens, and puts the port that was really bound in place of a port 0.
+async fn bind(address: &mut SocketAddr, flag: &str) -> Result<TcpListener> {
+    let listener = TcpListener::bind(*address).await;
+    let listener = listener.with_context(|| format!("cannot listen on {address}: choose another {flag}"))?;
+    *address = listener.local_addr()?;
+    Ok(listener)
+}
+
+async fn start(
+    service: Service,
+    future: BoxFuture<'static, Result<()>>,
+    context: &Context,
+    running: &mut Running,
+) -> Result<()> {
+    let shutdown = context.shutdown.clone();
+    let mut future = Box::pin(async move {
+        future.await.with_context(|| format!("the {service} failed"))?;
+        if !shutdown.is_cancelled() {
+            bail!("the {service} ended unasked");
+        }
+        Ok(())
+    });
+    // A service says that it is not ready yet when it is first polled, which must be before any probe is answered.
+    match futures::poll!(&mut future) {
+        Poll::Ready(result) => return result,
+        Poll::Pending => running.spawn(future),
+    };
+    Ok(())
+}
+
+async fn drain(running: Running) -> Result<()> {
+    let all_ended = async {
+        let (mut running, mut result) = (running, Ok(()));
+        while let Some(ended) = running.join_next().await {
+            result = result.and(ended.unwrap_or_else(|panic| Err(panic.into())));
+        }
+        result
+    };
+    let late = || format!("a service was still busy {} s after it was told to stop", DRAIN_PATIENCE.as_secs());
+    tokio::time::timeout(DRAIN_PATIENCE, all_ended).await.with_context(late)?
+}
+
+async fn readyz(State(context): State<Context>) -> (StatusCode, String) {
+    let mut waiting_for = context.readiness.waiting_for();
+    if !context.bus.is_connected() || *context.bus.epoch().borrow() == 0 {
+        waiting_for.push("NATS");
+    }
+    if waiting_for.is_empty() {
+        (StatusCode::OK, "ok\n".into())
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for {}\n", waiting_for.join(", ")))
+    }
+}

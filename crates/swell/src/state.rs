@@ -1,0 +1,63 @@
+//! The state directory: caches that can be rebuilt, and the secret that `swell up` generates.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{ErrorKind, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+/// Held for as long as the process runs, since the stores inside allow one user.
+pub struct StateDir {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl StateDir {
+    pub fn claim(path: &Path) -> Result<Self> {
+        let unusable = || format!("cannot write to {}: choose another --state-dir", path.display());
+        DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unusable)?;
+        let lock = File::create(path.join("lock")).with_context(unusable)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: fs::canonicalize(path)?, _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another swell is using {}: give each process its own --state-dir", path.display())
+            }
+            Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
+        }
+    }
+
+    /// The secret of earlier runs, so that what they sealed can still be read, or else a new one.
+    pub fn secret(&self) -> Result<String> {
+        let path = self.path.join("secret");
+        match fs::read_to_string(&path) {
+            Ok(secret) if !secret.trim().is_empty() => Ok(secret.trim().to_owned()),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(error).with_context(|| format!("cannot read {}", path.display()))
+            }
+            _ => {
+                let secret = random_token();
+                self.write_private("secret", &secret)?;
+                Ok(secret)
+            }
+        }
+    }
+
+    /// Replaces a file in one step with one that only this user can read.
+    pub fn write_private(&self, name: &str, content: &str) -> Result<PathBuf> {
+        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.new")));
+        let write = || {
+            let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+            file.write_all(content.as_bytes())?;
+            fs::rename(&draft, &path)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+}
+
+pub fn random_token() -> String {
+    hex::encode(rand::random::<[u8; 32]>())
+}

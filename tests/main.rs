@@ -1,0 +1,5 @@
+//! The end-to-end tests, by what the user sees. They are one binary, so that they share one control plane.
+
+pub mod world;
+
+mod running;
