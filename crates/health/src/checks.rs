@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use serde_json::Value;
 use swell_manifest::Object;
 
-use crate::{Health, Status, builtin, scripts::Scripts};
+use crate::{Health, Status, builtin, operators, scripts::Scripts};
 
 const HOOK_FINALIZER: &str = "argocd.argoproj.io/hook-finalizer";
 
@@ -15,11 +15,12 @@ pub struct Checks {
     pub(crate) scripts: Scripts,
     applications: bool,
     conventions: bool,
+    table: bool,
 }
 
 impl Default for Checks {
     fn default() -> Self {
-        Self { scripts: Scripts::default(), applications: true, conventions: true }
+        Self { scripts: Scripts::default(), applications: true, conventions: true, table: true }
     }
 }
 
@@ -55,6 +56,11 @@ impl Checks {
         (Self { scripts, ..Self::default() }, problems)
     }
 
+    /// Judges every operator as if Swell had never met it. For measuring the conventions alone.
+    pub fn without_table(self) -> Self {
+        Self { table: false, ..self }
+    }
+
     /// Whether [`Self::assess`] runs a script for this kind, and so may block for a second.
     pub fn is_scripted(&self, group: &str, kind: &str) -> bool {
         self.scripts.health(group, kind).is_some()
@@ -72,7 +78,11 @@ impl Checks {
         if (group, kind) == ("argoproj.io", "Application") {
             return builtin::application::assess(object).filter(|_| self.applications);
         }
-        builtin::assess(object)
+        if builtin::is_kubernetes_group(group) || (group, kind) == ("argoproj.io", "Workflow") {
+            return builtin::assess(object);
+        }
+        let row = operators::Row::find(group, kind).filter(|_| self.table);
+        self.conventions.then(|| operators::assess(object, row)).flatten()
     }
 }
 

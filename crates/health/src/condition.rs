@@ -13,6 +13,8 @@ pub(crate) struct Condition<'a> {
     pub holds: Option<bool>,
     pub reason: &'a str,
     pub message: &'a str,
+    /// `Info`, `Warning` or `Error`, from the operators that grade a false condition.
+    pub severity: &'a str,
 }
 
 impl<'a> Condition<'a> {
@@ -28,6 +30,7 @@ impl<'a> Condition<'a> {
             holds,
             reason: condition.str_at("/reason"),
             message: condition.str_at("/message"),
+            severity: condition.str_at("/severity"),
         }
     }
 

@@ -1,0 +1,40 @@
+//! Custom resources that have no script: a table for the kinds that need one, conventions for all.
+
+mod conventions;
+mod table;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use serde_json::Value;
+use swell_manifest::Object;
+
+use crate::{
+    Health,
+    Status::{Healthy, Progressing},
+};
+pub(crate) use table::Row;
+
+/// Judges a custom resource, by its `row` of the table if it has one.
+pub(crate) fn assess(object: &Value, row: Option<&Row>) -> Option<Health> {
+    let Some(row) = row else {
+        // Unless its status speaks of health, an unknown kind holds nothing up: it may never say more.
+        let verdict = conventions::read_status(object)?;
+        return conventions::suspended(object).or_else(|| conventions::outdated(object)).or(Some(verdict));
+    };
+    if row.is_passive(object) {
+        return Some(Healthy.because("Its operator reports nothing on it"));
+    }
+    let verdict = conventions::suspended(object)
+        .or_else(|| conventions::outdated(object))
+        .or_else(|| row.apply(object))
+        .or_else(|| conventions::read_status(object));
+    verdict.or_else(|| {
+        row.always_reports.then(|| {
+            Progressing.because(match conventions::phase(object) {
+                Some(phase) => phase.to_owned(),
+                None => format!("Waiting for its operator to report on this {}", object.kind()),
+            })
+        })
+    })
+}
