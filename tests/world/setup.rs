@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 use swell_testbed::{
-    Cluster, ClusterOptions, GitOptions, GitServer, Installation, InstallationOptions, Layout, OtlpReceiver, Span,
+    Cluster, ClusterOptions, GitServer, Installation, InstallationOptions, Layout, OtlpReceiver, ServerOptions, Span,
 };
 
 use super::{Case, namespace, object, unique_name};
@@ -24,7 +24,7 @@ pub fn start_cluster() -> Arc<Cluster> {
 }
 
 pub(super) fn git_server() -> &'static GitServer {
-    static SERVER: LazyLock<GitServer> = LazyLock::new(|| GitServer::start(GitOptions::default()).unwrap());
+    static SERVER: LazyLock<GitServer> = LazyLock::new(|| GitServer::start(ServerOptions::default()).unwrap());
     &SERVER
 }
 

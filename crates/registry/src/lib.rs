@@ -1,1 +1,20 @@
-//! Fetches charts and artifacts from Helm repositories and OCI registries.
+//! Fetches charts, artifacts and files from Helm repositories, OCI registries and web servers.
+//!
+//! Nothing is cached here but registry tokens, and no error repeats a credential or a server's text.
+
+mod client;
+mod error;
+mod helm;
+mod oci;
+mod unpack;
+mod version;
+
+pub use client::{Access, Client, Limits};
+pub use error::{Error, ErrorKind, Result, without_credentials};
+pub use helm::{ChartVersion, Index};
+pub use oci::{Layer, OciRepository, Resolved};
+pub use unpack::{UnpackLimits, unpack};
+pub use version::{Constraint, Version};
+
+#[cfg(test)]
+mod tests;

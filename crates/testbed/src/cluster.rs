@@ -185,7 +185,7 @@ fn etcd(folder: &Scratch, clients: &Port, peers: &Port) -> Result<Daemon> {
 
 fn api_server(access: &Access, port: &Port, etcd: &Port) -> Result<Daemon> {
     let (folder, identity) = (&access.folder, access.authority.server()?);
-    let token_key = rcgen::KeyPair::generate()?;
+    let token_key = crate::pki::new_key()?;
     folder.write("ca.crt", access.authority.pem())?;
     folder.write("server.crt", identity.certificate)?;
     folder.write("server.key", identity.key)?;

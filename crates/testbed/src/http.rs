@@ -31,6 +31,13 @@ pub enum Tls {
     Mutual,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct ServerOptions {
+    pub tls: Tls,
+    /// The user name and password that every request must bring.
+    pub login: Option<(String, String)>,
+}
+
 pub struct HttpServer {
     port: Port,
     router: Router,
@@ -149,6 +156,7 @@ pub(crate) fn challenge(headers: &HeaderMap, login: Option<&(String, String)>) -
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
+    pub location: Option<String>,
     pub body: String,
 }
 
@@ -170,6 +178,7 @@ pub fn post(url: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Re
 pub(crate) fn send(request: reqwest::RequestBuilder) -> reqwest::Result<Reply> {
     block_on(async {
         let response = request.timeout(PATIENCE).send().await?;
-        Ok(Reply { status: response.status().as_u16(), body: response.text().await? })
+        let location = response.headers().get(header::LOCATION).and_then(|value| Some(value.to_str().ok()?.into()));
+        Ok(Reply { status: response.status().as_u16(), location, body: response.text().await? })
     })
 }

@@ -34,7 +34,7 @@ impl Nats {
     pub fn up(&self) -> Result<()> {
         self.daemon.start()?;
         // The port opens only when JetStream has loaded its streams.
-        self.daemon.wait_until(|| std::net::TcpStream::connect(self.port.address()).is_ok())
+        self.daemon.wait_until(|| self.port.is_listening())
     }
 
     /// Kills the server and starts it again without any stream.

@@ -37,6 +37,10 @@ impl Port {
         (Ipv4Addr::LOCALHOST, self.number).into()
     }
 
+    pub(crate) fn is_listening(&self) -> bool {
+        std::net::TcpStream::connect(self.address()).is_ok()
+    }
+
     pub(crate) fn bind(&self) -> std::io::Result<TcpSocket> {
         let socket = TcpSocket::new_v4()?;
         socket.set_reuseaddr(true)?;

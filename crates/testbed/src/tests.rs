@@ -91,7 +91,7 @@ fn a_restarted_cluster_keeps_its_objects_and_schedules_pods() {
 
 #[test]
 fn the_git_server_serves_counts_takes_pushes_and_goes_down() {
-    let server = GitServer::start(GitOptions::default()).unwrap();
+    let server = GitServer::start(ServerOptions::default()).unwrap();
     let repository = server.create("team/app").unwrap();
     repository.commit([("gone.yaml", "a"), ("a folder/kept.yaml", "b")]).unwrap();
     let commit = repository.commit_to("main", [("gone.yaml", Change::Remove)]).unwrap();
@@ -110,4 +110,32 @@ fn the_git_server_serves_counts_takes_pushes_and_goes_down() {
     server.http.up().unwrap();
     run(&["push"]).unwrap();
     assert_eq!(repository.git(&["log", "-1", "--format=%s"]).unwrap(), "Pushed");
+}
+
+#[test]
+fn git_is_served_over_https_with_a_login_and_lfs_and_over_ssh() {
+    Tool::GIT_LFS.ensure().unwrap();
+    let login = Some(("user".into(), "password".into()));
+    let server = GitServer::start(ServerOptions { tls: Tls::On, login }).unwrap();
+    let repository = server.create("app").unwrap();
+    let attributes = Change::File("large filter=lfs".into());
+    let files = [(".gitattributes", attributes), ("large", Change::LargeFile("content".into()))];
+    let commit = repository.commit_to("main", files).unwrap();
+    let (ssh, folder) = (SshServer::start().unwrap(), Scratch::new("clone").unwrap());
+    let authority = folder.write("ca.crt", server.http.authority().pem()).unwrap();
+    folder.write("known_hosts", &ssh.known_hosts).unwrap();
+    let key = folder.write("key", &ssh.client_key).unwrap();
+    std::fs::set_permissions(key, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    let run = |arguments: &[&str]| {
+        let mut git = git();
+        git.env("GIT_SSH_COMMAND", "ssh -F none -i key -o UserKnownHostsFile=known_hosts -o BatchMode=yes");
+        git.env("GIT_SSL_CAINFO", &authority).env("GIT_TERMINAL_PROMPT", "0").env("HOME", folder.path());
+        swell_tools::output(git.current_dir(folder.path()).args(arguments))
+    };
+
+    assert!(run(&["ls-remote", repository.url()]).is_err());
+    run(&["lfs", "install", "--skip-repo"]).unwrap();
+    run(&["clone", &repository.url().replace("://", "://user:password@"), "clone"]).unwrap();
+    assert_eq!(std::fs::read_to_string(folder.join("clone/large")).unwrap(), "content");
+    assert_eq!(run(&["ls-remote", &ssh.url(&repository), "HEAD"]).unwrap(), format!("{commit}\tHEAD"));
 }

@@ -2,11 +2,13 @@
 
 mod lfs;
 mod repository;
+mod ssh;
 
 pub use repository::{Change, Repository, git};
+pub use ssh::SshServer;
 
 use crate::http::challenge;
-use crate::{HttpServer, Scratch, Tls};
+use crate::{HttpServer, Scratch, ServerOptions};
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::body::Bytes;
@@ -17,13 +19,6 @@ use parking_lot::{Condvar, Mutex};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-#[derive(Clone, Debug, Default)]
-pub struct GitOptions {
-    pub tls: Tls,
-    /// The user name and password that every request must bring.
-    pub login: Option<(String, String)>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GitRequest {
@@ -44,7 +39,7 @@ pub struct GitServer {
 
 struct Backend {
     folder: Scratch,
-    options: GitOptions,
+    options: ServerOptions,
     /// By the repository's path in URLs.
     requests: Mutex<Vec<(String, GitRequest)>>,
     hanging: Mutex<HashSet<String>>,
@@ -52,7 +47,7 @@ struct Backend {
 }
 
 impl GitServer {
-    pub fn start(options: GitOptions) -> Result<Self> {
+    pub fn start(options: ServerOptions) -> Result<Self> {
         swell_tools::Tool::GIT.ensure()?;
         let tls = options.tls;
         let backend = Arc::new(Backend {
