@@ -43,6 +43,7 @@ pub struct Bus {
     jetstream: jetstream::Context,
     key: Key,
     epoch: watch::Receiver<u64>,
+    connections: watch::Receiver<u64>,
     recheck: Arc<Notify>,
 }
 
@@ -71,7 +72,10 @@ impl Bus {
             .event_callback(move |event| {
                 match event {
                     Event::Connected => connections.send_modify(|count| *count += 1),
-                    Event::Disconnected => tracing::warn!("lost the connection to NATS"),
+                    Event::Disconnected => {
+                        tracing::warn!("lost the connection to NATS");
+                        connections.send_modify(|_| {});
+                    }
                     event => tracing::debug!(%event, "NATS"),
                 }
                 async {}
@@ -82,8 +86,8 @@ impl Bus {
 
         let jetstream = jetstream::new(client.clone());
         let (epochs, epoch) = watch::channel(0);
-        tokio::spawn(supervise(jetstream.clone(), connected, recheck.clone(), epochs));
-        Ok(Self { client, jetstream, key: Key::from_secret(secret), epoch, recheck })
+        tokio::spawn(supervise(jetstream.clone(), connected.clone(), recheck.clone(), epochs));
+        Ok(Self { client, jetstream, key: Key::from_secret(secret), epoch, connections: connected, recheck })
     }
 
     pub fn client(&self) -> &async_nats::Client {
@@ -110,6 +114,11 @@ impl Bus {
 
     pub fn is_connected(&self) -> bool {
         self.client.connection_state() == async_nats::connection::State::Connected
+    }
+
+    /// Wakes whenever the connection is made or lost.
+    pub fn connection_changes(&self) -> watch::Receiver<u64> {
+        self.connections.clone()
     }
 
     /// Asks for the streams to be checked now, after a failure that suggests they are gone.

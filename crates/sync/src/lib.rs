@@ -1,1 +1,45 @@
 //! Decides when to sync, in which order, and how an operation proceeds.
+//!
+//! Everything here is a function of plain data and the time. The planner and the applier load,
+//! ask, and act.
+
+pub mod auto;
+mod catalog;
+mod claims;
+mod compare;
+pub mod deletion;
+mod directives;
+mod journal;
+mod live;
+pub mod machine;
+mod options;
+mod plan;
+mod planning;
+pub mod refusal;
+pub mod remedy;
+pub mod retry;
+mod scope;
+mod settings;
+mod summary;
+mod targets;
+mod tracking;
+mod verdicts;
+
+#[cfg(test)]
+mod fixtures;
+
+pub use catalog::{Catalog, GroupKind, KindInfo};
+pub use claims::{Claims, Position};
+pub use compare::{Comparison, Entry, Extra, Observation, Standing};
+pub use directives::{DeletePolicy, Directives, Phase, Role};
+pub use journal::Journal;
+pub use live::{Live, Sighting, is_at_least};
+pub use options::{Guard, Options};
+pub use plan::{Action, Control, Plan, Stop, Task, Writing};
+pub use planning::{Request, plan};
+pub use scope::Scope;
+pub use settings::Settings;
+pub use summary::Summary;
+pub use targets::{Target, Targets};
+pub use tracking::{Method, Tracking};
+pub use verdicts::{Verdict, Verdicts};

@@ -1,0 +1,163 @@
+//! Whether an Application that is out of sync is synced unasked.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use swell_api::{
+    Initiator, Operation, OperationPhase, OperationState, RetryStrategy, SelectedResource, SyncCode, SyncOperation,
+    SyncResult,
+};
+use swell_manifest::ObjectKey;
+
+use crate::{Comparison, Guard, Scope, retry};
+
+const DEFAULT_RETRIES: i64 = 5;
+const LONGEST_HEAL_DELAY: u64 = 300;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decision {
+    Nothing,
+    Start(Box<Operation>),
+    /// Something keeps undoing the self-heal.
+    BackOff {
+        until: Timestamp,
+        reason: String,
+    },
+    /// Shown as a SyncError.
+    Refuse(String),
+}
+
+pub struct Situation<'a> {
+    pub scope: &'a Scope,
+    pub comparison: &'a Comparison<'a>,
+    /// The sources and revisions that were compared.
+    pub wanted: &'a SyncResult,
+    /// The last operation, which has finished.
+    pub last: Option<&'a OperationState>,
+    /// Dry runs show that what made it fail has cleared.
+    pub cause_cleared: bool,
+    pub out_of_sync_since: Timestamp,
+    pub now: Timestamp,
+}
+
+/// `managedNamespaceMetadata` is on no tracked object, so a change to it shows only against the last sync.
+pub fn namespace_metadata_changed(scope: &Scope, last: Option<&OperationState>) -> bool {
+    let wanted = scope.spec.sync_policy.as_ref().and_then(|policy| policy.managed_namespace_metadata.as_ref());
+    let applied = last.and_then(|last| last.sync_result.as_ref()?.managed_namespace_metadata.as_ref());
+    wanted.is_some() && wanted != applied && scope.options().is_on("CreateNamespace")
+}
+
+pub fn decide(situation: &Situation) -> Decision {
+    let Situation { scope, comparison, wanted, last, .. } = *situation;
+    let Some(automated) = scope.spec.automated() else { return Decision::Nothing };
+    let metadata_changed = namespace_metadata_changed(scope, last);
+    let work = work(scope, comparison, automated.prune);
+    if !metadata_changed && (comparison.sync() == SyncCode::Synced || work.is_empty()) {
+        return Decision::Nothing;
+    }
+
+    let revisions = wanted.all_revisions().join(", ");
+    if !automated.allow_empty && !work.is_empty() && !comparison.entries.iter().any(|entry| entry.target.is_ordinary())
+    {
+        return Decision::Refuse(format!(
+            "Skipping sync attempt to [{revisions}]: auto-sync will wipe out all resources; set automated.allowEmpty if that is meant"
+        ));
+    }
+    let Some(last) = last.filter(|last| !metadata_changed && has_attempted(last, wanted)) else {
+        return start(situation, Vec::new(), 0);
+    };
+    let previous = last.operation.sync.clone().unwrap_or_default();
+    if last.phase.is_failure() {
+        if situation.cause_cleared {
+            let selection = if previous.resources.is_empty() { Vec::new() } else { work };
+            return start(situation, selection, previous.self_heal_attempts_count);
+        }
+        return Decision::Refuse(format!("Failed last sync attempt to [{revisions}]: {}", last.message));
+    }
+    if automated.self_heal {
+        return heal(situation, last, previous.self_heal_attempts_count, work);
+    }
+    // What the sync of this revision had to leave to another Application is not drift: it was never applied.
+    let was_applied = |key: &ObjectKey| last.results().iter().any(|result| result.key() == *key);
+    let left_out: Vec<_> = work
+        .into_iter()
+        .filter(|key| !was_applied(key) && comparison.entries.iter().any(|entry| entry.target.key == **key))
+        .collect();
+    if left_out.is_empty() || last.is_from_argo() || !previous.resources.is_empty() {
+        return Decision::Nothing;
+    }
+    start(situation, left_out, 0)
+}
+
+/// The objects that a sync could do something about.
+fn work<'a>(scope: &Scope, comparison: &'a Comparison, prune: bool) -> Vec<&'a ObjectKey> {
+    let options = scope.options();
+    // With this option the sync starts in order to fail, and so to say why.
+    let takes_shared = !scope.settings.protect_shared_objects || options.is_on("FailOnSharedResource");
+    let differing =
+        comparison.entries.iter().filter(|entry| entry.is_out_of_sync() && (entry.held_by.is_none() || takes_shared));
+    let prunable = comparison.prunable().filter(|extra| {
+        let live = extra.live;
+        prune
+            && extra.spared.is_none()
+            && !live.terminating
+            && !live.ignore_extraneous
+            && live.guard(false, &options) != Guard::Never
+    });
+    differing.map(|entry| &entry.target.key).chain(prunable.map(|extra| extra.key)).collect()
+}
+
+fn has_attempted(last: &OperationState, wanted: &SyncResult) -> bool {
+    // An Error means that the revision could not even be compared, which it now has been.
+    let gave_way = last.message.starts_with(retry::SUPERSEDED) || last.phase == OperationPhase::Error;
+    let same = |result: &SyncResult| result.all_revisions() == wanted.all_revisions() && same_sources(result, wanted);
+    !gave_way && last.sync_result.as_ref().is_some_and(same)
+}
+
+pub fn same_sources(one: &SyncResult, other: &SyncResult) -> bool {
+    let normalized =
+        |result: &SyncResult| result.all_sources().iter().map(|source| source.clone().normalized()).collect::<Vec<_>>();
+    normalized(one) == normalized(other)
+}
+
+/// At once the first time; then after 2, 6, 18… seconds, unless the last heal held for a while.
+fn heal(situation: &Situation, last: &OperationState, attempts: i64, work: Vec<&ObjectKey>) -> Decision {
+    let finished = last.finished_at.unwrap_or(last.started_at);
+    let held = situation.out_of_sync_since >= finished.after(situation.scope.settings.self_heal_recovery);
+    if attempts <= 0 || held {
+        return start(situation, work, 1);
+    }
+    let delay = 3_u64.saturating_pow(attempts.clamp(1, 64) as u32 - 1).saturating_mul(2).min(LONGEST_HEAL_DELAY);
+    let until = finished.after(Duration::from_secs(delay));
+    if until <= situation.now {
+        return start(situation, work, attempts + 1);
+    }
+    let reason = format!("{} has drifted after {attempts} self-heals in a row; the next is at {until:.0}", work[0]);
+    Decision::BackOff { until, reason }
+}
+
+fn start(situation: &Situation, selection: Vec<&ObjectKey>, self_heal_attempts_count: i64) -> Decision {
+    let spec = &situation.scope.spec;
+    let wanted = situation.wanted.clone();
+    let sync = SyncOperation {
+        revision: wanted.revision,
+        revisions: wanted.revisions,
+        source: wanted.source,
+        sources: wanted.sources,
+        prune: spec.automated().is_some_and(|automated| automated.prune),
+        resources: selection.into_iter().map(SelectedResource::from).collect(),
+        sync_options: spec.sync_options().to_vec(),
+        self_heal_attempts_count,
+        ..SyncOperation::default()
+    };
+    let retry = spec.sync_policy.as_ref().and_then(|policy| policy.retry.clone());
+    Decision::Start(Box::new(Operation {
+        initiated_by: Initiator { automated: true, ..Initiator::default() },
+        retry: retry.unwrap_or(RetryStrategy { limit: DEFAULT_RETRIES, ..RetryStrategy::default() }),
+        sync: Some(sync),
+        info: Vec::new(),
+    }))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,245 @@
+//! Sets desired against live state.
+
+use std::collections::{BTreeMap, HashSet};
+
+use swell_api::{Condition, HealthStatus, ResourceStatus, SyncCode};
+use swell_health::{Health, Status};
+use swell_manifest::ObjectKey;
+
+use crate::{Claims, GroupKind, Guard, Live, Role, Scope, Sighting, Target, Targets, Verdicts};
+
+/// The objects that an Application asked about, and all that it tracks.
+pub type Observation = BTreeMap<ObjectKey, Sighting>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    InSync {
+        fingerprint: u64,
+    },
+    /// `accepted`: a dry run of it has passed.
+    Differs {
+        accepted: bool,
+    },
+    Missing,
+    /// A hook, which has no sync status.
+    NotCompared,
+}
+
+pub struct Entry<'a> {
+    pub target: &'a Target,
+    pub live: Option<&'a Live>,
+    pub standing: Standing,
+    /// Another Application tracks it, and still wants it.
+    pub held_by: Option<&'a str>,
+}
+
+impl Entry<'_> {
+    pub fn is_out_of_sync(&self) -> bool {
+        matches!(self.standing, Standing::Differs { .. } | Standing::Missing)
+    }
+}
+
+/// A live object that the Application tracks, and that is not among its manifests.
+pub struct Extra<'a> {
+    pub key: &'a ObjectKey,
+    pub live: &'a Live,
+    /// Why it must not be deleted, whatever the options say.
+    pub spared: Option<String>,
+}
+
+pub struct Comparison<'a> {
+    /// One for each target, in order.
+    pub entries: Vec<Entry<'a>>,
+    pub extras: Vec<Extra<'a>>,
+    pub observation: &'a Observation,
+    pub conditions: Vec<Condition>,
+    /// The Applications whose next change may alter this comparison.
+    pub depends_on: Vec<String>,
+}
+
+impl<'a> Comparison<'a> {
+    /// An object with no verdict counts as differing. Fails if any live state is unknown.
+    pub fn new(
+        scope: &Scope,
+        targets: &'a Targets,
+        observation: &'a Observation,
+        verdicts: &Verdicts,
+        claims: &Claims,
+    ) -> Result<Self, String> {
+        let mut comparison = Self {
+            entries: Vec::new(),
+            extras: Vec::new(),
+            observation,
+            conditions: Vec::new(),
+            depends_on: Vec::new(),
+        };
+        for target in &targets.list {
+            let live =
+                match observation.get(&target.key).filter(|_| target.forbidden.is_none() && !target.generated_name) {
+                    Some(Sighting::Unreadable(why)) => return Err(format!("cannot read {}: {why}", target.key)),
+                    sighting => sighting.and_then(Sighting::live),
+                };
+            let entry = comparison.entry(scope, target, live, verdicts, claims);
+            comparison.entries.push(entry);
+        }
+        comparison.find_extras(scope, claims);
+        Ok(comparison)
+    }
+
+    fn entry(
+        &mut self,
+        scope: &Scope,
+        target: &'a Target,
+        live: Option<&'a Live>,
+        verdicts: &Verdicts,
+        claims: &Claims,
+    ) -> Entry<'a> {
+        let key = &target.key;
+        let verdict = live.and_then(|live| verdicts.get(target, live));
+        let standing = match (live, verdict) {
+            _ if !target.is_ordinary() => Standing::NotCompared,
+            (None, _) => Standing::Missing,
+            (_, Some(verdict)) if verdict.in_sync => Standing::InSync { fingerprint: verdict.fingerprint },
+            (_, verdict) => Standing::Differs { accepted: verdict.is_some_and(|verdict| verdict.accepted) },
+        };
+        if let Some(doubt) = verdict.and_then(|verdict| verdict.doubt.as_ref())
+            && !self.conditions.iter().any(|condition| condition.r#type == Condition::COMPARISON_WARNING)
+        {
+            let message = format!("{key} was compared without the API server, which answered: {doubt}");
+            self.conditions.push(Condition::new(Condition::COMPARISON_WARNING, message));
+        }
+
+        let other = live
+            .map(|live| &*live.owner)
+            .filter(|owner| target.is_ordinary() && !owner.is_empty() && **owner != scope.app);
+        let held_by = other.filter(|owner| claims.still_wants(owner, key));
+        if let Some(owner) = held_by {
+            let message = format!("{}/{} is part of applications {} and {owner}", key.kind, key.name, scope.app);
+            self.conditions.push(Condition::new(Condition::SHARED_RESOURCE, message));
+            self.depends_on.push(owner.to_owned());
+        }
+        Entry { target, live, standing, held_by }
+    }
+
+    fn find_extras(&mut self, scope: &Scope, claims: &Claims) {
+        let wanted: HashSet<_> = self.entries.iter().map(|entry| &entry.target.key).collect();
+        // One object can be served by two groups, and so have two keys.
+        let wanted_uids: HashSet<_> = self.entries.iter().filter_map(|entry| Some(&entry.live?.uid)).collect();
+        for (key, sighting) in self.observation {
+            let Some(live) = sighting.live().filter(|live| live.belongs_to(&scope.app)) else { continue };
+            if wanted.contains(key)
+                || wanted_uids.contains(&live.uid)
+                || scope.excludes(key)
+                || scope.permits(key).is_err()
+            {
+                continue;
+            }
+            let holds_wanted = || {
+                self.entries.iter().any(|entry| entry.target.is_ordinary() && entry.target.key.namespace == key.name)
+            };
+            let spared = if let Some(rival) = claims.rival(key, &scope.app) {
+                self.depends_on.push(rival.to_owned());
+                Some(format!("application {rival} wants it"))
+            } else if GroupKind::namespace().is(key) && holds_wanted() {
+                Some("it holds objects that are still in Git".to_owned())
+            } else {
+                None
+            };
+            self.extras.push(Extra { key, live, spared });
+        }
+    }
+
+    /// The extras that a sync with pruning would deal with: all but old hooks.
+    pub fn prunable(&self) -> impl Iterator<Item = &Extra<'a>> {
+        self.extras.iter().filter(|extra| !extra.live.hook)
+    }
+
+    pub fn sync(&self) -> SyncCode {
+        let differs = self.entries.iter().any(Entry::is_out_of_sync)
+            || self.prunable().any(|extra| !extra.live.ignore_extraneous);
+        if differs { SyncCode::OutOfSync } else { SyncCode::Synced }
+    }
+
+    /// The worst of the objects that exist, or Missing if none does.
+    pub fn health(&self, scope: &Scope) -> Health {
+        let ordinary = || self.entries.iter().filter(|entry| entry.target.is_ordinary());
+        let existing = ordinary().filter_map(|entry| Some((&entry.target.key, entry.live?)));
+        let existing: Vec<_> = existing.chain(self.prunable().map(|extra| (extra.key, extra.live))).collect();
+        if existing.is_empty() && ordinary().next().is_some() {
+            return Health { status: Status::Missing, message: String::new() };
+        }
+        let counted = existing.into_iter().filter(|(key, live)| !live.ignore_health && **key != scope.own_key);
+        let judged = counted.filter_map(|(key, live)| Some((key, live.health.as_ref()?)));
+        // A child that is not deployed yet is its own business.
+        let is_unready_child = |key: &ObjectKey, status| {
+            key.group == "argoproj.io"
+                && key.kind == "Application"
+                && matches!(status, Status::Missing | Status::Unknown)
+        };
+        let worst = judged
+            .filter(|(key, health)| !is_unready_child(key, health.status))
+            .rev()
+            .max_by_key(|(_, health)| health.status);
+        match worst {
+            Some((key, health)) if health.status != Status::Healthy => {
+                Health { status: health.status, message: format!("{key}: {}", health.message) }
+            }
+            _ => Health { status: Status::Healthy, message: String::new() },
+        }
+    }
+
+    /// `status.resources`.
+    pub fn resources(&self, scope: &Scope) -> Vec<ResourceStatus> {
+        let options = scope.options();
+        let row = |key: &ObjectKey, version: &str, live: Option<&Live>| {
+            let ObjectKey { group, kind, namespace, name } = key.clone();
+            // Messages of healthy objects hold counters, and would only cost status writes.
+            let health = live.and_then(|live| live.health.as_ref()).map(|health| HealthStatus {
+                status: health.status.as_str().into(),
+                message: if health.status == Status::Healthy { String::new() } else { health.message.clone() },
+                last_transition_time: None,
+            });
+            let confirm = live.is_some_and(|live| {
+                [true, false].iter().any(|cascade| live.guard(*cascade, &options) == Guard::Confirm)
+            });
+            ResourceStatus {
+                group,
+                kind,
+                namespace,
+                name,
+                version: version.into(),
+                health,
+                requires_deletion_confirmation: confirm,
+                ..Default::default()
+            }
+        };
+        let shown = |entry: &&Entry| {
+            entry.target.is_ordinary() || (entry.live.is_some() && entry.target.directives.role != Role::Skip)
+        };
+        let wanted = self.entries.iter().filter(shown).map(|entry| {
+            let mut row = row(&entry.target.key, &entry.target.version, entry.live);
+            row.sync_wave = entry.target.directives.wave;
+            row.hook = entry.standing == Standing::NotCompared;
+            row.status = match entry.standing {
+                _ if entry.target.forbidden.is_some() => Some(SyncCode::Unknown),
+                Standing::NotCompared => None,
+                Standing::InSync { .. } => Some(SyncCode::Synced),
+                Standing::Differs { .. } | Standing::Missing => Some(SyncCode::OutOfSync),
+            };
+            if row.status == Some(SyncCode::OutOfSync) && entry.live.is_none() {
+                row.health = Some(HealthStatus { status: Status::Missing.as_str().into(), ..Default::default() });
+            }
+            row
+        });
+        let extra = self.extras.iter().map(|Extra { key, live, .. }| {
+            let row = row(key, &live.api_version, Some(live));
+            let status = (!live.hook).then_some(SyncCode::OutOfSync);
+            ResourceStatus { status, hook: live.hook, requires_pruning: !live.hook, sync_wave: live.wave, ..row }
+        });
+        let mut rows: Vec<_> = wanted.chain(extra).collect();
+        rows.sort_by(|a, b| {
+            (&a.group, &a.kind, &a.namespace, &a.name).cmp(&(&b.group, &b.kind, &b.namespace, &b.name))
+        });
+        rows
+    }
+}

@@ -1,0 +1,89 @@
+//! Deleting an Application: PreDelete hooks, its objects by descending wave, then PostDelete hooks.
+
+use serde_json::Value;
+use swell_api::SyncOperation;
+
+use crate::{
+    Action, Comparison, DeletePolicy, GroupKind, Guard, Phase, Plan, Request, Scope, Task,
+    planning::{hook_task, order},
+};
+
+/// Deletes what the Application tracks. `comparison` is against no targets, so that it needs no
+/// repository. A plan with no tasks means that nothing is left.
+pub fn cascade(scope: &Scope, comparison: &Comparison, propagation: &str) -> Plan {
+    let options = scope.options();
+    let mut tasks = Vec::new();
+    for extra in &comparison.extras {
+        let guard = extra.live.guard(true, &options);
+        let stays = extra.spared.is_some()
+            || guard == Guard::Never
+            || GroupKind::crd().is(extra.key)
+            || *extra.key == scope.own_key;
+        // These belong to the step that follows, which may be under way already.
+        let is_post_delete_hook = extra.live.hook_run.ends_with(Phase::PostDelete.name());
+        if !stays && !is_post_delete_hook {
+            let confirmation = if guard == Guard::Confirm { "Delete=confirm".into() } else { String::new() };
+            let wave = extra.live.wave.saturating_neg();
+            tasks.push(Task {
+                key: extra.key.clone(),
+                version: extra.live.api_version.to_string(),
+                wave,
+                action: Action::Prune,
+                confirmation,
+                ..Task::default()
+            });
+        }
+    }
+    order(&mut tasks);
+    let propagation = if propagation == "background" { "Background" } else { "Foreground" };
+    Plan { cascade: true, propagation: propagation.into(), ..empty_plan(scope, tasks) }
+}
+
+/// Creates all hooks of a deletion phase at once. After a failure they are deleted, to be tried again.
+pub fn hooks(
+    scope: &Scope,
+    comparison: &Comparison,
+    manifests: Vec<Value>,
+    phase: Phase,
+    revision: &str,
+) -> Result<Plan, String> {
+    let sync = SyncOperation::default();
+    let request = Request {
+        sync: &sync,
+        automated: false,
+        run: run(scope),
+        revision,
+        argo_start: None,
+        kept_fields: &[],
+        resumed: &[],
+    };
+    let mut tasks = Vec::new();
+    for (entry, manifest) in comparison.entries.iter().zip(manifests) {
+        if entry.target.phases().contains(&phase) {
+            let mut task = hook_task(scope, entry, manifest, phase, &request, &scope.options())?;
+            if let Action::Hook(policy) = &mut task.action {
+                *policy = DeletePolicy { before_creation: true, on_failure: true, ..*policy };
+            }
+            task.wave = 0;
+            tasks.push(task);
+        }
+    }
+    order(&mut tasks);
+    Ok(empty_plan(scope, tasks))
+}
+
+fn run(scope: &Scope) -> String {
+    format!("delete-{}", scope.uid)
+}
+
+fn empty_plan(scope: &Scope, tasks: Vec<Task>) -> Plan {
+    let options = scope.options();
+    Plan {
+        run: run(scope),
+        tasks,
+        writing: scope.writing(&options, &[]),
+        options,
+        propagation: "Foreground".into(),
+        ..Plan::default()
+    }
+}

@@ -1,0 +1,119 @@
+//! The little that is kept about a live object.
+
+use serde_json::Value;
+use swell_api::names;
+use swell_drift::{fingerprint, ownership};
+use swell_health::Health;
+use swell_manifest::{Object, split_api_version};
+
+use crate::{Directives, Guard, Method, Options, Role, Tracking};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Live {
+    pub uid: Box<str>,
+    /// The API version, without the group, in which it was read.
+    pub api_version: Box<str>,
+    /// The resourceVersion.
+    pub version: Box<str>,
+    pub generation: i64,
+    pub fingerprint: u64,
+    /// The Application that tracks it; empty for none.
+    pub owner: Box<str>,
+    pub health: Option<Health>,
+    /// Its status cannot be told from one that is about an older spec.
+    pub health_may_be_stale: bool,
+    /// Something else made it, and will remove it.
+    pub dependent: bool,
+    pub terminating: bool,
+    pub wave: i64,
+    /// A hook, or marked Skip: never pruned, and no part of the sync status.
+    pub hook: bool,
+    /// Which run of which operation created this hook.
+    pub hook_run: Box<str>,
+    pub options: Options,
+    pub ignore_extraneous: bool,
+    pub ignore_health: bool,
+    /// Helm's `resource-policy: keep`, which stops a cascade but not a prune.
+    pub keep: bool,
+    /// Writing it may take more than one apply.
+    pub has_history: bool,
+}
+
+impl Live {
+    /// Everything but health, which is the health-assessor's to add.
+    pub fn of(object: &Value, tracking: &Tracking) -> Self {
+        let directives = Directives::of(object);
+        // A StatefulSet's claims and a Service's Endpoints get its labels, and no owner reference.
+        let inherits_label =
+            tracking.method == Method::Label && tracking.owner(object).is_some() && !ownership::was_applied(object);
+        Self {
+            uid: object.uid().into(),
+            api_version: split_api_version(object.api_version()).1.into(),
+            version: object.resource_version().into(),
+            generation: object.int_at("/metadata/generation").unwrap_or(0),
+            fingerprint: fingerprint(object),
+            owner: tracking.owner(object).unwrap_or_default().into(),
+            health: None,
+            health_may_be_stale: false,
+            dependent: !object.list_at("/metadata/ownerReferences").is_empty() || inherits_label,
+            terminating: !object.str_at("/metadata/deletionTimestamp").is_empty(),
+            wave: directives.wave,
+            hook: directives.role != Role::Ordinary,
+            hook_run: object.annotation(names::HOOK_RUN).unwrap_or_default().into(),
+            ignore_extraneous: directives.compare_options.has("IgnoreExtraneous"),
+            options: directives.options,
+            ignore_health: object.annotation(names::IGNORE_HEALTH) == Some("true"),
+            keep: object.annotation(names::HELM_RESOURCE_POLICY) == Some("keep"),
+            has_history: ownership::has_history(object),
+        }
+    }
+
+    /// Whether it is this Application's to delete at all. Asked when planning, and again at the very
+    /// version that is deleted.
+    pub fn belongs_to(&self, app: &str) -> bool {
+        !self.owner.is_empty() && *self.owner == *app && !self.dependent
+    }
+
+    /// What stands in the way of a prune, or of a cascade.
+    pub fn guard(&self, cascade: bool, application: &Options) -> Guard {
+        match cascade {
+            true if self.keep => Guard::Never,
+            true => self.options.guard("Delete", application),
+            false if self.hook => Guard::Never,
+            false => self.options.guard("Prune", application),
+        }
+    }
+
+    /// Whether anything but the version differs.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        *self != Self { version: self.version.clone(), ..other.clone() }
+    }
+}
+
+/// What the health-assessor knows about one key.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sighting {
+    Present(Box<Live>),
+    Absent,
+    /// The cluster serves no such kind.
+    KindUnknown,
+    /// Unknown is not absent.
+    Unreadable(String),
+}
+
+impl Sighting {
+    pub fn live(&self) -> Option<&Live> {
+        match self {
+            Self::Present(live) => Some(live),
+            _ => None,
+        }
+    }
+}
+
+/// Orders two resourceVersions of one kind. An aggregated API's need not be numbers.
+pub fn is_at_least(version: &str, other: &str) -> bool {
+    match (version.parse::<u128>(), other.parse::<u128>()) {
+        (Ok(version), Ok(other)) => version >= other,
+        _ => version == other,
+    }
+}

@@ -1,0 +1,143 @@
+//! A plan is a value: everything that one attempt at an operation does, in order.
+
+use serde_json::Value;
+use swell_api::ResourceResult;
+use swell_drift::ignore;
+use swell_manifest::ObjectKey;
+
+use crate::{DeletePolicy, Guard, Live, Options, Phase, Tracking};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// Names this attempt. Hooks carry it, so that a successor finds them instead of running them again.
+    pub run: String,
+    /// In order of phase, wave, kind and name.
+    pub tasks: Vec<Task>,
+    pub writing: Writing,
+    pub options: Options,
+    pub dry_run: bool,
+    /// The prunes are those of a deleted Application, to which `Delete=` applies instead of `Prune=`.
+    pub cascade: bool,
+    /// `Foreground`, `Background` or `Orphan`.
+    pub propagation: String,
+    /// Leave alone an object that another Application has taken since planning.
+    pub yields: bool,
+    pub settle_millis: u64,
+    /// What a predecessor recorded of this attempt.
+    pub resumed: Vec<ResourceResult>,
+}
+
+/// How an Application's objects are compared and written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Writing {
+    pub app: String,
+    pub tracking: Tracking,
+    pub ignored: Vec<ignore::Rule>,
+    /// The ignored fields that a write leaves as they are.
+    pub respected: Vec<ignore::Rule>,
+    /// Whose client-side fields an adopted object's manifest replaces.
+    pub client_side_manager: Option<String>,
+    pub revert_manual_edits: bool,
+    pub compare_webhook_changes: bool,
+    pub compare_custom_status: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Action {
+    #[default]
+    Apply,
+    Hook(DeletePolicy),
+    /// Make the destination namespace, before even the dry runs, which need it.
+    EnsureNamespace,
+    Prune,
+    /// A prune that is not done, and why.
+    Keep(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Task {
+    pub key: ObjectKey,
+    pub version: String,
+    pub phase: Phase,
+    pub wave: i64,
+    pub action: Action,
+    /// Null for a prune.
+    pub manifest: Value,
+    /// While the live object has this fingerprint, it is in sync and is not written.
+    pub in_sync_at: Option<u64>,
+    /// Later waves do not wait for its health.
+    pub ungated: bool,
+    /// A dry run has accepted it already.
+    pub accepted: bool,
+    pub replace: bool,
+    pub force: bool,
+    pub validate: bool,
+    /// The plan applies its CRD first.
+    pub crd_included: bool,
+    /// `SkipDryRunOnMissingResource`.
+    pub may_depend_on_others: bool,
+    /// The Application that tracked it when this was planned.
+    pub planned_owner: String,
+    /// Why this prune needs the deletion-approved annotation; empty if it does not.
+    pub confirmation: String,
+}
+
+impl Task {
+    pub fn is_hook(&self) -> bool {
+        matches!(self.action, Action::Hook(_))
+    }
+
+    pub fn is_prune(&self) -> bool {
+        matches!(self.action, Action::Prune | Action::Keep(_))
+    }
+
+    pub fn step(&self) -> (Phase, i64) {
+        (self.phase, self.wave)
+    }
+}
+
+impl Plan {
+    /// The value of a hook's `swell.cd/hook-run` annotation.
+    pub fn hook_run(&self, task: &Task) -> String {
+        format!("{}/{}", self.run, task.phase.name())
+    }
+
+    /// Why a prune must not delete the object as it is now, which may not be as it was when planned.
+    pub fn reason_to_spare(&self, task: &Task, live: &Live) -> Option<&'static str> {
+        match live.guard(self.cascade, &self.options) {
+            _ if !live.belongs_to(&self.writing.app) => Some("no longer tracked by this application"),
+            Guard::Never => Some("no prune"),
+            Guard::Confirm if task.confirmation.is_empty() => Some("needs confirmation"),
+            Guard::Confirm | Guard::Allowed => None,
+        }
+    }
+
+    /// Whether `live` is the hook that this run is known to have started. An operation that was taken
+    /// over from Argo CD, whose sequence is 0, started its hooks unmarked.
+    pub fn started(&self, task: &Task, live: &Live) -> bool {
+        *live.hook_run == self.hook_run(task) || (self.run.starts_with("0-") && live.hook && live.hook_run.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// At once, deleting running hooks. Holds the operation's last message.
+    Terminate(String),
+    /// At the next wait for anything but a hook.
+    Supersede(String),
+}
+
+/// What may change while a plan runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Control {
+    pub stop: Option<Stop>,
+    /// Why no further wave may start.
+    pub paused: Option<String>,
+    /// Why no prune may start.
+    pub prune_hold: Option<String>,
+    pub deletion_approved: bool,
+    /// Prunes that another Application has turned out to want.
+    pub spared: Vec<ObjectKey>,
+    /// The highest checkpoint whose results are safely stored.
+    pub recorded: u64,
+}

@@ -1,0 +1,303 @@
+//! Turns a comparison into a plan.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::{Value, json};
+use swell_api::{ResourceResult, SyncOperation, names};
+use swell_drift::ignore;
+use swell_manifest::{Digest, Object, ObjectKey};
+
+use crate::{
+    Action, Comparison, Entry, Extra, GroupKind, Guard, KindInfo, Options, Phase, Plan, Role, Scope, Sighting,
+    Standing, Task,
+};
+
+/// A change that prunes more objects than this, and over half of the Application, waits for a person.
+const MASS_PRUNE: usize = 20;
+
+/// Argo CD's order within a wave. Other kinds follow, by name.
+const KIND_ORDER: [&str; 35] = [
+    "Namespace",
+    "NetworkPolicy",
+    "ResourceQuota",
+    "LimitRange",
+    "PodSecurityPolicy",
+    "PodDisruptionBudget",
+    "ServiceAccount",
+    "Secret",
+    "SecretList",
+    "ConfigMap",
+    "StorageClass",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "CustomResourceDefinition",
+    "ClusterRole",
+    "ClusterRoleList",
+    "ClusterRoleBinding",
+    "ClusterRoleBindingList",
+    "Role",
+    "RoleList",
+    "RoleBinding",
+    "RoleBindingList",
+    "Service",
+    "DaemonSet",
+    "Pod",
+    "ReplicationController",
+    "ReplicaSet",
+    "Deployment",
+    "HorizontalPodAutoscaler",
+    "StatefulSet",
+    "Job",
+    "CronJob",
+    "IngressClass",
+    "Ingress",
+    "APIService",
+];
+
+/// One attempt at an operation.
+pub struct Request<'a> {
+    pub sync: &'a SyncOperation,
+    pub automated: bool,
+    pub run: String,
+    /// Goes into generated hook names.
+    pub revision: &'a str,
+    /// When an operation that Argo CD began did so: the names of its hooks hold that time.
+    pub argo_start: Option<i64>,
+    pub kept_fields: &'a [ignore::Rule],
+    pub resumed: &'a [ResourceResult],
+}
+
+/// `manifests` are the bodies of the comparison's entries. An error means that nothing may be applied.
+pub fn plan(scope: &Scope, comparison: &Comparison, manifests: Vec<Value>, request: &Request) -> Result<Plan, String> {
+    let sync = request.sync;
+    let options = Options::from_list(&sync.sync_options);
+    let yields = request.automated && scope.settings.protect_shared_objects;
+    if options.is_on("FailOnSharedResource")
+        && let Some(shared) =
+            comparison.conditions.iter().find(|condition| condition.r#type == swell_api::Condition::SHARED_RESOURCE)
+    {
+        return Err(format!("Shared resource found: {}", shared.message));
+    }
+
+    let prunes = prune_tasks(scope, comparison, sync, &options);
+    let prunes_last = prunes.iter().any(|(task, last)| *last && task.action == Action::Prune);
+    let mut tasks = Vec::new();
+    for (entry, manifest) in comparison.entries.iter().zip(manifests) {
+        let target = entry.target;
+        if target.is_ordinary() && !(yields && entry.held_by.is_some()) {
+            // A last prune waits for everything else to be healthy, even in a sync of a few objects.
+            let watched_only = prunes_last && matches!(entry.standing, Standing::InSync { .. });
+            if sync.selects(&target.key) || watched_only {
+                let mut task = apply_task(entry, manifest, request, &options)?;
+                let is_skipped = task.in_sync_at.is_some() && options.is_on("ApplyOutOfSyncOnly");
+                // An Application that manages itself is not healthy before this very sync has ended.
+                task.ungated = task.key == scope.own_key || (is_skipped && !scope.settings.gate_unchanged_objects);
+                tasks.push(task);
+            }
+        } else if !target.is_ordinary() && sync.runs_hooks() {
+            for phase in target.phases().iter().filter(|phase| !phase.is_deletion()) {
+                tasks.push(hook_task(scope, entry, manifest.clone(), *phase, request, &options)?);
+            }
+        }
+    }
+    add_prunes(&mut tasks, prunes);
+    if options.is_on("CreateNamespace") {
+        tasks.extend(namespace_task(scope, comparison)?);
+    }
+    order(&mut tasks);
+
+    let propagation = match options.value("PrunePropagationPolicy") {
+        Some("background") => "Background",
+        Some("orphan") => "Orphan",
+        _ => "Foreground",
+    };
+    Ok(Plan {
+        run: request.run.clone(),
+        tasks,
+        writing: scope.writing(&options, request.kept_fields),
+        options,
+        dry_run: sync.dry_run,
+        cascade: false,
+        propagation: propagation.into(),
+        yields,
+        settle_millis: scope.settings.settle.as_millis() as u64,
+        resumed: request.resumed.to_vec(),
+    })
+}
+
+fn apply_task(entry: &Entry, manifest: Value, request: &Request, options: &Options) -> Result<Task, String> {
+    let target = entry.target;
+    if let Some(why) = &target.forbidden {
+        return Err(format!("one or more synchronization tasks are not valid: {}: {why}", target.key));
+    }
+    let own = &target.directives.options;
+    let on_object = |name| own.is_on(name) || entry.live.is_some_and(|live| live.options.is_on(name));
+    let replace = options.is_on("Replace") || on_object("Replace");
+    let force = request.sync.is_forced() || on_object("Force");
+    // Together they are how users have a Job run again on every sync.
+    let recreate = replace
+        && force
+        && request.sync.selects(&target.key)
+        && !request.resumed.iter().any(|result| result.key() == target.key);
+    Ok(Task {
+        key: target.key.clone(),
+        version: target.version.to_string(),
+        wave: target.directives.wave,
+        manifest,
+        in_sync_at: match entry.standing {
+            Standing::InSync { fingerprint } if !recreate || options.is_on("ApplyOutOfSyncOnly") => Some(fingerprint),
+            _ => None,
+        },
+        accepted: entry.standing == Standing::Differs { accepted: true } && !replace,
+        replace,
+        force,
+        validate: !options.is_off("Validate") && !own.is_off("Validate"),
+        crd_included: target.crd_included,
+        may_depend_on_others: options.is_on("SkipDryRunOnMissingResource") || own.is_on("SkipDryRunOnMissingResource"),
+        planned_owner: entry.live.map(|live| live.owner.to_string()).unwrap_or_default(),
+        ..Task::default()
+    })
+}
+
+pub(crate) fn hook_task(
+    scope: &Scope,
+    entry: &Entry,
+    manifest: Value,
+    phase: Phase,
+    request: &Request,
+    options: &Options,
+) -> Result<Task, String> {
+    let mut task = apply_task(entry, manifest, request, options)?;
+    if let Role::Hook { policy, .. } = entry.target.directives.role {
+        task.action = Action::Hook(policy);
+    }
+    task.phase = phase;
+    if entry.target.generated_name {
+        // As long as Argo CD's suffix, so a name that fitted there fits here. Where it has the start
+        // time, this has a number that a successor derives again.
+        let revision: String = request.revision.chars().filter(char::is_ascii_alphanumeric).take(7).collect();
+        let number =
+            Digest::of_parts([request.run.as_str(), &entry.target.digest.to_string()]).short() % 10_000_000_000;
+        let number = request.argo_start.map_or(number, i64::unsigned_abs);
+        task.key.name += &format!("{revision}-{}-{number:010}", phase.name()).to_lowercase();
+        task.manifest["metadata"]["name"] = task.key.name.as_str().into();
+        task.manifest["metadata"].as_object_mut().map(|metadata| metadata.remove("generateName"));
+        scope.settings.tracking.stamp(&mut task.manifest, &scope.app, &scope.spec.destination.namespace);
+    }
+    task.manifest.set_annotation(names::HOOK_RUN, format!("{}/{}", request.run, phase.name()));
+    // It keeps a Job that deletes itself on finishing until its result has been recorded.
+    let mut finalizers = task.manifest.list_at("/metadata/finalizers").to_vec();
+    finalizers.retain(|finalizer| finalizer != names::HOOK_FINALIZER);
+    finalizers.push(names::HOOK_FINALIZER.into());
+    task.manifest["metadata"]["finalizers"] = finalizers.into();
+    Ok(task)
+}
+
+/// Each prune, and whether it goes last.
+fn prune_tasks(scope: &Scope, comparison: &Comparison, sync: &SyncOperation, options: &Options) -> Vec<(Task, bool)> {
+    let task = |extra: &Extra| {
+        let guard = extra.live.guard(false, options);
+        let action = match (&extra.spared, guard) {
+            _ if !sync.prune => Action::Keep("ignored (requires pruning)".into()),
+            (Some(why), _) => Action::Keep(format!("ignored ({why})")),
+            (None, Guard::Never) => Action::Keep("ignored (no prune)".into()),
+            (None, _) => Action::Prune,
+        };
+        let confirmation = if guard == Guard::Confirm { "Prune=confirm".into() } else { String::new() };
+        let task = Task {
+            key: extra.key.clone(),
+            version: extra.live.api_version.to_string(),
+            wave: extra.live.wave,
+            action,
+            confirmation,
+            ..Task::default()
+        };
+        (task, options.is_on("PruneLast") || extra.live.options.is_on("PruneLast"))
+    };
+    let mut tasks: Vec<_> = comparison.prunable().filter(|extra| sync.selects(extra.key)).map(task).collect();
+
+    let pruned = tasks.iter().filter(|(task, _)| task.action == Action::Prune).count();
+    let existing = comparison.prunable().count()
+        + comparison.entries.iter().filter(|entry| entry.target.is_ordinary() && entry.live.is_some()).count();
+    if scope.settings.hold_mass_prunes && pruned > MASS_PRUNE && pruned * 2 > existing {
+        for (task, _) in &mut tasks {
+            task.confirmation = format!("this would prune {pruned} of {existing} objects");
+        }
+    }
+    tasks
+}
+
+/// What was created last is removed first: the waves that hold prunes are mirrored.
+fn add_prunes(tasks: &mut Vec<Task>, prunes: Vec<(Task, bool)>) {
+    let waves: BTreeSet<_> = prunes.iter().map(|(task, _)| task.wave).collect();
+    let synced = tasks.iter().filter(|task| task.phase == Phase::Sync).map(|task| task.wave);
+    let highest = synced.chain(waves.iter().copied()).fold(0, i64::max);
+    let mirrored: HashMap<_, _> = waves.iter().zip(waves.iter().rev()).collect();
+    for (mut task, last) in prunes {
+        let later_waves = waves.range(task.wave..).count() as i64;
+        task.wave = if last { highest.saturating_add(later_waves) } else { *mirrored[&task.wave] };
+        tasks.push(task);
+    }
+}
+
+fn namespace_task(scope: &Scope, comparison: &Comparison) -> Result<Option<Task>, String> {
+    let Some(key) = scope.namespace_key() else { return Ok(None) };
+    let metadata = scope.spec.sync_policy.as_ref().and_then(|policy| policy.managed_namespace_metadata.as_ref());
+    let is_missing = comparison.observation.get(&key) == Some(&Sighting::Absent);
+    let in_git = comparison.entries.iter().any(|entry| entry.target.is_ordinary() && entry.target.key == key);
+    if in_git || (!is_missing && metadata.is_none()) {
+        return Ok(None);
+    }
+    scope.permits(&key).map_err(|why| format!("one or more synchronization tasks are not valid: {key}: {why}"))?;
+
+    let mut manifest =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata.cloned().unwrap_or_default()});
+    manifest["metadata"]["name"] = key.name.as_str().into();
+    let action = Action::EnsureNamespace;
+    Ok(Some(Task {
+        key,
+        version: "v1".into(),
+        phase: Phase::PreSync,
+        wave: i64::MIN,
+        action,
+        manifest,
+        validate: true,
+        ..Task::default()
+    }))
+}
+
+pub(crate) fn order(tasks: &mut [Task]) {
+    // A Namespace or a CRD moves up to the first object that needs it.
+    let mut first_need: HashMap<ObjectKey, (Phase, i64)> = HashMap::new();
+    let definitions: HashMap<_, _> = (tasks.iter().filter(|task| !task.is_prune() && GroupKind::crd().is(&task.key)))
+        .map(|task| (KindInfo::from_crd(&task.manifest).0, task.key.clone()))
+        .collect();
+    for task in tasks.iter().filter(|task| !task.is_prune()) {
+        let namespace = GroupKind::namespace().key("", &task.key.namespace);
+        for needed in [Some(namespace), definitions.get(&GroupKind::of(&task.key)).cloned()].into_iter().flatten() {
+            first_need.entry(needed).and_modify(|step| *step = task.step().min(*step)).or_insert(task.step());
+        }
+    }
+    for task in tasks.iter_mut() {
+        task.crd_included &= definitions.contains_key(&GroupKind::of(&task.key));
+        if let Some(step) =
+            first_need.get(&task.key).filter(|step| task.action == Action::Apply && **step < task.step())
+        {
+            (task.phase, task.wave) = *step;
+        }
+        if task.phase == Phase::SyncFail {
+            task.wave = 0;
+        }
+    }
+    tasks.sort_by_cached_key(|task| {
+        (task.step(), !task.is_prune(), kind_rank(task), task.key.kind.clone(), task.key.name.clone())
+    });
+}
+
+/// A custom kind that shares a built-in one's name must still follow its CRD.
+pub(crate) fn kind_rank(task: &Task) -> usize {
+    KIND_ORDER.iter().position(|kind| *kind == task.key.kind && !task.crd_included).unwrap_or(KIND_ORDER.len())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,140 @@
+//! Reads the API server's refusals. They are told apart by their text, because that is all that an
+//! operation's record keeps, whether Swell or Argo CD wrote it.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::Value;
+use swell_manifest::Object;
+
+use crate::Task;
+
+fn mentions(message: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| message.contains(phrase))
+}
+
+/// Whether the cause lies outside the manifest, and may clear by itself.
+pub fn is_passing(message: &str) -> bool {
+    let missing_namespace = message.contains("namespaces \"") && message.contains("not found");
+    missing_namespace
+        || mentions(
+            message,
+            &[
+                "cannot reach the API server",
+                "dial tcp",
+                "failed calling webhook",
+                "conversion webhook for",
+                "no matches for kind",
+                "could not find the requested resource",
+                "The Kubernetes API could not find",
+                "because it is being terminated",
+                "the server is currently unable",
+                "Too many requests",
+                "the API server answered 5",
+                "the API server answered 404",
+                "etcdserver:",
+                "request did not complete",
+                "the object has been modified",
+            ],
+        )
+}
+
+/// Whether a dry run's refusal may not hold once the steps before it have been carried out.
+pub fn may_depend_on_earlier_steps(message: &str) -> bool {
+    is_passing(message)
+        || mentions(
+            message,
+            &[
+                "not found",
+                "was found",
+                "does not exist",
+                "already",
+                "exceeded quota",
+                "must specify limits",
+                "attempting to grant",
+            ],
+        )
+}
+
+pub fn is_immutable(message: &str) -> bool {
+    mentions(
+        message,
+        &[
+            "immutable",
+            "cannot change roleRef",
+            "may not change",
+            "updates to statefulset spec",
+            "updates to parameters are forbidden",
+        ],
+    )
+}
+
+pub fn is_unknown_field(message: &str) -> bool {
+    message.contains("field not declared in schema")
+}
+
+/// Client-side apply accepts a list with a repeated key, such as an environment variable given twice.
+pub fn is_repeated_key(message: &str) -> bool {
+    mentions(message, &["duplicate entries for key", "associative list with keys has an element that omits"])
+}
+
+/// In the words of kubectl, which tools look for.
+pub fn unknown_kind(task: &Task) -> String {
+    let api_version =
+        if task.key.group.is_empty() { task.version.clone() } else { format!("{}/{}", task.key.group, task.version) };
+    format!(
+        "no matches for kind {:?} in version {api_version:?}: make sure that its CRD is installed on the destination cluster",
+        task.key.kind
+    )
+}
+
+/// The server quotes what it refuses, even from a Secret, so for those only the complaint is kept.
+pub fn redact(message: &str, manifest: &Value) -> String {
+    let is_secret = manifest.kind() == "Secret" && manifest.api_version() == "v1";
+    // These quote the whole object, as it was before and after the patch.
+    let dumps = ["Invalid value: \"{", "Invalid value: \"map[", "Invalid value: {", "Invalid value: map["];
+    let quotes: &[&str] = if is_secret { &[", got ", "cannot unmarshal", "Invalid value: 0x"] } else { &[] };
+    let cut = dumps.iter().filter(|_| is_secret).chain(quotes).filter_map(|marker| message.find(marker)).min();
+    let mut message =
+        cut.map_or(message.to_owned(), |cut| format!("{} (a Secret's value is not shown)", message[..cut].trim_end()));
+    if is_secret {
+        let values = ["data", "stringData"].into_iter().filter_map(|field| manifest[field].as_object()).flatten();
+        for written in values.filter_map(|(_, value)| value.as_str()) {
+            let decoded = STANDARD.decode(written).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            // Replacing shorter ones would garble the message, and so give them away.
+            for value in [Some(written), decoded.as_deref()].into_iter().flatten().filter(|value| value.len() >= 4) {
+                message = message.replace(value, "++++++++");
+            }
+        }
+    }
+    shorten(message)
+}
+
+/// A refused Pod template is quoted whole; the object is named at the start and the reason at the end.
+fn shorten(message: String) -> String {
+    const KEPT: usize = 400;
+    if message.len() <= 3 * KEPT {
+        return message;
+    }
+    format!(
+        "{} … {}",
+        &message[..message.floor_char_boundary(KEPT)],
+        &message[message.floor_char_boundary(message.len() - KEPT)..]
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secrets_values_never_survive() {
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "aHVudGVyMg=="}, "stringData": {"pin": 4711}});
+        assert_eq!(redact("denied: hunter2 (aHVudGVyMg==) is weak", &secret), "denied: ++++++++ (++++++++) is weak");
+        assert_eq!(
+            redact(".stringData.pin: expected string, got &value.valueUnstructured{Value:4711}", &secret),
+            ".stringData.pin: expected string (a Secret's value is not shown)"
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! Server-side apply refuses some manifests that Argo CD's client-side apply accepts. Each such
+//! refusal has a way around it.
+
+use serde_json::{Value, json};
+use swell_drift::ownership::Fold;
+
+use crate::{GroupKind, Task, refusal};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Remedy {
+    /// Send a merge patch, or a plain create, instead.
+    ClientSide,
+    /// Send this merge patch first: nobody owns the defaulted `rollingUpdate`, so an apply leaves it.
+    ClearStrategy(Value),
+    /// The manifest clashes with what someone added by hand; take those fields over, to remove them.
+    FoldManualEdits,
+    Recreate,
+    /// The server takes a moment to use a CRD's new schema.
+    AwaitSchema,
+}
+
+impl Remedy {
+    pub fn for_refusal(message: &str, task: &Task, live: Option<&Value>) -> Option<Self> {
+        if refusal::is_repeated_key(message) {
+            return Some(Self::ClientSide);
+        }
+        if refusal::is_unknown_field(message) {
+            return if task.validate { task.crd_included.then_some(Self::AwaitSchema) } else { Some(Self::ClientSide) };
+        }
+        let live = live.filter(|_| message.contains("is invalid") || refusal::is_immutable(message))?;
+        for field in ["strategy", "updateStrategy"] {
+            let strategy = &task.manifest["spec"][field];
+            if message.contains(&format!("spec.{field}.rollingUpdate"))
+                && strategy["type"].is_string()
+                && strategy["rollingUpdate"].is_null()
+            {
+                return Some(Self::ClearStrategy(
+                    json!({"spec": {field: {"type": strategy["type"], "rollingUpdate": null}}}),
+                ));
+            }
+        }
+        if refusal::is_immutable(message) {
+            let is_binding = task.key.group == "rbac.authorization.k8s.io" && message.contains("roleRef");
+            return (is_binding || may_recreate(task)).then_some(Self::Recreate);
+        }
+        let manual = Fold { client_side_manager: None, manual_edits: true };
+        manual.is_needed(live).then_some(Self::FoldManualEdits)
+    }
+}
+
+/// Deleting a CRD or a Namespace would delete everything in it, so even force does not.
+pub fn may_recreate(task: &Task) -> bool {
+    task.force && !GroupKind::crd().is(&task.key) && !GroupKind::namespace().is(&task.key)
+}

@@ -1,0 +1,80 @@
+//! What becomes of an operation when an attempt ends.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use swell_api::{OperationPhase, OperationState, ResourceResult, RetryStrategy, parse_duration};
+
+use crate::refusal;
+
+/// The start of the message of an operation that gave way to another.
+pub const SUPERSEDED: &str = "Replaced by";
+
+/// Records the end of an attempt. If it failed and may be retried, the operation stays Running.
+pub fn conclude(state: &mut OperationState, phase: OperationPhase, message: &str, may_retry: bool, now: Timestamp) {
+    let limit = state.operation.retry.limit;
+    if phase.is_failure() && may_retry && (limit < 0 || state.retry_count < limit) {
+        state.retry_count += 1;
+        state.finish(OperationPhase::Running, "", now.into());
+        let at = due(state).unwrap_or(now);
+        state.message = format!("{message}. Retrying attempt #{} at {at:.0}.", state.retry_count);
+    } else if phase.is_failure() && may_retry && state.retry_count > 0 {
+        state.finish(phase, format!("{message} (retried {} times).", state.retry_count), now.into());
+    } else {
+        state.finish(phase, message, now.into());
+    }
+}
+
+/// When an operation that awaits a retry gets it.
+pub fn due(state: &OperationState) -> Option<Timestamp> {
+    Some(state.finished_at.filter(|_| state.awaits_retry())?.after(delay(&state.operation.retry, state.retry_count)))
+}
+
+/// A retry starts from scratch, at the same revision.
+pub fn restart(state: &mut OperationState) {
+    state.finished_at = None;
+    state.message = format!("Retrying operation. Attempt #{}", state.retry_count);
+    if let Some(result) = &mut state.sync_result {
+        result.resources.clear();
+    }
+}
+
+/// As in Argo CD, the first wait is `duration × factor`.
+fn delay(strategy: &RetryStrategy, retry: i64) -> Duration {
+    let backoff = strategy.backoff.clone().unwrap_or_default();
+    let first = parse_duration(&backoff.duration).unwrap_or(Duration::from_secs(5));
+    let longest = parse_duration(&backoff.max_duration).unwrap_or(Duration::from_secs(180));
+    let growth = (backoff.factor.unwrap_or(2).max(1) as f64).powi(retry.min(1000) as i32);
+    Duration::try_from_secs_f64(first.as_secs_f64() * growth).unwrap_or(longest).min(longest)
+}
+
+/// The objects that failed, if all of them did for causes that may clear. Otherwise none.
+pub fn passing_failures(state: &OperationState) -> Vec<&ResourceResult> {
+    let failed: Vec<_> =
+        state.results().iter().filter(|result| result.hook_phase.is_some_and(OperationPhase::is_failure)).collect();
+    // A workload's own message may well say "dial tcp"; only a refused write counts.
+    let is_passing = |result: &&ResourceResult| {
+        result.status == Some(swell_api::ResultCode::SyncFailed) && refusal::is_passing(&result.message)
+    };
+    if failed.iter().all(is_passing) { failed } else { Vec::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retries_back_off_until_the_limit() {
+        let mut state = OperationState::default();
+        state.operation.retry.limit = 6;
+        let now = Timestamp::UNIX_EPOCH;
+        let mut waits = Vec::new();
+        while !state.is_finished() {
+            restart(&mut state);
+            conclude(&mut state, OperationPhase::Failed, "no", true, now);
+            waits.extend(due(&state).map(|due| due.as_second()));
+        }
+        assert_eq!(waits, [10, 20, 40, 80, 160, 180]);
+        assert_eq!((state.phase, state.message.as_str()), (OperationPhase::Failed, "no (retried 6 times)."));
+    }
+}

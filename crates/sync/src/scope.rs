@@ -1,0 +1,117 @@
+//! One Application, with everything around it that decisions depend on.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use swell_api::{ApplicationSpec, ProjectSpec, Time, names, parse_duration};
+use swell_drift::{ignore, ownership::KUBECTL_APPLY};
+use swell_manifest::ObjectKey;
+
+use crate::{GroupKind, Options, Settings, Writing};
+
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub uid: String,
+    /// The name in tracking ids.
+    pub app: String,
+    /// The Application object itself, which may be among its own manifests.
+    pub own_key: ObjectKey,
+    pub spec: ApplicationSpec,
+    pub annotations: BTreeMap<String, String>,
+    pub project: Arc<ProjectSpec>,
+    pub cluster: swell_policy::Target,
+    pub settings: Arc<Settings>,
+}
+
+impl Scope {
+    pub fn options(&self) -> Options {
+        Options::from_list(self.spec.sync_options())
+    }
+
+    pub fn permits(&self, key: &ObjectKey) -> Result<(), String> {
+        swell_policy::object_allowed(&self.project, &self.spec.project, &self.cluster, key)
+    }
+
+    pub fn excludes(&self, key: &ObjectKey) -> bool {
+        self.settings.excludes(&GroupKind::of(key), &self.cluster.server)
+    }
+
+    pub fn namespace_key(&self) -> Option<ObjectKey> {
+        let name = &self.spec.destination.namespace;
+        (!name.is_empty()).then(|| GroupKind::namespace().key("", name))
+    }
+
+    fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.get(name).map(String::as_str)
+    }
+
+    /// Whether deletions were confirmed after `since`.
+    pub fn deletion_approved(&self, since: Time) -> bool {
+        let approved = self.annotation(names::DELETION_APPROVED).and_then(|time| time.parse::<jiff::Timestamp>().ok());
+        approved.is_some_and(|approved| approved >= since.timestamp())
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        match self.annotation(names::SYNC_DEADLINE).map(parse_duration) {
+            Some(Ok(own)) => Some(own).filter(|deadline| !deadline.is_zero()),
+            _ => self.settings.deadline,
+        }
+    }
+
+    /// How this Application's objects are compared and written under these options. `kept` are
+    /// fields whose live values are never overwritten.
+    pub fn writing(&self, options: &Options, kept: &[ignore::Rule]) -> Writing {
+        let own = self.spec.ignore_differences.iter().cloned().map(|rule| ignore::Rule {
+            group: rule.group,
+            kind: rule.kind,
+            name: rule.name,
+            namespace: rule.namespace,
+            json_pointers: rule.json_pointers,
+            jq_path_expressions: rule.jq_path_expressions,
+            managed_fields_managers: rule.managed_fields_managers,
+        });
+        let ignored: Vec<_> = own.chain(self.settings.ignore_rules.iter().chain(kept).cloned()).collect();
+        let manager = self.annotation(names::MIGRATION_MANAGER).unwrap_or(KUBECTL_APPLY);
+        let compare_options = Options::from_annotation(self.annotation(names::COMPARE_OPTIONS).unwrap_or_default());
+        Writing {
+            app: self.app.clone(),
+            tracking: self.settings.tracking.clone(),
+            respected: if options.is_on("RespectIgnoreDifferences") { ignored.clone() } else { kept.to_vec() },
+            ignored,
+            client_side_manager: (!options.is_off("ClientSideApplyMigration")).then(|| manager.to_owned()),
+            revert_manual_edits: self.annotation(names::REVERT_MANUAL_EDITS) == Some("true"),
+            compare_webhook_changes: compare_options.is_on("IncludeMutationWebhook"),
+            compare_custom_status: self.settings.compare_custom_status,
+        }
+    }
+
+    /// What the Application or the settings ask for in vain.
+    pub fn problems(&self) -> Vec<String> {
+        let mut problems = self.options().application_problems();
+        problems.extend(ignore::Rules::compile(self.writing(&Options::default(), &[]).ignored).1);
+        problems.extend(self.settings.warnings.iter().cloned());
+
+        let policy = self.spec.sync_policy.as_ref();
+        if policy.is_some_and(|policy| policy.managed_namespace_metadata.is_some())
+            && !self.options().is_on("CreateNamespace")
+        {
+            problems.push("managedNamespaceMetadata has no effect without the sync option CreateNamespace=true".into());
+        }
+        let backoff = policy.and_then(|policy| policy.retry.as_ref()?.backoff.as_ref());
+        let durations = [
+            (names::SYNC_DEADLINE, self.annotation(names::SYNC_DEADLINE)),
+            ("retry.backoff.duration", backoff.map(|backoff| backoff.duration.as_str())),
+            ("retry.backoff.maxDuration", backoff.map(|backoff| backoff.max_duration.as_str())),
+        ];
+        for (name, text) in durations {
+            if let Some(Err(error)) = text.filter(|text| !text.is_empty()).map(parse_duration) {
+                problems.push(format!("{name}: {error}"));
+            }
+        }
+        if let Some(text) =
+            self.annotation(names::DELETION_APPROVED).filter(|text| text.parse::<jiff::Timestamp>().is_err())
+        {
+            problems.push(format!("{}: {text:?} is not a time such as 2030-01-31T12:00:00Z", names::DELETION_APPROVED));
+        }
+        problems
+    }
+}

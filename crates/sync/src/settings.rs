@@ -1,0 +1,203 @@
+//! The keys of `argocd-cm` that bear on tracking, comparing and syncing.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Deserialize;
+use swell_api::{parse_duration, suggest};
+use swell_drift::ignore;
+use swell_manifest::yaml;
+use swell_policy::glob_matches;
+
+use crate::{GroupKind, Method, Tracking};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub tracking: Tracking,
+    pub ignore_rules: Vec<ignore::Rule>,
+    pub compare_custom_status: bool,
+    exclusions: Vec<Filter>,
+    inclusions: Vec<Filter>,
+    /// A newer commit replaces an automatic sync that is waiting.
+    pub supersede: bool,
+    pub retry_passing_failures: bool,
+    pub protect_shared_objects: bool,
+    pub hold_mass_prunes: bool,
+    /// Objects that `ApplyOutOfSyncOnly` skips still hold up later waves.
+    pub gate_unchanged_objects: bool,
+    /// How long a changed object with no observedGeneration gets to stop looking healthy.
+    pub settle: Duration,
+    pub deadline: Option<Duration>,
+    /// How long in sync makes the next self-heal immediate again.
+    pub self_heal_recovery: Duration,
+    /// Settings that were not understood, and that are safe to do without.
+    pub warnings: Vec<String>,
+    /// Settings that were not understood, and without which the wrong objects could be deleted.
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Filter {
+    api_groups: Vec<String>,
+    kinds: Vec<String>,
+    clusters: Vec<String>,
+}
+
+impl Filter {
+    fn is_about(&self, server: &str) -> bool {
+        self.clusters.is_empty() || self.clusters.iter().any(|cluster| glob_matches(cluster, server))
+    }
+
+    fn matches(&self, kind: &GroupKind) -> bool {
+        (self.api_groups.is_empty() || self.api_groups.iter().any(|group| glob_matches(group, &kind.group)))
+            && (self.kinds.is_empty() || self.kinds.iter().any(|name| name == "*" || *name == kind.kind))
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::parse(&BTreeMap::new())
+    }
+}
+
+struct Reader<'a> {
+    data: &'a BTreeMap<String, String>,
+    known: Vec<&'static str>,
+    warnings: Vec<String>,
+    errors: Vec<String>,
+}
+
+impl Reader<'_> {
+    fn text(&mut self, key: &'static str) -> Option<String> {
+        self.known.push(key);
+        self.data.get(key).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    fn on_by_default(&mut self, key: &'static str) -> bool {
+        self.text(key).is_none_or(|text| {
+            text.parse().unwrap_or_else(|_| {
+                self.warnings.push(format!("argocd-cm {key}: {text:?} is neither true nor false"));
+                true
+            })
+        })
+    }
+
+    fn duration(&mut self, key: &'static str) -> Option<Duration> {
+        parse_duration(&self.text(key)?).map_err(|error| self.warnings.push(format!("argocd-cm {key}: {error}"))).ok()
+    }
+
+    fn filters(&mut self, key: &'static str) -> Vec<Filter> {
+        self.text(key);
+        let value =
+            yaml::read_one(self.data.get(key).map_or("", String::as_str).as_bytes()).map_err(|error| error.to_string());
+        let filters = value.and_then(|value| {
+            if value.is_null() { Ok(Default::default()) } else { swell_api::read::<Vec<Filter>>("", &value) }
+        });
+        let (filters, unknown) =
+            filters.map_err(|error| self.errors.push(format!("argocd-cm {key}: {error}"))).unwrap_or_default();
+        self.warnings.extend(unknown.iter().map(|field| format!("argocd-cm {key}: unknown field {field}")));
+        filters
+    }
+
+    fn tracking(&mut self) -> Tracking {
+        const KEY: &str = "application.resourceTrackingMethod";
+        let method = match self.text(KEY).as_deref() {
+            None | Some("annotation") => Method::Annotation,
+            Some("label") => Method::Label,
+            Some("annotation+label") => Method::AnnotationAndLabel,
+            Some(other) => {
+                self.errors.push(format!(
+                    "argocd-cm {KEY}: {other:?}: {}",
+                    suggest(other, ["annotation", "label", "annotation+label"])
+                ));
+                Method::Annotation
+            }
+        };
+        let label = self.text("application.instanceLabelKey").unwrap_or(Tracking::default().label);
+        Tracking { method, label, installation: self.text("installationID").unwrap_or_default() }
+    }
+
+    fn compares_custom_status(&mut self) -> bool {
+        const KEY: &str = "resource.compareoptions";
+        let options = yaml::read_one(self.data.get(KEY).map_or("", String::as_str).as_bytes());
+        let options =
+            options.map_err(|error| self.warnings.push(format!("argocd-cm {KEY}: {error}"))).unwrap_or_default();
+        let field = &options["ignoreResourceStatusField"];
+        *field == false || matches!(field.as_str(), Some("none" | "crd" | "off" | "false"))
+    }
+}
+
+impl Settings {
+    pub fn parse(data: &BTreeMap<String, String>) -> Self {
+        let (ignore_rules, warnings) = ignore::rules_from_settings(data);
+        let mut read = Reader { data, known: Vec::new(), warnings, errors: Vec::new() };
+        let mut settings = Self {
+            tracking: read.tracking(),
+            ignore_rules,
+            compare_custom_status: read.compares_custom_status(),
+            exclusions: read.filters("resource.exclusions"),
+            inclusions: read.filters("resource.inclusions"),
+            supersede: read.on_by_default("swell.sync.supersede"),
+            retry_passing_failures: read.on_by_default("swell.sync.retryPassingFailures"),
+            protect_shared_objects: read.on_by_default("swell.sync.protectSharedObjects"),
+            hold_mass_prunes: read.on_by_default("swell.sync.holdMassPrunes"),
+            gate_unchanged_objects: read.on_by_default("swell.sync.gateUnchangedObjects"),
+            settle: read.duration("swell.sync.settleTime").unwrap_or(Duration::from_secs(2)),
+            deadline: read.duration("swell.sync.deadline").filter(|deadline| !deadline.is_zero()),
+            self_heal_recovery: read.duration("swell.sync.selfHealRecovery").unwrap_or(Duration::from_secs(30)),
+            warnings: Vec::new(),
+            errors: Vec::new(),
+        };
+        let own = || read.known.iter().copied().filter(|key| key.starts_with("swell.sync."));
+        for key in data.keys().filter(|key| key.starts_with("swell.sync.") && !read.known.contains(&key.as_str())) {
+            read.warnings.push(format!("argocd-cm {key} is not known: {}", suggest(key, own())));
+        }
+        (settings.warnings, settings.errors) = (read.warnings, read.errors);
+        settings
+    }
+
+    /// An excluded kind is neither watched, applied nor pruned.
+    pub fn excludes(&self, kind: &GroupKind, server: &str) -> bool {
+        let always = matches!(
+            (kind.group.as_str(), kind.kind.as_str()),
+            ("", "Event") | ("events.k8s.io" | "metrics.k8s.io", _) | ("coordination.k8s.io", "Lease")
+        );
+        let mut inclusions = self.inclusions.iter().filter(|filter| filter.is_about(server)).peekable();
+        always
+            || self.exclusions.iter().any(|filter| filter.is_about(server) && filter.matches(kind))
+            || (inclusions.peek().is_some() && !inclusions.any(|filter| filter.matches(kind)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(entries: &[(&str, &str)]) -> Settings {
+        Settings::parse(&entries.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
+    }
+
+    #[test]
+    fn an_exclusion_wins_and_inclusions_are_per_cluster() {
+        let settings = parse(&[
+            ("resource.inclusions", "- apiGroups: ['', apps]\n  clusters: [https://edge*]"),
+            ("resource.exclusions", "- kinds: [Secret]"),
+        ]);
+        let excluded = |group, kind, server| settings.excludes(&GroupKind::new(group, kind), server);
+        assert!(excluded("", "Secret", "https://edge1"));
+        assert!(!excluded("apps", "Deployment", "https://edge1"));
+        assert!(excluded("batch", "Job", "https://edge1"));
+        assert!(!excluded("batch", "Job", "https://core"));
+    }
+
+    #[test]
+    fn a_broken_exclusion_is_an_error_and_a_misspelt_switch_a_warning() {
+        let settings = parse(&[("resource.exclusions", "kinds: Secret"), ("swell.sync.supercede", "false")]);
+        assert_eq!(settings.errors.len(), 1);
+        assert_eq!(
+            settings.warnings,
+            ["argocd-cm swell.sync.supercede is not known: did you mean swell.sync.supersede?"]
+        );
+        assert!(settings.supersede);
+    }
+}

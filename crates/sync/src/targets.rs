@@ -1,0 +1,185 @@
+//! Turns rendered manifests into what is applied: placed, normalised, and stamped.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+use swell_api::Condition;
+use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
+
+use crate::{Catalog, Directives, GroupKind, KindInfo, Phase, Role, Scope, Summary};
+
+/// A manifest without its body, which is unpacked again only when it is needed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    /// For a hook with `generateName`, the name is that prefix.
+    pub key: ObjectKey,
+    pub version: Box<str>,
+    pub digest: u64,
+    pub directives: Directives,
+    pub generated_name: bool,
+    /// Its CRD is among the manifests.
+    pub crd_included: bool,
+    /// Why the project forbids it. Such an object is not even read.
+    pub forbidden: Option<Box<str>>,
+}
+
+impl Target {
+    pub fn is_ordinary(&self) -> bool {
+        self.directives.role == Role::Ordinary
+    }
+
+    pub fn phases(&self) -> &[Phase] {
+        match &self.directives.role {
+            Role::Ordinary => &[Phase::Sync],
+            Role::Hook { phases, .. } => phases,
+            Role::Skip => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Targets {
+    pub list: Vec<Target>,
+    pub conditions: Vec<Condition>,
+    pub summary: Summary,
+}
+
+/// More would bury the rest of the status.
+const MOST_WARNINGS: usize = 20;
+
+impl Targets {
+    /// Returns the targets and, in the same order, their bodies.
+    pub fn prepare(rendered: Vec<Value>, scope: &Scope, catalog: &Catalog) -> Result<(Self, Vec<Value>), String> {
+        let is_crd = |manifest: &&Value| GroupKind::crd().is(&ObjectKey::of(manifest));
+        let included: Catalog = rendered.iter().filter(is_crd).map(KindInfo::from_crd).collect();
+
+        let mut conditions = Vec::new();
+        let mut prepared: Vec<Option<(Target, Value)>> = Vec::new();
+        let mut positions = HashMap::new();
+        let mut repeats = BTreeMap::new();
+        for mut manifest in rendered {
+            check_shape(&manifest)?;
+            let kind = GroupKind::of(&ObjectKey::of(&manifest));
+            // A kind that nothing defines yet is taken to be namespaced, as most are.
+            let namespaced = catalog.get(&kind).or(included.get(&kind)).map(|info| info.namespaced);
+            let target = Self::prepare_one(&mut manifest, namespaced, included.contains_key(&kind), scope)?;
+            let key = &target.key;
+            if scope.excludes(key) {
+                let message = format!("Resource {kind} {} is excluded in the settings", key.name);
+                conditions.push(Condition::new(Condition::EXCLUDED_RESOURCE, message));
+                continue;
+            }
+            let problems = target.directives.problems(&manifest).into_iter();
+            conditions.extend(
+                problems.map(|problem| Condition::new(Condition::CONFIGURATION_WARNING, format!("{key}: {problem}"))),
+            );
+
+            // Charts often ship one object twice: as a hook, to have it early, and for good.
+            if !target.generated_name
+                && let Some(earlier) = positions.insert((key.clone(), target.phases().to_vec()), prepared.len())
+            {
+                prepared[earlier] = None;
+                *repeats.entry(key.clone()).or_insert(1) += 1;
+            }
+            prepared.push(Some((target, manifest)));
+        }
+        conditions.truncate(MOST_WARNINGS);
+        for (ObjectKey { group, kind, namespace, name }, count) in repeats.into_iter().take(MOST_WARNINGS) {
+            let message = format!(
+                "Resource {group}/{kind}/{namespace}/{name} appeared {count} times among application resources."
+            );
+            conditions.push(Condition::new(Condition::REPEATED_RESOURCE, message));
+        }
+
+        let (mut list, manifests): (Vec<_>, Vec<_>) = prepared.into_iter().flatten().unzip();
+        list.shrink_to_fit();
+        let deployed = list.iter().zip(&manifests).filter(|(target, _)| target.is_ordinary());
+        let summary = Summary::of(deployed.map(|(_, manifest)| manifest));
+        Ok((Self { list, conditions, summary }, manifests))
+    }
+
+    fn prepare_one(
+        manifest: &mut Value,
+        namespaced: Option<bool>,
+        crd_included: bool,
+        scope: &Scope,
+    ) -> Result<Target, String> {
+        swell_drift::normalize(manifest);
+        let destination = &scope.spec.destination.namespace;
+        if namespaced == Some(false) {
+            manifest["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
+        } else if manifest.namespace().is_empty() && !destination.is_empty() {
+            manifest["metadata"]["namespace"] = destination.as_str().into();
+        }
+
+        let directives = Directives::of(manifest);
+        let generated_name = manifest.name().is_empty();
+        if generated_name {
+            let prefix = manifest.str_at("/metadata/generateName").to_owned();
+            if prefix.is_empty() || directives.role == Role::Ordinary {
+                return Err(format!(
+                    "a {} has no metadata.name; only a hook may use generateName ({prefix:?})",
+                    manifest.kind()
+                ));
+            }
+            manifest["metadata"]["name"] = prefix.into();
+        }
+        let key = ObjectKey::of(manifest);
+        // Pruning a CRD would delete every resource of its kind, so CRDs are not tracked.
+        if !GroupKind::crd().is(&key) {
+            scope.settings.tracking.stamp(manifest, &scope.app, destination);
+        }
+        let forbidden = match namespaced {
+            Some(true) if key.namespace.is_empty() => {
+                Some(format!("Namespace for {} is missing: set it, or spec.destination.namespace", key.name))
+            }
+            _ => scope.permits(&key).err(),
+        };
+        Ok(Target {
+            version: split_api_version(manifest.api_version()).1.into(),
+            digest: Digest::of_json(manifest).short(),
+            forbidden: forbidden.map(Into::into),
+            key,
+            directives,
+            generated_name,
+            crd_included,
+        })
+    }
+
+    pub fn has_hooks(&self, phase: Phase) -> bool {
+        self.list.iter().any(|target| !target.is_ordinary() && target.phases().contains(&phase))
+    }
+
+    /// The keys whose live objects may be read.
+    pub fn readable_keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        let is_used =
+            |target: &&Target| !target.generated_name && target.forbidden.is_none() && !target.phases().is_empty();
+        self.list.iter().filter(is_used).map(|target| &target.key)
+    }
+}
+
+/// A wave written as a bare number would otherwise be read as no wave at all.
+fn check_shape(manifest: &Value) -> Result<(), String> {
+    let name = || format!("{} {:?}", manifest.kind(), manifest.name());
+    if manifest.api_version().is_empty() || manifest.kind().is_empty() || !manifest["metadata"].is_object() {
+        return Err(format!("the manifest of {} needs apiVersion, kind and metadata", name()));
+    }
+    if !(manifest["metadata"]["namespace"].is_string() || manifest["metadata"]["namespace"].is_null()) {
+        return Err(format!("{}: metadata.namespace must be a string: put it in quotes", name()));
+    }
+    for field in ["annotations", "labels"] {
+        match &manifest["metadata"][field] {
+            Value::Null => {}
+            Value::Object(entries) => {
+                if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
+                    return Err(format!(
+                        "{}: metadata.{field}[{key:?}] must be a string: put its value in quotes",
+                        name()
+                    ));
+                }
+            }
+            _ => return Err(format!("{}: metadata.{field} must be a map", name())),
+        }
+    }
+    Ok(())
+}
