@@ -176,7 +176,7 @@ impl Services<'_> {
         let connect = || Hub::connect(common.kubeconfig.as_deref(), &common.namespace);
         let hub = async || hub.get_or_try_init(connect).await.cloned();
         Ok(match service {
-            Service::Controller => absent((hub().await?, routes), context),
+            Service::Controller => swell_controller::run(context, hub().await?).boxed(),
             Service::RepoWatcher => {
                 let listener = bind(&mut addresses.repo_watcher_addr, "--repo-watcher-addr").await?;
                 absent(listener, context)
@@ -184,14 +184,16 @@ impl Services<'_> {
             Service::Renderer => absent((), context),
             Service::HealthAssessor => {
                 let listener = bind(&mut addresses.health_assessor_addr, "--health-assessor-addr").await?;
-                absent(listener, context)
+                swell_health_assessor::run(listener, context, hub().await?).boxed()
             }
             Service::Applier => {
                 let listener = bind(&mut addresses.applier_addr, "--applier-addr").await?;
-                absent(listener, context)
+                swell_applier::run(listener, addresses.health_assessor_addr, context, hub().await?).boxed()
             }
-            Service::Planner => absent((), context),
-            Service::Gateway => absent((), context),
+            Service::Planner => {
+                swell_planner::run(addresses.health_assessor_addr, addresses.applier_addr, context).boxed()
+            }
+            Service::Gateway => absent(routes, context),
         })
     }
 }

@@ -1,1 +1,36 @@
 //! Carries plans out: the only writer to target clusters.
+//!
+//! It chooses nothing. The order of steps is [`swell_sync::machine`]'s, and every write is fenced: take
+//! the object's version, then check the Lease, then write with that version as a precondition.
+
+mod execute;
+mod judge;
+mod kinds;
+mod lease;
+mod remove;
+mod service;
+mod tenure;
+mod write;
+
+use std::net::SocketAddr;
+
+use swell_bus::{Context, rpc};
+use swell_cluster::Hub;
+use swell_proto::{applier_server::ApplierServer, health_assessor_client::HealthAssessorClient};
+use tokio::net::TcpListener;
+use tonic::service::Routes;
+
+pub async fn run(listener: TcpListener, assessor: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {
+    let assessor = HealthAssessorClient::new(rpc::channel(&context.bus, assessor)?)
+        .max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    let service = service::Service::new(hub, assessor, context.shutdown.clone());
+    let holders = service.holders();
+    let server = ApplierServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    context.readiness.register("applier").set();
+    rpc::serve(listener, Routes::new(server), &context).await?;
+
+    // Giving the Leases up lets a successor start at once.
+    holders.close();
+    holders.wait().await;
+    Ok(())
+}

@@ -1,1 +1,27 @@
 //! Turns Applications into intents, and reports into status.
+//!
+//! It alone writes Applications. It knows nothing of Git, manifests or target clusters.
+
+mod application;
+mod bootstrap;
+mod events;
+mod fold;
+mod join;
+mod queue;
+mod run;
+
+use swell_bus::Context;
+use swell_cluster::{Hub, WriteOptions};
+
+/// Not Argo CD's name, under which a parent Application applies this one's spec.
+const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell-controller") };
+
+pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
+    let ready = context.readiness.register("controller");
+    let work = async {
+        bootstrap::prepare(&hub).await?;
+        run::Controller::start(&context.bus, hub).await.run(&context.bus, ready).await;
+        anyhow::Ok(())
+    };
+    context.shutdown.run_until_cancelled(work).await.unwrap_or(Ok(()))
+}

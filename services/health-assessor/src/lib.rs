@@ -1,1 +1,22 @@
 //! Watches clusters, judges health and serves live state.
+//!
+//! It keeps a small record of each object, never the object, and decides nothing about syncing.
+
+mod cluster;
+mod discovery;
+mod index;
+mod service;
+mod sweep;
+
+use swell_bus::{Context, rpc};
+use swell_cluster::{Connections, Hub};
+use swell_proto::health_assessor_server::HealthAssessorServer;
+use tokio::net::TcpListener;
+use tonic::service::Routes;
+
+pub async fn run(listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
+    let service = service::Service::new(Connections::new(hub), context.bus.outbox());
+    let server = HealthAssessorServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    context.readiness.register("health-assessor").set();
+    rpc::serve(listener, Routes::new(server), &context).await
+}

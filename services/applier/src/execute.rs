@@ -1,0 +1,135 @@
+//! The loop around one operation's state machine.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use jiff::Timestamp;
+use swell_bus::rpc;
+use swell_manifest::ObjectKey;
+use swell_proto::{self as proto, health_assessor_client::HealthAssessorClient};
+use swell_shard::Wire;
+use swell_sync::{
+    Action, Control, Live, Plan, Sighting,
+    machine::{Effect, Machine, Outcome, Verb},
+    refusal,
+};
+use tokio::sync::mpsc;
+use tonic::{Status, Streaming};
+use tracing::{Instrument, info_span};
+
+use crate::{
+    tenure::{Failure, Tenure},
+    write::{Basis, Writer},
+};
+
+pub type Assessor = HealthAssessorClient<rpc::Channel>;
+
+pub struct Execution {
+    pub tenure: Arc<Tenure>,
+    pub cluster: String,
+    pub plan: Arc<Plan>,
+    pub control: Control,
+    pub orders: Streaming<proto::Order>,
+    pub reports: mpsc::Sender<Result<proto::Progress, Status>>,
+}
+
+pub fn deposed() -> Status {
+    Status::unavailable("this shard does not hold the cluster")
+}
+
+impl Execution {
+    pub async fn run(mut self, mut assessor: Assessor) -> Result<(), Status> {
+        let _turn = self.tenure.lock_application(&self.plan.writing.app).await;
+        let keys = ObjectKey::encode_all(self.plan.tasks.iter().map(|task| &task.key));
+        let mut sightings =
+            assessor.follow(proto::FollowRequest { cluster: self.cluster.clone(), keys }).await?.into_inner();
+
+        let writer = Writer::new(self.tenure.clone(), self.plan.clone());
+        let mut machine = Machine::new(self.plan.clone());
+        machine.steer(self.control.clone());
+        let mut effects = FuturesUnordered::new();
+        let mut written = Vec::new();
+        let mut reported = (None, 0, false);
+        loop {
+            for effect in machine.advance(Timestamp::now()) {
+                effects.push(perform(&writer, effect, machine.live(effect.task).cloned()).boxed());
+            }
+            let (waiting, checkpoint, finished) = machine.headline();
+            let headline = (waiting.map(String::from), checkpoint, finished);
+            if headline != reported {
+                reported = headline;
+                let progress = proto::Progress { written: std::mem::take(&mut written), ..machine.progress().encode() };
+                if self.reports.send(Ok(progress)).await.is_err() || finished {
+                    return Ok(());
+                }
+            }
+
+            let pause =
+                machine.wake_at().map(|moment| Timestamp::now().duration_until(moment).try_into().unwrap_or_default());
+            tokio::select! {
+                biased;
+                () = self.tenure.ended.cancelled() => return Err(deposed()),
+                order = self.orders.message() => match order? {
+                    Some(order) => machine.steer(Control::require(order.control)?),
+                    None => return Ok(()),
+                },
+                Some(done) = effects.next() => {
+                    let (effect, outcome) = done?;
+                    written.extend(self.verdict(effect, &outcome));
+                    machine.complete(effect, outcome, Timestamp::now());
+                }
+                batch = sightings.message() => {
+                    let batch = batch?.ok_or_else(|| Status::unavailable("the cluster is no longer watched"))?;
+                    for (key, sighting) in <(ObjectKey, Sighting)>::decode_all(batch.sightings)? {
+                        machine.see(key, sighting);
+                    }
+                }
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            }
+        }
+    }
+
+    /// An apply's answer is in sync by definition, which saves the planner a dry run.
+    fn verdict(&self, effect: Effect, outcome: &Outcome) -> Option<proto::Judgement> {
+        let task = &self.plan.tasks[effect.task];
+        let Outcome::Written { live, .. } = outcome else { return None };
+        (task.action == Action::Apply).then(|| proto::Judgement {
+            key: Some(task.key.encode()),
+            resource_version: live.version.to_string(),
+            fingerprint: live.fingerprint,
+            in_sync: true,
+            ..Default::default()
+        })
+    }
+}
+
+async fn perform(writer: &Writer, effect: Effect, seen: Option<Live>) -> Result<(Effect, Outcome), Status> {
+    let task = &writer.plan.tasks[effect.task];
+    let _permit = writer.tenure.requests.acquire().await;
+    let work = async {
+        match effect.verb {
+            Verb::DryRun => writer.try_out(task, seen).await,
+            Verb::Write => writer.write(task, seen).await,
+            Verb::Prune => writer.prune(task, seen).await,
+            Verb::Release => writer.let_go(task, false).await,
+            Verb::Discard => writer.let_go(task, true).await,
+            Verb::Read => Ok(match writer.read(&writer.resource(task).await?, task).await? {
+                Basis::Read(object) => Outcome::Found(writer.record(&object)),
+                _ => Outcome::Gone,
+            }),
+        }
+    };
+    let span = info_span!("step", verb = ?effect.verb, object = %task.key, phase = task.phase.name(), wave = task.wave);
+    match Box::pin(work).instrument(span).await {
+        Ok(outcome) => Ok((effect, outcome)),
+        Err(Failure::Deposed) => Err(deposed()),
+        // With no answer, a write may or may not have landed. A resumed run finds out; a failed one,
+        // retried, would run its hooks again.
+        Err(Failure::Api(error)) if error.code == 0 => Err(Status::unavailable(error.message)),
+        Err(Failure::Api(error)) => {
+            let message = refusal::redact(&error.message, &task.manifest);
+            tracing::info!(verb = ?effect.verb, object = %task.key, message, "refused");
+            Ok((effect, Outcome::Refused(message)))
+        }
+    }
+}

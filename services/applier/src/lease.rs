@@ -1,0 +1,116 @@
+//! The Kubernetes Lease by which one shard holds a cluster.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use swell_cluster::{ApiError, Client, Hub, IN_CLUSTER, Resource, WriteOptions};
+use swell_manifest::Object;
+use tokio::time::Instant;
+
+/// A rival takes over after seeing no renewal for this long.
+const DURATION: Duration = Duration::from_secs(15);
+/// The holder stops writing this long after it sent its last renewal. The margin is for writes in flight.
+pub const VALIDITY: Duration = Duration::from_secs(12);
+pub const RENEWAL: Duration = Duration::from_secs(3);
+
+const OPTIONS: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
+
+pub struct Lease {
+    client: Client,
+    namespace: String,
+    name: String,
+    identity: String,
+    /// The object, while we hold it.
+    held: Option<Value>,
+    /// A rival's last version, and when we first saw it. Only our own clock is trusted.
+    rival: Option<(String, Instant)>,
+}
+
+impl Lease {
+    /// In the cluster itself, where its credentials allow that; else on the hub.
+    pub async fn locate(hub: &Hub, cluster: &str, client: &Client, identity: &str) -> Result<Self, ApiError> {
+        let lease = |client: &Client, namespace: &str, name| Self {
+            client: client.clone(),
+            namespace: namespace.to_owned(),
+            name,
+            identity: identity.to_owned(),
+            held: None,
+            rival: None,
+        };
+        let on_hub = lease(&hub.client, &hub.namespace, format!("swell-{cluster}"));
+        if cluster == IN_CLUSTER {
+            return Ok(on_hub);
+        }
+        // Two hubs may each deploy their own Applications to one cluster.
+        let hub_id = match hub.client.get(&Resource::namespaces(), "", &hub.namespace).await {
+            Err(error) if error.code == 403 => return Ok(on_hub),
+            namespace => namespace?.unwrap_or_default().uid().to_owned(),
+        };
+        let in_cluster = lease(client, "kube-system", format!("swell-{hub_id}-{cluster}"));
+        let trial = WriteOptions { dry_run: true, ..OPTIONS };
+        match client.create(&Resource::leases(), &in_cluster.claim(None), trial).await {
+            Err(error) if error.code == 403 => Ok(on_hub),
+            Err(error) if !error.is_conflict() => Err(error),
+            _ => Ok(in_cluster),
+        }
+    }
+
+    /// Acquires or renews. Returns whether it is ours.
+    pub async fn try_hold(&mut self) -> Result<bool, ApiError> {
+        let current = match self.held.take() {
+            Some(held) => Some(held),
+            None => self.client.get(&Resource::leases(), &self.namespace, &self.name).await?,
+        };
+        let written = match &current {
+            None => self.client.create(&Resource::leases(), &self.claim(None), OPTIONS).await,
+            Some(current) if self.is_taken(current) => return Ok(false),
+            Some(current) => self.client.replace(&Resource::leases(), &self.claim(Some(current)), OPTIONS).await,
+        };
+        match written {
+            Ok(lease) => self.held = Some(lease),
+            Err(error) if error.is_conflict() => {}
+            Err(error) => return Err(error),
+        }
+        Ok(self.held.is_some())
+    }
+
+    pub async fn release(mut self) {
+        // Read anew: a renewal may have been cut off after it landed.
+        if let Ok(Some(mut lease)) = self.client.get(&Resource::leases(), &self.namespace, &self.name).await
+            && lease["spec"]["holderIdentity"] == std::mem::take(&mut self.identity)
+        {
+            lease["spec"]["holderIdentity"] = "".into();
+            // Failing that, it expires.
+            let _ = self.client.replace(&Resource::leases(), &lease, OPTIONS).await;
+        }
+    }
+
+    fn is_taken(&mut self, lease: &Value) -> bool {
+        let holder = lease.str_at("/spec/holderIdentity");
+        if holder.is_empty() || holder == self.identity {
+            return false;
+        }
+        let version = lease.resource_version();
+        let since =
+            self.rival.as_ref().filter(|(seen, _)| seen == version).map_or_else(Instant::now, |(_, since)| *since);
+        self.rival = Some((version.to_owned(), since));
+        let duration = lease
+            .int_at("/spec/leaseDurationSeconds")
+            .map_or(DURATION, |seconds| Duration::from_secs(seconds.unsigned_abs()));
+        since.elapsed() < duration
+    }
+
+    fn claim(&self, current: Option<&Value>) -> Value {
+        let blank = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": self.namespace, "name": self.name}});
+        let mut lease = current.cloned().unwrap_or(blank);
+        let now = format!("{:.6}", jiff::Timestamp::now());
+        if lease["spec"]["holderIdentity"] != self.identity {
+            let transitions = lease.int_at("/spec/leaseTransitions").map_or(0, |count| count + 1);
+            lease["spec"] =
+                json!({"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions});
+        }
+        lease["spec"]["leaseDurationSeconds"] = DURATION.as_secs().into();
+        lease["spec"]["renewTime"] = now.into();
+        lease
+    }
+}

@@ -1,0 +1,115 @@
+//! Everything that deletes: prunes, hooks, and objects that stand in the way of a write.
+
+use serde_json::{Value, json};
+use swell_api::names;
+use swell_cluster::{Patch, Resource, WriteOptions};
+use swell_manifest::Object;
+use swell_sync::{Live, Task, machine::Outcome};
+
+use crate::{
+    tenure::{Failure, Fenced, is_stale, with_precondition},
+    write::{Basis, HOUSEKEEPING, MOST_TRIES, Writer},
+};
+
+impl Writer {
+    /// Whether it may go is decided on the very version that is deleted.
+    pub async fn prune(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
+        let resource = &self.resource(task).await?;
+        let mut seen = seen.filter(|live| !live.hook);
+        retry_while_stale(|| self.prune_once(resource, task, seen.take())).await
+    }
+
+    async fn prune_once(&self, resource: &Resource, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
+        let (live, object) = match seen {
+            Some(live) => (live, None),
+            None => match self.read(resource, task).await? {
+                Basis::Read(object) => (*self.record(&object), Some(object)),
+                _ => return Ok(Outcome::Gone),
+            },
+        };
+        match (self.plan.reason_to_spare(task, &live), object) {
+            (Some(why), _) => Ok(Outcome::Spared(why.into())),
+            (None, Some(object)) => self.release_and_delete(resource, task, &object, &self.plan.propagation).await,
+            (None, None) => self.delete(resource, task, &live, &self.plan.propagation).await,
+        }
+    }
+
+    /// Lifts the finalizer of this run's hook, and with `discard` deletes it.
+    pub async fn let_go(&self, task: &Task, discard: bool) -> Result<Outcome, Failure> {
+        let resource = &self.resource(task).await?;
+        retry_while_stale(|| async move {
+            let basis = self.read(resource, task).await?;
+            match basis.object().filter(|object| self.plan.started(task, &self.record(object))) {
+                Some(object) if discard => self.release_and_delete(resource, task, object, "Background").await,
+                Some(object) => self.release(resource, task, object).await.map(|_| Outcome::Done),
+                None => Ok(Outcome::Done),
+            }
+        })
+        .await
+    }
+
+    /// Deletes an object so that it can be created anew. Its Pods need not be gone first.
+    pub async fn make_way(&self, resource: &Resource, task: &Task, object: &Value) -> Result<Outcome, Failure> {
+        match self.release_and_delete(resource, task, object, "Background").await? {
+            Outcome::Gone => Ok(Outcome::Deleted { uid: object.uid().into() }),
+            outcome => Ok(outcome),
+        }
+    }
+
+    async fn release_and_delete(
+        &self,
+        resource: &Resource,
+        task: &Task,
+        object: &Value,
+        propagation: &str,
+    ) -> Result<Outcome, Failure> {
+        match self.release(resource, task, object).await? {
+            Some(object) => self.delete(resource, task, &self.record(&object), propagation).await,
+            None => Ok(Outcome::Gone),
+        }
+    }
+
+    /// Returns the object without the hook finalizer, unless it has gone.
+    async fn release(&self, resource: &Resource, task: &Task, object: &Value) -> Result<Option<Value>, Failure> {
+        let finalizers = object.list_at("/metadata/finalizers");
+        let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != names::HOOK_FINALIZER).collect();
+        if others.len() == finalizers.len() {
+            return Ok(Some(object.clone()));
+        }
+        let patch = with_precondition(json!({"metadata": {"finalizers": others}}), object);
+        match self.tenure.write(resource, &task.key, Fenced::Patch(Patch::Merge, &patch), HOUSEKEEPING).await {
+            Err(Failure::Api(error)) if error.is_not_found() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// With no policy, the server would orphan a Job's Pods.
+    async fn delete(
+        &self,
+        resource: &Resource,
+        task: &Task,
+        live: &Live,
+        propagation: &str,
+    ) -> Result<Outcome, Failure> {
+        if !live.terminating {
+            let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": live.uid, "resourceVersion": live.version}});
+            match self.tenure.write(resource, &task.key, Fenced::Delete(&options), WriteOptions::default()).await {
+                Err(Failure::Api(error)) if error.is_not_found() => {}
+                result => drop(result?),
+            }
+        }
+        Ok(Outcome::Deleted { uid: live.uid.clone() })
+    }
+}
+
+async fn retry_while_stale<F: Future<Output = Result<Outcome, Failure>>>(
+    mut attempt: impl FnMut() -> F,
+) -> Result<Outcome, Failure> {
+    for _ in 1..MOST_TRIES {
+        match attempt().await {
+            Err(Failure::Api(error)) if is_stale(&error) => {}
+            result => return result,
+        }
+    }
+    attempt().await
+}

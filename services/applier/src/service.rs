@@ -1,0 +1,245 @@
+//! The gRPC face of the applier.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use swell_bus::{Backoff, rpc};
+use swell_cluster::{Client, Connections, Hub};
+use swell_drift::ignore::Rules;
+use swell_proto::{self as proto, applier_server::Applier};
+use swell_shard::Wire;
+use swell_sync::{Control, Plan, Task, Writing};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, timeout, timeout_at},
+};
+use tokio_stream::wrappers::{ReceiverStream, WatchStream};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tonic::{Request, Response, Status, Streaming};
+use tracing::{Instrument, info_span};
+
+use crate::{
+    execute::{Assessor, Execution, deposed},
+    lease::{Lease, RENEWAL, VALIDITY},
+    tenure::{Failure, Tenure},
+    write::Writer,
+};
+
+/// How often a shard that waits for a cluster, or failed to renew, tries.
+const CONTEST: Duration = Duration::from_secs(1);
+const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
+/// One Application's comparison leaves room for others' writes.
+const JUDGED_AT_ONCE: usize = 8;
+
+type Announcer = watch::Sender<Option<proto::Tenure>>;
+
+#[derive(Default)]
+struct Seat {
+    tenure: Mutex<Option<Arc<Tenure>>>,
+    /// Ends the present `Hold` call in favour of a newer one.
+    eviction: Mutex<CancellationToken>,
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+pub struct Service {
+    hub: Hub,
+    connections: Connections,
+    assessor: Assessor,
+    identity: String,
+    seats: Arc<Mutex<HashMap<String, Arc<Seat>>>>,
+    holders: TaskTracker,
+    shutdown: CancellationToken,
+}
+
+impl Service {
+    pub fn new(hub: Hub, assessor: Assessor, shutdown: CancellationToken) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "swell".into());
+        let identity = format!("{host}_{}_{:08x}", std::process::id(), rand::random::<u32>());
+        Self {
+            connections: Connections::new(hub.clone()),
+            hub,
+            assessor,
+            identity,
+            seats: Arc::default(),
+            holders: TaskTracker::new(),
+            shutdown,
+        }
+    }
+
+    pub fn holders(&self) -> TaskTracker {
+        self.holders.clone()
+    }
+
+    fn tenure(&self, cluster: &str) -> Result<Arc<Tenure>, Status> {
+        self.seats.lock().get(cluster).and_then(|seat| seat.tenure.lock().clone()).ok_or_else(deposed)
+    }
+
+    /// Competes for a cluster until the planner hangs up, calls again, or the credentials change.
+    async fn hold_cluster(mut self, cluster: String, announcer: Announcer) {
+        let seat = self.seats.lock().entry(cluster.clone()).or_default().clone();
+        let evicted = self.shutdown.child_token();
+        std::mem::replace(&mut *seat.eviction.lock(), evicted.clone()).cancel();
+        let _turn = seat.turn.lock().await;
+
+        let mut lease = None;
+        let work = async {
+            let (entry, client) = self.find_lease(&cluster, &mut lease, &announcer).await;
+            if let Some(lease) = &mut lease {
+                tokio::select! {
+                    () = compete(&cluster, lease, &client, &seat, &announcer) => {}
+                    () = self.connections.outdated(&entry) => {}
+                }
+            }
+        };
+        tokio::select! {
+            () = work => {}
+            () = evicted.cancelled() => {}
+            () = announcer.closed() => {}
+        }
+        let tenure = seat.tenure.lock().take();
+        if let Some((tenure, lease)) = tenure.zip(lease) {
+            let hand_over = async {
+                tenure.drain().await;
+                lease.release().await;
+            };
+            let _ = timeout(RELEASE_PATIENCE, hand_over).await;
+        }
+    }
+
+    async fn find_lease(
+        &mut self,
+        cluster: &str,
+        lease: &mut Option<Lease>,
+        announcer: &Announcer,
+    ) -> (swell_cluster::ClusterEntry, Client) {
+        let mut backoff = Backoff::default();
+        loop {
+            let found = async {
+                let (entry, client) = self.connections.connect(cluster).await?;
+                *lease = Some(Lease::locate(&self.hub, cluster, &client, &self.identity).await?);
+                anyhow::Ok((entry, client))
+            };
+            match timeout(VALIDITY, found).await {
+                Ok(Ok(found)) => return found,
+                Ok(Err(error)) => announce(announcer, false, format!("{error:#}")),
+                Err(_) => announce(announcer, false, NO_ANSWER.into()),
+            }
+            let _ = timeout(backoff.next_delay(), self.connections.changed()).await;
+        }
+    }
+}
+
+const NO_ANSWER: &str = "cannot reach the API server: it does not answer";
+
+fn announce(announcer: &Announcer, held: bool, error: String) {
+    let tenure = Some(proto::Tenure { held, error });
+    announcer.send_if_modified(|current| std::mem::replace(current, tenure.clone()) != tenure);
+}
+
+async fn compete(cluster: &str, lease: &mut Lease, client: &Client, seat: &Seat, announcer: &Announcer) {
+    loop {
+        let tenure = seat.tenure.lock().clone();
+        // Validity runs from before the request, however long that takes.
+        let valid_until = Instant::now() + VALIDITY;
+        let deadline = tenure.as_ref().map_or(valid_until, |tenure| tenure.valid_until());
+        let outcome = timeout_at(deadline, lease.try_hold())
+            .await
+            .map_or(Err(NO_ANSWER.to_owned()), |held| held.map_err(|error| error.message));
+
+        let pause = match (outcome, tenure) {
+            (Ok(true), Some(tenure)) if tenure.extend(valid_until) => RENEWAL,
+            (Ok(true), None) => {
+                tracing::info!(cluster, "holding the cluster");
+                *seat.tenure.lock() = Some(Arc::new(Tenure::new(client, valid_until)));
+                announce(announcer, true, String::new());
+                RENEWAL
+            }
+            (Err(_), Some(_)) if Instant::now() < deadline => CONTEST,
+            (outcome, tenure) => {
+                let error = outcome.err().unwrap_or_default();
+                if let Some(tenure) = tenure {
+                    tracing::warn!(cluster, error, "lost the cluster's Lease");
+                    tenure.ended.cancel();
+                    *seat.tenure.lock() = None;
+                    // A process that was merely paused knows nothing about the cluster until it asks again.
+                    announce(announcer, false, String::new());
+                } else {
+                    announce(announcer, false, error);
+                }
+                CONTEST
+            }
+        };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+#[tonic::async_trait]
+impl Applier for Service {
+    type ExecuteStream = ReceiverStream<Result<proto::Progress, Status>>;
+    type HoldStream = stream::BoxStream<'static, Result<proto::Tenure, Status>>;
+
+    async fn hold(&self, request: Request<proto::HoldRequest>) -> Result<Response<Self::HoldStream>, Status> {
+        let (announcer, tenures) = watch::channel(None);
+        self.holders.spawn(self.clone().hold_cluster(request.into_inner().cluster, announcer));
+        Ok(Response::new(WatchStream::new(tenures).filter_map(|tenure| async { tenure.map(Ok) }).boxed()))
+    }
+
+    async fn judge(&self, request: Request<proto::JudgeRequest>) -> Result<Response<proto::Judgements>, Status> {
+        let span = rpc::trace_of(&request).adopt(info_span!("judge", service = "applier"));
+        let request = request.into_inner();
+        let tenure = self.tenure(&request.cluster)?;
+        let mut writing = Writing::require(request.writing)?;
+        // An ignored field that is immutable would otherwise make the dry run fail.
+        writing.respected = writing.ignored.clone();
+        let ignored = &Rules::compile(writing.ignored.clone()).0;
+        let writer = &Writer::new(tenure, Arc::new(Plan { writing, ..Plan::default() }));
+
+        let judge = |task: Task| async move {
+            let _permit = writer.tenure.requests.acquire().await;
+            writer.judge(&task, ignored).await.map_err(|failure| match failure {
+                Failure::Deposed => deposed(),
+                Failure::Api(error) => Status::unavailable(error.message),
+            })
+        };
+        let judgements =
+            stream::iter(Task::decode_all(request.tasks)?).map(judge).buffered(JUDGED_AT_ONCE).try_collect();
+        Ok(Response::new(proto::Judgements { judgements: judgements.instrument(span).await? }))
+    }
+
+    async fn execute(
+        &self,
+        request: Request<Streaming<proto::Order>>,
+    ) -> Result<Response<Self::ExecuteStream>, Status> {
+        let trace = rpc::trace_of(&request);
+        let mut orders = request.into_inner();
+        let order = orders.message().await?.ok_or_else(|| Status::invalid_argument("no order"))?;
+        let (plan, control) = (Arc::new(Plan::require(order.plan)?), Control::require(order.control)?);
+        let span = trace.adopt(info_span!("execute", service = "applier", app = plan.writing.app, run = plan.run));
+        span.in_scope(|| tracing::info!(tasks = plan.tasks.len(), "carrying out a plan"));
+
+        let (reports, stream) = mpsc::channel(16);
+        let execution = Execution {
+            tenure: self.tenure(&order.cluster)?,
+            cluster: order.cluster,
+            plan,
+            control,
+            orders,
+            reports: reports.clone(),
+        };
+        let assessor = self.assessor.clone();
+        let work = async move {
+            tokio::select! {
+                result = execution.run(assessor) => {
+                    if let Err(status) = result {
+                        let _ = reports.send(Err(status)).await;
+                    }
+                }
+                () = reports.closed() => {}
+            }
+        };
+        tokio::spawn(work.instrument(span));
+        Ok(Response::new(ReceiverStream::new(stream)))
+    }
+}

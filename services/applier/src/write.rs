@@ -1,0 +1,363 @@
+//! Gets one manifest applied, or tried as a dry run, whatever state its object is in.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use swell_api::names;
+use swell_cluster::{ApiError, Patch, Resource, WriteOptions};
+use swell_drift::{client_side, drop_refused_nulls, ignore::Rules, ownership::Fold};
+use swell_manifest::Object;
+use swell_sync::{
+    Action, Live, Plan, Task,
+    machine::Outcome,
+    remedy::{Remedy, may_recreate},
+};
+
+use crate::{
+    kinds,
+    tenure::{Failure, Fenced, Tenure, is_stale, with_precondition},
+};
+
+/// At fifty status writes a second, half of all tries conflict.
+pub const MOST_TRIES: u32 = 20;
+
+/// How long a CRD that was just applied may take to be served with its new schema.
+const SCHEMA_PAUSE: Duration = Duration::from_millis(250);
+
+/// For changes that are no part of the manifest, and that an apply must not take for its own.
+pub const HOUSEKEEPING: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
+
+/// Carries out the effects of one plan.
+pub struct Writer {
+    pub tenure: Arc<Tenure>,
+    pub plan: Arc<Plan>,
+    /// The fields that keep their live values.
+    respected: Rules,
+}
+
+/// What a write is conditional on.
+pub enum Basis {
+    Absent,
+    /// The health-assessor's record, which saves a read.
+    Seen(Box<Live>),
+    Read(Value),
+}
+
+impl Basis {
+    pub fn object(&self) -> Option<&Value> {
+        match self {
+            Self::Read(live) => Some(live),
+            _ => None,
+        }
+    }
+}
+
+/// A manifest on its way, with the remedies that it has needed so far.
+pub struct Draft {
+    pub manifest: Value,
+    client_side: bool,
+    fold_manual_edits: bool,
+    /// For a dry run, which cannot clear the strategy first.
+    cleared_strategy: Option<Value>,
+    /// The dry run stands in for steps that it cannot take, so the object is not in sync.
+    pub needs_repair: bool,
+}
+
+impl Draft {
+    pub fn new(task: &Task) -> Self {
+        Self {
+            manifest: task.manifest.clone(),
+            client_side: false,
+            fold_manual_edits: false,
+            cleared_strategy: None,
+            needs_repair: false,
+        }
+    }
+}
+
+impl Writer {
+    pub fn new(tenure: Arc<Tenure>, plan: Arc<Plan>) -> Self {
+        Self { respected: Rules::compile(plan.writing.respected.clone()).0, tenure, plan }
+    }
+
+    pub fn fold(&self, manual_edits: bool) -> Fold<'_> {
+        let writing = &self.plan.writing;
+        Fold {
+            client_side_manager: writing.client_side_manager.as_deref(),
+            manual_edits: manual_edits || writing.revert_manual_edits,
+        }
+    }
+
+    pub fn record(&self, object: &Value) -> Box<Live> {
+        Box::new(Live::of(object, &self.plan.writing.tracking))
+    }
+
+    pub async fn resource(&self, task: &Task) -> Result<Resource, ApiError> {
+        let mut tries = if task.crd_included { MOST_TRIES } else { 1 };
+        loop {
+            tries -= 1;
+            match self.tenure.kinds.resource(&self.tenure.reader, task).await {
+                Err(error) if error.is_not_found() && tries > 0 => tokio::time::sleep(SCHEMA_PAUSE).await,
+                result => return result,
+            }
+        }
+    }
+
+    pub async fn read(&self, resource: &Resource, task: &Task) -> Result<Basis, ApiError> {
+        let live = self.tenure.reader.get(resource, &task.key.namespace, &task.key.name).await?;
+        Ok(live.map_or(Basis::Absent, Basis::Read))
+    }
+
+    /// An object that one plain apply will do for needs no read.
+    async fn basis(&self, resource: &Resource, task: &Task, seen: Option<Live>) -> Result<Basis, ApiError> {
+        let is_plain = |live: &Live| {
+            let has_other_manager = self
+                .plan
+                .writing
+                .client_side_manager
+                .as_deref()
+                .is_some_and(|name| name != swell_drift::ownership::KUBECTL_APPLY);
+            let is_adopted = *live.owner != self.plan.writing.app;
+            task.action == Action::Apply
+                && !(live.has_history
+                    || live.terminating
+                    || task.replace
+                    || has_other_manager
+                    || is_adopted
+                    || self.respected.applies_to(&task.key))
+        };
+        match seen {
+            None => Ok(Basis::Absent),
+            Some(live) if is_plain(&live) => Ok(Basis::Seen(Box::new(live))),
+            Some(_) => self.read(resource, task).await,
+        }
+    }
+
+    pub async fn write(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
+        let resource = self.resource(task).await?;
+        let mut basis = self.basis(&resource, task, seen).await?;
+        let mut draft = Draft::new(task);
+        let mut tries = 0;
+        loop {
+            let error = match self.attempt(&resource, task, &draft, &mut basis).await {
+                Err(Failure::Api(error)) if tries < MOST_TRIES && error.code != 0 => error,
+                result => return result,
+            };
+            tries += 1;
+            let was_read = !matches!(basis, Basis::Seen(_));
+            if is_stale(&error) || !was_read {
+                basis = self.read(&resource, task).await?;
+                continue;
+            }
+            if drop_refused_nulls(&mut draft.manifest, &error.message) {
+                continue;
+            }
+            match (Remedy::for_refusal(&error.message, task, basis.object()), basis.object()) {
+                (Some(Remedy::ClientSide), _) if !draft.client_side => draft.client_side = true,
+                (Some(Remedy::FoldManualEdits), _) if !draft.fold_manual_edits => draft.fold_manual_edits = true,
+                (Some(Remedy::ClearStrategy(patch)), _) => draft.cleared_strategy = Some(patch),
+                (Some(Remedy::AwaitSchema), _) => tokio::time::sleep(SCHEMA_PAUSE).await,
+                (Some(Remedy::Recreate), Some(live)) => match self.make_way(&resource, task, live).await {
+                    Err(Failure::Api(error)) if is_stale(&error) => basis = self.read(&resource, task).await?,
+                    result => return result,
+                },
+                _ => return Err(self.explain(error, task).into()),
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        resource: &Resource,
+        task: &Task,
+        draft: &Draft,
+        basis: &mut Basis,
+    ) -> Result<Outcome, Failure> {
+        let before = match &*basis {
+            Basis::Absent => None,
+            Basis::Seen(live) => Some(live.clone()),
+            Basis::Read(live) => Some(self.record(live)),
+        };
+        if let (Basis::Read(live), Some(before)) = (&mut *basis, &before) {
+            if let Some(outcome) = self.stand_aside(task, before) {
+                return Ok(outcome);
+            }
+            if is_recreated(task) || (before.terminating && before.hook) {
+                return self.make_way(resource, task, live).await;
+            }
+            if before.terminating {
+                return Ok(Outcome::Deleted { uid: before.uid.clone() });
+            }
+            self.prepare(resource, task, draft, live).await?;
+        }
+        let written = self.send(resource, task, draft, basis, false).await?;
+        Ok(Outcome::Written { live: self.record(&written), before })
+    }
+
+    /// Reasons not to write an object that exists.
+    fn stand_aside(&self, task: &Task, live: &Live) -> Option<Outcome> {
+        let is_anothers = !live.owner.is_empty() && *live.owner != self.plan.writing.app;
+        let theirs = || format!("it is part of application {}", live.owner);
+        match task.action {
+            Action::Hook(_) if *live.hook_run == self.plan.hook_run(task) => {
+                Some(Outcome::Written { live: Box::new(live.clone()), before: None })
+            }
+            Action::Hook(_) if is_anothers && !live.hook => {
+                Some(Outcome::Refused(format!("a hook cannot replace it: {}", theirs())))
+            }
+            Action::EnsureNamespace if is_anothers || is_bare(task) => Some(Outcome::Done),
+            Action::Apply if is_anothers && self.plan.yields && *live.owner != task.planned_owner => {
+                Some(Outcome::Spared(theirs()))
+            }
+            _ => None,
+        }
+    }
+
+    /// The writes that must precede an apply. Each leaves `live` at its new version.
+    async fn prepare(&self, resource: &Resource, task: &Task, draft: &Draft, live: &mut Value) -> Result<(), Failure> {
+        if let Some(patch) = &draft.cleared_strategy {
+            let patch = with_precondition(patch.clone(), live);
+            *live = self
+                .tenure
+                .write(resource, &task.key, Fenced::Patch(Patch::Merge, &patch), WriteOptions::default())
+                .await?;
+        }
+        let fold = self.fold(draft.fold_manual_edits);
+        if fold.is_needed(live) && !draft.client_side && !task.replace && task.action != Action::EnsureNamespace {
+            let patch = json!([
+                {"op": "replace", "path": "/metadata/managedFields", "value": fold.managed_fields(live)},
+                {"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()},
+            ]);
+            *live = self.tenure.write(resource, &task.key, Fenced::Patch(Patch::Json, &patch), HOUSEKEEPING).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        resource: &Resource,
+        task: &Task,
+        draft: &Draft,
+        basis: &Basis,
+        dry_run: bool,
+    ) -> Result<Value, Failure> {
+        let mut body = draft.manifest.clone();
+        if let Some(live) = basis.object() {
+            self.respected.keep_live(&task.key, &mut body, live).map_err(|message| ApiError { code: 400, message })?;
+            if draft.client_side {
+                body = client_side::merge_patch(&body, live);
+            }
+        }
+        // Argo CD, should it come back, removes fields by this annotation.
+        if draft.client_side || basis.object().is_some_and(|live| live.annotation(names::LAST_APPLIED).is_some()) {
+            client_side::record_last_applied(&mut body, &draft.manifest);
+        }
+        if let Some(Value::Object(strategy)) =
+            draft.cleared_strategy.as_ref().filter(|_| dry_run).map(|patch| patch["spec"].clone())
+        {
+            strategy.into_iter().for_each(|(field, cleared)| body["spec"][field] = cleared);
+        }
+
+        let is_create = matches!(basis, Basis::Absent)
+            && (draft.client_side || task.replace || is_bare(task) || (dry_run && task.is_hook()));
+        match basis {
+            _ if dry_run || is_create => {}
+            // No object has this version, and a server that has none by this name ignores it.
+            Basis::Absent => body["metadata"]["resourceVersion"] = "1".into(),
+            Basis::Seen(live) => {
+                body = with_precondition(body, &json!({"metadata": {"uid": live.uid, "resourceVersion": live.version}}))
+            }
+            Basis::Read(live) => body = with_precondition(body, live),
+        }
+        let write = match basis {
+            _ if is_create => Fenced::Create(&body),
+            // Custom resources refuse a replace that has no version, which a dry run has not.
+            Basis::Read(_) if task.replace && !dry_run => Fenced::Replace(&body),
+            _ if draft.client_side => Fenced::Patch(Patch::Merge, &body),
+            _ => Fenced::Patch(Patch::Apply, &body),
+        };
+        let strict = task.validate && !draft.client_side;
+        self.tenure.write(resource, &task.key, write, WriteOptions { dry_run, strict, manager: None }).await
+    }
+
+    /// Whether the server would accept the write, without making it.
+    pub async fn try_out(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
+        let resource = self.tenure.kinds.resource(&self.tenure.reader, task).await?;
+        let mut basis = self.basis(&resource, task, seen).await?;
+        if is_recreated(task) {
+            return self.try_creating(&resource, task).await.map(|()| Outcome::Done);
+        }
+        self.preview(&resource, task, &mut Draft::new(task), &mut basis).await.map(|_| Outcome::Done)
+    }
+
+    /// The server validates a new object before it finds that the name is taken.
+    async fn try_creating(&self, resource: &Resource, task: &Task) -> Result<(), Failure> {
+        let options = WriteOptions { dry_run: true, strict: task.validate, manager: None };
+        match self.tenure.write(resource, &task.key, Fenced::Create(&task.manifest), options).await {
+            Err(Failure::Api(error)) if !error.is_conflict() => Err(self.explain(error, task).into()),
+            Err(Failure::Deposed) => Err(Failure::Deposed),
+            _ => Ok(()),
+        }
+    }
+
+    /// The object as a write would leave it.
+    pub async fn preview(
+        &self,
+        resource: &Resource,
+        task: &Task,
+        draft: &mut Draft,
+        basis: &mut Basis,
+    ) -> Result<Value, Failure> {
+        loop {
+            let error = match self.send(resource, task, draft, basis, true).await {
+                Err(Failure::Api(error)) if error.is_conflict() && matches!(basis, Basis::Absent) => {
+                    return Ok(Value::Null);
+                }
+                Err(Failure::Api(error)) if error.code != 0 => error,
+                result => return result,
+            };
+            if matches!(basis, Basis::Seen(_)) {
+                *basis = self.read(resource, task).await?;
+            }
+            if drop_refused_nulls(&mut draft.manifest, &error.message) {
+                continue;
+            }
+            let is_unfolded = error.code == 422 && basis.object().is_some_and(|live| self.fold(false).is_needed(live));
+            let remedy = Remedy::for_refusal(&error.message, task, basis.object());
+            match remedy {
+                Some(Remedy::Recreate) => {
+                    draft.needs_repair = true;
+                    return self.try_creating(resource, task).await.map(|()| Value::Null);
+                }
+                Some(Remedy::ClearStrategy(patch)) if draft.cleared_strategy.is_none() => {
+                    (draft.cleared_strategy, draft.needs_repair) = (Some(patch), true)
+                }
+                _ if draft.client_side => return Err(self.explain(error, task).into()),
+                Some(Remedy::ClientSide) => {}
+                // A merge patch replaces lists whole, and so shows what an apply would do after folding.
+                _ if is_unfolded || remedy == Some(Remedy::FoldManualEdits) => draft.needs_repair = true,
+                _ => return Err(self.explain(error, task).into()),
+            }
+            draft.client_side = true;
+        }
+    }
+
+    /// A path that does not exist is answered with no explanation.
+    fn explain(&self, error: ApiError, task: &Task) -> ApiError {
+        if error.is_not_found() && !error.message.contains("\" not found") {
+            self.tenure.kinds.forget(task);
+            return kinds::unknown(task);
+        }
+        error
+    }
+}
+
+fn is_recreated(task: &Task) -> bool {
+    matches!(task.action, Action::Hook(policy) if policy.before_creation) || (task.replace && may_recreate(task))
+}
+
+/// A namespace that only has to exist.
+fn is_bare(task: &Task) -> bool {
+    task.action == Action::EnsureNamespace
+        && task.manifest["metadata"].as_object().is_some_and(|metadata| metadata.len() == 1)
+}

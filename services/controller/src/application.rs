@@ -1,0 +1,92 @@
+//! An Application as the controller keeps it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use swell_api::{ApplicationSpec, ApplicationStatus, Operation, names};
+use swell_manifest::{Digest, Object};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Application {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub version: String,
+    /// Only Argo CD's and Swell's.
+    pub annotations: BTreeMap<String, String>,
+    pub finalizers: Vec<String>,
+    /// Empty unless it is being deleted.
+    pub deleted_at: String,
+    pub spec: Result<ApplicationSpec, String>,
+    pub unknown_fields: Vec<String>,
+    pub operation: Option<Result<Operation, String>>,
+    pub status: ApplicationStatus,
+    /// Names the refresh that the annotation asks for; empty if none.
+    pub refresh: String,
+}
+
+impl Application {
+    /// `previous` is the same Application as it was last seen.
+    pub fn read(object: &Value, previous: Option<&Self>) -> Self {
+        let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+        let annotations =
+            annotations.filter(|(name, _)| name.starts_with("argocd.argoproj.io/") || name.starts_with("swell.cd/"));
+        let spec = swell_api::read::<ApplicationSpec>("spec", &object["spec"]);
+        let mut application = Self {
+            name: object.name().into(),
+            namespace: object.namespace().into(),
+            uid: object.uid().into(),
+            version: object.resource_version().into(),
+            annotations: annotations
+                .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
+                .collect(),
+            finalizers: object
+                .list_at("/metadata/finalizers")
+                .iter()
+                .filter_map(|name| name.as_str().map(String::from))
+                .collect(),
+            deleted_at: object.str_at("/metadata/deletionTimestamp").into(),
+            unknown_fields: spec.as_ref().map(|(_, unknown)| unknown.clone()).unwrap_or_default(),
+            spec: spec.map(|(spec, _)| spec),
+            operation: object["operation"]
+                .is_object()
+                .then(|| Ok(swell_api::read("operation", &object["operation"])?.0)),
+            status: read_status(&object["status"]),
+            refresh: String::new(),
+        };
+        if application.annotations.contains_key(names::REFRESH) {
+            let unchanged = previous.filter(|previous| previous.refresh_request() == application.refresh_request());
+            let fresh = || format!("{:016x}", Digest::of_parts([&application.uid, &application.version]).short());
+            application.refresh = unchanged.map_or_else(fresh, |previous| previous.refresh.clone());
+        }
+        application
+    }
+
+    fn refresh_request(&self) -> [Option<&String>; 2] {
+        [names::REFRESH, names::REFRESH_TIMESTAMP].map(|name| self.annotations.get(name))
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        !self.deleted_at.is_empty()
+    }
+
+    /// Another controller is in charge of it.
+    pub fn is_skipped(&self) -> bool {
+        self.annotations.get(names::SKIP_RECONCILE).is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+}
+
+/// Anyone may have written the status. A field that cannot be read costs that field, not the history.
+fn read_status(status: &Value) -> ApplicationStatus {
+    let read = |status: &Value| {
+        serde::Deserialize::deserialize(status).or_else(|_| swell_api::read("status", status).map(|(status, _)| status))
+    };
+    read(status).unwrap_or_else(|_| {
+        let fields = status.as_object().into_iter().flatten().map(|(name, field)| (name.clone(), field.clone()));
+        read(&fields.filter(|field| read(&Value::from_iter([field.clone()])).is_ok()).collect()).unwrap_or_default()
+    })
+}

@@ -1,0 +1,260 @@
+//! Folds a report, and what the controller itself knows, into the Application. No I/O.
+
+use swell_api::{
+    Condition, HealthStatus, HistoryEntry, Operation, OperationId, OperationPhase, OperationState, Summary, SyncCode,
+    SyncResult, Time, names,
+};
+use swell_proto::{Comparison, DeletionProgress, Report};
+
+use crate::{
+    application::Application,
+    join::{Joined, World, join},
+};
+
+const DEFAULT_HISTORY: i64 = 10;
+
+/// The Application as it should be.
+pub fn fold(app: &Application, report: Option<&Report>, world: &World, now: Time) -> Application {
+    let mut next = app.clone();
+    if app.is_skipped() {
+        return next;
+    }
+    let reported: Vec<OperationState> = report
+        .iter()
+        .flat_map(|report| &report.operations_json)
+        .filter_map(|json| serde_json::from_str(json).ok())
+        .collect();
+    for state in &reported {
+        record_operation(&mut next, state);
+    }
+    accept_request(&mut next, &reported, now);
+
+    let conditions = match join(app, world) {
+        Ok(joined) => fold_valid(&mut next, &joined, report, now),
+        Err(error) => fold_invalid(&mut next, world, error, now),
+    };
+    next.status.conditions =
+        conditions.into_iter().map(|condition| stamp(condition, &app.status.conditions, now)).collect();
+
+    let status = &mut next.status;
+    let is_transition = status.health.status != app.status.health.status;
+    status.health.last_transition_time = if is_transition { Some(now) } else { app.status.health.last_transition_time };
+    if *status != app.status || next.refresh != app.refresh {
+        (status.reconciled_at, status.controller_namespace) = (Some(now), app.namespace.clone());
+        status.resource_health_source.clear();
+    }
+    next
+}
+
+/// A condition that goes on keeps its time.
+fn stamp(mut condition: Condition, previous: &[Condition], now: Time) -> Condition {
+    let same = previous.iter().find(|old| (&old.r#type, &old.message) == (&condition.r#type, &condition.message));
+    condition.last_transition_time = same.map_or(Some(now), |old| old.last_transition_time);
+    condition
+}
+
+fn fold_invalid(app: &mut Application, world: &World, error: String, now: Time) -> Vec<Condition> {
+    app.status.sync.status = SyncCode::Unknown;
+    app.status.health = HealthStatus { status: "Unknown".into(), ..HealthStatus::default() };
+    fail_operation(app, &format!("InvalidSpecError: {error}"), now);
+    clear_refresh(app);
+
+    let mut conditions = vec![Condition::new(Condition::INVALID_SPEC, &error)];
+    if app.is_deleted() {
+        // Nothing can be deleted on a cluster that is no longer known.
+        if app.spec.as_ref().is_ok_and(|spec| world.cluster_of(spec).is_err()) {
+            app.finalizers.retain(|finalizer| !is_ours(finalizer));
+        }
+        conditions.push(Condition::new(Condition::DELETION_ERROR, error));
+    }
+    conditions
+}
+
+fn fold_valid(app: &mut Application, joined: &Joined, report: Option<&Report>, now: Time) -> Vec<Condition> {
+    let running = app.status.operation_state.as_ref().filter(|state| !state.is_finished());
+    if let Some(Err(error)) = running.map(|state| joined.check_operation(state)) {
+        fail_operation(app, &format!("InvalidSpecError: {error}"), now);
+    }
+    let mut conditions = match report
+        .and_then(|report| report.comparison.as_ref())
+        .filter(|comparison| comparison.slot_id == joined.target_slot_id)
+    {
+        Some(comparison) => fold_comparison(app, comparison, joined),
+        // Until the new spec has been compared, what was said of the old one stands.
+        None => {
+            let is_renewed =
+                |kind: &str| [Condition::INVALID_SPEC, Condition::DELETION_ERROR].contains(&kind) || app.is_deleted();
+            let kept = app
+                .status
+                .conditions
+                .iter()
+                .filter(|old| !is_renewed(&old.r#type) && !joined.warnings.contains(&old.message));
+            kept.cloned().collect()
+        }
+    };
+    conditions.extend(joined.warnings.iter().map(|warning| Condition::new(Condition::CONFIGURATION_WARNING, warning)));
+    if let Some(deletion) = report.and_then(|report| report.deletion.as_ref()).filter(|_| app.is_deleted()) {
+        conditions.extend(fold_deletion(app, deletion));
+    }
+    conditions
+}
+
+fn fold_comparison(app: &mut Application, comparison: &Comparison, joined: &Joined) -> Vec<Condition> {
+    let status = &mut app.status;
+    status.sync = serde_json::from_str(&comparison.sync_json).unwrap_or_default();
+    status.health = HealthStatus {
+        status: comparison.health.clone(),
+        message: comparison.health_message.clone(),
+        last_transition_time: None,
+    };
+    if let Ok(resources) = serde_json::from_str(&comparison.resources_json) {
+        status.resources = resources;
+        status.summary = Summary { images: comparison.images.clone(), external_urls: comparison.external_urls.clone() };
+        (status.source_type, status.source_types) = match joined.spec.is_multi_source() {
+            true => (String::new(), comparison.source_types.clone()),
+            false => (comparison.source_types.first().cloned().unwrap_or_default(), Vec::new()),
+        };
+    }
+    if comparison.refresh == app.refresh {
+        clear_refresh(app);
+    }
+    for (finalizer, has_hooks) in [
+        (names::PRE_DELETE_FINALIZER, comparison.has_pre_delete_hooks),
+        (names::POST_DELETE_FINALIZER, comparison.has_post_delete_hooks),
+    ] {
+        match has_hooks.filter(|has_hooks| !app.is_deleted() && *has_hooks != app.has_finalizer(finalizer)) {
+            Some(true) => app.finalizers.push(finalizer.into()),
+            Some(false) => app.finalizers.retain(|other| !other.starts_with(finalizer)),
+            None => {}
+        }
+    }
+    comparison.conditions.iter().map(|condition| Condition::new(&condition.r#type, &condition.message)).collect()
+}
+
+fn fold_deletion(app: &mut Application, deletion: &DeletionProgress) -> Vec<Condition> {
+    let is_lifted = |finalizer: &str| {
+        (deletion.done && is_ours(finalizer))
+            || (deletion.pre_delete_done && finalizer.starts_with(names::PRE_DELETE_FINALIZER))
+    };
+    app.finalizers.retain(|finalizer| !is_lifted(finalizer));
+    app.status.health =
+        HealthStatus { status: "Progressing".into(), message: "Pending deletion".into(), last_transition_time: None };
+    clear_refresh(app);
+    let conditions = [(Condition::DELETION_ERROR, &deletion.error), (Condition::WAITING, &deletion.waiting)];
+    conditions
+        .into_iter()
+        .filter(|(_, message)| !message.is_empty())
+        .map(|(kind, message)| Condition::new(kind, message))
+        .collect()
+}
+
+fn is_ours(finalizer: &str) -> bool {
+    [names::RESOURCES_FINALIZER, names::PRE_DELETE_FINALIZER, names::POST_DELETE_FINALIZER]
+        .iter()
+        .any(|ours| finalizer.starts_with(ours))
+}
+
+fn clear_refresh(app: &mut Application) {
+    if !std::mem::take(&mut app.refresh).is_empty() {
+        app.annotations.retain(|name, _| name != names::REFRESH && name != names::REFRESH_TIMESTAMP);
+    }
+}
+
+/// A duplicate, or an account of an older operation, changes nothing.
+fn record_operation(app: &mut Application, reported: &OperationState) {
+    let mut state = reported.clone();
+    match &app.status.operation_state {
+        Some(record) if record.id() == state.id() => {
+            if record.is_finished() {
+                return;
+            }
+            if record.phase == OperationPhase::Terminating && !state.is_finished() {
+                state.phase = OperationPhase::Terminating;
+            }
+        }
+        // An accepted request stays on record until it has ended.
+        Some(record) if !record.is_finished() && !record.operation.initiated_by.automated => return,
+        Some(record) if record.id().sequence >= state.id().sequence => return,
+        // A client that asks for a sync clears the record, and must not get the last one back.
+        None if app.operation.is_some() => return,
+        _ => {}
+    }
+    let was_running = app.status.operation_state.as_ref().is_some_and(|record| record.id() == state.id());
+    if state.is_finished() && was_running && matches!(&app.operation, Some(Ok(request)) if state.answers(request)) {
+        app.operation = None;
+    }
+    add_history(app, &state);
+    app.status.operation_state = Some(state);
+}
+
+/// Only a whole, real and successful sync is something to roll back to.
+fn add_history(app: &mut Application, state: &OperationState) {
+    let is_whole = state.operation.sync.as_ref().is_some_and(|sync| !sync.dry_run && sync.resources.is_empty());
+    let Some(result) = state.sync_result.clone().filter(|_| is_whole && state.phase == OperationPhase::Succeeded)
+    else {
+        return;
+    };
+    let history = &mut app.status.history;
+    history.push(HistoryEntry {
+        id: history.last().map_or(0, |last| last.id + 1),
+        deployed_at: state.finished_at.unwrap_or(state.started_at),
+        deploy_started_at: Some(state.started_at),
+        initiated_by: state.operation.initiated_by.clone(),
+        revision: result.revision,
+        revisions: result.revisions,
+        source: result.source,
+        sources: result.sources,
+    });
+    let limit = app.spec.as_ref().ok().and_then(|spec| spec.revision_history_limit).unwrap_or(DEFAULT_HISTORY);
+    history.drain(..history.len().saturating_sub(limit.try_into().unwrap_or(0)));
+}
+
+/// A request goes on record before anything is done about it, so that it is carried out once.
+fn accept_request(app: &mut Application, reported: &[OperationState], now: Time) {
+    let record = app.status.operation_state.as_mut();
+    let request = match &app.operation {
+        Some(request) => request.clone(),
+        None => {
+            // Taking the request away is how people stop a sync with kubectl.
+            if let Some(record) =
+                record.filter(|record| !record.is_finished() && !record.operation.initiated_by.automated)
+            {
+                record.phase = OperationPhase::Terminating;
+            }
+            return;
+        }
+    };
+    if record
+        .is_some_and(|record| !record.is_finished() && request.as_ref().is_ok_and(|request| record.answers(request)))
+    {
+        return;
+    }
+    let sequences = reported.iter().chain(&app.status.operation_state).map(|state| state.id().sequence);
+    let id = OperationId::derive(sequences.max().unwrap_or(0) + 1, [app.uid.as_str(), &app.version]);
+    let mut state = OperationState::begin(request.clone().unwrap_or_else(|_| Operation::default()), id, now);
+    let problem = match (&state.operation.sync, &app.spec) {
+        (None, _) => Some(request.err().unwrap_or_else(|| "the operation has no sync field".into())),
+        (Some(sync), Ok(spec)) => {
+            let is_multi_source = !sync.sources.is_empty() || (sync.source.is_none() && spec.is_multi_source());
+            let own = if sync.sources.is_empty() { sync.source.as_slice() } else { &sync.sources };
+            let sources = if own.is_empty() { spec.all_sources() } else { own };
+            state.sync_result = Some(SyncResult::of(sources, &vec![String::new(); sources.len()], is_multi_source));
+            None
+        }
+        (Some(_), Err(_)) => None,
+    };
+    app.status.operation_state = Some(state);
+    if let Some(problem) = problem {
+        fail_operation(app, &problem, now);
+    }
+}
+
+fn fail_operation(app: &mut Application, message: &str, now: Time) {
+    if let Some(state) = app.status.operation_state.as_mut().filter(|state| !state.is_finished()) {
+        state.finish(OperationPhase::Error, message, now);
+        app.operation = None;
+    }
+}
+
+#[cfg(test)]
+mod tests;

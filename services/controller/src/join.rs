@@ -1,0 +1,287 @@
+//! Joins an Application, its project and the settings into an Intent and its Sources. No I/O.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+use swell_api::{
+    ApplicationSpec, Destination, OperationState, ProjectSpec, SyncCode, names, source::ApplicationSource,
+};
+use swell_cluster::{ClusterEntry, Clusters, Data};
+use swell_manifest::Digest;
+use swell_policy::{Target, destination_allowed, repository_allowed, window_applies};
+use swell_proto::{ClusterSettings, Deletion, Intent, Slot, Sources};
+
+use crate::application::Application;
+
+/// Each project, or why it cannot be read, with the fields that Swell does not know.
+pub type Projects = BTreeMap<String, Result<(ProjectSpec, Vec<String>), String>>;
+
+/// Everything on the hub that is not an Application.
+pub struct World {
+    pub projects: Arc<Projects>,
+    pub clusters: Arc<Clusters>,
+    pub config: Arc<Data>,
+    pub settings: ClusterSettings,
+}
+
+impl World {
+    pub fn new(projects: Arc<Projects>, clusters: Arc<Clusters>, config: Arc<Data>) -> Self {
+        const SHARD_KEYS: [&str; 6] = [
+            "resource.",
+            "application.instanceLabelKey",
+            "application.resourceTrackingMethod",
+            "installationID",
+            "swell.sync.",
+            "swell.health.",
+        ];
+        let mut data = (*config).clone();
+        data.retain(|key, _| SHARD_KEYS.iter().any(|prefix| key.starts_with(prefix)));
+        Self { projects, clusters, config, settings: ClusterSettings { id: short_digest(&data), data } }
+    }
+
+    pub fn cluster_of(&self, spec: &ApplicationSpec) -> Result<&ClusterEntry, String> {
+        self.clusters.resolve(&spec.destination.server, &spec.destination.name)
+    }
+}
+
+/// A valid Application.
+pub struct Joined<'a> {
+    pub spec: &'a ApplicationSpec,
+    pub cluster: &'a ClusterEntry,
+    project: ProjectSpec,
+    pub target_slot_id: String,
+    /// Only an Application that is being deleted gets this far with sources that it may not read.
+    may_render: bool,
+    pub warnings: Vec<String>,
+}
+
+pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, String> {
+    let spec = app.spec.as_ref().map_err(String::clone)?;
+    let name = if spec.project.is_empty() { "default" } else { &spec.project };
+    let project = world
+        .projects
+        .get(name)
+        .ok_or_else(|| format!("Application referencing project {name} which does not exist"))?;
+    let (project, unknown) = project.as_ref().map_err(|error| format!("project {name}: {error}"))?;
+    let cluster = world.cluster_of(spec)?;
+    let target = Target { server: cluster.server.clone(), name: cluster.name.clone() };
+
+    let mut project = ProjectSpec { roles: Vec::new(), description: String::new(), ..project.clone() };
+    project.sync_windows.retain(|window| window_applies(window, &app.name, &target, &spec.destination.namespace));
+    if cluster.project == name {
+        project.destinations.push(Destination {
+            server: cluster.server.clone(),
+            namespace: "*".into(),
+            ..Destination::default()
+        });
+    } else if project.permit_only_project_scoped_clusters {
+        project.destinations.clear();
+    }
+    // To go on without these would be to act with more rights, or less care, than were asked for.
+    if world.config.get("application.sync.impersonation.enabled").is_some_and(|enabled| enabled == "true") {
+        return Err("argocd-cm turns on application.sync.impersonation, which Swell does not support".into());
+    }
+    let checked = check_sources(spec.all_sources(), &project, name)
+        .and_then(|()| check_destination(spec, &project, name, &target));
+    if !app.is_deleted() {
+        checked.clone()?;
+    }
+
+    let mut warnings: Vec<_> =
+        app.unknown_fields.iter().map(|field| format!("{field} is not a field that Swell knows")).collect();
+    warnings.extend(unknown.iter().map(|field| format!("project {name}: {field} is not a field that Swell knows")));
+    warnings.extend(spec.source_hydrator.as_ref().map(|_| "spec.sourceHydrator is not supported".to_owned()));
+    warnings.extend(world.config.get("globalProjects").map(|_| "argocd-cm globalProjects is not supported".to_owned()));
+    let target_slot_id = slot_id(app, spec, &project, spec.all_sources(), "");
+    Ok(Joined { spec, cluster, project, target_slot_id, may_render: checked.is_ok(), warnings })
+}
+
+fn check_sources(sources: &[ApplicationSource], project: &ProjectSpec, name: &str) -> Result<(), String> {
+    if !project.signature_keys.is_empty() || project.source_integrity.is_some() {
+        return Err(format!("project {name} requires signed commits, which Swell cannot verify"));
+    }
+    if sources.is_empty() {
+        return Err("spec.source or spec.sources is required".into());
+    }
+    for source in sources {
+        if source.repo_url.is_empty()
+            || (source.path.is_empty() && source.chart.is_empty() && source.reference.is_empty())
+        {
+            return Err("a source needs repoURL and one of path, chart or ref; the repository's root is path: .".into());
+        }
+        if !source.chart.is_empty() && source.target_revision.is_empty() {
+            return Err(format!("the source with chart {} needs a targetRevision", source.chart));
+        }
+        if !repository_allowed(&project.source_repos, &source.repo_url) {
+            return Err(format!(
+                "application repo {} is not permitted in project '{name}'",
+                without_credentials(&source.repo_url)
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn without_credentials(url: &str) -> String {
+    let split = url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
+    split.map_or_else(|| url.to_owned(), |(scheme, host)| format!("{scheme}://{host}"))
+}
+
+fn check_destination(spec: &ApplicationSpec, project: &ProjectSpec, name: &str, target: &Target) -> Result<(), String> {
+    let namespace = &spec.destination.namespace;
+    if destination_allowed(project, target, namespace) {
+        return Ok(());
+    }
+    Err(format!(
+        "application destination server '{}' and namespace '{namespace}' do not match any of the allowed destinations in project '{name}'",
+        target.server
+    ))
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("plain data serialises")
+}
+
+fn short_digest(value: &impl Serialize) -> String {
+    format!("{:016x}", Digest::of_bytes(to_json(value).as_bytes()).short())
+}
+
+fn render_annotations(app: &Application) -> BTreeMap<String, String> {
+    let mut annotations = app.annotations.clone();
+    annotations.retain(|name, _| name.starts_with("swell.cd/") || name == names::MANIFEST_GENERATE_PATHS);
+    annotations
+}
+
+fn slot_id(
+    app: &Application,
+    spec: &ApplicationSpec,
+    project: &ProjectSpec,
+    sources: &[ApplicationSource],
+    salt: &str,
+) -> String {
+    short_digest(&(
+        sources,
+        &spec.project,
+        &spec.destination.namespace,
+        &project.source_repos,
+        render_annotations(app),
+        salt,
+    ))
+}
+
+fn normalized(sources: &[ApplicationSource]) -> Vec<ApplicationSource> {
+    sources.iter().cloned().map(ApplicationSource::normalized).collect()
+}
+
+impl Joined<'_> {
+    fn project_name(&self) -> &str {
+        if self.spec.project.is_empty() { "default" } else { &self.spec.project }
+    }
+
+    /// An operation may name sources of its own, as a rollback does.
+    pub fn check_operation(&self, state: &OperationState) -> Result<(), String> {
+        check_sources(
+            state.sync_result.as_ref().map_or(&[], |result| result.all_sources()),
+            &self.project,
+            self.project_name(),
+        )
+    }
+
+    /// The sources that a running operation needs, unless the target revision is the same.
+    fn pinned(&self, app: &Application) -> Option<Slot> {
+        let state = app
+            .status
+            .operation_state
+            .as_ref()
+            .filter(|state| !state.is_finished() && self.check_operation(state).is_ok())?;
+        let (result, sync) = (state.sync_result.as_ref()?, state.operation.sync.as_ref()?);
+        let compared = &app.status.sync;
+        let is_target = compared.status != SyncCode::Unknown
+            && !result.all_revisions().iter().any(String::is_empty)
+            && (&compared.revision, &compared.revisions) == (&result.revision, &result.revisions)
+            && normalized(result.all_sources()) == normalized(self.spec.all_sources());
+        if is_target || !sync.manifests.is_empty() {
+            return None;
+        }
+        let asked = if sync.revisions.is_empty() { std::slice::from_ref(&sync.revision) } else { &sync.revisions };
+        let mut sources = normalized(result.all_sources());
+        for (index, source) in sources.iter_mut().enumerate() {
+            let revision = [result.all_revisions().get(index), asked.get(index)]
+                .into_iter()
+                .flatten()
+                .find(|revision| !revision.is_empty());
+            source.target_revision = revision.unwrap_or(&source.target_revision).clone();
+        }
+        // Each attempt resolves anew, in case the last one failed at that.
+        let attempt = format!("{}/{}", state.id(), state.retry_count);
+        let id = slot_id(app, self.spec, &self.project, &sources, &attempt);
+        Some(Slot { id, sources_json: to_json(&sources), refresh: attempt, hard: false })
+    }
+
+    pub fn messages(&self, app: &Application, world: &World) -> (Intent, Option<Sources>) {
+        let pinned = self.pinned(app);
+        let kinds = app.status.resources.iter().filter(|resource| resource.status != Some(SyncCode::Unknown));
+        let known_kinds: std::collections::BTreeSet<_> =
+            kinds.map(|resource| format!("{}/{}", resource.group, resource.kind)).collect();
+        let intent = Intent {
+            spec_json: to_json(&ApplicationSpec { project: self.project_name().into(), ..self.spec.clone() }),
+            project_json: to_json(&self.project),
+            server: self.cluster.server.clone(),
+            cluster_name: self.cluster.name.clone(),
+            target_slot_id: self.target_slot_id.clone(),
+            pinned_slot_id: pinned.as_ref().map(|slot| slot.id.clone()).unwrap_or_default(),
+            refresh: app.refresh.clone(),
+            annotations: app.annotations.clone(),
+            known_kinds: known_kinds.into_iter().collect(),
+            deletion: app.is_deleted().then(|| deletion(app)),
+            suspended: false,
+            ..suspended(app, world)
+        };
+        let target = Slot {
+            id: self.target_slot_id.clone(),
+            sources_json: to_json(&normalized(self.spec.all_sources())),
+            refresh: app.refresh.clone(),
+            hard: app.annotations.get(names::REFRESH).is_some_and(|refresh| refresh == "hard"),
+        };
+        let sources = self.may_render.then(|| Sources {
+            name: app.name.clone(),
+            namespace: app.namespace.clone(),
+            instance_name: app.name.clone(),
+            project: self.project_name().into(),
+            allowed_repositories: self.project.source_repos.clone(),
+            destination_namespace: self.spec.destination.namespace.clone(),
+            target: Some(target),
+            pinned,
+            annotations: render_annotations(app),
+        });
+        (intent, sources)
+    }
+}
+
+/// The Intent of an Application that must not be acted on.
+pub fn suspended(app: &Application, world: &World) -> Intent {
+    Intent {
+        name: app.name.clone(),
+        namespace: app.namespace.clone(),
+        instance_name: app.name.clone(),
+        settings_id: world.settings.id.clone(),
+        operation_state_json: app.status.operation_state.as_ref().map(to_json).unwrap_or_default(),
+        suspended: true,
+        ..Intent::default()
+    }
+}
+
+fn deletion(app: &Application) -> Deletion {
+    let policy =
+        app.finalizers.iter().find_map(|finalizer| match finalizer.strip_prefix(names::RESOURCES_FINALIZER)? {
+            "" | "/foreground" => Some("foreground"),
+            "/background" => Some("background"),
+            _ => None,
+        });
+    Deletion {
+        requested_at: app.deleted_at.clone(),
+        propagation: policy.unwrap_or_default().into(),
+        pre_delete_hooks: app.has_finalizer(names::PRE_DELETE_FINALIZER),
+        post_delete_hooks: app.has_finalizer(names::POST_DELETE_FINALIZER),
+    }
+}

@@ -1,0 +1,321 @@
+//! The controller's loop: watch the hub, publish, and write status.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use serde_json::{Value, json};
+use swell_api::names;
+use swell_bus::{Address, Backoff, Bus, Outbox, Ready, Update, stage};
+use swell_cluster::{ApiError, Change, Connections, Data, Hub, Patch, Resource, Selection, Watched, loaded};
+use swell_manifest::Object;
+use swell_proto::Report;
+use swell_telemetry::TraceParent;
+use tokio::time::Instant;
+use tracing::{Instrument, info_span};
+
+use crate::{
+    WRITES,
+    application::Application,
+    events::{self, Recorder},
+    fold::fold,
+    join::{self, Projects, World},
+    queue::{Queue, Urgency},
+};
+
+const WRITES_AT_ONCE: usize = 4;
+
+struct Tracked {
+    app: Application,
+    /// The cluster on whose subjects it is published.
+    cluster: Option<String>,
+    is_writing: bool,
+    failures: Backoff,
+    not_before: Instant,
+}
+
+/// The Application as it was sent, from which version, and what the API server answered.
+type Written = (Box<Application>, Result<Value, ApiError>);
+
+pub struct Controller {
+    hub: Hub,
+    outbox: Outbox,
+    events: Recorder,
+    projects: Watched<Projects>,
+    config: Watched<Data>,
+    connections: Connections,
+    world: World,
+    /// By uid.
+    apps: HashMap<String, Tracked>,
+    /// The uids that the running listing has shown.
+    listed: Option<HashSet<String>>,
+    reports: HashMap<Address, (Report, TraceParent)>,
+    queue: Queue,
+    writes: FuturesUnordered<BoxFuture<'static, Written>>,
+}
+
+impl Controller {
+    pub async fn start(bus: &Bus, hub: Hub) -> Self {
+        let mut projects = hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |projects| {
+            projects.iter().map(|(name, project)| (name.clone(), swell_api::read("spec", &project["spec"]))).collect()
+        });
+        let (mut config, mut connections) = (hub.config_map("argocd-cm"), Connections::new(hub.clone()));
+        Self {
+            world: World::new(loaded(&mut projects).await, connections.clusters().await, loaded(&mut config).await),
+            outbox: bus.outbox(),
+            events: Recorder::start(hub.client.clone()),
+            hub,
+            projects,
+            config,
+            connections,
+            apps: HashMap::new(),
+            listed: None,
+            reports: HashMap::new(),
+            queue: Queue::default(),
+            writes: FuturesUnordered::new(),
+        }
+    }
+
+    pub async fn run(mut self, bus: &Bus, ready: Ready) {
+        let mut changes =
+            self.hub.client.watch(&Resource::applications(), Selection::in_namespace(&self.hub.namespace));
+        while let Some(change) = changes.next().await {
+            let is_listed = matches!(change, Change::Listed);
+            self.on_change(change);
+            if is_listed {
+                break;
+            }
+        }
+        let (mut reports, mut intents) = (bus.subscribe(stage::REPORT), Some(bus.subscribe(stage::INTENT)));
+        loop {
+            self.start_writes();
+            let due = self.queue.next_due().filter(|_| self.writes.len() < WRITES_AT_ONCE);
+            tokio::select! {
+                Some(change) = changes.next() => self.on_change(change),
+                update = reports.next() => self.on_report(update),
+                Some(written) = self.writes.next() => self.on_written(written),
+                Some(update) = async { Some(intents.as_mut()?.next().await) } => match update {
+                    Update::Put { address, .. } => self.on_leftover(address),
+                    Update::CaughtUp => {
+                        intents = None;
+                        ready.set();
+                    }
+                    Update::Reset | Update::Removed { .. } => {}
+                },
+                Ok(()) = self.projects.changed() => self.on_world_change().await,
+                Ok(()) = self.config.changed() => self.on_world_change().await,
+                () = self.connections.changed() => self.on_world_change().await,
+                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+            }
+        }
+    }
+
+    async fn on_world_change(&mut self) {
+        self.world = World::new(
+            loaded(&mut self.projects).await,
+            self.connections.clusters().await,
+            loaded(&mut self.config).await,
+        );
+        for uid in self.apps.keys().cloned().collect::<Vec<_>>() {
+            self.publish(&uid);
+            self.schedule(&uid);
+        }
+    }
+
+    fn on_change(&mut self, change: Change) {
+        match change {
+            Change::Listing => self.listed = Some(HashSet::new()),
+            Change::Listed => {
+                let listed = self.listed.take().unwrap_or_default();
+                let gone: Vec<_> = self.apps.keys().filter(|uid| !listed.contains(*uid)).cloned().collect();
+                gone.iter().for_each(|uid| self.remove(uid));
+            }
+            Change::Put(object) => {
+                let is_listing = self.listed.as_mut().map(|listed| listed.insert(object.uid().to_owned())).is_some();
+                // The watch lags behind our own writes. A listing may go back, after a restore.
+                let known = self.apps.get(object.uid()).map(|tracked| tracked.app.version.as_str());
+                if known.is_none_or(|known| {
+                    known != object.resource_version() && (is_listing || is_newer(object.resource_version(), known))
+                }) {
+                    self.put(Application::read(&object, self.apps.get(object.uid()).map(|tracked| &tracked.app)));
+                }
+            }
+            Change::Deleted(object) => self.remove(object.uid()),
+            Change::Failed(error) => tracing::warn!(%error, "cannot watch Applications"),
+        }
+    }
+
+    fn put(&mut self, app: Application) {
+        let uid = app.uid.clone();
+        match self.apps.get_mut(&uid) {
+            Some(tracked) => tracked.app = app,
+            None => {
+                let failures = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
+                self.apps.insert(
+                    uid.clone(),
+                    Tracked { app, cluster: None, is_writing: false, failures, not_before: Instant::now() },
+                );
+            }
+        }
+        self.publish(&uid);
+        self.schedule(&uid);
+    }
+
+    fn remove(&mut self, uid: &str) {
+        self.queue.remove(uid);
+        if let Some(cluster) = self.apps.remove(uid).and_then(|tracked| tracked.cluster) {
+            self.withdraw(&Address::new(cluster, uid));
+        }
+    }
+
+    fn withdraw(&mut self, address: &Address) {
+        self.outbox.remove(stage::INTENT, address);
+        self.outbox.remove(stage::SOURCES, address);
+        self.reports.remove(address);
+    }
+
+    /// An Intent that a predecessor published, perhaps for an Application that has gone or moved since.
+    fn on_leftover(&mut self, address: Address) {
+        match self.apps.get_mut(&address.name) {
+            Some(tracked) if tracked.cluster.is_none() => {
+                tracked.cluster = Some(address.cluster);
+                self.publish(&address.name);
+            }
+            Some(tracked) if tracked.cluster.as_ref() == Some(&address.cluster) => {}
+            _ => self.withdraw(&address),
+        }
+    }
+
+    fn publish(&mut self, uid: &str) {
+        let Some(Tracked { app, cluster: previous, .. }) = self.apps.get(uid) else { return };
+        let _span = info_span!("intend", service = "controller", app = app.name).entered();
+        let (intent, sources) = match join::join(app, &self.world) {
+            Ok(joined) if !app.is_skipped() => joined.messages(app, &self.world),
+            _ => (join::suspended(app, &self.world), None),
+        };
+        let cluster = match app.spec.as_ref().map(|spec| self.world.cluster_of(spec)) {
+            Ok(Ok(cluster)) => Some(cluster.id.clone()),
+            // An Application that is broken keeps its claim on its objects.
+            _ => previous.clone().filter(|previous| self.world.clusters.by_id(previous).is_some()),
+        };
+        let left = previous.clone().filter(|previous| Some(previous) != cluster.as_ref());
+
+        if let Some(cluster) = &cluster {
+            let address = Address::new(cluster, uid);
+            self.outbox.put(stage::SETTINGS, &Address::of_cluster(cluster), &self.world.settings);
+            self.outbox.put(stage::INTENT, &address, &intent);
+            match sources {
+                Some(sources) => self.outbox.put(stage::SOURCES, &address, &sources),
+                None => self.outbox.remove(stage::SOURCES, &address),
+            }
+        }
+        if let Some(left) = left {
+            self.withdraw(&Address::new(left, uid));
+        }
+        self.apps.entry(uid.to_owned()).and_modify(|tracked| tracked.cluster = cluster);
+    }
+
+    fn on_report(&mut self, update: Update<Report>) {
+        match update {
+            Update::Put { address, event, trace } => {
+                self.reports.insert(address.clone(), (event, trace));
+                self.schedule(&address.name);
+            }
+            Update::Removed { address } => drop(self.reports.remove(&address)),
+            Update::Reset | Update::CaughtUp => {}
+        }
+    }
+
+    /// Only the Application's own cluster is believed about it.
+    fn report(&self, tracked: &Tracked) -> Option<&(Report, TraceParent)> {
+        self.reports.get(&Address::new(tracked.cluster.as_ref()?, &tracked.app.uid))
+    }
+
+    /// The Application as it should be, if that differs from how it is.
+    fn next(&self, uid: &str) -> Option<(&Tracked, Application)> {
+        let tracked = self.apps.get(uid).filter(|tracked| !tracked.is_writing)?;
+        let report = self.report(tracked).map(|(report, _)| report);
+        let next = fold(&tracked.app, report, &self.world, jiff::Timestamp::now().into());
+        (next != tracked.app).then_some((tracked, next))
+    }
+
+    fn schedule(&mut self, uid: &str) {
+        if let Some((tracked, next)) = self.next(uid) {
+            let is_writing = self.report(tracked).is_some_and(|(report, _)| report.writing);
+            let (urgency, not_before) = (Urgency::of(&tracked.app, &next, is_writing), tracked.not_before);
+            self.queue.push(uid, urgency, not_before);
+        }
+    }
+
+    fn start_writes(&mut self) {
+        while self.writes.len() < WRITES_AT_ONCE
+            && let Some(uid) = self.queue.pop_due()
+        {
+            let Some((tracked, next)) = self.next(&uid) else { continue };
+            let (patch, events) = (patch(&tracked.app, &next), events::between(&tracked.app, &next));
+            let trace = self.report(tracked).map(|(_, trace)| trace.clone()).unwrap_or_default();
+            let (client, recorder) = (self.hub.client.clone(), self.events.clone());
+            let span = trace.adopt(info_span!("write status", service = "controller", app = next.name));
+            let write = async move {
+                let answer = client
+                    .patch(&Resource::applications(), (&next.namespace, &next.name), Patch::Json, &patch, WRITES)
+                    .await;
+                if answer.is_ok() {
+                    tracing::info!(sync = ?next.status.sync.status, health = next.status.health.status, "status written");
+                    recorder.record(&next, events);
+                }
+                (Box::new(next), answer)
+            };
+            self.writes.push(write.instrument(span).boxed());
+            self.apps.entry(uid).and_modify(|tracked| tracked.is_writing = true);
+        }
+    }
+
+    fn on_written(&mut self, (mut sent, answer): Written) {
+        let Some(tracked) = self.apps.get_mut(&sent.uid) else { return };
+        tracked.is_writing = false;
+        match answer {
+            Ok(object) if !is_newer(&tracked.app.version, object.resource_version()) => {
+                tracked.failures.reset();
+                // What was sent, not what came back: a CRD that drops a field must not cause a loop.
+                sent.version = object.resource_version().into();
+                return self.put(*sent);
+            }
+            Ok(_) => {}
+            Err(error) if error.is_conflict() && tracked.app.version != sent.version => {}
+            Err(error) => {
+                if !error.is_conflict() && !error.is_not_found() {
+                    tracing::warn!(app = sent.name, %error, "cannot write the status");
+                }
+                tracked.not_before = Instant::now() + tracked.failures.next_delay();
+            }
+        }
+        self.schedule(&sent.uid);
+    }
+}
+
+fn is_newer(version: &str, other: &str) -> bool {
+    version.parse::<u128>().ok() > other.parse::<u128>().ok()
+}
+
+/// A JSON patch that fails with a conflict unless the Application is still as it was read.
+fn patch(before: &Application, after: &Application) -> Value {
+    let mut patch = vec![
+        json!({"op": "replace", "path": "/metadata/resourceVersion", "value": before.version}),
+        json!({"op": "add", "path": "/status", "value": after.status}),
+    ];
+    if before.finalizers != after.finalizers {
+        patch.push(json!({"op": "add", "path": "/metadata/finalizers", "value": after.finalizers}));
+    }
+    if before.operation.is_some() && after.operation.is_none() {
+        patch.push(json!({"op": "remove", "path": "/operation"}));
+    }
+    for name in [names::REFRESH, names::REFRESH_TIMESTAMP] {
+        if before.annotations.contains_key(name) && !after.annotations.contains_key(name) {
+            patch.push(json!({"op": "remove", "path": format!("/metadata/annotations/{}", name.replace('/', "~1"))}));
+        }
+    }
+    patch.into()
+}

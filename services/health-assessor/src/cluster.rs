@@ -1,0 +1,189 @@
+//! The watches on one cluster.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use serde_json::Value;
+use swell_cluster::{Change, Client, ClusterEntry, Resource, Selection};
+use swell_health::{Checks, may_be_stale};
+use swell_manifest::{Object, ObjectKey};
+use swell_sync::{Catalog, GroupKind, KindInfo, Live, Settings};
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{
+    discovery::Sources,
+    index::{Index, Listing},
+};
+
+pub struct Cluster {
+    pub entry: ClusterEntry,
+    pub client: Client,
+    pub settings: Settings,
+    checks: Checks,
+    /// What is wrong with the health checks in the settings.
+    pub problems: Vec<String>,
+    pub state: Mutex<State>,
+    /// A listing or a sweep has ended, or the catalog has changed.
+    pub settled: Notify,
+    /// [`Index::changed`] has entries.
+    pub news: Notify,
+    /// Discovery may have something new.
+    pub rediscover: Notify,
+    /// `None` until both discovery and the listing of CRDs have answered.
+    pub catalog: watch::Sender<Option<Arc<Catalog>>>,
+    pub closed: CancellationToken,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub index: Index,
+    pub sources: Sources,
+    /// The outcome of the last sweep: a kind that could not be searched, if any.
+    pub swept: Option<Result<(), String>>,
+    /// Each with the version that it reads.
+    watches: HashMap<GroupKind, (Resource, DropGuard)>,
+}
+
+impl Cluster {
+    pub fn new(entry: ClusterEntry, client: Client, settings: &BTreeMap<String, String>) -> Self {
+        let (checks, problems) = Checks::from_settings(settings);
+        Self {
+            entry,
+            client,
+            settings: Settings::parse(settings),
+            checks,
+            problems,
+            state: Mutex::default(),
+            settled: Notify::new(),
+            news: Notify::new(),
+            rediscover: Notify::new(),
+            catalog: watch::Sender::new(None),
+            closed: CancellationToken::new(),
+        }
+    }
+
+    /// Changes the state, and passes on whom that concerns.
+    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        if !state.index.changed.is_empty() {
+            self.news.notify_one();
+        }
+        result
+    }
+
+    /// Where objects of a kind may be listed; the empty name is the whole cluster.
+    pub fn namespaces(&self, info: &KindInfo) -> Vec<String> {
+        match (info.namespaced, self.entry.namespaces.as_slice()) {
+            (false, _) if !self.entry.cluster_resources => Vec::new(),
+            (false, _) | (true, []) => vec![String::new()],
+            (true, namespaces) => namespaces.to_vec(),
+        }
+    }
+
+    pub fn ensure_watched(self: &Arc<Self>, state: &mut State, kind: &GroupKind) {
+        if !state.index.is_watched(kind)
+            && let Some(info) = state.index.catalog.get(kind).cloned()
+        {
+            self.start_watch(state, kind, &info);
+        }
+    }
+
+    pub fn start_watch(self: &Arc<Self>, state: &mut State, kind: &GroupKind, info: &KindInfo) {
+        let stop = self.closed.child_token();
+        let resource = resource(kind, info);
+        state.watches.insert(kind.clone(), (resource.clone(), stop.clone().drop_guard()));
+        if !info.watchable {
+            state.index.add_kind(kind, [(String::new(), Listing::Failed(format!("the cluster cannot watch {kind}")))]);
+            return;
+        }
+        let namespaces = self.namespaces(info);
+        state.index.add_kind(kind, namespaces.iter().map(|namespace| (namespace.clone(), Listing::Running)));
+        for namespace in namespaces {
+            let work = self.clone().watch(kind.clone(), resource.clone(), namespace, stop.clone());
+            tokio::spawn(stop.clone().run_until_cancelled_owned(work));
+        }
+    }
+
+    /// Stops the watches that are no longer needed, or that read a version that is no longer served.
+    pub fn stop_watches(&self, state: &mut State, is_needed: impl Fn(&GroupKind) -> bool) {
+        let State { watches, index, .. } = state;
+        watches.retain(|kind, (resource, _)| {
+            let is_served = index
+                .catalog
+                .get(kind)
+                .is_some_and(|info| info.plural == resource.plural && info.serves(&resource.version));
+            let keep = *kind == GroupKind::crd() || (is_served && is_needed(kind));
+            if !keep {
+                index.remove_kind(kind);
+            }
+            keep
+        });
+    }
+
+    async fn watch(self: Arc<Self>, kind: GroupKind, resource: Resource, namespace: String, stop: CancellationToken) {
+        let mut changes = self.client.watch(&resource, Selection::in_namespace(&namespace));
+        let mut listed: Option<HashSet<ObjectKey>> = None;
+        while let Some(change) = changes.next().await {
+            let live = match &change {
+                Change::Put(object) => Some(self.record(object).await),
+                _ => None,
+            };
+            let ends_listing = matches!(change, Change::Listed | Change::Failed(_));
+            self.update(|state| {
+                // A successor may be watching this kind already.
+                if stop.is_cancelled() {
+                    return;
+                }
+                self.learn_kinds(state, &kind, &change);
+                match change {
+                    Change::Listing => {
+                        listed = Some(HashSet::new());
+                        state.index.set_listing(&kind, &namespace, Listing::Running);
+                    }
+                    Change::Listed => {
+                        state.index.keep_only(&kind, &namespace, &listed.take().unwrap_or_default());
+                        state.index.set_listing(&kind, &namespace, Listing::Done);
+                    }
+                    Change::Put(object) | Change::Deleted(object) => {
+                        let key = ObjectKey::of(&object);
+                        listed.as_mut().map(|listed| listed.insert(key.clone()));
+                        state.index.put(key, live);
+                    }
+                    Change::Failed(error) => state.index.set_listing(&kind, &namespace, Listing::Failed(error.message)),
+                }
+            });
+            if ends_listing {
+                self.settled.notify_waiters();
+            }
+        }
+    }
+
+    async fn record(self: &Arc<Self>, object: &Value) -> Live {
+        let mut health = if self.checks.is_scripted(object.group(), object.kind()) {
+            // A script may take its whole time limit, and must hold up only its own kind.
+            let (cluster, object) = (self.clone(), object.clone());
+            let assessed = tokio::task::spawn_blocking(move || cluster.checks.assess(&object)).await;
+            assessed.unwrap_or_else(|_| Some(swell_health::Status::Unknown.because("the health script crashed")))
+        } else {
+            self.checks.assess(object)
+        };
+        let mut live = Live::of(object, &self.settings.tracking);
+        let finalizers: Vec<_> = object.list_at("/metadata/finalizers").iter().filter_map(Value::as_str).collect();
+        if let Some(health) = health.as_mut().filter(|_| live.terminating && !live.hook && !finalizers.is_empty()) {
+            health.message = format!("Pending deletion, held by {}", finalizers.join(", "));
+        }
+        live.health_may_be_stale = health.is_some() && may_be_stale(object);
+        live.health = health;
+        live
+    }
+}
+
+pub fn resource(kind: &GroupKind, info: &KindInfo) -> Resource {
+    Resource::new(&kind.group, info.versions.first().map_or("", String::as_str), &kind.kind, &info.plural)
+}

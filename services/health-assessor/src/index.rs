@@ -1,0 +1,313 @@
+//! The records of one cluster, and who wants to hear of changes to them. No I/O.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use swell_manifest::ObjectKey;
+use swell_sync::{Catalog, GroupKind, Live, Sighting};
+use tokio::sync::mpsc;
+
+type Key = Arc<ObjectKey>;
+type App = Arc<str>;
+pub type Follower = mpsc::UnboundedSender<(ObjectKey, Sighting)>;
+
+/// The state of one watch: of a kind in the whole cluster, or in one namespace.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Listing {
+    Running,
+    Done,
+    Failed(String),
+}
+
+#[derive(Default)]
+struct Kind {
+    /// By namespace; the empty name stands for all.
+    listings: HashMap<String, Listing>,
+    objects: HashMap<Key, Live>,
+}
+
+#[derive(Default, PartialEq)]
+pub struct Interest {
+    pub keys: Vec<Key>,
+    pub kinds: BTreeSet<GroupKind>,
+    pub orphans_in: String,
+}
+
+#[derive(Default)]
+pub struct Index {
+    pub catalog: Catalog,
+    kinds: HashMap<GroupKind, Kind>,
+    tracked: HashMap<App, HashSet<Key>>,
+    interests: HashMap<App, Interest>,
+    interested: HashMap<Key, Vec<App>>,
+    orphan_monitors: HashMap<String, HashSet<App>>,
+    followers: HashMap<ObjectKey, Vec<Follower>>,
+    /// Untracked top-level objects of kinds that are not watched, as of the last sweep.
+    swept: Vec<ObjectKey>,
+    /// Applications that have not been told yet.
+    pub changed: HashSet<App>,
+}
+
+impl Index {
+    pub fn is_watched(&self, kind: &GroupKind) -> bool {
+        self.kinds.contains_key(kind)
+    }
+
+    /// `None` while the kind is being listed.
+    pub fn sighting(&self, key: &ObjectKey) -> Option<Sighting> {
+        let group_kind = GroupKind::of(key);
+        let Some(info) = self.catalog.get(&group_kind) else { return Some(Sighting::KindUnknown) };
+        if info.namespaced == key.namespace.is_empty() {
+            // Planned before its CRD existed, with a guess at its scope.
+            return Some(Sighting::KindUnknown);
+        }
+        let kind = self.kinds.get(&group_kind)?;
+        match kind.listings.get("").or(kind.listings.get(&key.namespace)) {
+            None => Some(Sighting::Unreadable("the cluster's Secret limits Swell to other namespaces".into())),
+            Some(Listing::Running) => None,
+            Some(Listing::Failed(why)) => Some(Sighting::Unreadable(why.clone())),
+            Some(Listing::Done) => {
+                Some(kind.objects.get(key).map_or(Sighting::Absent, |live| Sighting::Present(Box::new(live.clone()))))
+            }
+        }
+    }
+
+    /// The worst state of a kind's watches.
+    pub fn listing(&self, kind: &GroupKind) -> &Listing {
+        let listings = || self.kinds.get(kind).into_iter().flat_map(|kind| kind.listings.values());
+        let failed = listings().find(|listing| matches!(listing, Listing::Failed(_)));
+        failed.or(listings().find(|listing| **listing == Listing::Running)).unwrap_or(&Listing::Done)
+    }
+
+    pub fn tracked_by(&self, app: &str) -> impl Iterator<Item = &ObjectKey> {
+        self.tracked.get(app).into_iter().flatten().map(|key| &**key)
+    }
+
+    pub fn orphans_in(&self, namespace: &str) -> impl Iterator<Item = &ObjectKey> {
+        let watched =
+            self.kinds.values().flat_map(|kind| &kind.objects).filter(move |(key, _)| key.namespace == namespace);
+        let unclaimed =
+            watched.filter(|(key, live)| may_be_orphan(key, live) && !self.interests.contains_key(&*live.owner));
+        let swept =
+            self.swept.iter().filter(move |key| key.namespace == namespace && !self.is_watched(&GroupKind::of(key)));
+        unclaimed.map(|(key, _)| &**key).chain(swept).filter(|key| !self.interested.contains_key(*key))
+    }
+
+    /// The kinds that someone asks about, or that hold tracked objects.
+    pub fn kinds_in_use(&self) -> HashSet<GroupKind> {
+        let asked = self.interests.values().flat_map(|interest| &interest.kinds);
+        let holding = self
+            .kinds
+            .iter()
+            .filter(|(_, kind)| kind.objects.values().any(|live| !live.owner.is_empty()))
+            .map(|(kind, _)| kind);
+        let mut kinds: HashSet<_> = asked.chain(holding).collect::<HashSet<_>>().into_iter().cloned().collect();
+        kinds.extend(self.followers.keys().map(GroupKind::of));
+        kinds
+    }
+
+    pub fn set_interest(&mut self, app: &str, interest: Interest) {
+        if self.interests.get(app) == Some(&interest) {
+            return;
+        }
+        self.forget(app);
+        let app: App = app.into();
+        for key in &interest.keys {
+            self.interested.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1)).push(app.clone());
+        }
+        if !interest.orphans_in.is_empty() {
+            self.orphan_monitors.entry(interest.orphans_in.clone()).or_default().insert(app.clone());
+        }
+        self.interests.insert(app, interest);
+    }
+
+    pub fn forget(&mut self, app: &str) {
+        let Some(interest) = self.interests.remove(app) else { return };
+        for key in &interest.keys {
+            retain_in(&mut self.interested, key, |other| **other != *app);
+            self.changed.extend(self.orphan_monitors.get(&key.namespace).into_iter().flatten().cloned());
+        }
+        if let Some(monitors) = self.orphan_monitors.get_mut(&interest.orphans_in) {
+            monitors.remove(app);
+        }
+    }
+
+    pub fn follow(&mut self, keys: &[ObjectKey], follower: &Follower) {
+        for key in keys {
+            self.followers.entry(key.clone()).or_default().push(follower.clone());
+            if let Some(sighting) = self.sighting(key) {
+                let _ = follower.send((key.clone(), sighting));
+            }
+        }
+    }
+
+    pub fn unfollow(&mut self, keys: &[ObjectKey], follower: &Follower) {
+        for key in keys {
+            retain_in(&mut self.followers, key, |other| !other.same_channel(follower));
+        }
+    }
+
+    /// Sets or, with `None`, removes one record.
+    pub fn put(&mut self, key: ObjectKey, live: Option<Live>) {
+        let Some(kind) = self.kinds.get_mut(&GroupKind::of(&key)) else { return };
+        let (key, old) =
+            kind.objects.remove_entry(&key).map_or_else(|| (Arc::new(key), None), |(key, old)| (key, Some(old)));
+        let (old_owner, new_owner) =
+            (old.as_ref().map_or("", |old| &old.owner), live.as_ref().map_or("", |live| &live.owner));
+        if old_owner != new_owner {
+            if let Some(keys) = self.tracked.get_mut(old_owner)
+                && keys.remove(&key)
+                && keys.is_empty()
+            {
+                self.tracked.remove(old_owner);
+            }
+            if !new_owner.is_empty() {
+                self.tracked.entry(new_owner.into()).or_default().insert(key.clone());
+            }
+        }
+        // A busy status changes the version all the time, and nothing that a comparison reads.
+        if old.as_ref().zip(live.as_ref()).is_none_or(|(old, live)| old.differs_from(live)) {
+            let owners =
+                [old_owner, new_owner].into_iter().filter_map(|owner| Some(self.interests.get_key_value(owner)?.0));
+            self.changed.extend(owners.chain(self.interested.get(&key).into_iter().flatten()).cloned());
+        }
+        if old.is_some() != live.is_some() || old_owner != new_owner {
+            self.changed.extend(self.orphan_monitors.get(&key.namespace).into_iter().flatten().cloned());
+        }
+        kind.objects.extend(live.map(|live| (key.clone(), live)));
+        self.tell_followers(&key);
+    }
+
+    /// Ends a listing: whatever it did not show is gone.
+    pub fn keep_only(&mut self, kind: &GroupKind, namespace: &str, listed: &HashSet<ObjectKey>) {
+        let objects = self.kinds.get(kind).into_iter().flat_map(|kind| kind.objects.keys());
+        let gone: Vec<_> = objects
+            .filter(|key| (namespace.is_empty() || key.namespace == namespace) && !listed.contains(&***key))
+            .cloned()
+            .collect();
+        for key in gone {
+            self.put((*key).clone(), None);
+        }
+    }
+
+    pub fn add_kind(&mut self, kind: &GroupKind, listings: impl IntoIterator<Item = (String, Listing)>) {
+        self.kinds.insert(kind.clone(), Kind { listings: listings.into_iter().collect(), objects: HashMap::new() });
+    }
+
+    /// Its objects are not reported as deleted: they are merely no longer known.
+    pub fn remove_kind(&mut self, kind: &GroupKind) {
+        for (key, live) in self.kinds.remove(kind).unwrap_or_default().objects {
+            if let Some(keys) = self.tracked.get_mut(&*live.owner) {
+                keys.remove(&key);
+                self.changed.insert(live.owner.into());
+            }
+        }
+    }
+
+    pub fn set_listing(&mut self, kind: &GroupKind, namespace: &str, listing: Listing) {
+        let Some(current) = self.kinds.get_mut(kind).and_then(|kind| kind.listings.get_mut(namespace)) else { return };
+        // A watch that failed stays so while it tries again.
+        if *current == listing || (listing == Listing::Running && *current != Listing::Done) {
+            return;
+        }
+        *current = listing.clone();
+        if listing != Listing::Running {
+            self.announce(kind);
+        }
+    }
+
+    /// Tells everyone who has to do with a kind that its state as a whole has changed.
+    pub fn announce(&mut self, kind: &GroupKind) {
+        let is_concerned = |app: &App, interest: &Interest| {
+            interest.kinds.contains(kind) || self.tracked_by(app).any(|key| kind.is(key))
+        };
+        let concerned: Vec<_> = self
+            .interests
+            .iter()
+            .filter(|(app, interest)| is_concerned(app, interest))
+            .map(|(app, _)| app.clone())
+            .collect();
+        self.changed.extend(concerned);
+        for key in self.followers.keys().filter(|key| kind.is(key)) {
+            self.tell_followers(key);
+        }
+    }
+
+    pub fn set_swept(&mut self, swept: Vec<ObjectKey>) {
+        self.swept = swept;
+        self.changed.extend(self.orphan_monitors.values().flatten().cloned());
+    }
+
+    fn tell_followers(&self, key: &ObjectKey) {
+        if let Some(followers) = self.followers.get(key)
+            && let Some(sighting) = self.sighting(key)
+        {
+            for follower in followers {
+                let _ = follower.send((key.clone(), sighting.clone()));
+            }
+        }
+    }
+}
+
+/// Endpoints belong to their Service, though they do not say so.
+pub fn may_be_orphan(key: &ObjectKey, live: &Live) -> bool {
+    !key.namespace.is_empty() && !live.dependent && !GroupKind::new("", "Endpoints").is(key)
+}
+
+fn retain_in<K: Eq + std::hash::Hash, V>(map: &mut HashMap<K, Vec<V>>, key: &K, keep: impl FnMut(&V) -> bool) {
+    if let Some(values) = map.get_mut(key) {
+        values.retain(keep);
+        if values.is_empty() {
+            map.remove(key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use swell_sync::KindInfo;
+
+    use super::*;
+
+    fn watched() -> (Index, GroupKind, ObjectKey) {
+        let kind = GroupKind::new("", "ConfigMap");
+        let mut index = Index::default();
+        index.catalog.insert(kind.clone(), KindInfo { namespaced: true, ..KindInfo::default() });
+        index.add_kind(&kind, [(String::new(), Listing::Running)]);
+        index.set_interest("web", Interest::default());
+        (index, kind.clone(), kind.key("ns", "x"))
+    }
+
+    #[test]
+    fn an_object_is_absent_only_after_a_whole_listing() {
+        let (mut index, kind, key) = watched();
+        assert_eq!(index.sighting(&key), None);
+        index.set_listing(&kind, "", Listing::Failed("down".into()));
+        index.set_listing(&kind, "", Listing::Running);
+        assert_eq!(index.sighting(&key), Some(Sighting::Unreadable("down".into())));
+        index.set_listing(&kind, "", Listing::Done);
+        assert_eq!(index.sighting(&key), Some(Sighting::Absent));
+    }
+
+    #[test]
+    fn a_new_version_alone_reaches_followers_but_wakes_no_planner() {
+        let (mut index, kind, key) = watched();
+        let live = |version: &str| Some(Live { owner: "web".into(), version: version.into(), ..Live::default() });
+        index.put(key.clone(), live("1"));
+        index.set_listing(&kind, "", Listing::Done);
+        assert!(index.changed.remove("web"));
+
+        let (follower, mut sightings) = mpsc::unbounded_channel();
+        index.follow(std::slice::from_ref(&key), &follower);
+        index.put(key.clone(), live("2"));
+        assert!(index.changed.is_empty());
+        assert_eq!(sightings.len(), 2);
+        sightings.close();
+
+        index.keep_only(&kind, "", &HashSet::new());
+        assert!(index.changed.contains("web"));
+        assert_eq!(index.tracked_by("web").count(), 0);
+    }
+}

@@ -1,0 +1,110 @@
+//! What a running plan is told about the world outside it.
+
+use jiff::Timestamp;
+use swell_api::{OperationPhase, OperationState, Time};
+use swell_manifest::ObjectKey;
+use swell_sync::{Control, Stop, retry::SUPERSEDED};
+
+use super::{App, rendered::Slot, spec::Spec};
+
+impl App {
+    pub(super) fn steer(&mut self, spec: &Spec, slot: &Slot) {
+        if let Some(mut execution) = self.execution.take() {
+            execution.steer(match execution.operation {
+                Some(_) => self.operation_control(spec, slot, &execution.keys, &execution.prunes),
+                None => self.deletion_control(spec, &execution.keys, &execution.prunes),
+            });
+            self.execution = Some(execution);
+        }
+    }
+
+    pub(super) fn operation_control(
+        &mut self,
+        spec: &Spec,
+        slot: &Slot,
+        keys: &[ObjectKey],
+        prunes: &[ObjectKey],
+    ) -> Control {
+        let Some(state) = self.journal.last() else { return Control::default() };
+        let (started, manual) = (state.started_at, !state.operation.initiated_by.automated);
+        let stop = self.stop(spec, slot).or_else(|| forbidden(spec, keys));
+        self.wake_by(spec.next_window_change());
+        Control {
+            stop,
+            paused: spec.window_refusal(manual, Some(started.timestamp())),
+            ..self.prune_control(spec, prunes, started)
+        }
+    }
+
+    pub(super) fn deletion_control(&mut self, spec: &Spec, keys: &[ObjectKey], prunes: &[ObjectKey]) -> Control {
+        let requested =
+            spec.intent.deletion.as_ref().and_then(|deletion| deletion.requested_at.parse::<Timestamp>().ok());
+        // Someone who takes the finalizer off wants the objects to stay.
+        let is_called_off =
+            spec.intent.deletion.as_ref().is_none_or(|deletion| deletion.propagation.is_empty() && !prunes.is_empty());
+        let stop =
+            (is_called_off || spec.intent.suspended).then(|| Stop::Terminate("the deletion was called off".into()));
+        Control {
+            stop: stop.or_else(|| forbidden(spec, keys)),
+            ..self.prune_control(spec, prunes, requested.unwrap_or(Timestamp::MAX).into())
+        }
+    }
+
+    /// Why the journal's current operation should end early.
+    pub(super) fn stop(&mut self, spec: &Spec, slot: &Slot) -> Option<Stop> {
+        let state = self.journal.last().filter(|state| !state.is_finished())?;
+        let deadline = spec.scope.deadline().map(|deadline| state.started_at.after(deadline));
+        let terminate = |why: &str| Some(Stop::Terminate(format!("Operation terminated{why}")));
+        let stop = match () {
+            () if state.phase == OperationPhase::Terminating => terminate(""),
+            () if spec.intent.deletion.is_some() => terminate(": the Application is being deleted"),
+            () if spec.intent.suspended => terminate(": the Application is no longer valid"),
+            () if deadline.is_some_and(|deadline| deadline <= Timestamp::now()) => {
+                terminate(": it has passed its deadline")
+            }
+            () if self.journal.has_queued_request() => {
+                Some(Stop::Supersede(format!("{SUPERSEDED} a sync that was asked for")))
+            }
+            () => self
+                .newer_revision(spec, state, slot)
+                .map(|revision| Stop::Supersede(format!("{SUPERSEDED} the sync of {revision}"))),
+        };
+        self.wake_by(deadline.filter(|_| stop.is_none()));
+        stop
+    }
+
+    /// A commit that changes nothing of this Application replaces nothing.
+    fn newer_revision(&self, spec: &Spec, state: &OperationState, slot: &Slot) -> Option<String> {
+        let (Slot::Ready(target), Some((id, operand))) = (slot, &self.operand) else { return None };
+        let gives_way = state.operation.initiated_by.automated
+            && spec.scope.settings.supersede
+            && spec.scope.spec.automated().is_some();
+        (gives_way && *id == state.id() && operand.targets.list != target.targets.list)
+            .then(|| target.desired.revisions.join(", "))
+    }
+
+    fn prune_control(&self, spec: &Spec, prunes: &[ObjectKey], since: Time) -> Control {
+        let mut control = Control { deletion_approved: spec.scope.deletion_approved(since), ..Control::default() };
+        if prunes.is_empty() {
+            return control;
+        }
+        if !self.shard.bus.is_connected() {
+            control.prune_hold = Some("waiting to prune until the hub can be reached again".into());
+        }
+        let mut members = self.cluster.members();
+        control.spared = prunes.iter().filter(|key| members.claims.rival(key, &self.name).is_some()).cloned().collect();
+        if let Some(other) = members.claims.straggler(&self.name) {
+            control.prune_hold = Some(format!(
+                "waiting to prune until application {other} is rendered at this commit, in case an object moves there"
+            ));
+        }
+        members.wake_while_pruning(&self.name);
+        control
+    }
+}
+
+/// A project that has changed since planning acts at once.
+fn forbidden(spec: &Spec, keys: &[ObjectKey]) -> Option<Stop> {
+    let why = keys.iter().find_map(|key| spec.scope.permits(key).err())?;
+    Some(Stop::Terminate(format!("Operation terminated: {why}")))
+}

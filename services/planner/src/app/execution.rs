@@ -1,0 +1,170 @@
+//! A plan that the applier is carrying out.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use swell_api::{OperationId, OperationPhase};
+use swell_bus::stage;
+use swell_manifest::ObjectKey;
+use swell_proto as proto;
+use swell_shard::Wire;
+use swell_sync::{Action, Control, Plan, Stop, Targets, machine::Progress, retry};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Status, Streaming};
+
+use super::{App, live::verdict_of};
+
+/// How long a finished hook is held for the bus to store its result. A shard that is cut off goes on
+/// with the result in memory.
+const RECORDING_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Execution {
+    /// `None` for a step of a deletion.
+    pub operation: Option<OperationId>,
+    pub targets: Arc<Targets>,
+    /// Everything that it may write or delete.
+    pub keys: Vec<ObjectKey>,
+    pub prunes: Vec<ObjectKey>,
+    pub waiting: bool,
+    checkpoint: u64,
+    control: Control,
+    orders: mpsc::UnboundedSender<proto::Order>,
+    progress: Streaming<proto::Progress>,
+}
+
+impl Execution {
+    pub async fn next(&mut self) -> Result<proto::Progress, Status> {
+        self.progress.message().await?.ok_or_else(|| Status::unavailable("the applier hung up"))
+    }
+
+    pub fn steer(&mut self, control: Control) {
+        let control = Control { recorded: self.control.recorded.max(control.recorded), ..control };
+        if self.control != control {
+            // If the applier has gone, the progress stream says so.
+            let _ = self.orders.send(proto::Order { control: Some(control.encode()), ..Default::default() });
+            self.control = control;
+        }
+    }
+
+    /// Lets a running hook finish and be released, and starts nothing more.
+    pub async fn wind_down(mut self) {
+        let reason = || "the Application is gone".to_owned();
+        let (stop, paused, prune_hold) = (Some(Stop::Supersede(reason())), Some(reason()), Some(reason()));
+        self.steer(Control { stop, paused, prune_hold, recorded: u64::MAX, ..Control::default() });
+        while self.next().await.is_ok() {}
+    }
+}
+
+impl App {
+    /// Whether a plan may be sent now. If not, the Application is woken when it may.
+    pub(super) fn may_execute(&mut self) -> bool {
+        let is_early = self.resume_at > Timestamp::now();
+        self.wake_by(is_early.then_some(self.resume_at));
+        !is_early
+    }
+
+    pub(super) async fn execute(
+        &mut self,
+        plan: Plan,
+        operation: Option<OperationId>,
+        targets: Arc<Targets>,
+        control: impl FnOnce(&mut Self, &[ObjectKey], &[ObjectKey]) -> Control,
+    ) -> Result<(), Status> {
+        let keys = |wanted: fn(&Action) -> bool| {
+            plan.tasks.iter().filter(|task| wanted(&task.action)).map(|task| task.key.clone()).collect::<Vec<_>>()
+        };
+        let (keys, prunes) =
+            (keys(|action| !matches!(action, Action::Keep(_))), keys(|action| *action == Action::Prune));
+        let control = control(self, &keys, &prunes);
+
+        let (orders, stream) = mpsc::unbounded_channel();
+        let _ = orders.send(proto::Order {
+            cluster: self.cluster.id.clone(),
+            plan: Some(plan.encode()),
+            control: Some(control.encode()),
+        });
+        drop(plan);
+        let progress = self.shard.applier.clone().execute(UnboundedReceiverStream::new(stream)).await?.into_inner();
+        self.execution = Some(Execution {
+            operation,
+            targets,
+            keys,
+            prunes,
+            waiting: false,
+            checkpoint: 0,
+            control,
+            orders,
+            progress,
+        });
+        Ok(())
+    }
+
+    pub(super) fn take_progress(&mut self, message: Result<proto::Progress, Status>) {
+        let Some(mut execution) = self.execution.take() else { return };
+        let decoded =
+            message.and_then(|mut message| Ok((std::mem::take(&mut message.written), Progress::decode(message)?)));
+        let (written, progress) = match decoded {
+            Ok(decoded) => decoded,
+            Err(status) => {
+                tracing::info!(
+                    app = self.name,
+                    reason = status.message(),
+                    "an operation was interrupted, and will be resumed"
+                );
+                let pause = self.trouble.next_delay();
+                self.resume_at = self.wake_in(pause);
+                return;
+            }
+        };
+        self.trouble.reset();
+        if !written.is_empty() {
+            let targets: HashMap<_, _> = execution
+                .targets
+                .list
+                .iter()
+                .filter(|target| target.is_ordinary())
+                .map(|target| (&target.key, target))
+                .collect();
+            for mut judgement in written {
+                if let Some(target) = ObjectKey::require(judgement.key.take()).ok().and_then(|key| targets.get(&key)) {
+                    self.verdicts.put(&target.key, verdict_of(target, &judgement));
+                }
+            }
+        }
+
+        (execution.waiting, execution.checkpoint) = (progress.waiting, progress.checkpoint);
+        let is_finished = progress.phase.is_finished();
+        match execution.operation {
+            Some(_) => self.record_progress(progress),
+            None => self.deleting.record(progress),
+        }
+        self.execution = (!is_finished).then_some(execution);
+    }
+
+    fn record_progress(&mut self, progress: Progress) {
+        let Some(state) = self.journal.current() else { return };
+        state.sync_result.get_or_insert_default().resources = progress.results;
+        if !progress.phase.is_finished() {
+            state.message = progress.message;
+            return;
+        }
+        let may_retry = !progress.stopped && state.phase != OperationPhase::Terminating;
+        retry::conclude(state, progress.phase, &progress.message, may_retry, Timestamp::now());
+        self.out_of_sync_since = None;
+    }
+
+    /// Tells the applier that the hooks' results are stored, so that it may let their objects go.
+    pub(super) async fn acknowledge_checkpoint(&mut self) {
+        let Some(execution) =
+            self.execution.as_mut().filter(|execution| execution.control.recorded < execution.checkpoint)
+        else {
+            return;
+        };
+        if self.shard.bus.is_connected() {
+            let _ = tokio::time::timeout(RECORDING_PATIENCE, self.shard.outbox.delivered(stage::REPORT, &self.address))
+                .await;
+        }
+        execution.steer(Control { recorded: execution.checkpoint, ..execution.control.clone() });
+    }
+}

@@ -1,0 +1,212 @@
+//! Finds out what is live, and whether it is in sync.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+use swell_api::names;
+use swell_bus::Backoff;
+use swell_manifest::{Digest, ObjectKey};
+use swell_proto::{JudgeRequest, Judgement, ObserveRequest};
+use swell_shard::{Wire, to_json};
+use swell_sync::{Comparison, GroupKind, Observation, Sighting, Target, Targets, Task, Verdict};
+use tonic::Status;
+
+use super::{App, rendered::Rendered, spec::Spec};
+
+pub struct View {
+    pub observation: Observation,
+    pub orphans: Vec<ObjectKey>,
+}
+
+/// Paces dry runs that ask whether something has mended.
+pub struct Probe {
+    backoff: Backoff,
+    pub due: Option<Timestamp>,
+}
+
+impl Default for Probe {
+    fn default() -> Self {
+        Self { backoff: Backoff::new(Duration::from_secs(1), Duration::from_secs(30)), due: None }
+    }
+}
+
+impl Probe {
+    /// Whether it is time to ask. The first call only starts the clock.
+    pub fn fire(&mut self, now: Timestamp) -> bool {
+        let is_due = self.due.is_some_and(|due| due <= now);
+        if is_due || self.due.is_none() {
+            self.due = now.checked_add(self.backoff.next_delay()).ok();
+        }
+        is_due
+    }
+
+    pub fn hurry(&mut self) {
+        self.due = self.due.map(|_| Timestamp::UNIX_EPOCH);
+    }
+}
+
+impl App {
+    /// The inner error says why live state is unknown.
+    pub(super) async fn observe(&self, spec: &Spec, targets: &Targets) -> Result<Result<View, String>, Status> {
+        let scope = &spec.scope;
+        let namespace = scope.namespace_key().filter(|_| scope.options().is_on("CreateNamespace"));
+        let kinds = spec.intent.known_kinds.iter().filter_map(|kind| GroupKind::parse(kind));
+        let warns_of_orphans =
+            scope.project.orphaned_resources.as_ref().is_some_and(|monitor| monitor.warn == Some(true));
+        let request = ObserveRequest {
+            cluster: self.cluster.id.clone(),
+            app: self.name.clone(),
+            keys: ObjectKey::encode_all(targets.readable_keys().chain(&namespace)),
+            kinds: kinds
+                .filter(|kind| !scope.settings.excludes(kind, &scope.cluster.server))
+                .map(|kind| kind.to_string())
+                .collect(),
+            exhaustive: spec.intent.deletion.is_some(),
+            orphans_in: if warns_of_orphans { scope.spec.destination.namespace.clone() } else { String::new() },
+        };
+        let answer = self.shard.assessor.clone().observe(request).await?.into_inner();
+        if !answer.error.is_empty() {
+            return Ok(Err(answer.error));
+        }
+        let mut orphans = ObjectKey::decode_all(answer.orphans)?;
+        orphans.retain(|key| {
+            !swell_policy::is_orphan_ignored(&scope.project, key) && scope.permits(key).is_ok() && *key != scope.own_key
+        });
+        Ok(Ok(View {
+            observation: <(ObjectKey, Sighting)>::decode_all(answer.sightings)?.into_iter().collect(),
+            orphans,
+        }))
+    }
+
+    /// Observes, and gets a verdict for every object that has none.
+    pub(super) async fn examine(&mut self, spec: &Spec, rendered: &Rendered) -> Result<Result<View, String>, Status> {
+        let view = match self.observe(spec, &rendered.targets).await? {
+            Ok(view) => view,
+            Err(error) => return Ok(Err(error)),
+        };
+        let now = Timestamp::now();
+        self.refresh_verdicts(spec, rendered, now);
+
+        let replaces =
+            |target: &Target| target.directives.options.is_on("Replace") || spec.scope.options().is_on("Replace");
+        let (mut unjudged, mut doubted, mut outdated) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
+        for (index, target) in rendered
+            .targets
+            .list
+            .iter()
+            .enumerate()
+            .filter(|(_, target)| target.is_ordinary() && target.forbidden.is_none())
+        {
+            let Some(live) = view.observation.get(&target.key).and_then(Sighting::live) else { continue };
+            self.verdicts.align(&target.key, live);
+            match self.verdicts.get(target, live) {
+                Some(verdict) => doubted.extend(verdict.doubt.as_ref().map(|_| index)),
+                None => drop(unjudged.insert(index)),
+            }
+            // A dry run is an apply, which does not show what a replace would remove.
+            if replaces(target) && self.verdicts.manifest_changed(target) {
+                outdated.insert(index);
+            }
+        }
+        let had_doubts = !doubted.is_empty();
+        if had_doubts && self.doubt_probe.fire(now) {
+            unjudged.extend(doubted);
+        }
+
+        let mut has_doubts = had_doubts;
+        for (index, judgement) in unjudged.iter().zip(self.judge(spec, rendered, &unjudged).await?) {
+            let target = &rendered.targets.list[*index];
+            has_doubts |= judgement.guessed;
+            let verdict = Verdict {
+                in_sync: judgement.in_sync && !outdated.contains(index),
+                accepted: judgement.refusal.is_empty() && spec.scope.spec.ignore_differences.is_empty(),
+                expires: Some(Verdict::expiry(now, judgement.fingerprint)),
+                doubt: judgement.guessed.then(|| judgement.refusal.as_str().into()),
+                ..verdict_of(target, &judgement)
+            };
+            self.verdicts.put(&target.key, verdict);
+        }
+        if !has_doubts {
+            self.doubt_probe = Probe::default();
+        } else if !had_doubts {
+            self.doubt_probe.fire(now);
+        }
+        self.wake_by(self.doubt_probe.due.into_iter().chain(self.verdicts.next_expiry()).min());
+        Ok(Ok(view))
+    }
+
+    fn refresh_verdicts(&mut self, spec: &Spec, rendered: &Rendered, now: Timestamp) {
+        let writing = spec.scope.writing(&Default::default(), &rendered.kept_fields());
+        self.verdicts.use_rules(Digest::of_bytes(format!("{writing:?}").as_bytes()).short());
+        self.verdicts.tidy(&rendered.targets.list, now);
+        let is_hard = spec.scope.annotations.get(names::REFRESH).is_some_and(|refresh| refresh == "hard");
+        if is_hard && self.hard_refresh != spec.intent.refresh {
+            self.hard_refresh = spec.intent.refresh.clone();
+            self.verdicts.clear();
+        }
+    }
+
+    /// Dry runs of the targets with these indexes, in order.
+    pub(super) async fn judge(
+        &self,
+        spec: &Spec,
+        rendered: &Rendered,
+        indexes: &BTreeSet<usize>,
+    ) -> Result<Vec<Judgement>, Status> {
+        if indexes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let options = spec.scope.options();
+        let manifests = rendered.manifests(spec).map_err(Status::internal)?;
+        let chosen =
+            rendered.targets.list.iter().zip(manifests).enumerate().filter(|(index, _)| indexes.contains(index));
+        let tasks = chosen.map(|(_, (target, manifest))| {
+            let validate = !options.is_off("Validate") && !target.directives.options.is_off("Validate");
+            Task { key: target.key.clone(), version: target.version.to_string(), manifest, validate, ..Task::default() }
+                .encode()
+        });
+        let writing = Some(spec.scope.writing(&options, &rendered.kept_fields()).encode());
+        let request = JudgeRequest { cluster: self.cluster.id.clone(), writing, tasks: tasks.collect() };
+        Ok(self.shard.applier.clone().judge(request).await?.into_inner().judgements)
+    }
+
+    pub(super) fn compare<'a>(
+        &self,
+        spec: &Spec,
+        targets: &'a Targets,
+        view: &'a View,
+    ) -> Result<Comparison<'a>, String> {
+        let mut members = self.cluster.members();
+        let comparison = Comparison::new(&spec.scope, targets, &view.observation, &self.verdicts, &members.claims)?;
+        for other in &comparison.depends_on {
+            members.wake_on_change(&self.name, other);
+        }
+        Ok(comparison)
+    }
+
+    pub(super) async fn load_verdicts(&mut self) {
+        if let Some(stored) = self.shard.store.get(self.address.to_string()).await {
+            self.verdicts = serde_json::from_slice(&stored).unwrap_or_default();
+            self.stored_verdicts = self.verdicts.revision();
+        }
+    }
+
+    pub(super) async fn store_verdicts(&mut self) {
+        if std::mem::replace(&mut self.stored_verdicts, self.verdicts.revision()) != self.stored_verdicts {
+            self.shard.store.put(self.address.to_string(), to_json(&self.verdicts).into_bytes()).await;
+        }
+    }
+}
+
+/// What an apply's answer, or a dry run's, says about a target.
+pub fn verdict_of(target: &Target, judgement: &Judgement) -> Verdict {
+    Verdict {
+        in_sync: judgement.in_sync,
+        accepted: true,
+        desired: target.digest,
+        fingerprint: judgement.fingerprint,
+        version: judgement.resource_version.as_str().into(),
+        expires: None,
+        doubt: None,
+    }
+}

@@ -1,0 +1,147 @@
+//! Puts what the planner knows into a Report.
+
+use swell_api::{ComparedTo, Condition, OperationPhase, SyncCode, SyncResult, SyncStatus};
+use swell_bus::stage;
+use swell_health::{Health, Status as HealthStatus};
+use swell_proto::{self as proto, Desired};
+use swell_shard::to_json;
+use swell_sync::{Comparison, Phase, auto};
+use swell_telemetry::TraceParent;
+use tonic::Status;
+
+use super::{App, live::View, rendered::Rendered, spec::Spec};
+
+const NAMED_ORPHANS: usize = 3;
+
+impl App {
+    pub(super) fn has_news(&self) -> bool {
+        self.report.comparison.is_some()
+            || self.spec.as_ref().is_some_and(|spec| spec.intent.deletion.is_some())
+            || !self.journal.unrecorded().is_empty()
+    }
+
+    pub(super) fn publish(&mut self) {
+        let is_deleting = self.spec.as_ref().is_some_and(|spec| spec.intent.deletion.is_some());
+        self.report.deletion = is_deleting.then(|| self.deleting.progress());
+        self.report.writing = self.execution.as_ref().is_some_and(|execution| !execution.waiting);
+        let report = proto::Report {
+            operations_json: self.journal.unrecorded().iter().map(to_json).collect(),
+            ..self.report.clone()
+        };
+        // A planner that has only just started must not blank what its predecessor said.
+        if self.has_news() || self.spec.as_ref().is_some_and(|spec| spec.intent.suspended) {
+            self.shard.outbox.put(stage::REPORT, &self.address, &report);
+        }
+    }
+
+    pub(super) fn report_comparison(
+        &mut self,
+        spec: &Spec,
+        rendered: &Rendered,
+        comparison: &Comparison,
+        view: &View,
+        decision: Option<Condition>,
+    ) {
+        let scope = &spec.scope;
+        let sync = if auto::namespace_metadata_changed(scope, self.journal.last()) {
+            SyncCode::OutOfSync
+        } else {
+            comparison.sync()
+        };
+        let health = comparison.health(scope);
+        if sync == SyncCode::Synced && health.status == HealthStatus::Healthy && self.journal.current().is_none() {
+            // The commit's trace ends here; what happens to the Application later is another story.
+            self.trace = TraceParent::default();
+        }
+
+        let targets = &rendered.targets;
+        let warnings =
+            rendered.desired.warnings.iter().map(|warning| Condition::new(Condition::RENDER_WARNING, warning));
+        let conditions = decision
+            .into_iter()
+            .chain(comparison.conditions.iter().chain(&targets.conditions).take(50).cloned())
+            .chain(warnings);
+        self.report.comparison = Some(proto::Comparison {
+            resources_json: to_json(&comparison.resources(scope)),
+            images: targets.summary.images.iter().cloned().collect(),
+            external_urls: targets.summary.urls.iter().cloned().collect(),
+            has_pre_delete_hooks: Some(targets.has_hooks(Phase::PreDelete)),
+            has_post_delete_hooks: Some(targets.has_hooks(Phase::PostDelete)),
+            ..outline(spec, &rendered.desired, sync, health, conditions.chain(orphan_warning(view)))
+        });
+    }
+
+    /// With no manifests there is no sync status, but what was deployed last still has a health.
+    pub(super) async fn report_failure(&mut self, spec: &Spec, desired: &Desired, error: &str) -> Result<(), Status> {
+        let targets = self.target.as_ref().map(|last| last.targets.clone()).unwrap_or_default();
+        let view = self.observe(spec, &targets).await?.ok();
+        let comparison = view.as_ref().and_then(|view| self.compare(spec, &targets, view).ok());
+        let known = comparison.filter(|comparison| !comparison.entries.is_empty() || !comparison.extras.is_empty());
+        let health = known.map_or(HealthStatus::Unknown.because(""), |comparison| comparison.health(&spec.scope));
+        self.report.comparison = Some(outline(
+            spec,
+            desired,
+            SyncCode::Unknown,
+            health,
+            [Condition::new(Condition::COMPARISON_ERROR, error)],
+        ));
+        Ok(())
+    }
+
+    pub(super) fn report_unreachable(&mut self, spec: &Spec, why: &str) {
+        let message = format!("cluster {}: {why}", spec.intent.server);
+        if self.journal.current().is_some_and(|state| state.phase == OperationPhase::Terminating) {
+            self.conclude(OperationPhase::Failed, "Operation terminated", false);
+        }
+        self.deleting.fail(message.clone());
+        let answered = Desired { refresh: spec.intent.refresh.clone(), ..Desired::default() };
+        let conditions = [Condition::new(Condition::COMPARISON_ERROR, message)];
+        self.report.comparison =
+            Some(outline(spec, &answered, SyncCode::Unknown, HealthStatus::Unknown.because(""), conditions));
+    }
+}
+
+fn outline(
+    spec: &Spec,
+    desired: &Desired,
+    status: SyncCode,
+    health: Health,
+    conditions: impl IntoIterator<Item = Condition>,
+) -> proto::Comparison {
+    let own = &spec.scope.spec;
+    let SyncResult { source, sources, revision, revisions, .. } =
+        SyncResult::of(own.all_sources(), &desired.revisions, own.is_multi_source());
+    let compared_to = ComparedTo {
+        destination: own.destination.clone(),
+        source,
+        sources,
+        ignore_differences: own.ignore_differences.clone(),
+    };
+    let problems = spec
+        .problems
+        .iter()
+        .chain(spec.windows.as_ref().err())
+        .map(|problem| Condition::new(Condition::CONFIGURATION_WARNING, problem));
+    let conditions = conditions
+        .into_iter()
+        .chain(problems)
+        .map(|condition| proto::Condition { r#type: condition.r#type, message: condition.message });
+    proto::Comparison {
+        slot_id: spec.intent.target_slot_id.clone(),
+        refresh: desired.refresh.clone(),
+        sync_json: to_json(&SyncStatus { status, compared_to, revision, revisions }),
+        health: health.status.to_string(),
+        health_message: health.message,
+        conditions: conditions.collect(),
+        source_types: desired.source_types.clone(),
+        ..Default::default()
+    }
+}
+
+fn orphan_warning(view: &View) -> Option<Condition> {
+    let mut named: Vec<_> = view.orphans.iter().map(ToString::to_string).collect();
+    named.sort();
+    named.truncate(NAMED_ORPHANS);
+    let message = format!("Application has {} orphaned resources, such as {}", view.orphans.len(), named.join(", "));
+    (!named.is_empty()).then(|| Condition::new(Condition::ORPHANED_RESOURCE, message))
+}

@@ -1,0 +1,117 @@
+//! What the Applications of one cluster share.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::{Mutex, MutexGuard};
+use swell_api::ApplicationSpec;
+use swell_proto::{ClusterSettings, Desired, Intent};
+use swell_sync::{Catalog, Claims, Position};
+use tokio::sync::watch;
+
+use crate::{link::Link, mailbox::Mailbox};
+
+pub struct Cluster {
+    pub id: String,
+    pub link: watch::Sender<Link>,
+    pub catalog: watch::Sender<Arc<Catalog>>,
+    pub settings: watch::Sender<Option<Arc<ClusterSettings>>>,
+    members: Mutex<Members>,
+}
+
+#[derive(Default)]
+pub struct Members {
+    pub claims: Claims,
+    mailboxes: HashMap<String, Arc<Mailbox>>,
+    /// Who is to be woken at an Application's next change of claims.
+    dependents: HashMap<String, HashSet<String>>,
+    /// Those with prunes ahead, which any claim, and losing the bus, can change.
+    pruning: HashSet<String>,
+}
+
+impl Members {
+    pub fn wake(&self, app: &str) {
+        if let Some(mailbox) = self.mailboxes.get(app) {
+            mailbox.wake.notify_one();
+        }
+    }
+
+    pub fn wake_on_change(&mut self, app: &str, of: &str) {
+        self.dependents.entry(of.to_owned()).or_default().insert(app.to_owned());
+    }
+
+    pub fn wake_while_pruning(&mut self, app: &str) {
+        self.pruning.insert(app.to_owned());
+    }
+
+    pub fn wake_pruners(&mut self) {
+        std::mem::take(&mut self.pruning).iter().for_each(|app| self.wake(app));
+    }
+
+    pub fn claims_changed(&mut self, app: &str) {
+        self.wake_pruners();
+        self.dependents.remove(app).into_iter().flatten().for_each(|dependent| self.wake(&dependent));
+    }
+
+    /// An Application that was deleted and made again has a new mailbox under the old name.
+    pub fn is_member(&self, app: &str, mailbox: &Arc<Mailbox>) -> bool {
+        self.mailboxes.get(app).is_some_and(|current| Arc::ptr_eq(current, mailbox))
+    }
+}
+
+impl Cluster {
+    pub fn new(id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            link: watch::Sender::new(Link::Standby),
+            catalog: watch::Sender::default(),
+            settings: watch::Sender::default(),
+            members: Mutex::default(),
+        }
+    }
+
+    pub fn members(&self) -> MutexGuard<'_, Members> {
+        self.members.lock()
+    }
+
+    pub fn has_members(&self) -> bool {
+        !self.members().mailboxes.is_empty()
+    }
+
+    pub fn join(&self, app: &str, mailbox: Arc<Mailbox>, position: Position) {
+        let mut members = self.members();
+        members.mailboxes.insert(app.to_owned(), mailbox);
+        members.claims.remove(app);
+        members.claims.set_position(app, position);
+        members.claims_changed(app);
+    }
+
+    pub fn leave(&self, mailbox: &Arc<Mailbox>) {
+        let Some(intent) = mailbox.read().intent else { return };
+        let (app, mut members) = (&intent.instance_name, self.members());
+        if members.is_member(app, mailbox) {
+            members.mailboxes.remove(app);
+            members.claims.remove(app);
+            members.claims_changed(app);
+        }
+    }
+}
+
+/// Where an Application stands on its branches. One that cannot be rendered stands nowhere, so that
+/// nobody waits for it.
+pub fn position(intent: &Intent, desired: Option<&Desired>) -> Position {
+    let spec: ApplicationSpec = serde_json::from_str(&intent.spec_json).unwrap_or_default();
+    let desired = desired.filter(|desired| desired.slot_id == intent.target_slot_id);
+    if intent.suspended || desired.is_some_and(|desired| !desired.error.is_empty()) {
+        return Position::default();
+    }
+    let branches = spec.all_sources().iter().enumerate().filter(|(_, source)| source.chart.is_empty());
+    let commits = branches.map(|(index, source)| {
+        let revision = if source.target_revision.is_empty() { "HEAD" } else { &source.target_revision };
+        let commit = desired.and_then(|desired| desired.revisions.get(index));
+        (format!("{} {revision}", swell_policy::normalize_url(&source.repo_url)), commit.cloned().unwrap_or_default())
+    });
+    Position { commits: commits.collect(), sequence: desired.map_or(0, |desired| desired.sequence) }
+}
