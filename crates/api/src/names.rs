@@ -26,6 +26,8 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 pub const HOOK_RUN: &str = "swell.cd/hook-run";
 /// On an Application: how long one of its operations may take.
 pub const SYNC_DEADLINE: &str = "swell.cd/sync-deadline";
+/// On an Application: fields that differ between identical renders keep their live values.
+pub const KEEP_UNSTABLE_FIELDS: &str = "swell.cd/keep-unstable-fields";
 /// On an Application: fields added with `kubectl edit`, `patch` and the like are drift too.
 pub const REVERT_MANUAL_EDITS: &str = "swell.cd/revert-manual-edits";
 

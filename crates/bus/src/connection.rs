@@ -225,6 +225,7 @@ fn streams() -> Vec<stream::Config> {
             ..Default::default()
         },
         bundles::stream_config(),
+        crate::queue::stream_config(),
     ]
 }
 

@@ -11,6 +11,7 @@ mod context;
 mod envelope;
 mod keys;
 mod outbox;
+pub mod queue;
 pub mod rpc;
 pub mod stage;
 mod subscription;

@@ -5,6 +5,7 @@ use std::{fmt, marker::PhantomData};
 use swell_proto as proto;
 
 pub const SOURCES: Stage<proto::Sources> = Stage::new("sources");
+pub const PUSHED: Stage<proto::Pushed> = Stage::new("pushed");
 pub const DESIRED: Stage<proto::Desired> = Stage::new("desired");
 pub const PINNED: Stage<proto::Desired> = Stage::new("pinned");
 pub const FACTS: Stage<proto::ClusterFacts> = Stage::new("facts");
@@ -14,7 +15,7 @@ pub const REPORT: Stage<proto::Report> = Stage::new("report");
 
 /// The stages that the stream of levels keeps, one message per subject.
 pub(crate) const LEVELS: &[&str] =
-    &[SOURCES.name, DESIRED.name, PINNED.name, FACTS.name, INTENT.name, SETTINGS.name, REPORT.name];
+    &[SOURCES.name, PUSHED.name, DESIRED.name, PINNED.name, FACTS.name, INTENT.name, SETTINGS.name, REPORT.name];
 
 /// A stage, and the type of its events.
 pub struct Stage<E> {

@@ -1,1 +1,29 @@
-//! Turns a source's files into manifests.
+//! Turns a source's files into manifests, in two steps.
+//!
+//! A [`Planner`] reads an Application's sources and writes a [`Recipe`] for each: the files that
+//! the render may read, by content id, and the tool's arguments. A [`Runner`] lays exactly those
+//! files in a scratch folder and runs the tool there. A recipe's digest is therefore a sound cache
+//! key: what was not hashed cannot be read.
+
+mod cache;
+mod error;
+pub mod jsonnet;
+mod origins;
+mod path;
+mod plan;
+pub mod process;
+mod recipe;
+mod run;
+mod seats;
+mod settings;
+mod snapshot;
+
+pub use cache::Cache;
+pub use error::{Cause, Error, Result, without_userinfo};
+pub use origins::{Checkout, Facts, Origins};
+pub use plan::{Application, Plan, Planner, Step};
+pub use recipe::Recipe;
+pub use run::{Contents, Options, Rendered, Runner, UnstableFields};
+pub use seats::Seats;
+pub use settings::Settings;
+pub use snapshot::{Blob, Entry, Folder, Id, Kind, LARGEST_INPUT, Listing, Memory, Snapshot};

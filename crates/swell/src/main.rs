@@ -27,6 +27,9 @@ enum Command {
     Serve(serve::Options),
     /// Prints Swell's CustomResourceDefinitions as YAML
     Crds,
+    /// Evaluates Jsonnet for a render, apart from the service that may have to stop it
+    #[command(name = swell_render::jsonnet::SUBCOMMAND, hide = true)]
+    Jsonnet,
 }
 
 fn main() -> ExitCode {
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Crds => print_crds(),
+        Command::Jsonnet => return swell_render::jsonnet::main(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -77,6 +77,12 @@ pub struct Common {
 
     #[command(flatten)]
     telemetry: swell_telemetry::Options,
+
+    #[command(flatten)]
+    repo_watcher: swell_repo_watcher::Options,
+
+    #[command(flatten)]
+    renderer: swell_renderer::Options,
 }
 
 impl Common {
@@ -179,9 +185,9 @@ impl Services<'_> {
             Service::Controller => swell_controller::run(context, hub().await?).boxed(),
             Service::RepoWatcher => {
                 let listener = bind(&mut addresses.repo_watcher_addr, "--repo-watcher-addr").await?;
-                absent(listener, context)
+                swell_repo_watcher::run(common.repo_watcher.clone(), listener, context, hub().await?).boxed()
             }
-            Service::Renderer => absent((), context),
+            Service::Renderer => swell_renderer::run(common.renderer.clone(), context).boxed(),
             Service::HealthAssessor => {
                 let listener = bind(&mut addresses.health_assessor_addr, "--health-assessor-addr").await?;
                 swell_health_assessor::run(listener, context, hub().await?).boxed()

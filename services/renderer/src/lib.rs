@@ -1,1 +1,87 @@
-//! Renders manifests from a shared work queue.
+//! Renders manifests from a shared work queue. It holds no credentials, and no state but a cache.
+
+mod cache;
+mod worker;
+
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+
+use anyhow::Context as _;
+use swell_bus::{
+    Context, Stage,
+    queue::{self, Queue},
+};
+use swell_proto::RenderRequest;
+use swell_render::{Runner, Seats};
+use tracing::Instrument;
+
+use self::{cache::Cache, worker::Worker};
+
+/// Reading plain files is mostly waiting for replies.
+const QUICK_SEATS: usize = 8;
+/// Longer than an ordinary chart takes, so that only the unusual ones run beyond the seats.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "renderer")]
+pub struct Options {
+    /// How many tools run at once. One that takes over 3 s stops counting [default: the CPUs]
+    #[arg(long, env = "SWELL_RENDER_WORKERS", value_name = "COUNT")]
+    pub render_workers: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    pub tools: swell_render::Options,
+}
+
+pub async fn run(options: Options, context: Context) -> anyhow::Result<()> {
+    let ready = context.readiness.register("renderer");
+    let folder = context.state_dir.join("renderer");
+    let scratch = folder.join("scratch");
+    clear_stale(&scratch).with_context(|| format!("cannot use {}", scratch.display()))?;
+    let cache = Cache::open(&folder.join("cache"), context.bus.key("renders")).await;
+    let worker = Worker::new(context.bus.clone(), Runner::new(options.tools, scratch), cache.clone());
+
+    let workers = options.render_workers.or(std::thread::available_parallelism().ok()).map_or(2, usize::from);
+    let serve = async {
+        context.bus.wait_until_ready().await;
+        ready.set();
+        let worker = Arc::new(worker);
+        tokio::join!(
+            serve_lane(&context, queue::QUICK, QUICK_SEATS, &worker),
+            serve_lane(&context, queue::SLOW, workers, &worker),
+            cache.expire_forever(),
+        )
+    };
+    context.shutdown.run_until_cancelled(serve).await;
+    cache.flush().await;
+    Ok(())
+}
+
+async fn serve_lane(context: &Context, lane: Stage<RenderRequest>, seats: usize, worker: &Arc<Worker>) {
+    let seats = Seats::new(seats, PATIENCE);
+    let mut queue = Queue::new(&context.bus, lane);
+    loop {
+        let seat = seats.take().await;
+        let taken = queue.take().await;
+        let span =
+            taken.trace.adopt(tracing::info_span!("render", service = "renderer", application = tracing::field::Empty));
+        let worker = worker.clone();
+        let work = async move { seat.run(taken.settle(worker.answer(&taken.cluster, &taken.request))).await };
+        tokio::spawn(context.shutdown.clone().run_until_cancelled_owned(work.instrument(span)));
+    }
+}
+
+/// Removes what a killed renderer left. Another renderer may be using the same folder now.
+fn clear_stale(scratch: &std::path::Path) -> std::io::Result<()> {
+    const STALE: Duration = Duration::from_secs(3600);
+    std::fs::create_dir_all(scratch)?;
+    for entry in std::fs::read_dir(scratch)?.flatten() {
+        if entry
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > STALE))
+        {
+            let _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+    Ok(())
+}

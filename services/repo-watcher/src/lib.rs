@@ -1,1 +1,99 @@
-//! Resolves sources to revisions and serves their files.
+//! Resolves every source and remote input, asks for the renders whose inputs changed, and serves
+//! their files. It alone holds repository credentials.
+
+mod answers;
+mod application;
+mod collector;
+mod config;
+mod git;
+mod jobs;
+mod remote;
+mod request;
+mod router;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context as _;
+use swell_bus::{Bus, Context, Outbox, rpc};
+use swell_cluster::Hub;
+use swell_proto::renders_server::RendersServer;
+use swell_render::{Planner, Seats};
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, watch},
+};
+use tonic::service::Routes;
+
+use self::{config::Config, jobs::Jobs, remote::Remotes};
+
+const PLANNING_SEATS: usize = 4;
+/// Planning reads local files, but for Git LFS objects.
+const PLANNING_PATIENCE: Duration = Duration::from_secs(1);
+const PUBLISHES_AT_ONCE: usize = 32;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "repo-watcher")]
+pub struct Options {
+    /// Where renderers reach this repo-watcher [default: the address it listens on, or the host's name]
+    #[arg(long, env = "SWELL_REPO_WATCHER_ADVERTISE", value_name = "HOST:PORT")]
+    pub repo_watcher_advertise: Option<String>,
+
+    /// How long one fetch or download may take. Listing refs or versions may take 30 s at most
+    #[arg(long, env = "SWELL_FETCH_TIMEOUT", default_value_t = 300, value_name = "SECONDS")]
+    pub fetch_timeout: u64,
+
+    /// How long rendered manifests stay on the bus once no Application uses them
+    #[arg(long, env = "SWELL_BUNDLE_RETENTION", default_value_t = 900, value_name = "SECONDS")]
+    pub bundle_retention: u64,
+}
+
+/// What all Applications' tasks share.
+struct Shared {
+    bus: Bus,
+    /// For tombstones. A `Desired` is published by compare-and-swap.
+    outbox: Outbox,
+    config: watch::Receiver<Arc<Config>>,
+    remotes: Arc<Remotes>,
+    planner: Planner,
+    planning: Seats,
+    publishing: Semaphore,
+    /// Has a receiver for each plan under way and each render not yet answered.
+    urgent_work: watch::Sender<()>,
+    jobs: Jobs,
+}
+
+pub async fn run(options: Options, listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
+    let ready = context.readiness.register("repo-watcher");
+    let address = match (options.repo_watcher_advertise, listener.local_addr()?) {
+        (Some(address), _) => address,
+        (None, bound) if bound.ip().is_unspecified() => {
+            format!("{}:{}", nix::unistd::gethostname()?.display(), bound.port())
+        }
+        (None, bound) => bound.to_string(),
+    };
+    let jobs = Jobs::new(context.bus.clone(), address);
+    let service = RendersServer::new(jobs.clone());
+
+    let watch = async {
+        let config = config::follow(&hub).await;
+        let folder = context.state_dir.join("repo-watcher");
+        let remotes = Remotes::new(&folder, Duration::from_secs(options.fetch_timeout), config.clone());
+        let shared = Arc::new(Shared {
+            bus: context.bus.clone(),
+            outbox: context.bus.outbox(),
+            config,
+            remotes: Arc::new(remotes.with_context(|| format!("cannot use {}", folder.display()))?),
+            planner: Planner::default(),
+            planning: Seats::new(PLANNING_SEATS, PLANNING_PATIENCE),
+            publishing: Semaphore::new(PUBLISHES_AT_ONCE),
+            urgent_work: watch::Sender::new(()),
+            jobs,
+        });
+        router::run(shared, Duration::from_secs(options.bundle_retention), ready).await;
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        served = rpc::serve(listener, Routes::new(service), &context) => served,
+        watched = watch => watched,
+    }
+}

@@ -1,0 +1,147 @@
+//! Config management plugins. What one reads cannot be known, so it gets the whole commit.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use swell_manifest::Digest;
+
+use super::{Job, Layout, Planned, tree::is_glob};
+use crate::{
+    Cause, Error, Recipe, Result, path,
+    recipe::{PluginCommands, Tool},
+    settings::Plugin,
+};
+
+/// For a source with a `plugin` block.
+pub fn plan_requested(job: &Job, layout: &mut Layout) -> Result<Planned> {
+    let name = job.source.plugin.as_ref().map_or("", |plugin| &plugin.name);
+    let named: Vec<_> = job.settings.plugins.iter().filter(|plugin| name.is_empty() || plugin.name == name).collect();
+    if named.is_empty() && !name.is_empty() {
+        return Err(Error::input(format!(
+            "there is no plugin {name}: put its plugin.yaml in argocd-cm as swell.plugin.{name}"
+        )));
+    }
+    let refusal = match name {
+        "" => "no plugin's discovery rules match the source".to_owned(),
+        name => format!("the discovery rules of the plugin {name} do not match the source"),
+    };
+    match candidates(job, named, !name.is_empty())? {
+        candidates if candidates.is_empty() => Err(Error::input(refusal)),
+        candidates => plan(job, candidates, Err(refusal), layout),
+    }
+}
+
+/// For a source that names no tool: plugins come before the built-in ones.
+pub fn plan_discovered(job: &Job, layout: &mut Layout) -> Result<Planned> {
+    let candidates = candidates(job, job.settings.plugins.iter().collect(), false)?;
+    let otherwise = match candidates.last() {
+        None => return job.plan_detected(layout),
+        Some(last) if last.find.is_empty() => Err(String::new()),
+        Some(_) => {
+            let mut inner = Layout::default();
+            let planned = job.plan_detected(&mut inner);
+            layout.contents.extend(inner.contents);
+            match planned {
+                Ok(Planned { tool, may_vary }) => Ok(Box::new(Recipe { files: inner.files, tool, may_vary })),
+                Err(error) if error.cause == Cause::Waiting => return Err(error),
+                Err(error) => Err(error.message),
+            }
+        }
+    };
+    plan(job, candidates, otherwise, layout)
+}
+
+/// The plugins that may claim the source, up to the first that surely does.
+fn candidates(job: &Job, plugins: Vec<&Plugin>, is_named: bool) -> Result<Vec<PluginCommands>> {
+    let mut candidates = Vec::new();
+    for plugin in plugins {
+        let discover = &plugin.discover;
+        let pattern = [&discover.file_name, &discover.find.glob].into_iter().find(|pattern| !pattern.is_empty());
+        let find = if pattern.is_some() { Vec::new() } else { discover.find.command.words() };
+        let may_claim = match pattern {
+            Some(pattern) => !matching(job, pattern)?.is_empty(),
+            None => is_named || !find.is_empty(),
+        };
+        if may_claim {
+            let is_sure = find.is_empty();
+            let (init, generate) = (plugin.init.words(), plugin.generate.words());
+            candidates.push(PluginCommands { name: plugin.name.clone(), find, init, generate });
+            if is_sure {
+                break;
+            }
+        }
+    }
+    Ok(candidates)
+}
+
+/// The paths that a pattern matches, from the source's folder.
+fn matching(job: &Job, pattern: &str) -> Result<Vec<String>> {
+    let pattern = path::join(&job.folder.path, pattern)?;
+    if is_glob(&pattern) {
+        job.tree.glob(&pattern)
+    } else {
+        Ok(job.tree.find(&pattern)?.map(|node| node.path).into_iter().collect())
+    }
+}
+
+fn plan(
+    job: &Job,
+    candidates: Vec<PluginCommands>,
+    otherwise: std::result::Result<Box<Recipe>, String>,
+    layout: &mut Layout,
+) -> Result<Planned> {
+    layout.add_everything(&job.tree)?;
+    let folder = job.tree.scratch_path(&job.folder.path);
+    layout.add(folder.clone(), &job.folder);
+    Ok(Planned {
+        tool: Tool::Plugin { folder, environment: environment(job)?, candidates, otherwise },
+        may_vary: false,
+    })
+}
+
+fn environment(job: &Job) -> Result<BTreeMap<String, String>> {
+    let facts = job.origins.facts()?;
+    let mut variables = job.variables.clone();
+    variables.0.insert("KUBE_VERSION".into(), facts.kube_version);
+    variables.0.insert("KUBE_API_VERSIONS".into(), facts.api_versions.join(","));
+    let mut environment = variables.0.clone();
+    let Some(plugin) = &job.source.plugin else { return Ok(environment) };
+
+    for variable in &plugin.env {
+        environment.insert(format!("ARGOCD_ENV_{}", variable.name), variables.expand(&variable.value));
+    }
+    let parameters = if plugin.parameters.is_empty() { json!(null) } else { json!(plugin.parameters) };
+    environment.insert("ARGOCD_APP_PARAMETERS".into(), parameters.to_string());
+    let upper = |name: &str| name.to_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    for parameter in &plugin.parameters {
+        let name = format!("PARAM_{}", upper(&parameter.name));
+        environment.extend(parameter.string.iter().map(|value| (name.clone(), value.clone())));
+        environment.extend(
+            parameter.map.iter().flatten().map(|(key, value)| (format!("{name}_{}", upper(key)), value.clone())),
+        );
+        let items = parameter.array.iter().flatten().enumerate();
+        environment.extend(items.map(|(index, value)| (format!("{name}_{index}"), value.clone())));
+    }
+    Ok(environment)
+}
+
+/// The whole recipe, unless the Application says which paths matter.
+pub fn key(job: &Job, recipe: &Recipe) -> Result<Digest> {
+    let patterns: Vec<_> =
+        job.application.generate_paths.split(';').map(str::trim).filter(|path| !path.is_empty()).collect();
+    if patterns.is_empty() {
+        return Ok(recipe.digest());
+    }
+    let mut paths = Vec::new();
+    for pattern in patterns {
+        paths.extend(matching(job, pattern)?.iter().map(|path| job.tree.scratch_path(path)));
+    }
+    let mut narrowed = recipe.clone();
+    let is_within =
+        |file: &str, path: &str| file.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    narrowed.files.retain(|file, _| paths.iter().any(|path| is_within(file, path)));
+    if let Tool::Plugin { environment, .. } = &mut narrowed.tool {
+        environment.retain(|name, _| !name.starts_with("ARGOCD_APP_REVISION"));
+    }
+    Ok(narrowed.digest())
+}

@@ -1,0 +1,127 @@
+//! Runs a program under limits of time, output and memory.
+
+use std::{
+    io,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::Command,
+};
+
+use crate::{Error, Result};
+
+/// Of standard error, only so much reaches a condition.
+const LONGEST_COMPLAINT: usize = 4000;
+const MEMORY_CHECK: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub time: Duration,
+    pub output_bytes: usize,
+    /// Resident, of the program itself. Enforced on Linux.
+    pub memory_bytes: usize,
+}
+
+pub struct Output {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+/// Ends a program and all that it started, unless it ended by itself.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = killpg(leader, Signal::SIGKILL);
+        }
+    }
+}
+
+/// Fails if the program cannot start, passes a limit or is killed. `name` stands for it in errors.
+pub async fn run(name: &str, command: &mut Command, input: &[u8], limits: Limits) -> Result<Output> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut child = command.spawn().map_err(|error| cannot_start(name, command, &error))?;
+    let id = child.id().unwrap_or_default();
+    let mut group = Group(i32::try_from(id).ok().filter(|id| *id > 0).map(Pid::from_raw));
+    let (Some(mut stdin), Some(stdout), Some(mut stderr)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return Err(Error::passing(format!("cannot talk to {name}")));
+    };
+
+    let write = async move {
+        // A program need not read its input.
+        let _ = stdin.write_all(input).await;
+        Ok(())
+    };
+    let read = async {
+        let mut output = Vec::new();
+        stdout.take(limits.output_bytes as u64 + 1).read_to_end(&mut output).await?;
+        if output.len() > limits.output_bytes {
+            let limit = limits.output_bytes >> 20;
+            return Err(Error::input(format!("{name} printed more than the limit of {limit} MiB")));
+        }
+        Ok(output)
+    };
+    let read_complaint = async {
+        // The cause usually comes last, after any warnings.
+        let mut text = Vec::with_capacity(LONGEST_COMPLAINT);
+        while stderr.read_buf(&mut text).await? > 0 {
+            text.drain(..text.len().saturating_sub(LONGEST_COMPLAINT));
+        }
+        Ok(String::from_utf8_lossy(&text).trim().to_owned())
+    };
+    let finish = async {
+        let ((), stdout, stderr) = tokio::try_join!(write, read, read_complaint)?;
+        Ok::<_, Error>(Output { status: child.wait().await?, stdout, stderr })
+    };
+
+    let output = tokio::select! {
+        output = finish => output?,
+        () = tokio::time::sleep(limits.time) => {
+            return Err(Error::passing(format!("{name} was stopped at the limit of {} s", limits.time.as_secs())));
+        }
+        () = outgrows(id, limits.memory_bytes) => {
+            let limit = limits.memory_bytes >> 20;
+            return Err(Error::input(format!("{name} was stopped at the limit of {limit} MiB of memory")));
+        }
+    };
+    group.0 = None;
+    match output.status.code() {
+        Some(_) => Ok(output),
+        None => Err(Error::passing(format!("{name} was killed ({})", output.status))),
+    }
+}
+
+fn cannot_start(name: &str, command: &Command, error: &io::Error) -> Error {
+    let program = command.as_std().get_program().display();
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            Error::passing(format!("cannot start {name}: {program} is not installed, or not on PATH"))
+        }
+        io::ErrorKind::InvalidInput | io::ErrorKind::ArgumentListTooLong => {
+            Error::input(format!("cannot start {name}: a parameter is too long or holds a NUL character"))
+        }
+        _ => Error::passing(format!("cannot start {name}: {error}")),
+    }
+}
+
+async fn outgrows(process: u32, limit: usize) {
+    loop {
+        tokio::time::sleep(MEMORY_CHECK).await;
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
+        if resident.and_then(|kilobytes| kilobytes.parse::<usize>().ok()).is_some_and(|used| used << 10 > limit) {
+            return;
+        }
+    }
+}

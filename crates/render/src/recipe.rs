@@ -1,0 +1,108 @@
+//! Everything that one render reads and does. It is the message from planning to running.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use swell_api::source::Jsonnet;
+use swell_manifest::Digest;
+
+use crate::{Facts, Id};
+
+/// Where in the scratch folder the source's own repository lies.
+pub(crate) const REPOSITORY: &str = "repo";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    /// By path from the scratch folder.
+    pub(crate) files: BTreeMap<String, File>,
+    pub(crate) tool: Tool,
+    /// The same inputs may give another output, as when a chart draws a password.
+    pub(crate) may_vary: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum File {
+    Plain(Id),
+    Executable(Id),
+    /// To a path from the scratch folder.
+    Link(String),
+    Folder,
+}
+
+/// Paths are from the scratch folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Tool {
+    Directory {
+        manifests: Vec<String>,
+        /// With its variables expanded, and the source's folder first in `libs`.
+        jsonnet: Jsonnet,
+    },
+    Helm {
+        chart: String,
+        arguments: Vec<String>,
+        facts: Facts,
+    },
+    Kustomize {
+        /// In place of the renderer's own.
+        program: Option<String>,
+        folder: String,
+        /// Each is the arguments of one `kustomize edit`.
+        edits: Vec<Vec<String>>,
+        arguments: Vec<String>,
+        facts: Facts,
+    },
+    Plugin {
+        folder: String,
+        environment: BTreeMap<String, String>,
+        /// The first whose `find` prints something, or that has none, renders.
+        candidates: Vec<PluginCommands>,
+        /// What to do when none does.
+        otherwise: Result<Box<Recipe>, String>,
+    },
+}
+
+/// Each command is a program and its arguments, or empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PluginCommands {
+    pub name: String,
+    pub find: Vec<String>,
+    pub init: Vec<String>,
+    pub generate: Vec<String>,
+}
+
+impl Recipe {
+    pub fn digest(&self) -> Digest {
+        Digest::of_bytes(self.to_json())
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a recipe has only text for keys")
+    }
+
+    /// The contents that a [`crate::Runner`] must be given.
+    pub fn content_ids(&self) -> BTreeSet<Id> {
+        let mut ids = match &self.tool {
+            Tool::Plugin { otherwise: Ok(recipe), .. } => recipe.content_ids(),
+            _ => BTreeSet::new(),
+        };
+        ids.extend(self.files.values().filter_map(|file| match file {
+            File::Plain(id) | File::Executable(id) => Some(id.clone()),
+            File::Link(_) | File::Folder => None,
+        }));
+        ids
+    }
+
+    /// Whether it starts no process, and so costs about a millisecond.
+    pub fn is_quick(&self) -> bool {
+        matches!(&self.tool, Tool::Directory { manifests, .. } if !manifests.iter().any(|path| is_jsonnet(path)))
+    }
+}
+
+pub(crate) fn is_jsonnet(path: &str) -> bool {
+    path.ends_with(".jsonnet")
+}
+
+/// A scratch path as the user knows it.
+pub(crate) fn shown(path: &str) -> &str {
+    path.strip_prefix(REPOSITORY).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
+}

@@ -1,0 +1,87 @@
+//! Reads objects from files and from tools' output.
+
+use serde_json::Value;
+use swell_manifest::{Object, expand_lists, yaml};
+
+use crate::{Error, Result};
+
+const SKIP_MARK: &str = "+argocd:skip-file-rendering";
+
+pub fn is_skipped(content: &[u8]) -> bool {
+    yaml::decode(content).contains(SKIP_MARK)
+}
+
+/// A file of a directory source. YAML that was never meant as a manifest is passed over.
+pub fn from_file(path: &str, content: &[u8], warnings: &mut Vec<String>) -> Result<Vec<Value>> {
+    let text = yaml::decode(content);
+    let must_be_manifests =
+        path.ends_with(".json") || ["apiVersion:", "kind:", "metadata:"].iter().all(|key| text.contains(key));
+    let begins_with_object =
+        |documents: &[yaml::Document]| documents.first().is_some_and(|first| !first.value.kind().is_empty());
+    match yaml::read_documents(content) {
+        Ok(documents) if must_be_manifests || begins_with_object(&documents) => {
+            objects(documents, |line| format!("{path}: line {line}"))
+        }
+        Ok(_) => Ok(Vec::new()),
+        Err(error) => {
+            let first = text.trim_start_matches("---").split("\n---").next().unwrap_or_default();
+            if must_be_manifests || yaml::read_documents(first.as_bytes()).is_ok_and(|first| begins_with_object(&first))
+            {
+                return Err(Error::input(format!("{path}: {error}")));
+            }
+            warnings.push(format!(
+                "{path} was left out: it does not look like a manifest, and is not valid YAML ({error})"
+            ));
+            Ok(Vec::new())
+        }
+    }
+}
+
+/// What a tool printed.
+pub fn from_output(tool: &str, output: &[u8]) -> Result<Vec<Value>> {
+    let place = |line: usize| {
+        // Helm says which template each document came from.
+        let text = String::from_utf8_lossy(output);
+        match text.lines().take(line).filter_map(|line| line.strip_prefix("# Source: ")).last() {
+            Some(template) => format!("the output of {template}"),
+            None => format!("the output of {tool}: line {line}"),
+        }
+    };
+    let documents =
+        yaml::read_documents(output).map_err(|error| Error::input(error.message).within(place(error.line)))?;
+    objects(documents, place)
+}
+
+/// What a Jsonnet file evaluates to: an object, or an array of them.
+pub fn from_json(path: &str, output: &[u8]) -> Result<Vec<Value>> {
+    let values = match yaml::read_one(output).map_err(|error| Error::input(error.message).within(path))? {
+        Value::Array(values) => values,
+        value => vec![value],
+    };
+    let documents = values.into_iter().filter(|value| !value.is_null()).map(|value| yaml::Document { line: 1, value });
+    objects(documents.collect(), |_| path.to_owned())
+}
+
+fn objects(documents: Vec<yaml::Document>, place: impl Fn(usize) -> String) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for yaml::Document { line, value } in documents {
+        for object in expand_lists(value) {
+            check(&object).map_err(|fault| Error::input(fault).within(place(line)))?;
+            objects.push(object);
+        }
+    }
+    Ok(objects)
+}
+
+fn check(object: &Value) -> std::result::Result<(), String> {
+    let kind = object.kind();
+    if kind.is_empty() {
+        Err("not a Kubernetes object: it has no kind".into())
+    } else if object.api_version().is_empty() {
+        Err(format!("the {kind} has no apiVersion"))
+    } else if object.name().is_empty() && object.str_at("/metadata/generateName").is_empty() {
+        Err(format!("the {kind} has no metadata.name, or it is not text"))
+    } else {
+        Ok(())
+    }
+}

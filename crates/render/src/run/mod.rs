@@ -1,0 +1,303 @@
+//! Carries recipes out.
+
+mod manifests;
+mod scratch;
+mod unstable;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    env,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use swell_api::source::Jsonnet;
+use tokio::process::Command;
+pub use unstable::UnstableFields;
+
+use self::scratch::Scratch;
+use crate::{
+    Error, Facts, Id, LARGEST_INPUT, Recipe, Result, jsonnet,
+    process::{self, Limits},
+    recipe::{File, PluginCommands, Tool, is_jsonnet, shown},
+};
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "render-tools")]
+pub struct Options {
+    /// The Helm program
+    #[arg(long, env = "SWELL_HELM", default_value = "helm", value_name = "PROGRAM")]
+    pub helm: PathBuf,
+
+    /// The Kustomize program
+    #[arg(long, env = "SWELL_KUSTOMIZE", default_value = "kustomize", value_name = "PROGRAM")]
+    pub kustomize: PathBuf,
+
+    /// How long Helm, Kustomize, Jsonnet or a plugin may run
+    #[arg(long, env = "SWELL_RENDER_TIMEOUT", default_value_t = 90, value_name = "SECONDS")]
+    pub render_timeout: u64,
+
+    /// The most manifests that one source may give
+    #[arg(long, env = "SWELL_RENDER_OUTPUT_LIMIT", default_value_t = 100, value_name = "MIB")]
+    pub render_output_limit: usize,
+
+    /// The most memory that one run of a tool may take
+    #[arg(long, env = "SWELL_RENDER_MEMORY_LIMIT", default_value_t = 2048, value_name = "MIB")]
+    pub render_memory_limit: usize,
+}
+
+/// The files that a recipe names.
+#[derive(Default)]
+pub struct Contents {
+    files: HashMap<Id, Vec<u8>>,
+    bytes: usize,
+}
+
+impl Contents {
+    /// Adds a file, or the next part of one.
+    pub fn append(&mut self, id: Id, content: &[u8]) -> Result<()> {
+        self.bytes += content.len();
+        if self.bytes > LARGEST_INPUT {
+            return Err(too_much_input());
+        }
+        self.files.entry(id).or_default().extend_from_slice(content);
+        Ok(())
+    }
+
+    fn get(&self, id: &Id) -> Result<&Vec<u8>> {
+        self.files.get(id).ok_or_else(|| Error::passing("a file of the source did not arrive"))
+    }
+
+    /// One content can lie at many paths.
+    fn check_size(&self, files: &BTreeMap<String, File>) -> Result<()> {
+        let size = |file: &File| match file {
+            File::Plain(id) | File::Executable(id) => self.files.get(id).map_or(0, Vec::len),
+            File::Link(_) | File::Folder => 0,
+        };
+        if files.values().map(size).sum::<usize>() > LARGEST_INPUT { Err(too_much_input()) } else { Ok(()) }
+    }
+}
+
+fn too_much_input() -> Error {
+    Error::input(format!("the source's files are larger than the limit of {} MiB", LARGEST_INPUT >> 20))
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rendered {
+    /// As in `status.sourceType`.
+    pub source_type: String,
+    pub manifests: Vec<Value>,
+    pub warnings: Vec<String>,
+    pub unstable: Vec<UnstableFields>,
+}
+
+pub struct Runner {
+    options: Options,
+    scratch_parent: PathBuf,
+}
+
+impl Runner {
+    pub fn new(mut options: Options, scratch_parent: PathBuf) -> Self {
+        // Tools run in another folder.
+        for program in [&mut options.helm, &mut options.kustomize] {
+            if program.components().count() > 1 {
+                *program = std::path::absolute(&program).unwrap_or_else(|_| program.clone());
+            }
+        }
+        Self { options, scratch_parent }
+    }
+
+    /// Changes when a program that the recipe runs is replaced.
+    pub fn tool_versions(&self, recipe: &Recipe) -> String {
+        let Options { helm, kustomize, .. } = &self.options;
+        let programs = match &recipe.tool {
+            Tool::Directory { .. } => Vec::new(),
+            Tool::Helm { .. } => vec![helm.as_path()],
+            Tool::Kustomize { program, .. } => vec![program.as_ref().map_or(kustomize.as_path(), Path::new), helm],
+            Tool::Plugin { .. } => vec![kustomize.as_path(), helm],
+        };
+        let stamp = |program: &Path| {
+            let folders = env::var_os("PATH").unwrap_or_default();
+            let metadata = env::split_paths(&folders).find_map(|folder| folder.join(program).metadata().ok())?;
+            Some((metadata.len(), metadata.modified().ok()))
+        };
+        format!("{} {:?}", env!("CARGO_PKG_VERSION"), programs.into_iter().map(stamp).collect::<Vec<_>>())
+    }
+
+    pub async fn run(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Rendered> {
+        contents.check_size(&recipe.files)?;
+        let (source_type, name, scratch, mut command) = match &recipe.tool {
+            Tool::Directory { manifests, jsonnet } => {
+                return self.directory(recipe, manifests, jsonnet, contents).await;
+            }
+            Tool::Plugin { folder, environment, candidates, otherwise } => {
+                let scratch = self.lay(recipe, contents).await?;
+                return match (self.plugin(&scratch, folder, environment, candidates).await?, otherwise) {
+                    (Some(manifests), _) => {
+                        Ok(Rendered { source_type: "Plugin".into(), manifests, ..Rendered::default() })
+                    }
+                    (None, Ok(recipe)) => Box::pin(self.run(recipe, contents)).await,
+                    (None, Err(message)) => Err(Error::input(message)),
+                };
+            }
+            Tool::Helm { chart, arguments, facts } => {
+                let scratch = self.lay(recipe, contents).await?;
+                let mut command = sealed(&self.options.helm, &scratch);
+                command.arg("template").arg(format!("./{chart}")).args(arguments).args(fact_flags("--", facts));
+                ("Helm", "helm template", scratch, command)
+            }
+            Tool::Kustomize { program, folder, edits, arguments, facts } => {
+                let scratch = self.lay(recipe, contents).await?;
+                let program = program.as_ref().map_or(self.options.kustomize.as_path(), Path::new);
+                let folder = scratch.locate(folder)?;
+                for edit in edits {
+                    let mut command = sealed(program, &scratch);
+                    self.call("kustomize edit", command.current_dir(&folder).arg("edit").args(edit), &[], &scratch)
+                        .await?;
+                }
+                let mut command = sealed(program, &scratch);
+                command.arg("build").arg(folder);
+                if arguments.iter().any(|argument| argument.starts_with("--enable-helm")) {
+                    command.arg("--helm-command").arg(&self.options.helm).args(fact_flags("--helm-", facts));
+                }
+                command.args(arguments);
+                ("Kustomize", "kustomize build", scratch, command)
+            }
+        };
+
+        let mut render = async || read_output(name, self.call(name, &mut command, &[], &scratch).await?).await;
+        let manifests = render().await?;
+        let unstable = if recipe.may_vary { unstable::between(&manifests, &render().await?) } else { Vec::new() };
+        Ok(Rendered { source_type: source_type.into(), manifests, warnings: Vec::new(), unstable })
+    }
+
+    async fn directory(
+        &self,
+        recipe: &Recipe,
+        paths: &[String],
+        options: &Jsonnet,
+        contents: &Arc<Contents>,
+    ) -> Result<Rendered> {
+        let scratch = if recipe.is_quick() { None } else { Some(self.lay(recipe, contents).await?) };
+        let mut files = Vec::new();
+        let mut bytes = 0;
+        for path in paths {
+            let (Some(File::Plain(id)) | Some(File::Executable(id))) = recipe.files.get(path) else { continue };
+            let mut content = contents.get(id)?.clone();
+            if manifests::is_skipped(&content) {
+                continue;
+            }
+            if let Some(scratch) = scratch.as_ref().filter(|_| is_jsonnet(path)) {
+                let input = serde_json::json!([path, options]).to_string();
+                let mut command = sealed(own_program()?, scratch);
+                content = self.call("jsonnet", command.arg(jsonnet::SUBCOMMAND), input.as_bytes(), scratch).await?;
+            }
+            bytes += content.len();
+            if bytes > self.limits().output_bytes {
+                let (limit, path) = (self.options.render_output_limit, shown(path));
+                return Err(Error::input(format!(
+                    "with {path}, the manifests are larger than the limit of {limit} MiB"
+                )));
+            }
+            files.push((shown(path).to_owned(), content));
+        }
+        blocking(move || {
+            let mut rendered = Rendered { source_type: "Directory".into(), ..Rendered::default() };
+            for (path, content) in files {
+                rendered.manifests.extend(match is_jsonnet(&path) {
+                    true => manifests::from_json(&path, &content)?,
+                    false => manifests::from_file(&path, &content, &mut rendered.warnings)?,
+                });
+            }
+            Ok(rendered)
+        })
+        .await
+    }
+
+    /// `None` if no candidate claims the source.
+    async fn plugin(
+        &self,
+        scratch: &Scratch,
+        folder: &str,
+        environment: &BTreeMap<String, String>,
+        candidates: &[PluginCommands],
+    ) -> Result<Option<Vec<Value>>> {
+        let folder = scratch.locate(folder)?;
+        let inherited = || {
+            env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SWELL_") && name != "KUBECONFIG")
+        };
+        for plugin in candidates {
+            let name = format!("plugin {}", plugin.name);
+            let call = async |words: &[String]| {
+                let Some((program, arguments)) = words.split_first() else { return Ok(Vec::new()) };
+                let mut command = Command::new(program);
+                command.args(arguments).current_dir(&folder).env_clear().envs(inherited()).envs(environment);
+                // A plugin may depend on a network or a vault, so any failure may pass.
+                self.call(&name, &mut command, &[], scratch).await.map_err(|error| Error::passing(error.message))
+            };
+            // As in Argo CD, a search that fails has found nothing: `grep` ends that way.
+            if plugin.find.is_empty() || call(&plugin.find).await.is_ok_and(|found| !found.trim_ascii().is_empty()) {
+                call(&plugin.init).await?;
+                return read_output(&name, call(&plugin.generate).await?).await.map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn lay(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Scratch> {
+        let (parent, files, contents) = (self.scratch_parent.clone(), recipe.files.clone(), contents.clone());
+        blocking(move || Scratch::lay(&parent, &files, &contents)).await
+    }
+
+    async fn call(&self, name: &str, command: &mut Command, input: &[u8], scratch: &Scratch) -> Result<Vec<u8>> {
+        let output = process::run(name, command, input, self.limits()).await?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let is_advice =
+            |line: &&str| line.is_empty() || line.starts_with("# Warning:") || line.starts_with("Use --debug");
+        let complaint = output.stderr.lines().filter(|line| !is_advice(line)).collect::<Vec<_>>().join("\n");
+        let complaint = if complaint.is_empty() { output.status.to_string() } else { scratch.tidy(&complaint) };
+        Err(Error::input(format!("{name}: {}", complaint.trim_start_matches("Error: "))))
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            time: Duration::from_secs(self.options.render_timeout),
+            output_bytes: self.options.render_output_limit << 20,
+            memory_bytes: self.options.render_memory_limit << 20,
+        }
+    }
+}
+
+/// A command that inherits no credentials, no kubeconfig and no Helm plugins, and cannot clone.
+fn sealed(program: impl AsRef<OsStr>, scratch: &Scratch) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(&scratch.path).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    command.env("HOME", &scratch.path).env("TMPDIR", &scratch.path).env("GIT_ALLOW_PROTOCOL", "none");
+    command
+}
+
+fn own_program() -> Result<PathBuf> {
+    // This name outlives the replacement of the file by an upgrade.
+    let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+    Ok(if running.exists() { running } else { env::current_exe()? })
+}
+
+fn fact_flags(prefix: &str, facts: &Facts) -> Vec<String> {
+    let version = (!facts.kube_version.is_empty()).then(|| format!("{prefix}kube-version={}", facts.kube_version));
+    version.into_iter().chain(facts.api_versions.iter().map(|api| format!("{prefix}api-versions={api}"))).collect()
+}
+
+async fn read_output(tool: &str, output: Vec<u8>) -> Result<Vec<Value>> {
+    let tool = tool.to_owned();
+    blocking(move || manifests::from_output(&tool, &output)).await
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::passing(format!("the render stopped: {error}")))?
+}

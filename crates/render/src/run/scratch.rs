@@ -1,0 +1,70 @@
+//! The folder in which a tool runs.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    io::Write,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use tempfile::TempDir;
+
+use super::Contents;
+use crate::{
+    Error, Result,
+    recipe::{File, REPOSITORY},
+};
+
+/// Removed when dropped.
+pub struct Scratch {
+    _folder: TempDir,
+    pub path: PathBuf,
+}
+
+impl Scratch {
+    /// Blocks.
+    pub fn lay(parent: &Path, files: &BTreeMap<String, File>, contents: &Contents) -> Result<Self> {
+        let failed = |error: io::Error| Error::from(error).within("cannot write to the scratch folder");
+        let private = fs::Permissions::from_mode(0o700);
+        let folder =
+            tempfile::Builder::new().prefix("swell-render-").permissions(private).tempdir_in(parent).map_err(failed)?;
+        // Kustomize compares real paths.
+        let scratch = Self { path: folder.path().canonicalize().map_err(failed)?, _folder: folder };
+
+        // Links come last, so that nothing is written through one.
+        let (links, others): (Vec<_>, Vec<_>) = files.iter().partition(|(_, file)| matches!(file, File::Link(_)));
+        for (path, file) in others.into_iter().chain(links) {
+            let target = scratch.locate(path)?;
+            fs::create_dir_all(target.parent().unwrap_or(&scratch.path)).map_err(failed)?;
+            let written = match file {
+                File::Folder => fs::create_dir_all(&target),
+                File::Plain(id) => write(&target, contents.get(id)?, 0o644),
+                File::Executable(id) => write(&target, contents.get(id)?, 0o755),
+                // Inside a chart, a copy of what it leads to is there already.
+                File::Link(_) if target.exists() => Ok(()),
+                File::Link(to) => symlink(scratch.locate(to)?, &target),
+            };
+            written.map_err(|error| failed(error).within(path))?;
+        }
+        Ok(scratch)
+    }
+
+    pub fn locate(&self, path: &str) -> Result<PathBuf> {
+        if path.split('/').any(|part| matches!(part, "" | "." | "..")) {
+            return Err(Error::input(format!("{path:?} is not a plain path")));
+        }
+        Ok(self.path.join(path))
+    }
+
+    /// Gives the paths in a tool's message as the user knows them.
+    pub fn tidy(&self, message: &str) -> String {
+        let root = self.path.display();
+        let message = message.replace(&format!("{root}/{REPOSITORY}/"), "").replace(&format!("{root}/"), "");
+        message.replace(&format!(" {REPOSITORY}/"), " ")
+    }
+}
+
+fn write(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(content)
+}

@@ -1,0 +1,166 @@
+//! Trees of files that do not change: a commit, an unpacked chart, a download.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    os::unix::{ffi::OsStringExt, fs::PermissionsExt},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use swell_manifest::Digest;
+
+use crate::{Error, Result, path};
+
+/// The most bytes that one render may read, and so the largest file.
+pub const LARGEST_INPUT: usize = 512 << 20;
+
+/// Names content: wherever two ids are equal, so are the bytes.
+pub type Id = Arc<str>;
+
+pub type Listing = BTreeMap<String, Entry>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub kind: Kind,
+    pub id: Id,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Executable,
+    /// Its content is its target.
+    Link,
+    Folder,
+    /// Its id is a commit of another repository.
+    Submodule,
+}
+
+/// Calls may block.
+pub trait Snapshot: Send + Sync {
+    fn root(&self) -> Id;
+    fn list(&self, folder: &Id) -> Result<Arc<Listing>>;
+    fn read(&self, file: &Id) -> Result<Bytes>;
+}
+
+/// A file's content, not read yet.
+#[derive(Clone)]
+pub struct Blob {
+    pub id: Id,
+    pub snapshot: Arc<dyn Snapshot>,
+}
+
+impl Blob {
+    pub fn of(content: impl Into<Bytes>) -> Self {
+        let mut memory = Memory::default();
+        Self { id: memory.store(content.into()), snapshot: Arc::new(memory) }
+    }
+
+    pub fn read(&self) -> Result<Bytes> {
+        self.snapshot.read(&self.id)
+    }
+}
+
+/// A folder on disk that nobody writes to meanwhile.
+pub struct Folder {
+    path: PathBuf,
+    name: String,
+    _temporary: Option<tempfile::TempDir>,
+}
+
+impl Folder {
+    pub fn new(path: PathBuf) -> Self {
+        Self { name: Digest::of_bytes(path.as_os_str().as_encoded_bytes()).to_string(), path, _temporary: None }
+    }
+
+    /// What an archive held, at `path` inside a temporary folder that goes with the snapshot.
+    pub fn unpacked(temporary: tempfile::TempDir, path: PathBuf, archive: Digest) -> Self {
+        Self { path, name: archive.to_string(), _temporary: Some(temporary) }
+    }
+
+    fn locate<'a>(&self, id: &'a Id) -> (PathBuf, &'a str) {
+        let relative = id.split_once('/').map_or("", |(_, relative)| relative);
+        (self.path.join(relative), relative)
+    }
+}
+
+impl Snapshot for Folder {
+    fn root(&self) -> Id {
+        self.name.as_str().into()
+    }
+
+    fn list(&self, folder: &Id) -> Result<Arc<Listing>> {
+        let (path, relative) = self.locate(folder);
+        let failed = |error| Error::from(error).within(format!("cannot list {relative}"));
+        let mut listing = Listing::new();
+        for entry in fs::read_dir(path).map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            // An entry can vanish from a folder, such as /tmp, that is only on the way to a source.
+            let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
+            let kind = match metadata.file_type() {
+                _ if name == ".git" => continue,
+                kind if kind.is_symlink() => Kind::Link,
+                kind if kind.is_dir() => Kind::Folder,
+                kind if !kind.is_file() => continue,
+                _ if metadata.permissions().mode() & 0o100 != 0 => Kind::Executable,
+                _ => Kind::File,
+            };
+            listing.insert(name.clone(), Entry { kind, id: path::child(folder, &name).into() });
+        }
+        Ok(Arc::new(listing))
+    }
+
+    fn read(&self, file: &Id) -> Result<Bytes> {
+        let (path, relative) = self.locate(file);
+        let failed = |error| Error::from(error).within(format!("cannot read {relative}"));
+        let metadata = fs::symlink_metadata(&path).map_err(failed)?;
+        if metadata.is_symlink() {
+            return Ok(fs::read_link(path).map_err(failed)?.into_os_string().into_vec().into());
+        }
+        if metadata.len() > LARGEST_INPUT as u64 {
+            return Err(Error::input(format!("{relative} is larger than {} MiB", LARGEST_INPUT >> 20)));
+        }
+        Ok(fs::read(path).map_err(failed)?.into())
+    }
+}
+
+/// Files held in memory.
+#[derive(Default)]
+pub struct Memory {
+    folders: HashMap<Id, Listing>,
+    files: HashMap<Id, Bytes>,
+}
+
+impl Memory {
+    pub fn insert(&mut self, path: &str, kind: Kind, content: impl Into<Bytes>) {
+        let mut entry = Entry { kind, id: self.store(content.into()) };
+        let mut at = path;
+        while !at.is_empty() {
+            let parent: Id = path::parent(at).into();
+            self.folders.entry(parent.clone()).or_default().insert(path::file_name(at).to_owned(), entry);
+            (entry, at) = (Entry { kind: Kind::Folder, id: parent }, path::parent(at));
+        }
+    }
+
+    fn store(&mut self, content: Bytes) -> Id {
+        let id: Id = Digest::of_bytes(&content).to_string().into();
+        self.files.insert(id.clone(), content);
+        id
+    }
+}
+
+impl Snapshot for Memory {
+    fn root(&self) -> Id {
+        "".into()
+    }
+
+    fn list(&self, folder: &Id) -> Result<Arc<Listing>> {
+        Ok(Arc::new(self.folders.get(folder).cloned().unwrap_or_default()))
+    }
+
+    fn read(&self, file: &Id) -> Result<Bytes> {
+        self.files.get(file).cloned().ok_or_else(|| Error::passing(format!("no content has the id {file}")))
+    }
+}

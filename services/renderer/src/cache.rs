@@ -1,0 +1,66 @@
+//! Finished renders, by key. They hold Secret values, so they are sealed.
+
+use std::{
+    io::Write,
+    path::Path,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use swell_bus::Key;
+use swell_render::Rendered;
+use swell_store::Store;
+
+/// An entry only spares a render after a revert or a lost bus: a current result lives on the bus.
+const LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+const SWEEP: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub struct Cache {
+    store: Store,
+    key: Key,
+}
+
+impl Cache {
+    pub async fn open(folder: &Path, key: Key) -> Self {
+        Self { store: Store::open(folder).await, key }
+    }
+
+    pub async fn get(&self, name: &str) -> Option<Rendered> {
+        let mut entry = self.store.get(self.key.digest(name.as_bytes())).await?;
+        entry.truncate(entry.len().checked_sub(size_of::<u64>())?);
+        let packed = self.key.open(entry)?;
+        let unpack = move || serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(packed.as_slice()))).ok();
+        tokio::task::spawn_blocking(unpack).await.ok()?
+    }
+
+    pub async fn put(&self, name: &str, rendered: &Rendered) -> anyhow::Result<()> {
+        let json = serde_json::to_vec(rendered)?;
+        let packed = tokio::task::spawn_blocking(move || {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(&json).and_then(|()| encoder.finish())
+        });
+        let mut entry = self.key.seal(packed.await??);
+        entry.extend(now().to_be_bytes());
+        self.store.put(self.key.digest(name.as_bytes()), entry).await;
+        Ok(())
+    }
+
+    pub async fn expire_forever(&self) {
+        loop {
+            tokio::time::sleep(SWEEP).await;
+            let oldest = now().saturating_sub(LIFE.as_secs());
+            self.store
+                .retain(move |_, entry| entry.last_chunk().is_some_and(|time| u64::from_be_bytes(*time) > oldest))
+                .await;
+        }
+    }
+
+    pub async fn flush(&self) {
+        self.store.flush().await;
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs())
+}

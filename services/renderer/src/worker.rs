@@ -1,0 +1,174 @@
+//! Answers one render request with one `Desired`.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use swell_api::names::KEEP_UNSTABLE_FIELDS;
+use swell_bus::{Address, Bundle, Bus, rpc, stage};
+use swell_proto::{
+    ClaimRequest, Desired, KeptFields, ReadFilesRequest, RenderJob, RenderRequest, RenderStep,
+    renders_client::RendersClient,
+};
+use swell_render::{Cause, Contents, Error, Recipe, Rendered, Runner, UnstableFields, without_userinfo};
+use tonic::{Code, Status};
+
+use crate::cache::Cache;
+
+type Client = RendersClient<rpc::Channel>;
+
+pub struct Worker {
+    bus: Bus,
+    runner: Runner,
+    cache: Cache,
+    /// The repo-watcher that asked last, by address.
+    client: Mutex<Option<(String, Client)>>,
+}
+
+enum Failure {
+    /// Belongs in the answer.
+    Render(Error),
+    /// There is no answer: the repo-watcher is away, or has dropped the job.
+    Call(Status),
+}
+
+impl Worker {
+    pub fn new(bus: Bus, runner: Runner, cache: Cache) -> Self {
+        Self { bus, runner, cache, client: Mutex::default() }
+    }
+
+    /// Fails only if the request should be tried again.
+    pub async fn answer(&self, cluster: &str, request: &RenderRequest) -> anyhow::Result<()> {
+        let mut client = self.client(&request.repo_watcher)?;
+        let mut job = match client.claim(ClaimRequest { sequence: request.sequence }).await {
+            Ok(job) => job.into_inner(),
+            Err(status) => return unless_dropped(&status),
+        };
+        tracing::Span::current().record("application", &job.application);
+
+        let mut desired = job.desired.take().unwrap_or_default();
+        match self.render_all(&mut client, &job, &mut desired).await {
+            Ok(manifests) => {
+                let bundle = tokio::task::spawn_blocking(move || Bundle::pack(&manifests)).await?;
+                desired.bundle = self.bus.bundles(cluster).put(&bundle).await?;
+            }
+            Err(Failure::Render(error)) => {
+                desired.error = without_userinfo(&error.message);
+                desired.retry = error.cause == Cause::Passing;
+            }
+            Err(Failure::Call(status)) => return unless_dropped(&status),
+        }
+        let stage = if job.pinned { stage::PINNED } else { stage::DESIRED };
+        self.bus.publish_desired(stage, &Address::new(cluster, job.uid), &desired).await?;
+        Ok(())
+    }
+
+    async fn render_all(
+        &self,
+        client: &mut Client,
+        job: &RenderJob,
+        desired: &mut Desired,
+    ) -> Result<Vec<Value>, Failure> {
+        let mut manifests = Vec::new();
+        let mut unstable = Vec::new();
+        for (index, step) in (0..).zip(&job.steps) {
+            let files = ReadFilesRequest { sequence: desired.sequence, step: index };
+            let rendered =
+                self.render(client, step, files).await.map_err(|failure| match (failure, job.steps.len()) {
+                    (Failure::Render(error), count @ 2..) => {
+                        Failure::Render(error.within(format!("source {} of {count}", index + 1)))
+                    }
+                    (failure, _) => failure,
+                })?;
+            desired.source_types.push(rendered.source_type);
+            desired.warnings.extend(rendered.warnings);
+            manifests.extend(rendered.manifests);
+            unstable.extend(rendered.unstable);
+        }
+        report_unstable(unstable, job.keep_unstable_fields, desired);
+        Ok(manifests)
+    }
+
+    async fn render(
+        &self,
+        client: &mut Client,
+        step: &RenderStep,
+        files: ReadFilesRequest,
+    ) -> Result<Rendered, Failure> {
+        if step.recipe_json.is_empty() {
+            return Ok(Rendered::default());
+        }
+        let unreadable =
+            |_| Failure::Render(Error::passing("the renderer and the repo-watcher are of different releases"));
+        let recipe: Recipe = serde_json::from_slice(&step.recipe_json).map_err(unreadable)?;
+        // Reading plain files again is as cheap as reading a cache.
+        let name = (!recipe.is_quick()).then(|| format!("{} {}", step.key, self.runner.tool_versions(&recipe)));
+        if let Some(name) = &name
+            && let Some(rendered) = self.cache.get(name).await
+        {
+            return Ok(rendered);
+        }
+
+        let contents = Arc::new(read_files(client, files).await?);
+        let rendered = self.runner.run(&recipe, &contents).await.map_err(Failure::Render)?;
+        tracing::info!(tool = rendered.source_type, objects = rendered.manifests.len(), "rendered");
+        if let Some(name) = &name
+            && let Err(error) = self.cache.put(name, &rendered).await
+        {
+            tracing::warn!("cannot cache a render: {error:#}");
+        }
+        Ok(rendered)
+    }
+
+    fn client(&self, address: &str) -> anyhow::Result<Client> {
+        let mut last = self.client.lock();
+        if let Some((_, client)) = last.as_ref().filter(|(known, _)| known == address) {
+            return Ok(client.clone());
+        }
+        let client =
+            RendersClient::new(rpc::channel(&self.bus, address)?).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+        *last = Some((address.to_owned(), client.clone()));
+        Ok(client)
+    }
+}
+
+fn unless_dropped(status: &Status) -> anyhow::Result<()> {
+    anyhow::ensure!(status.code() == Code::NotFound, "cannot reach the repo-watcher: {}", status.message());
+    Ok(())
+}
+
+async fn read_files(client: &mut Client, request: ReadFilesRequest) -> Result<Contents, Failure> {
+    let failed = |status: Status| match status.code() {
+        Code::FailedPrecondition => Failure::Render(Error::input(status.message())),
+        Code::DataLoss => Failure::Render(Error::passing(status.message())),
+        _ => Failure::Call(status),
+    };
+    let mut messages = client.read_files(request).await.map_err(failed)?.into_inner();
+    let mut contents = Contents::default();
+    while let Some(message) = messages.message().await.map_err(failed)? {
+        for chunk in message.chunks {
+            contents.append(chunk.id.into(), &chunk.data).map_err(Failure::Render)?;
+        }
+    }
+    Ok(contents)
+}
+
+fn report_unstable(unstable: Vec<UnstableFields>, keep: bool, desired: &mut Desired) {
+    let can_be_kept = |fields: &UnstableFields| !fields.pointers.is_empty();
+    let (kept, reported): (Vec<_>, Vec<_>) = unstable.into_iter().partition(|fields| keep && can_be_kept(fields));
+    if !reported.is_empty() {
+        let mut warning = UnstableFields::describe(&reported);
+        if reported.iter().any(can_be_kept) {
+            warning +=
+                &format!(". To keep their live values, annotate the Application with {KEEP_UNSTABLE_FIELDS}=true");
+        }
+        desired.warnings.push(warning);
+    }
+    desired.kept_fields.extend(kept.into_iter().map(|UnstableFields { object, pointers }| KeptFields {
+        group: object.group,
+        kind: object.kind,
+        namespace: object.namespace,
+        name: object.name,
+        pointers,
+    }));
+}

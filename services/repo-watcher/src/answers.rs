@@ -1,0 +1,170 @@
+//! Decides how to answer an Application's two slots: with what is known, or with a render.
+
+use swell_proto::Desired;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    Target,
+    Pinned,
+}
+
+pub const SLOTS: [Slot; 2] = [Slot::Target, Slot::Pinned];
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Nothing,
+    /// Its sequence is still to be given.
+    Publish(Box<Desired>),
+    Render,
+}
+
+#[derive(Default)]
+pub struct Answers {
+    slots: [State; 2],
+}
+
+#[derive(Default)]
+struct State {
+    on_bus: Option<Desired>,
+    /// The last render's result. It outlives an error on the bus, so that a repository that was
+    /// away for a while causes no render.
+    result: Option<Desired>,
+    /// The inputs and the sequence of the render that was asked for.
+    pending: Option<(String, u64)>,
+}
+
+impl Answers {
+    pub fn on_bus(&self, slot: Slot) -> Option<&Desired> {
+        self.slots[slot as usize].on_bus.as_ref()
+    }
+
+    pub fn is_pending(&self, slot: Slot) -> bool {
+        self.slots[slot as usize].pending.is_some()
+    }
+
+    /// Whether the last render failed for a cause that may pass.
+    pub fn wants_retry(&self, slot: Slot) -> bool {
+        !self.is_pending(slot) && self.on_bus(slot).is_some_and(|desired| desired.retry)
+    }
+
+    /// The bundles that must be kept.
+    pub fn bundles(&self) -> impl Iterator<Item = &str> {
+        let known = self.slots.iter().flat_map(|state| [&state.on_bus, &state.result]).flatten();
+        known.map(|desired| desired.bundle.as_str()).filter(|bundle| !bundle.is_empty())
+    }
+
+    /// Takes in what the bus holds.
+    pub fn observe(&mut self, slot: Slot, desired: Desired) {
+        let state = &mut self.slots[slot as usize];
+        if state.on_bus.as_ref().is_some_and(|known| known.sequence >= desired.sequence) {
+            return;
+        }
+        state.pending.take_if(|(_, sequence)| *sequence <= desired.sequence);
+        if !desired.inputs.is_empty() {
+            state.result = Some(desired.clone());
+        }
+        state.on_bus = Some(desired);
+    }
+
+    pub fn requested(&mut self, slot: Slot, inputs: String, sequence: u64) {
+        self.slots[slot as usize].pending = Some((inputs, sequence));
+    }
+
+    pub fn lost_from_bus(&mut self, slot: Slot) {
+        self.slots[slot as usize].on_bus = None;
+    }
+
+    pub fn remove(&mut self, slot: Slot) {
+        self.slots[slot as usize] = State::default();
+    }
+
+    /// Makes the next decision render again what gave these results.
+    pub fn forget_results(&mut self, is_void: impl Fn(&Desired) -> bool) {
+        for state in &mut self.slots {
+            state.result.take_if(|result| is_void(result));
+        }
+    }
+
+    /// `wanted` says what is asked for, and has either its inputs or an error.
+    pub fn decide(&self, slot: Slot, wanted: &Desired) -> Action {
+        let state = &self.slots[slot as usize];
+        // The slots share results, so that an operation applies the very passwords that were compared.
+        let mut results = self.slots.iter().filter_map(|state| state.result.as_ref());
+        let is_under_way = |state: &State| state.pending.as_ref().is_some_and(|(inputs, _)| *inputs == wanted.inputs);
+        let answer = if wanted.inputs.is_empty() {
+            wanted.clone()
+        } else if let Some(result) = results.find(|result| result.inputs == wanted.inputs) {
+            let Desired { slot_id, refresh, revisions, salt, .. } = wanted.clone();
+            Desired { slot_id, refresh, revisions, salt, sequence: 0, ..result.clone() }
+        } else if self.slots.iter().any(is_under_way) {
+            return Action::Nothing;
+        } else {
+            return Action::Render;
+        };
+        // A render of something else may still land, unless a higher sequence is there first.
+        let is_current = state.pending.is_none()
+            && state.on_bus.as_ref().is_some_and(|known| Desired { sequence: 0, ..known.clone() } == answer);
+        if is_current { Action::Nothing } else { Action::Publish(Box::new(answer)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Slot::*, *};
+
+    fn wanted(revision: &str, inputs: &str) -> Desired {
+        Desired { revisions: vec![revision.into()], inputs: inputs.into(), ..Desired::default() }
+    }
+
+    fn rendered(revision: &str, inputs: &str, sequence: u64) -> Desired {
+        Desired { bundle: format!("bundle of {inputs}"), sequence, ..wanted(revision, inputs) }
+    }
+
+    fn publish(revision: &str, inputs: &str) -> Action {
+        Action::Publish(Box::new(rendered(revision, inputs, 0)))
+    }
+
+    fn settled() -> Answers {
+        let mut answers = Answers::default();
+        answers.observe(Target, rendered("c1", "a", 1));
+        answers
+    }
+
+    #[test]
+    fn only_changed_inputs_are_rendered() {
+        assert_eq!(settled().decide(Target, &wanted("c1", "a")), Action::Nothing);
+        assert_eq!(settled().decide(Target, &wanted("c2", "a")), publish("c2", "a"));
+        assert_eq!(settled().decide(Target, &wanted("c2", "b")), Action::Render);
+    }
+
+    #[test]
+    fn a_commit_during_a_render_of_the_same_inputs_uses_that_render() {
+        let mut answers = settled();
+        answers.requested(Target, "b".into(), 2);
+        assert_eq!(answers.decide(Target, &wanted("c3", "b")), Action::Nothing);
+        assert_eq!(answers.decide(Pinned, &wanted("c2", "b")), Action::Nothing);
+        answers.observe(Target, rendered("c2", "b", 2));
+        assert_eq!(answers.decide(Target, &wanted("c3", "b")), publish("c3", "b"));
+        assert_eq!(answers.decide(Pinned, &wanted("c2", "b")), publish("c2", "b"));
+    }
+
+    #[test]
+    fn a_render_that_is_no_longer_wanted_is_overtaken() {
+        let mut answers = settled();
+        answers.requested(Target, "b".into(), 2);
+        assert_eq!(answers.decide(Target, &wanted("c1", "a")), publish("c1", "a"));
+        answers.observe(Target, rendered("c1", "a", 3));
+        answers.observe(Target, rendered("c2", "b", 2));
+        assert_eq!(answers.decide(Target, &wanted("c1", "a")), Action::Nothing);
+    }
+
+    #[test]
+    fn an_outage_costs_no_render_but_a_lost_bundle_does() {
+        let mut answers = settled();
+        answers.observe(Target, Desired { error: "unreachable".into(), sequence: 2, ..Desired::default() });
+        assert_eq!(answers.bundles().collect::<Vec<_>>(), ["bundle of a"]);
+        assert_eq!(answers.decide(Target, &wanted("c1", "a")), publish("c1", "a"));
+        answers.forget_results(|result| result.bundle == "bundle of a");
+        assert_eq!(answers.decide(Target, &wanted("c1", "a")), Action::Render);
+    }
+}

@@ -1,0 +1,352 @@
+//! One task for each Application. Whenever anything that it read may have changed, it plans again.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use futures::future::select_all;
+use parking_lot::Mutex;
+use swell_bus::{Address, Backoff, Stage, stage};
+use swell_proto::{Desired, Sources};
+use swell_telemetry::TraceParent;
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep_until},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::{
+    Shared,
+    answers::{Action, Answers, SLOTS, Slot},
+    config::Config,
+    jobs::Offer,
+    remote::{Asker, ClusterFacts},
+    request::{Request, Wanted},
+};
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(120);
+/// An answer that only moves a revision lets real changes go first, for so long at most.
+const LONGEST_COURTESY: Duration = Duration::from_secs(1);
+
+impl Slot {
+    pub fn stage(self) -> Stage<Desired> {
+        if self == Self::Target { stage::DESIRED } else { stage::PINNED }
+    }
+
+    fn of(self, sources: &Sources) -> Option<&swell_proto::Slot> {
+        if self == Self::Target { sources.target.as_ref() } else { sources.pinned.as_ref() }
+    }
+}
+
+/// The router's end of a task, which stops when this is dropped.
+pub struct Handle {
+    inbox: Arc<Inbox>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Inbox {
+    state: Mutex<State>,
+    wake: Notify,
+}
+
+pub struct State {
+    sources: Arc<Sources>,
+    /// The trace of `sources`, until it has been answered.
+    trace: TraceParent,
+    pub answers: Answers,
+    /// For each slot: the refresh to repeat, and the time from which revisions must date.
+    refresh: [String; 2],
+    fresh_after: [Instant; 2],
+    salt: String,
+    distrust_before: Option<Instant>,
+    /// The highest sequence that this task has used, or found at its start.
+    last_sequence: u64,
+    /// While the bus is being read again, what it holds is unknown.
+    pub is_paused: bool,
+}
+
+impl State {
+    /// `on_bus` is what an earlier repo-watcher left.
+    pub fn new(sources: Sources, trace: TraceParent, on_bus: [Option<Desired>; 2], now: Instant) -> Self {
+        let latest = on_bus.iter().flatten().max_by_key(|desired| desired.sequence);
+        let mut state = Self {
+            sources: Arc::default(),
+            trace: TraceParent::default(),
+            answers: Answers::default(),
+            refresh: on_bus
+                .each_ref()
+                .map(|desired| desired.as_ref().map(|desired| desired.refresh.clone()).unwrap_or_default()),
+            fresh_after: [now; 2],
+            salt: latest.map(|desired| desired.salt.clone()).unwrap_or_default(),
+            distrust_before: None,
+            last_sequence: latest.map_or(0, |desired| desired.sequence),
+            is_paused: false,
+        };
+        for (slot, desired) in SLOTS.into_iter().zip(on_bus) {
+            desired.into_iter().for_each(|desired| state.answers.observe(slot, desired));
+        }
+        state.set_sources(sources, trace, now);
+        state
+    }
+
+    pub fn set_sources(&mut self, sources: Sources, trace: TraceParent, now: Instant) {
+        if *self.sources == sources {
+            return;
+        }
+        for slot in SLOTS {
+            let Some(asked) = slot.of(&sources) else { continue };
+            let is_refresh = !asked.refresh.is_empty() && asked.refresh != self.refresh[slot as usize];
+            if is_refresh || slot.of(&self.sources).is_none_or(|before| before.id != asked.id) {
+                self.fresh_after[slot as usize] = now;
+            }
+            if is_refresh {
+                self.refresh[slot as usize].clone_from(&asked.refresh);
+                self.answers.forget_results(|result| !result.error.is_empty());
+            }
+            if is_refresh && asked.hard {
+                self.salt.clone_from(&asked.refresh);
+                self.distrust_before = Some(now);
+            }
+        }
+        (self.sources, self.trace) = (Arc::new(sources), trace);
+    }
+
+    pub fn observe(&mut self, slot: Slot, desired: Desired) {
+        // Another repo-watcher, as during an upgrade, may know a newer commit: do not undo it.
+        if desired.sequence > self.last_sequence {
+            self.fresh_after[slot as usize] = Instant::now();
+            self.last_sequence = desired.sequence;
+        }
+        self.answers.observe(slot, desired);
+    }
+}
+
+impl Handle {
+    pub fn start(shared: Arc<Shared>, address: Address, facts: Arc<ClusterFacts>, state: State) -> Self {
+        let inbox = Arc::new(Inbox { state: Mutex::new(state), wake: Notify::new() });
+        let task = Task {
+            config: shared.config.clone(),
+            shared,
+            address,
+            facts,
+            inbox: inbox.clone(),
+            followed: Vec::new(),
+            offers: [None, None],
+            answered_at: Instant::now(),
+            retry_at: None,
+            backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
+        };
+        Self { inbox, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
+    }
+
+    /// Changes the state, and wakes the task.
+    pub fn update(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.inbox.state.lock());
+        self.inbox.wake.notify_one();
+    }
+
+    pub fn inspect<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(&self.inbox.state.lock())
+    }
+}
+
+struct Task {
+    shared: Arc<Shared>,
+    address: Address,
+    facts: Arc<ClusterFacts>,
+    inbox: Arc<Inbox>,
+    config: watch::Receiver<Arc<Config>>,
+    followed: Vec<watch::Receiver<()>>,
+    /// Each with its share in [`Shared::urgent_work`].
+    offers: [Option<(Offer, watch::Receiver<()>)>; 2],
+    /// What changed at a remote after this time is the cause of the next answer.
+    answered_at: Instant,
+    retry_at: Option<Instant>,
+    backoff: Backoff,
+}
+
+struct Planned {
+    slot: Slot,
+    /// `None` while an input is on its way.
+    wanted: Option<Wanted>,
+    trace: TraceParent,
+}
+
+impl Task {
+    async fn run(mut self) {
+        loop {
+            if self.inbox.state.lock().is_paused || Box::pin(self.reconcile()).await {
+                self.woken().await;
+            }
+        }
+    }
+
+    async fn woken(&mut self) {
+        let followed = async {
+            if self.followed.is_empty() {
+                pending::<()>().await;
+            }
+            let _ = select_all(self.followed.iter_mut().map(|signal| Box::pin(signal.changed()))).await;
+        };
+        tokio::select! {
+            () = followed => {}
+            () = self.inbox.wake.notified() => {}
+            Ok(()) = self.config.changed() => {}
+            () = sleep_until(self.retry_at.unwrap_or_else(Instant::now)), if self.retry_at.is_some() => {
+                self.retry_at = None;
+                self.inbox.state.lock().answers.forget_results(|result| result.retry);
+            }
+        }
+    }
+
+    /// Returns false if something changed meanwhile.
+    async fn reconcile(&mut self) -> bool {
+        let mut urgent = Some(self.shared.urgent_work.subscribe());
+        let started = Instant::now();
+        let (sources, planned) = self.plan().await;
+        let mut must_retry = planned.is_none();
+        let mut is_answered = true;
+
+        for slot in SLOTS {
+            let mut state = self.inbox.state.lock();
+            if !Arc::ptr_eq(&state.sources, &sources) {
+                return false;
+            }
+            if slot.of(&sources).is_none() {
+                if state.answers.on_bus(slot).is_some() {
+                    self.shared.outbox.remove(slot.stage(), &self.address);
+                }
+                state.answers.remove(slot);
+            }
+            self.offers[slot as usize].take_if(|_| !state.answers.is_pending(slot));
+        }
+        for Planned { slot, wanted, trace } in planned.into_iter().flatten() {
+            let Some(wanted) = wanted else {
+                is_answered = false;
+                continue;
+            };
+            must_retry |= wanted.is_passing;
+            let action = self.inbox.state.lock().answers.decide(slot, &wanted.desired);
+            let span =
+                || trace.adopt(tracing::info_span!("resolve", service = "repo-watcher", application = sources.name));
+            match action {
+                Action::Nothing => {}
+                Action::Render => span().in_scope(|| self.request_render(slot, &sources, wanted)),
+                Action::Publish(answer) => {
+                    drop(wanted);
+                    if self.only_moves_revision(slot, &answer) {
+                        urgent.take();
+                        if !self.let_others_go_first().await {
+                            return false;
+                        }
+                    }
+                    must_retry |= !self.publish(slot, *answer).instrument(span()).await;
+                }
+            }
+        }
+
+        let mut state = self.inbox.state.lock();
+        if is_answered && Arc::ptr_eq(&state.sources, &sources) {
+            (self.answered_at, state.trace) = (started, TraceParent::default());
+        }
+        if must_retry || SLOTS.iter().any(|slot| state.answers.wants_retry(*slot)) {
+            self.retry_at.get_or_insert_with(|| Instant::now() + self.backoff.next_delay());
+        } else if is_answered && self.offers.iter().all(Option::is_none) {
+            self.retry_at = None;
+            self.backoff.reset();
+        }
+        true
+    }
+
+    /// Plans each slot that is asked for. `None` if planning itself broke down.
+    async fn plan(&mut self) -> (Arc<Sources>, Option<Vec<Planned>>) {
+        let seat = self.shared.planning.take().await;
+        let config = self.config.borrow_and_update().clone();
+        let (shared, facts, uid, answered_at) =
+            (self.shared.clone(), self.facts.clone(), self.address.name.clone(), self.answered_at);
+        let (sources, work) = {
+            let state = self.inbox.state.lock();
+            let (sources, trace, salt, refresh) =
+                (state.sources.clone(), state.trace.clone(), state.salt.clone(), state.refresh.clone());
+            let (fresh_after, distrust_before) = (state.fresh_after, state.distrust_before);
+            let work = move || {
+                let mut followed = Vec::new();
+                let plan_slot = |slot: Slot| {
+                    let request = Request {
+                        uid: &uid,
+                        sources: &sources,
+                        slot: slot.of(&sources)?,
+                        salt: &salt,
+                        distrust_before,
+                    };
+                    let asker = Asker::new(fresh_after[slot as usize], trace.clone());
+                    let mut wanted = request.plan(&shared, &config, &facts, &asker);
+                    wanted.iter_mut().for_each(|wanted| wanted.desired.refresh.clone_from(&refresh[slot as usize]));
+                    followed.extend(asker.followed.into_inner());
+                    // A new commit's trace is the one in which it was found.
+                    let found =
+                        asker.latest_change.into_inner().filter(|(at, _)| *at > answered_at || trace.is_empty());
+                    Some(Planned { slot, wanted, trace: found.map_or_else(|| trace.clone(), |(_, trace)| trace) })
+                };
+                (SLOTS.into_iter().filter_map(plan_slot).collect::<Vec<_>>(), followed)
+            };
+            (state.sources.clone(), work)
+        };
+        let Ok((planned, followed)) = seat.run(tokio::task::spawn_blocking(work)).await else {
+            tracing::error!(application = sources.name, "planning failed");
+            self.followed.clear();
+            return (sources, None);
+        };
+        self.followed = followed;
+        (sources, Some(planned))
+    }
+
+    fn request_render(&mut self, slot: Slot, sources: &Sources, mut wanted: Wanted) {
+        let sequence = self.next_sequence(slot);
+        wanted.desired.sequence = sequence;
+        self.inbox.state.lock().answers.requested(slot, wanted.desired.inputs.clone(), sequence);
+        let job = wanted.into_job(&sources.name, &self.address.name, slot == Slot::Pinned);
+        let offer = self.shared.jobs.offer(&self.address, &sources.project, sequence, job);
+        self.offers[slot as usize] = Some((offer, self.shared.urgent_work.subscribe()));
+    }
+
+    /// Returns whether the bus took it.
+    async fn publish(&mut self, slot: Slot, mut answer: Desired) -> bool {
+        answer.sequence = self.next_sequence(slot);
+        let _turn = self.shared.publishing.acquire().await;
+        match self.shared.bus.publish_desired(slot.stage(), &self.address, &answer).await {
+            Ok(_) => {
+                self.inbox.state.lock().answers.observe(slot, answer);
+                self.offers[slot as usize] = None;
+                true
+            }
+            Err(error) => {
+                tracing::warn!("cannot publish; will try again: {error:#}");
+                false
+            }
+        }
+    }
+
+    fn next_sequence(&self, slot: Slot) -> u64 {
+        // A tombstone that is still waiting must not follow the answer.
+        self.shared.outbox.forget(slot.stage(), &self.address);
+        let mut state = self.inbox.state.lock();
+        state.last_sequence = self.shared.jobs.next_sequence(state.last_sequence);
+        state.last_sequence
+    }
+
+    fn only_moves_revision(&self, slot: Slot, answer: &Desired) -> bool {
+        let state = self.inbox.state.lock();
+        let moved = |known: &Desired| Desired { revisions: answer.revisions.clone(), sequence: 0, ..known.clone() };
+        !state.answers.is_pending(slot) && state.answers.on_bus(slot).is_some_and(|known| moved(known) == *answer)
+    }
+
+    /// Returns false if something changed meanwhile.
+    async fn let_others_go_first(&mut self) -> bool {
+        let shared = self.shared.clone();
+        tokio::select! {
+            _ = tokio::time::timeout(LONGEST_COURTESY, shared.urgent_work.closed()) => true,
+            () = self.woken() => false,
+        }
+    }
+}

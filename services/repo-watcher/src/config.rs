@@ -1,0 +1,137 @@
+//! What the hub says about repositories: argocd-cm, repository Secrets, known hosts and CAs.
+
+use std::{sync::Arc, time::Duration};
+
+use swell_cluster::{Data, Hub, Secret, loaded};
+use swell_manifest::yaml;
+use swell_render::Settings;
+use tokio::sync::watch;
+
+use crate::remote::Credentials;
+
+const DEFAULT_POLL: Duration = Duration::from_secs(120);
+const MIRRORS: &str = "swell.mirrors";
+const OUTSIDE_PROJECT: &str = "swell.remoteInputs.outsideProject";
+
+pub struct Config {
+    /// Its `problems` include this module's.
+    pub render: Settings,
+    /// Zero turns polling off.
+    poll: Duration,
+    jitter: Duration,
+    /// Pairs of prefix and replacement, the longest prefix first.
+    mirrors: Vec<(String, String)>,
+    /// Fetch what a project's `sourceRepos` does not list, without credentials, as Argo CD does.
+    pub fetch_outside_project: bool,
+    pub credentials: Credentials,
+}
+
+impl Config {
+    pub fn new(settings: &Data, credentials: Credentials) -> Self {
+        let mut render = Settings::from_config_map(settings);
+        let mut problems = Vec::new();
+        let mut report = |key: &str, problem: String| problems.push(format!("{key} in argocd-cm: {problem}"));
+
+        let mut duration = |key: &str| {
+            let parsed = swell_api::parse_duration(settings.get(key)?.trim());
+            parsed.map_err(|problem| report(key, problem)).ok()
+        };
+        let poll = duration("timeout.reconciliation").unwrap_or(DEFAULT_POLL);
+        let jitter = duration("timeout.reconciliation.jitter").unwrap_or(poll / 10);
+        let mirrors =
+            settings.get(MIRRORS).and_then(|text| mirrors(text).map_err(|problem| report(MIRRORS, problem)).ok());
+        let outside = settings.get(OUTSIDE_PROJECT).map_or("refuse", |value| value.trim());
+        if !matches!(outside, "refuse" | "anonymous") {
+            report(OUTSIDE_PROJECT, "expected refuse or anonymous".into());
+        }
+
+        render.problems.extend(problems);
+        let fetch_outside_project = outside == "anonymous";
+        Self { render, poll, jitter, mirrors: mirrors.unwrap_or_default(), fetch_outside_project, credentials }
+    }
+
+    /// `luck` is between 0 and 1.
+    pub fn poll_delay(&self, luck: f64) -> Option<Duration> {
+        (!self.poll.is_zero()).then(|| self.poll + self.jitter.mul_f64(luck))
+    }
+
+    pub fn mirror_of(&self, url: &str) -> Option<String> {
+        self.mirrors.iter().find_map(|(prefix, mirror)| {
+            let (start, rest) = url.split_at_checked(prefix.len())?;
+            // Else a prefix `https://a.test` would let `https://a.test.evil` extend the mirror's host.
+            let at_boundary = prefix.ends_with(['/', ':']) || matches!(rest, "" | ".git") || rest.starts_with('/');
+            (start.eq_ignore_ascii_case(prefix) && at_boundary).then(|| format!("{mirror}{rest}"))
+        })
+    }
+}
+
+fn mirrors(text: &str) -> Result<Vec<(String, String)>, String> {
+    let value = yaml::read_one(text.as_bytes()).map_err(|error| error.to_string())?;
+    let map: Option<Data> = serde_json::from_value(value).map_err(|_| "expected lines of the form `PREFIX: MIRROR`")?;
+    let mut mirrors: Vec<_> = map.into_iter().flatten().collect();
+    mirrors.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+    Ok(mirrors)
+}
+
+/// Returns once everything has been read: an unknown Secret is not an absent one.
+pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<Config>> {
+    let mut settings = hub.config_map("argocd-cm");
+    let mut known_hosts = hub.config_map("argocd-ssh-known-hosts-cm");
+    let mut authorities = hub.config_map("argocd-tls-certs-cm");
+    let mut secrets = hub.secrets("argocd.argoproj.io/secret-type in (repository, repo-creds)");
+
+    let build = |settings: Arc<Data>, secrets: Arc<Vec<Secret>>, known_hosts: Arc<Data>, authorities: Arc<Data>| {
+        let config = Config::new(&settings, Credentials::new(&secrets, &known_hosts, &authorities));
+        config.render.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+        Arc::new(config)
+    };
+    let (sender, receiver) = watch::channel(build(
+        loaded(&mut settings).await,
+        loaded(&mut secrets).await,
+        loaded(&mut known_hosts).await,
+        loaded(&mut authorities).await,
+    ));
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                Ok(()) = settings.changed() => {}
+                Ok(()) = secrets.changed() => {}
+                Ok(()) = known_hosts.changed() => {}
+                Ok(()) = authorities.changed() => {}
+                () = sender.closed() => return,
+            }
+            sender.send_replace(build(
+                loaded(&mut settings).await,
+                loaded(&mut secrets).await,
+                loaded(&mut known_hosts).await,
+                loaded(&mut authorities).await,
+            ));
+        }
+    });
+    receiver
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config(key: &str, value: &str) -> Config {
+        Config::new(&Data::from([(key.into(), value.into())]), Credentials::default())
+    }
+
+    #[test]
+    fn the_longest_whole_prefix_picks_the_mirror() {
+        let config = config(MIRRORS, "https://a.test: https://m.test/a\nhttps://a.test/org/: https://n.test/\n");
+        assert_eq!(config.mirror_of("https://a.test/x.git").unwrap(), "https://m.test/a/x.git");
+        assert_eq!(config.mirror_of("https://A.test/org/X").unwrap(), "https://n.test/X");
+        assert_eq!(config.mirror_of("https://a.test.other/x"), None);
+    }
+
+    #[test]
+    fn a_bad_setting_is_reported_and_the_default_stays() {
+        let broken = config("timeout.reconciliation", "often");
+        assert!(broken.render.problems[0].starts_with("timeout.reconciliation in argocd-cm"));
+        assert_eq!(broken.poll_delay(0.0), Some(DEFAULT_POLL));
+        assert_eq!(config("timeout.reconciliation", "0s").poll_delay(0.5), None);
+    }
+}

@@ -1,0 +1,251 @@
+//! The clones on disk. Each holds only the commits that were asked for.
+
+use std::{
+    collections::HashMap,
+    fs, io,
+    path::PathBuf,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use swell_manifest::Digest;
+use swell_render::{Cache, Cause, Error, Listing, Result};
+use tokio::{runtime::Handle, time::Instant};
+
+use super::{
+    Commit, Refs,
+    command::{self, Connection},
+    is_commit,
+    objects::Objects,
+};
+use crate::remote::{LONGEST_LISTING, Remote};
+
+const LISTINGS_BUDGET: usize = 32 << 20;
+/// A commit gets a ref here once Git has checked that all its objects have arrived.
+const FETCHED: &str = "refs/fetched";
+/// With more commits than this, those that nobody uses are dropped.
+const MOST_COMMITS: usize = 200;
+const UNUSED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub struct Clones {
+    folder: PathBuf,
+    timeout: Duration,
+    open: Mutex<HashMap<String, Weak<BareClone>>>,
+    listings: Arc<Cache<Arc<Listing>>>,
+    runtime: Handle,
+}
+
+pub struct BareClone {
+    git_dir: PathBuf,
+    timeout: Duration,
+    objects: Objects,
+    pub(super) listings: Arc<Cache<Arc<Listing>>>,
+    writer: tokio::sync::Mutex<Writer>,
+    damaged_at: Mutex<Option<Instant>>,
+    runtime: Handle,
+}
+
+#[derive(Default)]
+struct Writer {
+    /// By the name under which each was fetched.
+    in_use: Vec<(String, Weak<Commit>)>,
+    /// The damage that the clone was last made anew for.
+    repaired: Option<Instant>,
+}
+
+impl Clones {
+    pub fn new(folder: PathBuf, timeout: Duration) -> io::Result<Self> {
+        fs::create_dir_all(&folder)?;
+        let listings = Arc::new(Cache::new(LISTINGS_BUDGET));
+        Ok(Self {
+            folder: folder.canonicalize()?,
+            timeout,
+            open: Mutex::default(),
+            listings,
+            runtime: Handle::current(),
+        })
+    }
+
+    /// Each identity has its own clone, so a project without credentials finds nothing in it.
+    pub fn of(&self, remote: &Remote) -> Arc<BareClone> {
+        let name = Digest::of_parts([&remote.url, &remote.access.identity]).to_string();
+        let mut open = self.open.lock();
+        if let Some(clone) = open.get(&name).and_then(Weak::upgrade) {
+            return clone;
+        }
+        let git_dir = self.folder.join(&name);
+        let clone = Arc::new(BareClone {
+            objects: Objects::new(git_dir.clone(), self.runtime.clone()),
+            git_dir,
+            timeout: self.timeout,
+            listings: self.listings.clone(),
+            writer: Default::default(),
+            damaged_at: Mutex::default(),
+            runtime: self.runtime.clone(),
+        });
+        open.insert(name, Arc::downgrade(&clone));
+        clone
+    }
+
+    /// Removes clones that no Application uses and nothing was fetched into for a week. Blocks.
+    pub fn collect(&self) -> io::Result<()> {
+        self.open.lock().retain(|_, clone| clone.strong_count() > 0);
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            let is_old = entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > UNUSED_LIFE);
+            if is_old && !self.open.lock().contains_key(&*entry.file_name().to_string_lossy()) {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl BareClone {
+    pub async fn list_refs(&self, remote: &Remote, only: Option<&str>) -> Result<Refs> {
+        let list = async {
+            let mut git = self.connect(remote).await?;
+            git.command.args(["ls-remote", "origin"]);
+            git.command.args(only.map_or(vec!["HEAD", "refs/heads/*", "refs/tags/*"], |name| vec![name]));
+            git.run(self.timeout.min(LONGEST_LISTING), &[]).await
+        };
+        let listing = list.await.map_err(|error| remote.failure("reach", error))?;
+        Ok(Refs::parse(&String::from_utf8_lossy(&listing)))
+    }
+
+    /// `commit` is hexadecimal, and may be abbreviated. `name` is a ref that leads to it.
+    pub async fn fetch(self: &Arc<Self>, remote: &Remote, commit: &str, name: Option<&str>) -> Result<Arc<Commit>> {
+        let mut writer = self.writer.lock().await;
+        let fetch = async {
+            self.prepare(&mut writer)?;
+            if let Some(found) = self.find(remote, commit).await? {
+                return Ok(found);
+            }
+            self.tidy(&mut writer).await;
+            self.download(remote, commit, name).await?;
+            tracing::info!(repository = %remote, commit, "fetched");
+            self.find(remote, commit).await?.ok_or_else(|| Error::passing("it is not a commit"))
+        };
+        let found = fetch.await.map_err(|error| remote.failure(&format!("fetch {commit} from"), error))?;
+        writer.in_use.retain(|(_, commit)| commit.strong_count() > 0);
+        writer.in_use.push((commit.to_owned(), Arc::downgrade(&found)));
+        Ok(found)
+    }
+
+    /// When an object was last found missing. Commits fetched before then must be fetched again.
+    pub fn damaged_at(&self) -> Option<Instant> {
+        *self.damaged_at.lock()
+    }
+
+    /// Blocks.
+    pub(super) fn object(&self, id: &str) -> Result<Vec<u8>> {
+        match self.objects.read(id) {
+            Ok(Some(object)) => Ok(object.content),
+            Err(error) if error.cause == Cause::Input => Err(error),
+            _ => Err(self.damaged()),
+        }
+    }
+
+    /// What a Git LFS pointer stands for. Blocks; only the first read downloads.
+    pub(super) fn large_file(&self, remote: &Remote, pointer: &[u8]) -> Result<Vec<u8>> {
+        let smudge = async {
+            let mut git = self.connect(remote).await?;
+            git.set("lfs.transfer.maxretries", "1");
+            git.command.args(["lfs", "smudge"]);
+            git.run(self.timeout, pointer).await
+        };
+        self.runtime.block_on(smudge).map_err(|error| remote.failure("fetch a Git LFS object from", error))
+    }
+
+    fn damaged(&self) -> Error {
+        *self.damaged_at.lock() = Some(Instant::now());
+        Error::passing("cannot read the local clone; it will be fetched again")
+    }
+
+    async fn connect(&self, remote: &Remote) -> Result<Connection> {
+        Connection::new(&self.git_dir, remote, None)
+    }
+
+    /// What `git init --bare` makes, without the cost of a process.
+    fn prepare(&self, writer: &mut Writer) -> io::Result<()> {
+        if writer.repaired < self.damaged_at() {
+            writer.repaired = self.damaged_at();
+            self.objects.close();
+            let _ = fs::remove_dir_all(&self.git_dir);
+        }
+        if !self.git_dir.join("HEAD").exists() {
+            fs::create_dir_all(self.git_dir.join("objects"))?;
+            fs::create_dir_all(self.git_dir.join("refs"))?;
+            let config = "[core]\nbare = true\n[gc]\nauto = 0\npackRefs = false\n[maintenance]\nauto = false\n";
+            fs::write(self.git_dir.join("config"), config)?;
+            fs::write(self.git_dir.join("HEAD"), "ref: refs/unborn\n")?;
+        }
+        Ok(())
+    }
+
+    async fn find(self: &Arc<Self>, remote: &Remote, commit: &str) -> Result<Option<Arc<Commit>>> {
+        if !self.git_dir.join(FETCHED).join(commit).exists() {
+            return Ok(None);
+        }
+        let (clone, name) = (self.clone(), format!("{FETCHED}/{commit}^{{commit}}"));
+        let read = tokio::task::spawn_blocking(move || clone.objects.read(&name)).await.map_err(io::Error::other)?;
+        let object = read.ok().flatten().ok_or_else(|| self.damaged())?;
+        let tree = object.content.strip_prefix(b"tree ").and_then(|rest| rest.get(..object.id.len()));
+        let tree = String::from_utf8_lossy(tree.ok_or_else(|| self.damaged())?).into_owned();
+        Ok(Some(Arc::new(Commit { id: object.id, tree, remote: remote.clone(), clone: self.clone() })))
+    }
+
+    async fn download(&self, remote: &Remote, commit: &str, name: Option<&str>) -> Result<()> {
+        // Left by a fetch that was killed.
+        for lock in ["shallow.lock".to_owned(), format!("{FETCHED}/{commit}.lock")] {
+            let _ = fs::remove_file(self.git_dir.join(lock));
+        }
+        let fetch = async |arguments: Vec<String>| {
+            let mut git = self.connect(remote).await?;
+            git.command.args(["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]).args(arguments);
+            git.run(self.timeout, &[]).await
+        };
+        if is_commit(commit) {
+            let started = Instant::now();
+            match fetch(vec!["--depth=1".into(), "origin".into(), format!("+{commit}:{FETCHED}/{commit}")]).await {
+                Ok(_) => return Ok(()),
+                Err(error) if started.elapsed() >= self.timeout.min(LONGEST_LISTING) => return Err(error),
+                Err(_) => {}
+            }
+        }
+
+        // An abbreviation, or a server that cannot give a commit by itself, needs the history.
+        let mut arguments: Vec<_> =
+            self.git_dir.join("shallow").exists().then(|| "--unshallow".to_owned()).into_iter().collect();
+        arguments
+            .extend(["--prune", "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"].map(Into::into));
+        arguments.extend(
+            name.filter(|name| Refs::is_other(name) || *name == "HEAD").map(|name| format!("+{name}:refs/other")),
+        );
+        fetch(arguments).await?;
+        let peeled = format!("{commit}^{{commit}}");
+        let is_whole = self.git(&["rev-list", "--quiet", "--objects", &peeled, "--not", "--all"]).await;
+        is_whole.map_err(|_| Error::passing("the repository has no such commit"))?;
+        self.git(&["update-ref", &format!("{FETCHED}/{commit}"), &peeled]).await
+    }
+
+    async fn tidy(&self, writer: &mut Writer) {
+        let is_in_use =
+            |name: &str| writer.in_use.iter().any(|(used, commit)| used == name && commit.strong_count() > 0);
+        let fetched = fs::read_dir(self.git_dir.join(FETCHED)).into_iter().flatten().flatten();
+        let unused: Vec<_> = fetched.filter(|entry| !is_in_use(&entry.file_name().to_string_lossy())).collect();
+        if unused.len() > MOST_COMMITS {
+            unused.iter().for_each(|entry| drop(fs::remove_file(entry.path())));
+            if let Err(error) = self.git(&["gc", "--quiet", "--prune=now"]).await {
+                tracing::warn!("cannot tidy a clone: {error}");
+            }
+        }
+    }
+
+    async fn git(&self, arguments: &[&str]) -> Result<()> {
+        let mut git = command::local(&self.git_dir);
+        git.args(arguments);
+        command::run(git, &[], self.timeout).await.map(drop)
+    }
+}

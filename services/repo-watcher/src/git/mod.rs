@@ -1,0 +1,11 @@
+//! Git repositories: a bare, shallow clone of each, kept by the `git` program.
+
+mod clone;
+mod command;
+mod commit;
+mod objects;
+mod refs;
+
+pub use clone::Clones;
+pub use commit::Commit;
+pub use refs::{Refs, is_abbreviated_commit, is_commit};

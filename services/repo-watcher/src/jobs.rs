@@ -1,0 +1,184 @@
+//! The renders that have been asked for, and the gRPC service through which renderers get them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use futures::stream::BoxStream;
+use parking_lot::Mutex;
+use swell_bus::{Address, Backoff, Bus, queue, rpc};
+use swell_proto::{
+    ClaimRequest, FileChunk, FileChunks, ReadFilesRequest, RenderJob, RenderRequest, renders_server::Renders,
+};
+use swell_render::{Blob, Cause};
+use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Request, Response, Status};
+use tracing::Instrument;
+
+/// How many requests of one project wait in a lane. The rest wait here, so that projects take turns.
+const QUEUED_PER_PROJECT: usize = 16;
+/// Repairs a request that JetStream lost without a sign.
+const REPEAT: Duration = Duration::from_secs(300);
+const MESSAGE_BYTES: usize = 1 << 20;
+
+pub struct Job {
+    pub message: RenderJob,
+    /// For each step.
+    pub files: Vec<Vec<Blob>>,
+    pub is_quick: bool,
+}
+
+#[derive(Clone)]
+pub struct Jobs(Arc<Inner>);
+
+struct Inner {
+    bus: Bus,
+    address: String,
+    open: Mutex<HashMap<u64, Arc<Open>>>,
+    /// By project, and whether for the quick lane.
+    turns: Mutex<HashMap<(String, bool), Weak<Semaphore>>>,
+    last_sequence: Mutex<u64>,
+}
+
+struct Open {
+    job: Job,
+    claimed: Notify,
+}
+
+/// Keeps a job on offer until it is dropped.
+pub struct Offer {
+    jobs: Jobs,
+    sequence: u64,
+    _publisher: AbortOnDropHandle<()>,
+}
+
+impl Drop for Offer {
+    fn drop(&mut self) {
+        self.jobs.0.open.lock().remove(&self.sequence);
+    }
+}
+
+impl Jobs {
+    pub fn new(bus: Bus, address: String) -> Self {
+        Self(Arc::new(Inner {
+            bus,
+            address,
+            open: Mutex::default(),
+            turns: Mutex::default(),
+            last_sequence: Mutex::default(),
+        }))
+    }
+
+    /// Higher than `above` and than any given before, even if the clock steps back.
+    pub fn next_sequence(&self, above: u64) -> u64 {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros() as u64);
+        let mut last = self.0.last_sequence.lock();
+        *last = now.max(above.max(*last) + 1);
+        *last
+    }
+
+    /// The request carries the current span's trace.
+    pub fn offer(&self, address: &Address, project: &str, sequence: u64, job: Job) -> Offer {
+        let lane = if job.is_quick { queue::QUICK } else { queue::SLOW };
+        let subject =
+            Address::new(&address.cluster, address.name.clone() + if job.message.pinned { "-pinned" } else { "" });
+        let request = RenderRequest { repo_watcher: self.0.address.clone(), sequence };
+        let turns = self.turns(project, job.is_quick);
+        let open = Arc::new(Open { job, claimed: Notify::new() });
+        self.0.open.lock().insert(sequence, open.clone());
+
+        let bus = self.0.bus.clone();
+        let trace = swell_telemetry::TraceParent::current();
+        let publish = async move {
+            let mut turn = turns.acquire().await.ok();
+            let mut epoch = bus.epoch();
+            let mut backoff = Backoff::default();
+            loop {
+                epoch.mark_unchanged();
+                let span = trace.adopt(tracing::info_span!("request render", service = "repo-watcher"));
+                let sent = bus.publish(lane, &subject, &request).instrument(span).await;
+                let delay = if sent.is_ok() { REPEAT } else { backoff.next_delay() };
+                let claimed = async {
+                    open.claimed.notified().await;
+                    turn.take();
+                    std::future::pending::<()>().await;
+                };
+                tokio::select! {
+                    () = claimed => {}
+                    () = tokio::time::sleep(delay) => {}
+                    Ok(()) = epoch.changed() => {}
+                }
+            }
+        };
+        Offer { jobs: self.clone(), sequence, _publisher: AbortOnDropHandle::new(tokio::spawn(publish)) }
+    }
+
+    fn turns(&self, project: &str, is_quick: bool) -> Arc<Semaphore> {
+        let mut all = self.0.turns.lock();
+        let key = (project.to_owned(), is_quick);
+        all.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let turns = Arc::new(Semaphore::new(QUEUED_PER_PROJECT));
+            all.retain(|_, turns| turns.strong_count() > 0);
+            all.insert(key, Arc::downgrade(&turns));
+            turns
+        })
+    }
+
+    fn find(&self, sequence: u64) -> Result<Arc<Open>, Status> {
+        self.0.open.lock().get(&sequence).cloned().ok_or_else(|| Status::not_found("the job was answered or replaced"))
+    }
+}
+
+#[tonic::async_trait]
+impl Renders for Jobs {
+    type ReadFilesStream = BoxStream<'static, Result<FileChunks, Status>>;
+
+    async fn claim(&self, request: Request<ClaimRequest>) -> Result<Response<RenderJob>, Status> {
+        let open = self.find(request.get_ref().sequence)?;
+        open.claimed.notify_one();
+        Ok(Response::new(open.job.message.clone()))
+    }
+
+    async fn read_files(&self, request: Request<ReadFilesRequest>) -> Result<Response<Self::ReadFilesStream>, Status> {
+        let open = self.find(request.get_ref().sequence)?;
+        let step = request.get_ref().step as usize;
+        let span = rpc::trace_of(&request).adopt(tracing::info_span!("read files", service = "repo-watcher"));
+        let (sender, messages) = mpsc::channel(2);
+        tokio::task::spawn_blocking(move || {
+            let _entered = span.enter();
+            let files = open.job.files.get(step).map_or(&[][..], Vec::as_slice);
+            if let Err(status) = send_files(files, &sender) {
+                let _ = sender.blocking_send(Err(status));
+            }
+        });
+        Ok(Response::new(Box::pin(ReceiverStream::new(messages))))
+    }
+}
+
+/// Packs small files together, and cuts large ones.
+fn send_files(files: &[Blob], sender: &mpsc::Sender<Result<FileChunks, Status>>) -> Result<(), Status> {
+    let send =
+        |chunks| sender.blocking_send(Ok(FileChunks { chunks })).map_err(|_| Status::cancelled("the renderer left"));
+    let (mut chunks, mut bytes) = (Vec::new(), 0);
+    for file in files {
+        let mut content = file.read().map_err(|error| match error.cause {
+            Cause::Passing => Status::data_loss(error.message),
+            _ => Status::failed_precondition(error.message),
+        })?;
+        loop {
+            let data = content.split_to(content.len().min(MESSAGE_BYTES - bytes));
+            bytes += data.len();
+            chunks.push(FileChunk { id: file.id.to_string(), data });
+            if content.is_empty() {
+                break;
+            }
+            send(std::mem::take(&mut chunks))?;
+            bytes = 0;
+        }
+    }
+    send(chunks)
+}

@@ -1,0 +1,172 @@
+//! Chooses the Secret for a repository, by Argo CD's rules.
+
+use std::sync::Arc;
+
+use swell_cluster::{Data, Secret};
+use swell_policy::normalize_url;
+
+use super::url;
+
+const TYPE_LABEL: &str = "argocd.argoproj.io/secret-type";
+/// A repository Secret with none of these inherits a template's.
+const CREDENTIAL_KEYS: [&str; 6] =
+    ["username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData", "githubAppPrivateKey"];
+
+#[derive(Default)]
+pub struct Credentials {
+    repositories: Vec<Entry>,
+    templates: Vec<Entry>,
+    known_hosts: Arc<str>,
+    /// PEM by host.
+    authorities: Data,
+}
+
+struct Entry {
+    name: String,
+    url: String,
+    data: Data,
+}
+
+/// How to reach one repository. It has no `Debug`, so that it cannot be logged.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// The names of the Secrets that it comes from. What one identity fetched, no other may read.
+    pub identity: String,
+    /// The keys of Argo CD's repository Secret.
+    data: Data,
+    pub authority: String,
+    pub known_hosts: Arc<str>,
+}
+
+impl Access {
+    /// Empty when absent. A line end that came with `echo | base64` is dropped.
+    pub fn get(&self, key: &str) -> &str {
+        self.data.get(key).map_or("", |value| value.trim_end_matches(['\r', '\n']))
+    }
+
+    pub fn is_set(&self, key: &str) -> bool {
+        matches!(self.get(key), "true" | "True" | "TRUE" | "t" | "T" | "1")
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        CREDENTIAL_KEYS.iter().any(|key| !self.get(key).is_empty())
+    }
+
+    /// Removes every credential from a message that a server or a tool wrote.
+    pub fn redact(&self, message: &str) -> String {
+        let secrets =
+            ["password", "bearerToken"].into_iter().map(|key| self.get(key)).filter(|secret| !secret.is_empty());
+        secrets.fold(swell_render::without_userinfo(message), |message, secret| message.replace(secret, "***"))
+    }
+}
+
+impl Credentials {
+    pub fn new(secrets: &[Secret], known_hosts: &Data, authorities: &Data) -> Self {
+        let of_type = |wanted: &str| -> Vec<_> {
+            let secrets =
+                secrets.iter().filter(|secret| secret.labels.get(TYPE_LABEL).is_some_and(|found| found == wanted));
+            let entry = |secret: &Secret| {
+                let url = comparable(secret.data.get("url").filter(|url| !url.trim().is_empty())?);
+                Some(Entry { name: secret.name.clone(), url, data: secret.data.clone() })
+            };
+            secrets.filter_map(entry).collect()
+        };
+        Self {
+            repositories: of_type("repository"),
+            templates: of_type("repo-creds"),
+            known_hosts: known_hosts.get("ssh_known_hosts").map_or("", String::as_str).into(),
+            authorities: authorities.clone(),
+        }
+    }
+
+    /// Trust in the server, and no credentials.
+    pub fn anonymous(&self, url: &str) -> Access {
+        Access {
+            authority: self.authorities.get(&url::host(url)).cloned().unwrap_or_default(),
+            known_hosts: if url::is_ssh(url) { self.known_hosts.clone() } else { Arc::default() },
+            ..Access::default()
+        }
+    }
+
+    pub fn access(&self, url: &str, project: &str) -> Access {
+        let mut access = self.anonymous(url);
+        let url = comparable(url);
+        let is_same = |entry: &&Entry| entry.url.trim_end_matches('/') == url.trim_end_matches('/');
+        if let Some(repository) = for_project(self.repositories.iter().filter(is_same), project) {
+            access.identity.clone_from(&repository.name);
+            access.data.clone_from(&repository.data);
+        }
+        // As text, `https://a.test` is also a prefix of `https://a.test.evil`.
+        let covers = |entry: &&Entry| url.starts_with(&entry.url) && url::server(&entry.url) == url::server(&url);
+        let usable = self.templates.iter().filter(covers).filter(|entry| entry.serves(project) || entry.serves(""));
+        if let Some(template) = usable.max_by_key(|entry| entry.url.len()).filter(|_| !access.has_credentials()) {
+            access.identity += &format!("/{}", template.name);
+            for (key, value) in &template.data {
+                if access.get(key).is_empty() {
+                    access.data.insert(key.clone(), value.clone());
+                }
+            }
+        }
+        access
+    }
+
+    /// The URL of the repository that a chart's dependency calls `@name`.
+    pub fn url_of(&self, name: &str, project: &str) -> Option<&str> {
+        let named =
+            self.repositories.iter().filter(|entry| entry.data.get("name").is_some_and(|found| found.trim() == name));
+        Some(for_project(named, project)?.data.get("url")?.trim())
+    }
+}
+
+impl Entry {
+    fn serves(&self, project: &str) -> bool {
+        self.data.get("project").map_or("", |project| project.trim()) == project
+    }
+}
+
+/// The project's own, else one of no project.
+fn for_project<'a>(mut entries: impl Iterator<Item = &'a Entry> + Clone, project: &str) -> Option<&'a Entry> {
+    entries.clone().find(|entry| entry.serves(project)).or_else(|| entries.find(|entry| entry.serves("")))
+}
+
+/// A registry is written with `oci://` in some places and without in others.
+fn comparable(url: &str) -> String {
+    normalize_url(url.trim().trim_start_matches("oci://"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn secret(kind: &str, name: &str, data: &[(&str, &str)]) -> Secret {
+        let data = data.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+        Secret { name: name.into(), labels: Data::from([(TYPE_LABEL.into(), kind.into())]), data }
+    }
+
+    #[test]
+    fn the_most_specific_secret_that_the_project_may_use_wins() {
+        let secrets = [
+            secret("repo-creds", "host", &[("url", "https://a.test"), ("password", "host\n")]),
+            secret("repo-creds", "org", &[("url", "https://a.test/org"), ("password", "org")]),
+            secret("repository", "bare", &[("url", "https://a.test/org/bare"), ("enableLfs", "true")]),
+            secret("repository", "all", &[("url", "https://a.test/org/x.git"), ("password", "all")]),
+            secret("repository", "red", &[("url", "https://a.test/org/x"), ("password", "red"), ("project", "red")]),
+            secret("repository", "own", &[("url", "https://b.test/y"), ("password", "own"), ("project", "red")]),
+            secret("repository", "oci", &[("url", "c.test:5000/charts"), ("password", "oci")]),
+        ];
+        let credentials = Credentials::new(&secrets, &Data::new(), &Data::new());
+        for (url, project, password) in [
+            ("https://A.test/org/X.git", "red", "red"),
+            ("https://a.test/org/x", "blue", "all"),
+            ("https://a.test/org/bare", "blue", "org"),
+            ("https://a.test/other", "blue", "host"),
+            ("https://b.test/y", "blue", ""),
+            ("oci://c.test:5000/charts", "blue", "oci"),
+            ("https://a.test.evil/org", "blue", ""),
+            ("https://a.test@evil.test/org", "blue", ""),
+        ] {
+            assert_eq!(credentials.access(url, project).get("password"), password, "{url}");
+        }
+        assert!(credentials.access("https://a.test/org/bare", "blue").is_set("enableLfs"));
+    }
+}

@@ -1,0 +1,81 @@
+//! Everything that lies on other servers, as planning sees it.
+
+mod credentials;
+mod lookup;
+mod probe;
+pub mod url;
+
+use std::{fmt, io, path::Path, sync::Arc, time::Duration};
+
+pub use credentials::{Access, Credentials};
+pub use lookup::{ClusterFacts, Lookup};
+pub use probe::Asker;
+use swell_proto::Pushed;
+use swell_render::{Error, Seats, without_userinfo};
+use swell_telemetry::TraceParent;
+use tokio::sync::watch;
+
+use self::probe::Probes;
+use crate::{
+    config::Config,
+    git::{Clones, Commit, Refs},
+};
+
+const CALLS_AT_ONCE: usize = 16;
+const CALL_PATIENCE: Duration = Duration::from_secs(1);
+/// Listing refs or versions moves little data, so a server that takes longer is stuck.
+pub const LONGEST_LISTING: Duration = Duration::from_secs(30);
+
+/// A repository, and the way to it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Remote {
+    /// As the user wrote it.
+    pub named: String,
+    /// Where it is fetched from: the same, or a mirror.
+    pub url: String,
+    pub access: Arc<Access>,
+}
+
+pub struct Remotes {
+    pub clones: Clones,
+    /// With a ref's name, only that ref; without, HEAD and all branches and tags.
+    refs: Probes<(Remote, Option<String>), Arc<Refs>>,
+    commits: Probes<(Remote, String), Arc<Commit>>,
+}
+
+impl Remotes {
+    pub fn new(folder: &Path, timeout: Duration, config: watch::Receiver<Arc<Config>>) -> io::Result<Self> {
+        let seats = Seats::new(CALLS_AT_ONCE, CALL_PATIENCE);
+        Ok(Self {
+            clones: Clones::new(folder.join("git"), timeout)?,
+            refs: Probes::new("list refs", &config, &seats),
+            commits: Probes::new("fetch", &config, &seats),
+        })
+    }
+
+    /// Looks at the repositories that a webhook names.
+    pub fn pushed(&self, pushed: &Pushed, trace: &TraceParent) {
+        let urls: Vec<_> = pushed.repository_urls.iter().map(|url| url::loosely(url)).collect();
+        let is_named =
+            |remote: &Remote| [&remote.named, &remote.url].iter().any(|known| urls.contains(&url::loosely(known)));
+        let followed = self.refs.recheck(|(remote, _)| is_named(remote), trace);
+        tracing::debug!(repository = urls.first(), refs = ?pushed.refs, followed, "told of a push");
+    }
+}
+
+impl Remote {
+    /// A failure to reach it, safe to show.
+    pub fn failure(&self, action: &str, cause: impl fmt::Display) -> Error {
+        Error::passing(format!("cannot {action} {self}: {}", self.access.redact(&cause.to_string())))
+    }
+}
+
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&without_userinfo(&self.named))?;
+        if self.url != self.named {
+            write!(f, " (mirrored at {})", without_userinfo(&self.url))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,271 @@
+//! One question to a server, asked once for everyone who has it, and kept current.
+//!
+//! Nobody waits for a server. Whoever finds no answer that is fresh enough is told to wait, and is
+//! woken when there is one. So a server that hangs holds up only the task of its own probe.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use swell_bus::Backoff;
+use swell_render::{Error, Result, Seats};
+use swell_telemetry::TraceParent;
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, watch},
+    time::{Instant, sleep_until},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::config::Config;
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// How often a probe that is not polling looks whether anyone still follows it.
+const IDLE_CHECK: Duration = Duration::from_secs(60);
+/// After a check that served a crowd, the next waits this long for each of them, so that a stream
+/// of refreshes makes few calls. A lone request never waits.
+const GATHER_EACH: Duration = Duration::from_millis(25);
+const LONGEST_GATHER: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+pub enum Life {
+    /// Polled, and asked anew for a refresh.
+    Moving,
+    /// A success stands, unless it is from before this time.
+    Fixed(Option<Instant>),
+}
+
+/// One run of planning, as probes see it.
+pub struct Asker {
+    /// Answers to checks that began earlier are too old.
+    pub fresh_after: Instant,
+    pub trace: TraceParent,
+    /// Any of these firing means that planning again may give something else.
+    pub followed: RefCell<Vec<watch::Receiver<()>>>,
+    /// The most recent change among the answers given, and the trace in which it was found.
+    pub latest_change: RefCell<Option<(Instant, TraceParent)>>,
+}
+
+pub struct Probes<K, T> {
+    /// For spans, such as "list refs".
+    action: &'static str,
+    probes: Arc<Mutex<HashMap<K, Running<T>>>>,
+    config: watch::Receiver<Arc<Config>>,
+    seats: Seats,
+    runtime: Handle,
+}
+
+type Running<T> = (Arc<Probe<T>>, AbortOnDropHandle<()>);
+
+struct Probe<T> {
+    state: Mutex<State<T>>,
+    demanded: Notify,
+    changed: watch::Sender<()>,
+    checked: watch::Sender<()>,
+}
+
+struct State<T> {
+    answer: Option<Answer<T>>,
+    last_start: Option<Instant>,
+    /// How many wait for a check that has not begun, and the first one's trace.
+    demands: u32,
+    demand_trace: TraceParent,
+}
+
+struct Answer<T> {
+    result: Result<T>,
+    asked_at: Instant,
+    changed: (Instant, TraceParent),
+}
+
+impl Asker {
+    pub fn new(fresh_after: Instant, trace: TraceParent) -> Self {
+        Self { fresh_after, trace, followed: RefCell::default(), latest_change: RefCell::default() }
+    }
+
+    pub fn follow(&self, signal: &watch::Sender<()>) {
+        self.followed.borrow_mut().push(signal.subscribe());
+    }
+
+    fn note_change(&self, change: &(Instant, TraceParent)) {
+        let mut latest = self.latest_change.borrow_mut();
+        if latest.as_ref().is_none_or(|(at, _)| *at < change.0) {
+            *latest = Some(change.clone());
+        }
+    }
+}
+
+impl<K, T> Probes<K, T>
+where
+    K: Clone + Eq + Hash + Send + Sync + 'static,
+    T: Clone + PartialEq + Send + Sync + 'static,
+{
+    pub fn new(action: &'static str, config: &watch::Receiver<Arc<Config>>, seats: &Seats) -> Self {
+        Self {
+            action,
+            probes: Arc::default(),
+            config: config.clone(),
+            seats: seats.clone(),
+            runtime: Handle::current(),
+        }
+    }
+
+    /// The answer, or [`Error::waiting`]. `check` is used only if the question is new.
+    pub fn get<F>(&self, key: K, life: Life, asker: &Asker, check: impl Fn(K) -> F + Send + Sync + 'static) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        // Held until the asker follows the probe, which ends if it finds no followers.
+        let mut probes = self.probes.lock();
+        let (probe, _) = probes.entry(key).or_insert_with_key(|key| self.start(key.clone(), life, check));
+        let mut state = probe.state.lock();
+        asker.follow(&probe.changed);
+
+        let needed = match (life, &state.answer) {
+            (Life::Fixed(needed), Some(Answer { result: Ok(_), .. })) => needed,
+            _ => Some(asker.fresh_after),
+        };
+        if let Some(answer) = state.answer.as_ref().filter(|answer| Some(answer.asked_at) >= needed) {
+            if matches!(life, Life::Moving) {
+                asker.note_change(&answer.changed);
+            }
+            return answer.result.clone();
+        }
+        asker.follow(&probe.checked);
+        if state.last_start < needed {
+            let found_in = asker.latest_change.borrow();
+            probe.demand(&mut state, found_in.as_ref().map_or(&asker.trace, |(_, trace)| trace));
+        }
+        Err(Error::waiting())
+    }
+
+    /// Asks again now, wherever the key matches. Returns how many did.
+    pub fn recheck(&self, matches: impl Fn(&K) -> bool, trace: &TraceParent) -> usize {
+        let probes = self.probes.lock();
+        let matching = probes.iter().filter(|(key, _)| matches(key));
+        matching.map(|(_, (probe, _))| probe.demand(&mut probe.state.lock(), trace)).count()
+    }
+
+    fn start<F>(&self, key: K, life: Life, check: impl Fn(K) -> F + Send + Sync + 'static) -> Running<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let state = State { answer: None, last_start: None, demands: 0, demand_trace: TraceParent::default() };
+        let probe = Arc::new(Probe {
+            state: Mutex::new(state),
+            demanded: Notify::new(),
+            changed: watch::Sender::new(()),
+            checked: watch::Sender::new(()),
+        });
+        let task = Task {
+            action: self.action,
+            probe: probe.clone(),
+            probes: Arc::downgrade(&self.probes),
+            key,
+            is_moving: matches!(life, Life::Moving),
+            config: self.config.clone(),
+            seats: self.seats.clone(),
+        };
+        (probe, AbortOnDropHandle::new(self.runtime.spawn(task.run(check))))
+    }
+}
+
+impl<T> Probe<T> {
+    fn demand(&self, state: &mut State<T>, trace: &TraceParent) {
+        if state.demands == 0 {
+            state.demand_trace = trace.clone();
+        }
+        state.demands += 1;
+        self.demanded.notify_one();
+    }
+}
+
+struct Task<K, T> {
+    action: &'static str,
+    probe: Arc<Probe<T>>,
+    probes: Weak<Mutex<HashMap<K, Running<T>>>>,
+    key: K,
+    is_moving: bool,
+    config: watch::Receiver<Arc<Config>>,
+    seats: Seats,
+}
+
+impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
+    async fn run<F: Future<Output = Result<T>>>(mut self, check: impl Fn(K) -> F) {
+        let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+        loop {
+            let seat = self.seats.take().await;
+            let asked_at = Instant::now();
+            let (served, parent) = {
+                let mut state = self.probe.state.lock();
+                state.last_start = Some(asked_at);
+                (std::mem::take(&mut state.demands), std::mem::take(&mut state.demand_trace))
+            };
+            let span = parent.adopt(tracing::info_span!("remote", otel.name = self.action, service = "repo-watcher"));
+            let trace = TraceParent::of(&span);
+            let result = seat.run(check(self.key.clone())).instrument(span).await;
+
+            let retry = result.is_err().then(|| backoff.next_delay());
+            if retry.is_none() {
+                backoff.reset();
+            }
+            self.record(result, asked_at, trace);
+            let gather = (GATHER_EACH * served.saturating_sub(1)).min(LONGEST_GATHER);
+            if !self.rest(gather, retry).await {
+                return;
+            }
+        }
+    }
+
+    fn record(&self, result: Result<T>, asked_at: Instant, trace: TraceParent) {
+        let mut state = self.probe.state.lock();
+        match state.answer.as_mut().filter(|answer| answer.result == result) {
+            Some(answer) => answer.asked_at = asked_at,
+            None => {
+                if let Err(error) = &result {
+                    tracing::warn!("{error}");
+                }
+                state.answer = Some(Answer { result, asked_at, changed: (Instant::now(), trace) });
+                self.probe.changed.send_replace(());
+            }
+        }
+        self.probe.checked.send_replace(());
+    }
+
+    /// Waits until the next check is due. Returns false if nobody follows the probe any more.
+    async fn rest(&mut self, gather: Duration, retry: Option<Duration>) -> bool {
+        let (since, luck) = (Instant::now(), rand::random());
+        loop {
+            if self.probe.state.lock().demands > 0 {
+                if !gather.is_zero() {
+                    sleep_until(since + gather).await;
+                }
+                return true;
+            }
+            let poll = self.config.borrow_and_update().poll_delay(luck).filter(|_| self.is_moving);
+            let due = retry.into_iter().chain(poll).min().map(|delay| since + delay);
+            tokio::select! {
+                () = self.probe.demanded.notified() => {}
+                Ok(()) = self.config.changed() => {}
+                () = sleep_until(due.unwrap_or_else(|| Instant::now() + IDLE_CHECK)) => {
+                    let Some(probes) = self.probes.upgrade() else { return false };
+                    let mut probes = probes.lock();
+                    if self.probe.changed.is_closed() {
+                        probes.remove(&self.key);
+                        return false;
+                    }
+                    if due.is_some() {
+                        return true;
+                    }
+                }
+            }
+        }
+    }
+}

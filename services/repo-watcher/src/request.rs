@@ -1,0 +1,118 @@
+//! Plans one slot: from what the controller asks for to what a renderer would be given.
+
+use swell_api::names::{KEEP_UNSTABLE_FIELDS, MANIFEST_GENERATE_PATHS};
+use swell_proto::{Desired, RenderJob, RenderStep, Slot, Sources};
+use swell_render::{Application, Cause, Error, Plan, Step, without_userinfo};
+use tokio::time::Instant;
+
+use crate::{
+    Shared,
+    config::Config,
+    jobs::Job,
+    remote::{Asker, ClusterFacts, Lookup},
+};
+
+pub struct Request<'a> {
+    pub uid: &'a str,
+    pub sources: &'a Sources,
+    pub slot: &'a Slot,
+    pub salt: &'a str,
+    pub distrust_before: Option<Instant>,
+}
+
+pub struct Wanted {
+    /// With its inputs or an error, and without what only a render can tell.
+    pub desired: Desired,
+    /// The error may pass with no remote changing.
+    pub is_passing: bool,
+    steps: Vec<Option<(String, Step)>>,
+    keeps_unstable_fields: bool,
+}
+
+impl Request<'_> {
+    /// `None` while an input is on its way. Blocks.
+    pub fn plan(&self, shared: &Shared, config: &Config, facts: &ClusterFacts, asker: &Asker) -> Option<Wanted> {
+        let Plan { revisions, outcome } = match self.application() {
+            Ok(application) => {
+                let lookup = Lookup {
+                    remotes: &shared.remotes,
+                    config,
+                    application: &application,
+                    allowed_repositories: &self.sources.allowed_repositories,
+                    facts,
+                    asker,
+                    distrust_before: self.distrust_before,
+                };
+                shared.planner.plan(&application, &config.render, &lookup)
+            }
+            Err(error) => Plan { revisions: Vec::new(), outcome: Err(error) },
+        };
+
+        let mut desired =
+            Desired { slot_id: self.slot.id.clone(), revisions, salt: self.salt.to_owned(), ..Desired::default() };
+        desired.warnings.clone_from(&config.render.problems);
+        let keep = self.sources.annotations.get(KEEP_UNSTABLE_FIELDS).map_or("false", String::as_str);
+        if !matches!(keep, "true" | "false") {
+            desired.warnings.push(format!("the annotation {KEEP_UNSTABLE_FIELDS} must be true or false"));
+        }
+        let keeps_unstable_fields = keep == "true";
+
+        let steps = match outcome {
+            Ok(steps) => steps,
+            Err(error) if error.cause == Cause::Waiting => return None,
+            Err(error) => {
+                desired.error = without_userinfo(&error.message);
+                return Some(Wanted {
+                    desired,
+                    is_passing: error.cause == Cause::Passing,
+                    steps: Vec::new(),
+                    keeps_unstable_fields,
+                });
+            }
+        };
+        desired.warnings.extend(steps.iter().flatten().flat_map(|step| step.warnings.clone()));
+        let steps: Vec<_> = steps.into_iter().map(|step| step.map(|step| (self.key(&step), step))).collect();
+        let keys: Vec<_> = steps.iter().map(|step| step.as_ref().map(|(key, _)| key)).collect();
+        let inputs = serde_json::json!([keys, keeps_unstable_fields, desired.warnings]).to_string();
+        // Keyed, because a plain hash would let a weak password among the parameters be guessed.
+        desired.inputs = shared.bus.key("inputs").digest(inputs.as_bytes());
+        Some(Wanted { desired, is_passing: false, steps, keeps_unstable_fields })
+    }
+
+    fn application(&self) -> Result<Application, Error> {
+        let sources = serde_json::from_str(&self.slot.sources_json);
+        Ok(Application {
+            name: self.sources.name.clone(),
+            instance_name: self.sources.instance_name.clone(),
+            project: self.sources.project.clone(),
+            destination_namespace: self.sources.destination_namespace.clone(),
+            sources: sources.map_err(|_| Error::input("the sources are not in the form of spec.sources"))?,
+            generate_paths: self.sources.annotations.get(MANIFEST_GENERATE_PATHS).cloned().unwrap_or_default(),
+        })
+    }
+
+    fn key(&self, step: &Step) -> String {
+        let is_own = step.is_private || !self.salt.is_empty();
+        format!("{} {} {}", step.key, if is_own { self.uid } else { "" }, self.salt)
+    }
+}
+
+impl Wanted {
+    pub fn into_job(self, application: &str, uid: &str, pinned: bool) -> Job {
+        let is_quick = self.steps.iter().flatten().all(|(_, step)| step.recipe.is_quick());
+        let split = |(key, mut step): (String, Step)| {
+            let files = step.recipe.content_ids().iter().filter_map(|id| step.contents.remove(id)).collect();
+            (RenderStep { key, recipe_json: step.recipe.to_json().into() }, files)
+        };
+        let (steps, files) = self.steps.into_iter().map(|step| step.map(split).unwrap_or_default()).unzip();
+        let message = RenderJob {
+            application: application.to_owned(),
+            uid: uid.to_owned(),
+            pinned,
+            desired: Some(self.desired),
+            steps,
+            keep_unstable_fields: self.keeps_unstable_fields,
+        };
+        Job { message, files, is_quick }
+    }
+}
