@@ -73,9 +73,7 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?
-            .parse()
-            .map_err(de::Error::custom)
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }
 
@@ -88,10 +86,7 @@ mod tests {
         let digest = Digest::of_bytes("abc");
         let text = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
         assert_eq!(serde_json::to_value(digest).unwrap(), text);
-        assert_eq!(
-            serde_json::from_value::<Digest>(text.into()).unwrap(),
-            digest
-        );
+        assert_eq!(serde_json::from_value::<Digest>(text.into()).unwrap(), digest);
         assert_eq!(digest.short(), 0xba78_16bf_8f01_cfea);
     }
 

@@ -21,21 +21,11 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self {
-            group: group.to_owned(),
-            kind: kind.to_owned(),
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-        }
+        Self { group: group.to_owned(), kind: kind.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
     pub fn of(object: &Value) -> Self {
-        Self::new(
-            object.group(),
-            object.kind(),
-            object.namespace(),
-            object.name(),
-        )
+        Self::new(object.group(), object.kind(), object.namespace(), object.name())
     }
 }
 
@@ -72,8 +62,7 @@ mod tests {
 
     #[test]
     fn the_core_group_and_the_cluster_scope_are_empty() {
-        let key =
-            ObjectKey::of(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}));
+        let key = ObjectKey::of(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}));
         assert_eq!(key, ObjectKey::new("", "Node", "", "a"));
         assert_eq!(key.to_string(), "Node a");
     }

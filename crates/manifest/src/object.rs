@@ -29,9 +29,7 @@ pub trait Object {
     }
 
     fn list_at(&self, pointer: &str) -> &[Value] {
-        self.at(pointer)
-            .and_then(Value::as_array)
-            .map_or(&[], Vec::as_slice)
+        self.at(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
     }
 
     fn api_version(&self) -> &str {
@@ -134,11 +132,7 @@ pub fn expand_lists(mut document: Value) -> Vec<Value> {
         }
         item
     };
-    items
-        .into_iter()
-        .map(with_type)
-        .flat_map(expand_lists)
-        .collect()
+    items.into_iter().map(with_type).flat_map(expand_lists).collect()
 }
 
 #[cfg(test)]

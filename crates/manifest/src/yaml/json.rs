@@ -2,7 +2,7 @@
 
 use serde_json::{Deserializer, Value, value::RawValue};
 
-use super::{Document, Error, MAX_DEPTH, MAX_NODES, read::Spent, scalar, text::count_line_ends};
+use super::{Document, Error, MAX_DEPTH, MAX_NODES, scalar, tape::Spent, text::count_line_ends};
 
 /// The text that is left for the YAML reader, and the line on which it starts.
 pub(super) struct Rest<'a> {
@@ -31,10 +31,7 @@ pub(super) fn read_leading<'a>(
             return Ok(rest);
         }
         let invalid = |error| syntax_error(line, &error);
-        let source = match Deserializer::from_str(start)
-            .into_iter::<&RawValue>()
-            .next()
-        {
+        let source = match Deserializer::from_str(start).into_iter::<&RawValue>().next() {
             Some(Ok(raw)) => raw.get(),
             Some(Err(error)) if surely_json => return Err(invalid(error)),
             _ => return Ok(rest),
@@ -43,20 +40,14 @@ pub(super) fn read_leading<'a>(
         let mut value = serde_json::from_str(source).map_err(invalid)?;
         settle_numbers(&mut value);
         documents.push(Document { line, value });
-        rest = Rest {
-            text: &start[source.len()..],
-            line: line + count_line_ends(source),
-        };
+        rest = Rest { text: &start[source.len()..], line: line + count_line_ends(source) };
     }
 }
 
 fn syntax_error(first_line: usize, error: &serde_json::Error) -> Error {
     let text = error.to_string();
     let reason = text.split(" at line ").next().unwrap_or_default();
-    Error::new(
-        first_line + error.line().saturating_sub(1),
-        format!("invalid JSON: {reason}"),
-    )
+    Error::new(first_line + error.line().saturating_sub(1), format!("invalid JSON: {reason}"))
 }
 
 /// Measures valid JSON before any memory is spent on it.

@@ -9,7 +9,9 @@
 
 mod json;
 mod read;
+mod respell;
 mod scalar;
+mod tape;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -50,10 +52,7 @@ pub struct Error {
 
 impl Error {
     fn new(line: usize, message: impl Into<String>) -> Self {
-        Self {
-            line,
-            message: message.into(),
-        }
+        Self { line, message: message.into() }
     }
 
     fn too_deep(line: usize) -> Self {
@@ -61,10 +60,7 @@ impl Error {
     }
 
     fn too_many_nodes(line: usize) -> Self {
-        Self::new(
-            line,
-            format!("more than {MAX_NODES} keys and values; split the file"),
-        )
+        Self::new(line, format!("more than {MAX_NODES} keys and values; split the file"))
     }
 }
 
@@ -83,21 +79,16 @@ pub fn read_documents(bytes: &[u8]) -> Result<Vec<Document>, Error> {
 /// Reads a file or setting that holds a single document. An empty one is `Null`.
 pub fn read_one(bytes: &[u8]) -> Result<Value, Error> {
     let mut documents = read_text(&text::prepare(bytes)?)?.into_iter();
-    let first = documents
-        .next()
-        .map_or(Value::Null, |document| document.value);
+    let first = documents.next().map_or(Value::Null, |document| document.value);
     match documents.next() {
         None => Ok(first),
-        Some(second) => Err(Error::new(
-            second.line,
-            "a second document, where only one is expected",
-        )),
+        Some(second) => Err(Error::new(second.line, "a second document, where only one is expected")),
     }
 }
 
 fn read_text(text: &str) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
-    let mut spent = read::Spent::default();
+    let mut spent = tape::Spent::default();
     let rest = json::read_leading(text, &mut spent, &mut documents)?;
     read::read(rest.text, rest.line, &mut spent, &mut documents)?;
     documents.retain(|document| !document.value.is_null());

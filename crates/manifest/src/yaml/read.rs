@@ -1,26 +1,19 @@
-//! Turns the parser's events into values.
-//!
-//! A document is first recorded on a tape, where an alias is only a position, and measured. Values
-//! are built from the tape afterwards, so an alias bomb is refused before any of it is expanded.
+//! Turns the parser's events into documents.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
-use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
-use serde_json::{Map, Value};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StructureStyle, Tag};
 
 use super::{
-    Document, Error, MAX_ALIASED_BYTES, MAX_ALIASED_NODES, MAX_DEPTH, MAX_NODES,
+    Document, Error, MAX_NODES,
+    respell::{self, Edit},
     scalar::Scalar,
+    tape::{Node, Spent, Tape},
     text::{count_line_ends, is_printable},
 };
 
-/// What an input has used of its limits, over all its documents.
-#[derive(Default)]
-pub(super) struct Spent {
-    pub nodes: usize,
-    aliased_nodes: usize,
-    aliased_bytes: usize,
-}
+/// The bytes that may be parsed again after edits: a thousand edits in a document of 60 KB.
+const MAX_READ_AGAIN: usize = 32 << 20;
 
 /// Appends the documents of `text`, which starts on `first_line` of its file.
 pub(super) fn read(
@@ -35,35 +28,88 @@ pub(super) fn read(
             "a control character; remove it, or write it as an escape in double quotes",
         ));
     }
+    let mut text = Cow::Borrowed(text);
+    let mut start = Checkpoint { offset: 0, line: first_line, documents: documents.len(), spent: *spent };
+    let mut effort = 0;
+    loop {
+        let from = start.offset;
+        let Some((edit, line)) = read_from(&text[from..], &mut start, spent, documents)? else {
+            return Ok(());
+        };
+        effort += (from + edit.range.end).saturating_sub(start.offset) + text.len() / 64;
+        if effort > MAX_READ_AGAIN {
+            return Err(Error::new(
+                line,
+                "too many spellings that are not standard YAML, like this one; quote or space them",
+            ));
+        }
+        text.to_mut().replace_range(from + edit.range.start..from + edit.range.end, &edit.text);
+        documents.truncate(start.documents);
+        *spent = start.spent;
+    }
+}
+
+/// The start of a document, to which reading returns after an edit.
+struct Checkpoint {
+    offset: usize,
+    line: usize,
+    documents: usize,
+    spent: Spent,
+}
+
+/// Reads `text`, which begins at `start`, to its end or to a line that needs an edit.
+fn read_from(
+    text: &str,
+    start: &mut Checkpoint,
+    spent: &mut Spent,
+    documents: &mut Vec<Document>,
+) -> Result<Option<(Edit, usize)>, Error> {
     let options = granit_parser::options! {
         emit_comments: false,
+        emit_anchor_events: true,
         block_scalar_eof_without_line_feed: true,
         block_scalar_indent_at_least_one: true,
     };
+    let (first_offset, first_line) = (start.offset, start.line);
     let mut tape = Tape::default();
+    let mut flow_depth = 0_usize;
     for event in Parser::new_from_str_with_options(text, options) {
-        let (event, span) = event.map_err(|error| syntax_error(first_line, &error))?;
+        let (event, span) = match event {
+            Ok(event) => event,
+            Err(error) => {
+                let refusal = syntax_error(first_line, &error);
+                return respell::after_error(text, &error, flow_depth > 0)
+                    .map(|edit| Some((edit, refusal.line)))
+                    .ok_or(refusal);
+            }
+        };
         let line = first_line + span.start.line().saturating_sub(1);
+        let bytes = span.byte_range().unwrap_or_default();
+        if let Some(edit) = respell::after_event(text, &event, bytes.clone(), flow_depth > 0) {
+            return Ok(Some((edit, line)));
+        }
+        if let Event::SequenceStart { style, .. } | Event::MappingStart { style, .. } = &event {
+            flow_depth += usize::from(flow_depth > 0 || *style == StructureStyle::Flow);
+        }
         match event {
-            Event::Scalar {
-                value,
-                style,
-                anchor_id,
-                tag,
-                ..
-            } => {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let bytes = value.len();
-                let node = scalar_node(value, style, tag.as_deref())
-                    .map_err(|message| Error::new(line, message))?;
+                let node = scalar_node(value, style, tag.as_deref()).map_err(|message| Error::new(line, message))?;
                 tape.scalar(node, bytes, anchor_id, line);
             }
             Event::SequenceStart { anchor_id, .. } => tape.open(Node::Sequence, anchor_id, line)?,
             Event::MappingStart { anchor_id, .. } => tape.open(Node::Mapping, anchor_id, line)?,
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                flow_depth = flow_depth.saturating_sub(1);
                 tape.close(line);
                 continue;
             }
             Event::Alias { anchor_id, .. } => tape.alias(anchor_id, line, spent)?,
+            Event::DocumentStart { explicit: true, .. } => {
+                *start =
+                    Checkpoint { offset: first_offset + bytes.start, line, documents: documents.len(), spent: *spent };
+                continue;
+            }
             Event::DocumentEnd { .. } => {
                 documents.extend(std::mem::take(&mut tape).into_document()?);
                 continue;
@@ -75,7 +121,7 @@ pub(super) fn read(
             return Err(Error::too_many_nodes(line));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 fn syntax_error(first_line: usize, error: &ScanError) -> Error {
@@ -83,23 +129,15 @@ fn syntax_error(first_line: usize, error: &ScanError) -> Error {
     match error.kind() {
         ErrorKind::RecursionLimitExceeded => Error::too_deep(line),
         // The parser's own message would show the character.
-        ErrorKind::UnexpectedCharacter { .. } => Error::new(
-            line,
-            "a character that cannot start a value; quote the value",
-        ),
-        ErrorKind::UnknownAnchor => Error::new(
-            line,
-            "an alias to an unknown anchor; quote a value that starts with *",
-        ),
+        ErrorKind::UnexpectedCharacter { .. } => {
+            Error::new(line, "a character that cannot start a value; quote the value")
+        }
+        ErrorKind::UnknownAnchor => Error::new(line, "an alias to an unknown anchor; quote a value that starts with *"),
         kind => Error::new(line, kind.to_string()),
     }
 }
 
-fn scalar_node<'a>(
-    text: Cow<'a, str>,
-    style: ScalarStyle,
-    tag: Option<&Tag>,
-) -> Result<Node<'a>, String> {
+fn scalar_node<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Node<'a>, String> {
     let Some(tag) = tag else {
         return Ok(match style {
             ScalarStyle::Plain { .. } if text == "<<" => Node::Merge,
@@ -111,212 +149,5 @@ fn scalar_node<'a>(
         Some("merge") if text == "<<" => Ok(Node::Merge),
         Some(name) => Scalar::tagged(name, text).map(Node::Scalar),
         None => Ok(Node::Scalar(Scalar::Text(text))),
-    }
-}
-
-enum Node<'a> {
-    Scalar(Scalar<'a>),
-    /// `<<`, which is special only as a key.
-    Merge,
-    /// The position on the tape of the node that it stands for.
-    Alias(usize),
-    Sequence,
-    Mapping,
-    End,
-}
-
-/// The extent of a node with its aliases expanded.
-#[derive(Clone, Copy)]
-struct Size {
-    nodes: usize,
-    bytes: usize,
-    depth: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Measured {
-    position: usize,
-    /// Zero for a node without an anchor.
-    anchor: usize,
-    size: Size,
-}
-
-#[derive(Default)]
-struct Tape<'a> {
-    nodes: Vec<(Node<'a>, usize)>,
-    open: Vec<Measured>,
-    anchors: HashMap<usize, Measured>,
-}
-
-/// Recording.
-impl<'a> Tape<'a> {
-    fn scalar(&mut self, node: Node<'a>, bytes: usize, anchor: usize, line: usize) {
-        let size = Size {
-            nodes: 1,
-            bytes,
-            depth: 0,
-        };
-        self.finish(Measured {
-            position: self.nodes.len(),
-            anchor,
-            size,
-        });
-        self.nodes.push((node, line));
-    }
-
-    fn open(&mut self, node: Node<'a>, anchor: usize, line: usize) -> Result<(), Error> {
-        if self.open.len() >= MAX_DEPTH {
-            return Err(Error::too_deep(line));
-        }
-        let size = Size {
-            nodes: 1,
-            bytes: 0,
-            depth: 1,
-        };
-        self.open.push(Measured {
-            position: self.nodes.len(),
-            anchor,
-            size,
-        });
-        self.nodes.push((node, line));
-        Ok(())
-    }
-
-    fn close(&mut self, line: usize) {
-        if let Some(collection) = self.open.pop() {
-            self.finish(collection);
-            self.nodes.push((Node::End, line));
-        }
-    }
-
-    fn alias(&mut self, anchor: usize, line: usize, spent: &mut Spent) -> Result<(), Error> {
-        let Some(&target) = self.anchors.get(&anchor) else {
-            return Err(Error::new(
-                line,
-                "an alias inside the value that it stands for",
-            ));
-        };
-        spent.aliased_nodes += target.size.nodes;
-        spent.aliased_bytes += target.size.bytes;
-        if spent.aliased_nodes > MAX_ALIASED_NODES || spent.aliased_bytes > MAX_ALIASED_BYTES {
-            let mebibytes = MAX_ALIASED_BYTES >> 20;
-            return Err(Error::new(
-                line,
-                format!(
-                    "aliases expand to more than {MAX_ALIASED_NODES} values or {mebibytes} MiB"
-                ),
-            ));
-        }
-        if self.open.len() + target.size.depth > MAX_DEPTH {
-            return Err(Error::too_deep(line));
-        }
-        self.finish(target);
-        self.nodes.push((Node::Alias(target.position), line));
-        Ok(())
-    }
-
-    fn finish(&mut self, node: Measured) {
-        if node.anchor != 0 {
-            self.anchors.insert(node.anchor, node);
-        }
-        if let Some(Measured { size, .. }) = self.open.last_mut() {
-            size.nodes += node.size.nodes;
-            size.bytes += node.size.bytes;
-            size.depth = size.depth.max(node.size.depth + 1);
-        }
-    }
-}
-
-/// Building. Each method reads the node at `cursor` and moves past it.
-impl<'a> Tape<'a> {
-    fn into_document(self) -> Result<Option<Document>, Error> {
-        let Some(&(_, line)) = self.nodes.first() else {
-            return Ok(None);
-        };
-        Ok(Some(Document {
-            line,
-            value: self.value(&mut 0)?,
-        }))
-    }
-
-    fn next(&self, cursor: &mut usize) -> (&Node<'a>, usize) {
-        let (node, line) = &self.nodes[*cursor];
-        *cursor += 1;
-        (node, *line)
-    }
-
-    /// Steps over the end of a collection, if that comes next.
-    fn ends(&self, cursor: &mut usize) -> bool {
-        let ends = matches!(self.nodes[*cursor].0, Node::End);
-        *cursor += usize::from(ends);
-        ends
-    }
-
-    fn value(&self, cursor: &mut usize) -> Result<Value, Error> {
-        match self.next(cursor) {
-            (Node::Scalar(scalar), line) => scalar
-                .to_value()
-                .map_err(|message| Error::new(line, message)),
-            (Node::Merge, _) => Ok("<<".into()),
-            (&Node::Alias(mut position), _) => self.value(&mut position),
-            (Node::Sequence, _) => {
-                let mut items = Vec::new();
-                while !self.ends(cursor) {
-                    items.push(self.value(cursor)?);
-                }
-                Ok(Value::Array(items))
-            }
-            (Node::Mapping, _) => self.mapping(cursor).map(Value::Object),
-            (Node::End, line) => Err(Error::new(line, "a key has no value")),
-        }
-    }
-
-    /// Whatever comes later wins, be it a repeated key or a merge after the key that it repeats.
-    fn mapping(&self, cursor: &mut usize) -> Result<Map<String, Value>, Error> {
-        let mut fields = Map::new();
-        while !self.ends(cursor) {
-            if let (Node::Merge, line) = self.nodes[*cursor] {
-                *cursor += 1;
-                self.merge(cursor, line, &mut fields)?;
-            } else {
-                fields.insert(self.key(cursor)?, self.value(cursor)?);
-            }
-        }
-        Ok(fields)
-    }
-
-    fn key(&self, cursor: &mut usize) -> Result<String, Error> {
-        match self.next(cursor) {
-            (Node::Scalar(scalar), line) => {
-                scalar.to_key().map_err(|message| Error::new(line, message))
-            }
-            (Node::Merge, _) => Ok("<<".to_owned()),
-            (&Node::Alias(mut position), _) => self.key(&mut position),
-            (_, line) => Err(Error::new(
-                line,
-                "a key is a map or a list; if this is a {{ template }}, render it or quote it",
-            )),
-        }
-    }
-
-    fn merge(
-        &self,
-        cursor: &mut usize,
-        line: usize,
-        fields: &mut Map<String, Value>,
-    ) -> Result<(), Error> {
-        let written_as_list = matches!(self.nodes[*cursor].0, Node::Sequence);
-        let sources = match self.value(cursor)? {
-            Value::Array(sources) if written_as_list => sources,
-            source => vec![source],
-        };
-        // Within one merge, the first map of the list wins.
-        for source in sources.into_iter().rev() {
-            let Value::Object(source) = source else {
-                return Err(Error::new(line, "<< takes a map or a list of maps"));
-            };
-            fields.extend(source);
-        }
-        Ok(())
     }
 }

@@ -21,11 +21,8 @@ impl<'a> Scalar<'a> {
     pub fn plain(text: Cow<'a, str>) -> Self {
         match &*text {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
-            "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
-                Self::Bool(true)
-            }
-            "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False"
-            | "FALSE" => Self::Bool(false),
+            "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Self::Bool(true),
+            "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Self::Bool(false),
             ".nan" | ".NaN" | ".NAN" => Self::Float(f64::NAN),
             ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Self::Float(f64::INFINITY),
             "-.inf" | "-.Inf" | "-.INF" => Self::Float(f64::NEG_INFINITY),
@@ -38,9 +35,7 @@ impl<'a> Scalar<'a> {
         let mismatch = || format!("the value does not fit its tag !!{name}");
         match name {
             "binary" => {
-                let bytes = BASE64_STANDARD
-                    .decode(text.replace('\n', ""))
-                    .map_err(|_| mismatch())?;
+                let bytes = BASE64_STANDARD.decode(text.replace('\n', "")).map_err(|_| mismatch())?;
                 Ok(Self::Text(text_of_bytes(&bytes).into()))
             }
             "null" | "bool" | "int" | "float" => match (name, Self::plain(text)) {
@@ -57,9 +52,7 @@ impl<'a> Scalar<'a> {
 
     pub fn to_value(&self) -> Result<Value, &'static str> {
         let float = |float| {
-            number(float)
-                .map(Value::Number)
-                .ok_or("Kubernetes has no infinity or NaN; quote the value if it is text")
+            number(float).map(Value::Number).ok_or("Kubernetes has no infinity or NaN; quote the value if it is text")
         };
         match self {
             Self::Null => Ok(Value::Null),
@@ -96,9 +89,7 @@ fn numeric(text: &str) -> Option<Scalar<'static>> {
         // After a leading point an underscore must stand between two digits; elsewhere anything goes.
         bytes @ [b'.', ..] => {
             let is_digit = |index| bytes.get(index).is_some_and(u8::is_ascii_digit);
-            let separated = text
-                .match_indices('_')
-                .all(|(at, _)| is_digit(at - 1) && is_digit(at + 1));
+            let separated = text.match_indices('_').all(|(at, _)| is_digit(at - 1) && is_digit(at + 1));
             float(&text.replace('_', "")).filter(|_| separated)
         }
         [b'0'..=b'9' | b'+' | b'-', ..] => {
@@ -111,10 +102,7 @@ fn numeric(text: &str) -> Option<Scalar<'static>> {
 
 /// Go's integer literals: `0x`, `0o` and `0b` in either case, and a leading zero for octal.
 fn integer(text: &str) -> Option<Scalar<'static>> {
-    if let Some(signed_bits) = text
-        .strip_prefix("0b")
-        .filter(|bits| bits.starts_with(['+', '-']))
-    {
+    if let Some(signed_bits) = text.strip_prefix("0b").filter(|bits| bits.starts_with(['+', '-'])) {
         return i64::from_str_radix(signed_bits, 2).ok().map(Scalar::Int);
     }
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
@@ -138,10 +126,7 @@ fn integer(text: &str) -> Option<Scalar<'static>> {
 
 /// What overflows stays text, which is lucky for a short commit id such as `1234e567`.
 fn float(text: &str) -> Option<Scalar<'static>> {
-    text.parse()
-        .ok()
-        .filter(|float: &f64| float.is_finite())
-        .map(Scalar::Float)
+    text.parse().ok().filter(|float: &f64| float.is_finite()).map(Scalar::Float)
 }
 
 /// Go's `%g` at single precision, which is how kubectl turns a float into a key.

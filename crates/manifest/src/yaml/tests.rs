@@ -5,11 +5,7 @@ use super::*;
 
 #[track_caller]
 fn values(input: impl AsRef<[u8]>) -> Vec<Value> {
-    read_documents(input.as_ref())
-        .unwrap()
-        .into_iter()
-        .map(|document| document.value)
-        .collect()
+    read_documents(input.as_ref()).unwrap().into_iter().map(|document| document.value).collect()
 }
 
 #[track_caller]
@@ -51,12 +47,30 @@ fn scalars_mean_what_they_mean_to_kubectl() {
         ("!!binary aGk=", json!("hi")),
         ("!vault 12", json!("12")),
     ] {
-        assert_eq!(
-            values(format!("a: {text}")),
-            [json!({"a": expected})],
-            "{text}"
-        );
+        assert_eq!(values(format!("a: {text}")), [json!({"a": expected})], "{text}");
     }
+}
+
+#[test]
+fn spellings_that_only_kubectl_allows_are_read() {
+    for (text, expected) in [
+        ("a: 'é'# note", json!("é")),
+        ("a: |# note\n  é", json!("é\n")),
+        (r#"a: "é\\ it\'s \'""#, json!("é\\ it's '")),
+        ("a: [tar, -f, -]", json!(["tar", "-f", "-"])),
+        ("a: [chown, it's:, b]", json!(["chown", "it's:", "b"])),
+        ("a:\n|\n  text", json!("text\n")),
+        ("a:\n  b: &name c\n  *name: d", json!({"b": "c", "c": "d"})),
+        ("a:\n  b: {\n\t\"c\": [\n\t\t\"d\"\n\t]\n  }", json!({"b": {"c": ["d"]}})),
+        ("a: ['':]", json!([{"": null}])),
+        ("a: {?b: c}", json!({"b": "c"})),
+    ] {
+        let documents = read_documents(format!("é: 'first'#\n---\n{text}\n").as_bytes()).unwrap();
+        assert_eq!(documents.len(), 2, "{text}");
+        assert_eq!(documents[1], Document { line: 3, value: json!({"a": expected}) }, "{text}");
+    }
+    let many = format!("a: {}\nb: [{}]", "x".repeat(1 << 20), "-,".repeat(1000));
+    assert!(refusal(&many).message.starts_with("too many spellings"));
 }
 
 #[test]
@@ -69,18 +83,13 @@ fn keys_become_text() {
 
 #[test]
 fn later_keys_and_merges_win_but_the_first_of_a_merged_list_does() {
-    let text =
-        "a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {p: 0, <<: [*a, *b], r: 3, r: 4, '<<': 5}";
-    assert_eq!(
-        values(text)[0]["c"],
-        json!({"p": 1, "q": 1, "r": 4, "<<": 5})
-    );
+    let text = "a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {p: 0, <<: [*a, *b], r: 3, r: 4, '<<': 5}";
+    assert_eq!(values(text)[0]["c"], json!({"p": 1, "q": 1, "r": 4, "<<": 5}));
 }
 
 #[test]
 fn empty_documents_are_dropped_and_the_rest_know_their_lines() {
-    let documents =
-        read_documents(b"---\n# nothing\n---\n\na: 1\n--- # next\nnull\n---\nb: 2\n...\n").unwrap();
+    let documents = read_documents(b"---\n# nothing\n---\n\na: 1\n--- # next\nnull\n---\nb: 2\n...\n").unwrap();
     let lines: Vec<_> = documents.iter().map(|document| document.line).collect();
     assert_eq!(lines, [5, 9]);
     assert_eq!(read_one(b"# nothing\n"), Ok(Value::Null));
@@ -107,10 +116,7 @@ fn encodings_and_line_ends_do_not_matter() {
             let text = format!("{mark}{}", text.replace('\n', line_end));
             assert_eq!(values(&text), expected);
             for unit in [u16::to_le_bytes, u16::to_be_bytes] {
-                assert_eq!(
-                    values(text.encode_utf16().flat_map(unit).collect::<Vec<_>>()),
-                    expected
-                );
+                assert_eq!(values(text.encode_utf16().flat_map(unit).collect::<Vec<_>>()), expected);
             }
         }
     }
@@ -141,10 +147,7 @@ fn errors_have_the_line_and_never_the_value() {
     ] {
         let error = refusal(&format!("z: 0\n---\na: 1\n{broken}\n"));
         assert_eq!(error.line, 4, "{broken}: {error}");
-        assert!(
-            !error.message.contains("hunter") && !error.message.contains('@'),
-            "{error}"
-        );
+        assert!(!error.message.contains("hunter") && !error.message.contains('@'), "{error}");
     }
 }
 
@@ -152,30 +155,19 @@ fn errors_have_the_line_and_never_the_value() {
 fn alias_bombs_are_refused() {
     let mut laughs = "l0: &l0 [ha]\n".to_owned();
     for level in 1..30 {
-        laughs += &format!(
-            "l{level}: &l{level} [{}]\n",
-            format!("*l{},", level - 1).repeat(9)
-        );
+        laughs += &format!("l{level}: &l{level} [{}]\n", format!("*l{},", level - 1).repeat(9));
     }
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000));
     for bomb in [laughs, wide] {
-        assert!(
-            refusal(&bomb)
-                .message
-                .starts_with("aliases expand to more than")
-        );
+        assert!(refusal(&bomb).message.starts_with("aliases expand to more than"));
     }
 }
 
 #[test]
 fn nesting_is_limited_however_it_is_written() {
-    let nest =
-        |depth: usize, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
+    let nest = |depth: usize, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
     let deepest = &values(nest(MAX_DEPTH, ""))[0];
-    assert_eq!(
-        &serde_json::from_str::<Value>(&deepest.to_string()).unwrap(),
-        deepest
-    );
+    assert_eq!(&serde_json::from_str::<Value>(&deepest.to_string()).unwrap(), deepest);
     for text in [
         nest(MAX_DEPTH + 1, ""),
         nest(100_000, ""),
@@ -189,13 +181,9 @@ fn nesting_is_limited_however_it_is_written() {
 
 #[test]
 fn size_is_limited() {
-    assert!(
-        refusal(&" ".repeat(MAX_BYTES + 1))
-            .message
-            .starts_with("larger than 128 MiB")
-    );
+    assert!(refusal(&" ".repeat(MAX_BYTES + 1)).message.starts_with("larger than 128 MiB"));
     for text in ["a: [1, 2, 3]", "{\"a\": [1, 2, 3]}"] {
-        let mut spent = read::Spent::default();
+        let mut spent = tape::Spent::default();
         spent.nodes = MAX_NODES - 3;
         let result = json::read_leading(text, &mut spent, &mut Vec::new())
             .and_then(|rest| read::read(rest.text, rest.line, &mut spent, &mut Vec::new()));

@@ -30,10 +30,7 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Cow<'static, str> {
 /// Decodes `bytes`, and makes every line end a line feed.
 pub(super) fn prepare(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     if bytes.len() > MAX_BYTES {
-        return Err(Error::new(
-            1,
-            format!("larger than {} MiB; split the file", MAX_BYTES >> 20),
-        ));
+        return Err(Error::new(1, format!("larger than {} MiB; split the file", MAX_BYTES >> 20)));
     }
     let text = decode(bytes);
     if text.contains('\r') {

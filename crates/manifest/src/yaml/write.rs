@@ -79,9 +79,7 @@ fn fits_a_block(text: &str) -> bool {
     text.contains('\n')
         && !body.is_empty()
         && body.trim() == body
-        && text
-            .chars()
-            .all(|character| matches!(character, '\n' | '\t') || needs_no_escape(character))
+        && text.chars().all(|character| matches!(character, '\n' | '\t') || needs_no_escape(character))
 }
 
 fn block(out: &mut String, text: &str, indent: usize) {
@@ -118,8 +116,7 @@ fn is_surely_text(text: &str) -> bool {
     let after_digits = text.trim_start_matches(|character: char| character.is_ascii_digit());
     let starts_well = if after_digits.len() < text.len() {
         // Quantities such as 100m and 2Gi; dates, times and versions get quotes.
-        matches!(after_digits.len(), 1 | 2)
-            && after_digits.bytes().all(|byte| byte.is_ascii_alphabetic())
+        matches!(after_digits.len(), 1 | 2) && after_digits.bytes().all(|byte| byte.is_ascii_alphabetic())
     } else {
         text.starts_with(|character: char| character.is_ascii_alphabetic() || character == '/')
     };
@@ -128,17 +125,10 @@ fn is_surely_text(text: &str) -> bool {
         && !text.ends_with([' ', ':'])
         && !text.contains(": ")
         && !text.contains(" #")
-        && matches!(
-            Scalar::plain(text.to_ascii_lowercase().into()),
-            Scalar::Text(_)
-        )
+        && matches!(Scalar::plain(text.to_ascii_lowercase().into()), Scalar::Text(_))
 }
 
 /// YAML 1.1 takes U+0085, U+2028 and U+2029 for line ends.
 fn needs_no_escape(character: char) -> bool {
-    is_printable(character)
-        && !matches!(
-            character,
-            '\t' | '\n' | '\u{85}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}'
-        )
+    is_printable(character) && !matches!(character, '\t' | '\n' | '\u{85}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}')
 }
