@@ -2,4 +2,6 @@
 
 pub mod world;
 
+mod health;
 mod running;
+mod yaml;

@@ -1,5 +1,6 @@
 //! The swell command.
 
+mod health;
 mod nats;
 mod serve;
 mod signals;
@@ -25,6 +26,8 @@ enum Command {
     Up(up::Options),
     /// Runs the named services, for production
     Serve(serve::Options),
+    /// Judges the health of objects in files, with no cluster
+    Health(health::Options),
     /// Prints Swell's CustomResourceDefinitions as YAML
     Crds,
     /// Evaluates Jsonnet for a render, apart from the service that may have to stop it
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
+        Command::Health(options) => health::run(options),
         Command::Crds => print_crds(),
         Command::Jsonnet => return swell_render::jsonnet::main(),
     };

@@ -1,0 +1,3 @@
+//! Health: the offline command, and waves that wait for operators.
+
+mod offline;
