@@ -39,6 +39,7 @@ fn stateful_sets() {
 fn daemon_sets_and_replica_sets() {
     check("apps/v1 DaemonSet", &[
         ("metadata: {generation: 1}", Progressing, "generation 1"),
+        ("status: {desiredNumberScheduled: '2'}", Unknown, "desiredNumberScheduled must be a number"),
         ("spec: {updateStrategy: {type: OnDelete}}, status: {desiredNumberScheduled: 2}", Healthy, ""),
         ("status: {desiredNumberScheduled: 2, updatedNumberScheduled: 1, numberAvailable: 2}", Progressing, "1 of 2 pods are updated"),
         ("status: {desiredNumberScheduled: 2, updatedNumberScheduled: 2, numberAvailable: 1}", Progressing, "available"),

@@ -5,7 +5,7 @@ use swell_manifest::Object;
 
 use crate::{
     Health,
-    Status::{Degraded, Healthy, Progressing, Suspended},
+    Status::{Degraded, Healthy, Progressing, Suspended, Unknown},
     condition::{Condition, behind},
 };
 
@@ -18,7 +18,14 @@ fn wanted(object: &Value) -> i64 {
     object.int_at("/spec/replicas").unwrap_or(1)
 }
 
+/// The verdict on a status that cannot be believed.
 fn unobserved(object: &Value) -> Option<Health> {
+    // No API server writes a counter as text, but a file may hold one, and it would count as zero.
+    let mut fields = ["spec", "status"].into_iter().filter_map(|part| object[part].as_object()).flatten();
+    let is_counter = |name: &str| ["eplicas", "umber", "Generation"].iter().any(|part| name.contains(part));
+    if let Some((name, _)) = fields.find(|(name, value)| is_counter(name) && value.is_string()) {
+        return Some(Unknown.because(format!("{name} must be a number, without quotes")));
+    }
     behind(object, count(object, "observedGeneration"))
 }
 
@@ -56,7 +63,7 @@ pub(super) fn deployment(deployment: &Value) -> Health {
 }
 
 pub(super) fn stateful_set(set: &Value) -> Health {
-    if count(set, "observedGeneration") == 0 {
+    if set["status"]["observedGeneration"].is_null() || set["status"]["observedGeneration"] == 0 {
         return Progressing.because("Waiting for the controller to see it");
     }
     let [wanted, ready, updated] = [wanted(set), count(set, "readyReplicas"), count(set, "updatedReplicas")];

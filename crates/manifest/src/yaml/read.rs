@@ -78,9 +78,10 @@ fn read_from(
             Ok(event) => event,
             Err(error) => {
                 let refusal = syntax_error(first_line, &error);
+                let line = refusal.line;
                 return respell::after_error(text, &error, flow_depth > 0)
-                    .map(|edit| Some((edit, refusal.line)))
-                    .ok_or(refusal);
+                    .map(|edit| Some((edit, line)))
+                    .ok_or_else(|| with_hint(refusal, text, first_line));
             }
         };
         let line = first_line + span.start.line().saturating_sub(1);
@@ -133,8 +134,26 @@ fn syntax_error(first_line: usize, error: &ScanError) -> Error {
             Error::new(line, "a character that cannot start a value; quote the value")
         }
         ErrorKind::UnknownAnchor => Error::new(line, "an alias to an unknown anchor; quote a value that starts with *"),
+        ErrorKind::TabInBlockIndentation => Error::new(line, "indented with a tab; use spaces"),
         kind => Error::new(line, kind.to_string()),
     }
+}
+
+/// Adds a likely cause that is hard to see, or that lies a little before the place of the error.
+fn with_hint(mut error: Error, text: &str, first_line: usize) -> Error {
+    let nearby = text.lines().zip(first_line..=error.line).skip((error.line - first_line).saturating_sub(2));
+    let cause = |(content, line): (&str, usize)| match content.trim_start() {
+        _ if content.contains('\u{A0}') => {
+            Some(format!("line {line} has a no-break space; replace it with a plain one"))
+        }
+        start if start.starts_with("```") => Some(format!("line {line} is a Markdown fence; remove it")),
+        start if start.starts_with("//") => Some(format!("line {line} is a // comment; YAML has # and JSON has none")),
+        _ => None,
+    };
+    if let Some(cause) = nearby.filter_map(cause).last() {
+        error.message = format!("{} ({cause})", error.message);
+    }
+    error
 }
 
 fn scalar_node<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Node<'a>, String> {

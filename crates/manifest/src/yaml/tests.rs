@@ -152,6 +152,14 @@ fn errors_have_the_line_and_never_the_value() {
 }
 
 #[test]
+fn errors_point_at_what_came_with_pasted_text() {
+    assert!(refusal("a:\u{A0}1\nb: 2").message.contains("line 1 has a no-break space"));
+    assert!(refusal("```yaml\na: 1\n```").message.contains("line 1 is a Markdown fence"));
+    assert!(refusal("// saved\n{\n  \"a\": 1\n}").message.contains("line 1 is a // comment"));
+    assert_eq!(refusal("a:\n\tb: 1").to_string(), "line 2: indented with a tab; use spaces");
+}
+
+#[test]
 fn alias_bombs_are_refused() {
     let mut laughs = "l0: &l0 [ha]\n".to_owned();
     for level in 1..30 {
