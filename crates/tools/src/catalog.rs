@@ -15,8 +15,9 @@ pub struct Tool {
 pub(crate) enum Package {
     /// From conda-forge, into a folder of its own in the user's cache.
     Conda { name: &'static str, version: &'static str },
-    /// From the operating system's package manager.
-    System { apt: &'static str, brew: Option<&'static str> },
+    /// From the operating system's package manager. Installing a server with apt takes root and starts it as a
+    /// service, so a Debian package that is one self-contained program is only unpacked, into the user's cache.
+    System { apt: &'static str, brew: Option<&'static str>, is_self_contained: bool },
 }
 
 const KUBERNETES: &str = "1.34.3";
@@ -29,11 +30,11 @@ impl Tool {
     pub const KUBECTL: Self = Self::conda("kubectl", "kubernetes-client", KUBERNETES);
     pub const HELM: Self = Self::conda("helm", "kubernetes-helm", "4.2.0");
     pub const KUSTOMIZE: Self = Self::conda("kustomize", "kustomize", "5.8.1");
-    pub const NATS: Self = Self::system("nats-server", "nats-server", Some("nats-server"));
-    pub const GIT: Self = Self::system("git", "git", Some("git"));
-    pub const GIT_LFS: Self = Self::system("git-lfs", "git-lfs", Some("git-lfs"));
-    pub const SSHD: Self = Self::system("sshd", "openssh-server", Some("openssh"));
-    pub const REGISTRY: Self = Self::system("docker-registry", "docker-registry", None);
+    pub const NATS: Self = Self::system("nats-server", "nats-server", Some("nats-server"), true);
+    pub const GIT: Self = Self::system("git", "git", Some("git"), false);
+    pub const GIT_LFS: Self = Self::system("git-lfs", "git-lfs", Some("git-lfs"), true);
+    pub const SSHD: Self = Self::system("sshd", "openssh-server", Some("openssh"), false);
+    pub const REGISTRY: Self = Self::system("docker-registry", "docker-registry", None, true);
 
     /// What `swell demo` and the benchmarks run.
     pub const FOR_DEMO: &[Self] = &[
@@ -54,8 +55,13 @@ impl Tool {
         Self { program, package: Package::Conda { name, version } }
     }
 
-    const fn system(program: &'static str, apt: &'static str, brew: Option<&'static str>) -> Self {
-        Self { program, package: Package::System { apt, brew } }
+    const fn system(
+        program: &'static str,
+        apt: &'static str,
+        brew: Option<&'static str>,
+        is_self_contained: bool,
+    ) -> Self {
+        Self { program, package: Package::System { apt, brew, is_self_contained } }
     }
 
     /// Looks on PATH, then among the tools installed earlier. Installs nothing.
@@ -74,11 +80,13 @@ impl Tool {
 }
 
 impl Package {
-    /// Where a conda package is installed. The version is in the name, so a new pin never finds an old program.
+    /// Where the package goes in the cache. A pinned version is in the name, so a new pin never finds an old program.
     pub(crate) fn prefix(self) -> Option<PathBuf> {
         match self {
             Self::Conda { name, version } => Some(cache_dir().join("tools").join(format!("{name}-{version}"))),
-            Self::System { .. } => None,
+            Self::System { apt, is_self_contained, .. } => {
+                is_self_contained.then(|| cache_dir().join("tools").join(apt))
+            }
         }
     }
 }
@@ -103,7 +111,7 @@ pub(crate) const INSTALLED_MARK: &str = "installed";
 
 fn search_folders() -> Vec<PathBuf> {
     let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    let prefixes = Tool::FOR_DEMO.iter().filter_map(|tool| tool.package.prefix());
+    let prefixes = Tool::FOR_DEMO.iter().chain(Tool::FOR_TESTS_ONLY).filter_map(|tool| tool.package.prefix());
     let installed = prefixes.filter(|prefix| prefix.join(INSTALLED_MARK).exists());
     // Debian puts servers in /usr/sbin, which is not on an ordinary user's PATH.
     for folder in installed.map(|prefix| prefix.join("bin")).chain(["/usr/sbin".into()]) {

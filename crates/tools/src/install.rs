@@ -20,13 +20,15 @@ pub fn ensure(tools: &[Tool]) -> Result<()> {
     lock.lock()?;
 
     let mut failures = Vec::new();
-    let packages = packages_of(&missing(tools));
-    for package in &packages {
-        if let (Package::Conda { name, version }, Some(prefix)) = (package, package.prefix()) {
-            failures.extend(install_conda(&format!("{name}={version}"), &prefix).err());
-        }
+    for package in packages_of(&missing(tools)) {
+        let installed = match (package, package.prefix()) {
+            (Package::Conda { name, version }, Some(prefix)) => install_conda(&format!("{name}={version}"), &prefix),
+            (Package::System { apt, .. }, Some(prefix)) if on_path("apt-get").is_some() => unpack_deb(apt, &prefix),
+            _ => Ok(()),
+        };
+        failures.extend(installed.err());
     }
-    failures.extend(install_system(&packages).err());
+    failures.extend(install_system(&packages_of(&missing(tools))).err());
 
     let missing = missing(tools);
     if missing.is_empty() {
@@ -71,10 +73,30 @@ fn install_conda(spec: &str, prefix: &Path) -> Result<()> {
     Ok(fs::write(prefix.join(INSTALLED_MARK), spec)?)
 }
 
+/// The package's program must have the package's name.
+fn unpack_deb(name: &str, prefix: &Path) -> Result<()> {
+    eprintln!("Unpacking {name} with apt-get into {}", prefix.display());
+    if prefix.exists() {
+        fs::remove_dir_all(prefix)?;
+    }
+    let download = prefix.join("download");
+    fs::create_dir_all(&download)?;
+    with_fresh_lists(|| output(Command::new("apt-get").args(["download", name]).current_dir(&download)))?;
+    let archive = fs::read_dir(&download)?.next().context("apt-get downloaded nothing")??.path();
+    output(Command::new("dpkg-deb").arg("--extract").arg(archive).arg(&download))?;
+    let mut programs = ["usr/bin", "usr/sbin"].into_iter().map(|folder| download.join(folder).join(name));
+    let program =
+        programs.find(|path| path.is_file()).with_context(|| format!("the package {name} has no such program"))?;
+    fs::create_dir(prefix.join("bin"))?;
+    fs::copy(program, prefix.join("bin").join(name))?;
+    fs::remove_dir_all(download)?;
+    Ok(fs::write(prefix.join(INSTALLED_MARK), name)?)
+}
+
 fn system_names(packages: &[Package]) -> (Vec<&'static str>, Vec<&'static str>) {
     let (mut for_apt, mut for_brew) = (Vec::new(), Vec::new());
     for package in packages {
-        if let Package::System { apt, brew } = *package {
+        if let Package::System { apt, brew, .. } = *package {
             for_apt.push(apt);
             for_brew.extend(brew);
         }
@@ -88,7 +110,7 @@ fn install_system(packages: &[Package]) -> Result<()> {
         Ok(())
     } else if on_path("apt-get").is_some() {
         eprintln!("Installing {} with apt-get", for_apt.join(", "));
-        install_apt(&for_apt)
+        with_fresh_lists(|| output(apt_get_as_root()?.args(["install", "--no-install-recommends"]).args(&for_apt)))
     } else if on_path("brew").is_some() && !for_brew.is_empty() {
         eprintln!("Installing {} with brew", for_brew.join(", "));
         output(Command::new("brew").arg("install").args(for_brew)).map(drop)
@@ -97,20 +119,20 @@ fn install_system(packages: &[Package]) -> Result<()> {
     }
 }
 
-fn install_apt(names: &[&str]) -> Result<()> {
+fn apt_get_as_root() -> Result<Command> {
     let is_root = output(Command::new("id").arg("-u"))? == "0";
-    let apt_get = || {
-        let mut command = Command::new(if is_root { "env" } else { "sudo" });
-        if !is_root {
-            // Without a terminal, nobody could answer sudo's question.
-            command.args((!std::io::stdin().is_terminal()).then_some("--non-interactive")).arg("env");
-        }
-        command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes", "-o", "DPkg::Lock::Timeout=300"]);
-        command
-    };
-    let install = || output(apt_get().args(["install", "--no-install-recommends"]).args(names));
-    // A fresh machine has no package lists, or stale ones.
-    install().or_else(|_| output(apt_get().arg("update")).and_then(|_| install())).map(drop)
+    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    if !is_root {
+        // Without a terminal, nobody could answer sudo's question.
+        command.args((!std::io::stdin().is_terminal()).then_some("--non-interactive")).arg("env");
+    }
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes", "-o", "DPkg::Lock::Timeout=300"]);
+    Ok(command)
+}
+
+/// A fresh machine has no package lists, or stale ones, so a failure gets a second try after an update.
+fn with_fresh_lists(attempt: impl Fn() -> Result<String>) -> Result<()> {
+    attempt().or_else(|_| output(apt_get_as_root()?.arg("update")).and_then(|_| attempt())).map(drop)
 }
 
 fn advice(missing: &[Tool]) -> String {
