@@ -2,6 +2,11 @@
 
 pub mod world;
 
+mod demo;
 mod health;
+mod project;
 mod running;
+mod running;
+mod traces;
+mod webhooks;
 mod yaml;

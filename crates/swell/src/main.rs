@@ -1,5 +1,6 @@
 //! The swell command.
 
+mod demo;
 mod health;
 mod nats;
 mod serve;
@@ -22,6 +23,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Runs Swell on a local cluster with a sample repository; needs no cluster and no Docker
+    Demo,
     /// Runs all services in one process, with a NATS server of its own unless given one
     Up(up::Options),
     /// Runs the named services, for production
@@ -37,6 +40,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Demo => block_on(demo::run()),
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Health(options) => health::run(options),

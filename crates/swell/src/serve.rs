@@ -199,13 +199,13 @@ impl Services<'_> {
             Service::Planner => {
                 swell_planner::run(addresses.health_assessor_addr, addresses.applier_addr, context).boxed()
             }
-            Service::Gateway => absent(routes, context),
+            Service::Gateway => {
+                let (own_routes, gateway) = swell_gateway::start(context, &hub().await?);
+                *routes = std::mem::take(routes).merge(own_routes);
+                gateway.boxed()
+            }
         })
     }
-}
-
-fn absent<T>(_: T, context: Context) -> BoxFuture<'static, Result<()>> {
-    context.shutdown.cancelled_owned().map(Ok).boxed()
 }
 
 /// Listens, and puts the port that was really bound in place of a port 0.

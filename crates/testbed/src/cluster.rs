@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use swell_tools::Tool;
 
 #[derive(Clone, Copy, Debug)]
@@ -14,11 +15,13 @@ pub struct ClusterOptions {
     pub controllers: bool,
     /// Without the scheduler, the kubelet takes every Pod, whatever it asks of its node.
     pub scheduler: bool,
+    /// How long a Pod takes to become ready or finish.
+    pub pod_start: Duration,
 }
 
 impl Default for ClusterOptions {
     fn default() -> Self {
-        Self { controllers: true, scheduler: false }
+        Self { controllers: true, scheduler: false, pod_start: Duration::ZERO }
     }
 }
 
@@ -86,7 +89,7 @@ impl Cluster {
         // Nothing waits for them: they catch up with whatever is made meanwhile.
         controllers.iter().try_for_each(Daemon::start)?;
 
-        let kubelet = Kubelet::start(access.api(Self::KUBELET_USER, MASTERS)?, !options.scheduler)?;
+        let kubelet = Kubelet::start(access.api(Self::KUBELET_USER, MASTERS)?, options)?;
         let audit = AuditLog::open(&access.folder.join("audit.log"), api.clone())?;
         Ok(Self { api, audit, kubelet, controllers, api_server, _etcd: etcd, access, _ports: ports })
     }

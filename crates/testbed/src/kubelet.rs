@@ -1,12 +1,12 @@
 //! The one simulated part: a node that runs nothing and reports what it is told to.
 
 use crate::api::{items, text};
-use crate::{Api, ApiError, wait_for};
+use crate::{Api, ApiError, ClusterOptions, wait_for};
 use anyhow::Result;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -27,20 +27,22 @@ pub struct Kubelet(Arc<Node>);
 
 struct Node {
     api: Api,
-    takes_unscheduled_pods: bool,
+    options: ClusterOptions,
+    /// The uids of the Pods whose `pod_start` has not passed yet.
+    starting: Mutex<HashSet<String>>,
     /// What became of held Pods, by [`family`].
     decided: Mutex<HashMap<String, Fate>>,
 }
 
 impl Kubelet {
-    pub(crate) fn start(api: Api, takes_unscheduled_pods: bool) -> Result<Self> {
+    pub(crate) fn start(api: Api, options: ClusterOptions) -> Result<Self> {
         let capacity = json!({ "cpu": "10000", "memory": "100Ti", "ephemeral-storage": "100Ti", "pods": "100000" });
         let labels = json!({ "kubernetes.io/hostname": NODE, "kubernetes.io/os": "linux" });
         let status = json!({ "capacity": capacity, "conditions": [{ "type": "Ready", "status": "True" }] });
         let metadata = json!({ "name": NODE, "labels": labels });
         api.create("", &json!({ "apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status }))?;
 
-        let node = Arc::new(Node { api: api.clone(), takes_unscheduled_pods, decided: Mutex::default() });
+        let node = Arc::new(Node { api: api.clone(), options, starting: Mutex::default(), decided: Mutex::default() });
         let watched = Arc::downgrade(&node);
         std::thread::spawn(move || {
             while watched.strong_count() > 0 {
@@ -84,6 +86,9 @@ impl Kubelet {
 fn follow_pods(api: &Api, node: &Weak<Node>) -> Result<()> {
     for event in api.watch("Pod", "")? {
         let Some(node) = node.upgrade() else { break };
+        if event["type"] == "ADDED" && event["object"]["status"]["phase"] == "Pending" {
+            node.start_slowly(&event["object"]["metadata"]);
+        }
         if event["type"] == "ADDED" || event["type"] == "MODIFIED" {
             node.tend(&event["object"])?;
         }
@@ -92,8 +97,25 @@ fn follow_pods(api: &Api, node: &Weak<Node>) -> Result<()> {
 }
 
 impl Node {
+    fn start_slowly(self: &Arc<Self>, metadata: &Value) {
+        if self.options.pod_start.is_zero() {
+            return;
+        }
+        self.starting.lock().insert(text(&metadata["uid"]).into());
+        let (node, metadata) = (self.clone(), metadata.clone());
+        std::thread::spawn(move || {
+            std::thread::sleep(node.options.pod_start);
+            node.starting.lock().remove(text(&metadata["uid"]));
+            // If the API server is away, the watch that follows its return tends the Pod.
+            if let Ok(Some(pod)) = node.api.get("Pod", text(&metadata["namespace"]), text(&metadata["name"])) {
+                let _ = node.tend(&pod);
+            }
+        });
+    }
+
     fn fate(&self, pod: &Value) -> Fate {
         match asked_fate(pod) {
+            _ if self.starting.lock().contains(text(&pod["metadata"]["uid"])) => Fate::Hold,
             Fate::Hold => self.decided.lock().get(&family(pod)).copied().unwrap_or(Fate::Hold),
             asked => asked,
         }
@@ -112,7 +134,7 @@ impl Node {
         };
         let is_deleted = metadata["deletionTimestamp"].is_string();
         if pod["spec"]["nodeName"].is_null() {
-            if self.takes_unscheduled_pods && !is_deleted && pod["spec"]["schedulingGates"].is_null() {
+            if !self.options.scheduler && !is_deleted && pod["spec"]["schedulingGates"].is_null() {
                 let binding = json!({ "metadata": { "name": metadata["name"] }, "target": { "name": NODE } });
                 send("POST", "/binding", "application/json", binding)?;
             }

@@ -80,7 +80,7 @@ fn the_audit_log_tells_users_and_dry_runs_apart() {
 
 #[test]
 fn a_restarted_cluster_keeps_its_objects_and_schedules_pods() {
-    let cluster = Cluster::start(ClusterOptions { controllers: true, scheduler: true }).unwrap();
+    let cluster = Cluster::start(ClusterOptions { scheduler: true, ..Default::default() }).unwrap();
     cluster.api.apply("test", "default", &workload("Deployment", "web", "web:hold")).unwrap();
     cluster.down();
     assert!(cluster.api.list("Pod", "default").is_err());

@@ -1,3 +1,69 @@
-//! Chores: tools, tests and generated files.
+//! Chores, run as `cargo xtask`. Tools are installed before the long build, so that a missing one is told at once.
 
-fn main() {}
+use std::{
+    env, fs,
+    os::unix::process::CommandExt,
+    process::{Command, ExitCode, Stdio},
+};
+
+use anyhow::{Context, Result, bail};
+use swell_tools::Tool;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const USAGE: &str = "usage: cargo xtask TASK
+
+  demo           installs the tools, builds Swell and runs `swell demo`
+  test [ARG...]  installs the tools and runs `cargo test --workspace ARG...`
+  crds           writes deploy/crds from Swell's types";
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &[&str]) -> Result<()> {
+    match arguments {
+        ["demo"] => {
+            swell_tools::ensure(Tool::FOR_DEMO)?;
+            become_command(swell().arg("demo"))
+        }
+        ["test", rest @ ..] => {
+            swell_tools::ensure(&[Tool::FOR_DEMO, Tool::FOR_TESTS_ONLY].concat())?;
+            let mut test = cargo();
+            if env::var_os("RUST_TEST_THREADS").is_none() {
+                // Tests mostly wait, but they all wait on one API server.
+                let cores = std::thread::available_parallelism().map_or(2, usize::from);
+                test.env("RUST_TEST_THREADS", (cores * 2).clamp(2, 12).to_string());
+            }
+            become_command(test.args(["test", "--workspace"]).args(rest).env("PATH", swell_tools::search_path()))
+        }
+        ["crds"] => {
+            let crds = swell_tools::output(swell().arg("crds").stderr(Stdio::inherit()))?;
+            fs::write(format!("{ROOT}/deploy/crds/swell.yaml"), crds + "\n").context("cannot write deploy/crds")
+        }
+        _ => bail!(USAGE),
+    }
+}
+
+fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(ROOT);
+    cargo
+}
+
+fn swell() -> Command {
+    let mut command = cargo();
+    command.args(["run", "--bin", "swell", "--"]);
+    command
+}
+
+/// Leaves no process in between, so that signals and the exit code need no passing on.
+fn become_command(command: &mut Command) -> Result<()> {
+    Err(command.exec()).context("cannot run cargo")
+}
