@@ -1,3 +1,42 @@
-//! Workload generator and benchmarks.
+//! Benchmarks of a built `swell` binary against real servers on loopback. Each checks that the work was really done.
 
-fn main() {}
+mod bench;
+mod cold;
+mod converge;
+mod measure;
+mod workload;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(name = "swell-loadtest", about = "Benchmarks Swell on a local control plane. Fails if a target is missed")]
+struct Cli {
+    /// The binary to measure [default: the swell beside this program]
+    #[arg(long, env = "SWELL_BINARY", global = true, value_name = "FILE")]
+    swell: Option<PathBuf>,
+
+    #[command(subcommand)]
+    benchmark: Benchmark,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// Many new Applications at once, against applying their objects directly
+    Cold(cold::Options),
+    /// Folders of a local Git repository of your own, until they are Synced and Healthy
+    Converge(converge::Options),
+}
+
+fn main() -> Result<()> {
+    let cli = Cli::parse();
+    let binary = cli.swell.unwrap_or(std::env::current_exe()?.with_file_name("swell"));
+    let missing = || format!("there is no {}: run `cargo build --release`, or pass --swell", binary.display());
+    let binary = std::fs::canonicalize(&binary).with_context(missing)?;
+    match cli.benchmark {
+        Benchmark::Cold(options) => cold::run(&options, &binary),
+        Benchmark::Converge(options) => converge::run(&options, &binary),
+    }
+}

@@ -1,0 +1,126 @@
+//! What every benchmark runs on: a fresh cluster, a Git server, and Swell as separate processes.
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering},
+    sync::mpsc::RecvTimeoutError,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use swell_manifest::Object;
+use swell_testbed::{
+    Cluster, ClusterOptions, GitServer, Installation, InstallationOptions, Layout, PATIENCE, Repository, ServerOptions,
+    wait_for,
+};
+
+use crate::workload::{deployment, is_available, object};
+
+pub const HUB_NAMESPACE: &str = "argocd";
+/// Requests in flight. More do not make an API server faster.
+const AT_ONCE: usize = 16;
+
+pub struct Bench {
+    pub swell: Installation,
+    pub cluster: Cluster,
+    pub git: GitServer,
+}
+
+/// Returns once the controllers work, so that their start is not measured.
+pub fn start_cluster() -> Result<Cluster> {
+    let cluster = Cluster::start(ClusterOptions::default())?;
+    let api = &cluster.api;
+    api.apply("loadtest", "default", &deployment("warm-up"))?;
+    wait_for("the controllers", || Ok(api.get("Deployment", "default", "warm-up")?.filter(is_available)))?;
+    Ok(cluster)
+}
+
+/// Works through the items in order, 16 at a time.
+pub fn in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    let next = AtomicUsize::new(0);
+    let take_turns = || std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed))).try_for_each(&work);
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(take_turns)).collect();
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+/// Syncs a folder by itself into a new namespace of the Application's own name.
+pub fn application(name: &str, repository: &Repository, path: &str) -> Value {
+    let spec = json!({
+        "project": "default",
+        "source": { "repoURL": repository.url(), "path": path, "targetRevision": "HEAD" },
+        "destination": { "server": "https://kubernetes.default.svc", "namespace": name },
+        "syncPolicy": { "automated": { "prune": true, "selfHeal": true }, "syncOptions": ["CreateNamespace=true"] },
+    });
+    object("argoproj.io/v1alpha1", "Application", name, json!({ "spec": spec }))
+}
+
+impl Bench {
+    pub fn start(binary: &Path) -> Result<Self> {
+        let cluster = start_cluster()?;
+        let mut options = InstallationOptions::new(binary, Layout::Separate { renderers: 2, shards: 1 });
+        // So that the effect of a setting can be measured.
+        let is_setting = |name: &str| ["SWELL_", "MIMALLOC_", "MALLOC_"].iter().any(|prefix| name.starts_with(prefix));
+        options.env.extend(std::env::vars().filter(|(name, _)| is_setting(name)));
+        let swell = Installation::start(&cluster, options)?;
+        Ok(Self { swell, cluster, git: GitServer::start(ServerOptions::default())? })
+    }
+
+    pub fn create(&self, applications: &[Value]) -> Result<()> {
+        in_parallel(applications, |application| self.cluster.api.create(HUB_NAMESPACE, application).map(drop))
+    }
+
+    /// Waits until this many Applications are Synced and Healthy at the revision, and returns them by name.
+    /// It watches, so it adds no delay and little load. It gives up when nothing has changed for a long time.
+    pub fn converged(&self, count: usize, revision: &str) -> Result<BTreeMap<String, Value>> {
+        let (mut done, mut waiting) = (BTreeMap::new(), BTreeMap::new());
+        let mut events = self.cluster.api.watch("Application", HUB_NAMESPACE)?;
+        let mut last_progress = Instant::now();
+        while done.len() < count {
+            self.swell.check_alive()?;
+            if last_progress.elapsed() > PATIENCE {
+                let states: Vec<_> = waiting.values().take(10).map(describe).collect();
+                bail!("only {} of {count} Applications converged. Among the rest:\n{}", done.len(), states.join("\n"));
+            }
+            let application = match events.recv_timeout(Duration::from_secs(1)) {
+                Ok(mut event) if event["type"] != "ERROR" => event["object"].take(),
+                Ok(_) | Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected) => {
+                    events = self.cluster.api.watch("Application", HUB_NAMESPACE)?;
+                    continue;
+                }
+            };
+            let name = application.name().to_owned();
+            if is_converged(&application, revision) {
+                waiting.remove(&name);
+                if done.insert(name, application).is_none() {
+                    last_progress = Instant::now();
+                }
+            } else {
+                done.remove(&name);
+                waiting.insert(name, application);
+            }
+        }
+        Ok(done)
+    }
+}
+
+fn is_converged(application: &Value, revision: &str) -> bool {
+    let status = &application["status"];
+    [&status["sync"]["status"], &status["health"]["status"], &status["sync"]["revision"]]
+        == ["Synced", "Healthy", revision]
+        && status["operationState"]["phase"] != "Running"
+}
+
+pub fn describe(application: &Value) -> String {
+    let status = &application["status"];
+    let conditions = status.list_at("/conditions").iter().map(|condition| condition.str_at("/message"));
+    let states = ["/sync/status", "/health/status", "/operationState/message"].map(|pointer| status.str_at(pointer));
+    let words: Vec<_> = states.into_iter().chain(conditions).filter(|word| !word.is_empty()).collect();
+    format!("{}: {} objects, {}", application.name(), status.list_at("/resources").len(), words.join(", "))
+}
