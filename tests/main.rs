@@ -6,7 +6,6 @@ mod demo;
 mod health;
 mod project;
 mod running;
-mod running;
 mod traces;
 mod webhooks;
 mod yaml;
