@@ -1,3 +1,5 @@
-//! Health: the offline command, and waves that wait for operators.
+//! Health: the offline command, waves that wait for operators, and actions.
 
+mod actions;
 mod offline;
+mod waves;

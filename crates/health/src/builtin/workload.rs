@@ -22,8 +22,9 @@ fn wanted(object: &Value) -> i64 {
 fn unobserved(object: &Value) -> Option<Health> {
     // No API server writes a counter as text, but a file may hold one, and it would count as zero.
     let mut fields = ["spec", "status"].into_iter().filter_map(|part| object[part].as_object()).flatten();
-    let is_counter = |name: &str| ["eplicas", "umber", "Generation"].iter().any(|part| name.contains(part));
-    if let Some((name, _)) = fields.find(|(name, value)| is_counter(name) && value.is_string()) {
+    let is_counter =
+        |name: &str| ["replicas", "number", "generation"].iter().any(|part| name.to_lowercase().contains(part));
+    if let Some((name, _)) = fields.find(|(name, value)| value.is_string() && is_counter(name)) {
         return Some(Unknown.because(format!("{name} must be a number, without quotes")));
     }
     behind(object, count(object, "observedGeneration"))

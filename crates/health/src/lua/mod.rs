@@ -108,7 +108,9 @@ fn confine(lua: &Lua, deadline: Deadline) -> mlua::Result<()> {
         lua.create_function(move |_, (text, pattern, start, every): (LuaString, LuaString, usize, bool)| {
             pattern::rehearse(&text.as_bytes(), &pattern.as_bytes(), start, every, deadline)
         })?;
-    lua.load(include_str!("sandbox.lua")).set_name("=sandbox").call::<()>((check_time, rehearse))?;
+    // A table can make `getmetatable` lie.
+    let real_metatable = lua.create_function(|_, table: mlua::Table| Ok(table.metatable()))?;
+    lua.load(include_str!("sandbox.lua")).set_name("=sandbox").call::<()>((check_time, rehearse, real_metatable))?;
     let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_PER_CLOCK_CHECK);
     lua.set_hook(triggers, move |_, _| deadline.check().map(|()| VmState::Continue))
 }

@@ -1,8 +1,7 @@
 -- Runs before every script. The time limit is a hook between Lua instructions, so this closes
 -- each place where a script could catch its error or work where no hook runs.
-local check_time, rehearse = ...
-local error, getmetatable, pairs, rawget, rawlen = error, getmetatable, pairs, rawget, rawlen
-local tonumber, type = tonumber, type
+local check_time, rehearse, real_metatable = ...
+local error, pairs, rawget, rawlen, tonumber, type = error, pairs, rawget, rawlen, tonumber, type
 
 -- Nothing reaches files, processes or the environment, and no bytecode is loaded.
 dofile, load, loadfile, loadstring, string.dump = nil
@@ -45,7 +44,7 @@ for _, name in pairs({ "insert", "remove", "sort" }) do
   local original = table[name]
   table[name] = function(list, ...)
     if type(list) ~= "table" then error("table expected, got " .. type(list), 2) end
-    local methods = getmetatable(list)
+    local methods = real_metatable(list)
     if rawlen(list) > 4e6 or methods ~= nil and rawget(methods, "__len") then
       error("table." .. name .. " needs a plain list, without __len", 2)
     end

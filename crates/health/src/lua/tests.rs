@@ -107,7 +107,10 @@ fn no_loop_outlasts_the_time_limit() {
         }
     });
     assert!(failure("setmetatable({}, {__gc = function() while true do end end})").contains("__gc"));
-    assert!(failure("table.insert(setmetatable({}, {__len = function() return 2e9 end}), 1, 1)").contains("__len"));
+    assert!(
+        failure("table.insert(setmetatable({}, {__metatable = {}, __len = function() return 2e9 end}), 1, 1)")
+            .contains("__len")
+    );
 }
 
 #[test]
