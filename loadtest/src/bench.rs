@@ -61,9 +61,15 @@ pub fn application(name: &str, repository: &Repository, path: &str) -> Value {
 }
 
 impl Bench {
+    pub const SEPARATE: Layout = Layout::Separate { renderers: 2, shards: 1 };
+
     pub fn start(binary: &Path) -> Result<Self> {
+        Self::start_as(binary, Self::SEPARATE)
+    }
+
+    pub fn start_as(binary: &Path, layout: Layout) -> Result<Self> {
         let cluster = start_cluster()?;
-        let mut options = InstallationOptions::new(binary, Layout::Separate { renderers: 2, shards: 1 });
+        let mut options = InstallationOptions::new(binary, layout);
         // So that the effect of a setting can be measured.
         let is_setting = |name: &str| ["SWELL_", "MIMALLOC_", "MALLOC_"].iter().any(|prefix| name.starts_with(prefix));
         options.env.extend(std::env::vars().filter(|(name, _)| is_setting(name)));

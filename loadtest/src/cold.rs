@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_manifest::{Object, yaml};
-use swell_testbed::wait_for;
+use swell_testbed::{Layout, wait_for};
 
 use crate::{
     bench::{Bench, application, in_parallel, start_cluster},
@@ -30,6 +30,10 @@ pub struct Options {
     /// How often to measure. The median ratio and the highest memory count
     #[arg(long, env = "SWELL_LOADTEST_RUNS", default_value = "3")]
     runs: NonZeroUsize,
+
+    /// Measure `swell up` instead of a process for each service
+    #[arg(long, env = "SWELL_LOADTEST_ONE_PROCESS")]
+    one_process: bool,
 }
 
 pub fn run(options: &Options, binary: &Path) -> Result<()> {
@@ -38,11 +42,12 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     let cores = std::thread::available_parallelism()?;
     println!("{} Applications, {} objects, {cores} cores, {}\n", names.len(), objects.len(), binary.display());
 
+    let layout = if options.one_process { Layout::UpWithNats } else { Bench::SEPARATE };
     let (mut ratios, mut peak) = (Vec::new(), 0.0_f64);
     for run in 1..=options.runs.get() {
         // Each gets a fresh cluster, and has the machine to itself.
         let floor = floor(&names, &objects)?;
-        let (took, memory, calls) = through_swell(binary, &names, &objects)?;
+        let (took, memory, calls) = through_swell(binary, layout, &names, &objects)?;
         let ratio = took.div_duration_f64(floor.applied);
         println!(
             "Run {run}: the floor applied in {:.2?} (available after {:.2?}); Swell was Synced and Healthy in {took:.2?}, {ratio:.2}x",
@@ -56,7 +61,7 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     }
     ratios.sort_by(f64::total_cmp);
     let is_fast = judge("Time against the floor", ratios[ratios.len() / 2], MOST_TIMES_THE_FLOOR, "x");
-    let is_small = judge("Peak memory of all services", peak, MOST_MEGABYTES, " MB");
+    let is_small = judge("Peak memory of all services (PSS)", peak, MOST_MEGABYTES, " MB");
     ensure!(is_fast && is_small, "a target was missed");
     Ok(())
 }
@@ -85,8 +90,13 @@ fn floor(names: &[String], objects: &[Value]) -> Result<Floor> {
     Ok(Floor { applied, available })
 }
 
-fn through_swell(binary: &Path, names: &[String], objects: &[Value]) -> Result<(Duration, Memory, Calls)> {
-    let bench = Bench::start(binary)?;
+fn through_swell(
+    binary: &Path,
+    layout: Layout,
+    names: &[String],
+    objects: &[Value],
+) -> Result<(Duration, Memory, Calls)> {
+    let bench = Bench::start_as(binary, layout)?;
     let repository = bench.git.create("fleet")?;
     let file = |object: &Value| {
         (format!("{}/{}-{}.yaml", object.namespace(), object.kind(), object.name()), yaml::write(object))

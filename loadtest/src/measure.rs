@@ -16,10 +16,10 @@ pub struct Memory {
 
 struct Usage {
     name: String,
-    /// The most that was ever resident. The pages of the binary, which all services share, count for each.
-    peak: f64,
-    /// What is resident now, with each shared page divided among its users.
-    share: f64,
+    /// The most that was ever resident. The pages of the binary, which all services share, count in full.
+    resident: f64,
+    /// The same, with each page that is shared now divided among its users.
+    proportional: f64,
 }
 
 impl Memory {
@@ -28,40 +28,35 @@ impl Memory {
         Ok(Self { services, nats: Usage::of(&swell.nats()?.daemon)? })
     }
 
-    /// The sum of the services' peaks, which is more than they ever held together.
+    /// The sum of the services' peaks, which need not have come at one time, with the binary counted once.
     pub fn peak(&self) -> f64 {
-        self.services.iter().map(|usage| usage.peak).sum()
+        self.services.iter().map(|usage| usage.proportional).sum()
     }
 }
 
 impl Usage {
     fn of(daemon: &Daemon) -> Result<Self> {
         let id = daemon.id().with_context(|| format!("{} is not running", daemon.name()))?;
-        let megabytes = |file: &str, field: &str| {
-            let path = format!("/proc/{id}/{file}");
-            let text =
-                std::fs::read_to_string(&path).with_context(|| format!("measuring memory needs Linux's {path}"))?;
-            let line = text
-                .lines()
-                .find_map(|line| line.strip_prefix(field))
-                .with_context(|| format!("{path} has no {field}"))?;
-            anyhow::Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+        let read = |file| std::fs::read_to_string(format!("/proc/{id}/{file}")).context("measuring memory needs Linux");
+        let text = read("smaps_rollup")? + &read("status")?;
+        let megabytes = |field| {
+            let line = text.lines().find_map(|line| line.strip_prefix(field));
+            let kilobytes = line.with_context(|| format!("/proc has no {field}"))?.trim_end_matches("kB").trim();
+            anyhow::Ok(kilobytes.parse::<f64>()? * 1024.0 / 1e6)
         };
-        Ok(Self {
-            name: daemon.name().into(),
-            peak: megabytes("status", "VmHWM:")?,
-            share: megabytes("smaps_rollup", "Pss:")?,
-        })
+        // The kernel keeps no peak of the proportional size, so what was given back since is added in full.
+        let (resident, others_share) = (megabytes("VmHWM:")?, megabytes("Rss:")? - megabytes("Pss:")?);
+        Ok(Self { name: daemon.name().into(), resident, proportional: resident - others_share })
     }
 }
 
 impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let share = self.services.iter().map(|usage| usage.share).sum();
-        let all = Usage { name: "all services".into(), peak: self.peak(), share };
-        writeln!(f, "{:<20} {:>9} {:>11}", "Memory, MB", "peak RSS", "PSS at end")?;
-        for Usage { name, peak, share } in self.services.iter().chain([&all, &self.nats]) {
-            writeln!(f, "  {name:<18} {peak:>9.1} {share:>11.1}")?;
+        let resident = self.services.iter().map(|usage| usage.resident).sum();
+        let all = Usage { name: "all services".into(), resident, proportional: self.peak() };
+        writeln!(f, "{:<20} {:>7} {:>7}", "Peak memory, MB", "RSS", "PSS")?;
+        for Usage { name, resident, proportional } in self.services.iter().chain([&all, &self.nats]) {
+            writeln!(f, "  {name:<18} {resident:>7.1} {proportional:>7.1}")?;
         }
         Ok(())
     }
