@@ -41,7 +41,7 @@ fn run(arguments: &[&str]) -> Result<()> {
                 let cores = std::thread::available_parallelism().map_or(2, usize::from);
                 test.env("RUST_TEST_THREADS", (cores * 2).clamp(2, 12).to_string());
             }
-            become_command(test.args(["test", "--workspace"]).args(rest).env("PATH", swell_tools::search_path()))
+            become_command(test.args(["test", "--workspace"]).args(rest))
         }
         ["crds"] => {
             let crds = swell_tools::output(swell().arg("crds").stderr(Stdio::inherit()))?;
@@ -54,6 +54,11 @@ fn run(arguments: &[&str]) -> Result<()> {
 fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(ROOT);
+    // `cargo run` describes this crate in variables that some build scripts watch; passing them on would rebuild those.
+    let is_about_xtask = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in env::vars_os().filter(|(name, _)| is_about_xtask(&name.to_string_lossy())) {
+        cargo.env_remove(name);
+    }
     cargo
 }
 
