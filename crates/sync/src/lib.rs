@@ -9,6 +9,7 @@ mod claims;
 mod compare;
 pub mod deletion;
 mod directives;
+pub mod fence;
 mod journal;
 mod live;
 pub mod machine;

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use swell_api::names;
 use swell_cluster::{Patch, Resource, WriteOptions};
 use swell_manifest::Object;
-use swell_sync::{Live, Task, machine::Outcome};
+use swell_sync::{Live, Task, fence, machine::Outcome};
 
 use crate::{
-    tenure::{Failure, Fenced, is_stale, with_precondition},
+    tenure::{Failure, Fenced, is_stale},
     write::{Basis, HOUSEKEEPING, MOST_TRIES, Writer},
 };
 
@@ -76,14 +76,13 @@ impl Writer {
         if others.len() == finalizers.len() {
             return Ok(Some(object.clone()));
         }
-        let patch = with_precondition(json!({"metadata": {"finalizers": others}}), object);
+        let patch = fence::if_unchanged(json!({"metadata": {"finalizers": others}}), object);
         match self.tenure.write(resource, &task.key, Fenced::Patch(Patch::Merge, &patch), HOUSEKEEPING).await {
             Err(Failure::Api(error)) if error.is_not_found() => Ok(None),
             result => result.map(Some),
         }
     }
 
-    /// With no policy, the server would orphan a Job's Pods.
     async fn delete(
         &self,
         resource: &Resource,
@@ -92,7 +91,7 @@ impl Writer {
         propagation: &str,
     ) -> Result<Outcome, Failure> {
         if !live.terminating {
-            let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": live.uid, "resourceVersion": live.version}});
+            let options = fence::delete_if_unchanged(live, propagation);
             match self.tenure.write(resource, &task.key, Fenced::Delete(&options), WriteOptions::default()).await {
                 Err(Failure::Api(error)) if error.is_not_found() => {}
                 result => drop(result?),

@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use swell_cluster::{ApiError, Client, Patch, Resource, WriteOptions};
-use swell_manifest::{Object, ObjectKey};
+use swell_manifest::ObjectKey;
 use tokio::{
     sync::{OwnedMutexGuard, Semaphore},
     time::Instant,
@@ -128,13 +128,6 @@ impl Tenure {
             tokio::time::sleep(pause).await;
         }
     }
-}
-
-/// Makes a write fail unless the object is still this one, unchanged.
-pub fn with_precondition(mut body: Value, live: &Value) -> Value {
-    body["metadata"]["uid"] = live.uid().into();
-    body["metadata"]["resourceVersion"] = live.resource_version().into();
-    body
 }
 
 /// Whether a refusal means only that the object is not as it was last seen.

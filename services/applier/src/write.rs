@@ -8,14 +8,14 @@ use swell_cluster::{ApiError, Patch, Resource, WriteOptions};
 use swell_drift::{client_side, drop_refused_nulls, ignore::Rules, ownership::Fold};
 use swell_manifest::Object;
 use swell_sync::{
-    Action, Live, Plan, Task,
+    Action, Live, Plan, Task, fence,
     machine::Outcome,
     remedy::{Remedy, may_recreate},
 };
 
 use crate::{
     kinds,
-    tenure::{Failure, Fenced, Tenure, is_stale, with_precondition},
+    tenure::{Failure, Fenced, Tenure, is_stale},
 };
 
 /// At fifty status writes a second, half of all tries conflict.
@@ -216,7 +216,7 @@ impl Writer {
     /// The writes that must precede an apply. Each leaves `live` at its new version.
     async fn prepare(&self, resource: &Resource, task: &Task, draft: &Draft, live: &mut Value) -> Result<(), Failure> {
         if let Some(patch) = &draft.cleared_strategy {
-            let patch = with_precondition(patch.clone(), live);
+            let patch = fence::if_unchanged(patch.clone(), &*live);
             *live = self
                 .tenure
                 .write(resource, &task.key, Fenced::Patch(Patch::Merge, &patch), WriteOptions::default())
@@ -262,12 +262,9 @@ impl Writer {
             && (draft.client_side || task.replace || is_bare(task) || (dry_run && task.is_hook()));
         match basis {
             _ if dry_run || is_create => {}
-            // No object has this version, and a server that has none by this name ignores it.
-            Basis::Absent => body["metadata"]["resourceVersion"] = "1".into(),
-            Basis::Seen(live) => {
-                body = with_precondition(body, &json!({"metadata": {"uid": live.uid, "resourceVersion": live.version}}))
-            }
-            Basis::Read(live) => body = with_precondition(body, live),
+            Basis::Absent => body = fence::if_absent(body),
+            Basis::Seen(live) => body = fence::if_unchanged(body, &**live),
+            Basis::Read(live) => body = fence::if_unchanged(body, live),
         }
         let write = match basis {
             _ if is_create => Fenced::Create(&body),

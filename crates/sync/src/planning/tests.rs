@@ -1,1 +1,67 @@
+use super::*;
+use crate::fixtures::*;
 
+/// Each task as `phase wave action name`.
+fn steps(options: &str, wanted: Vec<Value>, live: Vec<Value>) -> Vec<String> {
+    let fixture = Fixture::new(scope(json!({})), wanted, live);
+    let sync = SyncOperation { prune: true, sync_options: vec![options.into()], ..SyncOperation::default() };
+    let plan = plan(&fixture.scope, &fixture.comparison(), fixture.manifests.clone(), &request(&sync, "1".into(), &[]))
+        .unwrap();
+    let describe = |task: &Task| {
+        format!(
+            "{} {} {} {}",
+            task.phase.name(),
+            task.wave,
+            if task.is_prune() { "prune" } else { "apply" },
+            task.key.name
+        )
+    };
+    plan.tasks.iter().map(describe).collect()
+}
+
+#[test]
+fn the_order_is_phase_wave_kind_name() {
+    let wanted = vec![
+        annotated(manifest("Job", "post", -1), names::HOOK, "PostSync"),
+        manifest("Deployment", "a", 0),
+        manifest("ConfigMap", "late", 1),
+        manifest("ConfigMap", "z", 0),
+        manifest("Service", "b", 0),
+        annotated(manifest("Job", "pre", 9), names::HOOK, "PreSync"),
+    ];
+    let expected = [
+        "PreSync 9 apply pre",
+        "Sync 0 apply z",
+        "Sync 0 apply b",
+        "Sync 0 apply a",
+        "Sync 1 apply late",
+        "PostSync -1 apply post",
+    ];
+    assert_eq!(steps("", wanted, vec![]), expected);
+}
+
+#[test]
+fn a_namespace_moves_up_to_the_first_object_in_it() {
+    let wanted = vec![manifest("Namespace", "ns", 3), annotated(manifest("Job", "pre", 2), names::HOOK, "PreSync")];
+    assert_eq!(steps("", wanted, vec![]), ["PreSync 2 apply ns", "PreSync 2 apply pre"]);
+}
+
+#[test]
+fn prune_waves_are_mirrored_also_when_they_go_last() {
+    let wanted = || vec![manifest("ConfigMap", "new", 2)];
+    let live = || vec![manifest("ConfigMap", "base", 1), manifest("ConfigMap", "top", 5)];
+    assert_eq!(steps("", wanted(), live()), ["Sync 1 prune top", "Sync 2 apply new", "Sync 5 prune base"]);
+    assert_eq!(
+        steps("PruneLast=true", wanted(), live()),
+        ["Sync 2 apply new", "Sync 6 prune top", "Sync 7 prune base"]
+    );
+}
+
+#[test]
+fn a_generated_name_is_as_long_as_argos_and_the_same_for_a_successor() {
+    let mut hook = annotated(manifest("Job", "", 0), names::HOOK, "PreSync");
+    hook["metadata"]["generateName"] = "migrate-".into();
+    let first = steps("", vec![hook.clone()], vec![]);
+    assert_eq!(first, steps("", vec![hook], vec![]));
+    assert_eq!(first[0].len(), "PreSync 0 apply migrate-0123456-presync-1700000000".len());
+}

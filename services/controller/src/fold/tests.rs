@@ -1,1 +1,76 @@
+use std::sync::Arc;
 
+use serde_json::{Value, json};
+use swell_api::{Initiator, SyncOperation};
+use swell_cluster::Clusters;
+
+use super::*;
+
+fn world() -> World {
+    let project =
+        swell_api::read("spec", &json!({"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}));
+    World::new(Arc::new([("default".into(), project)].into()), Arc::new(Clusters::from_secrets(&[])), Arc::default())
+}
+
+fn app(rest: Value) -> Application {
+    let mut object = rest;
+    object["spec"] =
+        json!({"source": {"repoURL": "https://git.example/r", "path": "."}, "destination": {"name": "in-cluster"}});
+    Application::read(&object, None)
+}
+
+fn automatic(sequence: u64, phase: OperationPhase) -> OperationState {
+    let operation = Operation {
+        initiated_by: Initiator { automated: true, ..Default::default() },
+        sync: Some(SyncOperation::default()),
+        ..Default::default()
+    };
+    let sync_result = Some(SyncResult::of(
+        &[serde_json::from_value(json!({"repoURL": "https://git.example/r", "path": "."})).unwrap()],
+        &["abc".into()],
+        false,
+    ));
+    OperationState {
+        phase,
+        sync_result,
+        ..OperationState::begin(operation, OperationId { sequence, digest: 0 }, Time::default())
+    }
+}
+
+fn folded(app: &Application, operations: &[OperationState]) -> Application {
+    let operations_json = operations.iter().map(|state| serde_json::to_string(state).unwrap()).collect();
+    fold(app, Some(&Report { operations_json, ..Report::default() }), &world(), Time::default())
+}
+
+#[test]
+fn repeated_and_older_reports_change_nothing() {
+    let reported = [1, 2].map(|sequence| automatic(sequence, OperationPhase::Succeeded));
+    let once = folded(&app(json!({})), &reported);
+    assert_eq!(once.status.history.len(), 2);
+    assert_eq!(folded(&once, &reported), once);
+    assert_eq!(folded(&once, &[automatic(2, OperationPhase::Running)]), once);
+}
+
+#[test]
+fn a_request_stays_on_record_until_its_own_end_is_reported() {
+    let accepted = folded(&app(json!({"operation": {"sync": {}}})), &[automatic(4, OperationPhase::Running)]);
+    let mut record = accepted.status.operation_state.clone().unwrap();
+    assert_eq!((record.id().sequence, record.operation.initiated_by.automated), (5, false));
+    assert_eq!(folded(&accepted, &[automatic(6, OperationPhase::Succeeded)]), accepted);
+
+    record.phase = OperationPhase::Succeeded;
+    assert_eq!(folded(&accepted, &[record]).operation, None);
+}
+
+#[test]
+fn progress_does_not_undo_a_request_to_terminate() {
+    let terminating = app(json!({"status": {"operationState": automatic(1, OperationPhase::Terminating)}}));
+    let state = folded(&terminating, &[automatic(1, OperationPhase::Running)]).status.operation_state.unwrap();
+    assert_eq!(state.phase, OperationPhase::Terminating);
+}
+
+#[test]
+fn an_unreadable_status_field_does_not_cost_the_history() {
+    let app = app(json!({"status": {"sync": {"status": "Maybe"}, "history": [{"id": 3}]}}));
+    assert_eq!(app.status.history[0].id, 3);
+}
