@@ -3,9 +3,12 @@
 pub mod world;
 
 mod demo;
+mod drift;
+mod guarantees;
 mod health;
 mod project;
 mod running;
+mod sync;
 mod traces;
 mod webhooks;
 mod yaml;

@@ -11,6 +11,7 @@
 mod application;
 mod cluster;
 mod manifests;
+mod operations;
 mod setup;
 mod webhook;
 
@@ -19,6 +20,7 @@ use std::{fmt::Debug, sync::Arc, sync::atomic::AtomicUsize, sync::atomic::Orderi
 pub use application::{REFRESH, condition, health, phase, sync};
 pub use cluster::{Entries, HAND};
 pub use manifests::*;
+pub use operations::*;
 pub use serde_json::{Value, json};
 pub use setup::{BINARY, Private, World, start_cluster};
 pub use swell_manifest::Object;

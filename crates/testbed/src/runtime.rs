@@ -20,6 +20,12 @@ pub fn block_on<T: Send + 'static>(future: impl Future<Output = T> + Send + 'sta
     receiver.recv().expect("a task of the test bed panicked")
 }
 
+/// `SWELL_TESTBED_PATIENCE=20` gets a failure's report sooner.
+fn patience() -> Duration {
+    let seconds = std::env::var("SWELL_TESTBED_PATIENCE").ok().and_then(|seconds| seconds.parse().ok());
+    seconds.map_or(PATIENCE, Duration::from_secs)
+}
+
 /// Asks until there is an answer, an error, or [`PATIENCE`] has run out.
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let started = Instant::now();
@@ -27,8 +33,8 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> 
         if let Some(answer) = probe()? {
             return Ok(answer);
         }
-        if started.elapsed() > PATIENCE {
-            bail!("waited {} s in vain for {what}", PATIENCE.as_secs());
+        if started.elapsed() > patience() {
+            bail!("waited {} s in vain for {what}", patience().as_secs());
         }
         // Quick at first, then slow enough not to compete with what is being waited for.
         std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(5), Duration::from_millis(250)));

@@ -1,0 +1,10 @@
+//! The life of a sync.
+
+mod automatic;
+mod bad_input;
+mod deletion;
+mod hooks;
+mod operations;
+mod options;
+mod ownership;
+mod takeover;
