@@ -76,7 +76,7 @@ pub struct Bundles {
 
 impl Bundles {
     pub(crate) fn new(bus: Bus, cluster: &str) -> Self {
-        Self { key: bus.key(&format!("bundles/{cluster}")), cluster: cluster.to_owned(), bus }
+        Self { key: bus.cluster_key(cluster), cluster: cluster.to_owned(), bus }
     }
 
     /// Returns the digest. Storing the same bundle twice, even at once, is harmless.

@@ -103,6 +103,11 @@ impl Bus {
         self.key.derive(purpose)
     }
 
+    /// The key of what is meant for one cluster's shard.
+    pub(crate) fn cluster_key(&self, cluster: &str) -> Key {
+        self.key(&format!("bundles/{cluster}"))
+    }
+
     /// Zero until the streams exist; then it grows whenever the bus may have lost something.
     pub fn epoch(&self) -> watch::Receiver<u64> {
         self.epoch.clone()

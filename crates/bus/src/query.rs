@@ -1,0 +1,149 @@
+//! Questions to the shard that holds a cluster.
+//!
+//! An answer may be many megabytes, or an endless log, so it comes back in pieces. Each piece is itself
+//! a request, which paces the sender and tells it when the asker has gone.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use async_nats::{Client, HeaderMap, Subject, Subscriber};
+use futures::{Stream, StreamExt};
+use prost::Message;
+use swell_proto::{Answer, Query};
+use swell_telemetry::TraceParent;
+use tonic::Status;
+
+use crate::{
+    Address, Bus, Stage,
+    envelope::{gunzip, gzip},
+};
+
+const QUERY: Stage<Query> = Stage::new("query");
+/// "more" within an answer, "answer" at its end, "end" after the last; "taken" when work begins.
+const PIECE: &str = "Swell-Piece";
+const PIECE_BYTES: usize = 512 << 10;
+const LARGEST_ANSWER: u64 = 1 << 30;
+/// Shards that do not hold the cluster say nothing.
+const TAKE_PATIENCE: Duration = Duration::from_secs(10);
+/// The shard repeats "taken" more often than this while it works, so silence means that it has died.
+const SILENCE: Duration = Duration::from_secs(30);
+
+/// The answers to one question. Dropping it tells the shard to stop.
+pub struct Answers {
+    client: Client,
+    pieces: Subscriber,
+    patience: Duration,
+}
+
+impl Answers {
+    /// `None` after the last.
+    pub async fn next(&mut self) -> Result<Option<Answer>, Status> {
+        let mut content = Vec::new();
+        loop {
+            let piece = tokio::time::timeout(self.patience, self.pieces.next()).await.ok().flatten();
+            let piece = piece.filter(|piece| piece.status.is_none());
+            let piece = piece.ok_or_else(|| Status::unavailable("no shard answers for the Application's cluster"))?;
+            self.patience = SILENCE;
+            if let Some(reply) = piece.reply {
+                let _ = self.client.publish(reply, Default::default()).await;
+            }
+            content.extend_from_slice(&piece.payload);
+            match piece.headers.as_ref().and_then(|headers| headers.get(PIECE)).map(|kind| kind.as_str()) {
+                Some("answer") => break,
+                Some("end") => return Ok(None),
+                _ if content.len() as u64 > LARGEST_ANSWER => break,
+                _ => {}
+            }
+        }
+        let answer = gunzip(&content, LARGEST_ANSWER).ok().and_then(|plain| Answer::decode(plain.as_slice()).ok());
+        match answer.ok_or_else(|| Status::internal("the shard's answer cannot be read"))? {
+            answer if answer.code == 0 => Ok(Some(answer)),
+            answer => Err(Status::new(answer.code.into(), answer.error)),
+        }
+    }
+}
+
+pub struct Question {
+    pub address: Address,
+    pub query: Query,
+    pub trace: TraceParent,
+    pub asker: Asker,
+}
+
+/// Where answers go. Each method fails once the asker has gone.
+pub struct Asker {
+    client: Client,
+    inbox: Subject,
+}
+
+impl Asker {
+    /// Says that the question is being worked on, for as long as the asker listens.
+    pub async fn keep_waiting(&self) {
+        while self.send("taken", &[]).await.is_ok() {
+            tokio::time::sleep(SILENCE / 3).await;
+        }
+    }
+
+    pub async fn answer(&self, answer: &Answer) -> anyhow::Result<()> {
+        for piece in gzip(&answer.encode_to_vec()).chunks(PIECE_BYTES) {
+            self.send("more", piece).await?;
+        }
+        self.send("answer", &[]).await
+    }
+
+    pub async fn finish(&self, outcome: Result<(), Status>) -> anyhow::Result<()> {
+        match outcome {
+            Ok(()) => self.send("end", &[]).await,
+            Err(status) => {
+                self.answer(&Answer { code: status.code().into(), error: status.message().into(), ..Answer::default() })
+                    .await
+            }
+        }
+    }
+
+    async fn send(&self, kind: &str, payload: &[u8]) -> anyhow::Result<()> {
+        let mut headers = HeaderMap::new();
+        headers.insert(PIECE, kind);
+        self.client.request_with_headers(self.inbox.clone(), headers, payload.to_vec().into()).await?;
+        Ok(())
+    }
+}
+
+impl Bus {
+    /// For a question with one answer.
+    pub async fn ask(&self, address: &Address, query: &Query) -> Result<Answer, Status> {
+        Ok(self.ask_streaming(address, query).await?.next().await?.unwrap_or_default())
+    }
+
+    /// The question is sealed, since a patch may hold a Secret's value and only the gateway may ask.
+    pub async fn ask_streaming(&self, address: &Address, query: &Query) -> Result<Answers, Status> {
+        let client = self.client().clone();
+        let inbox = format!("swell.v1.{}.answer.{:032x}", address.cluster, rand::random::<u128>());
+        let ask = async {
+            let pieces = client.subscribe(inbox.clone()).await?;
+            let mut headers = HeaderMap::new();
+            headers.insert(TraceParent::HEADER, TraceParent::current().as_str());
+            let payload = self.cluster_key(&address.cluster).derive(&address.name).seal(gzip(&query.encode_to_vec()));
+            client.publish_with_reply_and_headers(QUERY.subject(address), inbox, headers, payload.into()).await?;
+            anyhow::Ok(pieces)
+        };
+        let pieces =
+            ask.await.map_err(|error| Status::unavailable(format!("cannot ask the cluster's shard: {error}")))?;
+        Ok(Answers { client, pieces, patience: TAKE_PATIENCE })
+    }
+
+    pub async fn questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
+        let requests = self.client().subscribe(QUERY.filter()).await.context("cannot listen for questions")?;
+        let bus = self.clone();
+        Ok(requests.filter_map(move |request| std::future::ready(bus.read_question(request))))
+    }
+
+    fn read_question(&self, request: async_nats::Message) -> Option<Question> {
+        let address = Address::from_subject(&request.subject)?;
+        let content = self.cluster_key(&address.cluster).derive(&address.name).open(request.payload.to_vec())?;
+        let query = Query::decode(gunzip(&content, LARGEST_ANSWER).ok()?.as_slice()).ok()?;
+        let trace = request.headers.as_ref().and_then(|headers| headers.get(TraceParent::HEADER));
+        let trace = TraceParent::new(trace.map_or("", |trace| trace.as_str()));
+        Some(Question { address, query, trace, asker: Asker { client: self.client().clone(), inbox: request.reply? } })
+    }
+}
