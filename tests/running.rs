@@ -59,6 +59,26 @@ fn a_service_is_alive_but_not_ready_while_nats_is_away() {
 }
 
 #[test]
+fn swell_waits_for_a_hub_that_is_down_and_can_be_stopped_meanwhile() {
+    let case = Private::up().own_cluster().start();
+    case.cluster.down();
+    case.swell().stop(ALL).unwrap();
+    let readyz = || get(&format!("{}/readyz", case.swell().url().unwrap())).ok();
+    let start_and_see_it_wait = || {
+        case.swell().launch(ALL).unwrap();
+        let reply = case.eventually("an answer", readyz, Option::is_some).unwrap();
+        assert!(reply.status == 503 && reply.body.contains("controller"), "{reply:?}");
+    };
+
+    start_and_see_it_wait();
+    case.swell().stop(ALL).unwrap();
+    start_and_see_it_wait();
+    case.cluster.up().unwrap();
+    case.swell().wait_until_ready(ALL).unwrap();
+    case.deploy([config_map("settings", "1")]);
+}
+
+#[test]
 fn a_mistake_in_the_flags_is_named_with_the_way_out() {
     let case = Case::new();
     let folder = Scratch::new("flags").unwrap();

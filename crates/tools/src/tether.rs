@@ -91,6 +91,8 @@ impl Tethered {
     /// Asks the process to end, and kills it after `patience`; `None` if that was needed.
     pub fn stop(mut self, patience: Duration) -> Option<ExitStatus> {
         self.signal(Signal::Terminate).ok()?;
+        // A paused process would not hear it. One that has just ended cannot be resumed, which is as well.
+        let _ = self.signal(Signal::Resume);
         self.wait(patience)
     }
 }
