@@ -2,6 +2,7 @@
 
 use std::{error::Error, fmt, time::Duration};
 
+use futures::{AsyncBufReadExt, AsyncReadExt, Stream};
 use http::{Method, Request, header};
 use serde_json::Value;
 use swell_manifest::Object;
@@ -15,6 +16,8 @@ const FIELD_MANAGER: &str = "argocd-controller";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const THROTTLED_TRIES: u32 = 8;
+/// A longer one is cut into several.
+const LONGEST_LOG_LINE: u64 = 1 << 20;
 
 /// A refusal, or no answer at all. The message may quote the object that was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,6 +116,53 @@ impl Client {
     /// Any path, such as discovery's.
     pub async fn read(&self, path: &str, accept: &str) -> Result<Value, ApiError> {
         self.send(Method::GET, path, accept, JSON, None).await
+    }
+
+    /// All objects that a field selector matches, with their type filled in.
+    pub async fn list(&self, resource: &Resource, namespace: &str, fields: &str) -> Result<Vec<Value>, ApiError> {
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        loop {
+            let query = format!("limit=500&fieldSelector={}&continue={}", segment(fields), segment(&token));
+            let mut page = self.read(&format!("{}?{query}", resource.collection_path(namespace)), JSON).await?;
+            for mut object in page["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
+                (object["apiVersion"], object["kind"]) = (resource.api_version().into(), resource.kind.as_str().into());
+                objects.push(object);
+            }
+            token = page.str_at("/metadata/continue").to_owned();
+            if token.is_empty() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    /// A Pod's log, line by line. `parameters` are those of its `log` subresource.
+    pub async fn log(
+        &self,
+        (namespace, pod): (&str, &str),
+        parameters: &[(&str, String)],
+    ) -> Result<impl Stream<Item = std::io::Result<String>> + use<>, ApiError> {
+        let query: Vec<_> = parameters.iter().map(|(name, value)| format!("{name}={}", segment(value))).collect();
+        let path = format!("{}/log?{}", Resource::new("", "v1", "Pod", "pods").path(namespace, pod), query.join("&"));
+        let request =
+            Request::get(path).body(Vec::new()).map_err(|error| ApiError { code: 400, message: error.to_string() })?;
+        // Not `lines`, which fails at the first byte that is not UTF-8.
+        Ok(futures::stream::try_unfold(Box::pin(self.kube.request_stream(request).await?), |mut log| async {
+            let mut line = Vec::new();
+            (&mut log).take(LONGEST_LOG_LINE).read_until(b'\n', &mut line).await?;
+            Ok((!line.is_empty()).then(|| (String::from_utf8_lossy(&line).trim_end_matches('\n').to_owned(), log)))
+        }))
+    }
+
+    /// A JSON merge patch of the `status` subresource.
+    pub async fn patch_status(
+        &self,
+        resource: &Resource,
+        (namespace, name): (&str, &str),
+        patch: &Value,
+        options: WriteOptions,
+    ) -> Result<Value, ApiError> {
+        let path = format!("{}/status?{}", resource.path(namespace, name), options.query());
+        self.send(Method::PATCH, &path, JSON, "application/merge-patch+json", Some(patch)).await
     }
 
     /// One page of objects' metadata, and the token for the next, which is empty after the last.

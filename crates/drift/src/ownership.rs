@@ -9,8 +9,11 @@ use crate::normalize::remove;
 const OUR_MANAGER: &str = "argocd-controller";
 
 /// What people change objects with. Scaling and restarting are not edits.
-const MANUAL_MANAGERS: [&str; 6] =
-    ["kubectl-edit", "kubectl-patch", "kubectl-set", "kubectl-label", "kubectl-annotate", "kubectl-replace"];
+const MANUAL_MANAGERS: [&str; 7] =
+    [USER_EDIT, "kubectl-edit", "kubectl-patch", "kubectl-set", "kubectl-label", "kubectl-annotate", "kubectl-replace"];
+
+/// The manager of the patches that users make through Swell.
+pub const USER_EDIT: &str = "swell-edit";
 
 /// Whose fields an adopted object's manifest replaces, unless the Application names another.
 pub const KUBECTL_APPLY: &str = "kubectl-client-side-apply";

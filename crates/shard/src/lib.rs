@@ -36,8 +36,20 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("plain data serialises")
 }
 
+/// An API server's refusal, for a user. Code 0 stands for no answer.
+pub fn status_of_http(code: u16, message: String) -> Status {
+    match code {
+        400 | 415 | 422 => Status::invalid_argument(message),
+        // Swell's rights on the cluster are lacking, not the user's in Swell.
+        401 | 403 => Status::failed_precondition(message),
+        404 => Status::not_found(message),
+        409 => Status::aborted(message),
+        _ => Status::unavailable(message),
+    }
+}
+
 /// The error has only the position, since the text may be a Secret.
-fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Status> {
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Status> {
     serde_json::from_str(text)
         .map_err(|error| Status::invalid_argument(format!("bad JSON at column {}", error.column())))
 }

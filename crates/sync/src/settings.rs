@@ -15,6 +15,8 @@ pub struct Settings {
     pub tracking: Tracking,
     pub ignore_rules: Vec<ignore::Rule>,
     pub compare_custom_status: bool,
+    /// Annotations of Secrets whose values are never shown.
+    pub sensitive_annotations: Vec<String>,
     exclusions: Vec<Filter>,
     inclusions: Vec<Filter>,
     /// A newer commit replaces an automatic sync that is waiting.
@@ -131,10 +133,17 @@ impl Settings {
     pub fn parse(data: &BTreeMap<String, String>) -> Self {
         let (ignore_rules, warnings) = ignore::rules_from_settings(data);
         let mut read = Reader { data, known: Vec::new(), warnings, errors: Vec::new() };
+        let sensitive = read.text("resource.sensitive.mask.annotations").unwrap_or_default();
         let mut settings = Self {
             tracking: read.tracking(),
             ignore_rules,
             compare_custom_status: read.compares_custom_status(),
+            sensitive_annotations: sensitive
+                .split(',')
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .map(String::from)
+                .collect(),
             exclusions: read.filters("resource.exclusions"),
             inclusions: read.filters("resource.inclusions"),
             supersede: read.on_by_default("swell.sync.supersede"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use swell_api::Condition;
 use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
 
-use crate::{Catalog, Directives, GroupKind, KindInfo, Phase, Role, Scope, Summary};
+use crate::{Action, Catalog, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Summary, Task};
 
 /// A manifest without its body, which is unpacked again only when it is needed.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,18 @@ pub struct Target {
 impl Target {
     pub fn is_ordinary(&self) -> bool {
         self.directives.role == Role::Ordinary
+    }
+
+    /// A task for a dry run of this target alone. `options` are the Application's.
+    pub fn trial(&self, manifest: Value, options: &Options) -> Task {
+        Task {
+            key: self.key.clone(),
+            version: self.version.to_string(),
+            action: if self.is_ordinary() { Action::Apply } else { Action::Hook(Default::default()) },
+            validate: !options.is_off("Validate") && !self.directives.options.is_off("Validate"),
+            manifest,
+            ..Task::default()
+        }
     }
 
     pub fn phases(&self) -> &[Phase] {
@@ -167,6 +179,11 @@ fn check_shape(manifest: &Value) -> Result<(), String> {
     if !(manifest["metadata"]["namespace"].is_string() || manifest["metadata"]["namespace"].is_null()) {
         return Err(format!("{}: metadata.namespace must be a string: put it in quotes", name()));
     }
+    // Each becomes a part of a request's path, which the project has been asked about.
+    let parts = [manifest.name(), manifest.namespace(), split_api_version(manifest.api_version()).1];
+    if parts.iter().any(|part| matches!(*part, "." | "..") || part.contains(['/', '%'])) {
+        return Err(format!("{}: a name, namespace or version may not be . or .., or hold / or %", name()));
+    }
     for field in ["annotations", "labels"] {
         match &manifest["metadata"][field] {
             Value::Null => {}
@@ -182,4 +199,21 @@ fn check_shape(manifest: &Value) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn a_name_cannot_lead_to_another_object() {
+        for name in ["..", "x/../../../other/secrets/y", "x%2F.."] {
+            let error =
+                Targets::prepare(vec![manifest("ConfigMap", name, 0)], &scope(json!({})), &catalog()).unwrap_err();
+            assert!(error.contains("may not be . or .."), "{error}");
+        }
+    }
 }

@@ -1,7 +1,6 @@
 //! Asks the API server whether applying a manifest would change anything.
 
-use serde_json::Value;
-use swell_drift::{Comparer, fingerprint, ignore::Rules, is_built_in};
+use swell_drift::{Comparer, Prediction, fingerprint, ignore::Rules, is_built_in};
 use swell_manifest::Object;
 use swell_proto::Judgement;
 use swell_shard::Wire;
@@ -18,8 +17,8 @@ impl Writer {
         let mut judgement = Judgement { key: Some(task.key.encode()), ..Judgement::default() };
         let mut basis = Basis::Absent;
         let error = match self.compare(task, ignored, &mut basis).await {
-            Ok(in_sync) => {
-                judgement.in_sync = in_sync;
+            Ok(prediction) => {
+                judgement.in_sync = prediction.is_some_and(|prediction| !prediction.differs);
                 None
             }
             Err(Failure::Api(error)) if error.code != 0 => Some(error),
@@ -41,35 +40,36 @@ impl Writer {
         Ok(judgement)
     }
 
-    async fn compare(&self, task: &Task, ignored: &Rules, basis: &mut Basis) -> Result<bool, Failure> {
+    pub async fn read_only(&self, task: &Task, basis: &mut Basis) -> Result<(), Failure> {
         let resource = self.tenure.kinds.resource(&self.tenure.reader, task).await?;
         *basis = self.read(&resource, task).await?;
-        let mut tries = 0;
-        loop {
-            let mut draft = Draft::new(task);
-            let answer = self.preview(&resource, task, &mut draft, basis).await?;
-            let Some(live) = basis.object().filter(|_| !draft.needs_repair) else { return Ok(false) };
-            let is_same_version = answer.resource_version() == live.resource_version();
-            let differs = self.differs(task, ignored, &draft.manifest, live, answer)?;
-            // A change between the read and the dry run may be all the difference.
-            tries += 1;
-            if !differs || is_same_version || tries == 3 {
-                return Ok(!differs);
-            }
-            *basis = self.read(&resource, task).await?;
-        }
+        Ok(())
     }
 
-    fn differs(
+    /// Leaves the live object in `basis`. `None` if there is none, or if it must be created anew.
+    pub async fn compare(
         &self,
         task: &Task,
         ignored: &Rules,
-        manifest: &Value,
-        live: &Value,
-        answer: Value,
-    ) -> Result<bool, Failure> {
-        let prediction = self.comparer(task, ignored).predict(manifest, live, answer);
-        Ok(prediction.map_err(|message| swell_cluster::ApiError { code: 400, message })?.differs)
+        basis: &mut Basis,
+    ) -> Result<Option<Prediction>, Failure> {
+        let resource = self.tenure.kinds.resource(&self.tenure.reader, task).await?;
+        let mut tries = 0;
+        loop {
+            *basis = self.read(&resource, task).await?;
+            let mut draft = Draft::new(task);
+            let answer = self.preview(&resource, task, &mut draft, basis).await?;
+            let Some(live) = basis.object().filter(|_| !answer.is_null()) else { return Ok(None) };
+            let is_same_version = answer.resource_version() == live.resource_version();
+            let prediction = self.comparer(task, ignored).predict(&draft.manifest, live, answer);
+            let mut prediction = prediction.map_err(|message| swell_cluster::ApiError { code: 400, message })?;
+            prediction.differs |= draft.needs_repair;
+            // A change between the read and the dry run may be all the difference.
+            tries += 1;
+            if !prediction.differs || is_same_version || tries == 3 {
+                return Ok(Some(prediction));
+            }
+        }
     }
 
     fn comparer<'a>(&'a self, task: &Task, ignored: &'a Rules) -> Comparer<'a> {

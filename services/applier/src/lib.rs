@@ -3,6 +3,7 @@
 //! It chooses nothing. The order of steps is [`swell_sync::machine`]'s, and every write is fenced: take
 //! the object's version, then check the Lease, then write with that version as a precondition.
 
+mod edit;
 mod execute;
 mod judge;
 mod kinds;
@@ -16,7 +17,9 @@ use std::net::SocketAddr;
 
 use swell_bus::{Context, rpc};
 use swell_cluster::Hub;
-use swell_proto::{applier_server::ApplierServer, health_assessor_client::HealthAssessorClient};
+use swell_proto::{
+    applier_server::ApplierServer, editor_server::EditorServer, health_assessor_client::HealthAssessorClient,
+};
 use tokio::net::TcpListener;
 use tonic::service::Routes;
 
@@ -25,9 +28,10 @@ pub async fn run(listener: TcpListener, assessor: SocketAddr, context: Context, 
         .max_decoding_message_size(rpc::LARGEST_MESSAGE);
     let service = service::Service::new(hub, assessor, context.shutdown.clone());
     let holders = service.holders();
+    let editor = EditorServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     let server = ApplierServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     context.readiness.register("applier").set();
-    rpc::serve(listener, Routes::new(server), &context).await?;
+    rpc::serve(listener, Routes::new(server).add_service(editor), &context).await?;
 
     // Giving the Leases up lets a successor start at once.
     holders.close();

@@ -30,7 +30,7 @@ use crate::{
 const CONTEST: Duration = Duration::from_secs(1);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
 /// One Application's comparison leaves room for others' writes.
-const JUDGED_AT_ONCE: usize = 8;
+pub const JUDGED_AT_ONCE: usize = 8;
 
 type Announcer = watch::Sender<Option<proto::Tenure>>;
 
@@ -72,7 +72,16 @@ impl Service {
         self.holders.clone()
     }
 
-    fn tenure(&self, cluster: &str) -> Result<Arc<Tenure>, Status> {
+    pub fn prepare_judging(&self, request: proto::JudgeRequest) -> Result<(Writer, Rules, Vec<Task>), Status> {
+        let mut writing = Writing::require(request.writing)?;
+        // An ignored field that is immutable would otherwise make the dry run fail.
+        writing.respected = writing.ignored.clone();
+        let writer = Writer::new(self.tenure(&request.cluster)?, Arc::new(Plan { writing, ..Plan::default() }));
+        let ignored = writer.respected.clone();
+        Ok((writer, ignored, Task::decode_all(request.tasks)?))
+    }
+
+    pub fn tenure(&self, cluster: &str) -> Result<Arc<Tenure>, Status> {
         self.seats.lock().get(cluster).and_then(|seat| seat.tenure.lock().clone()).ok_or_else(deposed)
     }
 
@@ -188,13 +197,8 @@ impl Applier for Service {
 
     async fn judge(&self, request: Request<proto::JudgeRequest>) -> Result<Response<proto::Judgements>, Status> {
         let span = rpc::trace_of(&request).adopt(info_span!("judge", service = "applier"));
-        let request = request.into_inner();
-        let tenure = self.tenure(&request.cluster)?;
-        let mut writing = Writing::require(request.writing)?;
-        // An ignored field that is immutable would otherwise make the dry run fail.
-        writing.respected = writing.ignored.clone();
-        let ignored = &Rules::compile(writing.ignored.clone()).0;
-        let writer = &Writer::new(tenure, Arc::new(Plan { writing, ..Plan::default() }));
+        let (writer, ignored, tasks) = self.prepare_judging(request.into_inner())?;
+        let (writer, ignored) = (&writer, &ignored);
 
         let judge = |task: Task| async move {
             let _permit = writer.tenure.requests.acquire().await;
@@ -203,8 +207,7 @@ impl Applier for Service {
                 Failure::Api(error) => Status::unavailable(error.message),
             })
         };
-        let judgements =
-            stream::iter(Task::decode_all(request.tasks)?).map(judge).buffered(JUDGED_AT_ONCE).try_collect();
+        let judgements = stream::iter(tasks).map(judge).buffered(JUDGED_AT_ONCE).try_collect();
         Ok(Response::new(proto::Judgements { judgements: judgements.instrument(span).await? }))
     }
 

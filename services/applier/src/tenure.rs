@@ -38,6 +38,7 @@ pub enum Fenced<'a> {
     Create(&'a Value),
     Replace(&'a Value),
     Patch(Patch, &'a Value),
+    PatchStatus(&'a Value),
     /// Holds the DeleteOptions.
     Delete(&'a Value),
 }
@@ -119,6 +120,7 @@ impl Tenure {
                 Fenced::Create(object) => self.writer.create(resource, object, options).await,
                 Fenced::Replace(object) => self.writer.replace(resource, object, options).await,
                 Fenced::Patch(patch, body) => self.writer.patch(resource, at, patch, body, options).await,
+                Fenced::PatchStatus(patch) => self.writer.patch_status(resource, at, patch, options).await,
                 Fenced::Delete(options) => self.writer.delete(resource, at, options).await,
             };
             if !answer.as_ref().is_err_and(|error| error.code == 429) || pause > Duration::from_secs(16) {

@@ -32,7 +32,7 @@ pub struct Writer {
     pub tenure: Arc<Tenure>,
     pub plan: Arc<Plan>,
     /// The fields that keep their live values.
-    respected: Rules,
+    pub respected: Rules,
 }
 
 /// What a write is conditional on.

@@ -24,7 +24,7 @@ pub struct Cluster {
     pub entry: ClusterEntry,
     pub client: Client,
     pub settings: Settings,
-    checks: Checks,
+    pub checks: Checks,
     /// What is wrong with the health checks in the settings.
     pub problems: Vec<String>,
     pub state: Mutex<State>,
@@ -164,7 +164,7 @@ impl Cluster {
         }
     }
 
-    async fn record(self: &Arc<Self>, object: &Value) -> Live {
+    pub async fn record(self: &Arc<Self>, object: &Value) -> Live {
         let mut health = if self.checks.is_scripted(object.group(), object.kind()) {
             // A script may take its whole time limit, and must hold up only its own kind.
             let (cluster, object) = (self.clone(), object.clone());

@@ -5,18 +5,21 @@
 mod cluster;
 mod discovery;
 mod index;
+mod inspect;
 mod service;
 mod sweep;
+mod tree;
 
 use swell_bus::{Context, rpc};
 use swell_cluster::{Connections, Hub};
-use swell_proto::health_assessor_server::HealthAssessorServer;
+use swell_proto::{health_assessor_server::HealthAssessorServer, inspector_server::InspectorServer};
 use tokio::net::TcpListener;
 use tonic::service::Routes;
 
 pub async fn run(listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
     let service = service::Service::new(Connections::new(hub), context.bus.outbox());
+    let inspector = InspectorServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     let server = HealthAssessorServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     context.readiness.register("health-assessor").set();
-    rpc::serve(listener, Routes::new(server), &context).await
+    rpc::serve(listener, Routes::new(server).add_service(inspector), &context).await
 }

@@ -42,7 +42,7 @@ impl Service {
         Self { connections, outbox, clusters: Arc::default() }
     }
 
-    fn cluster(&self, id: &str) -> Result<Arc<Cluster>, Status> {
+    pub fn cluster(&self, id: &str) -> Result<Arc<Cluster>, Status> {
         let cluster = self.clusters.lock().get(id).cloned();
         cluster.filter(|cluster| cluster.catalog.borrow().is_some()).ok_or_else(not_watched)
     }
@@ -150,7 +150,9 @@ async fn observe(cluster: Arc<Cluster>, mut request: proto::ObserveRequest) -> R
             kinds,
             orphans_in: request.orphans_in.clone(),
         };
-        state.index.set_interest(&request.app, interest);
+        if !request.passive {
+            state.index.set_interest(&request.app, interest);
+        }
     });
 
     let question = Question { request, keys, tracked_kinds };

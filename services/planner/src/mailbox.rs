@@ -7,10 +7,14 @@ use swell_proto::{Desired, Intent, Report};
 use swell_telemetry::TraceParent;
 use tokio::sync::Notify;
 
+use crate::answering::Snapshot;
+
 #[derive(Default)]
 pub struct Mailbox {
     letters: Mutex<Letters>,
     pub wake: Notify,
+    /// The other way: what the Application's task leaves for those who answer questions about it.
+    snapshot: Mutex<Option<Snapshot>>,
 }
 
 #[derive(Clone, Default)]
@@ -33,6 +37,14 @@ impl Mailbox {
 
     pub fn clear_foreign_report(&self) {
         self.letters.lock().foreign_report = None;
+    }
+
+    pub fn set_snapshot(&self, snapshot: Option<Snapshot>) {
+        *self.snapshot.lock() = snapshot;
+    }
+
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        self.snapshot.lock().clone()
     }
 
     pub fn has_intent(&self) -> bool {

@@ -2,12 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use swell_bus::{Address, Ready, Update, stage};
+use futures::StreamExt;
+use swell_bus::{Address, Question, Ready, Update, stage};
 use swell_proto::{ClusterSettings, Desired, Intent, Report};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    Shard,
+    Shard, answering,
     app::App,
     cluster::{Cluster, position},
     link,
@@ -23,7 +24,7 @@ struct Router {
     links: HashMap<String, DropGuard>,
 }
 
-pub async fn run(shard: Arc<Shard>, ready: Ready, shutdown: CancellationToken) {
+pub async fn run(shard: Arc<Shard>, ready: Ready, shutdown: CancellationToken) -> anyhow::Result<()> {
     let bus = shard.bus.clone();
     let mut router =
         Router { shard, shutdown, mailboxes: HashMap::new(), clusters: HashMap::new(), links: HashMap::new() };
@@ -35,6 +36,7 @@ pub async fn run(shard: Arc<Shard>, ready: Ready, shutdown: CancellationToken) {
     // predecessor reported.
     let mut caught_up = [false; 5];
     let mut connection = bus.connection_changes();
+    let mut questions = std::pin::pin!(bus.questions().await?);
     let mut waiting = Some(Vec::new());
     loop {
         let mut born = None;
@@ -44,6 +46,7 @@ pub async fn run(shard: Arc<Shard>, ready: Ready, shutdown: CancellationToken) {
             update = pinned.next() => router.render(note(&mut caught_up[2], update), |letters| &mut letters.pinned),
             update = reports.next() => router.report(note(&mut caught_up[3], update)),
             update = settings.next() => router.settings(note(&mut caught_up[4], update)),
+            Some(question) = questions.next() => router.question(question),
             Ok(()) = connection.changed() => router.clusters.values().for_each(|cluster| cluster.members().wake_pruners()),
         }
         match &mut waiting {
@@ -149,6 +152,15 @@ impl Router {
         });
         if is_empty {
             self.mailboxes.remove(address);
+        }
+    }
+
+    /// Only the shard that holds the cluster has a snapshot, and so only it answers.
+    fn question(&mut self, question: Question) {
+        if let Some(snapshot) = self.mailboxes.get(&question.address).and_then(|mailbox| mailbox.snapshot()) {
+            let answer =
+                answering::answer(self.shard.clone(), self.cluster(&question.address.cluster), snapshot, question);
+            tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(answer));
         }
     }
 

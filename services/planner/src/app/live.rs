@@ -8,10 +8,11 @@ use swell_bus::Backoff;
 use swell_manifest::{Digest, ObjectKey};
 use swell_proto::{JudgeRequest, Judgement, ObserveRequest};
 use swell_shard::{Wire, to_json};
-use swell_sync::{Comparison, GroupKind, Observation, Sighting, Target, Targets, Task, Verdict};
+use swell_sync::{Action, Comparison, GroupKind, Observation, Sighting, Target, Targets, Task, Verdict};
 use tonic::Status;
 
 use super::{App, rendered::Rendered, spec::Spec};
+use crate::{Shard, cluster::Cluster};
 
 pub struct View {
     pub observation: Observation,
@@ -45,37 +46,45 @@ impl Probe {
     }
 }
 
+/// The inner error says why live state is unknown. A `passive` look changes nothing about what the
+/// Application is woken for.
+pub async fn observe(
+    shard: &Shard,
+    cluster: &Cluster,
+    spec: &Spec,
+    targets: &Targets,
+    passive: bool,
+) -> Result<Result<View, String>, Status> {
+    let scope = &spec.scope;
+    let namespace = scope.namespace_key().filter(|_| scope.options().is_on("CreateNamespace"));
+    let kinds = spec.intent.known_kinds.iter().filter_map(|kind| GroupKind::parse(kind));
+    let warns_of_orphans = scope.project.orphaned_resources.as_ref().is_some_and(|monitor| monitor.warn == Some(true));
+    let request = ObserveRequest {
+        cluster: cluster.id.clone(),
+        app: scope.app.clone(),
+        keys: ObjectKey::encode_all(targets.readable_keys().chain(&namespace)),
+        kinds: kinds
+            .filter(|kind| !scope.settings.excludes(kind, &scope.cluster.server))
+            .map(|kind| kind.to_string())
+            .collect(),
+        exhaustive: spec.intent.deletion.is_some() && !passive,
+        passive,
+        orphans_in: if warns_of_orphans { scope.spec.destination.namespace.clone() } else { String::new() },
+    };
+    let answer = shard.assessor.clone().observe(request).await?.into_inner();
+    if !answer.error.is_empty() {
+        return Ok(Err(answer.error));
+    }
+    let mut orphans = ObjectKey::decode_all(answer.orphans)?;
+    orphans.retain(|key| {
+        !swell_policy::is_orphan_ignored(&scope.project, key) && scope.permits(key).is_ok() && *key != scope.own_key
+    });
+    Ok(Ok(View { observation: <(ObjectKey, Sighting)>::decode_all(answer.sightings)?.into_iter().collect(), orphans }))
+}
+
 impl App {
-    /// The inner error says why live state is unknown.
     pub(super) async fn observe(&self, spec: &Spec, targets: &Targets) -> Result<Result<View, String>, Status> {
-        let scope = &spec.scope;
-        let namespace = scope.namespace_key().filter(|_| scope.options().is_on("CreateNamespace"));
-        let kinds = spec.intent.known_kinds.iter().filter_map(|kind| GroupKind::parse(kind));
-        let warns_of_orphans =
-            scope.project.orphaned_resources.as_ref().is_some_and(|monitor| monitor.warn == Some(true));
-        let request = ObserveRequest {
-            cluster: self.cluster.id.clone(),
-            app: self.name.clone(),
-            keys: ObjectKey::encode_all(targets.readable_keys().chain(&namespace)),
-            kinds: kinds
-                .filter(|kind| !scope.settings.excludes(kind, &scope.cluster.server))
-                .map(|kind| kind.to_string())
-                .collect(),
-            exhaustive: spec.intent.deletion.is_some(),
-            orphans_in: if warns_of_orphans { scope.spec.destination.namespace.clone() } else { String::new() },
-        };
-        let answer = self.shard.assessor.clone().observe(request).await?.into_inner();
-        if !answer.error.is_empty() {
-            return Ok(Err(answer.error));
-        }
-        let mut orphans = ObjectKey::decode_all(answer.orphans)?;
-        orphans.retain(|key| {
-            !swell_policy::is_orphan_ignored(&scope.project, key) && scope.permits(key).is_ok() && *key != scope.own_key
-        });
-        Ok(Ok(View {
-            observation: <(ObjectKey, Sighting)>::decode_all(answer.sightings)?.into_iter().collect(),
-            orphans,
-        }))
+        observe(&self.shard, &self.cluster, spec, targets, false).await
     }
 
     /// Observes, and gets a verdict for every object that has none.
@@ -160,11 +169,8 @@ impl App {
         let manifests = rendered.manifests(spec).map_err(Status::internal)?;
         let chosen =
             rendered.targets.list.iter().zip(manifests).enumerate().filter(|(index, _)| indexes.contains(index));
-        let tasks = chosen.map(|(_, (target, manifest))| {
-            let validate = !options.is_off("Validate") && !target.directives.options.is_off("Validate");
-            Task { key: target.key.clone(), version: target.version.to_string(), manifest, validate, ..Task::default() }
-                .encode()
-        });
+        let tasks = chosen
+            .map(|(_, (target, manifest))| Task { action: Action::Apply, ..target.trial(manifest, &options) }.encode());
         let writing = Some(spec.scope.writing(&options, &rendered.kept_fields()).encode());
         let request = JudgeRequest { cluster: self.cluster.id.clone(), writing, tasks: tasks.collect() };
         Ok(self.shard.applier.clone().judge(request).await?.into_inner().judgements)

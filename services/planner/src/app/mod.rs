@@ -15,8 +15,10 @@ use deleting::Deleting;
 use execution::Execution;
 use jiff::Timestamp;
 use live::Probe;
-use rendered::{Rendered, Slot};
-use spec::Spec;
+pub use live::{View, observe};
+pub use rendered::Rendered;
+use rendered::Slot;
+pub use spec::Spec;
 use swell_bus::{Address, Backoff, stage};
 use swell_proto::{ForgetRequest, Report};
 use swell_sync::{Journal, Verdicts};
@@ -26,6 +28,7 @@ use tracing::{Instrument, info_span};
 
 use crate::{
     Shard,
+    answering::Snapshot,
     cluster::Cluster,
     link::{Link, Session},
     mailbox::{Letters, Mailbox},
@@ -148,6 +151,7 @@ impl App {
         if session.as_ref().map(Arc::as_ptr) != self.session.as_ref().map(Arc::as_ptr) {
             // Whoever holds the cluster next resumes from what was reported.
             (self.execution, self.spec, self.session) = (None, None, session.clone());
+            self.mailbox.set_snapshot(None);
         }
         let spec = self.read_intent(&letters, intent);
 
@@ -175,6 +179,14 @@ impl App {
 
     async fn reconcile(&mut self, spec: &Arc<Spec>, letters: &Letters) -> Result<(), Status> {
         let slot = self.load_target(spec, letters).await;
+        let error = match &slot {
+            _ if spec.intent.suspended => Some("the Application is not valid".to_owned()),
+            Slot::Pending => Some("the manifests are not rendered yet".to_owned()),
+            Slot::Failed(_, error) => Some(error.clone()),
+            Slot::Ready(_) => None,
+        };
+        let target = self.target.clone().filter(|_| !spec.intent.suspended);
+        self.mailbox.set_snapshot(Some(Snapshot { spec: spec.clone(), target, error }));
         self.stake_claims(spec, letters, &slot);
         self.steer(spec, &slot);
         if self.execution.as_ref().is_some_and(|execution| !execution.waiting) {

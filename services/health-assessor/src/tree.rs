@@ -1,0 +1,131 @@
+//! An Application's objects and their descendants, read when someone asks.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+use swell_cluster::ApiError;
+use swell_manifest::{Object, ObjectKey};
+use swell_proto::TreeNode;
+use swell_shard::Wire;
+use swell_sync::{Catalog, GroupKind, Summary};
+
+use crate::cluster::{Cluster, resource};
+
+const READS_AT_ONCE: usize = 8;
+
+/// What operators commonly make, beside the other kinds of their own group.
+const MADE_BY_OPERATORS: [&str; 14] = [
+    "/ConfigMap",
+    "/PersistentVolumeClaim",
+    "/Pod",
+    "/Secret",
+    "/Service",
+    "/ServiceAccount",
+    "apps/DaemonSet",
+    "apps/Deployment",
+    "apps/ReplicaSet",
+    "apps/StatefulSet",
+    "autoscaling/HorizontalPodAutoscaler",
+    "batch/CronJob",
+    "batch/Job",
+    "networking.k8s.io/Ingress",
+];
+
+fn child_kinds(parent: &ObjectKey, catalog: &Catalog) -> Vec<GroupKind> {
+    let named: &[&str] = match (parent.group.as_str(), parent.kind.as_str()) {
+        ("apps", "Deployment") => &["apps/ReplicaSet"],
+        ("apps", "StatefulSet" | "DaemonSet") => &["/Pod", "apps/ControllerRevision"],
+        ("apps", "ReplicaSet") | ("batch", "Job") | ("", "ReplicationController") => &["/Pod"],
+        ("batch", "CronJob") => &["batch/Job"],
+        ("", "Service") => &["discovery.k8s.io/EndpointSlice"],
+        // A child Application's objects are its own business.
+        ("argoproj.io", "Application" | "AppProject") => &[],
+        (group, _) if swell_drift::is_built_in(group) => &[],
+        (group, _) => {
+            // As kafka.strimzi.io makes objects of core.strimzi.io.
+            let vendor = |group: &str| group.rsplit('.').take(2).map(String::from).collect::<Vec<_>>();
+            let related = catalog
+                .keys()
+                .filter(|kind| !swell_drift::is_built_in(&kind.group) && vendor(&kind.group) == vendor(group));
+            return related.cloned().chain(MADE_BY_OPERATORS.into_iter().filter_map(GroupKind::parse)).collect();
+        }
+    };
+    named.iter().filter_map(|kind| GroupKind::parse(kind)).collect()
+}
+
+fn owners(object: &Value) -> impl Iterator<Item = &str> {
+    object.list_at("/metadata/ownerReferences").iter().map(|owner| owner.str_at("/uid"))
+}
+
+impl Cluster {
+    pub async fn tree(self: &Arc<Self>, roots: Vec<ObjectKey>) -> Result<Vec<TreeNode>, ApiError> {
+        let catalog = &self.catalog.borrow().clone().unwrap_or_default();
+        let get = |key: ObjectKey| async move {
+            let kind = GroupKind::of(&key);
+            let Some(info) = catalog.get(&kind) else { return Ok(None) };
+            self.client.get(&resource(&kind, info), &key.namespace, &key.name).await
+        };
+        let found: Vec<_> = stream::iter(roots).map(get).buffered(READS_AT_ONCE).try_collect().await?;
+        let mut generation: Vec<Value> = found.into_iter().flatten().collect();
+
+        let (mut nodes, mut uids) = (Vec::new(), HashSet::new());
+        let (mut listed, mut candidates) = (BTreeSet::new(), HashMap::new());
+        while !generation.is_empty() {
+            let mut lists = Vec::new();
+            for object in generation {
+                let key = ObjectKey::of(&object);
+                let wanted = child_kinds(&key, catalog).into_iter().map(|kind| (kind, key.namespace.clone()));
+                lists.extend(wanted.filter(|list| listed.insert(list.clone())));
+                if uids.insert(object.uid().to_owned()) {
+                    nodes.push(self.node(&object).await);
+                }
+            }
+            let list = |(kind, namespace)| self.dependents(catalog, kind, namespace);
+            let found: Vec<_> = stream::iter(lists).map(list).buffered(READS_AT_ONCE).try_collect().await?;
+            candidates.extend(found.into_iter().flatten().map(|object| (object.uid().to_owned(), object)));
+            let is_child = |uid: &String, object: &mut Value| {
+                !uids.contains(uid) && owners(object).any(|owner| uids.contains(owner))
+            };
+            generation = candidates.extract_if(is_child).map(|(_, object)| object).collect();
+            generation.sort_by_cached_key(ObjectKey::of);
+        }
+        nodes.iter_mut().for_each(|node| node.parents.retain(|parent| uids.contains(parent)));
+        Ok(nodes)
+    }
+
+    /// The objects of a kind that have an owner, in the namespace of a possible one.
+    async fn dependents(&self, catalog: &Catalog, kind: GroupKind, namespace: String) -> Result<Vec<Value>, ApiError> {
+        let is_searched = |info: &&swell_sync::KindInfo| {
+            info.watchable
+                && info.namespaced != namespace.is_empty()
+                && !self.settings.excludes(&kind, &self.entry.server)
+        };
+        let Some(info) = catalog.get(&kind).filter(is_searched) else { return Ok(Vec::new()) };
+        match self.client.list(&resource(&kind, info), &namespace, "").await {
+            Ok(objects) => Ok(objects.into_iter().filter(|object| owners(object).next().is_some()).collect()),
+            // A kind that is forbidden or broken must not hide the rest of the tree.
+            Err(error) if error.code != 0 => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn node(self: &Arc<Self>, object: &Value) -> TreeNode {
+        let live = self.record(object).await;
+        TreeNode {
+            key: Some(ObjectKey::of(object).encode()),
+            version: live.api_version.into(),
+            uid: live.uid.into(),
+            resource_version: live.version.into(),
+            parents: owners(object).map(String::from).collect(),
+            health: live.health.as_ref().map(|health| health.status.to_string()).unwrap_or_default(),
+            health_message: live.health.map(|health| health.message).unwrap_or_default(),
+            images: Summary::of([object].into_iter()).images.into_iter().collect(),
+            created_at: object.str_at("/metadata/creationTimestamp").into(),
+            orphaned: false,
+        }
+    }
+}

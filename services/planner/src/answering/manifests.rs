@@ -1,0 +1,153 @@
+//! Questions about what is wanted: the manifests, their diff, and the plan that would apply them.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+use swell_api::SyncOperation;
+use swell_bus::Bundle;
+use swell_manifest::ObjectKey;
+use swell_proto::{Alternative, Answer, DiffQuestion, JudgeRequest, ManagedResource, PlannedStep, PreviewRequest};
+use swell_shard::{Wire, from_json, to_json};
+use swell_sync::{Action, Comparison, Request, Targets, Task, Verdicts};
+use tonic::Status;
+
+use super::Inquiry;
+use crate::app::{Rendered, View, observe};
+
+impl Inquiry {
+    async fn rendered(&self, alternative: Option<Alternative>) -> Result<Arc<Rendered>, Status> {
+        let bundle = match alternative.filter(|alternative| *alternative != Alternative::default()) {
+            None => {
+                let why = self.snapshot.error.as_deref();
+                let target = self.snapshot.target.clone().filter(|_| why.is_none());
+                return target
+                    .ok_or_else(|| Status::failed_precondition(why.unwrap_or("the manifests are not rendered yet")));
+            }
+            Some(alternative) if alternative.bundle.is_empty() => Bundle::pack(
+                &alternative.manifests_json.iter().map(|json| from_json(json)).collect::<Result<Vec<Value>, _>>()?,
+            ),
+            Some(alternative) => {
+                let bundle = self.shard.bus.bundles(&self.cluster.id).get(&alternative.bundle).await;
+                bundle.map_err(|error| Status::unavailable(error.to_string()))?
+            }
+        };
+        let catalog = self.cluster.catalog.borrow().clone();
+        Rendered::new(Arc::default(), bundle, &self.snapshot.spec, catalog)
+            .map(Arc::new)
+            .map_err(Status::failed_precondition)
+    }
+
+    pub(super) async fn look(&self, targets: &Targets) -> Result<View, Status> {
+        observe(&self.shard, &self.cluster, &self.snapshot.spec, targets, true).await?.map_err(Status::unavailable)
+    }
+
+    /// With no verdicts: whatever exists counts as differing.
+    pub(super) fn compare<'a>(&self, targets: &'a Targets, view: &'a View) -> Result<Comparison<'a>, Status> {
+        let members = self.cluster.members();
+        Comparison::new(&self.snapshot.spec.scope, targets, &view.observation, &Verdicts::default(), &members.claims)
+            .map_err(Status::unavailable)
+    }
+
+    async fn preview(&self, rendered: &Rendered, tasks: &[Task]) -> Result<Vec<ManagedResource>, Status> {
+        let scope = &self.snapshot.spec.scope;
+        let writing = Some(scope.writing(&scope.options(), &rendered.kept_fields()).encode());
+        let judge = Some(JudgeRequest { cluster: self.cluster.id.clone(), writing, tasks: Task::encode_all(tasks) });
+        let request = PreviewRequest { judge, sensitive_annotations: scope.settings.sensitive_annotations.clone() };
+        Ok(self.shard.editor.clone().preview(request).await?.into_inner().resources)
+    }
+
+    pub(super) async fn manifests(&self, alternative: Option<Alternative>) -> Result<Answer, Status> {
+        let spec = &self.snapshot.spec;
+        let mut manifests = self.rendered(alternative).await?.manifests(spec).map_err(Status::internal)?;
+        for manifest in &mut manifests {
+            swell_drift::mask(&mut [manifest], &spec.scope.settings.sensitive_annotations);
+        }
+        Ok(Answer { manifests_json: manifests.iter().map(to_json).collect(), ..Answer::default() })
+    }
+
+    pub(super) async fn diff(&self, question: DiffQuestion) -> Result<Answer, Status> {
+        let (spec, rendered) = (&self.snapshot.spec, self.rendered(question.alternative).await?);
+        let view = self.look(&rendered.targets).await?;
+        let comparison = self.compare(&rendered.targets, &view)?;
+
+        let wanted = rendered.targets.list.iter().zip(rendered.manifests(spec).map_err(Status::internal)?);
+        let readable = wanted.filter(|(target, _)| target.forbidden.is_none() && !target.phases().is_empty());
+        let applies = readable.map(|(target, manifest)| target.trial(manifest, &spec.scope.options()));
+        let prunes = comparison.prunable().map(|extra| Task {
+            key: extra.key.clone(),
+            version: extra.live.api_version.to_string(),
+            action: Action::Prune,
+            ..Task::default()
+        });
+
+        let filter = ObjectKey::decode(question.filter.unwrap_or_default())?;
+        let fields = |key: &ObjectKey| [key.group.clone(), key.kind.clone(), key.namespace.clone(), key.name.clone()];
+        let is_chosen = |task: &Task| {
+            fields(&filter).iter().zip(fields(&task.key)).all(|(asked, field)| asked.is_empty() || *asked == field)
+        };
+        let tasks: Vec<_> = applies.chain(prunes).filter(is_chosen).collect();
+        Ok(Answer { resources: self.preview(&rendered, &tasks).await?, ..Answer::default() })
+    }
+
+    pub(super) async fn plan(&self, alternative: Option<Alternative>) -> Result<Answer, Status> {
+        let (spec, rendered) = (&self.snapshot.spec, self.rendered(alternative).await?);
+        let view = self.look(&rendered.targets).await?;
+        let comparison = self.compare(&rendered.targets, &view)?;
+        let automated = spec.scope.spec.automated();
+        let sync = SyncOperation {
+            prune: automated.is_none_or(|automated| automated.prune),
+            sync_options: spec.scope.spec.sync_options().to_vec(),
+            ..SyncOperation::default()
+        };
+        let request = Request {
+            sync: &sync,
+            automated: automated.is_some(),
+            run: String::new(),
+            revision: rendered.revision(),
+            argo_start: None,
+            kept_fields: &[],
+            resumed: &[],
+        };
+        let plan = rendered
+            .manifests(spec)
+            .and_then(|manifests| swell_sync::plan(&spec.scope, &comparison, manifests, &request));
+        let tasks = plan.map_err(Status::failed_precondition)?.tasks;
+
+        let applies: Vec<_> = tasks.iter().filter(|task| task.action == Action::Apply).cloned().collect();
+        let previews: HashMap<_, _> =
+            applies.iter().map(|task| &task.key).zip(self.preview(&rendered, &applies).await?).collect();
+        let mut steps: Vec<_> = tasks.iter().filter_map(|task| step(task, previews.get(&task.key), &view)).collect();
+        // Hooks run only with a sync, and nothing starts one for them alone.
+        if steps.iter().all(|step| step.action == "hook") {
+            steps.clear();
+        }
+        Ok(Answer { steps, ..Answer::default() })
+    }
+}
+
+fn step(task: &Task, preview: Option<&ManagedResource>, view: &View) -> Option<PlannedStep> {
+    let exists = view.observation.get(&task.key).is_some_and(|sighting| sighting.live().is_some());
+    let (action, note, changes) =
+        match (&task.action, preview) {
+            (Action::Hook(_), _) => ("hook", "", ""),
+            (Action::Prune, _) => ("prune", task.confirmation.as_str(), ""),
+            (Action::Keep(why), _) => ("keep", why.as_str(), ""),
+            (Action::Apply, Some(preview)) if exists => (preview.modified || !preview.refusal.is_empty())
+                .then_some(("change", preview.refusal.as_str(), preview.changes_json.as_str()))?,
+            // That its namespace or CRD is missing is no news where the plan makes them.
+            (Action::Apply, Some(preview)) if !swell_sync::refusal::is_passing(&preview.refusal) => {
+                ("create", preview.refusal.as_str(), "")
+            }
+            _ if exists => return None,
+            _ => ("create", "", ""),
+        };
+    let wave = if task.action == Action::EnsureNamespace { 0 } else { task.wave };
+    Some(PlannedStep {
+        key: Some(task.key.encode()),
+        phase: task.phase.name().into(),
+        wave,
+        action: action.into(),
+        note: note.into(),
+        changes_json: changes.into(),
+    })
+}

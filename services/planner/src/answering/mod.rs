@@ -1,0 +1,61 @@
+//! Answers the gateway's questions about an Application, beside its own task and without delaying it.
+
+mod manifests;
+mod objects;
+
+use std::sync::Arc;
+
+use swell_bus::{Asker, Question};
+use swell_proto::{Query, query};
+use tonic::Status;
+use tracing::{Instrument, info_span};
+
+use crate::{
+    Shard,
+    app::{Rendered, Spec},
+    cluster::Cluster,
+};
+
+/// What an Application's task last knew, while this shard holds its cluster.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub spec: Arc<Spec>,
+    /// The last render that succeeded.
+    pub target: Option<Arc<Rendered>>,
+    /// Why the target revision has no manifests now.
+    pub error: Option<String>,
+}
+
+struct Inquiry {
+    shard: Arc<Shard>,
+    cluster: Arc<Cluster>,
+    snapshot: Snapshot,
+}
+
+pub async fn answer(shard: Arc<Shard>, cluster: Arc<Cluster>, snapshot: Snapshot, question: Question) {
+    let Question { query, trace, asker, .. } = question;
+    let span = trace.adopt(info_span!("answer", service = "planner", app = snapshot.spec.scope.app));
+    let inquiry = Inquiry { shard, cluster, snapshot };
+    tokio::select! {
+        outcome = inquiry.answer(query, &asker).instrument(span) => drop(asker.finish(outcome).await),
+        () = asker.keep_waiting() => {}
+    }
+}
+
+impl Inquiry {
+    async fn answer(&self, query: Query, asker: &Asker) -> Result<(), Status> {
+        let answer =
+            match query.question.ok_or_else(|| Status::unimplemented("this shard does not know that question"))? {
+                query::Question::Diff(question) => self.diff(question).await?,
+                query::Question::Manifests(question) => self.manifests(question.alternative).await?,
+                query::Question::Plan(question) => self.plan(question.alternative).await?,
+                query::Question::Tree(_) => self.tree().await?,
+                query::Question::Object(question) => return self.about_object(question, asker).await,
+            };
+        send(asker, &answer).await
+    }
+}
+
+async fn send(asker: &Asker, answer: &swell_proto::Answer) -> Result<(), Status> {
+    asker.answer(answer).await.map_err(|_| Status::cancelled("the asker has gone"))
+}

@@ -1,0 +1,123 @@
+//! Questions about what is live: the tree, and any one object in it.
+
+use std::collections::HashSet;
+
+use swell_bus::Asker;
+use swell_manifest::ObjectKey;
+use swell_proto::{
+    Answer, Edit, EditRequest, ObjectQuestion, ReadRequest, TreeNode, TreeRequest, edit::Write, object_question::Verb,
+};
+use swell_shard::Wire;
+use swell_sync::GroupKind;
+use tonic::Status;
+
+use super::{Inquiry, send};
+
+fn key_of(node: &TreeNode) -> ObjectKey {
+    ObjectKey::require(node.key.clone()).unwrap_or_default()
+}
+
+impl Inquiry {
+    /// The Application's own live objects, and the orphans around them.
+    async fn roots(&self) -> Result<(Vec<ObjectKey>, Vec<ObjectKey>), Status> {
+        let targets = self.snapshot.target.as_ref().map(|target| target.targets.clone()).unwrap_or_default();
+        let view = self.look(&targets).await?;
+        let comparison = self.compare(&targets, &view)?;
+        // To name another Application's object in Git gives no right to it.
+        let wanted = comparison
+            .entries
+            .iter()
+            .filter(|entry| entry.live.is_some() && entry.held_by.is_none())
+            .map(|entry| &entry.target.key);
+        let roots = wanted.chain(comparison.extras.iter().map(|extra| extra.key)).cloned().collect();
+        Ok((roots, view.orphans.clone()))
+    }
+
+    async fn nodes(&self, roots: &[ObjectKey]) -> Result<Vec<TreeNode>, Status> {
+        let request = TreeRequest { cluster: self.cluster.id.clone(), roots: ObjectKey::encode_all(roots) };
+        let mut nodes = self.shard.inspector.clone().tree(request).await?.into_inner().nodes;
+        // A project that may deploy a Deployment, and no bare Pod, still sees the Deployment's Pods.
+        let scope = &self.snapshot.spec.scope;
+        nodes.retain(|node| !GroupKind::new("", "Secret").is(&key_of(node)) || scope.permits(&key_of(node)).is_ok());
+        Ok(nodes)
+    }
+
+    pub(super) async fn tree(&self) -> Result<Answer, Status> {
+        let (roots, orphans) = self.roots().await?;
+        let mut nodes = self.nodes(&roots).await?;
+        nodes.extend(self.nodes(&orphans).await?.into_iter().map(|node| TreeNode { orphaned: true, ..node }));
+        Ok(Answer { nodes, ..Answer::default() })
+    }
+
+    /// The object first, then what lies below it.
+    async fn find(&self, key: &ObjectKey) -> Result<Vec<TreeNode>, Status> {
+        let (roots, _) = self.roots().await?;
+        let nodes = self.nodes(if roots.contains(key) { std::slice::from_ref(key) } else { &roots }).await?;
+        if key.name.is_empty() {
+            return Ok(nodes);
+        }
+        // Parents come before their children.
+        let mut uids = HashSet::new();
+        let mut is_within = |node: &TreeNode| {
+            (key_of(node) == *key || node.parents.iter().any(|parent| uids.contains(parent)))
+                && uids.insert(node.uid.clone())
+        };
+        let found: Vec<_> = nodes.into_iter().filter(|node| is_within(node)).collect();
+        if found.is_empty() {
+            return Err(Status::invalid_argument(format!(
+                "{key} not found as part of application {}",
+                self.snapshot.spec.scope.app
+            )));
+        }
+        Ok(found)
+    }
+
+    pub(super) async fn about_object(&self, question: ObjectQuestion, asker: &Asker) -> Result<(), Status> {
+        let key = ObjectKey::decode(question.key.clone().unwrap_or_default())?;
+        let verb = question.verb.clone().ok_or_else(|| Status::unimplemented("this shard does not know that verb"))?;
+        let is_logs = matches!(verb, Verb::Logs(_));
+        if key.name.is_empty() && !is_logs {
+            return Err(Status::invalid_argument("name an object"));
+        }
+        let mut nodes = self.find(&key).await?;
+        if is_logs {
+            nodes.retain(|node| GroupKind::new("", "Pod").is(&key_of(node)));
+        } else {
+            nodes.truncate(1);
+        }
+        let edit = |write| {
+            let edit = |node: &TreeNode| Edit {
+                key: node.key.clone(),
+                version: node.version.clone(),
+                uid: node.uid.clone(),
+                write: Some(write),
+                is_action: false,
+            };
+            Vec::from_iter(nodes.first().map(edit))
+        };
+        let read = ReadRequest { cluster: self.cluster.id.clone(), nodes: nodes.clone(), question: Some(question) };
+        let edits = match verb {
+            Verb::Patch(patch) => edit(Write::Patch(patch)),
+            Verb::Delete(delete) => edit(Write::Delete(delete)),
+            Verb::RunAction(_) => self.shard.inspector.clone().plan_action(read).await?.into_inner().edits,
+            Verb::Get(_) | Verb::Events(_) | Verb::Logs(_) | Verb::ListActions(_) => {
+                let mut answers = self.shard.inspector.clone().read(read).await?.into_inner();
+                while let Some(answer) = answers.message().await? {
+                    send(asker, &answer).await?;
+                }
+                return Ok(());
+            }
+        };
+        send(asker, &self.edit(edits).await?).await
+    }
+
+    async fn edit(&self, edits: Vec<Edit>) -> Result<Answer, Status> {
+        let scope = &self.snapshot.spec.scope;
+        for edit in &edits {
+            scope.permits(&ObjectKey::require(edit.key.clone())?).map_err(Status::permission_denied)?;
+        }
+        let sensitive_annotations = scope.settings.sensitive_annotations.clone();
+        let request = EditRequest { cluster: self.cluster.id.clone(), edits, sensitive_annotations };
+        Ok(self.shard.editor.clone().edit(request).await?.into_inner())
+    }
+}
