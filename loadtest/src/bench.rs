@@ -82,8 +82,12 @@ impl Bench {
     }
 
     /// Waits until this many Applications are Synced and Healthy at the revision, and returns them by name.
-    /// It watches, so it adds no delay and little load. It gives up when nothing has changed for a long time.
     pub fn converged(&self, count: usize, revision: &str) -> Result<BTreeMap<String, Value>> {
+        self.until(count, |application| is_converged(application, revision))
+    }
+
+    /// It watches, so it adds no delay and little load. It gives up when nothing has changed for a long time.
+    pub fn until(&self, count: usize, is_done: impl Fn(&Value) -> bool) -> Result<BTreeMap<String, Value>> {
         let (mut done, mut waiting) = (BTreeMap::new(), BTreeMap::new());
         let mut events = self.cluster.api.watch("Application", HUB_NAMESPACE)?;
         let mut last_progress = Instant::now();
@@ -102,7 +106,7 @@ impl Bench {
                 }
             };
             let name = application.name().to_owned();
-            if is_converged(&application, revision) {
+            if is_done(&application) {
                 waiting.remove(&name);
                 if done.insert(name, application).is_none() {
                     last_progress = Instant::now();

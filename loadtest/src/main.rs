@@ -3,7 +3,10 @@
 mod bench;
 mod cold;
 mod converge;
+mod drift;
 mod measure;
+mod watching;
+mod waves;
 mod workload;
 
 use std::path::PathBuf;
@@ -28,6 +31,12 @@ enum Benchmark {
     Cold(cold::Options),
     /// Folders of a local Git repository of your own, until they are Synced and Healthy
     Converge(converge::Options),
+    /// Ten waves against ten applies in a row, and the cost of a thousand waiting operations
+    Waves(waves::Options),
+    /// The calls of a quiet fleet and of a busy status, and the time to repair drift
+    Drift(drift::Options),
+    /// The health-assessor's memory for each watched object
+    Watching(watching::Options),
 }
 
 fn main() -> Result<()> {
@@ -38,5 +47,8 @@ fn main() -> Result<()> {
     match cli.benchmark {
         Benchmark::Cold(options) => cold::run(&options, &binary),
         Benchmark::Converge(options) => converge::run(&options, &binary),
+        Benchmark::Waves(options) => waves::run(&options, &binary),
+        Benchmark::Drift(options) => drift::run(&options, &binary),
+        Benchmark::Watching(options) => watching::run(&options, &binary),
     }
 }

@@ -1,6 +1,10 @@
 //! Memory from `/proc`, and API calls from the audit log.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -26,6 +30,10 @@ impl Memory {
     pub fn of(swell: &Installation) -> Result<Self> {
         let services = swell.daemons(Installation::ALL)?.into_iter().map(Usage::of).collect::<Result<_>>()?;
         Ok(Self { services, nats: Usage::of(&swell.nats()?.daemon)? })
+    }
+
+    pub fn resident(&self, process: &str) -> f64 {
+        self.services.iter().filter(|usage| usage.name == process).map(|usage| usage.resident).sum()
     }
 
     /// The sum of the services' peaks, which need not have come at one time, with the binary counted once.
@@ -96,6 +104,67 @@ impl fmt::Display for Calls {
         }
         Ok(())
     }
+}
+
+/// What Swell does while it should be doing nothing.
+pub struct Idle {
+    lasted: Duration,
+    lease_calls: usize,
+    /// All but leases, and watches that the server has ended.
+    pub other_calls: usize,
+    cpu: Duration,
+}
+
+impl Idle {
+    /// Lets the Events of earlier work drain, then covers `activity` and `span` after it.
+    pub fn over(bench: &Bench, span: Duration, activity: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let calls_since = |start| {
+            bench.cluster.audit.entries(|entry| {
+                entry.user == bench.swell.options.user && entry.received >= start && entry.verb != "watch"
+            })
+        };
+        loop {
+            let start = Timestamp::now();
+            std::thread::sleep(Duration::from_secs(3));
+            if !calls_since(start)?.iter().any(|entry| entry.resource == "events") {
+                break;
+            }
+        }
+        let (start, clock, cpu_before) = (Timestamp::now(), Instant::now(), cpu_time(&bench.swell)?);
+        activity()?;
+        std::thread::sleep(span);
+        let (lasted, cpu) = (clock.elapsed(), cpu_time(&bench.swell)? - cpu_before);
+        let (leases, others): (Vec<_>, Vec<_>) =
+            calls_since(start)?.into_iter().partition(|entry| entry.resource == "leases");
+        others.iter().take(10).for_each(|entry| println!("  unexpected: {entry}"));
+        Ok(Self { lasted, lease_calls: leases.len(), other_calls: others.len(), cpu })
+    }
+}
+
+impl fmt::Display for Idle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { lasted, lease_calls, other_calls, cpu } = self;
+        write!(
+            f,
+            "in {lasted:.0?}, {lease_calls} lease calls, {other_calls} other calls, {cpu:.0?} of CPU in all services"
+        )
+    }
+}
+
+fn cpu_time(swell: &Installation) -> Result<Duration> {
+    // Linux reports these to programs in hundredths of a second, whatever its own clock.
+    let mut ticks = 0;
+    for id in swell.daemons(Installation::ALL)?.into_iter().filter_map(Daemon::id) {
+        let stat = std::fs::read_to_string(format!("/proc/{id}/stat"))?;
+        let fields = stat.rsplit_once(')').context("/proc has changed its format")?.1.split_whitespace();
+        ticks += fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+    }
+    Ok(Duration::from_millis(ticks * 10))
+}
+
+pub fn median(mut durations: Vec<Duration>) -> Duration {
+    durations.sort();
+    durations.get(durations.len() / 2).copied().unwrap_or_default()
 }
 
 /// Prints how a figure compares with its target, and returns whether it is met.
