@@ -77,6 +77,35 @@ fn an_object_that_moves_between_applications_is_never_deleted() {
 }
 
 #[test]
+fn an_object_is_kept_while_the_application_that_it_may_have_moved_to_is_broken() {
+    let from = Case::new();
+    let to = from.sibling();
+    let source = |path| json!({ "spec": { "source": { "repoURL": from.repo.url(), "path": path }, "destination": { "namespace": from.name } } });
+    let (stays, moves, own) = (config_map("stays", "x"), config_map("moves", "x"), config_map("own", "x"));
+    from.commit([("from/all.json", format!("{stays}{moves}")), ("to/all.json", own.to_string())]);
+    from.create_app(source("from"));
+    to.create_app(source("to"));
+    from.synced();
+    to.synced();
+
+    from.commit([
+        ("from/all.json", config_map("stays", "changed").to_string()),
+        ("to/all.json", format!("{own}{moves}{{")),
+    ]);
+    from.refresh();
+    from.wait_app("the prune to be skipped", |app| {
+        result(app, "moves")["status"] == "PruneSkipped" && phase(app) == "Succeeded"
+    });
+    assert_eq!(from.value("stays"), "changed");
+
+    from.commit([("to/all.json", format!("{own}{moves}"))]);
+    from.refresh();
+    from.synced();
+    assert_eq!(owner(&from, "moves"), to.name);
+    assert_eq!(from.writes().filter(|entry| entry.verb == "delete").len(), 0);
+}
+
+#[test]
 fn an_object_that_moves_to_another_api_version_is_never_deleted() {
     let case = Case::new();
     let scaler = |version: &str| {

@@ -99,6 +99,8 @@ impl Condition {
     pub const ORPHANED_RESOURCE: &str = "OrphanedResourceWarning";
     // The rest are Swell's own.
     pub const RENDER_WARNING: &str = "RenderWarning";
+    /// `swell.cd/depends-on` names an Application that does not exist, or goes in a circle.
+    pub const DEPENDENCY_ERROR: &str = "DependencyError";
     /// The API server could not be asked whether an object has drifted.
     pub const COMPARISON_WARNING: &str = "ComparisonWarning";
     /// A field, option or setting that is misspelt, or that Swell does not honour.

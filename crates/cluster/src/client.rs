@@ -1,6 +1,6 @@
 //! Requests to one API server.
 
-use std::{error::Error, fmt, time::Duration};
+use std::{error::Error, fmt, sync::Arc, time::Duration};
 
 use futures::{AsyncBufReadExt, AsyncReadExt, Stream};
 use http::{Method, Request, header};
@@ -90,6 +90,7 @@ impl WriteOptions {
 pub struct Client {
     pub(crate) kube: kube::Client,
     waits_when_throttled: bool,
+    impersonated: Option<Arc<str>>,
 }
 
 impl Client {
@@ -98,12 +99,17 @@ impl Client {
         // A write that the client repeats by itself would not be checked against the lease.
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, concat!("swell/", env!("CARGO_PKG_VERSION")).parse()?));
-        Ok(Self { kube: kube::Client::try_from(config)?, waits_when_throttled: true })
+        Ok(Self { kube: kube::Client::try_from(config)?, waits_when_throttled: true, impersonated: None })
     }
 
     /// A client that sends each request once, and returns a 429 like any other refusal.
     pub fn without_repeats(&self) -> Self {
         Self { waits_when_throttled: false, ..self.clone() }
+    }
+
+    /// A client whose requests, watches and logs aside, have only this user's rights.
+    pub fn impersonating(&self, user: &str) -> Self {
+        Self { impersonated: Some(user.into()), ..self.clone() }
     }
 
     pub async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
@@ -227,7 +233,8 @@ impl Client {
     ) -> Result<Value, ApiError> {
         let mut tries = 0;
         loop {
-            let request = Request::builder()
+            let request = (self.impersonated.iter())
+                .fold(Request::builder(), |request, user| request.header("Impersonate-User", &**user))
                 .method(method.clone())
                 .uri(path)
                 .header(header::ACCEPT, accept)

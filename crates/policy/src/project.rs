@@ -53,6 +53,39 @@ pub fn object_allowed(project: &ProjectSpec, name: &str, cluster: &Target, key: 
     Ok(())
 }
 
+/// For `application.namespaces` and `sourceNamespaces`: each pattern is a glob, or a `/regex/`.
+pub fn namespace_listed<'a>(patterns: impl IntoIterator<Item = &'a str>, namespace: &str) -> bool {
+    patterns.into_iter().map(str::trim).any(|pattern| {
+        match pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
+            Some(regex) => regex::Regex::new(regex).is_ok_and(|regex| regex.is_match(namespace)),
+            None => glob_matches(pattern, namespace),
+        }
+    })
+}
+
+/// The user that a project's syncs to this destination act as: that of the first entry that matches.
+pub fn service_account(
+    project: &ProjectSpec,
+    cluster: &Target,
+    namespace: &str,
+    app_namespace: &str,
+) -> Result<Option<String>, String> {
+    let mut entries = project.destination_service_accounts.iter();
+    let Some(entry) =
+        entries.find(|entry| glob_matches(&entry.server, &cluster.server) && glob_matches(&entry.namespace, namespace))
+    else {
+        return Ok(None);
+    };
+    let written = entry.default_service_account.trim();
+    let (namespace, name) =
+        written.split_once(':').unwrap_or((if namespace.is_empty() { app_namespace } else { namespace }, written));
+    let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+    if !is_name(namespace) || !is_name(name) {
+        return Err(format!("defaultServiceAccount {written:?} is not NAME or NAMESPACE:NAME"));
+    }
+    Ok(Some(format!("system:serviceaccount:{namespace}:{name}")))
+}
+
 /// Whether an object that no Application tracks is nevertheless expected.
 pub fn is_orphan_ignored(project: &ProjectSpec, key: &ObjectKey) -> bool {
     let built_in = key.group.is_empty()

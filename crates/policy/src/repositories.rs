@@ -1,5 +1,7 @@
 //! Which repositories a project may read.
 
+use swell_api::source::ApplicationSource;
+
 use crate::glob::path_glob_matches;
 
 /// The form in which Argo CD compares Git URLs. A trailing slash survives; HTTPS never equals SSH.
@@ -11,6 +13,17 @@ pub fn normalize_url(url: &str) -> String {
         url = url.replacen(':', "/", 1);
     }
     url.strip_suffix(".git").map_or_else(|| url.clone(), String::from)
+}
+
+/// Names the branch, tag or range that each Git source follows, with its entry of `revisions`. Two
+/// Applications with a name in common see the same commits.
+pub fn branches(sources: &[ApplicationSource], revisions: &[String]) -> Vec<(String, String)> {
+    let git = sources.iter().enumerate().filter(|(_, source)| source.chart.is_empty());
+    let branch = |(index, source): (usize, &ApplicationSource)| {
+        let followed = if source.target_revision.is_empty() { "HEAD" } else { &source.target_revision };
+        (format!("{} {followed}", normalize_url(&source.repo_url)), revisions.get(index).cloned().unwrap_or_default())
+    };
+    git.map(branch).collect()
 }
 
 /// As in Argo CD, `!pattern` denies its matches and allows everything else.

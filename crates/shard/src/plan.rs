@@ -51,6 +51,8 @@ impl Wire for Writing {
     fn encode(&self) -> Self::Message {
         proto::Writing {
             app: self.app.clone(),
+            project: self.project.clone(),
+            user: self.user.clone(),
             tracks_by_annotation: self.tracking.method != Method::Label,
             stamps_label: self.tracking.method != Method::Annotation,
             tracking_label: self.tracking.label.clone(),
@@ -72,6 +74,8 @@ impl Wire for Writing {
         };
         Ok(Self {
             app: message.app,
+            project: message.project,
+            user: message.user,
             tracking: Tracking { method, label: message.tracking_label, installation: message.installation },
             ignored: from_json(&message.ignored_json)?,
             respected: from_json(&message.respected_json)?,

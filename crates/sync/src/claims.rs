@@ -19,6 +19,10 @@ pub struct Position {
     pub commits: Vec<(String, String)>,
     /// Larger for a later render.
     pub sequence: u64,
+    /// That render failed, so nobody waits for it, and what it wants is unknown.
+    pub failed: bool,
+    /// The destination namespace.
+    pub namespace: String,
 }
 
 #[derive(Default)]
@@ -26,6 +30,10 @@ struct Claimant {
     /// `None` until its manifests are known.
     keys: Option<Vec<u64>>,
     position: Position,
+    /// The sequence of the first of its present run of failed renders.
+    failing_since: u64,
+    /// The sequence of the last render before its keys changed.
+    keys_changed_after: u64,
 }
 
 #[derive(Default)]
@@ -38,10 +46,13 @@ impl Claims {
     /// Returns whether anything changed.
     pub fn set_position(&mut self, app: &str, position: Position) -> bool {
         let claimant = self.claimants.entry(app.into()).or_default();
+        if position.failed && !claimant.position.failed {
+            claimant.failing_since = position.sequence;
+        }
         std::mem::replace(&mut claimant.position, position) != claimant.position
     }
 
-    /// Returns whether anything changed.
+    /// Comes before [`Self::set_position`] for the same render. Returns whether anything changed.
     pub fn set_keys<'a>(&mut self, app: &str, keys: impl Iterator<Item = &'a ObjectKey>) -> bool {
         let keys: Vec<_> = keys.map(slot).collect();
         if self.claimants.get(app).is_some_and(|claimant| claimant.keys.as_ref() == Some(&keys)) {
@@ -52,7 +63,15 @@ impl Claims {
         for key in &keys {
             self.wanted_by.entry(*key).or_insert_with(|| Vec::with_capacity(1)).push(name.clone());
         }
-        self.claimants.insert(name, Claimant { keys: Some(keys), position });
+        self.claimants.insert(
+            name,
+            Claimant {
+                keys: Some(keys),
+                keys_changed_after: position.sequence,
+                failing_since: position.sequence,
+                position,
+            },
+        );
         true
     }
 
@@ -73,8 +92,34 @@ impl Claims {
         self.claimants.contains_key(app)
     }
 
+    /// Another Application for whose sake `app` must not delete the object, and why.
+    pub fn protector(&self, key: &ObjectKey, app: &str) -> Option<(&str, String)> {
+        let wanted = self.rival(key, app).map(|rival| (rival, format!("application {rival} wants it")));
+        wanted.or_else(|| {
+            self.broken_neighbour(key, app)
+                .map(|other| (other, format!("it may have moved to application {other}, which cannot be rendered")))
+        })
+    }
+
+    /// One on the same branch and in the object's namespace, which broke when the object left `app`, or since.
+    fn broken_neighbour(&self, key: &ObjectKey, app: &str) -> Option<&str> {
+        let own = self.claimants.get(app)?;
+        let shares_branch = |other: &Position| {
+            other.commits.iter().any(|(branch, _)| own.position.commits.iter().any(|own| own.0 == *branch))
+        };
+        let is_suspect = |name: &str, other: &Claimant| {
+            let position = &other.position;
+            position.failed
+                && name != app
+                && position.namespace == key.namespace
+                && other.failing_since > own.keys_changed_after
+                && shares_branch(position)
+        };
+        self.claimants.iter().find(|(name, other)| is_suspect(name, other)).map(|(name, _)| &**name)
+    }
+
     /// An Application other than `app` that has the object among its manifests.
-    pub fn rival(&self, key: &ObjectKey, app: &str) -> Option<&str> {
+    fn rival(&self, key: &ObjectKey, app: &str) -> Option<&str> {
         self.wanted_by.get(&slot(key))?.iter().map(|other| &**other).find(|other| *other != app)
     }
 
@@ -93,7 +138,7 @@ impl Claims {
             let differs = |(branch, commit): &(String, String)| {
                 own.commits.iter().any(|own| own.0 == *branch && own.1 != *commit)
             };
-            other.sequence < own.sequence && other.commits.iter().any(differs)
+            !other.failed && other.sequence < own.sequence && other.commits.iter().any(differs)
         };
         self.claimants.iter().rev().find(|(_, other)| is_behind(&other.position)).map(|(name, _)| &**name)
     }
@@ -105,7 +150,7 @@ mod tests {
     use crate::GroupKind;
 
     fn at(branch: &str, commit: &str, sequence: u64) -> Position {
-        Position { commits: vec![(branch.into(), commit.into())], sequence }
+        Position { commits: vec![(branch.into(), commit.into())], sequence, failed: false, namespace: "ns".into() }
     }
 
     #[test]
@@ -120,6 +165,24 @@ mod tests {
         assert_eq!(claims.straggler("from"), Some("to"));
         claims.set_position("to", at("main", "b", 19));
         assert_eq!(claims.straggler("from"), None);
+    }
+
+    #[test]
+    fn only_a_neighbour_that_broke_as_the_object_left_protects_it() {
+        let key = GroupKind::new("", "ConfigMap").key("ns", "x");
+        let failed = |sequence| Position { failed: true, ..at("main", "", sequence) };
+        let mut claims = Claims::default();
+        claims.set_position("long-broken", failed(5));
+        claims.set_keys("from", [&key].into_iter());
+        claims.set_position("from", at("main", "a", 10));
+
+        claims.set_keys("from", [].into_iter());
+        claims.set_position("from", at("main", "b", 20));
+        claims.set_position("long-broken", failed(21));
+        claims.set_position("elsewhere", Position { namespace: "other".into(), ..failed(21) });
+        assert_eq!((claims.protector(&key, "from"), claims.straggler("from")), (None, None));
+        claims.set_position("to", failed(19));
+        assert_eq!(claims.protector(&key, "from").unwrap().0, "to");
     }
 
     #[test]

@@ -137,9 +137,9 @@ impl<'a> Comparison<'a> {
             let holds_wanted = || {
                 self.entries.iter().any(|entry| entry.target.is_ordinary() && entry.target.key.namespace == key.name)
             };
-            let spared = if let Some(rival) = claims.rival(key, &scope.app) {
-                self.depends_on.push(rival.to_owned());
-                Some(format!("application {rival} wants it"))
+            let spared = if let Some((other, why)) = claims.protector(key, &scope.app) {
+                self.depends_on.push(other.to_owned());
+                Some(why)
             } else if GroupKind::namespace().is(key) && holds_wanted() {
                 Some("it holds objects that are still in Git".to_owned())
             } else {

@@ -31,6 +31,9 @@ pub struct Plan {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Writing {
     pub app: String,
+    pub project: String,
+    /// Whom every request impersonates; empty for nobody.
+    pub user: String,
     pub tracking: Tracking,
     pub ignored: Vec<ignore::Rule>,
     /// The ignored fields that a write leaves as they are.

@@ -19,6 +19,8 @@ pub struct Scope {
     pub annotations: BTreeMap<String, String>,
     pub project: Arc<ProjectSpec>,
     pub cluster: swell_policy::Target,
+    /// Whom the project's requests impersonate there; empty for nobody.
+    pub user: String,
     pub settings: Arc<Settings>,
 }
 
@@ -74,6 +76,8 @@ impl Scope {
         let compare_options = Options::from_annotation(self.annotation(names::COMPARE_OPTIONS).unwrap_or_default());
         Writing {
             app: self.app.clone(),
+            project: self.spec.project.clone(),
+            user: self.user.clone(),
             tracking: self.settings.tracking.clone(),
             respected: if options.is_on("RespectIgnoreDifferences") { ignored.clone() } else { kept.to_vec() },
             ignored,

@@ -19,7 +19,7 @@ use crate::{
 
 impl Writer {
     async fn show(&self, task: Task, ignored: &Rules, sensitive: &[String]) -> Result<ManagedResource, Status> {
-        let _permit = self.tenure.requests.acquire().await;
+        let _turn = self.turns.take().await;
         let mut basis = Basis::Absent;
         let compared = match task.is_prune() || task.is_hook() {
             true => self.read_only(&task, &mut basis).await.map(|()| None),
@@ -147,7 +147,7 @@ impl Editor for Service {
 
     async fn edit(&self, request: Request<proto::EditRequest>) -> Result<Response<Answer>, Status> {
         let request = request.into_inner();
-        let tenure = self.tenure(&request.cluster)?;
+        let tenure = self.tenure(&request.cluster)?.acting_as(&request.user);
         let mut object = Value::Null;
         for edit in request.edits {
             object = carry_out(&tenure, edit).await?;

@@ -105,7 +105,7 @@ impl Execution {
 
 async fn perform(writer: &Writer, effect: Effect, seen: Option<Live>) -> Result<(Effect, Outcome), Status> {
     let task = &writer.plan.tasks[effect.task];
-    let _permit = writer.tenure.requests.acquire().await;
+    let _turn = writer.turns.take().await;
     let work = async {
         match effect.verb {
             Verb::DryRun => writer.try_out(task, seen).await,

@@ -201,7 +201,7 @@ impl Applier for Service {
         let (writer, ignored) = (&writer, &ignored);
 
         let judge = |task: Task| async move {
-            let _permit = writer.tenure.requests.acquire().await;
+            let _turn = writer.turns.take().await;
             writer.judge(&task, ignored).await.map_err(|failure| match failure {
                 Failure::Deposed => deposed(),
                 Failure::Api(error) => Status::unavailable(error.message),

@@ -20,6 +20,9 @@ use crate::kinds::Kinds;
 
 /// More at once makes an API server slower, not faster.
 const REQUESTS: u32 = 16;
+/// However slow a project's or an Application's requests are, others find a free turn.
+const PROJECT_REQUESTS: usize = 12;
+const PLAN_REQUESTS: usize = 8;
 
 pub enum Failure {
     /// The Lease is no longer known to be ours. Whoever holds it next resumes the operation.
@@ -43,15 +46,45 @@ pub enum Fenced<'a> {
     Delete(&'a Value),
 }
 
+#[derive(Clone)]
 pub struct Tenure {
     /// For reading. Writes go through [`Self::write`].
     pub reader: Client,
     writer: Client,
-    pub kinds: Kinds,
-    pub requests: Semaphore,
+    pub kinds: Arc<Kinds>,
+    pub requests: Arc<Semaphore>,
     pub ended: CancellationToken,
-    valid_until: Mutex<Instant>,
-    applications: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    valid_until: Arc<Mutex<Instant>>,
+    applications: Arc<Named<tokio::sync::Mutex<()>>>,
+    projects: Arc<Named<Semaphore>>,
+}
+
+/// Things that exist for as long as someone uses them.
+type Named<T> = Mutex<HashMap<String, Weak<T>>>;
+
+fn shared<T>(all: &Named<T>, name: &str, make: impl FnOnce() -> T) -> Arc<T> {
+    let mut all = all.lock();
+    all.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+        if all.len() == all.capacity() {
+            all.retain(|_, thing| thing.strong_count() > 0);
+        }
+        let thing = Arc::new(make());
+        all.insert(name.to_owned(), Arc::downgrade(&thing));
+        thing
+    })
+}
+
+/// One plan's share of the requests to a cluster.
+pub struct Turns {
+    own: Semaphore,
+    project: Arc<Semaphore>,
+    cluster: Arc<Semaphore>,
+}
+
+impl Turns {
+    pub async fn take(&self) -> impl Sized {
+        (self.own.acquire().await, self.project.acquire().await, self.cluster.acquire().await)
+    }
 }
 
 impl Tenure {
@@ -59,12 +92,30 @@ impl Tenure {
         Self {
             reader: client.clone(),
             writer: client.without_repeats(),
-            kinds: Kinds::default(),
-            requests: Semaphore::new(REQUESTS as usize),
+            kinds: Arc::default(),
+            requests: Arc::new(Semaphore::new(REQUESTS as usize)),
             ended: CancellationToken::new(),
-            valid_until: Mutex::new(valid_until),
-            applications: Mutex::default(),
+            valid_until: Arc::new(Mutex::new(valid_until)),
+            applications: Arc::default(),
+            projects: Arc::default(),
         }
+    }
+
+    /// The same tenure, with only that user's rights. An empty name leaves Swell's own.
+    pub fn acting_as(&self, user: &str) -> Self {
+        match user {
+            "" => self.clone(),
+            user => Self {
+                reader: self.reader.impersonating(user),
+                writer: self.writer.impersonating(user),
+                ..self.clone()
+            },
+        }
+    }
+
+    pub fn turns(&self, project: &str) -> Turns {
+        let project = shared(&self.projects, project, || Semaphore::new(PROJECT_REQUESTS));
+        Turns { own: Semaphore::new(PLAN_REQUESTS), project, cluster: self.requests.clone() }
     }
 
     pub fn valid_until(&self) -> Instant {
@@ -92,14 +143,7 @@ impl Tenure {
 
     /// One operation at a time for each Application.
     pub async fn lock_application(&self, app: &str) -> OwnedMutexGuard<()> {
-        let lock = {
-            let mut locks = self.applications.lock();
-            locks.retain(|_, lock| lock.strong_count() > 0);
-            let lock = locks.get(app).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(app.to_owned(), Arc::downgrade(&lock));
-            lock
-        };
-        lock.lock_owned().await
+        shared(&self.applications, app, Default::default).lock_owned().await
     }
 
     /// The version in `write` was taken before this check, so a successor's later change makes it fail.

@@ -15,7 +15,7 @@ use swell_sync::{
 
 use crate::{
     kinds,
-    tenure::{Failure, Fenced, Tenure, is_stale},
+    tenure::{Failure, Fenced, Tenure, Turns, is_stale},
 };
 
 /// At fifty status writes a second, half of all tries conflict.
@@ -29,7 +29,8 @@ pub const HOUSEKEEPING: WriteOptions = WriteOptions { dry_run: false, strict: fa
 
 /// Carries out the effects of one plan.
 pub struct Writer {
-    pub tenure: Arc<Tenure>,
+    pub tenure: Tenure,
+    pub turns: Turns,
     pub plan: Arc<Plan>,
     /// The fields that keep their live values.
     pub respected: Rules,
@@ -77,7 +78,9 @@ impl Draft {
 
 impl Writer {
     pub fn new(tenure: Arc<Tenure>, plan: Arc<Plan>) -> Self {
-        Self { respected: Rules::compile(plan.writing.respected.clone()).0, tenure, plan }
+        let writing = &plan.writing;
+        let respected = Rules::compile(writing.respected.clone()).0;
+        Self { respected, turns: tenure.turns(&writing.project), tenure: tenure.acting_as(&writing.user), plan }
     }
 
     pub fn fold(&self, manual_edits: bool) -> Fold<'_> {

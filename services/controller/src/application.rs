@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use swell_api::{ApplicationSpec, ApplicationStatus, Operation, names};
+use swell_api::{ApplicationSpec, ApplicationStatus, Operation, Time, names};
 use swell_manifest::{Digest, Object};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +12,9 @@ pub struct Application {
     pub namespace: String,
     pub uid: String,
     pub version: String,
+    pub created: Time,
+    /// The set or the Helm release that made it.
+    pub creator: Option<String>,
     /// Only Argo CD's and Swell's.
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
@@ -37,6 +40,8 @@ impl Application {
             namespace: object.namespace().into(),
             uid: object.uid().into(),
             version: object.resource_version().into(),
+            created: object.str_at("/metadata/creationTimestamp").parse::<jiff::Timestamp>().unwrap_or_default().into(),
+            creator: creator(object),
             annotations: annotations
                 .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
                 .collect(),
@@ -78,6 +83,18 @@ impl Application {
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| finalizer == name)
     }
+}
+
+fn creator(object: &Value) -> Option<String> {
+    let set = object.list_at("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
+    let release = || {
+        Some(format!(
+            "{}/{}",
+            object.annotation("meta.helm.sh/release-namespace")?,
+            object.annotation("meta.helm.sh/release-name")?
+        ))
+    };
+    set.map(|owner| owner.str_at("/uid").to_owned()).or_else(release)
 }
 
 /// Anyone may have written the status. A field that cannot be read costs that field, not the history.

@@ -1,5 +1,7 @@
 //! Creates what is missing on the hub: the namespace, the CRDs and the `default` project.
 
+use std::time::{Duration, Instant};
+
 use anyhow::bail;
 use serde_json::{Value, json};
 use swell_api::OWN_CRD_LABEL;
@@ -9,12 +11,19 @@ use swell_manifest::Object;
 
 use crate::WRITES;
 
+/// An API server that is starting refuses everyone until it has read its roles.
+const STARTING: Duration = Duration::from_secs(30);
+
 pub async fn prepare(hub: &Hub) -> anyhow::Result<()> {
     let mut backoff = Backoff::default();
+    let mut refused_since = None;
     loop {
         match prepare_once(hub).await {
             Ok(()) => return Ok(()),
-            Err(error) if matches!(error.code, 400 | 401 | 403 | 422) => {
+            Err(error)
+                if matches!(error.code, 400 | 401 | 403 | 422)
+                    && refused_since.get_or_insert_with(Instant::now).elapsed() > STARTING =>
+            {
                 bail!(
                     "cannot prepare the hub: {error}. An administrator can run `swell crds | kubectl apply -f -` and create the namespace {}",
                     hub.namespace

@@ -8,13 +8,20 @@ use swell_proto::{Comparison, DeletionProgress, Report};
 
 use crate::{
     application::Application,
-    join::{Joined, World, join},
+    join::{Joined, join},
+    world::World,
 };
 
 const DEFAULT_HISTORY: i64 = 10;
 
 /// The Application as it should be.
-pub fn fold(app: &Application, report: Option<&Report>, world: &World, now: Time) -> Application {
+pub fn fold(
+    app: &Application,
+    report: Option<&Report>,
+    order_error: Option<&str>,
+    world: &World,
+    now: Time,
+) -> Application {
     let mut next = app.clone();
     if app.is_skipped() {
         return next;
@@ -29,10 +36,11 @@ pub fn fold(app: &Application, report: Option<&Report>, world: &World, now: Time
     }
     accept_request(&mut next, &reported, now);
 
-    let conditions = match join(app, world) {
+    let mut conditions = match join(app, world) {
         Ok(joined) => fold_valid(&mut next, &joined, report, now),
         Err(error) => fold_invalid(&mut next, world, error, now),
     };
+    conditions.extend(order_error.map(|error| Condition::new(Condition::DEPENDENCY_ERROR, error)));
     next.status.conditions =
         conditions.into_iter().map(|condition| stamp(condition, &app.status.conditions, now)).collect();
 
@@ -40,7 +48,7 @@ pub fn fold(app: &Application, report: Option<&Report>, world: &World, now: Time
     let is_transition = status.health.status != app.status.health.status;
     status.health.last_transition_time = if is_transition { Some(now) } else { app.status.health.last_transition_time };
     if *status != app.status || next.refresh != app.refresh {
-        (status.reconciled_at, status.controller_namespace) = (Some(now), app.namespace.clone());
+        (status.reconciled_at, status.controller_namespace) = (Some(now), world.namespace.clone());
         status.resource_health_source.clear();
     }
     next
@@ -82,8 +90,10 @@ fn fold_valid(app: &mut Application, joined: &Joined, report: Option<&Report>, n
         Some(comparison) => fold_comparison(app, comparison, joined),
         // Until the new spec has been compared, what was said of the old one stands.
         None => {
-            let is_renewed =
-                |kind: &str| [Condition::INVALID_SPEC, Condition::DELETION_ERROR].contains(&kind) || app.is_deleted();
+            let is_renewed = |kind: &str| {
+                [Condition::INVALID_SPEC, Condition::DELETION_ERROR, Condition::DEPENDENCY_ERROR].contains(&kind)
+                    || app.is_deleted()
+            };
             let kept = app
                 .status
                 .conditions

@@ -1,54 +1,26 @@
 //! Joins an Application, its project and the settings into an Intent and its Sources. No I/O.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use swell_api::{
     ApplicationSpec, Destination, OperationState, ProjectSpec, SyncCode, names, source::ApplicationSource,
 };
-use swell_cluster::{ClusterEntry, Clusters, Data};
+use swell_cluster::ClusterEntry;
 use swell_manifest::Digest;
-use swell_policy::{Target, destination_allowed, repository_allowed, window_applies};
-use swell_proto::{ClusterSettings, Deletion, Intent, Slot, Sources};
+use swell_policy::{
+    Target, destination_allowed, namespace_listed, repository_allowed, service_account, window_applies,
+};
+use swell_proto::{Deletion, Intent, Slot, Sources};
 
-use crate::application::Application;
-
-/// Each project, or why it cannot be read, with the fields that Swell does not know.
-pub type Projects = BTreeMap<String, Result<(ProjectSpec, Vec<String>), String>>;
-
-/// Everything on the hub that is not an Application.
-pub struct World {
-    pub projects: Arc<Projects>,
-    pub clusters: Arc<Clusters>,
-    pub config: Arc<Data>,
-    pub settings: ClusterSettings,
-}
-
-impl World {
-    pub fn new(projects: Arc<Projects>, clusters: Arc<Clusters>, config: Arc<Data>) -> Self {
-        const SHARD_KEYS: [&str; 6] = [
-            "resource.",
-            "application.instanceLabelKey",
-            "application.resourceTrackingMethod",
-            "installationID",
-            "swell.sync.",
-            "swell.health.",
-        ];
-        let mut data = (*config).clone();
-        data.retain(|key, _| SHARD_KEYS.iter().any(|prefix| key.starts_with(prefix)));
-        Self { projects, clusters, config, settings: ClusterSettings { id: short_digest(&data), data } }
-    }
-
-    pub fn cluster_of(&self, spec: &ApplicationSpec) -> Result<&ClusterEntry, String> {
-        self.clusters.resolve(&spec.destination.server, &spec.destination.name)
-    }
-}
+use crate::{application::Application, world::World};
 
 /// A valid Application.
 pub struct Joined<'a> {
     pub spec: &'a ApplicationSpec,
     pub cluster: &'a ClusterEntry,
     project: ProjectSpec,
+    user: String,
     pub target_slot_id: String,
     /// Only an Application that is being deleted gets this far with sources that it may not read.
     may_render: bool,
@@ -77,10 +49,16 @@ pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, St
     } else if project.permit_only_project_scoped_clusters {
         project.destinations.clear();
     }
-    // To go on without these would be to act with more rights, or less care, than were asked for.
-    if world.config.get("application.sync.impersonation.enabled").is_some_and(|enabled| enabled == "true") {
-        return Err("argocd-cm turns on application.sync.impersonation, which Swell does not support".into());
+    project.source_repos.extend(world.repositories_of(name));
+    if app.namespace != world.namespace
+        && !namespace_listed(project.source_namespaces.iter().map(String::as_str), &app.namespace)
+    {
+        return Err(format!(
+            "application '{}' in namespace '{}' is not permitted to use project '{name}'",
+            app.name, app.namespace
+        ));
     }
+    let user = impersonated(app, spec, &project, &target, world).map_err(|error| format!("project {name}: {error}"))?;
     let checked = check_sources(spec.all_sources(), &project, name)
         .and_then(|()| check_destination(spec, &project, name, &target));
     if !app.is_deleted() {
@@ -93,7 +71,27 @@ pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, St
     warnings.extend(spec.source_hydrator.as_ref().map(|_| "spec.sourceHydrator is not supported".to_owned()));
     warnings.extend(world.config.get("globalProjects").map(|_| "argocd-cm globalProjects is not supported".to_owned()));
     let target_slot_id = slot_id(app, spec, &project, spec.all_sources(), "");
-    Ok(Joined { spec, cluster, project, target_slot_id, may_render: checked.is_ok(), warnings })
+    Ok(Joined { spec, cluster, project, user, target_slot_id, may_render: checked.is_ok(), warnings })
+}
+
+fn impersonated(
+    app: &Application,
+    spec: &ApplicationSpec,
+    project: &ProjectSpec,
+    target: &Target,
+    world: &World,
+) -> Result<String, String> {
+    if !world.is_set("application.sync.impersonation.enabled", "true") {
+        return Ok(String::new());
+    }
+    let namespace = &spec.destination.namespace;
+    match service_account(project, target, namespace, &app.namespace)? {
+        None if !world.is_set("application.sync.impersonation.enforced", "false") => Err(format!(
+            "no matching service account found for destination server {} and namespace {namespace}: add one to destinationServiceAccounts",
+            target.server
+        )),
+        user => Ok(user.unwrap_or_default()),
+    }
 }
 
 fn check_sources(sources: &[ApplicationSource], project: &ProjectSpec, name: &str) -> Result<(), String> {
@@ -142,7 +140,7 @@ fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("plain data serialises")
 }
 
-fn short_digest(value: &impl Serialize) -> String {
+pub fn short_digest(value: &impl Serialize) -> String {
     format!("{:016x}", Digest::of_bytes(to_json(value).as_bytes()).short())
 }
 
@@ -235,6 +233,7 @@ impl Joined<'_> {
             known_kinds: known_kinds.into_iter().collect(),
             deletion: app.is_deleted().then(|| deletion(app)),
             suspended: false,
+            user: self.user.clone(),
             ..suspended(app, world)
         };
         let target = Slot {
@@ -246,7 +245,7 @@ impl Joined<'_> {
         let sources = self.may_render.then(|| Sources {
             name: app.name.clone(),
             namespace: app.namespace.clone(),
-            instance_name: app.name.clone(),
+            instance_name: world.instance_name(app),
             project: self.project_name().into(),
             allowed_repositories: self.project.source_repos.clone(),
             destination_namespace: self.spec.destination.namespace.clone(),
@@ -263,7 +262,7 @@ pub fn suspended(app: &Application, world: &World) -> Intent {
     Intent {
         name: app.name.clone(),
         namespace: app.namespace.clone(),
-        instance_name: app.name.clone(),
+        instance_name: world.instance_name(app),
         settings_id: world.settings.id.clone(),
         operation_state_json: app.status.operation_state.as_ref().map(to_json).unwrap_or_default(),
         suspended: true,

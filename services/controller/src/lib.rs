@@ -7,8 +7,10 @@ mod bootstrap;
 mod events;
 mod fold;
 mod join;
+mod order;
 mod queue;
 mod run;
+mod world;
 
 use swell_bus::Context;
 use swell_cluster::{Hub, WriteOptions};

@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered}
 use serde_json::{Value, json};
 use swell_api::names;
 use swell_bus::{Address, Backoff, Bus, Outbox, Ready, Update, stage};
-use swell_cluster::{ApiError, Change, Connections, Data, Hub, Patch, Resource, Selection, Watched, loaded};
+use swell_cluster::{ApiError, Change, Hub, Patch, Resource};
 use swell_manifest::Object;
 use swell_proto::Report;
 use swell_telemetry::TraceParent;
@@ -21,14 +21,17 @@ use crate::{
     application::Application,
     events::{self, Recorder},
     fold::fold,
-    join::{self, Projects, World},
+    join,
+    order::{Order, Standing},
     queue::{Queue, Urgency},
+    world::{World, WorldWatch},
 };
 
 const WRITES_AT_ONCE: usize = 4;
 
 struct Tracked {
     app: Application,
+    standing: Standing,
     /// The cluster on whose subjects it is published.
     cluster: Option<String>,
     is_writing: bool,
@@ -43,33 +46,31 @@ pub struct Controller {
     hub: Hub,
     outbox: Outbox,
     events: Recorder,
-    projects: Watched<Projects>,
-    config: Watched<Data>,
-    connections: Connections,
+    watch: WorldWatch,
     world: World,
     /// By uid.
     apps: HashMap<String, Tracked>,
     /// The uids that the running listing has shown.
     listed: Option<HashSet<String>>,
     reports: HashMap<Address, (Report, TraceParent)>,
+    order: Order,
+    /// The uids whose standing in the order is to be looked at again.
+    reordered: HashSet<String>,
     queue: Queue,
     writes: FuturesUnordered<BoxFuture<'static, Written>>,
 }
 
 impl Controller {
     pub async fn start(bus: &Bus, hub: Hub) -> Self {
-        let mut projects = hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |projects| {
-            projects.iter().map(|(name, project)| (name.clone(), swell_api::read("spec", &project["spec"]))).collect()
-        });
-        let (mut config, mut connections) = (hub.config_map("argocd-cm"), Connections::new(hub.clone()));
+        let mut watch = WorldWatch::start(&hub);
         Self {
-            world: World::new(loaded(&mut projects).await, connections.clusters().await, loaded(&mut config).await),
+            world: watch.current().await,
+            watch,
             outbox: bus.outbox(),
             events: Recorder::start(hub.client.clone()),
             hub,
-            projects,
-            config,
-            connections,
+            order: Order::default(),
+            reordered: HashSet::new(),
             apps: HashMap::new(),
             listed: None,
             reports: HashMap::new(),
@@ -79,8 +80,7 @@ impl Controller {
     }
 
     pub async fn run(mut self, bus: &Bus, ready: Ready) {
-        let mut changes =
-            self.hub.client.watch(&Resource::applications(), Selection::in_namespace(&self.hub.namespace));
+        let mut changes = self.hub.client.watch(&Resource::applications(), self.world.applications());
         while let Some(change) = changes.next().await {
             let is_listed = matches!(change, Change::Listed);
             self.on_change(change);
@@ -104,23 +104,41 @@ impl Controller {
                     }
                     Update::Reset | Update::Removed { .. } => {}
                 },
-                Ok(()) = self.projects.changed() => self.on_world_change().await,
-                Ok(()) = self.config.changed() => self.on_world_change().await,
-                () = self.connections.changed() => self.on_world_change().await,
+                () = self.watch.changed() => {
+                    let previous = std::mem::replace(&mut self.world, self.watch.current().await);
+                    if previous.other_namespaces != self.world.other_namespaces {
+                        changes = self.hub.client.watch(&Resource::applications(), self.world.applications());
+                    }
+                    self.on_world_change();
+                }
+                // Under load this is one branch among many, so a burst is looked at once.
+                () = tokio::task::yield_now(), if !self.reordered.is_empty() && self.listed.is_none() => self.reorder(),
                 () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
         }
     }
 
-    async fn on_world_change(&mut self) {
-        self.world = World::new(
-            loaded(&mut self.projects).await,
-            self.connections.clusters().await,
-            loaded(&mut self.config).await,
-        );
-        for uid in self.apps.keys().cloned().collect::<Vec<_>>() {
-            self.publish(&uid);
-            self.schedule(&uid);
+    fn on_world_change(&mut self) {
+        for tracked in self.apps.values() {
+            self.reordered.extend(self.order.put(&tracked.app, self.world.orders_siblings()));
+        }
+        self.apps.keys().cloned().collect::<Vec<_>>().iter().for_each(|uid| self.reconsider(uid));
+    }
+
+    fn reorder(&mut self) {
+        for uid in std::mem::take(&mut self.reordered) {
+            if self.apps.get(&uid).is_some_and(|tracked| tracked.standing != self.order.standing(&tracked.app)) {
+                self.reconsider(&uid);
+            }
+        }
+    }
+
+    fn reconsider(&mut self, uid: &str) {
+        // Until the listing is whole, an Application that another depends on may merely not have come yet.
+        if let Some(tracked) = self.apps.get_mut(uid).filter(|_| self.listed.is_none()) {
+            tracked.standing = self.order.standing(&tracked.app);
+            self.publish(uid);
+            self.schedule(uid);
         }
     }
 
@@ -131,7 +149,9 @@ impl Controller {
                 let listed = self.listed.take().unwrap_or_default();
                 let gone: Vec<_> = self.apps.keys().filter(|uid| !listed.contains(*uid)).cloned().collect();
                 gone.iter().for_each(|uid| self.remove(uid));
+                self.on_world_change();
             }
+            Change::Put(object) if !self.world.manages(object.namespace()) => {}
             Change::Put(object) => {
                 let is_listing = self.listed.as_mut().map(|listed| listed.insert(object.uid().to_owned())).is_some();
                 // The watch lags behind our own writes. A listing may go back, after a restore.
@@ -149,23 +169,32 @@ impl Controller {
 
     fn put(&mut self, app: Application) {
         let uid = app.uid.clone();
+        self.reordered.extend(self.order.put(&app, self.world.orders_siblings()));
         match self.apps.get_mut(&uid) {
             Some(tracked) => tracked.app = app,
             None => {
                 let failures = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
                 self.apps.insert(
                     uid.clone(),
-                    Tracked { app, cluster: None, is_writing: false, failures, not_before: Instant::now() },
+                    Tracked {
+                        app,
+                        standing: Standing::default(),
+                        cluster: None,
+                        is_writing: false,
+                        failures,
+                        not_before: Instant::now(),
+                    },
                 );
             }
         }
-        self.publish(&uid);
-        self.schedule(&uid);
+        self.reconsider(&uid);
     }
 
     fn remove(&mut self, uid: &str) {
         self.queue.remove(uid);
-        if let Some(cluster) = self.apps.remove(uid).and_then(|tracked| tracked.cluster) {
+        let Some(tracked) = self.apps.remove(uid) else { return };
+        self.reordered.extend(self.order.remove(&tracked.app));
+        if let Some(cluster) = tracked.cluster {
             self.withdraw(&Address::new(cluster, uid));
         }
     }
@@ -189,12 +218,13 @@ impl Controller {
     }
 
     fn publish(&mut self, uid: &str) {
-        let Some(Tracked { app, cluster: previous, .. }) = self.apps.get(uid) else { return };
+        let Some(Tracked { app, standing, cluster: previous, .. }) = self.apps.get(uid) else { return };
         let _span = info_span!("intend", service = "controller", app = app.name).entered();
-        let (intent, sources) = match join::join(app, &self.world) {
+        let (mut intent, sources) = match join::join(app, &self.world) {
             Ok(joined) if !app.is_skipped() => joined.messages(app, &self.world),
             _ => (join::suspended(app, &self.world), None),
         };
+        intent.dependencies = standing.dependencies.clone();
         let cluster = match app.spec.as_ref().map(|spec| self.world.cluster_of(spec)) {
             Ok(Ok(cluster)) => Some(cluster.id.clone()),
             // An Application that is broken keeps its claim on its objects.
@@ -237,14 +267,17 @@ impl Controller {
     fn next(&self, uid: &str) -> Option<(&Tracked, Application)> {
         let tracked = self.apps.get(uid).filter(|tracked| !tracked.is_writing)?;
         let report = self.report(tracked).map(|(report, _)| report);
-        let next = fold(&tracked.app, report, &self.world, jiff::Timestamp::now().into());
+        let next =
+            fold(&tracked.app, report, tracked.standing.error.as_deref(), &self.world, jiff::Timestamp::now().into());
         (next != tracked.app).then_some((tracked, next))
     }
 
     fn schedule(&mut self, uid: &str) {
         if let Some((tracked, next)) = self.next(uid) {
             let is_writing = self.report(tracked).is_some_and(|(report, _)| report.writing);
-            let (urgency, not_before) = (Urgency::of(&tracked.app, &next, is_writing), tracked.not_before);
+            let is_awaited = !is_writing && self.order.is_awaited(&tracked.app);
+            let urgency = if is_awaited { Urgency::Now } else { Urgency::of(&tracked.app, &next, is_writing) };
+            let not_before = tracked.not_before;
             self.queue.push(uid, urgency, not_before);
         }
     }

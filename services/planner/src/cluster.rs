@@ -99,19 +99,18 @@ impl Cluster {
     }
 }
 
-/// Where an Application stands on its branches. One that cannot be rendered stands nowhere, so that
-/// nobody waits for it.
+/// Where an Application stands on its branches. One that is invalid stands nowhere, so that nobody
+/// waits for it.
 pub fn position(intent: &Intent, desired: Option<&Desired>) -> Position {
     let spec: ApplicationSpec = serde_json::from_str(&intent.spec_json).unwrap_or_default();
     let desired = desired.filter(|desired| desired.slot_id == intent.target_slot_id);
-    if intent.suspended || desired.is_some_and(|desired| !desired.error.is_empty()) {
+    if intent.suspended {
         return Position::default();
     }
-    let branches = spec.all_sources().iter().enumerate().filter(|(_, source)| source.chart.is_empty());
-    let commits = branches.map(|(index, source)| {
-        let revision = if source.target_revision.is_empty() { "HEAD" } else { &source.target_revision };
-        let commit = desired.and_then(|desired| desired.revisions.get(index));
-        (format!("{} {revision}", swell_policy::normalize_url(&source.repo_url)), commit.cloned().unwrap_or_default())
-    });
-    Position { commits: commits.collect(), sequence: desired.map_or(0, |desired| desired.sequence) }
+    Position {
+        commits: swell_policy::branches(spec.all_sources(), desired.map_or(&[], |desired| &desired.revisions)),
+        sequence: desired.map_or(0, |desired| desired.sequence),
+        failed: false,
+        namespace: spec.destination.namespace,
+    }
 }

@@ -159,7 +159,7 @@ impl Machine {
             (_, Some(Sighting::Absent | Sighting::KindUnknown)) => self.conclude(index, State::Succeeded, "pruned"),
             (_, Some(Sighting::Unreadable(why))) => return Some(unreadable(task, why)),
             _ if self.control.spared.contains(&task.key) => {
-                self.conclude(index, State::Skipped, "ignored (another application wants it)")
+                self.conclude(index, State::Skipped, "ignored (another application may want it)")
             }
             _ if self.control.prune_hold.is_some() => return self.control.prune_hold.clone().map(Wait::Other),
             _ if !task.confirmation.is_empty() && !self.control.deletion_approved => {

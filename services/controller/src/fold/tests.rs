@@ -9,7 +9,12 @@ use super::*;
 fn world() -> World {
     let project =
         swell_api::read("spec", &json!({"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}));
-    World::new(Arc::new([("default".into(), project)].into()), Arc::new(Clusters::from_secrets(&[])), Arc::default())
+    World::new(
+        "",
+        Arc::new([("default".into(), project)].into()),
+        Arc::new(Clusters::from_secrets(&[])),
+        Arc::default(),
+    )
 }
 
 fn app(rest: Value) -> Application {
@@ -39,7 +44,7 @@ fn automatic(sequence: u64, phase: OperationPhase) -> OperationState {
 
 fn folded(app: &Application, operations: &[OperationState]) -> Application {
     let operations_json = operations.iter().map(|state| serde_json::to_string(state).unwrap()).collect();
-    fold(app, Some(&Report { operations_json, ..Report::default() }), &world(), Time::default())
+    fold(app, Some(&Report { operations_json, ..Report::default() }), None, &world(), Time::default())
 }
 
 #[test]

@@ -117,7 +117,8 @@ impl Inquiry {
             scope.permits(&ObjectKey::require(edit.key.clone())?).map_err(Status::permission_denied)?;
         }
         let sensitive_annotations = scope.settings.sensitive_annotations.clone();
-        let request = EditRequest { cluster: self.cluster.id.clone(), edits, sensitive_annotations };
+        let request =
+            EditRequest { cluster: self.cluster.id.clone(), edits, sensitive_annotations, user: scope.user.clone() };
         Ok(self.shard.editor.clone().edit(request).await?.into_inner())
     }
 }

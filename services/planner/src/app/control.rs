@@ -27,7 +27,7 @@ impl App {
     ) -> Control {
         let Some(state) = self.journal.last() else { return Control::default() };
         let (started, manual) = (state.started_at, !state.operation.initiated_by.automated);
-        let stop = self.stop(spec, slot).or_else(|| forbidden(spec, keys));
+        let stop = forbidden(spec, keys).filter(|_| !spec.intent.suspended).or_else(|| self.stop(spec, slot));
         self.wake_by(spec.next_window_change());
         Control {
             stop,
@@ -92,7 +92,8 @@ impl App {
             control.prune_hold = Some("waiting to prune until the hub can be reached again".into());
         }
         let mut members = self.cluster.members();
-        control.spared = prunes.iter().filter(|key| members.claims.rival(key, &self.name).is_some()).cloned().collect();
+        control.spared =
+            prunes.iter().filter(|key| members.claims.protector(key, &self.name).is_some()).cloned().collect();
         if let Some(other) = members.claims.straggler(&self.name) {
             control.prune_hold = Some(format!(
                 "waiting to prune until application {other} is rendered at this commit, in case an object moves there"

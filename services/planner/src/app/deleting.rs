@@ -85,6 +85,11 @@ impl App {
         }
         // The cascade removes whatever hooks an interrupted operation has left.
         self.conclude(OperationPhase::Failed, "Operation terminated: the Application is being deleted", false);
+        self.deleting.waiting =
+            spec.intent.dependencies.as_ref().map(|dependents| dependents.waiting.clone()).unwrap_or_default();
+        if !self.deleting.waiting.is_empty() {
+            return Ok(());
+        }
         if let Some(retry_at) = self.deleting.retry_at.filter(|retry_at| *retry_at > Timestamp::now()) {
             self.wake_by(Some(retry_at));
             return Ok(());

@@ -2,6 +2,7 @@
 
 mod control;
 mod deleting;
+mod dependencies;
 mod execution;
 mod live;
 mod operating;
@@ -152,6 +153,7 @@ impl App {
             // Whoever holds the cluster next resumes from what was reported.
             (self.execution, self.spec, self.session) = (None, None, session.clone());
             self.mailbox.set_snapshot(None);
+            self.deleting.fail(String::new());
         }
         let spec = self.read_intent(&letters, intent);
 

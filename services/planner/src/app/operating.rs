@@ -83,6 +83,12 @@ impl App {
             return Ok(Some(Condition::new(Condition::WAITING, format!("automatic sync is {why}"))));
         }
 
+        // Undoing drift restores what was already allowed to go out.
+        let is_heal = operation.sync.as_ref().is_some_and(|sync| sync.self_heal_attempts_count > 0);
+        if let Some(why) = self.dependency_hold(spec, &wanted, true).filter(|_| !is_heal) {
+            return Ok(Some(Condition::new(Condition::WAITING, why)));
+        }
+
         let predecessor = self.journal.last().map(|last| last.id().to_string()).unwrap_or_default();
         let id = OperationId::derive(
             self.journal.next_sequence(),
@@ -151,7 +157,7 @@ impl App {
             }
         }
         let Some(mut rendered) = self.await_retry(spec, slot, operand).await? else { return Ok(()) };
-        if !self.may_execute() {
+        if self.awaits_dependencies(spec, slot, &rendered) || !self.may_execute() {
             return Ok(());
         }
         rendered = match rendered.renew(spec, self.catalog()) {
@@ -173,6 +179,26 @@ impl App {
                 Ok(())
             }
         }
+    }
+
+    /// A whole sync that was asked for waits as an automatic one does, until it has begun.
+    fn awaits_dependencies(&mut self, spec: &Spec, target: &Slot, operand: &Rendered) -> bool {
+        let is_held = |state: &&OperationState| {
+            let is_whole = state.operation.sync.as_ref().is_some_and(|sync| !sync.dry_run && sync.resources.is_empty());
+            is_whole && !state.operation.initiated_by.automated && state.results().is_empty()
+        };
+        let Some(wanted) = self.journal.last().filter(is_held).and_then(|state| state.sync_result.clone()) else {
+            return false;
+        };
+        // Nothing follows a rollback to its commit.
+        let is_newest = matches!(target, Slot::Ready(target) if target.desired.revisions == operand.desired.revisions)
+            || self
+                .journal
+                .last()
+                .and_then(|state| state.operation.sync.as_ref())
+                .is_some_and(|sync| sync.revision.is_empty() && sync.revisions.is_empty());
+        let hold = self.dependency_hold(spec, &wanted, is_newest);
+        hold.zip(self.journal.current()).map(|(why, state)| state.message = why).is_some()
     }
 
     /// The manifests to go on with, once any retry is due.

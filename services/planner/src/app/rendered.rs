@@ -7,7 +7,7 @@ use swell_bus::{Bundle, BundleError};
 use swell_drift::ignore::Rule;
 use swell_manifest::Digest;
 use swell_proto::Desired;
-use swell_sync::{Catalog, GroupKind, Targets};
+use swell_sync::{Catalog, GroupKind, Position, Targets};
 
 use super::{App, spec::Spec};
 use crate::{cluster::position, mailbox::Letters};
@@ -136,7 +136,8 @@ impl App {
         };
         // A render whose manifests have not been read says nothing yet about what is wanted.
         let desired = letters.desired.as_deref().filter(|_| !matches!(slot, Slot::Pending));
-        changed |= members.claims.set_position(&self.name, position(&spec.intent, desired));
+        let position = Position { failed: matches!(slot, Slot::Failed(..)), ..position(&spec.intent, desired) };
+        changed |= members.claims.set_position(&self.name, position);
         if changed {
             members.claims_changed(&self.name);
         }

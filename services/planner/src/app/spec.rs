@@ -62,6 +62,7 @@ impl App {
             },
             spec: spec.unwrap_or_default(),
             annotations: intent.annotations.clone(),
+            user: intent.user.clone(),
             project: Arc::new(project.unwrap_or_default()),
             cluster: Target { server: intent.server.clone(), name: intent.cluster_name.clone() },
             settings,
