@@ -5,6 +5,7 @@ mod cold;
 mod converge;
 mod drift;
 mod measure;
+mod monorepo;
 mod watching;
 mod waves;
 mod workload;
@@ -29,6 +30,8 @@ struct Cli {
 enum Benchmark {
     /// Many new Applications at once, against applying their objects directly
     Cold(cold::Options),
+    /// What commits cost in one repository of many Applications: fetches, renders and time
+    Monorepo(monorepo::Options),
     /// Folders of a local Git repository of your own, until they are Synced and Healthy
     Converge(converge::Options),
     /// Ten waves against ten applies in a row, and the cost of a thousand waiting operations
@@ -45,6 +48,7 @@ fn main() -> Result<()> {
     let missing = || format!("there is no {}: run `cargo build --release`, or pass --swell", binary.display());
     let binary = std::fs::canonicalize(&binary).with_context(missing)?;
     match cli.benchmark {
+        Benchmark::Monorepo(options) => monorepo::run(&options, &binary),
         Benchmark::Cold(options) => cold::run(&options, &binary),
         Benchmark::Converge(options) => converge::run(&options, &binary),
         Benchmark::Waves(options) => waves::run(&options, &binary),

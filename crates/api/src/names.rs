@@ -30,6 +30,8 @@ pub const DEPENDS_ON: &str = "swell.cd/depends-on";
 pub const SYNC_DEADLINE: &str = "swell.cd/sync-deadline";
 /// On an Application: fields that differ between identical renders keep their live values.
 pub const KEEP_UNSTABLE_FIELDS: &str = "swell.cd/keep-unstable-fields";
+/// On a `Sources` event: its answer also gives each commit's author, message and tags.
+pub const DESCRIBE_COMMITS: &str = "swell.cd/describe-commits";
 /// On an Application: fields added with `kubectl edit`, `patch` and the like are drift too.
 pub const REVERT_MANUAL_EDITS: &str = "swell.cd/revert-manual-edits";
 

@@ -23,7 +23,10 @@ pub use error::{Cause, Error, Result, without_userinfo};
 pub use origins::{Checkout, Facts, Origins};
 pub use plan::{Application, Plan, Planner, Step};
 pub use recipe::Recipe;
-pub use run::{Contents, Options, Rendered, Runner, UnstableFields};
+pub use run::{Contents, Options, Rendered, Runner, UnstableFields, read_manifests};
 pub use seats::Seats;
 pub use settings::Settings;
 pub use snapshot::{Blob, Entry, Folder, Id, Kind, LARGEST_INPUT, Listing, Memory, Snapshot};
+
+#[cfg(test)]
+mod tests;

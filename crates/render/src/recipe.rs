@@ -48,6 +48,8 @@ pub(crate) enum Tool {
         folder: String,
         /// Each is the arguments of one `kustomize edit`.
         edits: Vec<Vec<String>>,
+        /// The build variables, if it runs exec plugins or functions.
+        function_environment: Option<BTreeMap<String, String>>,
         arguments: Vec<String>,
         facts: Facts,
     },
@@ -90,6 +92,11 @@ impl Recipe {
             File::Link(_) | File::Folder => None,
         }));
         ids
+    }
+
+    /// Whether it runs the user's own programs, which may read anything.
+    pub(crate) fn runs_plugins(&self) -> bool {
+        matches!(self.tool, Tool::Plugin { .. } | Tool::Kustomize { function_environment: Some(_), .. })
     }
 
     /// Whether it starts no process, and so costs about a millisecond.

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     fs,
     os::unix::{ffi::OsStringExt, fs::PermissionsExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -52,6 +52,12 @@ pub struct Blob {
     pub snapshot: Arc<dyn Snapshot>,
 }
 
+impl PartialEq for Blob {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
 impl Blob {
     pub fn of(content: impl Into<Bytes>) -> Self {
         let mut memory = Memory::default();
@@ -70,14 +76,33 @@ pub struct Folder {
     _temporary: Option<tempfile::TempDir>,
 }
 
+impl PartialEq for Folder {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
 impl Folder {
     pub fn new(path: PathBuf) -> Self {
         Self { name: Digest::of_bytes(path.as_os_str().as_encoded_bytes()).to_string(), path, _temporary: None }
     }
 
-    /// What an archive held, at `path` inside a temporary folder that goes with the snapshot.
-    pub fn unpacked(temporary: tempfile::TempDir, path: PathBuf, archive: Digest) -> Self {
-        Self { path, name: archive.to_string(), _temporary: Some(temporary) }
+    /// Unpacks a tar archive into a temporary folder, which goes with the snapshot. Blocks.
+    pub fn unpack(archive: &[u8], is_chart: bool, parent: &Path) -> Result<Self> {
+        let temporary = tempfile::tempdir_in(parent)?;
+        let mut path = temporary.path().join("files");
+        swell_registry::unpack(archive, &path, Default::default()).map_err(|error| Error::input(error.to_string()))?;
+        if is_chart {
+            let is_folder = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+            let folders = fs::read_dir(&path)?.flatten().filter(is_folder).map(|entry| entry.path());
+            let chart = folders.filter(|folder| folder.join("Chart.yaml").exists()).min();
+            path = chart.ok_or_else(|| Error::input("the archive holds no chart"))?;
+        }
+        Ok(Self {
+            path,
+            name: Digest::of_parts([archive, &[u8::from(is_chart)]]).to_string(),
+            _temporary: Some(temporary),
+        })
     }
 
     fn locate<'a>(&self, id: &'a Id) -> (PathBuf, &'a str) {

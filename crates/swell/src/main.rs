@@ -3,6 +3,7 @@
 mod demo;
 mod health;
 mod nats;
+mod render;
 mod serve;
 mod signals;
 mod state;
@@ -31,6 +32,8 @@ enum Command {
     Serve(serve::Options),
     /// Judges the health of objects in files, with no cluster
     Health(health::Options),
+    /// Prints the manifests of a source's folder, or of a file of Applications, without a cluster
+    Render(render::Options),
     /// Prints Swell's CustomResourceDefinitions as YAML
     Crds,
     /// Evaluates Jsonnet for a render, apart from the service that may have to stop it
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Health(options) => health::run(options),
+        Command::Render(options) => block_on(render::run(options)),
         Command::Crds => print_crds(),
         Command::Jsonnet => return swell_render::jsonnet::main(),
     };

@@ -272,14 +272,8 @@ impl Task {
             let work = move || {
                 let mut followed = Vec::new();
                 let plan_slot = |slot: Slot| {
-                    let request = Request {
-                        uid: &uid,
-                        sources: &sources,
-                        slot: slot.of(&sources)?,
-                        salt: &salt,
-                        distrust_before,
-                    };
-                    let asker = Asker::new(fresh_after[slot as usize], trace.clone());
+                    let request = Request { uid: &uid, sources: &sources, slot: slot.of(&sources)?, salt: &salt };
+                    let asker = Asker::new(fresh_after[slot as usize], distrust_before, trace.clone());
                     let mut wanted = request.plan(&shared, &config, &facts, &asker);
                     wanted.iter_mut().for_each(|wanted| wanted.desired.refresh.clone_from(&refresh[slot as usize]));
                     followed.extend(asker.followed.into_inner());

@@ -5,6 +5,7 @@ mod answers;
 mod application;
 mod collector;
 mod config;
+mod fetcher;
 mod git;
 mod jobs;
 mod remote;
@@ -24,6 +25,7 @@ use tokio::{
 };
 use tonic::service::Routes;
 
+pub use self::fetcher::Fetcher;
 use self::{config::Config, jobs::Jobs, remote::Remotes};
 
 const PLANNING_SEATS: usize = 4;

@@ -1,9 +1,8 @@
 //! Plans one slot: from what the controller asks for to what a renderer would be given.
 
-use swell_api::names::{KEEP_UNSTABLE_FIELDS, MANIFEST_GENERATE_PATHS};
+use swell_api::names::{DESCRIBE_COMMITS, KEEP_UNSTABLE_FIELDS, MANIFEST_GENERATE_PATHS};
 use swell_proto::{Desired, RenderJob, RenderStep, Slot, Sources};
 use swell_render::{Application, Cause, Error, Plan, Step, without_userinfo};
-use tokio::time::Instant;
 
 use crate::{
     Shared,
@@ -17,7 +16,6 @@ pub struct Request<'a> {
     pub sources: &'a Sources,
     pub slot: &'a Slot,
     pub salt: &'a str,
-    pub distrust_before: Option<Instant>,
 }
 
 pub struct Wanted {
@@ -32,6 +30,7 @@ pub struct Wanted {
 impl Request<'_> {
     /// `None` while an input is on its way. Blocks.
     pub fn plan(&self, shared: &Shared, config: &Config, facts: &ClusterFacts, asker: &Asker) -> Option<Wanted> {
+        let mut commits = Vec::new();
         let Plan { revisions, outcome } = match self.application() {
             Ok(application) => {
                 let lookup = Lookup {
@@ -41,15 +40,27 @@ impl Request<'_> {
                     allowed_repositories: &self.sources.allowed_repositories,
                     facts,
                     asker,
-                    distrust_before: self.distrust_before,
                 };
+                for source in
+                    application.sources.iter().filter(|_| self.sources.annotations.contains_key(DESCRIBE_COMMITS))
+                {
+                    match lookup.describe(source) {
+                        Err(error) if error.cause == Cause::Waiting => return None,
+                        described => commits.push(described.unwrap_or_default()),
+                    }
+                }
                 shared.planner.plan(&application, &config.render, &lookup)
             }
             Err(error) => Plan { revisions: Vec::new(), outcome: Err(error) },
         };
 
-        let mut desired =
-            Desired { slot_id: self.slot.id.clone(), revisions, salt: self.salt.to_owned(), ..Desired::default() };
+        let mut desired = Desired {
+            slot_id: self.slot.id.clone(),
+            revisions,
+            commits,
+            salt: self.salt.to_owned(),
+            ..Desired::default()
+        };
         desired.warnings.clone_from(&config.render.problems);
         let keep = self.sources.annotations.get(KEEP_UNSTABLE_FIELDS).map_or("false", String::as_str);
         if !matches!(keep, "true" | "false") {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use swell_manifest::Object;
+use swell_registry::Constraint;
 
 use super::{Job, Layout, Node, Tree, Usage};
 use crate::{Blob, Error, Facts, Result, path};
@@ -146,23 +147,26 @@ fn role(relative: &str) -> Role {
 
 /// Helm follows a schema's `file:` references to anywhere on the disk.
 fn refuse_local_references(job: &Job, schema: &Node) -> Result<()> {
-    fn has_one(value: &Value) -> bool {
-        let is_local = |text: &str| text.trim_start().get(..5).is_some_and(|start| start.eq_ignore_ascii_case("file:"));
-        let names_a_file =
-            |text: &str| is_local(text) || !(text.starts_with('#') || text.contains(':') || text.is_empty());
+    /// Without an `$id` above it, a relative reference starts from the root of the disk.
+    fn has_one(value: &Value, has_base: bool) -> bool {
+        let is_file = |text: &str| text.trim_start().get(..5).is_some_and(|start| start.eq_ignore_ascii_case("file:"));
+        let is_relative = |text: &str| {
+            !(text.is_empty() || text.starts_with('#') || text.contains("://") || text.starts_with("urn:"))
+        };
+        let has_base = has_base || value["$id"].as_str().is_some_and(|id| id.starts_with("http"));
         match value {
-            Value::Array(items) => items.iter().any(has_one),
+            Value::Array(items) => items.iter().any(|item| has_one(item, has_base)),
             Value::Object(fields) => fields.iter().any(|(key, value)| match (key.as_str(), value.as_str()) {
                 ("$ref" | "$dynamicRef" | "$recursiveRef" | "$schema", Some(text)) => {
-                    is_local(text) || (names_a_file(text) && (text.starts_with('/') || text.contains("..")))
+                    is_file(text) || (is_relative(text) && !has_base)
                 }
-                ("$id" | "id", Some(text)) => is_local(text),
-                _ => has_one(value),
+                ("$id" | "id", Some(text)) => is_file(text),
+                _ => has_one(value, has_base),
             }),
             _ => false,
         }
     }
-    let check = || Ok((serde_json::from_slice(&schema.blob().read()?).is_ok_and(|schema| has_one(&schema)), 0));
+    let check = || Ok((serde_json::from_slice(&schema.blob().read()?).is_ok_and(|schema| has_one(&schema, false)), 0));
     if job.planner.local_references.get_or_make(&schema.id, check)? {
         return Err(Error::input(format!("{} refers to a file outside the chart", schema.path)));
     }
@@ -212,8 +216,8 @@ fn locked_version(dependency: &Value, locked: &[Value]) -> Result<String> {
     })
 }
 
-fn admits(range: &str, _version: &str) -> bool {
-    range.is_empty() || range.contains(['^', '~', '>', '<', '*', 'x'])
+fn admits(range: &str, version: &str) -> bool {
+    range.is_empty() || Constraint::parse(range).is_ok_and(|range| range.highest([version]).is_some())
 }
 
 /// A version may be written without quotes.

@@ -31,11 +31,13 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
     let options = job.source.directory.clone().unwrap_or_default();
     let include = pattern("include", &options.include)?;
     let exclude = pattern("exclude", &options.exclude)?;
+    let is_read =
+        |name: &str| options.disable_extension_filter || EXTENSIONS.iter().any(|extension| name.ends_with(extension));
     let wanted = |relative: &str, is_folder: bool| {
         if is_folder {
             return options.recurse;
         }
-        (options.disable_extension_filter || EXTENSIONS.iter().any(|extension| relative.ends_with(extension)))
+        is_read(&relative.to_ascii_lowercase())
             && (job.settings.jsonnet_enabled || !is_jsonnet(relative))
             && !exclude.as_ref().is_some_and(|exclude| exclude.is_match(relative))
             && include.as_ref().is_none_or(|include| include.is_match(relative))
@@ -45,6 +47,12 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
     let mut programs = Vec::new();
     for (relative, node) in job.tree.walk(&job.folder, &wanted)? {
         let path = path::child(&job.folder.path, &relative);
+        if !is_read(&path) {
+            layout
+                .warnings
+                .push(format!("{path} was left out, as Argo CD leaves it: write its extension in lower case"));
+            continue;
+        }
         let file = if node.kind == Kind::Link { job.tree.find_file(&path)? } else { Some(node) };
         let Some(file) = file else { continue };
         layout.add(job.tree.scratch_path(&path), &file);

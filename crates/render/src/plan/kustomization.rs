@@ -40,6 +40,13 @@ pub struct Crawler<'a, 'j> {
     charts: Option<Charts>,
     visited: HashSet<(String, Option<String>)>,
     depth: usize,
+    runs_functions: bool,
+}
+
+pub struct Crawled {
+    /// What its Helm charts use, if it has any.
+    pub usage: Option<Usage>,
+    pub runs_functions: bool,
 }
 
 /// The folder of a kustomization, from which its paths start.
@@ -64,14 +71,15 @@ impl Root<'_> {
 
 impl<'a, 'j> Crawler<'a, 'j> {
     pub fn new(job: &'a Job<'j>, layout: &'a mut Layout, build_options: &'a [String]) -> Self {
-        Self { job, layout, build_options, charts: None, visited: HashSet::new(), depth: 0 }
+        Self { job, layout, build_options, charts: None, visited: HashSet::new(), depth: 0, runs_functions: false }
     }
 
-    /// Starts at the source's folder, whose lists get the `additions`. Returns what its charts use.
-    pub fn crawl(mut self, additions: &[(&str, Vec<Value>)]) -> Result<Option<Usage>> {
+    /// Starts at the source's folder, whose lists get the `additions`.
+    pub fn crawl(mut self, additions: &[(&str, Vec<Value>)]) -> Result<Crawled> {
         let job = self.job;
         self.kustomization(Root { tree: &job.tree, path: &job.folder.path }, additions, None)?;
-        self.charts.map(|charts| charts.finish(job, self.layout)).transpose()
+        let usage = self.charts.map(|charts| charts.finish(job, self.layout)).transpose()?;
+        Ok(Crawled { usage, runs_functions: self.runs_functions })
     }
 
     fn has_option(&self, name: &str) -> bool {
@@ -222,6 +230,7 @@ impl<'a, 'j> Crawler<'a, 'j> {
                 // A function can read anything. Without the option, Kustomize refuses to run it.
                 if self.has_option("--enable-alpha-plugins") {
                     self.layout.add_everything(root.tree)?;
+                    self.runs_functions = true;
                 }
                 continue;
             }

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use swell_api::source::{IntOrString, Kustomize};
 
-use super::{Job, Layout, Planned, chart::visible_facts, kustomization::Crawler};
+use super::{
+    Job, Layout, Planned,
+    chart::visible_facts,
+    kustomization::{Crawled, Crawler},
+};
 use crate::{Error, Result, path, recipe::Tool};
 
 pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
@@ -20,14 +24,17 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
         }
     }
     let patches: Vec<Value> = options.patches.iter().map(|patch| json!(patch)).collect();
-    let usage = Crawler::new(job, layout, &arguments).crawl(&[("patches", patches), ("components", components)])?;
+    let Crawled { usage, runs_functions } =
+        Crawler::new(job, layout, &arguments).crawl(&[("patches", patches), ("components", components)])?;
 
     let facts = match usage {
         Some(usage) => visible_facts(job, usage, &options.kube_version, &options.api_versions)?,
         None => Default::default(),
     };
     let folder = job.tree.scratch_path(&job.folder.path);
-    let tool = Tool::Kustomize { program, folder, edits: edits(job, &options)?, arguments, facts };
+    let function_environment = runs_functions.then(|| job.variables.0.clone());
+    let tool =
+        Tool::Kustomize { program, folder, edits: edits(job, &options)?, function_environment, arguments, facts };
     Ok(Planned { tool, may_vary: usage.is_some_and(|usage| usage.randomness) })
 }
 

@@ -9,6 +9,8 @@ use crate::{Blob, Id, Kind, Result, path, recipe::File};
 pub struct Layout {
     pub files: BTreeMap<String, File>,
     pub contents: HashMap<Id, Blob>,
+    /// About files that were left out.
+    pub warnings: Vec<String>,
 }
 
 impl Layout {

@@ -151,8 +151,9 @@ impl Planner {
 
         let mut layout = Layout::default();
         let Planned { tool, may_vary } = job.plan(&mut layout)?;
+        warnings.extend(layout.warnings);
         let recipe = Recipe { files: layout.files, tool, may_vary };
-        let is_plugin = matches!(recipe.tool, Tool::Plugin { .. });
+        let is_plugin = recipe.runs_plugins();
         let key = if is_plugin { plugin::key(&job, &recipe)? } else { recipe.digest() };
         Ok(Some(Step { recipe, key, is_private: may_vary || is_plugin, contents: layout.contents, warnings }))
     }
@@ -212,8 +213,11 @@ impl Job<'_> {
     }
 }
 
+/// Argo CD takes an `oci://` URL as the whole address. One that does not end in the chart's name
+/// can only be meant as the folder of charts.
 fn is_artifact(source: &ApplicationSource) -> bool {
-    source.repo_url.starts_with("oci://") && source.chart.is_empty()
+    let last = path::file_name(source.repo_url.trim_end_matches('/'));
+    source.repo_url.starts_with("oci://") && (source.chart.is_empty() || source.chart == last)
 }
 
 fn resolve(source: &ApplicationSource, origins: &dyn Origins) -> Result<Checkout> {

@@ -140,7 +140,9 @@ pub fn key(job: &Job, recipe: &Recipe) -> Result<Digest> {
     let is_within =
         |file: &str, path: &str| file.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     narrowed.files.retain(|file, _| paths.iter().any(|path| is_within(file, path)));
-    if let Tool::Plugin { environment, .. } = &mut narrowed.tool {
+    if let Tool::Plugin { environment, .. } | Tool::Kustomize { function_environment: Some(environment), .. } =
+        &mut narrowed.tool
+    {
         environment.retain(|name, _| !name.starts_with("ARGOCD_APP_REVISION"));
     }
     Ok(narrowed.digest())

@@ -1,5 +1,8 @@
 //! Reads objects from files and from tools' output.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 use swell_manifest::{Object, expand_lists, yaml};
 
@@ -34,6 +37,27 @@ pub fn from_file(path: &str, content: &[u8], warnings: &mut Vec<String>) -> Resu
             ));
             Ok(Vec::new())
         }
+    }
+}
+
+/// A file that must hold nothing but objects.
+pub fn read_manifests(path: &str, content: &[u8]) -> Result<Vec<Value>> {
+    let documents = yaml::read_documents(content).map_err(|error| Error::input(format!("{path}: {error}")))?;
+    objects(documents, |line| format!("{path}: line {line}"))
+}
+
+/// Other faults, and files that are not YAML, are left to the tool that reads them.
+pub fn refuse_alias_bomb(path: &str, content: &[u8]) -> Result<()> {
+    static ANCHOR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:^|[ \n\[{,])&[0-9A-Za-z_-]").expect("the pattern is valid"));
+    if !ANCHOR.is_match(&yaml::decode(content)) {
+        return Ok(());
+    }
+    match yaml::read_documents(content) {
+        Err(error) if ["aliases expand", "an alias inside"].iter().any(|start| error.message.starts_with(start)) => {
+            Err(Error::input(format!("{path}: {error}")))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -1,18 +1,20 @@
 //! Carries recipes out.
 
 mod manifests;
+mod redact;
 mod scratch;
 mod unstable;
 
 use std::{
     collections::{BTreeMap, HashMap},
     env,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
+pub use manifests::read_manifests;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use swell_api::source::Jsonnet;
@@ -21,7 +23,7 @@ pub use unstable::UnstableFields;
 
 use self::scratch::Scratch;
 use crate::{
-    Error, Facts, Id, LARGEST_INPUT, Recipe, Result, jsonnet,
+    Error, Facts, Id, LARGEST_INPUT, Recipe, Result, Step, jsonnet,
     process::{self, Limits},
     recipe::{File, PluginCommands, Tool, is_jsonnet, shown},
 };
@@ -29,12 +31,12 @@ use crate::{
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "render-tools")]
 pub struct Options {
-    /// The Helm program
-    #[arg(long, env = "SWELL_HELM", default_value = "helm", value_name = "PROGRAM")]
+    /// The Helm program [default: from PATH, else the one that the demo installed]
+    #[arg(long, env = "SWELL_HELM", default_value_os_t = installed(swell_tools::Tool::HELM), hide_default_value = true, value_name = "PROGRAM")]
     pub helm: PathBuf,
 
-    /// The Kustomize program
-    #[arg(long, env = "SWELL_KUSTOMIZE", default_value = "kustomize", value_name = "PROGRAM")]
+    /// The Kustomize program [default: from PATH, else the one that the demo installed]
+    #[arg(long, env = "SWELL_KUSTOMIZE", default_value_os_t = installed(swell_tools::Tool::KUSTOMIZE), hide_default_value = true, value_name = "PROGRAM")]
     pub kustomize: PathBuf,
 
     /// How long Helm, Kustomize, Jsonnet or a plugin may run
@@ -50,6 +52,10 @@ pub struct Options {
     pub render_memory_limit: usize,
 }
 
+fn installed(tool: swell_tools::Tool) -> PathBuf {
+    tool.find().unwrap_or_else(|| tool.program.into())
+}
+
 /// The files that a recipe names.
 #[derive(Default)]
 pub struct Contents {
@@ -58,6 +64,15 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// For a step that runs where it was planned. Blocks.
+    pub fn read(step: &Step) -> Result<Self> {
+        let mut contents = Self::default();
+        for blob in step.recipe.content_ids().iter().filter_map(|id| step.contents.get(id)) {
+            contents.append(blob.id.clone(), &blob.read()?)?;
+        }
+        Ok(contents)
+    }
+
     /// Adds a file, or the next part of one.
     pub fn append(&mut self, id: Id, content: &[u8]) -> Result<()> {
         self.bytes += content.len();
@@ -129,6 +144,24 @@ impl Runner {
     }
 
     pub async fn run(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Rendered> {
+        let Error { cause, message } = match self.run_tool(recipe, contents).await {
+            // Swell's own reader quotes nothing.
+            Err(error) if !recipe.is_quick() => error,
+            result => return result,
+        };
+        let arguments = match &recipe.tool {
+            Tool::Helm { arguments, .. } => arguments.join("\n"),
+            _ => String::new(),
+        };
+        let contents = contents.clone();
+        blocking(move || {
+            let inputs = contents.files.values().map(Vec::as_slice).chain([arguments.as_bytes()]);
+            Err(Error { cause, message: redact::redact(message, inputs) })
+        })
+        .await
+    }
+
+    async fn run_tool(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Rendered> {
         contents.check_size(&recipe.files)?;
         let (source_type, name, scratch, mut command) = match &recipe.tool {
             Tool::Directory { manifests, jsonnet } => {
@@ -140,7 +173,7 @@ impl Runner {
                     (Some(manifests), _) => {
                         Ok(Rendered { source_type: "Plugin".into(), manifests, ..Rendered::default() })
                     }
-                    (None, Ok(recipe)) => Box::pin(self.run(recipe, contents)).await,
+                    (None, Ok(recipe)) => Box::pin(self.run_tool(recipe, contents)).await,
                     (None, Err(message)) => Err(Error::input(message)),
                 };
             }
@@ -150,7 +183,8 @@ impl Runner {
                 command.arg("template").arg(format!("./{chart}")).args(arguments).args(fact_flags("--", facts));
                 ("Helm", "helm template", scratch, command)
             }
-            Tool::Kustomize { program, folder, edits, arguments, facts } => {
+            Tool::Kustomize { program, folder, edits, arguments, facts, function_environment } => {
+                refuse_alias_bombs(recipe, contents).await?;
                 let scratch = self.lay(recipe, contents).await?;
                 let program = program.as_ref().map_or(self.options.kustomize.as_path(), Path::new);
                 let folder = scratch.locate(folder)?;
@@ -161,6 +195,9 @@ impl Runner {
                 }
                 let mut command = sealed(program, &scratch);
                 command.arg("build").arg(folder);
+                if let Some(environment) = function_environment {
+                    command.envs(inherited()).envs(environment);
+                }
                 if arguments.iter().any(|argument| argument.starts_with("--enable-helm")) {
                     command.arg("--helm-command").arg(&self.options.helm).args(fact_flags("--helm-", facts));
                 }
@@ -227,9 +264,6 @@ impl Runner {
         candidates: &[PluginCommands],
     ) -> Result<Option<Vec<Value>>> {
         let folder = scratch.locate(folder)?;
-        let inherited = || {
-            env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SWELL_") && name != "KUBECONFIG")
-        };
         for plugin in candidates {
             let name = format!("plugin {}", plugin.name);
             let call = async |words: &[String]| {
@@ -250,7 +284,8 @@ impl Runner {
 
     async fn lay(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Scratch> {
         let (parent, files, contents) = (self.scratch_parent.clone(), recipe.files.clone(), contents.clone());
-        blocking(move || Scratch::lay(&parent, &files, &contents)).await
+        let is_helm = matches!(recipe.tool, Tool::Helm { .. });
+        blocking(move || Scratch::lay(&parent, &files, &contents, is_helm)).await
     }
 
     async fn call(&self, name: &str, command: &mut Command, input: &[u8], scratch: &Scratch) -> Result<Vec<u8>> {
@@ -282,6 +317,11 @@ fn sealed(program: impl AsRef<OsStr>, scratch: &Scratch) -> Command {
     command
 }
 
+/// What plugins get of the renderer's environment, where their keys and tokens are configured.
+fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
+    env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SWELL_") && name != "KUBECONFIG")
+}
+
 fn own_program() -> Result<PathBuf> {
     // This name outlives the replacement of the file by an upgrade.
     let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
@@ -291,6 +331,18 @@ fn own_program() -> Result<PathBuf> {
 fn fact_flags(prefix: &str, facts: &Facts) -> Vec<String> {
     let version = (!facts.kube_version.is_empty()).then(|| format!("{prefix}kube-version={}", facts.kube_version));
     version.into_iter().chain(facts.api_versions.iter().map(|api| format!("{prefix}api-versions={api}"))).collect()
+}
+
+/// Kustomize expands aliases without limit, and would be stopped only once it had filled the memory.
+async fn refuse_alias_bombs(recipe: &Recipe, contents: &Arc<Contents>) -> Result<()> {
+    let (files, contents) = (recipe.files.clone(), contents.clone());
+    blocking(move || {
+        files.iter().try_for_each(|(path, file)| match file {
+            File::Plain(id) | File::Executable(id) => manifests::refuse_alias_bomb(shown(path), contents.get(id)?),
+            File::Link(_) | File::Folder => Ok(()),
+        })
+    })
+    .await
 }
 
 async fn read_output(tool: &str, output: Vec<u8>) -> Result<Vec<Value>> {

@@ -23,8 +23,8 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Blocks.
-    pub fn lay(parent: &Path, files: &BTreeMap<String, File>, contents: &Contents) -> Result<Self> {
+    /// Blocks. Helm cannot read UTF-16, in which Windows PowerShell saves files: `yaml_as_utf8` converts it.
+    pub fn lay(parent: &Path, files: &BTreeMap<String, File>, contents: &Contents, yaml_as_utf8: bool) -> Result<Self> {
         let failed = |error: io::Error| Error::from(error).within("cannot write to the scratch folder");
         let private = fs::Permissions::from_mode(0o700);
         let folder =
@@ -39,6 +39,9 @@ impl Scratch {
             fs::create_dir_all(target.parent().unwrap_or(&scratch.path)).map_err(failed)?;
             let written = match file {
                 File::Folder => fs::create_dir_all(&target),
+                File::Plain(id) | File::Executable(id) if yaml_as_utf8 && is_utf16_yaml(path, contents.get(id)?) => {
+                    write(&target, swell_manifest::yaml::decode(contents.get(id)?).as_bytes(), 0o644)
+                }
                 File::Plain(id) => write(&target, contents.get(id)?, 0o644),
                 File::Executable(id) => write(&target, contents.get(id)?, 0o755),
                 // Inside a chart, a copy of what it leads to is there already.
@@ -63,6 +66,11 @@ impl Scratch {
         let message = message.replace(&format!("{root}/{REPOSITORY}/"), "").replace(&format!("{root}/"), "");
         message.replace(&format!(" {REPOSITORY}/"), " ")
     }
+}
+
+fn is_utf16_yaml(path: &str, content: &[u8]) -> bool {
+    matches!(content, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+        && [".yaml", ".yml", ".tpl"].iter().any(|end| path.ends_with(end))
 }
 
 fn write(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {

@@ -19,7 +19,7 @@ use super::{
     is_commit,
     objects::Objects,
 };
-use crate::remote::{LONGEST_LISTING, Remote};
+use crate::remote::{AppTokens, LONGEST_LISTING, Remote};
 
 const LISTINGS_BUDGET: usize = 32 << 20;
 /// A commit gets a ref here once Git has checked that all its objects have arrived.
@@ -31,6 +31,7 @@ const UNUSED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 pub struct Clones {
     folder: PathBuf,
     timeout: Duration,
+    tokens: Arc<AppTokens>,
     open: Mutex<HashMap<String, Weak<BareClone>>>,
     listings: Arc<Cache<Arc<Listing>>>,
     runtime: Handle,
@@ -39,6 +40,7 @@ pub struct Clones {
 pub struct BareClone {
     git_dir: PathBuf,
     timeout: Duration,
+    tokens: Arc<AppTokens>,
     objects: Objects,
     pub(super) listings: Arc<Cache<Arc<Listing>>>,
     writer: tokio::sync::Mutex<Writer>,
@@ -55,12 +57,13 @@ struct Writer {
 }
 
 impl Clones {
-    pub fn new(folder: PathBuf, timeout: Duration) -> io::Result<Self> {
+    pub fn new(folder: PathBuf, timeout: Duration, tokens: AppTokens) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
         let listings = Arc::new(Cache::new(LISTINGS_BUDGET));
         Ok(Self {
             folder: folder.canonicalize()?,
             timeout,
+            tokens: Arc::new(tokens),
             open: Mutex::default(),
             listings,
             runtime: Handle::current(),
@@ -79,6 +82,7 @@ impl Clones {
             objects: Objects::new(git_dir.clone(), self.runtime.clone()),
             git_dir,
             timeout: self.timeout,
+            tokens: self.tokens.clone(),
             listings: self.listings.clone(),
             writer: Default::default(),
             damaged_at: Mutex::default(),
@@ -110,7 +114,8 @@ impl BareClone {
             git.command.args(only.map_or(vec!["HEAD", "refs/heads/*", "refs/tags/*"], |name| vec![name]));
             git.run(self.timeout.min(LONGEST_LISTING), &[]).await
         };
-        let listing = list.await.map_err(|error| remote.failure("reach", error))?;
+        let listing =
+            list.await.inspect_err(|_| self.tokens.forget(remote)).map_err(|error| remote.failure("reach", error))?;
         Ok(Refs::parse(&String::from_utf8_lossy(&listing)))
     }
 
@@ -164,7 +169,7 @@ impl BareClone {
     }
 
     async fn connect(&self, remote: &Remote) -> Result<Connection> {
-        Connection::new(&self.git_dir, remote, None)
+        Connection::new(&self.git_dir, remote, self.tokens.of(remote).await?.as_deref())
     }
 
     /// What `git init --bare` makes, without the cost of a process.

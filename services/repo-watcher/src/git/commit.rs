@@ -12,6 +12,7 @@ use crate::remote::Remote;
 const LFS_MARK: &str = "+lfs";
 const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
 const LONGEST_LFS_POINTER: usize = 1024;
+const LONGEST_DESCRIPTION: usize = 16 << 10;
 const ID_BYTES: usize = 20;
 
 pub struct Commit {
@@ -28,6 +29,19 @@ impl PartialEq for Commit {
 }
 
 impl Commit {
+    /// Its author, time and message. Blocks.
+    pub fn describe(&self) -> Result<swell_proto::Commit> {
+        let object = self.clone.object(&self.id)?;
+        let text = String::from_utf8_lossy(&object[..object.len().min(LONGEST_DESCRIPTION)]);
+        let (headers, message) = text.split_once("\n\n").unwrap_or((&text, ""));
+        // `author Name <address> SECONDS ZONE`
+        let mut author =
+            headers.lines().find_map(|line| line.strip_prefix("author ")).unwrap_or_default().rsplitn(3, ' ');
+        let time = author.nth(1).and_then(|seconds| seconds.parse().ok()).unwrap_or_default();
+        let author = author.next().unwrap_or_default().to_owned();
+        Ok(swell_proto::Commit { author, time, message: message.trim().to_owned(), tags: Vec::new() })
+    }
+
     fn mark(&self) -> &'static str {
         if self.remote.access.is_set("enableLfs") { LFS_MARK } else { "" }
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use swell_registry::Constraint;
+
 /// Commits by full name.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Refs(BTreeMap<String, String>);
@@ -22,12 +24,22 @@ impl Refs {
             && !name.contains(|letter: char| letter.is_control() || " ~^:?*[\\".contains(letter))
     }
 
+    pub fn tags_of(&self, commit: &str) -> Vec<String> {
+        let pointing = self.0.iter().filter(|(_, id)| *id == commit);
+        pointing.filter_map(|(name, _)| Some(name.strip_prefix("refs/tags/")?.to_owned())).collect()
+    }
+
     /// The ref's full name, and its commit.
     pub fn resolve(&self, revision: &str, tag_prefix: &str) -> Option<(&str, &str)> {
         let revision = if revision.is_empty() { "HEAD" } else { revision };
+        // As in Argo CD, a range is tried first: `1.x` is the highest such tag before it is a branch.
+        let prefix = format!("refs/tags/{tag_prefix}");
+        let tags = self.0.keys().filter_map(|name| name.strip_prefix(&prefix));
+        let highest = Constraint::range(revision).and_then(|range| range.highest(tags));
         let names = [
+            highest.map(|tag| format!("{prefix}{tag}")).unwrap_or_default(),
             format!("refs/heads/{revision}"),
-            format!("refs/tags/{tag_prefix}{revision}"),
+            format!("{prefix}{revision}"),
             format!("refs/tags/{revision}"),
             format!("refs/{revision}"),
         ];

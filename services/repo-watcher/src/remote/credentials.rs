@@ -12,6 +12,9 @@ const TYPE_LABEL: &str = "argocd.argoproj.io/secret-type";
 const CREDENTIAL_KEYS: [&str; 6] =
     ["username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData", "githubAppPrivateKey"];
 
+const CLOUD_IDENTITY_KEYS: [&str; 3] =
+    ["gcpServiceAccountKey", "useAzureWorkloadIdentity", "azureServicePrincipalClientSecret"];
+
 #[derive(Default)]
 pub struct Credentials {
     repositories: Vec<Entry>,
@@ -50,6 +53,11 @@ impl Access {
 
     pub fn has_credentials(&self) -> bool {
         CREDENTIAL_KEYS.iter().any(|key| !self.get(key).is_empty())
+    }
+
+    /// A key that asks for a way of logging in that Swell does not have.
+    pub fn unsupported_key(&self) -> Option<&'static str> {
+        CLOUD_IDENTITY_KEYS.into_iter().find(|key| !matches!(self.get(key), "" | "false"))
     }
 
     /// Removes every credential from a message that a server or a tool wrote.
@@ -92,7 +100,14 @@ impl Credentials {
         let mut access = self.anonymous(url);
         let url = comparable(url);
         let is_same = |entry: &&Entry| entry.url.trim_end_matches('/') == url.trim_end_matches('/');
-        if let Some(repository) = for_project(self.repositories.iter().filter(is_same), project) {
+        // A registry's Secret also serves the folders below its URL.
+        let is_registry = |entry: &Entry| {
+            !entry.url.contains("://") && (entry.get("enableOCI") == "true" || entry.get("type") == "oci")
+        };
+        let is_above =
+            |entry: &&Entry| is_registry(entry) && url.starts_with(&format!("{}/", entry.url.trim_end_matches('/')));
+        let exact = for_project(self.repositories.iter().filter(is_same), project);
+        if let Some(repository) = exact.or_else(|| for_project(self.repositories.iter().filter(is_above), project)) {
             access.identity.clone_from(&repository.name);
             access.data.clone_from(&repository.data);
         }
@@ -112,15 +127,18 @@ impl Credentials {
 
     /// The URL of the repository that a chart's dependency calls `@name`.
     pub fn url_of(&self, name: &str, project: &str) -> Option<&str> {
-        let named =
-            self.repositories.iter().filter(|entry| entry.data.get("name").is_some_and(|found| found.trim() == name));
-        Some(for_project(named, project)?.data.get("url")?.trim())
+        let named = self.repositories.iter().filter(|entry| entry.get("name") == name);
+        Some(for_project(named, project)?.get("url"))
     }
 }
 
 impl Entry {
+    fn get(&self, key: &str) -> &str {
+        self.data.get(key).map_or("", |value| value.trim())
+    }
+
     fn serves(&self, project: &str) -> bool {
-        self.data.get("project").map_or("", |project| project.trim()) == project
+        self.get("project") == project
     }
 }
 

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use swell_api::source::ApplicationSource;
 use swell_policy::repository_allowed;
 use swell_render::{Application, Blob, Checkout, Error, Facts, Origins, Result};
-use tokio::{sync::watch, time::Instant};
+use tokio::sync::watch;
 
 use super::{Asker, Remote, Remotes, probe::Life, url};
 use crate::{
     config::Config,
-    git::{Refs, is_abbreviated_commit, is_commit},
+    git::{Commit, Refs, is_abbreviated_commit, is_commit},
 };
 
 /// What charts can see of one cluster, once its health-assessor has said.
@@ -37,8 +38,6 @@ pub struct Lookup<'a> {
     pub allowed_repositories: &'a [String],
     pub facts: &'a ClusterFacts,
     pub asker: &'a Asker,
-    /// The last hard refresh. Even what should never change is downloaded again for it.
-    pub distrust_before: Option<Instant>,
 }
 
 impl Lookup<'_> {
@@ -46,7 +45,7 @@ impl Lookup<'_> {
     fn remote(&self, spellings: &[&str]) -> Result<Remote> {
         let named = spellings[0];
         url::check_plain(named)?;
-        let url = self.config.mirror_of(named).unwrap_or_else(|| named.to_owned());
+        let url = spellings.iter().find_map(|url| self.config.mirror_of(url)).unwrap_or_else(|| named.to_owned());
         let (credentials, project) = (&self.config.credentials, &self.application.project);
 
         let denials = || self.allowed_repositories.iter().filter(|pattern| pattern.starts_with('!'));
@@ -59,7 +58,18 @@ impl Lookup<'_> {
         } else {
             return Err(Error::input(format!("{named} is not permitted in project {project}: add it to sourceRepos")));
         };
+        if let Some(key) = access.unsupported_key() {
+            return Err(Error::input(format!(
+                "the Secret for {named} has {key}, which is not supported: use a password or a key"
+            )));
+        }
         Ok(Remote { named: named.to_owned(), url, access: Arc::new(access) })
+    }
+
+    /// A registry's address is written with `oci://` in some places, and without in others.
+    fn oci_remote(&self, address: &str) -> Result<Remote> {
+        let bare = address.trim_start_matches("oci://");
+        self.remote(&[address, bare, &format!("oci://{bare}")])
     }
 
     fn git_remote(&self, named: &str) -> Result<Remote> {
@@ -94,6 +104,30 @@ impl Lookup<'_> {
         })
     }
 
+    fn commit(&self, remote: Remote, revision: &str, tag_prefix: &str) -> Result<Arc<Commit>> {
+        let (commit, name) = self.resolve(&remote, revision, tag_prefix)?;
+        let clone = self.remotes.clones.of(&remote);
+        self.remotes.commits.get(
+            (remote, commit),
+            Life::Fixed(clone.damaged_at()),
+            self.asker,
+            move |(remote, commit)| {
+                let (clone, name) = (clone.clone(), name.clone());
+                async move { clone.fetch(&remote, &commit, name.as_deref()).await }
+            },
+        )
+    }
+
+    /// Empty for a source that is not Git.
+    pub fn describe(&self, source: &ApplicationSource) -> Result<swell_proto::Commit> {
+        if !source.chart.is_empty() || source.repo_url.starts_with("oci://") {
+            return Ok(Default::default());
+        }
+        let remote = self.git_remote(source.repo_url.trim())?;
+        let commit = self.commit(remote.clone(), source.target_revision.trim(), &source.tag_prefix)?;
+        Ok(swell_proto::Commit { tags: self.refs(&remote, None)?.tags_of(&commit.id), ..commit.describe()? })
+    }
+
     /// A commit, perhaps abbreviated, and the ref that leads to it.
     fn resolve(&self, remote: &Remote, revision: &str, tag_prefix: &str) -> Result<(String, Option<String>)> {
         if is_commit(revision) {
@@ -121,32 +155,36 @@ impl Lookup<'_> {
 
 impl Origins for Lookup<'_> {
     fn git(&self, url: &str, revision: &str, tag_prefix: &str) -> Result<Checkout> {
-        let remote = self.git_remote(url)?;
-        let (commit, name) = self.resolve(&remote, revision, tag_prefix)?;
-        let clone = self.remotes.clones.of(&remote);
-        let commit = self.remotes.commits.get(
-            (remote, commit),
-            Life::Fixed(clone.damaged_at()),
-            self.asker,
-            move |(remote, commit)| {
-                let (clone, name) = (clone.clone(), name.clone());
-                async move { clone.fetch(&remote, &commit, name.as_deref()).await }
-            },
-        )?;
+        let commit = self.commit(self.git_remote(url)?, revision, tag_prefix)?;
         Ok(Checkout { revision: commit.id.clone(), files: commit })
     }
 
-    fn artifact(&self, url: &str, _: &str) -> Result<Checkout> {
-        let _ = (self.distrust_before, self.config.credentials.url_of("", ""));
-        Err(Error::input(format!("{url}: OCI sources are not supported")))
+    fn artifact(&self, url: &str, revision: &str) -> Result<Checkout> {
+        self.remotes.packages.oci(self.oci_remote(url)?, revision, false, self.asker)
     }
 
-    fn chart(&self, repository: &str, _: &str, _: &str, _: bool) -> Result<Checkout> {
-        Err(Error::input(format!("{repository}: Helm repositories are not supported")))
+    fn chart(&self, repository: &str, name: &str, version: &str, pass_credentials: bool) -> Result<Checkout> {
+        url::check_plain(name)?;
+        let repository = match repository.strip_prefix('@').or(repository.strip_prefix("alias:")) {
+            None => repository,
+            Some(alias) => (self.config.credentials.url_of(alias, &self.application.project))
+                .ok_or_else(|| Error::input(format!("no repository Secret has the name {alias}")))?,
+        };
+        let is_oci = |url: &str| url.starts_with("oci://") || !url.contains("://");
+        let bare = repository.trim_end_matches('/');
+        let mut remote =
+            if is_oci(bare) { self.oci_remote(bare)? } else { self.remote(&[repository, bare, &format!("{bare}/")])? };
+        if !is_oci(bare) && !is_oci(&remote.url) {
+            return self.remotes.packages.helm_chart(remote, name, version, pass_credentials, self.asker);
+        }
+        for url in [&mut remote.named, &mut remote.url] {
+            *url = format!("{}/{name}", url.trim_end_matches('/'));
+        }
+        self.remotes.packages.oci(remote, version, true, self.asker)
     }
 
     fn download(&self, url: &str) -> Result<Blob> {
-        Err(Error::input(format!("{url}: downloads are not supported")))
+        self.remotes.packages.file(self.remote(&[url])?, self.asker)
     }
 
     fn facts(&self) -> Result<Facts> {

@@ -1,13 +1,17 @@
 //! Everything that lies on other servers, as planning sees it.
 
+mod clients;
 mod credentials;
+mod github;
 mod lookup;
+mod packages;
 mod probe;
 pub mod url;
 
 use std::{fmt, io, path::Path, sync::Arc, time::Duration};
 
 pub use credentials::{Access, Credentials};
+pub use github::AppTokens;
 pub use lookup::{ClusterFacts, Lookup};
 pub use probe::Asker;
 use swell_proto::Pushed;
@@ -15,7 +19,7 @@ use swell_render::{Error, Seats, without_userinfo};
 use swell_telemetry::TraceParent;
 use tokio::sync::watch;
 
-use self::probe::Probes;
+use self::{clients::Clients, packages::Packages, probe::Probes};
 use crate::{
     config::Config,
     git::{Clones, Commit, Refs},
@@ -41,13 +45,16 @@ pub struct Remotes {
     /// With a ref's name, only that ref; without, HEAD and all branches and tags.
     refs: Probes<(Remote, Option<String>), Arc<Refs>>,
     commits: Probes<(Remote, String), Arc<Commit>>,
+    packages: Packages,
 }
 
 impl Remotes {
     pub fn new(folder: &Path, timeout: Duration, config: watch::Receiver<Arc<Config>>) -> io::Result<Self> {
         let seats = Seats::new(CALLS_AT_ONCE, CALL_PATIENCE);
+        let clients = Clients::new(timeout);
         Ok(Self {
-            clones: Clones::new(folder.join("git"), timeout)?,
+            clones: Clones::new(folder.join("git"), timeout, AppTokens::new(clients.clone()))?,
+            packages: Packages::new(folder.join("packages"), clients, &config, &seats)?,
             refs: Probes::new("list refs", &config, &seats),
             commits: Probes::new("fetch", &config, &seats),
         })
@@ -72,9 +79,11 @@ impl Remote {
 
 impl fmt::Display for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&without_userinfo(&self.named))?;
+        // A signed URL keeps its secret in the query.
+        let shown = |url: &str| without_userinfo(url.split('?').next().unwrap_or(url));
+        f.write_str(&shown(&self.named))?;
         if self.url != self.named {
-            write!(f, " (mirrored at {})", without_userinfo(&self.url))?;
+            write!(f, " (mirrored at {})", shown(&self.url))?;
         }
         Ok(())
     }

@@ -46,6 +46,8 @@ pub enum Life {
 pub struct Asker {
     /// Answers to checks that began earlier are too old.
     pub fresh_after: Instant,
+    /// The last hard refresh. Even what should never change is downloaded again for it.
+    pub distrust_before: Option<Instant>,
     pub trace: TraceParent,
     /// Any of these firing means that planning again may give something else.
     pub followed: RefCell<Vec<watch::Receiver<()>>>,
@@ -86,8 +88,8 @@ struct Answer<T> {
 }
 
 impl Asker {
-    pub fn new(fresh_after: Instant, trace: TraceParent) -> Self {
-        Self { fresh_after, trace, followed: RefCell::default(), latest_change: RefCell::default() }
+    pub fn new(fresh_after: Instant, distrust_before: Option<Instant>, trace: TraceParent) -> Self {
+        Self { fresh_after, distrust_before, trace, followed: RefCell::default(), latest_change: RefCell::default() }
     }
 
     pub fn follow(&self, signal: &watch::Sender<()>) {
@@ -146,6 +148,19 @@ where
         Err(Error::waiting())
     }
 
+    /// A success that is already here, under any key that matches, unless it is from before `since`.
+    pub fn settled(&self, matches: impl Fn(&K) -> bool, since: Option<Instant>, asker: &Asker) -> Option<T> {
+        let probes = self.probes.lock();
+        let successes = probes.iter().filter(|(key, _)| matches(key)).filter_map(|(_, (probe, _))| {
+            let state = probe.state.lock();
+            let answer = state.answer.as_ref().filter(|answer| Some(answer.asked_at) >= since)?;
+            Some((answer.asked_at, answer.result.clone().ok()?, probe.changed.subscribe()))
+        });
+        let (_, value, changed) = successes.max_by_key(|(asked_at, ..)| *asked_at)?;
+        asker.followed.borrow_mut().push(changed);
+        Some(value)
+    }
+
     /// Asks again now, wherever the key matches. Returns how many did.
     pub fn recheck(&self, matches: impl Fn(&K) -> bool, trace: &TraceParent) -> usize {
         let probes = self.probes.lock();
@@ -200,6 +215,7 @@ struct Task<K, T> {
 impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
     async fn run<F: Future<Output = Result<T>>>(mut self, check: impl Fn(K) -> F) {
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+        let mut has_worked = false;
         loop {
             let seat = self.seats.take().await;
             let asked_at = Instant::now();
@@ -216,7 +232,12 @@ impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
             if retry.is_none() {
                 backoff.reset();
             }
-            self.record(result, asked_at, trace);
+            // One failed poll is tried again before it rewrites the status of every follower.
+            let is_forgiven = result.is_err() && has_worked && served == 0;
+            has_worked = result.is_ok();
+            if !is_forgiven {
+                self.record(result, asked_at, trace);
+            }
             let gather = (GATHER_EACH * served.saturating_sub(1)).min(LONGEST_GATHER);
             if !self.rest(gather, retry).await {
                 return;

@@ -1,0 +1,174 @@
+//! Charts, OCI artifacts and plain files.
+
+use std::{fs, io, path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+use swell_registry::{Client, Constraint, Index, OciRepository, Resolved};
+use swell_render::{Blob, Checkout, Error, Folder, Result, Seats};
+use tokio::sync::watch;
+
+use super::{
+    Asker, Clients, Remote,
+    probe::{Life, Probes},
+};
+use crate::config::Config;
+
+pub struct Packages {
+    folder: Arc<PathBuf>,
+    clients: Clients,
+    indexes: Probes<Remote, Arc<Index>>,
+    charts: Probes<ChartKey, Arc<Folder>>,
+    /// By revision, and whether that is taken never to move.
+    tags: Probes<(Remote, String, bool), Resolved>,
+    /// By digest.
+    layers: Probes<(Remote, String), Arc<Folder>>,
+    files: Probes<Remote, Blob>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ChartKey {
+    name: String,
+    version: String,
+    pass_credentials: bool,
+    repository: Remote,
+    /// What the index says of it.
+    url: String,
+    digest: String,
+}
+
+impl Packages {
+    /// An unpacked archive lasts as long as something uses it, so an earlier run's are of no use.
+    pub fn new(
+        folder: PathBuf,
+        clients: Clients,
+        config: &watch::Receiver<Arc<Config>>,
+        seats: &Seats,
+    ) -> io::Result<Self> {
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(&folder)?;
+        Ok(Self {
+            folder: Arc::new(folder),
+            clients,
+            indexes: Probes::new("read index", config, seats),
+            charts: Probes::new("download chart", config, seats),
+            tags: Probes::new("resolve tag", config, seats),
+            layers: Probes::new("pull", config, seats),
+            files: Probes::new("download", config, seats),
+        })
+    }
+
+    pub fn helm_chart(
+        &self,
+        repository: Remote,
+        name: &str,
+        version: &str,
+        pass_credentials: bool,
+        asker: &Asker,
+    ) -> Result<Checkout> {
+        let life = Life::Fixed(asker.distrust_before);
+        // An exact version that is here needs no index, and so outlasts an outage of its repository.
+        let is_wanted = |key: &ChartKey| {
+            (key.name == name && key.version == version && key.pass_credentials == pass_credentials)
+                && key.repository == repository
+        };
+        if let Some(files) = self.charts.settled(is_wanted, asker.distrust_before, asker) {
+            return Ok(Checkout { revision: version.to_owned(), files });
+        }
+
+        let index = self.index(&repository, asker)?;
+        let chosen = index.choose(name, version).map_err(|error| Error::input(error.to_string()))?.clone();
+        let (url, digest, revision) = (chosen.url.clone(), chosen.digest.clone(), chosen.version.clone());
+        let key =
+            ChartKey { name: name.to_owned(), version: revision.clone(), pass_credentials, repository, url, digest };
+        let (clients, folder) = (self.clients.clone(), self.folder.clone());
+        let files = self.charts.get(key, life, asker, move |key| {
+            let (clients, folder, chosen) = (clients.clone(), folder.clone(), chosen.clone());
+            async move {
+                let remote = &key.repository;
+                let download =
+                    async |client: Client| client.helm_chart(&remote.url, &chosen, key.pass_credentials).await;
+                unpack(remote, call(&clients, remote, download).await?, true, folder).await
+            }
+        })?;
+        Ok(Checkout { revision, files })
+    }
+
+    fn index(&self, repository: &Remote, asker: &Asker) -> Result<Arc<Index>> {
+        let (clients, last) = (self.clients.clone(), Arc::new(Mutex::new(None::<Arc<Index>>)));
+        self.indexes.get(repository.clone(), Life::Moving, asker, move |remote| {
+            let (clients, last) = (clients.clone(), last.clone());
+            async move {
+                let known = last.lock().clone();
+                let read = async |client: Client| client.helm_index(&remote.url, known.as_deref()).await;
+                let index = Arc::new(call(&clients, &remote, read).await?);
+                Ok(last.lock().insert(index).clone())
+            }
+        })
+    }
+
+    /// A chart's revision is its version, and an exact one is not polled. An artifact's is its digest.
+    pub fn oci(&self, repository: Remote, revision: &str, is_chart: bool, asker: &Asker) -> Result<Checkout> {
+        let is_fixed = revision.starts_with("sha256:")
+            || (is_chart && !revision.is_empty() && Constraint::range(revision).is_none());
+        let life = if is_fixed { Life::Fixed(asker.distrust_before) } else { Life::Moving };
+        let clients = self.clients.clone();
+        let resolved = self.tags.get(
+            (repository.clone(), revision.to_owned(), is_fixed),
+            life,
+            asker,
+            move |(remote, revision, _)| {
+                let clients = clients.clone();
+                async move {
+                    call(&clients, &remote, async |client| client.oci_resolve(&registry(&remote)?, &revision).await)
+                        .await
+                }
+            },
+        )?;
+
+        let (clients, folder) = (self.clients.clone(), self.folder.clone());
+        let files = self.layers.get(
+            (repository, resolved.digest.clone()),
+            Life::Fixed(None),
+            asker,
+            move |(remote, digest)| {
+                let (clients, folder) = (clients.clone(), folder.clone());
+                async move {
+                    let layer =
+                        call(&clients, &remote, async |client| client.oci_pull(&registry(&remote)?, &digest).await)
+                            .await?;
+                    unpack(&remote, layer.bytes, layer.is_chart, folder).await
+                }
+            },
+        )?;
+        Ok(Checkout { revision: if is_chart { resolved.version } else { resolved.digest }, files })
+    }
+
+    pub fn file(&self, remote: Remote, asker: &Asker) -> Result<Blob> {
+        let clients = self.clients.clone();
+        self.files.get(remote, Life::Moving, asker, move |remote| {
+            let clients = clients.clone();
+            async move { call(&clients, &remote, async |client| client.get(&remote.url).await).await.map(Blob::of) }
+        })
+    }
+}
+
+/// A mirror of a registry may be written as a web address.
+fn registry(remote: &Remote) -> swell_registry::Result<OciRepository> {
+    OciRepository::parse(remote.url.split_once("://").map_or(&remote.url, |(_, rest)| rest))
+}
+
+async fn call<T>(
+    clients: &Clients,
+    remote: &Remote,
+    request: impl AsyncFnOnce(Client) -> swell_registry::Result<T>,
+) -> Result<T> {
+    let result = async { request(clients.of(remote)?).await };
+    result.await.map_err(|error| remote.failure("read", error))
+}
+
+async fn unpack(remote: &Remote, archive: Vec<u8>, is_chart: bool, parent: Arc<PathBuf>) -> Result<Arc<Folder>> {
+    let unpacked = tokio::task::spawn_blocking(move || Folder::unpack(&archive, is_chart, &parent)).await;
+    let folder = unpacked.map_err(io::Error::other)?.map_err(|error| remote.failure("unpack what came from", error))?;
+    tracing::info!(repository = %remote, "downloaded");
+    Ok(Arc::new(folder))
+}
