@@ -24,6 +24,10 @@ pub struct Options {
     /// Folders in it. Each goes to a namespace named after it
     #[arg(required = true)]
     paths: Vec<String>,
+
+    /// Also list the objects in the order that they were created
+    #[arg(long, env = "SWELL_LOADTEST_ORDER")]
+    order: bool,
 }
 
 pub fn run(options: &Options, binary: &Path) -> Result<()> {
@@ -41,7 +45,20 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     bench.create(&applications)?;
     let converged = bench.converged(applications.len(), &commit)?;
     println!("Converged at {commit} in {:.2?}", start.elapsed());
-    converged.values().for_each(|application| println!("  {}", describe(application)));
+    let user = &bench.swell.options.user;
+    let creations =
+        bench.cluster.audit.entries(|entry| entry.user == *user && entry.is_write() && entry.code == 201)?;
+    for (name, application) in &converged {
+        println!("  {}", describe(application));
+        for entry in creations.iter().filter(|entry| options.order && entry.namespace == *name) {
+            println!(
+                "    {:>6} ms  {}/{}",
+                start_time.duration_until(entry.received).as_millis(),
+                entry.resource,
+                entry.name
+            );
+        }
+    }
     println!("\n{}\n{}", Memory::of(&bench.swell)?, Calls::since(&bench, start_time)?);
     Ok(())
 }

@@ -19,8 +19,15 @@ pub struct World {
     otlp: Option<OtlpReceiver>,
 }
 
+/// `SWELL_TEST_CRDS` may name a file of CRDs to install first, such as Argo CD's own.
 pub fn start_cluster() -> Arc<Cluster> {
-    Cluster::start(ClusterOptions::default()).unwrap().into()
+    let cluster = Cluster::start(ClusterOptions::default()).unwrap();
+    if let Some(file) = std::env::var_os("SWELL_TEST_CRDS") {
+        for crd in swell_manifest::yaml::read_documents(&std::fs::read(file).unwrap()).unwrap() {
+            cluster.api.create("", &crd.value).unwrap();
+        }
+    }
+    cluster.into()
 }
 
 pub(super) fn git_server() -> &'static GitServer {

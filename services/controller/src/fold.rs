@@ -48,7 +48,9 @@ pub fn fold(
     let is_transition = status.health.status != app.status.health.status;
     status.health.last_transition_time = if is_transition { Some(now) } else { app.status.health.last_transition_time };
     if *status != app.status || next.refresh != app.refresh {
-        (status.reconciled_at, status.controller_namespace) = (Some(now), world.namespace.clone());
+        // Argo CD's clients wait for a comparison after the operation, whose end a shard's clock has timed.
+        let finished = status.operation_state.as_ref().and_then(|state| state.finished_at);
+        (status.reconciled_at, status.controller_namespace) = (finished.max(Some(now)), world.namespace.clone());
         status.resource_health_source.clear();
     }
     next
