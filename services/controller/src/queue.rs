@@ -11,10 +11,12 @@ use tokio::time::Instant;
 
 use crate::application::Application;
 
+const LONGEST_CROWDING: Duration = Duration::from_secs(20);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     Now,
-    /// An operation waits, perhaps only briefly.
+    /// An operation waits, or a rollout goes on, perhaps only briefly.
     Soon,
     /// An operation is writing, or only the revision has moved.
     Last,
@@ -25,23 +27,31 @@ impl Urgency {
         let state = after.status.operation_state.as_ref();
         let is_new_request = after.operation.is_some()
             && before.status.operation_state.as_ref().map(|state| state.id()) != state.map(|state| state.id());
-        if is_new_request || before.refresh != after.refresh || before.finalizers != after.finalizers {
+        if is_new_request
+            || before.operation != after.operation
+            || before.refresh != after.refresh
+            || before.finalizers != after.finalizers
+        {
             return Self::Now;
         }
         match state.filter(|state| !state.is_finished()) {
             Some(_) if is_writing => Self::Last,
             Some(_) => Self::Soon,
             None if without_revision(&before.status) == without_revision(&after.status) => Self::Last,
+            None if after.status.health.status == "Progressing" => Self::Soon,
             None => Self::Now,
         }
     }
 
-    fn delay(self) -> Duration {
-        Duration::from_millis(match self {
-            Self::Now => 0,
-            Self::Soon => 150,
-            Self::Last => 2000,
-        })
+    /// The more Applications change at once, the longer each takes, and the more the API server is needed
+    /// for their objects.
+    fn delay(self, backlog: usize) -> Duration {
+        let crowding = Duration::from_millis(100 * backlog as u64).min(LONGEST_CROWDING);
+        match self {
+            Self::Now => Duration::ZERO,
+            Self::Soon => Duration::from_millis(150) + crowding,
+            Self::Last => Duration::from_secs(2) + crowding,
+        }
     }
 }
 
@@ -61,7 +71,7 @@ pub struct Queue {
 impl Queue {
     /// Never postpones, so that a stream of changes cannot starve an Application.
     pub fn push(&mut self, uid: &str, urgency: Urgency, not_before: Instant) {
-        let mut entry = (urgency, not_before.max(Instant::now() + urgency.delay()));
+        let mut entry = (urgency, not_before.max(Instant::now() + urgency.delay(self.entries.len())));
         if let Some(old) = self.remove(uid) {
             entry = (entry.0.min(old.0), entry.1.min(old.1).max(not_before));
         }
