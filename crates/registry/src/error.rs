@@ -46,3 +46,9 @@ pub(crate) fn causes(error: reqwest::Error) -> String {
     }
     cause
 }
+
+impl From<swell_version::InvalidRange> for Error {
+    fn from(error: swell_version::InvalidRange) -> Self {
+        ErrorKind::Invalid.because(error.to_string())
+    }
+}

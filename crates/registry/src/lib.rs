@@ -7,14 +7,13 @@ mod error;
 mod helm;
 mod oci;
 mod unpack;
-mod version;
 
 pub use client::{Access, Client, Limits};
 pub use error::{Error, ErrorKind, Result, without_credentials};
 pub use helm::{ChartVersion, Index};
 pub use oci::{Layer, OciRepository, Resolved};
 pub use unpack::{UnpackLimits, unpack};
-pub use version::{Constraint, Version};
+pub use swell_version::{Constraint, Version};
 
 #[cfg(test)]
 mod tests;

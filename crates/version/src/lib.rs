@@ -5,7 +5,9 @@ use std::cmp::Ordering;
 
 use semver::Prerelease;
 
-use crate::{ErrorKind::Invalid, Result};
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a version or a range such as 1.2.x or >=1.2.0 <2.0.0")]
+pub struct InvalidRange(String);
 
 /// Ordered by precedence. Build metadata is dropped, since it never counts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +21,15 @@ impl Version {
     pub fn parse(text: &str) -> Option<Self> {
         let pattern = Pattern::parse(text)?;
         (!pattern.has_wildcard).then_some(pattern.lowest)
+    }
+
+    /// Major, minor and patch.
+    pub fn numbers(&self) -> [u64; 3] {
+        self.numbers
+    }
+
+    pub fn prerelease(&self) -> &str {
+        &self.prerelease
     }
 }
 
@@ -131,11 +142,9 @@ fn holds(operator: Operator, pattern: &Pattern, version: &Version) -> bool {
 pub struct Constraint(Vec<Vec<(Operator, Pattern)>>);
 
 impl Constraint {
-    pub fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self, InvalidRange> {
         let alternatives = text.split("||").map(comparisons).collect::<Option<_>>();
-        let invalid =
-            || Invalid.because(format!("{text:?} is not a version or a range such as 1.2.x or >=1.2.0 <2.0.0"));
-        alternatives.map(Self).ok_or_else(invalid)
+        alternatives.map(Self).ok_or_else(|| InvalidRange(text.to_owned()))
     }
 
     /// The constraint, if a `targetRevision` is one. A plain version is not: it names a tag or a branch.

@@ -1,0 +1,135 @@
+//! Go's `text/template`, with Sprig and Argo CD's extra functions.
+//!
+//! ```
+//! # use swell_template::Engine;
+//! let template = Engine::default().parse("{{ .name | upper }}")?;
+//! assert_eq!(template.render(&serde_json::json!({"name": "web"}))?, "WEB");
+//! # Ok::<(), swell_template::Error>(())
+//! ```
+//!
+//! Whole numbers in the data are integers, where Go would hold floats: 1000000 prints as written, and
+//! integers compare with floats.
+
+mod format;
+mod functions;
+mod lex;
+mod parse;
+mod pattern;
+mod run;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+pub use functions::{normalize, slugify};
+pub use pattern::go_regex;
+use serde_json::Value as Json;
+
+/// The most text that a template may write, and the largest value that it may build. The API server
+/// stores no object over 1.5 MB.
+pub const LARGEST_OUTPUT: usize = 8 << 20;
+
+/// What went wrong, and where in the template's text. Both numbers count from 1.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {message}")]
+pub struct Error {
+    pub line: usize,
+    pub column: usize,
+    pub message: String,
+    /// It ran out of time, so rendering it with other data would probably waste as much.
+    pub is_timeout: bool,
+}
+
+/// An error at a byte offset.
+struct Fault(usize, String);
+
+impl Fault {
+    fn locate(self, text: &str) -> Error {
+        let before = &text[..text.floor_char_boundary(self.0)];
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        let is_timeout = self.1.starts_with(run::TIMEOUT);
+        Error { line: before.matches('\n').count() + 1, column, message: self.1, is_timeout }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum MissingKey {
+    #[default]
+    Invalid,
+    Zero,
+    Error,
+}
+
+type Function = dyn Fn(&[Json]) -> Result<Json, String> + Send + Sync;
+
+/// The options and functions that templates are parsed with.
+#[derive(Clone)]
+pub struct Engine {
+    missing_key: MissingKey,
+    patience: Duration,
+    string_maps: &'static [&'static str],
+    functions: HashMap<String, Arc<Function>>,
+}
+
+impl Default for Engine {
+    fn default() -> Self {
+        // Real templates take well under a millisecond; this allows for a starved machine.
+        let patience = Duration::from_secs(5);
+        Self { missing_key: MissingKey::default(), patience, string_maps: &[], functions: HashMap::new() }
+    }
+}
+
+impl Engine {
+    /// One of Go's options, such as `missingkey=error`.
+    pub fn option(mut self, option: &str) -> Result<Self, String> {
+        self.missing_key = match option {
+            "missingkey=default" | "missingkey=invalid" => MissingKey::Invalid,
+            "missingkey=zero" => MissingKey::Zero,
+            "missingkey=error" => MissingKey::Error,
+            _ => {
+                let known = ["missingkey=error", "missingkey=zero", "missingkey=default", "missingkey=invalid"];
+                return Err(format!("{option:?} is not an option: {}", swell_api::suggest(option, known)));
+            }
+        };
+        Ok(self)
+    }
+
+    /// Adds or replaces a function. It gets copies of its arguments.
+    pub fn function(
+        mut self,
+        name: &str,
+        function: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static,
+    ) -> Self {
+        self.functions.insert(name.to_owned(), Arc::new(function));
+        self
+    }
+
+    /// How long one render may take.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Maps of strings under these keys act as Go's `map[string]string`: `index` gives "" for a missing key.
+    pub fn string_maps(self, string_maps: &'static [&'static str]) -> Self {
+        Self { string_maps, ..self }
+    }
+
+    pub fn parse(&self, text: &str) -> Result<Template, Error> {
+        let tree = lex::tokens(text).and_then(|tokens| parse::tree(tokens, self));
+        Ok(Template { tree: tree.map_err(|fault| fault.locate(text))?, text: text.to_owned(), engine: self.clone() })
+    }
+}
+
+pub struct Template {
+    engine: Engine,
+    text: String,
+    tree: parse::Tree,
+}
+
+impl Template {
+    /// `set`, `unset` and `merge` change a copy of the data, which lasts for this render.
+    pub fn render(&self, data: &Json) -> Result<String, Error> {
+        run::render(&self.engine, &self.tree, data).map_err(|fault| fault.locate(&self.text))
+    }
+}
