@@ -1363,6 +1363,145 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/managed-by: swell
+  name: applicationsets.argoproj.io
+spec:
+  group: argoproj.io
+  names:
+    kind: ApplicationSet
+    listKind: ApplicationSetList
+    plural: applicationsets
+    shortNames:
+    - appset
+    - appsets
+    singular: applicationset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns: []
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Applications made from one template, one for each set of parameters that the generators give.
+            properties:
+              applyNestedSelectors:
+                description: "Has no effect: nested selectors always apply."
+                type: boolean
+              generators:
+                description: |-
+                  Each holds one of list, clusters, git, matrix, merge, pullRequest, scmProvider,
+                  clusterDecisionResource and plugin, and perhaps a selector.
+                items:
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              goTemplate:
+                description: Use Go's text/template with Sprig instead of {{ key }}.
+                type: boolean
+              goTemplateOptions:
+                description: Such as missingkey=error.
+                items:
+                  type: string
+                type: array
+              ignoreApplicationDifferences:
+                items:
+                  properties:
+                    jqPathExpressions:
+                      items:
+                        type: string
+                      type: array
+                    jsonPointers:
+                      items:
+                        type: string
+                      type: array
+                    name:
+                      description: One Application; empty for all.
+                      type: string
+                  type: object
+                type: array
+              preservedFields:
+                description: Keys that an update leaves as they are on the Application.
+                properties:
+                  annotations:
+                    items:
+                      type: string
+                    type: array
+                  labels:
+                    items:
+                      type: string
+                    type: array
+                type: object
+              strategy:
+                properties:
+                  deletionOrder:
+                    description: AllAtOnce or Reverse.
+                    type: string
+                  rollingSync:
+                    properties:
+                      steps:
+                        items:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              type: array
+                            maxUpdate:
+                              description: "How many of the step's Applications may sync at once: a count or a percentage."
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        type: array
+                    type: object
+                  type:
+                    description: AllAtOnce or RollingSync.
+                    type: string
+                type: object
+              syncPolicy:
+                properties:
+                  applicationsSync:
+                    description: sync, create-only, create-update or create-delete.
+                    type: string
+                  preserveResourcesOnDeletion:
+                    description: Give the Applications no resources finalizer.
+                    type: boolean
+                type: object
+              template:
+                description: An Application's metadata and spec. Each string and key is a template.
+                x-kubernetes-preserve-unknown-fields: true
+              templatePatch:
+                description: Rendered whole, then merged over each Application.
+                type: string
+            type: object
+          status:
+            type: object
+            x-kubernetes-map-type: atomic
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: swell
   name: appprojects.argoproj.io
 spec:
   group: argoproj.io

@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use crate::{ApplicationSpec, Operation, ProjectSpec};
+use crate::{ApplicationSpec, Operation, ProjectSpec, set::SetSpec};
 
 /// Marks a CRD as Swell's own, which a later release may replace. Argo CD's is left as it is.
 pub const OWN_CRD_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "swell");
@@ -17,8 +17,11 @@ pub fn crds() -> Vec<Value> {
         column("Project", ".spec.project", 10),
     ]);
     let application = json!({"spec": schema::<ApplicationSpec>(), "operation": schema::<Operation>()});
+    let mut set = crd("ApplicationSet", &["appset", "appsets"], json!({"spec": schema::<SetSpec>()}), json!([]));
+    set["spec"]["versions"][0]["subresources"] = json!({"status": {}});
     vec![
         crd("Application", &["app", "apps"], application, columns),
+        set,
         crd("AppProject", &["appproj", "appprojs"], json!({"spec": schema::<ProjectSpec>()}), json!([])),
     ]
 }

@@ -5,10 +5,12 @@ mod macros;
 
 mod application;
 mod crd;
+pub mod generators;
 pub mod names;
 mod operation;
 mod project;
 mod reading;
+pub mod set;
 pub mod source;
 mod status;
 mod time;

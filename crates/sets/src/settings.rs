@@ -1,0 +1,96 @@
+//! What `argocd-cm` and `argocd-cmd-params-cm` say about sets.
+
+use std::collections::BTreeMap;
+
+use swell_api::set::PreservedFields;
+
+const HOLD: &str = "swell.sets.holdMassDeletions";
+const PREFIX: &str = "applicationsetcontroller.";
+
+/// What a set may do to Applications besides creating them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Policy {
+    pub update: bool,
+    pub delete: bool,
+}
+
+impl Policy {
+    pub const CREATE_ONLY: Self = Self { update: false, delete: false };
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        const NAMES: [&str; 4] = ["sync", "create-only", "create-update", "create-delete"];
+        match name {
+            "" | "sync" => Ok(Self { update: true, delete: true }),
+            _ if NAMES.contains(&name) => Ok(Self { update: name == "create-update", delete: name == "create-delete" }),
+            _ => Err(format!("{name:?} is not a policy: {}", swell_api::suggest(name, NAMES))),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub hold_mass_deletions: bool,
+    pub(crate) policy: Policy,
+    pub(crate) sets_override_policy: bool,
+    pub(crate) dry_run: bool,
+    pub(crate) rolling_sync: bool,
+    pub(crate) preserved: PreservedFields,
+    /// In the patterns of git files, `*` stops at a slash and `**` does not.
+    pub new_file_globbing: bool,
+    pub(crate) providers_enabled: bool,
+    /// The only `api` URLs that sets may name; empty for any.
+    pub(crate) allowed_providers: Vec<String>,
+    /// A `tokenRef` must name a Secret of the type `scm-creds`.
+    pub strict_tokens: bool,
+    pub(crate) problems: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::new(&BTreeMap::new(), &BTreeMap::new())
+    }
+}
+
+impl Settings {
+    pub fn new(config: &BTreeMap<String, String>, parameters: &BTreeMap<String, String>) -> Self {
+        let text = |key: &str| parameters.get(&format!("{PREFIX}{key}")).map_or("", |text| text.trim());
+        let list =
+            |key| text(key).split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect();
+        let mut problems = Vec::new();
+        for key in config.keys().filter(|key| key.starts_with("swell.sets.") && *key != HOLD) {
+            problems.push(format!("argocd-cm {key} is not known: {}", swell_api::suggest(key, [HOLD])));
+        }
+        for key in ["namespaces", "scm.root.ca.path"].into_iter().filter(|key| !text(key).is_empty()) {
+            problems.push(format!("argocd-cmd-params-cm {PREFIX}{key} is not supported"));
+        }
+        let policy = Policy::named(text("policy")).unwrap_or_else(|problem| {
+            problems.push(format!("argocd-cmd-params-cm {PREFIX}policy: {problem} Using create-only meanwhile"));
+            Policy::CREATE_ONLY
+        });
+        let mut switch = |key: &str, text: &str, default| match text.to_lowercase().as_str() {
+            "" => default,
+            text => text.parse().unwrap_or_else(|_| {
+                problems.push(format!("the setting {key} must be true or false, not {text:?}"));
+                default
+            }),
+        };
+        let hold_mass_deletions = switch(HOLD, config.get(HOLD).map_or("", |text| text.trim()), true);
+        let mut flag = |key: &str, default| switch(&format!("{PREFIX}{key}"), text(key), default);
+        Self {
+            hold_mass_deletions,
+            policy,
+            sets_override_policy: flag("enable.policy.override", text("policy").is_empty()),
+            dry_run: flag("dryrun", false),
+            rolling_sync: flag("enable.progressive.syncs", true),
+            preserved: PreservedFields {
+                annotations: list("global.preserved.annotations"),
+                labels: list("global.preserved.labels"),
+            },
+            new_file_globbing: flag("enable.new.git.file.globbing", false),
+            providers_enabled: flag("enable.scm.providers", true),
+            allowed_providers: list("allowed.scm.providers"),
+            strict_tokens: flag("enable.tokenref.strict.mode", false),
+            problems,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! A set's status. What has not changed keeps its time, so that an unchanged set gives an equal status.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use swell_api::{
+    HealthStatus, ResourceStatus, Time,
+    set::{RolloutStatus, SetCondition, SetStatus},
+};
+
+use crate::{Generation, LiveApplication, Set, Situation, deletion::HELD};
+
+/// Both lists together then stay below the 1.5 MB of an object.
+const MOST_LISTED: usize = 2500;
+const MOST_MESSAGES: usize = 10;
+const LONGEST_MESSAGE: usize = 1000;
+
+pub struct Report<'a> {
+    set: &'a Set,
+    generation: &'a Generation,
+    before: SetStatus,
+    now: Time,
+    hold: Option<SetCondition>,
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+    pub rollout: Vec<RolloutStatus>,
+    /// For a RollingSync: the first step that is not healthy, if any.
+    pub rolling_step: Option<Option<usize>>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(set: &'a Set, generation: &'a Generation, situation: &Situation) -> Self {
+        Self {
+            set,
+            generation,
+            before: SetStatus::deserialize(&situation.object["status"]).unwrap_or_default(),
+            now: situation.now.into(),
+            hold: None,
+            errors: situation.refusals.iter().map(|(name, refusal)| format!("Application {name}: {refusal}")).collect(),
+            warnings: generation.warnings.clone(),
+            rollout: Vec::new(),
+            rolling_step: None,
+        }
+    }
+
+    pub fn earlier(&self, kind: &str) -> Option<&SetCondition> {
+        self.before.conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    pub fn hold(&mut self, is_held: bool, message: String, since: Time) {
+        let reason = if is_held { "AwaitingApproval" } else { "Approved" };
+        self.hold =
+            Some(SetCondition { last_transition_time: since, ..self.condition(HELD, is_held, reason, message) });
+    }
+
+    fn condition(&self, kind: &str, holds: bool, reason: &str, message: String) -> SetCondition {
+        let status = if holds { "True" } else { "False" };
+        let earlier = self.earlier(kind).filter(|earlier| earlier.status == status);
+        let last_transition_time = earlier.map_or(self.now, |earlier| earlier.last_transition_time);
+        SetCondition {
+            r#type: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            last_transition_time,
+        }
+    }
+
+    fn conditions(&self) -> Vec<SetCondition> {
+        let generation = self.generation;
+        let errors: Vec<_> = generation.errors().chain(&self.errors).cloned().collect();
+        let (reason, mut message) = match (generation.generator_errors.is_empty(), generation.element_errors.is_empty())
+        {
+            _ if errors.is_empty() => ("ApplicationSetUpToDate", "All Applications have been generated".to_owned()),
+            (false, _) => ("ApplicationGenerationFromParamsError", summary(&errors)),
+            (_, false) => ("ApplicationValidationError", summary(&errors)),
+            _ => ("UpdateApplicationError", summary(&errors)),
+        };
+        if !generation.is_complete && !errors.is_empty() {
+            message += "\nNo Application is deleted meanwhile.";
+        }
+        let mut conditions = vec![
+            self.condition("ErrorOccurred", !errors.is_empty(), reason, message.clone()),
+            match &generation.generator_errors[..] {
+                [] => self.condition(
+                    "ParametersGenerated",
+                    true,
+                    "ParametersGenerated",
+                    "Every generator has answered".into(),
+                ),
+                failures => self.condition("ParametersGenerated", false, "ErrorOccurred", summary(failures)),
+            },
+            match self.hold.as_ref().filter(|hold| hold.status == "True") {
+                Some(hold) => self.condition("ResourcesUpToDate", false, HELD, hold.message.clone()),
+                None => self.condition("ResourcesUpToDate", errors.is_empty(), reason, message),
+            },
+        ];
+        conditions.extend(self.rolling_step.map(|step| match step {
+            Some(step) => {
+                self.condition("RolloutProgressing", true, "ApplicationSetModified", format!("Rolling out step {step}"))
+            }
+            None => self.condition(
+                "RolloutProgressing",
+                false,
+                "ApplicationSetRolloutComplete",
+                "Every step is healthy".into(),
+            ),
+        }));
+        // A generator that fails for a while does not end a hold.
+        conditions.extend(self.hold.as_ref().or(self.earlier(HELD).filter(|_| !generation.is_complete)).cloned());
+        if !self.warnings.is_empty() {
+            conditions.push(self.condition("ConfigurationWarning", true, "NotHonoured", summary(&self.warnings)));
+        }
+        conditions
+    }
+
+    pub fn finish(self, owned: &[&LiveApplication]) -> SetStatus {
+        let conditions = self.conditions();
+        let before: HashMap<_, _> =
+            self.before.application_status.iter().map(|entry| (&entry.application, entry)).collect();
+        let dated = |entry: RolloutStatus| {
+            let earlier = before.get(&entry.application).filter(|earlier| earlier.status == entry.status);
+            RolloutStatus {
+                last_transition_time: earlier.map_or(self.now, |earlier| earlier.last_transition_time),
+                ..entry
+            }
+        };
+        let resource = |live: &&LiveApplication| ResourceStatus {
+            group: "argoproj.io".into(),
+            version: "v1alpha1".into(),
+            kind: "Application".into(),
+            namespace: self.set.namespace.clone(),
+            name: live.name().to_owned(),
+            status: Some(live.sync),
+            health: (!live.health.is_empty())
+                .then(|| HealthStatus { status: live.health.clone(), ..Default::default() }),
+            ..Default::default()
+        };
+        SetStatus {
+            conditions,
+            application_status: self.rollout.into_iter().take(MOST_LISTED).map(dated).collect(),
+            resources: owned.iter().take(MOST_LISTED).map(resource).collect(),
+            resources_count: owned.len(),
+        }
+    }
+}
+
+fn summary(messages: &[String]) -> String {
+    let lines =
+        messages.iter().take(MOST_MESSAGES).map(|message| &message[..message.floor_char_boundary(LONGEST_MESSAGE)]);
+    let text = lines.collect::<Vec<_>>().join("\n");
+    match messages.len().saturating_sub(MOST_MESSAGES) {
+        0 => text,
+        more => format!("{text}\n... and {more} more"),
+    }
+}
