@@ -9,6 +9,7 @@ mod health;
 mod order;
 mod project;
 mod running;
+mod sets;
 mod sources;
 mod sync;
 mod tenancy;

@@ -6,6 +6,7 @@ mod converge;
 mod drift;
 mod measure;
 mod monorepo;
+mod set;
 mod watching;
 mod waves;
 mod workload;
@@ -34,6 +35,8 @@ enum Benchmark {
     Monorepo(monorepo::Options),
     /// Folders of a local Git repository of your own, until they are Synced and Healthy
     Converge(converge::Options),
+    /// One large ApplicationSet, against creating its Applications directly
+    Set(set::Options),
     /// Ten waves against ten applies in a row, and the cost of a thousand waiting operations
     Waves(waves::Options),
     /// The calls of a quiet fleet and of a busy status, and the time to repair drift
@@ -50,6 +53,7 @@ fn main() -> Result<()> {
     match cli.benchmark {
         Benchmark::Monorepo(options) => monorepo::run(&options, &binary),
         Benchmark::Cold(options) => cold::run(&options, &binary),
+        Benchmark::Set(options) => set::run(&options, &binary),
         Benchmark::Converge(options) => converge::run(&options, &binary),
         Benchmark::Waves(options) => waves::run(&options, &binary),
         Benchmark::Drift(options) => drift::run(&options, &binary),

@@ -1,5 +1,6 @@
 //! The swell command.
 
+mod appset;
 mod demo;
 mod health;
 mod nats;
@@ -34,6 +35,9 @@ enum Command {
     Health(health::Options),
     /// Prints the manifests of a source's folder, or of a file of Applications, without a cluster
     Render(render::Options),
+    /// Works with ApplicationSets
+    #[command(subcommand)]
+    Appset(appset::Command),
     /// Prints Swell's CustomResourceDefinitions as YAML
     Crds,
     /// Evaluates Jsonnet for a render, apart from the service that may have to stop it
@@ -48,6 +52,7 @@ fn main() -> ExitCode {
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Health(options) => health::run(options),
         Command::Render(options) => block_on(render::run(options)),
+        Command::Appset(command) => appset::run(command),
         Command::Crds => print_crds(),
         Command::Jsonnet => return swell_render::jsonnet::main(),
     };

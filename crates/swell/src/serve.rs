@@ -26,6 +26,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
 pub enum Service {
     Controller,
     RepoWatcher,
+    Generator,
     Renderer,
     HealthAssessor,
     Applier,
@@ -94,7 +95,7 @@ impl Common {
 /// Each is listened on by its service and dialled by the others.
 #[derive(clap::Args)]
 pub struct Addresses {
-    /// Where the repo-watcher serves files to renderers
+    /// Where the repo-watcher serves files to renderers and the generator
     #[arg(long, env = "SWELL_REPO_WATCHER_ADDR", value_name = "IP:PORT", default_value = "127.0.0.1:8081")]
     repo_watcher_addr: SocketAddr,
 
@@ -187,6 +188,7 @@ impl Services<'_> {
                 let listener = bind(&mut addresses.repo_watcher_addr, "--repo-watcher-addr").await?;
                 swell_repo_watcher::run(common.repo_watcher.clone(), listener, context, hub().await?).boxed()
             }
+            Service::Generator => swell_generator::run(addresses.repo_watcher_addr, context, hub().await?).boxed(),
             Service::Renderer => swell_renderer::run(common.renderer.clone(), context).boxed(),
             Service::HealthAssessor => {
                 let listener = bind(&mut addresses.health_assessor_addr, "--health-assessor-addr").await?;

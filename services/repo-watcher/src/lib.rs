@@ -8,6 +8,7 @@ mod config;
 mod fetcher;
 mod git;
 mod jobs;
+mod paths;
 mod remote;
 mod request;
 mod router;
@@ -17,7 +18,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context as _;
 use swell_bus::{Bus, Context, Outbox, rpc};
 use swell_cluster::Hub;
-use swell_proto::renders_server::RendersServer;
+use swell_proto::{paths_server::PathsServer, renders_server::RendersServer};
 use swell_render::{Planner, Seats};
 use tokio::{
     net::TcpListener,
@@ -74,7 +75,8 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
         (None, bound) => bound.to_string(),
     };
     let jobs = Jobs::new(context.bus.clone(), address);
-    let service = RendersServer::new(jobs.clone());
+    let paths = paths::PathService::default();
+    let routes = Routes::new(RendersServer::new(jobs.clone())).add_service(PathsServer::new(paths.clone()));
 
     let watch = async {
         let config = config::follow(&hub).await;
@@ -91,11 +93,12 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
             urgent_work: watch::Sender::new(()),
             jobs,
         });
+        paths.0.get_or_init(|| shared.clone());
         router::run(shared, Duration::from_secs(options.bundle_retention), ready).await;
         anyhow::Ok(())
     };
     tokio::select! {
-        served = rpc::serve(listener, Routes::new(service), &context) => served,
+        served = rpc::serve(listener, routes, &context) => served,
         watched = watch => watched,
     }
 }

@@ -9,6 +9,7 @@ mod layout;
 mod overrides;
 mod plugin;
 mod remote_base;
+pub mod selection;
 mod submodule;
 mod tree;
 mod usage;

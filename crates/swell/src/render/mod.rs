@@ -1,6 +1,6 @@
 //! `swell render`: what the services would render, with no cluster and no bus.
 
-mod local;
+pub mod local;
 
 use std::{
     collections::{BTreeMap, HashSet},

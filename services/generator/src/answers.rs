@@ -1,0 +1,140 @@
+//! The questions that one set has asked, each kept answered by a task of its own.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use swell_api::Destination;
+use swell_sets::{Answer, Cluster, Generation, Inputs, Question, Set, Unknown};
+use swell_telemetry::TraceParent;
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Shared, ask, world::World};
+
+type Outcome = Result<Arc<Answer>, String>;
+
+#[derive(Default)]
+struct Board {
+    outcomes: HashMap<String, Outcome>,
+    /// For each git question that has an answer: its repository and revision, and the commit.
+    commits: HashMap<String, ((String, String), String)>,
+    has_news: bool,
+    trace: TraceParent,
+}
+
+/// Where one question's task puts its answers.
+pub struct Reply {
+    key: String,
+    board: Arc<Mutex<Board>>,
+    wake: Arc<Notify>,
+}
+
+impl Reply {
+    pub fn send(&self, outcome: Result<Answer, String>) {
+        self.send_at(outcome, None, TraceParent::default());
+    }
+
+    /// The last answer may be stale, and another is expected soon.
+    pub fn withdraw(&self) {
+        let mut board = self.board.lock();
+        board.outcomes.remove(&self.key);
+        board.commits.remove(&self.key);
+        board.has_news = true;
+    }
+
+    pub fn send_at(
+        &self,
+        outcome: Result<Answer, String>,
+        commit: Option<((String, String), String)>,
+        trace: TraceParent,
+    ) {
+        let (mut board, outcome) = (self.board.lock(), outcome.map(Arc::new));
+        match commit {
+            Some(commit) => board.commits.insert(self.key.clone(), commit),
+            None => board.commits.remove(&self.key),
+        };
+        if board.outcomes.get(&self.key) != Some(&outcome) {
+            board.outcomes.insert(self.key.clone(), outcome);
+            (board.has_news, board.trace) = (true, trace);
+        }
+        self.wake.notify_one();
+    }
+}
+
+pub struct Answers {
+    board: Arc<Mutex<Board>>,
+    wake: Arc<Notify>,
+    tasks: HashMap<String, AbortOnDropHandle<()>>,
+}
+
+impl Answers {
+    pub fn new(wake: Arc<Notify>) -> Self {
+        Self { board: Arc::default(), wake, tasks: HashMap::new() }
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.board.lock().has_news
+    }
+
+    /// The generation, and the trace of its cause; `None` while an answer is missing.
+    pub async fn generate(
+        &mut self,
+        shared: &Arc<Shared>,
+        set: &Arc<Set>,
+        world: &Arc<World>,
+    ) -> Option<(Generation, TraceParent)> {
+        let (outcomes, trace) = {
+            let mut board = self.board.lock();
+            // A folder that moves between two generators must not be missing from both, even for a moment.
+            let mut commits = HashMap::new();
+            if board.commits.values().any(|(source, commit)| *commits.entry(source).or_insert(commit) != commit) {
+                return None;
+            }
+            board.has_news = false;
+            (board.outcomes.clone(), std::mem::take(&mut board.trace))
+        };
+        let (inputs, own) = (Recorder { world: world.clone(), outcomes, asked: Mutex::default() }, set.clone());
+        let work =
+            tokio::task::spawn_blocking(move || (swell_sets::generate(&own, &inputs), inputs.asked.into_inner()));
+        let Ok((generation, asked)) = work.await else {
+            let generator_errors = vec!["generating failed through a bug in Swell: see the generator's log".into()];
+            return Some((Generation { generator_errors, ..Generation::default() }, trace));
+        };
+        if generation.is_some() {
+            self.tasks.retain(|key, _| asked.contains_key(key));
+            let mut board = self.board.lock();
+            board.outcomes.retain(|key, _| asked.contains_key(key));
+            board.commits.retain(|key, _| asked.contains_key(key));
+        }
+        for (key, question) in asked {
+            self.tasks.entry(key).or_insert_with_key(|key| {
+                let reply = Reply { key: key.clone(), board: self.board.clone(), wake: self.wake.clone() };
+                AbortOnDropHandle::new(tokio::spawn(ask::follow(shared.clone(), set.name.clone(), question, reply)))
+            });
+        }
+        generation.map(|generation| (generation, trace))
+    }
+}
+
+struct Recorder {
+    world: Arc<World>,
+    outcomes: HashMap<String, Outcome>,
+    asked: Mutex<HashMap<String, Question>>,
+}
+
+impl Inputs for Recorder {
+    fn clusters(&self) -> &[Cluster] {
+        &self.world.clusters
+    }
+
+    fn answer(&self, question: &Question) -> Result<Arc<Answer>, Unknown> {
+        let key = serde_json::json!(question).to_string();
+        let outcome = self.outcomes.get(&key).cloned();
+        self.asked.lock().entry(key).or_insert_with(|| question.clone());
+        Ok(outcome.ok_or(Unknown::Waiting)??)
+    }
+
+    fn check(&self, project: &str, destination: &Destination) -> Result<(), String> {
+        self.world.check(project, destination)
+    }
+}

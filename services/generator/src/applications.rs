@@ -1,0 +1,102 @@
+//! The hub's Applications, as last seen.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use swell_manifest::Object;
+use swell_sets::LiveApplication;
+use tokio::sync::watch;
+
+/// After this, a set plans with what it has seen. Its writes have preconditions, so that only costs conflicts.
+const WATCH_PATIENCE: Duration = Duration::from_secs(10);
+
+pub type Live = Arc<BTreeMap<String, Arc<LiveApplication>>>;
+
+#[derive(Default)]
+pub struct Applications {
+    state: Mutex<State>,
+    newest: watch::Sender<u64>,
+}
+
+#[derive(Default)]
+struct State {
+    live: Live,
+    versions: HashMap<String, String>,
+    /// During a listing: the names that have not come again.
+    unlisted: HashSet<String>,
+    is_current: bool,
+}
+
+/// Which sets must look again.
+pub enum Concerns {
+    Nobody,
+    Set(String),
+    /// Any set may have been waiting for its name.
+    All,
+}
+
+pub fn version_of(object: &Value) -> u64 {
+    object.resource_version().parse().unwrap_or(0)
+}
+
+impl Applications {
+    /// `None` while the watch is broken or still listing.
+    pub fn snapshot(&self) -> Option<Live> {
+        let state = self.state.lock();
+        state.is_current.then(|| state.live.clone())
+    }
+
+    /// The newest resourceVersion at which an Application is still as it was planned with.
+    pub fn version(&self, planned: &Arc<LiveApplication>) -> Option<String> {
+        let state = self.state.lock();
+        state.live.get(planned.name()).filter(|now| Arc::ptr_eq(now, planned))?;
+        state.versions.get(planned.name()).cloned()
+    }
+
+    /// Waits until the watch has shown a write.
+    pub async fn reach(&self, version: u64) {
+        let _ =
+            tokio::time::timeout(WATCH_PATIENCE, self.newest.subscribe().wait_for(|newest| *newest >= version)).await;
+    }
+
+    pub fn start_listing(&self) {
+        let mut state = self.state.lock();
+        (state.unlisted, state.is_current) = (state.live.keys().cloned().collect(), false);
+    }
+
+    pub fn finish_listing(&self) {
+        let State { live, versions, unlisted, is_current } = &mut *self.state.lock();
+        for name in unlisted.drain() {
+            Arc::make_mut(live).remove(&name);
+            versions.remove(&name);
+        }
+        *is_current = true;
+    }
+
+    pub fn put(&self, object: &Value) -> Concerns {
+        let (application, name) = (LiveApplication::of(object), object.name());
+        let mut state = self.state.lock();
+        state.unlisted.remove(name);
+        state.versions.insert(name.to_owned(), object.resource_version().to_owned());
+        self.newest.send_modify(|newest| *newest = version_of(object).max(*newest));
+        let concerns = match state.live.get(name) {
+            Some(before) if **before == application => return Concerns::Nobody,
+            Some(before) if before.set_name() != application.set_name() => Concerns::All,
+            _ => application.set_name().map_or(Concerns::Nobody, |set| Concerns::Set(set.to_owned())),
+        };
+        Arc::make_mut(&mut state.live).insert(name.to_owned(), Arc::new(application));
+        concerns
+    }
+
+    pub fn remove(&self, object: &Value) {
+        let mut state = self.state.lock();
+        Arc::make_mut(&mut state.live).remove(object.name());
+        state.versions.remove(object.name());
+        self.newest.send_modify(|newest| *newest = version_of(object).max(*newest));
+    }
+}

@@ -1,0 +1,69 @@
+//! Resources in which another controller lists clusters. They are watched; their ConfigMap is polled.
+
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+
+use futures::StreamExt;
+use serde_json::Value;
+use swell_api::generators::ClusterDecision;
+use swell_bus::Backoff;
+use swell_cluster::{Change, Hub, Resource, Selection};
+use swell_manifest::{Object, split_api_version};
+use swell_sets::{Answer, Selector};
+
+use super::{object, required};
+use crate::answers::Reply;
+
+const POLL_SECONDS: u64 = 180;
+
+pub async fn follow(hub: &Hub, decision: &ClusterDecision, reply: &Reply) {
+    let every =
+        Duration::from_secs(decision.requeue_after_seconds.filter(|seconds| *seconds > 0).unwrap_or(POLL_SECONDS));
+    let mut backoff = Backoff::new(Duration::from_secs(1), every);
+    loop {
+        if let Ok(Err(problem)) = tokio::time::timeout(every, watch(hub, decision, reply)).await {
+            reply.send(Err(problem));
+            backoff.wait().await;
+        }
+    }
+}
+
+async fn watch(hub: &Hub, decision: &ClusterDecision, reply: &Reply) -> Result<Infallible, String> {
+    let config = object(hub, Resource::config_maps(), &decision.config_map_ref).await?;
+    let (group, version) = split_api_version(required(&config, "apiVersion")?);
+    // Despite its name, `kind` holds the plural.
+    let (plural, match_key) = (required(&config, "kind")?, required(&config, "matchKey")?);
+    let list_key = required(&config, "statusListKey").unwrap_or("clusters");
+    let selection = match decision.name.as_str() {
+        "" => Selection {
+            labels: Some(Selector::new(&decision.label_selector)?.to_string()),
+            ..Selection::in_namespace(&hub.namespace)
+        },
+        name => Selection::named(&hub.namespace, name),
+    };
+    let mut changes = hub.client.watch(&Resource::new(group, version, plural, plural), selection);
+    let (mut lists, mut is_listed) = (BTreeMap::<String, Value>::new(), false);
+    while let Some(change) = changes.next().await {
+        match change {
+            Change::Listing => (lists, is_listed) = (BTreeMap::new(), false),
+            Change::Listed => is_listed = true,
+            Change::Put(resource) => {
+                drop(lists.insert(resource.name().to_owned(), resource["status"][list_key].clone()))
+            }
+            Change::Deleted(resource) => drop(lists.remove(resource.name())),
+            Change::Failed(error) => return Err(format!("cannot watch {plural}.{group}: {error}")),
+        }
+        if is_listed {
+            let entries = lists
+                .values()
+                .filter_map(Value::as_array)
+                .flatten()
+                .map(|entry| entry.as_object().cloned().unwrap_or_default());
+            reply.send(match lists.iter().find(|(_, list)| !list.is_array()) {
+                _ if lists.is_empty() => Err(format!("no {plural} in {} match", hub.namespace)),
+                Some((name, _)) => Err(format!("{plural}/{name} has no list at status.{list_key}")),
+                None => Ok(Answer::Decisions { entries: entries.collect(), match_key: match_key.to_owned() }),
+            });
+        }
+    }
+    Err(format!("the watch of {plural} ended"))
+}

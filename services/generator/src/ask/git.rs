@@ -1,0 +1,42 @@
+//! Folders and files, as the repo-watcher reports them.
+
+use std::time::Duration;
+
+use swell_bus::Backoff;
+use swell_proto::PathsRequest;
+use swell_sets::{Answer, GitQuestion};
+use swell_telemetry::TraceParent;
+use tokio::time::Instant;
+
+use crate::{Shared, answers::Reply};
+
+/// A restart of the repo-watcher is no reason to report an error on every set.
+const RESTART_PATIENCE: Duration = Duration::from_secs(15);
+
+pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
+    let GitQuestion { repository, revision, project, wants_files, include, exclude, prefixes, depth } =
+        question.clone();
+    let source = (repository.clone(), revision.clone());
+    let request = PathsRequest { repository, revision, project, wants_files, include, exclude, prefixes, depth };
+    let (mut backoff, mut lost_at) = (Backoff::default(), Instant::now());
+    loop {
+        if let Ok(response) = shared.paths.clone().follow(request.clone()).await {
+            let mut answers = response.into_inner();
+            while let Ok(Some(answer)) = answers.message().await {
+                backoff.reset();
+                let trace = TraceParent::new(answer.traceparent);
+                if answer.error.is_empty() {
+                    let paths = answer.paths.into_iter().map(|found| (found.path, found.content.into())).collect();
+                    reply.send_at(Ok(Answer::Paths(paths)), Some((source.clone(), answer.commit)), trace);
+                } else {
+                    reply.send_at(Err(answer.error), None, trace);
+                }
+            }
+            lost_at = Instant::now();
+            reply.withdraw();
+        } else if lost_at.elapsed() > RESTART_PATIENCE {
+            reply.send(Err("cannot reach the repo-watcher: check that it runs, and --repo-watcher-addr".into()));
+        }
+        backoff.wait().await;
+    }
+}

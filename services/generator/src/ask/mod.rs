@@ -1,0 +1,114 @@
+//! Keeps a question answered, for as long as its set asks it.
+
+mod decisions;
+mod git;
+mod hosts;
+mod http;
+mod plugin;
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+use swell_api::generators::Host;
+use swell_bus::Backoff;
+use swell_cluster::{Hub, Resource};
+use swell_manifest::Object;
+use swell_sets::{Answer, Question};
+use tokio::{sync::broadcast, time::sleep};
+
+use crate::{Shared, answers::Reply};
+
+/// Argo CD's interval for Git hosts and plugins.
+const POLL: Duration = Duration::from_secs(30 * 60);
+
+/// Why there is no answer.
+pub struct Failure {
+    message: String,
+    /// The HTTP status, if that is the reason.
+    status: Option<u16>,
+    /// A rate limit: nothing may be asked for so long.
+    pause: Option<Duration>,
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self { message, status: None, pause: None }
+    }
+}
+
+pub async fn follow(shared: Arc<Shared>, set: String, question: Question, reply: Reply) {
+    let shared = &*shared;
+    match &question {
+        Question::Git(question) => git::follow(shared, question, &reply).await,
+        Question::Decisions(decision) => decisions::follow(&shared.hub, decision, &reply).await,
+        Question::Plugin(plugin) => {
+            poll(shared, plugin.requeue_after_seconds, None, &reply, || plugin::ask(&shared.hub, &set, plugin)).await
+        }
+        Question::PullRequests { provider, host, may_be_absent, every } => {
+            poll(shared, *every, Some(host), &reply, || hosts::pull_requests(shared, *provider, host, *may_be_absent))
+                .await;
+        }
+        Question::Repositories { provider, host, filters, over_https, every } => {
+            poll(shared, *every, None, &reply, || hosts::repositories(shared, *provider, host, filters, *over_https))
+                .await;
+        }
+    }
+}
+
+/// An interval of zero turns polling off. A push to the repository of `host` also asks again.
+async fn poll<F: Future<Output = Result<Answer, Failure>>>(
+    shared: &Shared,
+    every: Option<u64>,
+    host: Option<&Host>,
+    reply: &Reply,
+    ask: impl Fn() -> F,
+) {
+    let every = every.map_or(POLL, |seconds| if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds) });
+    let mut backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(180));
+    loop {
+        let mut pushes = shared.pushes.subscribe();
+        let delay = match ask().await {
+            Ok(answer) => {
+                reply.send(Ok(answer));
+                backoff.reset();
+                every
+            }
+            Err(Failure { message, pause, .. }) => {
+                reply.send(Err(message));
+                sleep(pause.unwrap_or_default()).await;
+                if pause.is_some() { Duration::ZERO } else { backoff.next_delay().min(every) }
+            }
+        };
+        let _ = tokio::time::timeout(delay, pushed(&mut pushes, host)).await;
+    }
+}
+
+async fn pushed(pushes: &mut broadcast::Receiver<Arc<Vec<String>>>, host: Option<&Host>) {
+    let Some(host) = host else { return std::future::pending().await };
+    let path =
+        if host.project.is_empty() { format!("/{}/{}", host.owner, host.repo) } else { format!("/{}", host.project) };
+    let is_ours = |url: &String| url.to_lowercase().trim_end_matches(".git").ends_with(&path.to_lowercase());
+    while pushes.recv().await.is_ok_and(|urls| !urls.iter().any(is_ours)) {}
+}
+
+async fn object(hub: &Hub, resource: Resource, name: &str) -> Result<Value, String> {
+    let kind = &resource.kind;
+    if name.is_empty() {
+        return Err(format!("the {kind}'s name is missing"));
+    }
+    let found = hub
+        .client
+        .get(&resource, &hub.namespace, name)
+        .await
+        .map_err(|error| format!("cannot read {kind} {name}: {error}"))?;
+    found.ok_or_else(|| format!("there is no {kind} {name} in {}", hub.namespace))
+}
+
+fn required<'a>(config_map: &'a Value, key: &str) -> Result<&'a str, String> {
+    let text = config_map["data"][key].as_str().map(str::trim).filter(|text| !text.is_empty());
+    text.ok_or_else(|| format!("ConfigMap {} has no {key}", config_map.name()))
+}
+
+fn secret_key(secret: &Value, key: &str) -> Result<String, String> {
+    crate::world::secret_text(secret, key).ok_or_else(|| format!("Secret {} has no key {key:?}", secret.name()))
+}

@@ -1,0 +1,55 @@
+//! Turns ApplicationSets into Applications. It alone creates Applications unasked.
+
+mod answers;
+mod applications;
+mod ask;
+mod router;
+mod task;
+mod world;
+mod write;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use swell_bus::{Context, rpc};
+use swell_cluster::{Hub, Resource};
+use swell_proto::paths_client::PathsClient;
+use tokio::sync::{Semaphore, broadcast, watch};
+
+use self::{applications::Applications, world::World};
+
+/// More do not make an API server faster.
+const WRITES_AT_ONCE: usize = 16;
+
+/// What all sets' tasks share.
+struct Shared {
+    hub: Hub,
+    paths: PathsClient<rpc::Channel>,
+    world: watch::Receiver<Arc<World>>,
+    applications: Applications,
+    /// The addresses of each repository that a webhook has named.
+    pushes: broadcast::Sender<Arc<Vec<String>>>,
+    writing: Semaphore,
+}
+
+fn sets() -> Resource {
+    Resource::new("argoproj.io", "v1alpha1", "ApplicationSet", "applicationsets")
+}
+
+pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {
+    let ready = context.readiness.register("generator");
+    let paths =
+        PathsClient::new(rpc::channel(&context.bus, repo_watcher)?).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    let serve = async {
+        let shared = Shared {
+            world: world::follow(&hub).await,
+            hub,
+            paths,
+            applications: Applications::default(),
+            pushes: broadcast::Sender::new(64),
+            writing: Semaphore::new(WRITES_AT_ONCE),
+        };
+        router::run(Arc::new(shared), &context.bus, ready).await;
+    };
+    context.shutdown.run_until_cancelled(serve).await;
+    Ok(())
+}

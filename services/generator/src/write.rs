@@ -1,0 +1,71 @@
+//! Carries a plan's changes out. Each names the version that it was planned for.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use swell_cluster::{ApiError, Patch, Resource, WriteOptions};
+use swell_sets::Change;
+
+use crate::{
+    Shared, WRITES_AT_ONCE,
+    applications::{Live, version_of},
+};
+
+pub const WRITES: WriteOptions =
+    WriteOptions { dry_run: false, strict: false, manager: Some("argocd-applicationset-controller") };
+
+/// Returns the API server's refusals, by Application, once the watch has shown the rest.
+pub async fn carry_out(
+    shared: &Shared,
+    set: &str,
+    changes: &[(String, Change)],
+    live: &Live,
+) -> BTreeMap<String, String> {
+    let writes: Vec<_> = changes
+        .iter()
+        .map(|(name, change)| async move { (name, change, write(shared, name, change, live).await) })
+        .collect();
+    let mut results = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
+    let (mut refusals, mut newest) = (BTreeMap::new(), 0);
+    while let Some((name, change, result)) = results.next().await {
+        let verb = match change {
+            Change::Create(_) => "create",
+            Change::Update(_) => "update",
+            Change::Sync(_) => "sync",
+            Change::Delete => "delete",
+        };
+        match result {
+            Ok(written) => {
+                tracing::info!(set, application = name, verb, "changed an Application");
+                newest = version_of(&written).max(newest);
+            }
+            // It changed meanwhile, and the next plan will know how.
+            Err(error) if error.is_conflict() || (error.is_not_found() && live.contains_key(name)) => {}
+            Err(error) => drop(refusals.insert(name.clone(), format!("cannot {verb} it: {error}"))),
+        }
+    }
+    shared.applications.reach(newest).await;
+    refusals
+}
+
+async fn write(shared: &Shared, name: &str, change: &Change, live: &Live) -> Result<Value, ApiError> {
+    let _turn = shared.writing.acquire().await;
+    let (client, resource, address) =
+        (&shared.hub.client, Resource::applications(), (shared.hub.namespace.as_str(), name));
+    let version = || {
+        let version = live.get(name).and_then(|planned| shared.applications.version(planned));
+        version.ok_or_else(|| ApiError { code: 409, message: "it has changed".into() })
+    };
+    let fields = match change {
+        Change::Create(object) => return client.create(&resource, object, WRITES).await,
+        Change::Delete => {
+            return client.delete(&resource, address, &json!({"preconditions": {"resourceVersion": version()?}})).await;
+        }
+        Change::Update(fields) => fields.clone(),
+        Change::Sync(operation) => vec![("/operation", json!(operation))],
+    };
+    let fields = fields.into_iter().chain([("/metadata/resourceVersion", version()?.into())]);
+    let patch = fields.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect();
+    client.patch(&resource, address, Patch::Json, &patch, WRITES).await
+}
