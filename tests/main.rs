@@ -4,6 +4,7 @@ pub mod world;
 
 mod demo;
 mod drift;
+mod fleet;
 mod guarantees;
 mod health;
 mod order;

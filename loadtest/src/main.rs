@@ -1,6 +1,7 @@
 //! Benchmarks of a built `swell` binary against real servers on loopback. Each checks that the work was really done.
 
 mod bench;
+mod clusters;
 mod cold;
 mod converge;
 mod drift;
@@ -33,6 +34,8 @@ enum Benchmark {
     Cold(cold::Options),
     /// What commits cost in one repository of many Applications: fetches, renders and time
     Monorepo(monorepo::Options),
+    /// A shard's memory for each idle cluster, and the time to take over a dead shard's clusters
+    Clusters(clusters::Options),
     /// Folders of a local Git repository of your own, until they are Synced and Healthy
     Converge(converge::Options),
     /// One large ApplicationSet, against creating its Applications directly
@@ -54,6 +57,7 @@ fn main() -> Result<()> {
         Benchmark::Monorepo(options) => monorepo::run(&options, &binary),
         Benchmark::Cold(options) => cold::run(&options, &binary),
         Benchmark::Set(options) => set::run(&options, &binary),
+        Benchmark::Clusters(options) => clusters::run(&options, &binary),
         Benchmark::Converge(options) => converge::run(&options, &binary),
         Benchmark::Waves(options) => waves::run(&options, &binary),
         Benchmark::Drift(options) => drift::run(&options, &binary),

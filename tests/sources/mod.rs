@@ -79,6 +79,7 @@ impl Case {
         let options = swell_bus::Options {
             nats: Some(self.swell().nats().unwrap().url()),
             secret: Some("not the services' secret".into()),
+            ..Default::default()
         };
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let bus = runtime.block_on(swell_bus::Bus::connect(&options)).unwrap();

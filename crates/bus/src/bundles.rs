@@ -15,7 +15,7 @@ use crate::{
     envelope::{gunzip, gzip},
 };
 
-const STREAM: &str = "SWELL_BUNDLES";
+pub(crate) const STREAM: &str = "SWELL_BUNDLES";
 const SUBJECTS: &str = "swell.v1.*.bundle.>";
 
 /// A shorter message ends the bundle.
@@ -27,6 +27,7 @@ pub(crate) fn stream_config() -> stream::Config {
         name: STREAM.into(),
         subjects: vec![SUBJECTS.into()],
         max_messages_per_subject: 1,
+        allow_direct: true,
         ..Default::default()
     }
 }
@@ -99,9 +100,8 @@ impl Bundles {
         }
         let mut content = Vec::new();
         for index in 0.. {
-            let message =
-                self.bus.last_message(STREAM, &self.subject(digest, index)).await?.ok_or(BundleError::Missing)?;
-            let chunk = self.key.open(message.payload.to_vec()).ok_or(BundleError::Damaged)?;
+            let sealed = self.read(self.subject(digest, index)).await?.ok_or(BundleError::Missing)?;
+            let chunk = self.key.open(sealed.to_vec()).ok_or(BundleError::Damaged)?;
             content.extend_from_slice(&chunk);
             if chunk.len() < CHUNK_BYTES {
                 break;
@@ -111,6 +111,19 @@ impl Bundles {
             return Err(BundleError::Damaged);
         }
         Ok(Bundle::from_bytes(content))
+    }
+
+    async fn read(&self, subject: String) -> anyhow::Result<Option<Bytes>> {
+        anyhow::ensure!(self.bus.is_connected(), "there is no connection");
+        if self.bus.spoke().is_none() {
+            return Ok(self.bus.last_message(STREAM, &subject).await?.map(|message| message.payload));
+        }
+        // This way of asking may lag behind a write, but only it can be granted cluster by cluster.
+        match self.bus.jetstream().get_stream_no_info(STREAM).await?.direct_get_last_for_subject(subject).await {
+            Ok(message) => Ok(Some(message.payload)),
+            Err(error) if error.kind() == stream::DirectGetErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub async fn remove(&self, digest: &str) -> anyhow::Result<()> {

@@ -2,23 +2,33 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use async_nats::{
     ConnectOptions, Event, ServerAddr,
     jetstream::{self, context::PublishErrorKind, stream},
 };
+use parking_lot::Mutex;
 use swell_proto::Desired;
 use tokio::sync::{Notify, watch};
 
-use crate::{Address, Backoff, Bundles, Key, Outbox, Stage, Subscription, bundles, envelope::Envelope, stage};
+use crate::{
+    Address, Backoff, Bundles, Key, Outbox, Stage, Subscription, bundles,
+    envelope::Envelope,
+    spokes::{Doorkeeper, Operator, SpokeCredentials},
+    stage,
+};
 
 pub(crate) const LEVELS_STREAM: &str = "SWELL_LEVELS";
 
 /// How soon streams that were deleted under a running server are noticed.
 const STREAM_CHECK: Duration = Duration::from_secs(30);
-const SHORTEST_SECRET: usize = 16;
+/// A connection that stays silent for three of these is taken for cut. A spoke must notice soon, to hold its prunes.
+const PING: Duration = Duration::from_secs(10);
+const SPOKE_PING: Duration = Duration::from_secs(2);
+/// How often at most a spoke starts afresh because of failures.
+const SPOKE_RECHECK: Duration = Duration::from_secs(10);
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[group(id = "bus")]
 pub struct Options {
     /// NATS servers, comma-separated: nats://[USER:PASSWORD@|TOKEN@]HOST:PORT
@@ -29,6 +39,14 @@ pub struct Options {
     /// manifests and authenticates calls between services
     #[arg(long, env = "SWELL_SECRET", hide_env_values = true)]
     pub secret: Option<String>,
+
+    /// NATS runs with the configuration from `swell spoke nats-config`: log in to it, over TLS
+    #[arg(long, env = "SWELL_SPOKES")]
+    pub spokes: bool,
+
+    /// Be the spoke that `swell spoke add` printed these credentials for. They take the place of --secret
+    #[arg(long, env = "SWELL_SPOKE", hide_env_values = true, value_name = "CREDENTIALS")]
+    pub spoke: Option<String>,
 }
 
 impl fmt::Debug for Options {
@@ -45,33 +63,63 @@ pub struct Bus {
     epoch: watch::Receiver<u64>,
     connections: watch::Receiver<u64>,
     recheck: Arc<Notify>,
+    role: Arc<Role>,
+}
+
+enum Role {
+    Hub,
+    HubOfSpokes(Operator, Vec<ServerAddr>),
+    Spoke(SpokeCredentials),
 }
 
 impl Bus {
     /// Returns at once, and connects in the background, so that services start in any order.
     pub async fn connect(options: &Options) -> anyhow::Result<Self> {
         let urls = options.nats.as_deref().context("no NATS server: set --nats or SWELL_NATS")?;
-        let secret = options.secret.as_deref().unwrap_or_default();
-        if secret.len() < SHORTEST_SECRET {
-            bail!(
-                "set SWELL_SECRET to random text of {SHORTEST_SECRET} characters or more, \
-                 the same for all services; `openssl rand -hex 32` makes one"
-            );
-        }
         // The parser's own error would repeat the password.
         let servers: Vec<ServerAddr> = (urls.split(',').map(|url| url.trim().parse().ok()))
             .collect::<Option<_>>()
             .context("--nats is not a list of nats://HOST:PORT addresses")?;
 
+        let secret = options.secret.as_deref();
+        let (login, key, role) = match &options.spoke {
+            Some(text) => {
+                ensure!(
+                    secret.is_none() && !options.spokes,
+                    "a spoke must not have SWELL_SECRET or SWELL_SPOKES: unset them"
+                );
+                let spoke = SpokeCredentials::decode(text)?;
+                (spoke.login()?.ping_interval(SPOKE_PING), spoke.cluster_key().derive("spoke"), Role::Spoke(spoke))
+            }
+            None if options.spokes => {
+                let operator = Operator::new(secret)?;
+                let login = operator.login_as_service()?.ping_interval(PING);
+                (login, Key::checked(secret)?, Role::HubOfSpokes(operator, servers.clone()))
+            }
+            None => (credentials(&servers).ping_interval(PING), Key::checked(secret)?, Role::Hub),
+        };
+
         let recheck = Arc::new(Notify::new());
+        let complained = Mutex::new(None);
         let (connections, connected) = watch::channel(0_u64);
-        let client = credentials(&servers)
+        let client = login
             .name("swell")
+            .connection_timeout(Duration::from_secs(10))
             .retry_on_initial_connect()
-            .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.min(20) as u64))
+            .reconnect_delay_callback(reconnect_delay)
             .event_callback(move |event| {
                 match event {
-                    Event::Connected => connections.send_modify(|count| *count += 1),
+                    Event::Connected => {
+                        *complained.lock() = None;
+                        connections.send_modify(|count| *count += 1);
+                    }
+                    // It comes again with every try.
+                    Event::ClientError(_) | Event::ServerError(_) => {
+                        let complaint = Some(event.to_string());
+                        if std::mem::replace(&mut *complained.lock(), complaint.clone()) != complaint {
+                            tracing::warn!("trouble with NATS: {event}");
+                        }
+                    }
                     Event::Disconnected => {
                         tracing::warn!("lost the connection to NATS");
                         connections.send_modify(|_| {});
@@ -86,8 +134,34 @@ impl Bus {
 
         let jetstream = jetstream::new(client.clone());
         let (epochs, epoch) = watch::channel(0);
-        tokio::spawn(supervise(jetstream.clone(), connected.clone(), recheck.clone(), epochs));
-        Ok(Self { client, jetstream, key: Key::from_secret(secret), epoch, connections: connected, recheck })
+        match role {
+            Role::Spoke(_) => tokio::spawn(follow_connections(connected.clone(), recheck.clone(), epochs)),
+            _ => tokio::spawn(supervise(jetstream.clone(), connected.clone(), recheck.clone(), epochs)),
+        };
+        Ok(Self { client, jetstream, key, epoch, connections: connected, recheck, role: Arc::new(role) })
+    }
+
+    /// Who this process is, if it is a spoke.
+    pub fn spoke(&self) -> Option<&SpokeCredentials> {
+        match &*self.role {
+            Role::Spoke(spoke) => Some(spoke),
+            Role::Hub | Role::HubOfSpokes(..) => None,
+        }
+    }
+
+    pub fn admits_spokes(&self) -> bool {
+        matches!(*self.role, Role::HubOfSpokes(..))
+    }
+
+    /// `None` unless NATS is set up for spokes.
+    pub async fn doorkeeper(&self) -> anyhow::Result<Option<Doorkeeper>> {
+        let Role::HubOfSpokes(operator, servers) = &*self.role else { return Ok(None) };
+        Doorkeeper::connect(operator.clone(), servers.clone()).await.map(Some)
+    }
+
+    /// As much of a stage as this process may see.
+    pub(crate) fn filter<E>(&self, stage: Stage<E>) -> String {
+        self.spoke().map_or_else(|| stage.filter(), |spoke| stage.filter_in(&spoke.cluster))
     }
 
     pub fn client(&self) -> &async_nats::Client {
@@ -105,7 +179,7 @@ impl Bus {
 
     /// The key of what is meant for one cluster's shard.
     pub(crate) fn cluster_key(&self, cluster: &str) -> Key {
-        self.key(&format!("bundles/{cluster}"))
+        self.spoke().map_or_else(|| self.key.of_cluster(cluster), SpokeCredentials::cluster_key)
     }
 
     /// Zero until the streams exist; then it grows whenever the bus may have lost something.
@@ -213,6 +287,10 @@ impl Bus {
     }
 }
 
+pub(crate) fn reconnect_delay(attempts: usize) -> Duration {
+    Duration::from_millis(50 * attempts.min(20) as u64)
+}
+
 fn credentials(servers: &[ServerAddr]) -> ConnectOptions {
     match servers.first().map(|server| (server.username(), server.password())) {
         Some((Some(user), Some(password))) => ConnectOptions::with_user_and_password(user.into(), password.into()),
@@ -268,6 +346,23 @@ async fn supervise(
     }
 }
 
+/// A spoke may not look at the streams, so any connection, and any failure, may mean that they are new.
+async fn follow_connections(mut connections: watch::Receiver<u64>, recheck: Arc<Notify>, epochs: watch::Sender<u64>) {
+    let mut known = 0;
+    while !epochs.is_closed() {
+        let failure = async {
+            tokio::time::sleep(SPOKE_RECHECK).await;
+            recheck.notified().await;
+        };
+        tokio::select! {
+            Ok(connection) = connections.wait_for(|count| *count > known) => known = *connection,
+            () = failure, if known > 0 => {}
+            else => return,
+        }
+        epochs.send_modify(|epoch| *epoch += 1);
+    }
+}
+
 /// Returns when each stream was created, which tells a wiped bus from a restarted one.
 async fn ensure_streams(jetstream: &jetstream::Context) -> anyhow::Result<Vec<String>> {
     let mut created = Vec::new();
@@ -277,8 +372,9 @@ async fn ensure_streams(jetstream: &jetstream::Context) -> anyhow::Result<Vec<St
         // Only add: during an upgrade, two releases share the streams.
         let missing: Vec<_> =
             config.subjects.into_iter().filter(|subject| !info.config.subjects.contains(subject)).collect();
-        if !missing.is_empty() {
-            let mut config = info.config.clone();
+        if !missing.is_empty() || (config.allow_direct && !info.config.allow_direct) {
+            let allow_direct = config.allow_direct || info.config.allow_direct;
+            let mut config = stream::Config { allow_direct, ..info.config.clone() };
             config.subjects.extend(missing);
             jetstream.update_stream(config).await?;
         }

@@ -5,12 +5,37 @@ use aws_lc_rs::{
     hmac,
 };
 
+const SHORTEST_SECRET: usize = 16;
+
 #[derive(Clone)]
 pub struct Key([u8; 32]);
 
 impl Key {
+    pub(crate) fn checked(secret: Option<&str>) -> anyhow::Result<Self> {
+        let secret = secret.unwrap_or_default();
+        anyhow::ensure!(
+            secret.len() >= SHORTEST_SECRET,
+            "set SWELL_SECRET to random text of {SHORTEST_SECRET} characters or more, \
+             the same for all services; `openssl rand -hex 32` makes one"
+        );
+        Ok(Self::from_secret(secret))
+    }
+
     pub(crate) fn from_secret(secret: &str) -> Self {
         Self(sign(secret.as_bytes(), b"swell"))
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
+    pub(crate) fn bytes(&self) -> [u8; 32] {
+        self.0
+    }
+
+    /// The key of what is meant for one cluster's shard.
+    pub(crate) fn of_cluster(&self, cluster: &str) -> Self {
+        self.derive(&format!("bundles/{cluster}"))
     }
 
     /// A key for one purpose, from which this one cannot be recovered.

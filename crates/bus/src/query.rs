@@ -18,7 +18,8 @@ use crate::{
     envelope::{gunzip, gzip},
 };
 
-const QUERY: Stage<Query> = Stage::new("query");
+pub(crate) const QUERY: Stage<Query> = Stage::new("query");
+pub(crate) const ANSWER: Stage<Answer> = Stage::new("answer");
 /// "more" within an answer, "answer" at its end, "end" after the last; "taken" when work begins.
 const PIECE: &str = "Swell-Piece";
 const PIECE_BYTES: usize = 512 << 10;
@@ -44,7 +45,8 @@ impl Answers {
             let piece = piece.filter(|piece| piece.status.is_none());
             let piece = piece.ok_or_else(|| Status::unavailable("no shard answers for the Application's cluster"))?;
             self.patience = SILENCE;
-            if let Some(reply) = piece.reply {
+            // A spoke must not get the hub to publish where the spoke itself may not.
+            if let Some(reply) = piece.reply.filter(|reply| reply.starts_with("_INBOX")) {
                 let _ = self.client.publish(reply, Default::default()).await;
             }
             content.extend_from_slice(&piece.payload);
@@ -118,7 +120,7 @@ impl Bus {
     /// The question is sealed, since a patch may hold a Secret's value and only the gateway may ask.
     pub async fn ask_streaming(&self, address: &Address, query: &Query) -> Result<Answers, Status> {
         let client = self.client().clone();
-        let inbox = format!("swell.v1.{}.answer.{:032x}", address.cluster, rand::random::<u128>());
+        let inbox = ANSWER.subject(&Address::new(&address.cluster, format!("{:032x}", rand::random::<u128>())));
         let ask = async {
             let pieces = client.subscribe(inbox.clone()).await?;
             let mut headers = HeaderMap::new();
@@ -133,7 +135,7 @@ impl Bus {
     }
 
     pub async fn questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
-        let requests = self.client().subscribe(QUERY.filter()).await.context("cannot listen for questions")?;
+        let requests = self.client().subscribe(self.filter(QUERY)).await.context("cannot listen for questions")?;
         let bus = self.clone();
         Ok(requests.filter_map(move |request| std::future::ready(bus.read_question(request))))
     }

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
+use swell_proto::{
+    PingRequest, PingResponse,
+    probe_server::{Probe, ProbeServer},
+};
 use swell_telemetry::TraceParent;
 use tokio::net::TcpListener;
 use tonic::{
-    Request, Status,
+    Request, Response, Status,
     metadata::{Ascii, MetadataValue},
     service::{Interceptor, InterceptorLayer, Routes, interceptor::InterceptedService},
     transport::{self, Endpoint, Server, server::TcpIncoming},
@@ -66,10 +70,19 @@ pub async fn serve(listener: TcpListener, routes: Routes, context: &Context) -> 
         .http2_max_pending_accept_reset_streams(Some(100_000))
         .http2_keepalive_interval(Some(KEEP_ALIVE))
         .layer(InterceptorLayer::new(authenticate))
-        .add_routes(routes)
+        .add_routes(routes.add_service(ProbeServer::new(Alive)))
         .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
     context.shutdown.run_until_cancelled(server).await.transpose()?;
     Ok(())
+}
+
+struct Alive;
+
+#[tonic::async_trait]
+impl Probe for Alive {
+    async fn ping(&self, _: Request<PingRequest>) -> Result<Response<PingResponse>, Status> {
+        Ok(Response::new(PingResponse {}))
+    }
 }
 
 /// The caller's trace.

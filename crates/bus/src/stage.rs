@@ -43,6 +43,10 @@ impl<E> Stage<E> {
     pub fn filter(self) -> String {
         filter(self.name)
     }
+
+    pub fn filter_in(self, cluster: &str) -> String {
+        self.subject(&Address::new(cluster, "*"))
+    }
 }
 
 pub(crate) fn filter(stage: &str) -> String {

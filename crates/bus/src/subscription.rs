@@ -1,6 +1,10 @@
 //! Follows one stage: first what the bus holds, then every change.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    future::poll_fn,
+    task::Poll,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{Context, anyhow};
 use async_nats::jetstream::{self, consumer::push::OrderedConfig};
@@ -60,7 +64,12 @@ async fn read_forever<E: prost::Message + Default>(bus: Bus, stage: Stage<E>, up
     let mut backoff = Backoff::default();
     while !updates.is_closed() {
         epoch.mark_unchanged();
+        // The consumer wakes this task when the connection is lost. It is dropped before it can start to
+        // mend itself, which a spoke may not do, and which the next epoch's replay makes needless.
+        let disconnected = poll_fn(|_| if bus.is_connected() { Poll::Pending } else { Poll::Ready(()) });
         tokio::select! {
+            biased;
+            () = disconnected => drop(epoch.changed().await),
             Err(error) = read(&bus, stage, &updates) => {
                 tracing::debug!(stage = stage.name, "subscribing again: {error:#}");
                 bus.recheck_streams();
@@ -80,7 +89,9 @@ async fn read<E: prost::Message + Default>(
     let stream = bus.jetstream().get_stream_no_info(LEVELS_STREAM).await?;
     let config = OrderedConfig {
         deliver_subject: bus.client().new_inbox(),
-        filter_subject: stage.filter(),
+        // With a name, the request carries the filter in its subject, where NATS can check a spoke's right to it.
+        name: Some(format!("{:032x}", rand::random::<u128>())),
+        filter_subject: bus.filter(stage),
         ..Default::default()
     };
     let consumer = stream.create_consumer(config).await?;
@@ -105,7 +116,9 @@ async fn read<E: prost::Message + Default>(
         let envelope = Envelope::received(message.headers.as_ref(), message.payload.clone());
         let Some(address) = Address::from_subject(&message.subject) else { continue };
         if envelope.tombstone {
-            collect_if_old(&stream, &message, &info).await;
+            if bus.spoke().is_none() {
+                collect_if_old(&stream, &message, &info).await;
+            }
             send(Update::Removed { address }).await?;
             continue;
         }
@@ -122,7 +135,7 @@ async fn collect_if_old(
     info: &jetstream::message::Info<'_>,
 ) {
     if SystemTime::from(info.published).elapsed().is_ok_and(|age| age > TOMBSTONE_LIFE) {
-        // Another subscriber may have been first, or this one may not be allowed to.
+        // Another subscriber may have been first.
         let _ = stream.purge().filter(message.subject.as_str()).sequence(info.stream_sequence + 1).await;
     }
 }

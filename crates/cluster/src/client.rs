@@ -36,9 +36,13 @@ impl ApiError {
         self.code == 409
     }
 
-    fn unreachable(error: &dyn Error) -> Self {
+    fn unreachable(error: &(dyn Error + 'static)) -> Self {
         let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-        Self { code: 0, message: format!("cannot reach the API server: {root}") }
+        // One wording for every timeout, or a status would change with whichever came first.
+        let is_timeout = root.is::<tokio::time::error::Elapsed>()
+            || root.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::TimedOut);
+        let why = if is_timeout { "it does not answer".to_owned() } else { root.to_string() };
+        Self { code: 0, message: format!("cannot reach the API server: {why}") }
     }
 }
 
@@ -122,6 +126,15 @@ impl Client {
     /// Any path, such as discovery's.
     pub async fn read(&self, path: &str, accept: &str) -> Result<Value, ApiError> {
         self.send(Method::GET, path, accept, JSON, None).await
+    }
+
+    /// Fails while the server is starting, when its other answers cannot be believed.
+    pub async fn check_ready(&self) -> Result<(), ApiError> {
+        match self.read("/readyz", "*/*").await {
+            // The answer is not JSON.
+            Err(error) if error.code != 200 => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// All objects that a field selector matches, with their type filled in.

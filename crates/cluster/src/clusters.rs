@@ -1,19 +1,26 @@
 //! The clusters that Applications can be sent to: the hub, and those in Argo CD's cluster Secrets.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Weak},
+};
 
 use anyhow::{Context, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use swell_manifest::{Digest, Object};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use crate::{Client, Hub, Secret, Watched, loaded};
 
 pub const IN_CLUSTER: &str = "in-cluster";
 pub const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
+/// The key of a cluster Secret that makes it a spoke's. It holds a public key, or [`REVOKED`].
+pub const SPOKE_KEY: &str = "swell.spoke";
+pub const REVOKED: &str = "revoked";
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct ClusterEntry {
     /// A token for NATS subjects, derived from the server's URL.
     pub id: String,
@@ -25,6 +32,8 @@ pub struct ClusterEntry {
     pub namespaces: Vec<String>,
     /// Whether cluster-scoped objects are managed.
     pub cluster_resources: bool,
+    /// If a spoke serves it, the key that signed the spoke's credentials.
+    pub spoke: Option<String>,
     secret: String,
     config: String,
 }
@@ -46,8 +55,29 @@ impl Clusters {
         self.0.iter().find(|entry| entry.id == id)
     }
 
+    /// The id of each cluster that a spoke serves, and the key that signed its credentials.
+    pub fn spokes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let in_force = self.0.iter().filter(|entry| self.by_id(&entry.id) == Some(entry));
+        in_force.filter_map(|entry| Some((entry.id.as_str(), entry.spoke.as_deref()?)))
+    }
+
+    /// The token for NATS subjects of the cluster at a URL.
+    pub fn id_of(server: &str) -> String {
+        id_of(server)
+    }
+
     /// Finds an Application's destination, or says what is wrong with it.
     pub fn resolve(&self, server: &str, name: &str) -> Result<&ClusterEntry, String> {
+        match self.find(server, name)? {
+            entry if entry.spoke.is_some() && !entry.namespaces.is_empty() => Err(format!(
+                "cluster Secret {}: a spoke cannot be limited by namespaces: remove them, and limit the project's destinations",
+                entry.secret
+            )),
+            entry => Ok(entry),
+        }
+    }
+
+    fn find(&self, server: &str, name: &str) -> Result<&ClusterEntry, String> {
         const HOW: &str = "register it with a Secret labelled argocd.argoproj.io/secret-type: cluster";
         match (server, name) {
             ("", "") => Err("spec.destination needs a server or a name".into()),
@@ -87,6 +117,11 @@ impl ClusterEntry {
             project: field("project"),
             cluster_resources: namespaces.is_empty() || field("clusterResources") == "true",
             namespaces,
+            spoke: secret
+                .data
+                .contains_key(SPOKE_KEY)
+                .then(|| field(SPOKE_KEY))
+                .filter(|_| id_of(&field("server")) != IN_CLUSTER),
             secret: secret.name.clone(),
             config: field("config"),
         }
@@ -135,15 +170,33 @@ impl ClusterEntry {
 pub struct Connections {
     hub: Hub,
     secrets: Watched<Vec<Secret>>,
+    /// On a spoke, the id of its cluster, which is the only one.
+    own: Option<String>,
+    /// By the digest of a cluster's config.
+    turns: Arc<Mutex<HashMap<Digest, Weak<Mutex<()>>>>>,
 }
 
 impl Connections {
     pub fn new(hub: Hub) -> Self {
-        Self { secrets: hub.secrets("argocd.argoproj.io/secret-type=cluster"), hub }
+        let secrets = hub.secrets("argocd.argoproj.io/secret-type=cluster");
+        Self { secrets, hub, own: None, turns: Arc::default() }
+    }
+
+    /// `own` is the id of a spoke's cluster. `home` is then that cluster, and no Secret is read.
+    pub fn of_shard(home: Hub, own: Option<&str>) -> Self {
+        match own {
+            Some(id) => {
+                Self { secrets: watch::channel(None).1, hub: home, own: Some(id.into()), turns: Arc::default() }
+            }
+            None => Self::new(home),
+        }
     }
 
     pub async fn clusters(&mut self) -> Arc<Clusters> {
-        Arc::new(Clusters::from_secrets(&loaded(&mut self.secrets).await))
+        Arc::new(match self.own.clone() {
+            Some(id) => Clusters(vec![ClusterEntry { id, cluster_resources: true, ..ClusterEntry::default() }]),
+            None => Clusters::from_secrets(&loaded(&mut self.secrets).await),
+        })
     }
 
     /// Waits until any cluster Secret has changed since the last look.
@@ -155,17 +208,31 @@ impl Connections {
 
     pub async fn connect(&mut self, id: &str) -> anyhow::Result<(ClusterEntry, Client)> {
         let entry = self.clusters().await.by_id(id).context("the cluster's Secret is gone")?.clone();
-        if id == IN_CLUSTER {
+        if id == IN_CLUSTER || self.own.is_some() {
             return Ok((entry, self.hub.client.clone()));
+        }
+        if entry.spoke.is_some() {
+            bail!("a spoke is taking the cluster over");
         }
         let client = async {
             let config =
                 kube::Config::from_custom_kubeconfig(entry.kubeconfig()?, &KubeConfigOptions::default()).await?;
-            // An exec provider runs here, and may hang.
-            tokio::task::spawn_blocking(|| Client::new(config)).await?
+            // An exec provider runs here. One that hangs must keep one thread, not one for every try.
+            let turn = self.turn(&entry).await;
+            tokio::task::spawn_blocking(move || (Client::new(config), turn).0).await?
         };
         let client = client.await.with_context(|| format!("cluster Secret {}", entry.secret))?;
         Ok((entry, client))
+    }
+
+    async fn turn(&self, entry: &ClusterEntry) -> OwnedMutexGuard<()> {
+        let key = Digest::of_parts([&entry.id, &entry.config]);
+        let mut turns = self.turns.lock().await;
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(key, Arc::downgrade(&turn));
+        drop(turns);
+        turn.lock_owned().await
     }
 
     /// Waits until this cluster's Secret no longer says what it did.

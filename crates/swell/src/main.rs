@@ -7,6 +7,7 @@ mod nats;
 mod render;
 mod serve;
 mod signals;
+mod spoke;
 mod state;
 mod up;
 
@@ -31,6 +32,9 @@ enum Command {
     Up(up::Options),
     /// Runs the named services, for production
     Serve(serve::Options),
+    /// Issues and revokes the credentials of shards that run in their own clusters and dial the hub
+    #[command(subcommand)]
+    Spoke(spoke::Command),
     /// Judges the health of objects in files, with no cluster
     Health(health::Options),
     /// Prints the manifests of a source's folder, or of a file of Applications, without a cluster
@@ -50,6 +54,7 @@ fn main() -> ExitCode {
         Command::Demo => block_on(demo::run()),
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
+        Command::Spoke(command) => block_on(spoke::run(command)),
         Command::Health(options) => health::run(options),
         Command::Render(options) => block_on(render::run(options)),
         Command::Appset(command) => appset::run(command),

@@ -2,16 +2,18 @@
 
 use std::{
     fs::{self, File},
-    path::PathBuf,
+    net::SocketAddr,
+    path::{Path, PathBuf},
     process::Command,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
+use swell_bus::spokes::Operator;
 use swell_tools::{Tethered, Tool};
 
-use crate::state::{StateDir, random_token};
+use crate::state::{StateDir, random_token, write_private};
 
 /// It loads its streams before it listens, which takes a while on a slow disk.
 const START_PATIENCE: Duration = Duration::from_secs(120);
@@ -20,11 +22,37 @@ const STOP_PATIENCE: Duration = Duration::from_secs(4);
 pub struct OwnNats {
     process: Tethered,
     folder: PathBuf,
-    token: String,
+    token: Option<String>,
+}
+
+/// Writes the server's certificate and key into a folder, and returns a configuration that takes spokes. It
+/// names them as they are called from that folder.
+pub fn config_for_spokes(operator: &Operator, address: SocketAddr, folder: &Path) -> Result<Value> {
+    let identity = operator.server_identity()?;
+    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    write_private(folder, "tls.crt", &identity.certificate)?;
+    write_private(folder, "tls.key", &identity.key)?;
+    let mut config = operator.server_config()?;
+    (config["host"], config["port"]) = (address.ip().to_string().into(), address.port().into());
+    // The defaults, 2 s each, are too short for a busy hub and a distant spoke.
+    config["tls"] = json!({ "cert_file": "tls.crt", "key_file": "tls.key", "timeout": 10 });
+    config["authorization"] = json!({ "timeout": 10 });
+    Ok(config)
 }
 
 impl OwnNats {
     pub fn spawn(state: &StateDir) -> Result<Self> {
+        // The token goes in a private file, since any user can read a command line. Port -1 is any free one.
+        let token = random_token();
+        Self::start(state, json!({ "host": "127.0.0.1", "port": -1, "authorization": { "token": token } }), Some(token))
+    }
+
+    pub fn spawn_for_spokes(state: &StateDir, operator: &Operator, address: SocketAddr) -> Result<Self> {
+        anyhow::ensure!(address.port() != 0, "--spoke-listen needs a fixed port, for spokes to find it");
+        Self::start(state, config_for_spokes(operator, address, &state.path.join("nats"))?, None)
+    }
+
+    fn start(state: &StateDir, mut config: Value, token: Option<String>) -> Result<Self> {
         let program = Tool::NATS.find().context(
             "nats-server is not on PATH: install it (apt-get install nats-server, or brew install nats-server), \
              or name a running one with --nats",
@@ -34,15 +62,8 @@ impl OwnNats {
         let _ = fs::remove_dir_all(folder.join("ports"));
         fs::create_dir_all(folder.join("ports"))?;
 
-        // The token goes in a private file, since any user can read a command line. Port -1 is any free one.
-        let token = random_token();
-        let config = json!({
-            "host": "127.0.0.1",
-            "port": -1,
-            "ports_file_dir": "ports",
-            "authorization": { "token": token },
-            "jetstream": { "store_dir": "." },
-        });
+        config["ports_file_dir"] = "ports".into();
+        config["jetstream"] = json!({ "store_dir": "." });
         let config = state.write_private("nats/server.conf", &format!("{config:#}"))?;
         let log = File::create(folder.join("server.log"))?;
         let mut command = Command::new(program);
@@ -50,13 +71,17 @@ impl OwnNats {
         Ok(Self { process: Tethered::spawn(&mut command)?, folder, token })
     }
 
-    /// Waits until the server listens. The URL holds the token.
+    /// Waits until the server listens. The URL holds the token, if there is one.
     pub async fn url(&mut self) -> Result<String> {
-        let (ports, token) = (self.folder.join("ports"), self.token.clone());
+        let ports = self.folder.join("ports");
+        let login = self.token.as_ref().map(|token| format!("{token}@")).unwrap_or_default();
         let announced = || {
             let file = fs::read_dir(&ports).ok()?.next()?.ok()?;
             let ports: Value = serde_json::from_slice(&fs::read(file.path()).ok()?).ok()?;
-            Some(ports["nats"][0].as_str()?.replace("://", &format!("://{token}@")))
+            // A server that listens on all addresses announces them all.
+            let urls: Vec<_> = ports["nats"].as_array()?.iter().filter_map(Value::as_str).collect();
+            let url = urls.iter().find(|url| url.contains("//127.")).or(urls.first())?;
+            Some(url.replace("://", &format!("://{login}")))
         };
         let url = async {
             loop {

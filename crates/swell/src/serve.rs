@@ -118,6 +118,11 @@ impl Addresses {
 pub async fn run(Options { mut services, common, addresses }: Options) -> Result<()> {
     services.sort();
     services.dedup();
+    let is_of_hub =
+        |service: &&Service| !matches!(service, Service::HealthAssessor | Service::Applier | Service::Planner);
+    if let Some(service) = services.iter().find(is_of_hub).filter(|_| common.bus.spoke.is_some()) {
+        bail!("a spoke runs only health-assessor, applier and planner: leave the {service} to the hub");
+    }
     let name = services.iter().map(Service::to_string).collect::<Vec<_>>().join("+");
     let state = StateDir::claim(&common.state_dir(&name))?;
     Services { chosen: &services, common, addresses, state }.run(&format!("swell-{name}"), std::future::pending()).await

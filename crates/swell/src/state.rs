@@ -45,17 +45,21 @@ impl StateDir {
         }
     }
 
-    /// Replaces a file in one step with one that only this user can read.
     pub fn write_private(&self, name: &str, content: &str) -> Result<PathBuf> {
-        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.new")));
-        let write = || {
-            let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-            file.write_all(content.as_bytes())?;
-            fs::rename(&draft, &path)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(path)
+        write_private(&self.path, name, content)
     }
+}
+
+/// Replaces a file in one step with one that only this user can read.
+pub fn write_private(folder: &Path, name: &str, content: &str) -> Result<PathBuf> {
+    let (path, draft) = (folder.join(name), folder.join(format!("{name}.new")));
+    let write = || {
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(content.as_bytes())?;
+        fs::rename(&draft, &path)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
 }
 
 pub fn random_token() -> String {

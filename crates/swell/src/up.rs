@@ -1,7 +1,10 @@
 //! `swell up`: every service in one process.
 
-use anyhow::Result;
+use std::net::SocketAddr;
+
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use swell_bus::spokes::Operator;
 
 use crate::{
     nats::OwnNats,
@@ -14,14 +17,28 @@ use crate::{
 pub struct Options {
     #[command(flatten)]
     common: Common,
+
+    /// Have Swell's own NATS take spokes at this address, over TLS
+    #[arg(long, env = "SWELL_SPOKE_LISTEN", value_name = "IP:PORT", conflicts_with = "nats")]
+    spoke_listen: Option<SocketAddr>,
 }
 
-pub async fn run(Options { mut common }: Options) -> Result<()> {
+pub async fn run(Options { mut common, spoke_listen }: Options) -> Result<()> {
+    ensure!(common.bus.spoke.is_none(), "start a spoke with `swell serve health-assessor applier planner`");
+    ensure!(
+        !common.bus.spokes || common.bus.nats.is_some() || spoke_listen.is_some(),
+        "--spokes describes a NATS of your own: name it with --nats, or use --spoke-listen"
+    );
+    common.bus.spokes |= spoke_listen.is_some();
     let state = StateDir::claim(&common.state_dir("up"))?;
     if common.bus.secret.is_none() {
         common.bus.secret = Some(state.secret()?);
     }
-    let mut nats = common.bus.nats.is_none().then(|| OwnNats::spawn(&state)).transpose()?;
+    let spawn = || match spoke_listen {
+        Some(address) => OwnNats::spawn_for_spokes(&state, &Operator::new(common.bus.secret.as_deref())?, address),
+        None => OwnNats::spawn(&state),
+    };
+    let mut nats = common.bus.nats.is_none().then(spawn).transpose()?;
     if let Some(nats) = &mut nats {
         common.bus.nats = Some(nats.url().await?);
     }

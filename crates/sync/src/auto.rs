@@ -36,6 +36,8 @@ pub struct Situation<'a> {
     pub last: Option<&'a OperationState>,
     /// Dry runs show that what made it fail has cleared.
     pub cause_cleared: bool,
+    /// Without this, a self-heal leaves prunes out, since waiting for them would hold up the next one.
+    pub may_prune: bool,
     pub out_of_sync_since: Timestamp,
     pub now: Timestamp,
 }
@@ -51,7 +53,7 @@ pub fn decide(situation: &Situation) -> Decision {
     let Situation { scope, comparison, wanted, last, .. } = *situation;
     let Some(automated) = scope.spec.automated() else { return Decision::Nothing };
     let metadata_changed = namespace_metadata_changed(scope, last);
-    let work = work(scope, comparison, automated.prune);
+    let work = work(scope, comparison, automated.prune && situation.may_prune);
     if !metadata_changed && (comparison.sync() == SyncCode::Synced || work.is_empty()) {
         return Decision::Nothing;
     }

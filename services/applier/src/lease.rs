@@ -7,10 +7,10 @@ use swell_cluster::{ApiError, Client, Hub, IN_CLUSTER, Resource, WriteOptions};
 use swell_manifest::Object;
 use tokio::time::Instant;
 
-/// A rival takes over after seeing no renewal for this long.
-const DURATION: Duration = Duration::from_secs(15);
+/// A rival takes over after seeing no renewal for this long. It starts to look 4 s after a shard falls silent.
+const DURATION: Duration = Duration::from_secs(12);
 /// The holder stops writing this long after it sent its last renewal. The margin is for writes in flight.
-pub const VALIDITY: Duration = Duration::from_secs(12);
+pub const VALIDITY: Duration = Duration::from_secs(10);
 pub const RENEWAL: Duration = Duration::from_secs(3);
 
 const OPTIONS: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
@@ -27,32 +27,36 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// In the cluster itself, where its credentials allow that; else on the hub.
+    fn new(client: &Client, namespace: &str, name: String, identity: &str) -> Self {
+        let (namespace, identity) = (namespace.to_owned(), identity.to_owned());
+        Self { client: client.clone(), namespace, name, identity, held: None, rival: None }
+    }
+
+    /// Two hubs may each deploy their own Applications to one cluster, so the name holds the hub's id.
+    pub fn in_cluster(client: &Client, hub_id: &str, cluster: &str, identity: &str) -> Self {
+        Self::new(client, "kube-system", format!("swell-{hub_id}-{cluster}"), identity)
+    }
+
+    /// In the cluster itself, where its credentials allow that; else on the hub. All shards must choose alike.
     pub async fn locate(hub: &Hub, cluster: &str, client: &Client, identity: &str) -> Result<Self, ApiError> {
-        let lease = |client: &Client, namespace: &str, name| Self {
-            client: client.clone(),
-            namespace: namespace.to_owned(),
-            name,
-            identity: identity.to_owned(),
-            held: None,
-            rival: None,
-        };
-        let on_hub = lease(&hub.client, &hub.namespace, format!("swell-{cluster}"));
+        let on_hub = Self::new(&hub.client, &hub.namespace, format!("swell-{cluster}"), identity);
         if cluster == IN_CLUSTER {
             return Ok(on_hub);
         }
-        // Two hubs may each deploy their own Applications to one cluster.
-        let hub_id = match hub.client.get(&Resource::namespaces(), "", &hub.namespace).await {
-            Err(error) if error.code == 403 => return Ok(on_hub),
-            namespace => namespace?.unwrap_or_default().uid().to_owned(),
+        let (namespaces, leases) = (Resource::namespaces(), Resource::leases());
+        let Some(namespace) = if_allowed(&hub.client, || hub.client.get(&namespaces, "", &hub.namespace)).await? else {
+            return Ok(on_hub);
         };
-        let in_cluster = lease(client, "kube-system", format!("swell-{hub_id}-{cluster}"));
-        let trial = WriteOptions { dry_run: true, ..OPTIONS };
-        match client.create(&Resource::leases(), &in_cluster.claim(None), trial).await {
-            Err(error) if error.code == 403 => Ok(on_hub),
-            Err(error) if !error.is_conflict() => Err(error),
-            _ => Ok(in_cluster),
+        let in_cluster = Self::in_cluster(client, namespace.unwrap_or_default().uid(), cluster, identity);
+        let (claim, trial) = (in_cluster.claim(None), WriteOptions { dry_run: true, ..OPTIONS });
+        match if_allowed(client, || client.create(&leases, &claim, trial)).await {
+            Ok(None) => return Ok(on_hub),
+            Err(error) if !error.is_conflict() => return Err(error),
+            _ => {}
         }
+        // Its holder may have chosen before the credentials were given more rights.
+        let earlier = hub.client.get(&leases, &on_hub.namespace, &on_hub.name).await?.unwrap_or_default();
+        Ok(if earlier.str_at("/spec/holderIdentity").is_empty() { in_cluster } else { on_hub })
     }
 
     /// Acquires or renews. Returns whether it is ours.
@@ -112,5 +116,22 @@ impl Lease {
         lease["spec"]["leaseDurationSeconds"] = DURATION.as_secs().into();
         lease["spec"]["renewTime"] = now.into();
         lease
+    }
+}
+
+/// `None` if the request is forbidden. A server that is starting forbids everything, so only a ready one is believed.
+async fn if_allowed<T, F>(client: &Client, request: impl Fn() -> F) -> Result<Option<T>, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    match request().await {
+        Err(error) if error.code == 403 => {}
+        answer => return answer.map(Some),
+    }
+    let unready = |error: ApiError| ApiError { message: format!("the API server is not ready: {error}"), ..error };
+    client.check_ready().await.map_err(unready)?;
+    match request().await {
+        Err(error) if error.code == 403 => Ok(None),
+        answer => answer.map(Some),
     }
 }

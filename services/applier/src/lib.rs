@@ -26,7 +26,7 @@ use tonic::service::Routes;
 pub async fn run(listener: TcpListener, assessor: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {
     let assessor = HealthAssessorClient::new(rpc::channel(&context.bus, assessor)?)
         .max_decoding_message_size(rpc::LARGEST_MESSAGE);
-    let service = service::Service::new(hub, assessor, context.shutdown.clone());
+    let service = service::Service::new(hub, context.bus.spoke(), assessor, context.shutdown.clone());
     let holders = service.holders();
     let editor = EditorServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     let server = ApplierServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use swell_bus::{Backoff, rpc};
+use swell_bus::{Backoff, rpc, spokes::SpokeCredentials};
 use swell_cluster::{Client, Connections, Hub};
 use swell_drift::ignore::Rules;
 use swell_proto::{self as proto, applier_server::Applier};
@@ -45,6 +45,8 @@ struct Seat {
 #[derive(Clone)]
 pub struct Service {
     hub: Hub,
+    /// On a spoke, which cannot ask for it, the id of the hub.
+    hub_id: Option<String>,
     connections: Connections,
     assessor: Assessor,
     identity: String,
@@ -54,11 +56,12 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(hub: Hub, assessor: Assessor, shutdown: CancellationToken) -> Self {
+    pub fn new(hub: Hub, spoke: Option<&SpokeCredentials>, assessor: Assessor, shutdown: CancellationToken) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "swell".into());
         let identity = format!("{host}_{}_{:08x}", std::process::id(), rand::random::<u32>());
         Self {
-            connections: Connections::new(hub.clone()),
+            connections: Connections::of_shard(hub.clone(), spoke.map(|spoke| spoke.cluster.as_str())),
+            hub_id: spoke.map(|spoke| spoke.hub.clone()),
             hub,
             assessor,
             identity,
@@ -127,7 +130,10 @@ impl Service {
         loop {
             let found = async {
                 let (entry, client) = self.connections.connect(cluster).await?;
-                *lease = Some(Lease::locate(&self.hub, cluster, &client, &self.identity).await?);
+                *lease = Some(match &self.hub_id {
+                    Some(hub_id) => Lease::in_cluster(&client, hub_id, cluster, &self.identity),
+                    None => Lease::locate(&self.hub, cluster, &client, &self.identity).await?,
+                });
                 anyhow::Ok((entry, client))
             };
             match timeout(VALIDITY, found).await {

@@ -3,6 +3,7 @@
 //! It alone writes Applications. It knows nothing of Git, manifests or target clusters.
 
 mod application;
+mod attendance;
 mod bootstrap;
 mod events;
 mod fold;
@@ -10,6 +11,7 @@ mod join;
 mod order;
 mod queue;
 mod run;
+mod spokes;
 mod world;
 
 use swell_bus::Context;
@@ -22,8 +24,11 @@ pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
     let ready = context.readiness.register("controller");
     let work = async {
         bootstrap::prepare(&hub).await?;
-        run::Controller::start(&context.bus, hub).await.run(&context.bus, ready).await;
-        anyhow::Ok(())
+        let control = async { run::Controller::start(&context.bus, hub.clone()).await.run(&context.bus, ready).await };
+        tokio::select! {
+            () = control => Ok(()),
+            Err(error) = spokes::admit(&context.bus, hub.clone()) => Err(error),
+        }
     };
     context.shutdown.run_until_cancelled(work).await.unwrap_or(Ok(()))
 }

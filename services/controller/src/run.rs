@@ -19,6 +19,7 @@ use tracing::{Instrument, info_span};
 use crate::{
     WRITES,
     application::Application,
+    attendance::Attendance,
     events::{self, Recorder},
     fold::fold,
     join,
@@ -56,6 +57,7 @@ pub struct Controller {
     order: Order,
     /// The uids whose standing in the order is to be looked at again.
     reordered: HashSet<String>,
+    attendance: Attendance,
     queue: Queue,
     writes: FuturesUnordered<BoxFuture<'static, Written>>,
 }
@@ -74,6 +76,7 @@ impl Controller {
             apps: HashMap::new(),
             listed: None,
             reports: HashMap::new(),
+            attendance: Attendance::start(bus).await,
             queue: Queue::default(),
             writes: FuturesUnordered::new(),
         }
@@ -95,6 +98,7 @@ impl Controller {
             tokio::select! {
                 Some(change) = changes.next() => self.on_change(change),
                 update = reports.next() => self.on_report(update),
+                clusters = self.attendance.changed() => self.on_attendance(clusters),
                 Some(written) = self.writes.next() => self.on_written(written),
                 Some(update) = async { Some(intents.as_mut()?.next().await) } => match update {
                     Update::Put { address, .. } => self.on_leftover(address),
@@ -234,7 +238,8 @@ impl Controller {
 
         if let Some(cluster) = &cluster {
             let address = Address::new(cluster, uid);
-            self.outbox.put(stage::SETTINGS, &Address::of_cluster(cluster), &self.world.settings);
+            self.outbox.put(stage::SETTINGS, &Address::of_cluster(cluster), &self.world.settings_of(cluster));
+            self.attendance.expect(cluster);
             self.outbox.put(stage::INTENT, &address, &intent);
             match sources {
                 Some(sources) => self.outbox.put(stage::SOURCES, &address, &sources),
@@ -258,6 +263,17 @@ impl Controller {
         }
     }
 
+    fn on_attendance(&mut self, clusters: HashSet<String>) {
+        for cluster in clusters {
+            let members = self.apps.iter().filter(|(_, tracked)| tracked.cluster.as_ref() == Some(&cluster));
+            let uids: Vec<_> = members.map(|(uid, _)| uid.clone()).collect();
+            if uids.is_empty() {
+                self.attendance.excuse(&cluster);
+            }
+            uids.iter().for_each(|uid| self.schedule(uid));
+        }
+    }
+
     /// Only the Application's own cluster is believed about it.
     fn report(&self, tracked: &Tracked) -> Option<&(Report, TraceParent)> {
         self.reports.get(&Address::new(tracked.cluster.as_ref()?, &tracked.app.uid))
@@ -267,8 +283,14 @@ impl Controller {
     fn next(&self, uid: &str) -> Option<(&Tracked, Application)> {
         let tracked = self.apps.get(uid).filter(|tracked| !tracked.is_writing)?;
         let report = self.report(tracked).map(|(report, _)| report);
-        let next =
-            fold(&tracked.app, report, tracked.standing.error.as_deref(), &self.world, jiff::Timestamp::now().into());
+        let report = self.attendance.vet(tracked.cluster.as_deref(), &tracked.app, report, &self.world);
+        let next = fold(
+            &tracked.app,
+            report.as_deref(),
+            tracked.standing.error.as_deref(),
+            &self.world,
+            jiff::Timestamp::now().into(),
+        );
         (next != tracked.app).then_some((tracked, next))
     }
 

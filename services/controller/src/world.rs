@@ -38,7 +38,7 @@ impl World {
     pub fn new(namespace: &str, projects: Arc<Projects>, clusters: Arc<Clusters>, config: Arc<Data>) -> Self {
         let mut data = (*config).clone();
         data.retain(|key, _| SHARD_KEYS.iter().any(|prefix| key.starts_with(prefix)));
-        let settings = ClusterSettings { id: short_digest(&data), data };
+        let settings = ClusterSettings { id: short_digest(&data), data, spoke: false };
         Self {
             namespace: namespace.into(),
             projects,
@@ -56,6 +56,11 @@ impl World {
 
     pub fn orders_siblings(&self) -> bool {
         self.is_set("swell.applications.orderSiblings", "true")
+    }
+
+    pub fn settings_of(&self, cluster: &str) -> ClusterSettings {
+        let spoke = self.clusters.by_id(cluster).is_some_and(|entry| entry.spoke.is_some());
+        ClusterSettings { spoke, ..self.settings.clone() }
     }
 
     pub fn cluster_of(&self, spec: &ApplicationSpec) -> Result<&ClusterEntry, String> {

@@ -17,7 +17,8 @@ use tokio::net::TcpListener;
 use tonic::service::Routes;
 
 pub async fn run(listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
-    let service = service::Service::new(Connections::new(hub), context.bus.outbox());
+    let connections = Connections::of_shard(hub, context.bus.spoke().map(|spoke| spoke.cluster.as_str()));
+    let service = service::Service::new(connections, context.bus.outbox());
     let inspector = InspectorServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     let server = HealthAssessorServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     context.readiness.register("health-assessor").set();

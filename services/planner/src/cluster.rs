@@ -76,8 +76,9 @@ impl Cluster {
         self.members.lock()
     }
 
-    pub fn has_members(&self) -> bool {
-        !self.members().mailboxes.is_empty()
+    /// Its number of Applications.
+    pub fn load(&self) -> usize {
+        self.members().mailboxes.len()
     }
 
     pub fn join(&self, app: &str, mailbox: Arc<Mailbox>, position: Position) {

@@ -1,12 +1,20 @@
 //! Has the applier hold a cluster and, while it does, the health-assessor watch it.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use swell_bus::Backoff;
 use swell_proto::{HoldRequest, WatchRequest};
 use swell_shard::Wire;
 use swell_sync::{GroupKind, KindInfo, Settings};
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 
 use crate::{Shard, cluster::Cluster};
@@ -31,6 +39,31 @@ pub struct Session {
 struct Keeper {
     shard: Arc<Shard>,
     cluster: Arc<Cluster>,
+    holds_lease: AtomicBool,
+}
+
+/// Competes for a cluster, and serves it once it is won.
+pub struct Claim {
+    keeper: Arc<Keeper>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Claim {
+    pub fn stake(shard: Arc<Shard>, cluster: Arc<Cluster>) -> Self {
+        let keeper = Arc::new(Keeper { shard, cluster, holds_lease: AtomicBool::new(false) });
+        Self { task: AbortOnDropHandle::new(tokio::spawn(maintain(keeper.clone()))), keeper }
+    }
+
+    /// Whether this shard reports on the cluster's Applications, if only to say what is wrong.
+    pub fn is_attended(&self) -> bool {
+        self.keeper.holds_lease.load(Ordering::Relaxed) || matches!(*self.keeper.cluster.link.borrow(), Link::Down(_))
+    }
+
+    pub async fn give_up(self) {
+        self.task.abort();
+        let _ = self.task.await;
+        self.keeper.set(Link::Standby);
+    }
 }
 
 /// Paces the tries at one service, and decides when its absence is worth reporting.
@@ -53,11 +86,11 @@ impl Outage {
     }
 }
 
-pub async fn maintain(shard: Arc<Shard>, cluster: Arc<Cluster>) {
-    let keeper = Keeper { shard, cluster };
+async fn maintain(keeper: Arc<Keeper>) {
     let mut outage = Outage::new();
     loop {
         let Err(status) = keeper.hold(&mut outage).await;
+        keeper.holds_lease.store(false, Ordering::Relaxed);
         keeper.set(outage.link("applier", &status));
         outage.backoff.wait().await;
     }
@@ -86,6 +119,7 @@ impl Keeper {
             };
             *outage = Outage::new();
             held = tenure.held;
+            self.holds_lease.store(held, Ordering::Relaxed);
             self.set(if tenure.error.is_empty() { Link::Standby } else { Link::Down(tenure.error) });
         }
     }

@@ -1,18 +1,22 @@
-//! Sorts the bus's events into mailboxes, and starts a task for each cluster and Application.
+//! Sorts the bus's events into mailboxes, and starts a task for each Application.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering},
+};
 
 use futures::StreamExt;
 use swell_bus::{Address, Question, Ready, Update, stage};
 use swell_proto::{ClusterSettings, Desired, Intent, Report};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Shard, answering,
     app::App,
     cluster::{Cluster, position},
-    link,
     mailbox::{Letters, Mailbox, keep_newer},
+    sharing::Candidates,
 };
 
 struct Router {
@@ -21,13 +25,17 @@ struct Router {
     mailboxes: HashMap<Address, Arc<Mailbox>>,
     clusters: HashMap<String, Arc<Cluster>>,
     /// A cluster is competed for, and watched, only while it has Applications.
-    links: HashMap<String, DropGuard>,
+    candidates: watch::Sender<Candidates>,
 }
 
-pub async fn run(shard: Arc<Shard>, ready: Ready, shutdown: CancellationToken) -> anyhow::Result<()> {
+pub async fn run(
+    shard: Arc<Shard>,
+    candidates: watch::Sender<Candidates>,
+    ready: Ready,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
     let bus = shard.bus.clone();
-    let mut router =
-        Router { shard, shutdown, mailboxes: HashMap::new(), clusters: HashMap::new(), links: HashMap::new() };
+    let mut router = Router { shard, shutdown, mailboxes: HashMap::new(), clusters: HashMap::new(), candidates };
     let (mut intents, mut desired, mut pinned) =
         (bus.subscribe(stage::INTENT), bus.subscribe(stage::DESIRED), bus.subscribe(stage::PINNED));
     let (mut reports, mut settings) = (bus.subscribe(stage::REPORT), bus.subscribe(stage::SETTINGS));
@@ -47,21 +55,37 @@ pub async fn run(shard: Arc<Shard>, ready: Ready, shutdown: CancellationToken) -
             update = reports.next() => router.report(note(&mut caught_up[3], update)),
             update = settings.next() => router.settings(note(&mut caught_up[4], update)),
             Some(question) = questions.next() => router.question(question),
-            Ok(()) = connection.changed() => router.clusters.values().for_each(|cluster| cluster.members().wake_pruners()),
+            Ok(()) = connection.changed() => {
+                // Each connection is followed by a replay, which may have begun by now.
+                if !bus.is_connected() {
+                    caught_up = [false; 5];
+                }
+                router.wake_pruners();
+            }
+        }
+        let is_caught_up = caught_up == [true; 5];
+        if router.shard.is_caught_up.swap(is_caught_up, Ordering::AcqRel) != is_caught_up {
+            router.wake_pruners();
         }
         match &mut waiting {
             Some(waiting) => waiting.extend(born),
             None => born.into_iter().for_each(|app| router.start(app)),
         }
-        if let Some(apps) = waiting.take_if(|_| caught_up == [true; 5]) {
+        if let Some(apps) = waiting.take_if(|_| is_caught_up) {
             apps.into_iter().for_each(|app| router.start(app));
+            let clusters = router.clusters.iter().filter(|(_, cluster)| router.is_candidate(cluster));
+            router.candidates.send_replace(Some(clusters.map(|(id, cluster)| (id.clone(), cluster.clone())).collect()));
             ready.set();
         }
     }
 }
 
 fn note<E>(caught_up: &mut bool, update: Update<E>) -> Update<E> {
-    *caught_up |= matches!(update, Update::CaughtUp);
+    match update {
+        Update::Reset => *caught_up = false,
+        Update::CaughtUp => *caught_up = true,
+        Update::Put { .. } | Update::Removed { .. } => {}
+    }
     update
 }
 
@@ -74,13 +98,26 @@ impl Router {
         self.mailboxes.entry(address.clone()).or_default().clone()
     }
 
+    fn wake_pruners(&self) {
+        self.clusters.values().for_each(|cluster| cluster.members().wake_pruners());
+    }
+
+    fn is_candidate(&self, cluster: &Cluster) -> bool {
+        let is_spoke = self.shard.bus.spoke().is_some();
+        cluster.load() > 0 && cluster.settings.borrow().as_ref().is_some_and(|settings| settings.spoke == is_spoke)
+    }
+
+    fn review(&self, cluster: &Arc<Cluster>) {
+        let is_candidate = self.is_candidate(cluster);
+        self.candidates.send_if_modified(|candidates| match candidates {
+            Some(candidates) if is_candidate => candidates.insert(cluster.id.clone(), cluster.clone()).is_none(),
+            Some(candidates) => candidates.remove(&cluster.id).is_some(),
+            None => false,
+        });
+    }
+
     fn start(&mut self, app: Box<App>) {
-        let cluster = app.cluster.clone();
-        if cluster.has_members() && !self.links.contains_key(&cluster.id) {
-            let stop = self.shutdown.child_token();
-            self.links.insert(cluster.id.clone(), stop.clone().drop_guard());
-            tokio::spawn(stop.run_until_cancelled_owned(link::maintain(self.shard.clone(), cluster)));
-        }
+        self.review(&app.cluster);
         tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(app.run()));
     }
 
@@ -102,10 +139,7 @@ impl Router {
                 let cluster = self.cluster(&address.cluster);
                 cluster.leave(&mailbox);
                 mailbox.post(|letters| letters.removed = true);
-                if !cluster.has_members() {
-                    self.links.remove(&cluster.id);
-                    cluster.link.send_replace(link::Link::Standby);
-                }
+                self.review(&cluster);
                 None
             }
             Update::Reset | Update::CaughtUp => None,
@@ -167,9 +201,9 @@ impl Router {
     fn settings(&mut self, update: Update<ClusterSettings>) {
         if let Update::Put { address, event, .. } = update {
             let settings = Some(Arc::new(event));
-            self.cluster(&address.cluster)
-                .settings
-                .send_if_modified(|held| std::mem::replace(held, settings.clone()) != settings);
+            let cluster = self.cluster(&address.cluster);
+            cluster.settings.send_if_modified(|held| std::mem::replace(held, settings.clone()) != settings);
+            self.review(&cluster);
         }
     }
 }

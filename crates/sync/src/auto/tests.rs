@@ -19,6 +19,7 @@ fn decide_after(self_heal: bool, change_last: impl FnOnce(&mut OperationState), 
     change_last(&mut last);
     let (scope, comparison) = (&fixture.scope, &fixture.comparison());
     decide(&Situation {
+        may_prune: true,
         scope,
         comparison,
         wanted: &wanted,

@@ -83,12 +83,22 @@ impl App {
             .then(|| target.desired.revisions.join(", "))
     }
 
+    /// If not, the Application is woken when that changes.
+    pub(super) fn may_prune(&self) -> bool {
+        let mut members = self.cluster.members();
+        let is_in_touch = self.shard.is_in_touch();
+        if !is_in_touch {
+            members.wake_while_pruning(&self.name);
+        }
+        is_in_touch
+    }
+
     fn prune_control(&self, spec: &Spec, prunes: &[ObjectKey], since: Time) -> Control {
         let mut control = Control { deletion_approved: spec.scope.deletion_approved(since), ..Control::default() };
         if prunes.is_empty() {
             return control;
         }
-        if !self.shard.bus.is_connected() {
+        if !self.may_prune() {
             control.prune_hold = Some("waiting to prune until the hub can be reached again".into());
         }
         let mut members = self.cluster.members();

@@ -61,12 +61,14 @@ impl App {
         let wanted =
             SyncResult::of(scope.spec.all_sources(), &rendered.desired.revisions, scope.spec.is_multi_source());
         let (last, out_of_sync_since) = (self.journal.last(), self.out_of_sync_since.unwrap_or(now));
+        let may_prune = self.may_prune();
         let operation = match auto::decide(&Situation {
             scope,
             comparison,
             wanted: &wanted,
             last,
             cause_cleared,
+            may_prune,
             out_of_sync_since,
             now,
         }) {

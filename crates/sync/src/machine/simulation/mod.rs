@@ -298,6 +298,7 @@ impl Simulation {
             let wanted = SyncResult::of(self.scope.spec.all_sources(), &["abc".into()], false);
             let (scope, last, now) = (&self.scope, self.record.as_ref(), self.now);
             let situation = Situation {
+                may_prune: true,
                 scope,
                 comparison: &comparison,
                 wanted: &wanted,

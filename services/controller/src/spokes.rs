@@ -1,0 +1,20 @@
+//! Admits to NATS exactly the spokes that the cluster Secrets name.
+
+use std::convert::Infallible;
+
+use swell_bus::{Bus, spokes::Admission};
+use swell_cluster::{Connections, Hub};
+
+pub async fn admit(bus: &Bus, hub: Hub) -> anyhow::Result<Infallible> {
+    let Some(doorkeeper) = bus.doorkeeper().await? else { return std::future::pending().await };
+    let mut connections = Connections::new(hub);
+    loop {
+        let clusters = connections.clusters().await;
+        let admit = |(cluster, signer): (&str, &str)| Admission { cluster: cluster.into(), signer: signer.into() };
+        let admissions: Vec<_> = clusters.spokes().map(admit).collect();
+        tokio::select! {
+            failure = doorkeeper.admit(&admissions) => return failure,
+            () = connections.changed() => {}
+        }
+    }
+}
