@@ -2,11 +2,11 @@
 
 use crate::world::*;
 
-/// As a Git host would after a push.
-pub fn announce_push(case: &Case, url: &str) {
+/// As GitHub would.
+pub fn announce(case: &Case, event: &str, url: &str) {
     let body = json!({"ref": "refs/heads/main", "repository": {"clone_url": url, "html_url": url}});
     let endpoint = format!("{}/api/webhook", case.swell().url().unwrap());
-    let reply = swell_testbed::post(&endpoint, &[("X-GitHub-Event", "push")], body.to_string()).unwrap();
+    let reply = swell_testbed::post(&endpoint, &[("X-GitHub-Event", event)], body.to_string()).unwrap();
     assert_eq!(reply.status, 200, "{}", reply.body);
 }
 
@@ -31,7 +31,7 @@ fn directories_come_and_go_with_pushes() {
 
     case.commit([("apps/c/x.yaml", config_map("c", "1"))]);
     case.commit_removal("apps/b");
-    announce_push(&case, case.repo.url());
+    announce(&case, "push", case.repo.url());
     case.wait_members(&["a", "c"]);
     case.wait_gone("ConfigMap", "b");
     case.wait_exists("ConfigMap", "c");
@@ -50,7 +50,7 @@ fn a_folder_that_moves_between_generators_keeps_its_application() {
         case.repo
             .commit_to("main", [(from.to_owned(), Change::Remove), (format!("{to}/web/x"), Change::File(Vec::new()))])
             .unwrap();
-        announce_push(&case, case.repo.url());
+        announce(&case, "push", case.repo.url());
         assert_eq!(case.wait_member("web", |app| app.label("stage") == Some(to)).uid(), uid);
     }
 }

@@ -13,7 +13,7 @@ use axum::{
 };
 use swell_testbed::{HttpServer, Tls};
 
-use super::git::announce_push;
+use super::git::announce;
 use crate::world::*;
 
 const TOKEN: &str = "s3cr3t-t0ken";
@@ -87,7 +87,7 @@ fn github_pull_requests_are_paged_and_a_failed_page_deletes_nothing() {
     case.wait_members(&both[..1]);
 
     host.ok(first, json!([pull(5, "feat/new", "preview")]));
-    announce_push(&case, &format!("{}/o/shop.git", host.server.url()));
+    announce(&case, "pull_request", &format!("{}/o/shop.git", host.server.url()));
     case.wait_members(&["5-feat-new-0123456"]);
 }
 
@@ -157,7 +157,7 @@ fn github_repositories_are_filtered() {
     let scm = json!({
         "github": host.provider(&case, json!({"organization": "o", "allBranches": true})),
         "cloneProtocol": "https",
-        "filters": [{"labelMatch": "^deploy$", "branchMatch": "^rel/", "pathsDoNotExist": ["k8s/off"]}],
+        "filters": [{"labelMatch": "^deploy$"}, {"branchMatch": "^rel/", "pathsDoNotExist": ["k8s/off"]}],
     });
     case.apply_set(json!([{"scmProvider": scm}]), case.named_by("{{.repository}}-{{.branchNormalized}}-{{.url}}"));
     case.wait_members(&["shop-rel-1-https"]);

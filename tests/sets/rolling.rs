@@ -49,3 +49,19 @@ fn a_step_opens_only_on_health_at_the_new_revision() {
         |set| set["status"]["applicationStatus"][1]["status"] == "Healthy",
     );
 }
+
+#[test]
+fn a_fix_replaces_a_first_step_that_waits_on_health() {
+    let case = Case::new();
+    case.create_namespace();
+    let release = |image| case.commit_objects([deployment("web", image), config_map("after", "1").wave(1)]);
+    release("web:hold");
+    case.apply_set(list(["dev"]), json!({"strategy": {"type": "RollingSync", "rollingSync": {"steps": [{}]}}}));
+    case.wait_held("web-");
+    case.wait_member("dev", |app| phase(app) == "Running");
+
+    let fix = release("web:2");
+    super::git::announce(&case, "push", case.repo.url());
+    case.wait_member("dev", |app| phase(app) == "Succeeded" && app["status"]["sync"]["revision"] == fix);
+    assert!(case.exists("ConfigMap", "after"));
+}

@@ -9,6 +9,9 @@ use crate::{ApplicationSpec, Time};
 /// On a set: ask every generator again. The generator service removes it.
 pub const REFRESH: &str = "argocd.argoproj.io/application-set-refresh";
 
+/// Among the `info` of a sync that a set asked for: a newer commit may end it, as it would an automatic one.
+pub const GIVES_WAY_INFO: &str = "swell.cd/gives-way";
+
 argo_struct! {
     /// Applications made from one template, one for each set of parameters that the generators give.
     pub struct SetSpec {

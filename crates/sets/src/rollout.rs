@@ -79,6 +79,12 @@ fn stage(live: &LiveApplication) -> Stage {
         SyncCode::OutOfSync if attempt.is_none() => Stage::NeedsSync,
         SyncCode::OutOfSync => Stage::Failed,
         SyncCode::Synced if attempt.is_some_and(|phase| phase.is_failure()) => Stage::Failed,
+        // A failed test hook leaves it Synced, and an unrelated commit must not pass for a fix.
+        SyncCode::Synced
+            if live.last_operation.as_ref().is_some_and(|(phase, id)| phase.is_failure() && !id.is_empty()) =>
+        {
+            Stage::NeedsSync
+        }
         SyncCode::Synced if live.health == "Healthy" => Stage::Healthy,
         SyncCode::Synced => Stage::AwaitsHealth,
     }
@@ -130,7 +136,7 @@ pub fn advance(
                 (Stage::NeedsSync, _) if room == 0 => ("Waiting", "Waiting for its turn, under maxUpdate".into()),
                 (Stage::NeedsSync, _) => {
                     room -= 1;
-                    changes.push((live.name().to_owned(), Change::Sync(Box::new(operation(live)))));
+                    changes.push((live.name().to_owned(), Change::Sync(Box::new(operation(live, index == 0)))));
                     describe(Stage::Requested)
                 }
                 _ => describe(stage),
@@ -176,7 +182,10 @@ fn entry(live: &LiveApplication, step: String, status: &str, message: String) ->
 }
 
 /// It names the revisions that earlier steps were healthy at, so a newer commit cannot slip through with it.
-fn operation(live: &LiveApplication) -> Operation {
+/// Only in the first step does it give way to a newer commit: a later one would be left half done meanwhile.
+fn operation(live: &LiveApplication, gives_way: bool) -> Operation {
+    let mut info = vec![Info { name: ROLLOUT_INFO.into(), value: rollout_id(live) }];
+    info.extend(gives_way.then(|| Info { name: set::GIVES_WAY_INFO.into(), value: "true".into() }));
     let (spec, policy) = (&live.content.spec, live.content.spec.sync_policy.clone().unwrap_or_default());
     let mut sync = SyncOperation {
         prune: policy.automated.is_some_and(|automated| automated.prune),
@@ -195,6 +204,6 @@ fn operation(live: &LiveApplication) -> Operation {
             ..policy.retry.unwrap_or(RetryStrategy { limit: 5, ..Default::default() })
         },
         sync: Some(sync),
-        info: vec![Info { name: ROLLOUT_INFO.into(), value: rollout_id(live) }],
+        info,
     }
 }

@@ -6,10 +6,13 @@ use parking_lot::Mutex;
 use swell_api::Destination;
 use swell_sets::{Answer, Cluster, Generation, Inputs, Question, Set, Unknown};
 use swell_telemetry::TraceParent;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Shared, ask, world::World};
+
+/// A matrix may have a question for each of a thousand repositories, and hosts punish such bursts.
+const ASKED_AT_ONCE: usize = 8;
 
 type Outcome = Result<Arc<Answer>, String>;
 
@@ -27,6 +30,7 @@ pub struct Reply {
     key: String,
     board: Arc<Mutex<Board>>,
     wake: Arc<Notify>,
+    pub turns: Arc<Semaphore>,
 }
 
 impl Reply {
@@ -64,12 +68,13 @@ impl Reply {
 pub struct Answers {
     board: Arc<Mutex<Board>>,
     wake: Arc<Notify>,
+    turns: Arc<Semaphore>,
     tasks: HashMap<String, AbortOnDropHandle<()>>,
 }
 
 impl Answers {
     pub fn new(wake: Arc<Notify>) -> Self {
-        Self { board: Arc::default(), wake, tasks: HashMap::new() }
+        Self { board: Arc::default(), wake, turns: Arc::new(Semaphore::new(ASKED_AT_ONCE)), tasks: HashMap::new() }
     }
 
     pub fn has_news(&self) -> bool {
@@ -85,6 +90,9 @@ impl Answers {
     ) -> Option<(Generation, TraceParent)> {
         let (outcomes, trace) = {
             let mut board = self.board.lock();
+            // A task that was stopped may have answered one last time.
+            board.outcomes.retain(|key, _| self.tasks.contains_key(key));
+            board.commits.retain(|key, _| self.tasks.contains_key(key));
             // A folder that moves between two generators must not be missing from both, even for a moment.
             let mut commits = HashMap::new();
             if board.commits.values().any(|(source, commit)| *commits.entry(source).or_insert(commit) != commit) {
@@ -102,13 +110,15 @@ impl Answers {
         };
         if generation.is_some() {
             self.tasks.retain(|key, _| asked.contains_key(key));
-            let mut board = self.board.lock();
-            board.outcomes.retain(|key, _| asked.contains_key(key));
-            board.commits.retain(|key, _| asked.contains_key(key));
         }
         for (key, question) in asked {
             self.tasks.entry(key).or_insert_with_key(|key| {
-                let reply = Reply { key: key.clone(), board: self.board.clone(), wake: self.wake.clone() };
+                let reply = Reply {
+                    key: key.clone(),
+                    board: self.board.clone(),
+                    wake: self.wake.clone(),
+                    turns: self.turns.clone(),
+                };
                 AbortOnDropHandle::new(tokio::spawn(ask::follow(shared.clone(), set.name.clone(), question, reply)))
             });
         }

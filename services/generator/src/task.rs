@@ -144,10 +144,10 @@ impl Task {
             let span = std::mem::take(&mut *generated.trace.lock()).adopt(span);
             self.refusals = write::carry_out(&self.shared, object.name(), &changes, &live).instrument(span).await;
             // The same changes again mean that they were refused, or that something undoes them.
-            self.retry_at = Some(Instant::now() + self.backoff.next_delay());
             if !is_repeat {
                 self.backoff.reset();
             }
+            self.retry_at = Some(Instant::now() + self.backoff.next_delay());
             self.last_changes = changes;
             self.wake.notify_one();
         } else if self.is_refreshing {
@@ -173,6 +173,9 @@ impl Task {
             Value::Null => self.answers.generate(&self.shared, &set, &world).await?,
             _ => Default::default(),
         };
+        if let Some(error) = generation.errors().next() {
+            tracing::warn!(set = set.name, errors = generation.errors().count(), "{error}");
+        }
         let generated = Generated { spec: object["spec"].clone(), world, set, generation, trace: Mutex::new(trace) };
         Some(self.generated.insert(Arc::new(generated)).clone())
     }

@@ -42,8 +42,8 @@ impl Evaluation<'_> {
         let element = |request: &crate::PullRequest| {
             let mut element = json!({
                 "number": request.number.to_string(), "title": request.title, "author": request.author,
-                "branch": request.branch, "branch_slug": slugify(&request.branch, 50, true),
-                "target_branch": request.target_branch, "target_branch_slug": slugify(&request.target_branch, 50, true),
+                "branch": request.branch, "branch_slug": branch_slug(&request.branch),
+                "target_branch": request.target_branch, "target_branch_slug": branch_slug(&request.target_branch),
                 "head_sha": request.head_sha,
                 "head_short_sha": short(&request.head_sha, 8), "head_short_sha_7": short(&request.head_sha, 7),
             });
@@ -118,4 +118,10 @@ impl Evaluation<'_> {
 
 fn short(sha: &str, length: usize) -> &str {
     sha.get(..length).unwrap_or(sha)
+}
+
+/// Existing Applications are named by it, so it spells signs and other scripts out as Argo CD's does.
+fn branch_slug(branch: &str) -> String {
+    let spelled = branch.replace(['"', '\'', '’'], "").replace('&', "and").replace('@', "at");
+    slugify(&deunicode::deunicode(&spelled), 50, true)
 }

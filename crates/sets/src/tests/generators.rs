@@ -165,6 +165,22 @@ fn a_merge_gives_nothing_while_an_override_is_broken() {
 }
 
 #[test]
+fn pull_requests_are_filtered_and_their_branches_spelled_out() {
+    let filters = "[{branchMatch: '^deps/', titleMatch: '^Bump'}, {branchMatch: '^fix'}]";
+    let mut hub = hub(&format!("[pullRequest: {{gitea: {{owner: o, repo: r, api: a}}, filters: {filters}}}]"), true);
+    hub.answer = Box::new(|_| {
+        let requests = [("deps/@types_node-2.0", "Bump"), ("deps/x", "Drop"), ("fix/café's", "")];
+        let request = |(branch, title): (&str, &str)| PullRequest {
+            branch: branch.into(),
+            title: title.into(),
+            ..Default::default()
+        };
+        Ok(Answer::PullRequests(requests.map(request).into()))
+    });
+    assert_eq!(elements_of(&hub, "{{.branch_slug}}").0, ["deps-attypes-node-2-0", "fix-cafes"]);
+}
+
+#[test]
 fn a_generators_template_and_the_patch_are_laid_over_the_sets() {
     let hub = Hub::new(
         "generators: [list: {elements: [{name: a, auto: true}, {name: b, auto: false}], template: {metadata: {}, spec: {project: '', source: {path: own}}}}]

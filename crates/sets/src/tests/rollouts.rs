@@ -85,6 +85,17 @@ fn a_failed_sync_stops_the_rollout_until_the_next_commit() {
 }
 
 #[test]
+fn an_unrelated_commit_does_not_excuse_a_failed_hook() {
+    let mut hub = rolled_out();
+    hub.commit_reaches(&["dev", "prod1"], "two");
+    hub.report("dev", "two", "Synced", "Healthy");
+    hub.app("dev")["status"]["operationState"]["phase"] = "Failed".into();
+    assert_eq!(hub.settle(), NOTHING);
+    hub.report("dev", "three", "Synced", "Healthy");
+    assert_eq!(hub.commit_reaches(&["prod1"], "three"), ["sync dev"]);
+}
+
+#[test]
 fn an_element_that_cannot_be_rendered_closes_later_steps() {
     let mut hub = rolled_out();
     hub.set["spec"]["template"]["spec"]["project"] = r#"{{if eq .name "dev"}}{{fail "no"}}{{end}}default"#.into();

@@ -1,13 +1,14 @@
 //! `swell appset generate`: the generator service's decisions, over local files.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use swell_api::Destination;
@@ -49,7 +50,12 @@ pub fn run(options: Options) -> Result<()> {
     let mut objects = read(&options.file)?;
     let is_set = |object: &&Value| object.kind() == "ApplicationSet";
     let sets: Vec<_> = objects.iter().filter(is_set).cloned().collect();
-    ensure!(!sets.is_empty(), "{} holds no object of kind ApplicationSet", options.file.display());
+    let kinds: BTreeSet<_> = objects.iter().map(Object::kind).filter(|kind| !kind.is_empty()).collect();
+    ensure!(
+        !sets.is_empty(),
+        "{} holds no object of kind ApplicationSet; its kinds are {kinds:?}",
+        options.file.display()
+    );
     for file in &options.hub {
         objects.extend(read(file)?);
     }
@@ -68,7 +74,7 @@ pub fn run(options: Options) -> Result<()> {
         mappings: [options.repos, own.unwrap_or_default()].concat(),
     };
 
-    let (mut applications, mut failures) = (Vec::new(), 0);
+    let (mut applications, mut failures) = (Vec::new(), Vec::new());
     for object in &sets {
         let set = Set::read(object, &settings);
         let generation = swell_sets::generate(&set, &inputs).context("a generator gave no answer")?;
@@ -76,19 +82,15 @@ pub fn run(options: Options) -> Result<()> {
             .warnings
             .iter()
             .for_each(|warning| eprintln!("swell: warning: ApplicationSet {}: {warning}", set.name));
-        generation.errors().for_each(|error| eprintln!("swell: ApplicationSet {}: {error}", set.name));
-        failures += generation.errors().count();
+        failures.extend(generation.errors().map(|error| format!("ApplicationSet {}: {error}", set.name)));
         applications.extend(generation.manifests());
     }
     // After a failure, an empty list would look like an answer.
-    if failures == 0 || !applications.is_empty() {
+    if failures.is_empty() || !applications.is_empty() {
         print(&applications, options.output)?;
     }
-    match failures {
-        0 => Ok(()),
-        1 => bail!("1 error: the list of Applications is not complete"),
-        _ => bail!("{failures} errors: the list of Applications is not complete"),
-    }
+    ensure!(failures.is_empty(), "some Applications could not be generated:\n{}", failures.join("\n"));
+    Ok(())
 }
 
 fn read(file: &Path) -> Result<Vec<Value>> {

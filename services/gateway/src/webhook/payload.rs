@@ -51,15 +51,17 @@ pub fn read(host: Host, headers: &HeaderMap, body: &[u8]) -> Result<Option<Pushe
 
     let (is_push, urls, refs) = match host {
         Host::GitHub | Host::Gitea => {
-            let is_push =
-                ["x-github-event", "x-gitea-event", "x-gogs-event"].iter().any(|name| header_is(name, &["push"]));
+            // A pull request counts too: the generator then lists that repository's anew.
+            let names = ["x-github-event", "x-gitea-event", "x-gogs-event"];
+            let is_push = names.iter().any(|name| header_is(name, &["push", "pull_request"]));
             (is_push, pick(&repository, &["/html_url", "/clone_url", "/ssh_url"]), one_ref)
         }
         Host::GitLab => {
             let urls = pick(&parse(fields.project)?, &["/web_url", "/git_http_url", "/git_ssh_url"]);
             // A system hook names its kind in the body only.
-            let is_push =
-                event == "push" || event == "tag_push" || header_is("x-gitlab-event", &["Push Hook", "Tag Push Hook"]);
+            let is_push = event == "push"
+                || event == "tag_push"
+                || header_is("x-gitlab-event", &["Push Hook", "Tag Push Hook", "Merge Request Hook"]);
             (is_push, urls, one_ref)
         }
         Host::BitbucketCloud => {

@@ -67,7 +67,10 @@ async fn poll<F: Future<Output = Result<Answer, Failure>>>(
     let mut backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(180));
     loop {
         let mut pushes = shared.pushes.subscribe();
-        let delay = match ask().await {
+        let turn = reply.turns.acquire().await;
+        let outcome = ask().await;
+        drop(turn);
+        let delay = match outcome {
             Ok(answer) => {
                 reply.send(Ok(answer));
                 backoff.reset();

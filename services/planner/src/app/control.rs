@@ -78,7 +78,8 @@ impl App {
         let (Slot::Ready(target), Some((id, operand))) = (slot, &self.operand) else { return None };
         let gives_way = state.operation.initiated_by.automated
             && spec.scope.settings.supersede
-            && spec.scope.spec.automated().is_some();
+            && (spec.scope.spec.automated().is_some()
+                || state.operation.info.iter().any(|info| info.name == swell_api::set::GIVES_WAY_INFO));
         (gives_way && *id == state.id() && operand.targets.list != target.targets.list)
             .then(|| target.desired.revisions.join(", "))
     }

@@ -24,11 +24,17 @@ struct Filter<'a> {
     paths: &'a RepositoryFilter,
 }
 
+impl Filter<'_> {
+    fn is_about_branches(&self) -> bool {
+        self.branch.is_some() || !self.paths.paths_exist.is_empty() || !self.paths.paths_do_not_exist.is_empty()
+    }
+}
+
 struct Scan<'a> {
     http: Http,
     provider: Provider,
     host: &'a Host,
-    /// A branch is chosen if all conditions of any one hold.
+    /// As in Argo CD, one of those about repositories alone must hold, and one of those about branches.
     filters: Vec<Filter<'a>>,
     over_https: bool,
 }
@@ -106,6 +112,11 @@ impl Scan<'_> {
         filters.retain(|filter| {
             filter.label.is_none() || repository.labels.iter().any(|label| allows(&filter.label, label))
         });
+        let has_kind = |of_branches| self.filters.iter().any(|filter| filter.is_about_branches() == of_branches);
+        if has_kind(false) && filters.iter().all(|filter| filter.is_about_branches()) {
+            return Ok(Vec::new());
+        }
+        filters.retain(|filter| filter.is_about_branches() == has_kind(true));
 
         let branches = match entry.str_at("/default_branch") {
             _ if filters.is_empty() => Vec::new(),
