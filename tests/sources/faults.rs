@@ -106,6 +106,34 @@ fn the_work_of_a_killed_renderer_goes_to_another() {
 }
 
 #[test]
+fn a_projects_backlog_does_not_hold_up_another_project() {
+    const BACKLOG: usize = 40;
+    let case = Private::separate(1, 1).env("SWELL_RENDER_WORKERS", 1).start();
+    case.swell().stop("renderer").unwrap();
+    let commit = case.commit([("kustomization.yaml", "resources: []")]);
+    let create = |name: String, project: &str| {
+        let source = json!({ "kustomize": { "namePrefix": name } });
+        case.create_app(json!({ "metadata": { "name": name }, "spec": { "project": project, "source": source, "syncPolicy": null } }));
+    };
+    let (runtime, bus) = case.connect_to_bus();
+    let queued = || runtime.block_on(bus.jetstream().get_stream("SWELL_RENDERS")).unwrap().cached_info().state.messages;
+    (0..BACKLOG).for_each(|index| create(format!("crowd-{index}"), "default"));
+    case.eventually("the crowd's share of the queue to fill", queued, |queued| *queued == 16);
+    case.add_project(json!(["*"]));
+    create(case.name.clone(), &case.name);
+    case.eventually("the other project's request", queued, |queued| *queued == 17);
+
+    case.restart("renderer");
+    case.synced_at(&commit);
+    let log = case.log("renderer");
+    let before = log
+        .lines()
+        .filter(|line| line.contains(r#""rendered""#))
+        .take_while(|line| yaml(line)["application"] != case.name);
+    assert!(before.count() < BACKLOG / 2);
+}
+
+#[test]
 fn a_damaged_clone_is_made_anew() {
     let case = Private::up().start();
     case.commit([("one/a.json", config_map("a", "1")), ("two/a.json", config_map("a", "2"))]);

@@ -12,6 +12,7 @@ use swell_bus::{
 };
 use swell_proto::RenderRequest;
 use swell_render::{Runner, Seats};
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use self::{cache::Cache, worker::Worker};
@@ -41,22 +42,32 @@ pub async fn run(options: Options, context: Context) -> anyhow::Result<()> {
     let worker = Worker::new(context.bus.clone(), Runner::new(options.tools, scratch), cache.clone());
 
     let workers = options.render_workers.or(std::thread::available_parallelism().ok()).map_or(2, usize::from);
+    let renders = TaskTracker::new();
     let serve = async {
         context.bus.wait_until_ready().await;
         ready.set();
         let worker = Arc::new(worker);
         tokio::join!(
-            serve_lane(&context, queue::QUICK, QUICK_SEATS, &worker),
-            serve_lane(&context, queue::SLOW, workers, &worker),
+            serve_lane(&context, queue::QUICK, QUICK_SEATS, &worker, &renders),
+            serve_lane(&context, queue::SLOW, workers, &worker, &renders),
             cache.expire_forever(),
         )
     };
     context.shutdown.run_until_cancelled(serve).await;
+    // Each stops its tool and removes its scratch folder as it is cancelled.
+    renders.close();
+    renders.wait().await;
     cache.flush().await;
     Ok(())
 }
 
-async fn serve_lane(context: &Context, lane: Stage<RenderRequest>, seats: usize, worker: &Arc<Worker>) {
+async fn serve_lane(
+    context: &Context,
+    lane: Stage<RenderRequest>,
+    seats: usize,
+    worker: &Arc<Worker>,
+    renders: &TaskTracker,
+) {
     let seats = Seats::new(seats, PATIENCE);
     let mut queue = Queue::new(&context.bus, lane);
     loop {
@@ -66,7 +77,7 @@ async fn serve_lane(context: &Context, lane: Stage<RenderRequest>, seats: usize,
             taken.trace.adopt(tracing::info_span!("render", service = "renderer", application = tracing::field::Empty));
         let worker = worker.clone();
         let work = async move { seat.run(taken.settle(worker.answer(&taken.cluster, &taken.request))).await };
-        tokio::spawn(context.shutdown.clone().run_until_cancelled_owned(work.instrument(span)));
+        renders.spawn(context.shutdown.clone().run_until_cancelled_owned(work.instrument(span)));
     }
 }
 

@@ -25,8 +25,10 @@ use crate::{
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(120);
-/// An answer that only moves a revision lets real changes go first, for so long at most.
-const LONGEST_COURTESY: Duration = Duration::from_secs(1);
+/// An answer that only moves a revision lets real changes go first, for as long as some of them
+/// finish in each round. So a render that hangs holds it up for one round.
+const COURTESY_ROUND: Duration = Duration::from_secs(1);
+const MOST_COURTESY_ROUNDS: usize = 10;
 
 impl Slot {
     pub fn stage(self) -> Stage<Desired> {
@@ -338,8 +340,17 @@ impl Task {
     /// Returns false if something changed meanwhile.
     async fn let_others_go_first(&mut self) -> bool {
         let shared = self.shared.clone();
+        let others = async {
+            for _ in 0..MOST_COURTESY_ROUNDS {
+                let before = shared.urgent_work.receiver_count();
+                let is_done = tokio::time::timeout(COURTESY_ROUND, shared.urgent_work.closed()).await.is_ok();
+                if is_done || shared.urgent_work.receiver_count() >= before {
+                    break;
+                }
+            }
+        };
         tokio::select! {
-            _ = tokio::time::timeout(LONGEST_COURTESY, shared.urgent_work.closed()) => true,
+            () = others => true,
             () = self.woken() => false,
         }
     }

@@ -97,8 +97,12 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
         router::run(shared, Duration::from_secs(options.bundle_retention), ready).await;
         anyhow::Ok(())
     };
-    tokio::select! {
+    let ended = tokio::select! {
         served = rpc::serve(listener, routes, &context) => served,
         watched = watch => watched,
+    };
+    if let Some(shared) = paths.0.get() {
+        shared.remotes.stop().await;
     }
+    ended
 }

@@ -21,6 +21,7 @@ use swell_render::{
 use swell_repo_watcher::Fetcher;
 
 use self::local::{Local, Mapping};
+use crate::signals::StopSignals;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -91,6 +92,15 @@ struct Offline {
 }
 
 pub async fn run(options: Options) -> Result<()> {
+    // Tools run in process groups of their own, which only dropping the render ends.
+    let mut signals = StopSignals::listen()?;
+    tokio::select! {
+        result = render(options) => result,
+        () = signals.next() => bail!("interrupted"),
+    }
+}
+
+async fn render(options: Options) -> Result<()> {
     let path = fs::canonicalize(&options.path).with_context(|| options.path.display().to_string())?;
     let downloads = tempfile::tempdir().context("cannot make a temporary folder")?;
     let offline = Offline::new(&options, &path, downloads.path())?;
@@ -187,7 +197,15 @@ impl Offline {
                 known_root.is_none() && plan.outcome.as_ref().is_err_and(|error| error.cause == Cause::Outside);
             match root.parent().filter(|parent| climbs && parent.parent().is_some()) {
                 Some(parent) => root = parent,
-                None => return self.carry_out(&application, plan).await,
+                None => {
+                    let rendered = self.carry_out(&application, plan).await;
+                    return rendered.map_err(|error| match error.to_string() {
+                        text if known_root.is_none() && text.contains("the repository") => {
+                            anyhow!("{text} (the folder is in no Git checkout: name its repository's root with --repo URL=DIR)")
+                        }
+                        _ => error,
+                    });
+                }
             }
         }
     }

@@ -25,7 +25,7 @@ const LISTINGS_BUDGET: usize = 32 << 20;
 /// A commit gets a ref here once Git has checked that all its objects have arrived.
 const FETCHED: &str = "refs/fetched";
 /// With more commits than this, those that nobody uses are dropped.
-const MOST_COMMITS: usize = 200;
+const MOST_COMMITS: usize = if cfg!(test) { 2 } else { 200 };
 const UNUSED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub struct Clones {
@@ -252,5 +252,50 @@ impl BareClone {
         let mut git = command::local(&self.git_dir);
         git.args(arguments);
         command::run(git, &[], self.timeout).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use swell_render::Snapshot;
+
+    use super::*;
+    use crate::remote::Clients;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn tidying_drops_old_commits_and_keeps_those_in_use() {
+        let folder = tempfile::tempdir().unwrap();
+        let origin = folder.path().join("origin");
+        let git = async |arguments: &[&str], input: &str| {
+            let mut git = command::local(&origin);
+            git.args(["-c", "user.name=Test", "-c", "user.email=test@swell.test"]).args(arguments);
+            String::from_utf8(command::run(git, input.as_bytes(), Duration::from_secs(300)).await.unwrap())
+                .unwrap()
+                .trim()
+                .to_owned()
+        };
+        git(&["init", "--bare"], "").await;
+        let remote = Remote {
+            named: "https://git.test/a".into(),
+            url: format!("file://{}", origin.display()),
+            access: Arc::default(),
+        };
+        let timeout = Duration::from_secs(300);
+        let clone = Clones::new(folder.path().join("clones"), timeout, AppTokens::new(Clients::new(timeout)))
+            .unwrap()
+            .of(&remote);
+
+        let (mut kept, mut ids) = (None, Vec::new());
+        for number in 0..MOST_COMMITS + 3 {
+            let blob = git(&["hash-object", "-w", "--stdin"], &number.to_string()).await;
+            let tree = git(&["mktree"], &format!("100644 blob {blob}\tfile\n")).await;
+            ids.push(git(&["commit-tree", "-m", "next", &tree], "").await);
+            kept.get_or_insert(clone.fetch(&remote, &ids[number], None).await.unwrap());
+        }
+        clone.objects.close();
+        assert!(clone.objects.read(&ids[1]).unwrap().is_none());
+        let kept = kept.unwrap();
+        assert_eq!(kept.read(&kept.list(&kept.root()).unwrap()["file"].id).unwrap(), "0");
+        assert_eq!(clone.fetch(&remote, &ids[1], None).await.unwrap().id, ids[1]);
     }
 }

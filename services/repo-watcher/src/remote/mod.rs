@@ -10,6 +10,7 @@ pub mod url;
 
 use std::{fmt, io, path::Path, sync::Arc, time::Duration};
 
+pub use clients::Clients;
 pub use credentials::{Access, Credentials};
 pub use github::AppTokens;
 pub use lookup::{ClusterFacts, Lookup};
@@ -19,7 +20,7 @@ use swell_render::{Error, Seats, without_userinfo};
 use swell_telemetry::TraceParent;
 use tokio::sync::watch;
 
-use self::{clients::Clients, packages::Packages, probe::Probes};
+use self::{packages::Packages, probe::Probes};
 use crate::{
     config::Config,
     git::{Clones, Commit, Refs},
@@ -58,6 +59,12 @@ impl Remotes {
             refs: Probes::new("list refs", &config, &seats),
             commits: Probes::new("fetch", &config, &seats),
         })
+    }
+
+    /// Leaves no `git` behind.
+    pub async fn stop(&self) {
+        self.refs.stop().await;
+        self.commits.stop().await;
     }
 
     /// Looks at the repositories that a webhook names.

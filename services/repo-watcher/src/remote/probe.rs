@@ -168,6 +168,15 @@ where
         matching.map(|(_, (probe, _))| probe.demand(&mut probe.state.lock(), trace)).count()
     }
 
+    /// Returns once every check has ended, and with it any program that it ran.
+    pub async fn stop(&self) {
+        let running = std::mem::take(&mut *self.probes.lock());
+        for (_, task) in running.into_values() {
+            task.abort();
+            let _ = task.await;
+        }
+    }
+
     fn start<F>(&self, key: K, life: Life, check: impl Fn(K) -> F + Send + Sync + 'static) -> Running<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
