@@ -2,6 +2,7 @@
 
 pub mod world;
 
+mod api;
 mod demo;
 mod drift;
 mod fleet;

@@ -5,6 +5,7 @@ mod clusters;
 mod cold;
 mod converge;
 mod drift;
+mod listing;
 mod measure;
 mod monorepo;
 mod set;
@@ -46,6 +47,8 @@ enum Benchmark {
     Drift(drift::Options),
     /// The health-assessor's memory for each watched object
     Watching(watching::Options),
+    /// A page of a filtered list from the API, at 1,000 and at 10,000 Applications
+    Listing(listing::Options),
 }
 
 fn main() -> Result<()> {
@@ -62,5 +65,6 @@ fn main() -> Result<()> {
         Benchmark::Waves(options) => waves::run(&options, &binary),
         Benchmark::Drift(options) => drift::run(&options, &binary),
         Benchmark::Watching(options) => watching::run(&options, &binary),
+        Benchmark::Listing(options) => listing::run(&options, &binary),
     }
 }

@@ -217,6 +217,17 @@ impl Bus {
         Bundles::new(self.clone(), cluster)
     }
 
+    /// The level that the bus holds now, if any.
+    pub async fn latest<E: prost::Message + Default>(
+        &self,
+        stage: Stage<E>,
+        address: &Address,
+    ) -> anyhow::Result<Option<E>> {
+        let last = self.last_message(LEVELS_STREAM, &stage.subject(address)).await?;
+        let envelope = last.map(|last| Envelope::received(Some(&last.headers), last.payload));
+        envelope.filter(|envelope| !envelope.tombstone).map(|envelope| envelope.decode()).transpose()
+    }
+
     /// Publishes once, with no repeat if the bus loses it.
     pub async fn publish<E: prost::Message>(
         &self,

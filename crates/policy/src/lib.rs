@@ -2,6 +2,7 @@
 
 mod glob;
 mod project;
+pub mod rbac;
 mod repositories;
 mod windows;
 

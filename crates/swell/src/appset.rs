@@ -1,18 +1,30 @@
-//! `swell appset`.
+//! `swell appset`: one verb that works offline, and those that talk to a gateway.
 
 mod generate;
 
-use anyhow::Result;
-use clap::Subcommand;
+use std::process::ExitCode;
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// Prints the Applications that the sets in a file would make, with no cluster
-    Generate(generate::Options),
+use anyhow::Result;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    gateway: swell_client::Options,
+    #[command(subcommand)]
+    command: Command,
 }
 
-pub fn run(command: Command) -> Result<()> {
-    match command {
-        Command::Generate(options) => generate::run(options),
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Prints the Applications that the sets in a file would make, with no cluster
+    Generate(generate::Options),
+    #[command(flatten)]
+    Online(swell_client::appset::Command),
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    match options.command {
+        Command::Generate(options) => generate::run(options).map(|()| ExitCode::SUCCESS),
+        Command::Online(command) => Ok(swell_client::appset::run(command, &options.gateway)),
     }
 }

@@ -14,7 +14,7 @@ mod up;
 use std::{io::Write, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Keeps Kubernetes clusters equal to what Git says.
 #[derive(Parser)]
@@ -40,8 +40,11 @@ enum Command {
     /// Prints the manifests of a source's folder, or of a file of Applications, without a cluster
     Render(render::Options),
     /// Works with ApplicationSets
-    #[command(subcommand)]
-    Appset(appset::Command),
+    Appset(Box<appset::Options>),
+    #[command(flatten)]
+    Client(Box<swell_client::Command>),
+    /// Prints the script that completes commands in a shell
+    Completion { shell: clap_complete::Shell },
     /// Prints Swell's CustomResourceDefinitions as YAML
     Crds,
     /// Evaluates Jsonnet for a render, apart from the service that may have to stop it
@@ -50,14 +53,19 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let result = match swell_client::parse::<Cli>().command {
         Command::Demo => block_on(demo::run()),
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Spoke(command) => block_on(spoke::run(command)),
         Command::Health(options) => health::run(options),
         Command::Render(options) => block_on(render::run(options)),
-        Command::Appset(command) => appset::run(command),
+        Command::Appset(options) => match appset::run(*options) {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
+        Command::Client(command) => return swell_client::run(*command),
+        Command::Completion { shell } => print_completion(shell),
         Command::Crds => print_crds(),
         Command::Jsonnet => return swell_render::jsonnet::main(),
     };
@@ -68,6 +76,12 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn print_completion(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "swell", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }
 
 fn print_crds() -> Result<()> {

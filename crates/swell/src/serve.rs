@@ -84,6 +84,9 @@ pub struct Common {
 
     #[command(flatten)]
     renderer: swell_renderer::Options,
+
+    #[command(flatten)]
+    gateway: swell_gateway::Options,
 }
 
 impl Common {
@@ -207,7 +210,7 @@ impl Services<'_> {
                 swell_planner::run(addresses.health_assessor_addr, addresses.applier_addr, context).boxed()
             }
             Service::Gateway => {
-                let (own_routes, gateway) = swell_gateway::start(context, &hub().await?);
+                let (own_routes, gateway) = swell_gateway::start(common.gateway.clone(), context, &hub().await?);
                 *routes = std::mem::take(routes).merge(own_routes);
                 gateway.boxed()
             }

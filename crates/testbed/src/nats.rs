@@ -25,6 +25,11 @@ impl Nats {
         format!("nats://{}", self.port.address())
     }
 
+    /// Holds its log and its streams.
+    pub fn folder(&self) -> &std::path::Path {
+        self.folder.path()
+    }
+
     /// Kills the server. Its streams stay on disk.
     pub fn down(&self) {
         self.daemon.kill();

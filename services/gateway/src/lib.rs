@@ -1,25 +1,138 @@
-//! Faces users and their Git hosts. It takes push webhooks at `/api/webhook`.
+//! Faces users and their Git hosts: Argo CD's API over REST, gRPC and gRPC-Web, logins, and push webhooks.
+//!
+//! A request goes from `transport` through `call`, which holds the one authorisation check, to the
+//! handler that `routes` names.
 
+mod cache;
+mod call;
+mod error;
+mod handlers;
+mod hub;
+mod login;
+mod routes;
+mod selector;
 mod settings;
+mod transport;
 mod webhook;
+mod world;
 
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context as _;
 use axum::Router;
-use swell_bus::Context;
-use swell_cluster::Hub;
+use serde_json::Value;
+use swell_bus::{Context, Outbox};
+use swell_cluster::{Hub, Watched};
+use tokio::{
+    net::TcpListener,
+    sync::{OnceCell, Semaphore, watch},
+};
 
-use crate::settings::Settings;
+use crate::{
+    cache::Cache,
+    error::{Error, Result},
+    login::{oidc::Provider, passwords::Passwords},
+    settings::Settings,
+    transport::tls::TlsListener,
+    world::World,
+};
+
+#[derive(Clone, clap::Args)]
+#[group(id = "gateway")]
+pub struct Options {
+    /// Where the gateway also serves over TLS, with the certificate in the Secret argocd-server-tls
+    #[arg(long, env = "SWELL_TLS_LISTEN", value_name = "IP:PORT")]
+    tls_listen: Option<SocketAddr>,
+}
+
+/// How long a request waits for a watch to catch up.
+const WATCH_PATIENCE: Duration = Duration::from_secs(10);
+/// Renders of other revisions that may be under way at once.
+const PREVIEWS: usize = 8;
+
+/// What requests share.
+struct Api {
+    context: Context,
+    hub: Hub,
+    world: Watched<World>,
+    applications: Cache,
+    /// Watched from the first request for one.
+    sets: OnceCell<Watched<Vec<Value>>>,
+    passwords: Passwords,
+    provider: Provider,
+    outbox: Outbox,
+    previews: Semaphore,
+}
+
+impl Api {
+    fn world(&self) -> Result<Arc<World>> {
+        self.world.borrow().clone().ok_or_else(|| Error::unavailable("Swell is starting: try again in a moment"))
+    }
+
+    /// Waits for a write to come back through the watches, so that the caller's next request sees it.
+    async fn settle(&self, is_seen: impl Fn(&World) -> bool) {
+        let mut world = self.world.clone();
+        let seen = world.wait_for(|world| world.as_deref().is_some_and(&is_seen));
+        let _ = tokio::time::timeout(WATCH_PATIENCE, seen).await;
+    }
+
+    /// An empty value removes the cookie.
+    fn session_cookie(&self, name: &str, value: &str) -> String {
+        let is_https = self.world().is_ok_and(|world| world.setting("url").starts_with("https:"));
+        let (secure, age) = (if is_https { "; Secure" } else { "" }, if value.is_empty() { "; Max-Age=0" } else { "" });
+        format!("{name}={value}; Path=/; HttpOnly; SameSite=Lax{secure}{age}")
+    }
+}
 
 /// The routes, for the process's HTTP server, and the service itself, which returns after shutdown.
-pub fn start(context: Context, hub: &Hub) -> (Router, impl Future<Output = anyhow::Result<()>> + use<>) {
+pub fn start(
+    options: Options,
+    context: Context,
+    hub: &Hub,
+) -> (Router, impl Future<Output = anyhow::Result<()>> + use<>) {
     let ready = context.readiness.register("gateway");
     let settings = Settings::follow(hub);
-    let routes = webhook::routes(context.bus.clone(), settings.clone());
+    let (worlds, world) = watch::channel(None);
+    let api = Arc::new(Api {
+        hub: hub.clone(),
+        world,
+        applications: Cache::default(),
+        sets: OnceCell::new(),
+        passwords: Passwords::default(),
+        provider: Provider::default(),
+        outbox: context.bus.outbox(),
+        previews: Semaphore::new(PREVIEWS),
+        context,
+    });
+    let routes = transport::router(&api)
+        .merge(login::browser::routes(api.clone()))
+        .merge(webhook::routes(api.context.bus.clone(), settings.clone()));
+    let tls_routes = routes.clone();
     let service = async move {
-        if context.shutdown.run_until_cancelled(settings.current()).await.is_some() {
+        let serve = async {
+            let listener = match options.tls_listen {
+                Some(address) => {
+                    let listener = TcpListener::bind(address).await;
+                    let listener =
+                        listener.with_context(|| format!("cannot listen on {address}: choose another --tls-listen"))?;
+                    tracing::info!(tls_listen = %listener.local_addr()?, "serving TLS");
+                    Some(TlsListener::new(listener, &api.hub).await?)
+                }
+                None => None,
+            };
+            api.applications.listed().await;
             ready.set();
+            match listener {
+                Some(listener) => anyhow::Ok(axum::serve(listener, tls_routes).await?),
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            result = serve => result,
+            () = world::follow(&api.hub, settings, worlds) => Ok(()),
+            () = api.applications.follow(&api.hub, api.world.clone()) => Ok(()),
+            () = api.context.shutdown.cancelled() => Ok(()),
         }
-        context.shutdown.cancelled().await;
-        Ok(())
     };
     (routes, service)
 }

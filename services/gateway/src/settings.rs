@@ -32,6 +32,19 @@ impl Settings {
 
     /// Waits for the first listing: a secret that is not known yet must not pass for one that is not set.
     pub async fn current(mut self) -> Snapshot {
+        self.look().await
+    }
+
+    /// Waits until anything has changed since the last look.
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            _ = self.config.changed() => {}
+            _ = self.secret.changed() => {}
+            _ = self.referable.changed() => {}
+        }
+    }
+
+    pub async fn look(&mut self) -> Snapshot {
         Snapshot {
             config: loaded(&mut self.config).await,
             secret: loaded(&mut self.secret).await,
@@ -56,17 +69,22 @@ impl Snapshot {
         let Some(value) = self.secret.get(key).map(|value| value.trim()).filter(|value| !value.is_empty()) else {
             return Ok(None);
         };
-        let Some(reference) = value.strip_prefix('$') else { return Ok(Some(value)) };
+        self.resolve(&format!("{key} in argocd-secret"), value).map(Some)
+    }
+
+    /// Follows `$key` or `$secret:key`. Any other value stands for itself.
+    pub fn resolve<'a>(&'a self, place: &str, value: &'a str) -> Result<&'a str, String> {
+        let Some(reference) = value.strip_prefix('$') else { return Ok(value) };
         let Some((name, other_key)) = reference.split_once(':') else {
             // A random password may well start with `$`.
-            return Ok(Some(self.secret.get(reference).map_or(value, |other| other.trim())));
+            return Ok(self.secret.get(reference).map_or(value, |other| other.trim()));
         };
         // Taking a broken reference literally would accept a secret that anyone can guess.
         let other =
             self.referable.iter().find(|secret| secret.name == name).and_then(|secret| secret.data.get(other_key));
         match other.map(|other| other.trim()).filter(|other| !other.is_empty()) {
-            None => Err(format!("{key} in argocd-secret refers to a key that no Secret labelled {REFERABLE} has")),
-            found => Ok(found),
+            None => Err(format!("{place} refers to a key that no Secret labelled {REFERABLE} has")),
+            Some(found) => Ok(found),
         }
     }
 }

@@ -1,0 +1,83 @@
+//! A refusal, as both transports report it.
+
+use axum::http::StatusCode;
+use swell_cluster::ApiError;
+pub use tonic::Code;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+}
+
+/// Messages quote names from the request, which may be of any length.
+const LONGEST_MESSAGE: usize = 4000;
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+        Self { code, message }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Code::InvalidArgument, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(Code::NotFound, message)
+    }
+
+    pub fn precondition(message: impl Into<String>) -> Self {
+        Self::new(Code::FailedPrecondition, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(Code::Unavailable, message)
+    }
+
+    pub fn unauthenticated(message: impl Into<String>) -> Self {
+        Self::new(Code::Unauthenticated, message)
+    }
+
+    /// Says nothing of the object, so that forbidden and absent look the same.
+    pub fn denied() -> Self {
+        Self::new(Code::PermissionDenied, "permission denied")
+    }
+
+    pub fn from_http(status: u16, message: impl Into<String>) -> Self {
+        let code = match status {
+            400 | 413 | 415 | 422 => Code::InvalidArgument,
+            // The API server refused Swell or the project, not the caller's login.
+            401 | 403 => Code::FailedPrecondition,
+            404 => Code::NotFound,
+            409 => Code::Aborted,
+            _ => Code::Unavailable,
+        };
+        Self::new(code, message)
+    }
+
+    pub fn http_status(&self) -> StatusCode {
+        match self.code {
+            Code::InvalidArgument | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
+            Code::OutOfRange => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
+            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+            Code::Unimplemented => StatusCode::NOT_IMPLEMENTED,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        Self::from_http(error.code, error.message)
+    }
+}

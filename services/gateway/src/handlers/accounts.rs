@@ -1,0 +1,143 @@
+//! Local accounts: their passwords and API tokens.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use swell_api::{JwtToken, suggest};
+use swell_policy::rbac::RESOURCES;
+
+use crate::{
+    call::{Call, Need},
+    error::{Code, Error, Result},
+    hub::edit_secret,
+    login::{
+        accounts::{API_KEY, Account, secret_key, tokens_of},
+        now, passwords, tokens,
+    },
+};
+
+/// A user of the identity provider has no password to give, and proves itself by a login this recent.
+const RECENT_LOGIN_SECONDS: i64 = 300;
+
+fn name(call: &Call) -> &str {
+    Some(call.text("name")).filter(|name| !name.is_empty()).or(call.caller.account.as_deref()).unwrap_or_default()
+}
+
+pub fn need(call: &Call, action: &str) -> Result<Option<Need>> {
+    Ok((call.caller.account.as_deref() != Some(name(call))).then(|| Need::new("accounts", action, name(call))))
+}
+
+fn account(call: &Call) -> Result<&Account> {
+    call.world
+        .accounts
+        .get(name(call))
+        .ok_or_else(|| Error::not_found(format!("account '{}' does not exist", name(call))))
+}
+
+fn describe(name: &str, account: &Account) -> Value {
+    let tokens =
+        account.tokens.iter().map(|token| json!({"id": token.id, "issuedAt": token.iat, "expiresAt": token.exp}));
+    json!({"name": name, "enabled": !account.disabled, "capabilities": account.capabilities, "tokens": tokens.collect::<Vec<_>>()})
+}
+
+pub async fn can_i(call: Call) -> Result<Value> {
+    let resource = call.text("resource");
+    if !RESOURCES.contains(&resource) {
+        return Err(Error::invalid(format!("there is no resource {resource}: {}", suggest(resource, RESOURCES))));
+    }
+    Ok(json!({"value": if call.may(resource, call.text("action"), call.text("subresource")) { "yes" } else { "no" }}))
+}
+
+pub async fn list(call: Call) -> Result<Value> {
+    let is_visible = |name: &String| call.caller.account.as_ref() == Some(name) || call.may("accounts", "get", name);
+    let accounts = call.world.accounts.iter().filter(|(name, _)| is_visible(name));
+    Ok(json!({"items": accounts.map(|(name, account)| describe(name, account)).collect::<Vec<_>>()}))
+}
+
+pub async fn get(call: Call) -> Result<Value> {
+    Ok(describe(name(&call), account(&call)?))
+}
+
+pub async fn update_password(call: Call) -> Result<Value> {
+    let (name, account) = (name(&call), account(&call)?);
+    match &call.caller.account {
+        Some(own) => call
+            .api
+            .passwords
+            .verify(&call.world, own, call.text("currentPassword"))
+            .await
+            .map_err(|_| Error::invalid("current password does not match"))?,
+        None if call.caller.issuer != tokens::ISSUER && now() - call.caller.issued < RECENT_LOGIN_SECONDS => {}
+        None => return Err(Error::precondition("changing a password needs a login less than 5 minutes old")),
+    }
+    let hash = passwords::hash(call.text("newPassword")).await?;
+    // Tokens count in seconds, and those of this very second must be void too.
+    let changed = Timestamp::from_second(now().max(account.password_changed) + 1).unwrap_or(Timestamp::MAX);
+    edit_secret(&call.api.hub, "argocd-secret", |secret| {
+        secret.extend([
+            (secret_key(name, "password"), hash.clone()),
+            (secret_key(name, "passwordMtime"), changed.to_string()),
+        ]);
+        Ok(())
+    })
+    .await?;
+    call.api.settle(|world| world.accounts.get(name).is_none_or(|account| account.password_hash == hash)).await;
+    Ok(json!({}))
+}
+
+/// Returns once the gateway itself goes by the new list.
+async fn edit_tokens(
+    call: &Call,
+    id: &str,
+    stays: bool,
+    change: impl Fn(&mut Vec<JwtToken>) -> Result<()>,
+) -> Result<()> {
+    let name = name(call);
+    edit_secret(&call.api.hub, "argocd-secret", |secret| {
+        let mut tokens = tokens_of(name, secret).map_err(Error::precondition)?;
+        change(&mut tokens)?;
+        secret.insert(secret_key(name, "tokens"), json!(tokens).to_string());
+        Ok(())
+    })
+    .await?;
+    let is_seen = |account: &Account| account.tokens.iter().any(|token| token.id == id) == stays;
+    call.api.settle(|world| world.accounts.get(name).is_none_or(is_seen)).await;
+    Ok(())
+}
+
+pub async fn create_token(call: Call) -> Result<Value> {
+    /// An account may make its own, and all share one Secret of at most 1 MiB.
+    const MOST_TOKENS: usize = 1000;
+    let (name, account) = (name(&call), account(&call)?);
+    if !account.can(API_KEY) {
+        return Err(Error::precondition(format!(
+            "account '{name}' does not have {API_KEY} capability: set accounts.{name}: {API_KEY} in argocd-cm"
+        )));
+    }
+    let record = tokens::record(call.text("id"), call.number("expiresIn"), account.password_changed)?;
+    let token = tokens::sign(&call.world, format!("{name}:{API_KEY}"), &record)?;
+    edit_tokens(&call, &record.id, true, |tokens| {
+        tokens.retain(|token| token.exp == 0 || token.exp > now());
+        if tokens.iter().any(|token| token.id == record.id) {
+            return Err(Error::new(Code::AlreadyExists, format!("account already has token with id '{}'", record.id)));
+        }
+        if tokens.len() >= MOST_TOKENS {
+            return Err(Error::precondition(format!("account '{name}' has {MOST_TOKENS} tokens: delete some")));
+        }
+        tokens.push(record.clone());
+        Ok(())
+    })
+    .await?;
+    Ok(json!({"token": token}))
+}
+
+pub async fn delete_token(call: Call) -> Result<Value> {
+    let id = call.text("id");
+    account(&call)?;
+    edit_tokens(&call, id, false, |tokens| {
+        let index = tokens.iter().position(|token| token.id == id);
+        tokens.remove(index.ok_or_else(|| Error::not_found(format!("token with id '{id}' does not exist")))?);
+        Ok(())
+    })
+    .await?;
+    Ok(json!({}))
+}

@@ -1,0 +1,257 @@
+//! Creating, reading, changing and deleting an Application.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use swell_api::{ApplicationSpec, names};
+use swell_cluster::{Patch, Resource};
+use swell_manifest::Object;
+use swell_policy::{Target, destination_allowed, namespace_listed, normalize_url, repository_allowed};
+
+use super::kinds::{Kind, Repositories, without_password};
+use crate::{
+    WATCH_PATIENCE,
+    cache::{Entry, key_of, project_of},
+    call::{Call, Need},
+    error::{Code, Error, Result},
+    hub::{self, WRITES, read_spec, take_over},
+};
+
+/// Above the time limit of a render.
+const REFRESH_PATIENCE: Duration = Duration::from_secs(180);
+
+pub async fn get(call: Call) -> Result<Value> {
+    match call.text("refresh") {
+        "" => Ok(call.app),
+        "hard" => refresh(&call, "hard").await,
+        _ => refresh(&call, "normal").await,
+    }
+}
+
+/// Returns the Application once the controller has answered.
+pub async fn refresh(call: &Call, kind: &str) -> Result<Value> {
+    let is_hard = call.app.annotation(names::REFRESH) == Some("hard");
+    let annotations =
+        json!({names::REFRESH: if is_hard { "hard" } else { kind }, names::REFRESH_TIMESTAMP: jiff::Timestamp::now()});
+    let patch = json!({"metadata": {"uid": call.app.uid(), "annotations": annotations}});
+    let place = (call.app.namespace(), call.app.name());
+    let asked = call.api.hub.client.patch(&Resource::applications(), place, Patch::Merge, &patch, WRITES).await?;
+    settle(call, &asked).await;
+    let is_answered = |entry: Option<&Entry>| {
+        entry.is_none_or(|entry| entry.version > version(&asked) && entry.object().annotation(names::REFRESH).is_none())
+    };
+    let answered =
+        tokio::time::timeout(REFRESH_PATIENCE, call.api.applications.wait(&key_of(&asked), is_answered)).await;
+    let late = |_| {
+        Error::new(
+            Code::DeadlineExceeded,
+            format!("the refresh is not done after {} s, and goes on", REFRESH_PATIENCE.as_secs()),
+        )
+    };
+    let app = answered.map_err(late)?.map(|entry| entry.object());
+    app.filter(|app| is_same(call, app)).ok_or_else(Error::denied)
+}
+
+fn version(app: &Value) -> u64 {
+    app.resource_version().parse().unwrap_or_default()
+}
+
+fn is_same(call: &Call, app: &Value) -> bool {
+    app.uid() == call.app.uid() && project_of(app) == project_of(&call.app)
+}
+
+/// Lets the cache catch up, so that the caller's next list shows what it wrote.
+async fn settle(call: &Call, app: &Value) {
+    if app.pointer("/metadata/deletionTimestamp").is_none() {
+        let (key, is_seen) =
+            (key_of(app), |entry: Option<&Entry>| entry.is_some_and(|entry| entry.version >= version(app)));
+        let _ = tokio::time::timeout(WATCH_PATIENCE, call.api.applications.wait(&key, is_seen)).await;
+    }
+}
+
+/// Changes the Application that was authorised, unless it has been replaced or moved to another project.
+pub async fn edit(call: &Call, change: impl Fn(&mut Value) -> Result<()>) -> Result<Value> {
+    let change = |app: &mut Value| if is_same(call, app) { change(app) } else { Err(Error::denied()) };
+    let app =
+        hub::edit(&call.api.hub, &Resource::applications(), (call.app.namespace(), call.app.name()), change).await?;
+    settle(call, &app).await;
+    Ok(app)
+}
+
+/// Tells the user at once what the pipeline, which enforces the project, would report as a condition.
+fn validate(call: &Call, app: &Value, namespace: &str) -> Result<()> {
+    let spec: ApplicationSpec = read_spec(app)?;
+    let (world, name) = (&call.world, project_of(app));
+    let invalid = |reason: String| Error::invalid(format!("application spec for {} is invalid: {reason}", app.name()));
+    let project = &world.projects.get(name).ok_or_else(|| invalid(format!("project {name} does not exist")))?.spec;
+    if namespace != world.namespace
+        && !(world.holds_applications(namespace)
+            && namespace_listed(project.source_namespaces.iter().map(String::as_str), namespace))
+    {
+        return Err(invalid(format!(
+            "namespace {namespace} must be in both application.namespaces and the sourceNamespaces of project {name}"
+        )));
+    }
+    if call.request["validate"] == false {
+        return Ok(());
+    }
+    if spec.all_sources().is_empty() {
+        return Err(invalid("spec.source or spec.sources is required".into()));
+    }
+    for source in spec.all_sources() {
+        let is_own = |data: &swell_cluster::Data| {
+            data.get("project").is_some_and(|own| own == name)
+                && data.get("url").is_some_and(|url| normalize_url(url) == normalize_url(&source.repo_url))
+        };
+        if !repository_allowed(&project.source_repos, &source.repo_url)
+            && !Repositories::secrets(world).any(|secret| is_own(&secret.data))
+        {
+            return Err(invalid(format!(
+                "application repo {} is not permitted in project '{name}'",
+                without_password(&source.repo_url)
+            )));
+        }
+        if source.path.is_empty() && source.chart.is_empty() && source.reference.is_empty() {
+            return Err(invalid("a source needs one of path, chart or ref; the repository's root is path: .".into()));
+        }
+    }
+    let destination = &spec.destination;
+    let cluster = world.clusters.resolve(&destination.server, &destination.name).map_err(invalid)?;
+    let target = Target { server: cluster.server.clone(), name: cluster.name.clone() };
+    if cluster.project != name && !destination_allowed(project, &target, &destination.namespace) {
+        return Err(invalid(format!(
+            "application destination server '{}{}' and namespace '{}' do not match any of the allowed destinations in project '{name}'",
+            destination.server, destination.name, destination.namespace
+        )));
+    }
+    Ok(())
+}
+
+fn place_of_new(call: &Call) -> Result<(&str, &str)> {
+    let app = &call.request["application"];
+    hub::check_name("metadata.name", app.name())?;
+    call.locate(app.name(), app.namespace())
+}
+
+pub fn need_create(call: &Call) -> Result<Option<Need>> {
+    let (namespace, name) = place_of_new(call)?;
+    Ok(Some(Need::new(
+        "applications",
+        "create",
+        call.world.rbac_name(project_of(&call.request["application"]), namespace, name),
+    )))
+}
+
+pub async fn create(call: Call) -> Result<Value> {
+    let (namespace, _) = place_of_new(&call)?;
+    let mut sent = call.request["application"].clone();
+    validate(&call, &sent, namespace)?;
+    sent["spec"]["project"] = project_of(&sent).into();
+    let may_update = |existing: &Value| call.require("applications", "update", &call.rbac_name(existing));
+    let app = hub::create(&call.api.hub, &Resource::applications(), namespace, &sent, call.flag("upsert"), may_update)
+        .await?;
+    settle(&call, &app).await;
+    Ok(app)
+}
+
+/// `make` gives the whole Application as the user wants it, from the present one.
+async fn replace(call: &Call, make: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
+    edit(call, |app| {
+        let wanted = make(app)?;
+        if wanted.name() != app.name() {
+            return Err(Error::invalid(format!("metadata.name must be {}", app.name())));
+        }
+        if project_of(&wanted) != project_of(app) {
+            call.require(
+                "applications",
+                "create",
+                &call.world.rbac_name(project_of(&wanted), app.namespace(), app.name()),
+            )?;
+        }
+        validate(call, &wanted, app.namespace())?;
+        take_over(app, &wanted, false);
+        app["spec"]["project"] = project_of(&wanted).into();
+        Ok(())
+    })
+    .await
+}
+
+pub async fn update(call: Call) -> Result<Value> {
+    replace(&call, |_| Ok(call.request["application"].clone())).await
+}
+
+pub async fn update_spec(call: Call) -> Result<Value> {
+    let mut app = replace(&call, |app| Ok(json!({"metadata": app["metadata"], "spec": call.request["spec"]}))).await?;
+    Ok(app["spec"].take())
+}
+
+pub async fn patch(call: Call) -> Result<Value> {
+    /// Each `copy` can double the object.
+    const MOST_COPIES: usize = 4;
+    let unreadable = |error: serde_json::Error| Error::invalid(format!("the patch cannot be read: {error}"));
+    replace(&call, |app| {
+        let mut app = app.clone();
+        match call.text("patchType") {
+            "merge" => json_patch::merge(&mut app, &serde_json::from_str(call.text("patch")).map_err(unreadable)?),
+            "json" | "" => {
+                let patch: json_patch::Patch = serde_json::from_str(call.text("patch")).map_err(unreadable)?;
+                let relocations = patch.iter().filter(|step| matches!(step, json_patch::PatchOperation::Copy(_)));
+                if relocations.count() > MOST_COPIES || patch.len() > 100 {
+                    return Err(Error::invalid(format!(
+                        "a JSON patch may have 100 steps, {MOST_COPIES} of them copies: use a merge patch"
+                    )));
+                }
+                // Steps can nest values far deeper than a parser would, and deep enough to overflow the stack.
+                for step in patch.chunks(1) {
+                    json_patch::patch(&mut app, step)
+                        .map_err(|error| Error::invalid(format!("the patch does not apply: {error}")))?;
+                    if depth(&app) > 100 {
+                        return Err(Error::invalid("the patch nests values more than 100 deep"));
+                    }
+                }
+            }
+            other => return Err(Error::invalid(format!("patchType is {other:?}: use json or merge"))),
+        }
+        Ok(app)
+    })
+    .await
+}
+
+fn depth(value: &Value) -> usize {
+    let children =
+        value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    children.map(depth).max().map_or(0, |deepest| deepest + 1)
+}
+
+pub async fn delete(call: Call) -> Result<Value> {
+    let finalizer = match (call.request["cascade"] != false, call.text("propagationPolicy")) {
+        (false, "") => None,
+        (false, _) => return Err(Error::invalid("cannot set propagation policy when cascading is disabled")),
+        (true, "") => Some(names::RESOURCES_FINALIZER.to_owned()),
+        (true, policy @ ("foreground" | "background")) => Some(format!("{}/{policy}", names::RESOURCES_FINALIZER)),
+        (true, other) => {
+            return Err(Error::invalid(format!("propagationPolicy is {other:?}: use foreground or background")));
+        }
+    };
+    let is_cascade = |name: &Value| name.as_str().is_some_and(|name| name.starts_with(names::RESOURCES_FINALIZER));
+    let is_deleted = |app: &Value| app.pointer("/metadata/deletionTimestamp").is_some();
+    let app = edit(&call, |app| {
+        let mut finalizers = app.list_at("/metadata/finalizers").to_vec();
+        // The policy that the Application names holds unless the request names one. A deletion takes no new finalizers.
+        let stays = is_deleted(app) || (call.text("propagationPolicy").is_empty() && finalizers.iter().any(is_cascade));
+        if finalizer.is_none() || !stays {
+            finalizers.retain(|name| !is_cascade(name));
+            finalizers.extend(finalizer.clone().map(Value::from));
+            app["metadata"]["finalizers"] = finalizers.into();
+        }
+        Ok(())
+    })
+    .await?;
+    if !is_deleted(&app) {
+        hub::delete(&call.api.hub, &Resource::applications(), &app).await?;
+        let (key, is_seen) =
+            (key_of(&app), |entry: Option<&Entry>| entry.is_none_or(|entry| entry.version > version(&app)));
+        let _ = tokio::time::timeout(WATCH_PATIENCE, call.api.applications.wait(&key, is_seen)).await;
+    }
+    Ok(json!({}))
+}

@@ -1,0 +1,213 @@
+//! Asking for a sync or a rollback, and stopping one.
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use swell_api::{
+    ApplicationSpec, ApplicationStatus, Force, Initiator, Operation, SyncOperation, SyncStrategy, SyncWindow,
+};
+use swell_manifest::Object;
+use swell_policy::{Target, Windows, window_applies};
+
+use super::applications::{edit, refresh};
+use crate::{
+    cache::project_of,
+    call::Call,
+    error::{Code, Error, Result},
+};
+
+pub fn spec_of(app: &Value) -> Result<ApplicationSpec> {
+    swell_api::read("spec", &app["spec"]).map(|(spec, _)| spec).map_err(Error::precondition)
+}
+
+pub fn status_of(app: &Value) -> Result<ApplicationStatus> {
+    swell_api::read("status", &app["status"]).map(|(status, _)| status).map_err(Error::precondition)
+}
+
+fn field<T: DeserializeOwned + Default>(call: &Call, name: &str) -> Result<T> {
+    call.request.get(name).map_or_else(
+        || Ok(T::default()),
+        |value| swell_api::read(name, value).map(|(read, _)| read).map_err(Error::invalid),
+    )
+}
+
+/// For each source, the revision that the request names, or nothing.
+pub fn asked_revisions(call: &Call, spec: &ApplicationSpec) -> Result<Vec<String>> {
+    let mut revisions = vec![String::new(); spec.all_sources().len()];
+    let (positions, asked) = (call.request.list_at("/sourcePositions"), call.texts("revisions"));
+    if positions.len() != asked.len() {
+        return Err(Error::invalid("revisions and sourcePositions must be equally long"));
+    }
+    for (position, revision) in positions.iter().zip(asked) {
+        let index = position.as_u64().and_then(|position| usize::try_from(position).ok()?.checked_sub(1));
+        let outside = Error::invalid(format!("source position {position} is not from 1 to {}", revisions.len()));
+        *index.and_then(|index| revisions.get_mut(index)).ok_or(outside)? = revision.into();
+    }
+    match (&mut revisions[..], call.text("revision")) {
+        (_, "") => {}
+        ([only], revision) => *only = revision.into(),
+        _ => return Err(Error::invalid("the Application has several sources: use revisions with sourcePositions")),
+    }
+    Ok(revisions)
+}
+
+pub async fn sync(call: Call) -> Result<Value> {
+    let spec = spec_of(&call.app)?;
+    let (mut revisions, manifests) = (asked_revisions(&call, &spec)?, field::<Vec<String>>(&call, "manifests")?);
+    let or_head = |revision: &'_ str| if revision.is_empty() { "HEAD".to_owned() } else { revision.to_owned() };
+    for (asked, source) in revisions.iter_mut().zip(spec.all_sources()) {
+        if *asked == or_head(&source.target_revision) {
+            asked.clear();
+        }
+    }
+    let is_elsewhere = revisions.iter().any(|revision| !revision.is_empty());
+    let is_guarded = call.world.setting("application.sync.requireOverridePrivilegeForRevisionSync") == "true";
+    if !manifests.is_empty() || (is_elsewhere && is_guarded) {
+        call.require("applications", "override", &call.rbac_name(&call.app))?;
+    }
+    if (is_elsewhere || !manifests.is_empty()) && spec.automated().is_some() && !call.flag("dryRun") {
+        return Err(Error::precondition(
+            "cannot sync to another revision or to local manifests while auto-sync is on, which would undo it",
+        ));
+    }
+    let mut sync = SyncOperation {
+        manifests,
+        sync_strategy: field(&call, "strategy")?,
+        resources: field(&call, "resources")?,
+        sync_options: match call.request.get("syncOptions") {
+            Some(options) => options.list_at("/items").iter().filter_map(Value::as_str).map(String::from).collect(),
+            None => spec.sync_options().to_vec(),
+        },
+        ..SyncOperation::default()
+    };
+    if is_elsewhere && spec.is_multi_source() {
+        sync.revisions = revisions;
+    } else if is_elsewhere {
+        sync.revision = revisions.concat();
+    } else if sync.manifests.is_empty() {
+        check_idle(&call.app)?;
+        // Users expect the commit that they have just pushed, not the one of the last poll.
+        let refreshed = refresh(&call, "normal").await?;
+        // That commit may have started an automatic sync, which is then the sync that was asked for.
+        let is_plain =
+            sync.resources.is_empty() && sync.sync_strategy.is_none() && !call.flag("dryRun") && !call.flag("prune");
+        if is_plain
+            && refreshed.pointer("/status/operationState/operation/initiatedBy/automated") == Some(&json!(true))
+            && is_busy(&refreshed)
+        {
+            return Ok(refreshed);
+        }
+    }
+    let retry = field::<Option<_>>(&call, "retryStrategy")?
+        .or(spec.sync_policy.as_ref().and_then(|policy| policy.retry.clone()));
+    begin(
+        &call,
+        &spec,
+        sync,
+        Operation { retry: retry.unwrap_or_default(), info: field(&call, "infos")?, ..Operation::default() },
+    )
+    .await
+}
+
+pub fn rollback_action(call: &Call) -> String {
+    if call.world.setting("server.rbac.rollback.enforce.enable") == "true" { "rollback" } else { "sync" }.into()
+}
+
+pub async fn rollback(call: Call) -> Result<Value> {
+    let (spec, id) = (spec_of(&call.app)?, call.number("id"));
+    if spec.automated().is_some() {
+        return Err(Error::precondition("rollback cannot be initiated when auto-sync is enabled"));
+    }
+    let entry = status_of(&call.app)?.history.into_iter().find(|entry| entry.id == id);
+    let entry = entry.ok_or_else(|| {
+        Error::invalid(format!("application {} does not have deployment with id {id}", call.app.name()))
+    })?;
+    let sync = SyncOperation {
+        revision: entry.revision,
+        revisions: entry.revisions,
+        source: entry.source.filter(|_| entry.sources.is_empty()),
+        sources: entry.sources,
+        sync_strategy: Some(SyncStrategy { apply: Some(Force::default()), hook: None }),
+        sync_options: spec.sync_options().to_vec(),
+        ..SyncOperation::default()
+    };
+    begin(&call, &spec, sync, Operation::default()).await
+}
+
+fn is_running(app: &Value) -> bool {
+    ["Running", "Terminating"].contains(&app.str_at("/status/operationState/phase"))
+}
+
+fn is_busy(app: &Value) -> bool {
+    !app["operation"].is_null() || is_running(app)
+}
+
+fn check_idle(app: &Value) -> Result<()> {
+    if app.pointer("/metadata/deletionTimestamp").is_some() {
+        return Err(Error::precondition("application is deleting"));
+    }
+    if is_busy(app) { Err(Error::precondition("another operation is already in progress")) } else { Ok(()) }
+}
+
+async fn begin(call: &Call, spec: &ApplicationSpec, sync: SyncOperation, operation: Operation) -> Result<Value> {
+    if let Some(refusal) = Windows::compile(&assigned_windows(call, spec)).map_err(Error::precondition)?.refusal(
+        Timestamp::now(),
+        true,
+        None,
+    ) {
+        return Err(Error::new(Code::PermissionDenied, format!("cannot sync: {refusal}")));
+    }
+    let operation = Operation {
+        sync: Some(SyncOperation { prune: call.flag("prune"), dry_run: call.flag("dryRun"), ..sync }),
+        initiated_by: Initiator { username: call.caller.username.clone(), automated: false },
+        ..operation
+    };
+    edit(call, |app| {
+        check_idle(app)?;
+        app["operation"] = json!(operation);
+        app.get_mut("status").and_then(Value::as_object_mut).map(|status| status.remove("operationState"));
+        Ok(())
+    })
+    .await
+}
+
+pub async fn terminate(call: Call) -> Result<Value> {
+    edit(&call, |app| {
+        if is_running(app) {
+            app["status"]["operationState"]["phase"] = "Terminating".into();
+        } else if app.as_object_mut().and_then(|app| app.remove("operation")).is_none() {
+            return Err(Error::invalid("Unable to terminate operation. No operation is in progress"));
+        }
+        Ok(())
+    })
+    .await?;
+    Ok(json!({}))
+}
+
+fn assigned_windows(call: &Call, spec: &ApplicationSpec) -> Vec<SyncWindow> {
+    let cluster = call.world.clusters.resolve(&spec.destination.server, &spec.destination.name);
+    let target = cluster
+        .map(|cluster| Target { server: cluster.server.clone(), name: cluster.name.clone() })
+        .unwrap_or_default();
+    let windows =
+        call.world.projects.get(project_of(&call.app)).into_iter().flat_map(|project| &project.spec.sync_windows);
+    windows
+        .filter(|window| window_applies(window, call.app.name(), &target, &spec.destination.namespace))
+        .cloned()
+        .collect()
+}
+
+pub async fn windows(call: Call) -> Result<Value> {
+    let (assigned, now) = (assigned_windows(&call, &spec_of(&call.app)?), Timestamp::now());
+    let blocks = |windows: &[SyncWindow], manual| {
+        Windows::compile(windows).map_or(true, |windows| windows.refusal(now, manual, None).is_some())
+    };
+    // By itself, a deny window blocks while it is open, and an allow window while it is not.
+    let is_open = |window: &&SyncWindow| blocks(std::slice::from_ref(window), false) == (window.kind == "deny");
+    let show = |window: &SyncWindow| json!({"kind": window.kind, "schedule": window.schedule, "duration": window.duration, "manualSync": window.manual_sync});
+    Ok(json!({
+        "assignedWindows": assigned.iter().map(show).collect::<Vec<_>>(),
+        "activeWindows": assigned.iter().filter(is_open).map(show).collect::<Vec<_>>(),
+        "canSync": !blocks(&assigned, true),
+    }))
+}

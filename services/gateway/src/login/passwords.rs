@@ -1,0 +1,110 @@
+//! Checks passwords, slowly and only so often.
+
+use std::{
+    collections::HashMap,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::{accounts::LOGIN, random_text};
+use crate::{
+    error::{Code, Error, Result},
+    world::World,
+};
+
+/// Argo CD's figures.
+const COST: u32 = 10;
+const MOST_FAILURES: u32 = 5;
+const LOCK: Duration = Duration::from_secs(300);
+const MOST_WAITING: usize = 50;
+
+pub struct Passwords {
+    waiting: Semaphore,
+    /// One at a time leaves the processor to other work, and makes the count of failures exact.
+    turn: tokio::sync::Mutex<()>,
+    /// Only of accounts that exist, which bounds it.
+    failures: Mutex<HashMap<String, Failures>>,
+}
+
+struct Failures {
+    count: u32,
+    last: Instant,
+    /// A new password lifts the lock.
+    hash: String,
+}
+
+impl Default for Passwords {
+    fn default() -> Self {
+        Self { waiting: Semaphore::new(MOST_WAITING), turn: Default::default(), failures: Mutex::default() }
+    }
+}
+
+impl Passwords {
+    /// An unknown, disabled or locked account takes as long, and gets the same answer, as a wrong password.
+    pub async fn verify(&self, world: &World, name: &str, password: &str) -> Result<()> {
+        static NOBODY: LazyLock<String> = LazyLock::new(|| bcrypt::hash(random_text::<16>(), COST).unwrap_or_default());
+        let _place = self
+            .waiting
+            .try_acquire()
+            .map_err(|_| Error::new(Code::ResourceExhausted, "too many logins at once: try again"))?;
+        let _turn = self.turn.lock().await;
+        let account =
+            world.accounts.get(name).filter(|account| account.can(LOGIN) && !account.password_hash.is_empty());
+        let hash = account
+            .map(|account| account.password_hash.clone())
+            .filter(|hash| self.may_try(name, hash, Instant::now()));
+        let password = password.to_owned();
+        let check = move || {
+            bcrypt::verify(password, hash.as_ref().unwrap_or_else(|| &NOBODY)).unwrap_or_default() && hash.is_some()
+        };
+        if tokio::task::spawn_blocking(check).await.unwrap_or_default() {
+            self.failures.lock().remove(name);
+            return Ok(());
+        }
+        Err(Error::unauthenticated(format!(
+            "Invalid username or password ({MOST_FAILURES} failures in a row lock an account for {} minutes)",
+            LOCK.as_secs() / 60
+        )))
+    }
+
+    /// Counts the try as a failure, until it proves otherwise.
+    fn may_try(&self, name: &str, hash: &str, now: Instant) -> bool {
+        let mut failures = self.failures.lock();
+        let recent = failures.get(name).filter(|failures| failures.hash == hash && now - failures.last < LOCK);
+        let count = recent.map_or(0, |failures| failures.count);
+        if count < MOST_FAILURES {
+            failures.insert(name.to_owned(), Failures { count: count + 1, last: now, hash: hash.to_owned() });
+        }
+        count < MOST_FAILURES
+    }
+}
+
+pub async fn hash(password: &str) -> Result<String> {
+    // bcrypt reads no further than 72 bytes.
+    if !(8..=72).contains(&password.len()) {
+        return Err(Error::invalid("a password needs 8 to 72 bytes"));
+    }
+    let password = password.to_owned();
+    let hashed = tokio::task::spawn_blocking(|| bcrypt::hash_with_result(password, COST).ok()).await.ok().flatten();
+    let hashed = hashed.ok_or_else(|| Error::new(Code::Internal, "cannot hash the password"))?;
+    Ok(hashed.format_for_version(bcrypt::Version::TwoA))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_ends_with_time_or_a_new_password() {
+        let (passwords, start) = (Passwords::default(), Instant::now());
+        for name in ["ann", "bob"] {
+            assert_eq!((0..9).filter(|_| passwords.may_try(name, "old", start)).count(), 5);
+        }
+        assert!(!passwords.may_try("ann", "old", start + LOCK / 2));
+        assert!(passwords.may_try("ann", "old", start + LOCK));
+        assert!(passwords.may_try("bob", "new", start));
+    }
+}

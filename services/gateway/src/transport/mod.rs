@@ -1,0 +1,106 @@
+//! REST, gRPC and gRPC-Web. Each reads a request into JSON, and hands it to [`crate::call`].
+
+mod grpc;
+mod openapi;
+mod rest;
+mod schema;
+pub mod tls;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    body::Body,
+    http::{HeaderMap, header},
+    routing::{MethodFilter, get, on, post},
+};
+use bytes::Bytes;
+
+use crate::{
+    Api,
+    call::Admitted,
+    error::{Code, Error, Result},
+    routes::{ROUTES, Route},
+};
+
+pub use rest::refusal;
+
+pub const TOKEN_COOKIE: &str = "argocd.token";
+
+/// The API server stores no object above 1.5 MB, and JSON text inside JSON can double in size.
+const LARGEST_BODY: usize = 4 << 20;
+const LARGEST_ANONYMOUS_BODY: usize = 16 << 10;
+const BODY_PATIENCE: Duration = Duration::from_secs(30);
+
+pub fn router(api: &Arc<Api>) -> Router {
+    let mut router = Router::new().route("/swagger.json", get(async || Json(openapi::document())));
+    let mut rpcs = std::collections::BTreeSet::new();
+    for route in ROUTES {
+        let method = MethodFilter::try_from(route.method()).expect("routes use common methods");
+        let rest = api.clone();
+        router = router.route(route.path(), on(method, move |path, request| rest::serve(rest, route, path, request)));
+        if rpcs.insert(route.rpc) {
+            let grpc = api.clone();
+            router = router.route(&format!("/{}", route.rpc), post(move |request| grpc::serve(grpc, route, request)));
+        }
+    }
+    router.fallback(async |headers: HeaderMap, uri: axum::http::Uri| {
+        let message = format!("Swell has no route {}: /swagger.json lists them", uri.path());
+        match grpc::Flavour::of(&headers) {
+            Some(flavour) => flavour.refusal(&Error::new(Code::Unimplemented, message)),
+            None => refusal(&Error::not_found(message)),
+        }
+    })
+}
+
+impl Route {
+    fn descriptor(&self) -> prost_reflect::MethodDescriptor {
+        schema::method(self.rpc).expect("a test finds every route in proto/argocd")
+    }
+}
+
+fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let mut cookies =
+        headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(';'));
+    cookies.find_map(|cookie| cookie.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+/// Argo CD's own client sends `token`.
+fn explicit_token(headers: &HeaderMap) -> Option<&str> {
+    let bearer = header_text(headers, header::AUTHORIZATION)
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    bearer.map(|(_, token)| token.trim()).or(Some(header_text(headers, "token"))).filter(|token| !token.is_empty())
+}
+
+fn token(headers: &HeaderMap) -> &str {
+    explicit_token(headers).or_else(|| cookie(headers, TOKEN_COOKIE)).unwrap_or_default()
+}
+
+/// Read only after the caller is admitted, so that a stranger can make the gateway hold very little.
+async fn read_body(admitted: &Admitted, body: Body) -> Result<Bytes> {
+    let limit = if admitted.is_signed_in() { LARGEST_BODY } else { LARGEST_ANONYMOUS_BODY };
+    let read = tokio::time::timeout(BODY_PATIENCE, axum::body::to_bytes(body, limit)).await;
+    let read =
+        read.map_err(|_| Error::invalid(format!("the body did not arrive within {} s", BODY_PATIENCE.as_secs())))?;
+    read.map_err(|_| Error::new(Code::OutOfRange, format!("the body is cut short, or larger than {} KiB", limit >> 10)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_route_is_in_the_protos_with_its_parameters() {
+        for route in ROUTES {
+            let input = schema::method(route.rpc).unwrap_or_else(|| panic!("{}", route.rpc)).input();
+            for name in route.parameters().chain(route.body.filter(|body| *body != "*")) {
+                assert!(input.get_field_by_name(name.split('.').next().unwrap()).is_some(), "{} {name}", route.rpc);
+            }
+        }
+    }
+}
