@@ -12,8 +12,8 @@ pub use client::{Access, Client, Limits};
 pub use error::{Error, ErrorKind, Result, without_credentials};
 pub use helm::{ChartVersion, Index};
 pub use oci::{Layer, OciRepository, Resolved};
-pub use unpack::{UnpackLimits, unpack};
 pub use swell_version::{Constraint, Version};
+pub use unpack::{UnpackLimits, unpack};
 
 #[cfg(test)]
 mod tests;
