@@ -68,8 +68,11 @@ impl Bench {
     }
 
     pub fn start_as(binary: &Path, layout: Layout) -> Result<Self> {
+        Self::start_with(InstallationOptions::new(binary, layout))
+    }
+
+    pub fn start_with(mut options: InstallationOptions) -> Result<Self> {
         let cluster = start_cluster()?;
-        let mut options = InstallationOptions::new(binary, layout);
         // So that the effect of a setting can be measured.
         let is_setting = |name: &str| ["SWELL_", "MIMALLOC_", "MALLOC_"].iter().any(|prefix| name.starts_with(prefix));
         options.env.extend(std::env::vars().filter(|(name, _)| is_setting(name)));
@@ -79,6 +82,15 @@ impl Bench {
 
     pub fn create(&self, applications: &[Value]) -> Result<()> {
         in_parallel(applications, |application| self.cluster.api.create(HUB_NAMESPACE, application).map(drop))
+    }
+
+    /// Does what a Git host does after a push.
+    pub fn announce(&self, repository: &Repository) -> Result<()> {
+        let push = json!({ "ref": "refs/heads/main", "repository": { "clone_url": repository.url() } });
+        let url = format!("{}/api/webhook", self.swell.url()?);
+        let reply = swell_testbed::post(&url, &[("X-GitHub-Event", "push")], push.to_string())?;
+        anyhow::ensure!(reply.status == 200, "the webhook answered {}: {}", reply.status, reply.body);
+        Ok(())
     }
 
     /// Waits until this many Applications are Synced and Healthy at the revision, and returns them by name.

@@ -5,6 +5,7 @@ mod clusters;
 mod cold;
 mod converge;
 mod drift;
+mod fairness;
 mod listing;
 mod measure;
 mod monorepo;
@@ -49,6 +50,8 @@ enum Benchmark {
     Watching(watching::Options),
     /// A page of a filtered list from the API, at 1,000 and at 10,000 Applications
     Listing(listing::Options),
+    /// What 500 slow renders or syncs of one tenant add to another tenant's commit
+    Fairness(fairness::Options),
 }
 
 fn main() -> Result<()> {
@@ -65,6 +68,7 @@ fn main() -> Result<()> {
         Benchmark::Waves(options) => waves::run(&options, &binary),
         Benchmark::Drift(options) => drift::run(&options, &binary),
         Benchmark::Watching(options) => watching::run(&options, &binary),
+        Benchmark::Fairness(options) => fairness::run(&options, &binary),
         Benchmark::Listing(options) => listing::run(&options, &binary),
     }
 }

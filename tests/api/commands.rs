@@ -157,6 +157,39 @@ fn a_plan_shows_what_a_branch_would_do_and_writes_nothing() {
 }
 
 #[test]
+fn a_plan_shows_the_applications_that_a_set_would_add_change_and_delete() {
+    let case = Private::up().start();
+    let (admin, repo) = (User::admin(&case), case.repo.url());
+    let entry = |name: &str, tier: &str| json!({ "name": name, "tier": tier }).to_string();
+    case.commit(["kept", "moved", "old"].map(|name| (format!("{name}.json"), entry(name, "low"))));
+    let metadata = json!({ "name": "{{name}}", "namespace": null, "labels": { "tier": "{{tier}}" } });
+    let source = json!({ "repoURL": case.sibling().repo.url() });
+    let spec = json!({ "source": source, "syncPolicy": null });
+    let template = case.app_manifest(json!({ "apiVersion": null, "kind": null, "metadata": metadata, "spec": spec }));
+    let generators = json!([{ "git": { "repoURL": repo, "revision": "HEAD", "files": [{ "path": "*.json" }] } }]);
+    let spec = json!({ "spec": { "generators": generators, "template": template } });
+    case.apply_in_hub(object("argoproj.io/v1alpha1", "ApplicationSet", "tiers", spec));
+    let names = || admin.swell(0, "app list -o name");
+    let before = case.eventually("the Applications", names, |names| names.lines().count() == 3);
+
+    let file = |name, tier| (format!("{name}.json"), Change::File(entry(name, tier).into()));
+    let changes = [file("new", "low"), file("moved", "high"), ("old.json".into(), Change::Remove)];
+    case.repo.commit_to("change", changes).unwrap();
+    let plan = admin.swell(0, &format!("plan --repo {repo} --revision change"));
+    for parts in [
+        ["+ create Application", "/new"],
+        ["~ change Application", "/moved"],
+        ["metadata.labels.tier", r#""low" -> "high""#],
+        ["- prune Application", "/old"],
+        ["and 1 set affected", "1 to create, 1 to change, 1 to prune"],
+    ] {
+        assert_line(&plan, &parts);
+    }
+    assert_line(&admin.swell(1, &format!("plan --repo {repo} --revision no-such-branch")), &["!", "no-such-branch"]);
+    assert_eq!(names(), before);
+}
+
+#[test]
 fn projects_repositories_and_clusters_are_managed() {
     let case = Private::up().start();
     let (admin, name, repo) = (User::admin(&case), &case.name, case.repo.url());

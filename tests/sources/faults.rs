@@ -118,10 +118,10 @@ fn a_projects_backlog_does_not_hold_up_another_project() {
     let (runtime, bus) = case.connect_to_bus();
     let queued = || runtime.block_on(bus.jetstream().get_stream("SWELL_RENDERS")).unwrap().cached_info().state.messages;
     (0..BACKLOG).for_each(|index| create(format!("crowd-{index}"), "default"));
-    case.eventually("the crowd's share of the queue to fill", queued, |queued| *queued == 16);
+    case.eventually("the crowd's share of the queue to fill", queued, |queued| *queued == 2);
     case.add_project(json!(["*"]));
     create(case.name.clone(), &case.name);
-    case.eventually("the other project's request", queued, |queued| *queued == 17);
+    case.eventually("the other project's request", queued, |queued| *queued == 3);
 
     case.restart("renderer");
     case.synced_at(&commit);

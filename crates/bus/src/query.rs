@@ -20,6 +20,8 @@ use crate::{
 
 pub(crate) const QUERY: Stage<Query> = Stage::new("query");
 pub(crate) const ANSWER: Stage<Answer> = Stage::new("answer");
+/// Stands for the cluster in questions to the generator.
+const GENERATOR: &str = "_generator";
 /// "more" within an answer, "answer" at its end, "end" after the last; "taken" when work begins.
 const PIECE: &str = "Swell-Piece";
 const PIECE_BYTES: usize = 512 << 10;
@@ -34,6 +36,7 @@ pub struct Answers {
     client: Client,
     pieces: Subscriber,
     patience: Duration,
+    on_silence: &'static str,
 }
 
 impl Answers {
@@ -43,7 +46,7 @@ impl Answers {
         loop {
             let piece = tokio::time::timeout(self.patience, self.pieces.next()).await.ok().flatten();
             let piece = piece.filter(|piece| piece.status.is_none());
-            let piece = piece.ok_or_else(|| Status::unavailable("no shard answers for the Application's cluster"))?;
+            let piece = piece.ok_or_else(|| Status::unavailable(self.on_silence))?;
             self.patience = SILENCE;
             // A spoke must not get the hub to publish where the spoke itself may not.
             if let Some(reply) = piece.reply.filter(|reply| reply.starts_with("_INBOX")) {
@@ -131,12 +134,27 @@ impl Bus {
         };
         let pieces =
             ask.await.map_err(|error| Status::unavailable(format!("cannot ask the cluster's shard: {error}")))?;
-        Ok(Answers { client, pieces, patience: TAKE_PATIENCE })
+        let on_silence = match address.cluster.as_str() {
+            GENERATOR => "no generator answers: check that one runs",
+            _ => "no shard answers for the Application's cluster",
+        };
+        Ok(Answers { client, pieces, patience: TAKE_PATIENCE, on_silence })
     }
 
     pub async fn questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
         let requests = self.client().subscribe(self.filter(QUERY)).await.context("cannot listen for questions")?;
         let bus = self.clone();
+        Ok(requests.filter_map(move |request| std::future::ready(bus.read_question(request))))
+    }
+
+    pub async fn ask_generator(&self, set_uid: &str, query: &Query) -> Result<Answer, Status> {
+        self.ask(&Address::new(GENERATOR, set_uid), query).await
+    }
+
+    /// Each goes to one generator.
+    pub async fn generators_questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
+        let requests = self.client().queue_subscribe(QUERY.filter_in(GENERATOR), GENERATOR.into()).await;
+        let (requests, bus) = (requests.context("cannot listen for questions")?, self.clone());
         Ok(requests.filter_map(move |request| std::future::ready(bus.read_question(request))))
     }
 

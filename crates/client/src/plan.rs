@@ -4,6 +4,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use swell_manifest::Object;
+use swell_policy::normalize_url;
 
 use crate::{
     Exit, Options,
@@ -69,30 +70,42 @@ impl Plan {
             .with("fields", "items.metadata")
             .items()
             .await?;
-        if apps.is_empty() {
+        let mut sets = api.get(&["applicationsets"]).with("selector", &self.selector).items().await?;
+        sets.retain(|set| may_read(&set["spec"]["generators"], &repo));
+        if apps.is_empty() && sets.is_empty() {
             return Err(usage(format!(
                 "no Application that you may see reads {repo}: give --repo as the Applications spell it"
             )));
         }
-        let mut plans: Vec<_> =
-            stream::iter(&apps).map(|app| self.plan(&api, app, &repo)).buffered(AT_ONCE).collect().await;
-        plans.retain(|plan| plan["affected"] == true);
+        let (set_plans, plans) = (
+            self.affected(&api, "applicationsets", &sets, &repo).await,
+            self.affected(&api, "applications", &apps, &repo).await,
+        );
         match self.output {
             Format::Json => {
-                say!("{:#}", json!({"revision": self.revision, "examined": apps.len(), "applications": plans}))
+                let (revision, examined) = (&self.revision, apps.len());
+                say!(
+                    "{:#}",
+                    json!({"revision": revision, "examined": examined, "applications": plans, "sets": set_plans})
+                )
             }
-            format => say!("{}", report(&plans, apps.len(), format == Format::Markdown)),
+            format => say!("{}", report(&set_plans, &plans, apps.len(), format == Format::Markdown)),
         }
-        match plans.iter().filter(|plan| plan["error"].is_string()).count() {
+        match set_plans.iter().chain(&plans).filter(|plan| plan["error"].is_string()).count() {
             0 => Ok(()),
-            failed => Err(Exit(1, format!("{failed} of the Applications cannot be planned for")).into()),
+            failed => Err(Exit(1, format!("{failed} of them cannot be planned for")).into()),
         }
     }
 
-    async fn plan(&self, api: &Connection, app: &Value, repo: &str) -> Value {
+    async fn affected(&self, api: &Connection, resource: &str, objects: &[Value], repo: &str) -> Vec<Value> {
+        let plans = stream::iter(objects).map(|object| self.plan(api, resource, object, repo)).buffered(AT_ONCE);
+        plans.filter(|plan| std::future::ready(plan["affected"] == true)).collect().await
+    }
+
+    async fn plan(&self, api: &Connection, resource: &str, app: &Value, repo: &str) -> Value {
         let name = qualified_name(app);
         let request = api
-            .get(&["applications", &name, "plan"])
+            .get(&[resource, &name, "plan"])
             .with("revision", &self.revision)
             .with("repo", repo)
             .with("base", &self.base);
@@ -105,12 +118,22 @@ impl Plan {
     }
 }
 
+/// Within a matrix, the URL may be a template.
+fn may_read(generators: &Value, repo: &str) -> bool {
+    generators.as_array().into_iter().flatten().any(|generator| {
+        let url = generator.str_at("/git/repoURL");
+        url.contains("{{")
+            || normalize_url(url) == normalize_url(repo)
+            || ["matrix", "merge"].iter().any(|kind| may_read(&generator[kind]["generators"], repo))
+    })
+}
+
 fn steps(plan: &Value) -> Vec<String> {
     let mut lines: Vec<_> = plan.str_at("/error").lines().map(|line| format!("! {line}")).collect();
     let mut last = String::new();
     for step in plan.list_at("/steps") {
         let wave = format!("# {}, wave {}", step.str_at("/phase"), step["wave"]);
-        if wave != last {
+        if wave != last && step["phase"] != "Generate" {
             lines.push(wave.clone());
             last = wave;
         }
@@ -130,10 +153,11 @@ fn steps(plan: &Value) -> Vec<String> {
     lines
 }
 
-fn report(plans: &[Value], examined: usize, markdown: bool) -> String {
+fn report(sets: &[Value], plans: &[Value], examined: usize, markdown: bool) -> String {
     let mut text = String::new();
-    for plan in plans {
-        let set = plan["set"].as_str().map(|set| format!(" (of the set {set})")).unwrap_or_default();
+    let owner = |plan: &Value| plan["set"].as_str().map(|set| format!(" (of the set {set})")).unwrap_or_default();
+    let of_sets = sets.iter().map(|plan| (plan, " (ApplicationSet)".to_owned()));
+    for (plan, set) in of_sets.chain(plans.iter().map(|plan| (plan, owner(plan)))) {
         let (name, steps) = (plan.str_at("/name"), steps(plan).join("\n"));
         // Longer than any run of backticks in the manifests.
         let fence =
@@ -145,10 +169,15 @@ fn report(plans: &[Value], examined: usize, markdown: bool) -> String {
         };
     }
     let count = |action: &str| {
-        plans.iter().flat_map(|plan| plan.list_at("/steps")).filter(|step| step["action"] == action).count()
+        sets.iter().chain(plans).flat_map(|plan| plan.list_at("/steps")).filter(|step| step["action"] == action).count()
+    };
+    let and_sets = match sets.len() {
+        0 => String::new(),
+        1 => " and 1 set".into(),
+        more => format!(" and {more} sets"),
     };
     text + &format!(
-        "{} of {examined} Applications affected: {} to create, {} to change, {} to prune.",
+        "{} of {examined} Applications{and_sets} affected: {} to create, {} to change, {} to prune.",
         plans.len(),
         count("create"),
         count("change"),

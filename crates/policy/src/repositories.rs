@@ -26,6 +26,12 @@ pub fn branches(sources: &[ApplicationSource], revisions: &[String]) -> Vec<(Str
     git.map(branch).collect()
 }
 
+/// Whether a merge into the branch `base` of `repository`, which is any if empty, changes what is at `revision` of `url`.
+pub fn follows(url: &str, revision: &str, repository: &str, base: &str) -> bool {
+    (repository.is_empty() || normalize_url(url) == normalize_url(repository))
+        && ["", "HEAD", base].contains(&revision.trim_start_matches("refs/heads/"))
+}
+
 /// As in Argo CD, `!pattern` denies its matches and allows everything else.
 pub fn repository_allowed(patterns: &[String], url: &str) -> bool {
     let url = normalize_url(url);

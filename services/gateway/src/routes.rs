@@ -145,6 +145,7 @@ pub static ROUTES: &[Route] = routes! {
     }
     "swell.PlanService" {
         "Plan" "GET /api/v1/applications/{name}/plan", GET => previews::plan;
+        "PlanSet" "GET /api/v1/applicationsets/{name}/plan", Set("get") => previews::plan_set;
     }
     "swell.SetService" {
         "List" "GET /api/v1/applicationsets", Filtered => sets::list;

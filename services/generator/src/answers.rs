@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use swell_api::Destination;
+use swell_proto::Branch;
 use swell_sets::{Answer, Cluster, Generation, Inputs, Question, Set, Unknown};
 use swell_telemetry::TraceParent;
 use tokio::sync::{Notify, Semaphore};
@@ -70,11 +71,23 @@ pub struct Answers {
     wake: Arc<Notify>,
     turns: Arc<Semaphore>,
     tasks: HashMap<String, AbortOnDropHandle<()>>,
+    branch: Option<Branch>,
+    has_read_branch: bool,
 }
 
 impl Answers {
     pub fn new(wake: Arc<Notify>) -> Self {
-        Self { board: Arc::default(), wake, turns: Arc::new(Semaphore::new(ASKED_AT_ONCE)), tasks: HashMap::new() }
+        let turns = Arc::new(Semaphore::new(ASKED_AT_ONCE));
+        Self { board: Arc::default(), wake, turns, tasks: HashMap::new(), branch: None, has_read_branch: false }
+    }
+
+    /// Reads the branch wherever the set asks for its base.
+    pub fn as_if_merged(self, branch: Branch) -> Self {
+        Self { branch: Some(branch), ..self }
+    }
+
+    pub fn has_read_branch(&self) -> bool {
+        self.has_read_branch
     }
 
     pub fn has_news(&self) -> bool {
@@ -111,7 +124,13 @@ impl Answers {
         if generation.is_some() {
             self.tasks.retain(|key, _| asked.contains_key(key));
         }
-        for (key, question) in asked {
+        for (key, mut question) in asked {
+            if let (Some(branch), Question::Git(git)) = (&self.branch, &mut question)
+                && swell_policy::follows(&git.repository, &git.revision, &branch.repository, &branch.base)
+            {
+                git.revision.clone_from(&branch.revision);
+                self.has_read_branch = true;
+            }
             self.tasks.entry(key).or_insert_with_key(|key| {
                 let reply = Reply {
                     key: key.clone(),

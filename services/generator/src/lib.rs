@@ -3,6 +3,7 @@
 mod answers;
 mod applications;
 mod ask;
+mod previews;
 mod router;
 mod task;
 mod world;
@@ -39,6 +40,7 @@ pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow
     let ready = context.readiness.register("generator");
     let paths =
         PathsClient::new(rpc::channel(&context.bus, repo_watcher)?).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    let questions = context.bus.generators_questions().await?;
     let serve = async {
         let shared = Shared {
             world: world::follow(&hub).await,
@@ -48,7 +50,8 @@ pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow
             pushes: broadcast::Sender::new(64),
             writing: Semaphore::new(WRITES_AT_ONCE),
         };
-        router::run(Arc::new(shared), &context.bus, ready).await;
+        let shared = Arc::new(shared);
+        tokio::join!(router::run(shared.clone(), &context.bus, ready), previews::serve(shared, questions));
     };
     context.shutdown.run_until_cancelled(serve).await;
     Ok(())

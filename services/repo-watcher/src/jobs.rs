@@ -20,7 +20,9 @@ use tonic::{Request, Response, Status};
 use tracing::Instrument;
 
 /// How many requests of one project wait in a lane. The rest wait here, so that projects take turns.
-const QUEUED_PER_PROJECT: usize = 16;
+/// Another project's request waits behind them, so there are few where a job may be slow.
+const QUEUED_QUICK: usize = 16;
+const QUEUED_SLOW: usize = 2;
 /// Repairs a request that JetStream lost without a sign.
 const REPEAT: Duration = Duration::from_secs(300);
 const MESSAGE_BYTES: usize = 1 << 20;
@@ -121,7 +123,7 @@ impl Jobs {
         let mut all = self.0.turns.lock();
         let key = (project.to_owned(), is_quick);
         all.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let turns = Arc::new(Semaphore::new(QUEUED_PER_PROJECT));
+            let turns = Arc::new(Semaphore::new(if is_quick { QUEUED_QUICK } else { QUEUED_SLOW }));
             all.retain(|_, turns| turns.strong_count() > 0);
             all.insert(key, Arc::downgrade(&turns));
             turns

@@ -10,9 +10,9 @@ use swell_bus::{
 };
 use swell_cluster::Data;
 use swell_manifest::Object;
-use swell_policy::normalize_url;
 use swell_proto::{
-    Alternative, Desired, DiffQuestion, ManifestsQuestion, ObjectKey, PlanQuestion, Slot, query::Question,
+    Alternative, Branch, Desired, DiffQuestion, ManifestsQuestion, ObjectKey, PlanQuestion, PlannedStep, Query,
+    SetPlanQuestion, Slot, query::Question,
 };
 
 use super::{
@@ -185,14 +185,9 @@ pub async fn diff(call: Call) -> Result<Value> {
 
 /// An Application whose manifests would stay the same is not affected, whatever drift it has.
 pub async fn plan(call: Call) -> Result<Value> {
-    if call.text("revision").is_empty() {
-        return Err(Error::invalid("revision must name the branch to plan for"));
-    }
-    let repository = normalize_url(call.text("repo"));
+    let Branch { repository, base, .. } = branch(&call)?;
     let follows = |source: &ApplicationSource| {
-        source.chart.is_empty()
-            && (repository.is_empty() || normalize_url(&source.repo_url) == repository)
-            && ["", "HEAD", call.text("base")].contains(&source.target_revision.trim_start_matches("refs/heads/"))
+        source.chart.is_empty() && swell_policy::follows(&source.repo_url, &source.target_revision, &repository, &base)
     };
     let spec = spec_of(&call.app)?;
     let revisions: Vec<_> = spec
@@ -209,23 +204,42 @@ pub async fn plan(call: Call) -> Result<Value> {
     if present.is_some_and(|present| present.bundle == preview.desired.bundle) {
         return Ok(unaffected);
     }
-    let steps = ask(&call, Question::Plan(PlanQuestion { alternative: Some(preview.alternative()) }))
-        .await?
-        .steps
-        .into_iter()
-        .map(|step| {
-            let ObjectKey { group, kind, namespace, name } = step.key.unwrap_or_default();
-            json!({
-                "group": group,
-                "kind": kind,
-                "namespace": namespace,
-                "name": name,
-                "phase": step.phase,
-                "wave": step.wave,
-                "action": step.action,
-                "note": step.note,
-                "changes": shard::list(&step.changes_json),
-            })
-        });
-    Ok(json!({"affected": true, "revisions": preview.desired.revisions, "steps": steps.collect::<Vec<_>>()}))
+    let steps = ask(&call, Question::Plan(PlanQuestion { alternative: Some(preview.alternative()) })).await?.steps;
+    Ok(json!({"affected": true, "revisions": preview.desired.revisions, "steps": show_steps(steps)}))
+}
+
+pub async fn plan_set(call: Call) -> Result<Value> {
+    let question = SetPlanQuestion { set_json: call.app.to_string(), branch: Some(branch(&call)?) };
+    let query = Query { question: Some(Question::SetPlan(question)) };
+    let answer =
+        tokio::time::timeout(RENDER_PATIENCE, call.api.context.bus.ask_generator(call.app.uid(), &query)).await;
+    let late = |_| Error::new(Code::DeadlineExceeded, format!("no plan after {} s", RENDER_PATIENCE.as_secs()));
+    let steps = answer.map_err(late)?.map_err(shard::refusal)?.steps;
+    Ok(json!({"affected": !steps.is_empty(), "steps": show_steps(steps)}))
+}
+
+fn branch(call: &Call) -> Result<Branch> {
+    let [repository, base, revision] = ["repo", "base", "revision"].map(|field| call.text(field).to_owned());
+    if revision.is_empty() {
+        return Err(Error::invalid("revision must name the branch to plan for"));
+    }
+    Ok(Branch { repository, base, revision })
+}
+
+fn show_steps(steps: Vec<PlannedStep>) -> Value {
+    let show = |step: PlannedStep| {
+        let ObjectKey { group, kind, namespace, name } = step.key.unwrap_or_default();
+        json!({
+            "group": group,
+            "kind": kind,
+            "namespace": namespace,
+            "name": name,
+            "phase": step.phase,
+            "wave": step.wave,
+            "action": step.action,
+            "note": step.note,
+            "changes": shard::list(&step.changes_json),
+        })
+    };
+    steps.into_iter().map(show).collect()
 }

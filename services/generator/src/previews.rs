@@ -1,0 +1,70 @@
+//! Answers what a set would do if a branch were merged. It writes nothing.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt};
+use serde_json::{Value, json};
+use swell_bus::Question;
+use swell_proto::{Answer, ObjectKey, PlannedStep, SetPlanQuestion, query};
+use swell_sets::{Preview, Set};
+use tokio::sync::Notify;
+use tonic::Status;
+
+use crate::{Shared, answers::Answers};
+
+const AT_ONCE: usize = 8;
+
+pub async fn serve(shared: Arc<Shared>, questions: impl Stream<Item = Question>) {
+    let seats = &tokio::sync::Semaphore::new(AT_ONCE);
+    let shared = &shared;
+    let answer = async |Question { query, asker, .. }| {
+        let Some(query::Question::SetPlan(question)) = query.question else { return };
+        let work = async {
+            let _seat = seats.acquire().await;
+            let answer = plan(shared, question).await?;
+            asker.answer(&answer).await.map_err(|_| Status::cancelled("the asker has gone"))
+        };
+        tokio::select! {
+            outcome = work => drop(asker.finish(outcome).await),
+            () = asker.keep_waiting() => {}
+        }
+    };
+    questions.for_each_concurrent(None, answer).await;
+}
+
+async fn plan(shared: &Arc<Shared>, question: SetPlanQuestion) -> Result<Answer, Status> {
+    let SetPlanQuestion { set_json, branch } = question;
+    let object: Value = serde_json::from_str(&set_json).map_err(|error| Status::invalid_argument(error.to_string()))?;
+    let (world, wake) = (shared.world.borrow().clone(), Arc::new(Notify::new()));
+    let set = Arc::new(Set::read(&object, &world.settings));
+    let mut answers = Answers::new(wake.clone()).as_if_merged(branch.unwrap_or_default());
+    let generation = loop {
+        match answers.generate(shared, &set, &world).await {
+            Some((generation, _)) => break generation,
+            None => wake.notified().await,
+        }
+    };
+    if !answers.has_read_branch() {
+        return Ok(Answer::default());
+    }
+    if let Some(error) = generation.errors().next() {
+        return Err(Status::failed_precondition(error));
+    }
+    let live = shared.applications.snapshot();
+    let live = live.ok_or_else(|| Status::unavailable("the generator has not listed the Applications yet"))?;
+    let work = move || swell_sets::preview(&object, &world.settings, &generation, &live, jiff::Timestamp::now());
+    let previews = tokio::task::spawn_blocking(work).await.map_err(|_| Status::internal("planning failed"))?;
+    Ok(Answer { steps: previews.into_iter().map(|preview| step(&set, preview)).collect(), ..Answer::default() })
+}
+
+fn step(set: &Set, Preview { application: name, action, is_held, changes }: Preview) -> PlannedStep {
+    let namespace = set.namespace.clone();
+    PlannedStep {
+        key: Some(ObjectKey { group: "argoproj.io".into(), kind: "Application".into(), namespace, name }),
+        phase: "Generate".into(),
+        wave: 0,
+        action: action.into(),
+        note: if is_held { "so many deletions wait for confirmation" } else { "" }.into(),
+        changes_json: json!(changes).to_string(),
+    }
+}
