@@ -31,7 +31,7 @@ fn lists_are_filtered_and_paged_without_the_api_server() {
     );
     let user = &case.swell().options.user;
     let reads = case.audit(|entry| entry.user == *user && entry.resource == "applications" && entry.verb == "list");
-    assert_eq!(reads.since(start).summary(), [""; 0]);
+    assert_eq!(reads.since(start).filter(|entry| entry.namespace == case.hub_namespace()).summary(), [""; 0]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 #[derive(clap::Args)]
+#[group(id = "appset")]
 pub struct Options {
     #[command(flatten)]
     gateway: swell_client::Options,

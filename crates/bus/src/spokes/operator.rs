@@ -173,7 +173,7 @@ mod tests {
         let good = operator.issue("c0123456789abcdef", "hub").unwrap().1;
         let bad = |signer: &str| Admission { signer: signer.into(), ..good.clone() };
         let mut admissions = vec![good.clone(); 1000];
-        admissions.extend([bad(""), bad("revoked"), bad(&"A".repeat(56))]);
+        admissions.extend([bad(""), bad("revoked"), bad(&("A".repeat(55) + "B"))]);
 
         let token = operator.account_token(&admissions).unwrap();
         assert!(token.len() < 1 << 20, "{}", token.len());

@@ -49,8 +49,8 @@ impl Inquiry {
         Ok(Answer { nodes, ..Answer::default() })
     }
 
-    /// The object first, then what lies below it.
-    async fn find(&self, key: &ObjectKey) -> Result<Vec<TreeNode>, Status> {
+    /// The object first, then what lies below it. With `is_loose`, an empty group or namespace matches any.
+    async fn find(&self, key: &ObjectKey, is_loose: bool) -> Result<Vec<TreeNode>, Status> {
         let (roots, _) = self.roots().await?;
         let nodes = self.nodes(if roots.contains(key) { std::slice::from_ref(key) } else { &roots }).await?;
         if key.name.is_empty() {
@@ -58,8 +58,12 @@ impl Inquiry {
         }
         // Parents come before their children.
         let mut uids = HashSet::new();
+        let fits = |asked: &str, own: &str| asked == own || (is_loose && asked.is_empty());
+        let is_named = |own: ObjectKey| {
+            (&key.kind, &key.name) == (&own.kind, &own.name) && fits(&key.group, &own.group) && fits(&key.namespace, &own.namespace)
+        };
         let mut is_within = |node: &TreeNode| {
-            (key_of(node) == *key || node.parents.iter().any(|parent| uids.contains(parent)))
+            (is_named(key_of(node)) || node.parents.iter().any(|parent| uids.contains(parent)))
                 && uids.insert(node.uid.clone())
         };
         let found: Vec<_> = nodes.into_iter().filter(|node| is_within(node)).collect();
@@ -79,7 +83,7 @@ impl Inquiry {
         if key.name.is_empty() && !is_logs {
             return Err(Status::invalid_argument("name an object"));
         }
-        let mut nodes = self.find(&key).await?;
+        let mut nodes = self.find(&key, is_logs).await?;
         if is_logs {
             nodes.retain(|node| GroupKind::new("", "Pod").is(&key_of(node)));
         } else {
