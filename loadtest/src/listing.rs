@@ -5,13 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
+use anyhow::{Result, ensure};
+use serde_json::Value;
 use swell_manifest::Object;
 use swell_testbed::{Layout, block_on, wait_for};
 
-use crate::bench::{Bench, HUB_NAMESPACE, application};
+use crate::bench::{Bench, application};
 
 const PAGE: usize = 50;
 const REQUESTS: usize = 200;
@@ -35,14 +34,10 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
         10 * PAGE
     );
     let bench = Bench::start_as(binary, Layout::Up)?;
-    let (api, url) = (&bench.cluster.api, bench.swell.url()?);
-    let secret = api.get("Secret", HUB_NAMESPACE, "argocd-initial-admin-secret")?.context("no admin password")?;
-    let login = json!({ "username": "admin", "password": String::from_utf8(BASE64_STANDARD.decode(secret.str_at("/data/password"))?)? });
-    let session: Value =
-        serde_json::from_str(&swell_testbed::post(&format!("{url}/api/v1/session"), &[], login.to_string())?.body)?;
+    let (url, token) = (bench.swell.url()?, bench.swell.admin_token(&bench.cluster)?);
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     let list = |query: &str| {
-        let request = http.get(format!("{url}/api/v1/applications?{query}")).bearer_auth(session.str_at("/token"));
+        let request = http.get(format!("{url}/api/v1/applications?{query}")).bearer_auth(&token);
         block_on(async move { request.send().await?.error_for_status()?.bytes().await })
     };
     let count = |body: &[u8]| anyhow::Ok(serde_json::from_slice::<Value>(body)?.list_at("/items").len());
@@ -52,7 +47,7 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     let make = |number: usize| {
         let mut app = application(&format!("app-{:05}-{number}", number * 7919 % 100_000), &repository, ".");
         app.set_annotation("argocd.argoproj.io/skip-reconcile", "true");
-        app.set_label("team", &(number % 10).to_string());
+        app.set_label("team", (number % 10).to_string());
         if number < 10 * PAGE && number.is_multiple_of(10) {
             app.set_label("canary", "true");
         }

@@ -10,6 +10,7 @@ mod listing;
 mod measure;
 mod monorepo;
 mod set;
+mod ui;
 mod watching;
 mod waves;
 mod workload;
@@ -52,6 +53,8 @@ enum Benchmark {
     Listing(listing::Options),
     /// What 500 slow renders or syncs of one tenant add to another tenant's commit
     Fairness(fairness::Options),
+    /// In Chromium: the fleet's first paint at 100 and at 10,000 Applications, and a topology of 2,000 objects
+    Ui(ui::Options),
 }
 
 fn main() -> Result<()> {
@@ -69,6 +72,7 @@ fn main() -> Result<()> {
         Benchmark::Drift(options) => drift::run(&options, &binary),
         Benchmark::Watching(options) => watching::run(&options, &binary),
         Benchmark::Fairness(options) => fairness::run(&options, &binary),
+        Benchmark::Ui(options) => ui::run(&options, &binary),
         Benchmark::Listing(options) => listing::run(&options, &binary),
     }
 }

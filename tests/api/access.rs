@@ -76,8 +76,8 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
             assert_eq!(stranger.call(&method, &fill(name), body.clone()).0, 401, "{route}");
             assert_eq!(grpc_web_status(&stranger, rpc), "16", "{rpc}");
             walked += 1;
-            if template == "/api/v1/stream/applications" {
-                // It never ends: `a_stream_shows_what_its_token_may_see_and_ends_with_it` has it.
+            if ["/api/v1/stream/applications", "/api/v1/stream/fleet"].contains(&template.as_str()) {
+                // They never end, and have tests of their own.
                 continue;
             }
             match nobody.call(&method, &fill(name), body.clone()) {

@@ -243,7 +243,7 @@ fn projects_repositories_and_clusters_are_managed() {
 fn logs_come_from_the_pods_of_the_application() {
     let case = Case::new();
     let (admin, name) = (User::admin(&case), &case.name);
-    // The simulated node serves no logs, so this Pod gets a node of its own.
+    // A node of its own, whose log ends and has known times.
     let lines = "2026-01-02T03:04:05.000000001Z starting\n2026-01-02T03:04:06.000000001Z Ready to serve\n";
     let kubelet =
         swell_testbed::HttpServer::start(axum::Router::new().fallback(lines), swell_testbed::Tls::On).unwrap();

@@ -61,7 +61,7 @@ fn path_from(variable: &str) -> Option<String> {
     if path.is_none() {
         // Past the test harness's capture, so that it is seen.
         let test = std::thread::current();
-        writeln!(std::io::stderr(), "SKIPPED {}: {variable} is not set", test.name().unwrap_or_default()).unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED {}: {variable} is not set", test.name().unwrap_or_default());
     }
     path
 }

@@ -26,6 +26,8 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 pub const HOOK_RUN: &str = "swell.cd/hook-run";
 /// On an Application: those that must be Synced and Healthy first, as `NAME` or `NAMESPACE/NAME`, with commas.
 pub const DEPENDS_ON: &str = "swell.cd/depends-on";
+/// On an Application: who suspended its automatic sync. While it is there, its set leaves it suspended.
+pub const SUSPENDED: &str = "swell.cd/suspended";
 /// On an Application: how long one of its operations may take.
 pub const SYNC_DEADLINE: &str = "swell.cd/sync-deadline";
 /// On an Application: fields that differ between identical renders keep their live values.

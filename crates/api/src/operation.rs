@@ -140,6 +140,20 @@ argo_struct! {
 /// Argo CD's CRD drops unknown status fields, so the id is kept among the operation's `info`.
 const ID_INFO: &str = "swell.cd/operation";
 
+const TRACE_INFO: &str = "swell.cd/trace";
+const WAVES_INFO: &str = "swell.cd/waves";
+/// Every status write carries the timeline, so it is kept short.
+const MOST_TIMED_WAVES: usize = 50;
+
+/// When a wave of an operation ran, in milliseconds since 1970.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WaveTime {
+    pub phase: String,
+    pub wave: i64,
+    pub start: i64,
+    pub end: Option<i64>,
+}
+
 /// `<sequence>-<digest>`. The sequence orders one Application's operations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct OperationId {
@@ -160,11 +174,65 @@ impl std::fmt::Display for OperationId {
     }
 }
 
+fn is_users(info: &Info) -> bool {
+    ![ID_INFO, TRACE_INFO, WAVES_INFO].contains(&info.name.as_str())
+}
+
 impl OperationState {
     pub fn begin(mut operation: Operation, id: OperationId, now: Time) -> Self {
-        operation.info.retain(|info| info.name != ID_INFO);
+        operation.info.retain(is_users);
         operation.info.push(Info { name: ID_INFO.into(), value: id.to_string() });
         Self { operation, started_at: now, ..Self::default() }
+    }
+
+    fn info(&self, name: &str) -> &str {
+        self.operation.info.iter().find(|info| info.name == name).map_or("", |info| &info.value)
+    }
+
+    fn set_info(&mut self, name: &str, value: String) {
+        self.operation.info.retain(|info| info.name != name);
+        self.operation.info.extend((!value.is_empty()).then(|| Info { name: name.into(), value }));
+        self.operation.info.sort_by_key(|info| [TRACE_INFO, WAVES_INFO].iter().position(|own| *own == info.name));
+    }
+
+    pub fn trace_id(&self) -> &str {
+        self.info(TRACE_INFO)
+    }
+
+    pub fn set_trace_id(&mut self, id: &str) {
+        self.set_info(TRACE_INFO, id.into());
+    }
+
+    /// Of the present attempt. Each is kept as `<phase> <wave> <start> <duration>`, with commas between.
+    pub fn waves(&self) -> Vec<WaveTime> {
+        let parse = |text: &str| {
+            let mut words = text.split(' ');
+            let (phase, mut number) = (words.next()?.to_owned(), || words.next()?.parse::<i64>().ok());
+            let (wave, start) = (number()?, number()?);
+            Some(WaveTime { phase, wave, start, end: number().map(|duration| start.saturating_add(duration)) })
+        };
+        self.info(WAVES_INFO).split(',').filter_map(parse).collect()
+    }
+
+    /// A successor knows only the waves that it ran itself, so the earlier ones stay, and so does each start.
+    pub fn add_waves(&mut self, newer: Vec<WaveTime>) {
+        let mut waves = self.waves();
+        for wave in newer {
+            match waves.iter_mut().find(|known| (&known.phase, known.wave) == (&wave.phase, wave.wave)) {
+                Some(known) => known.end = known.end.or(wave.end),
+                None => waves.push(wave),
+            }
+        }
+        let write = |WaveTime { phase, wave, start, end }: &WaveTime| {
+            let duration = end.map(|end| format!(" {}", end.saturating_sub(*start).max(0))).unwrap_or_default();
+            format!("{phase} {wave} {start}{duration}")
+        };
+        let kept = &waves[waves.len().saturating_sub(MOST_TIMED_WAVES)..];
+        self.set_info(WAVES_INFO, kept.iter().map(write).collect::<Vec<_>>().join(","));
+    }
+
+    pub fn clear_waves(&mut self) {
+        self.set_info(WAVES_INFO, String::new());
     }
 
     /// A record left by Argo CD has none of its own, and gets one from its start time.
@@ -193,7 +261,7 @@ impl OperationState {
     pub fn answers(&self, request: &Operation) -> bool {
         let bare = |operation: &Operation| {
             let mut operation = operation.clone();
-            operation.info.retain(|info| info.name != ID_INFO);
+            operation.info.retain(is_users);
             operation
         };
         bare(&self.operation) == bare(request)

@@ -16,6 +16,7 @@ mod plan;
 mod project;
 mod registered;
 mod sso;
+mod why;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -31,9 +32,11 @@ pub enum Command {
     /// Forgets the token for a gateway
     Logout(login::Logout),
     /// Manages Applications
-    App(Group<app::Command>),
+    App(Box<Group<app::Command>>),
     /// Shows what merging a branch would create, change and prune; writes nothing
     Plan(plan::Plan),
+    /// Says why an Application is stuck, or what is wrong across all of them
+    Why(why::Why),
     /// Manages projects
     Proj(Group<project::Command>),
     /// Manages repositories
@@ -54,8 +57,8 @@ pub struct Group<C: Subcommand> {
     command: C,
 }
 
-const NAMES: [&str; 10] =
-    ["login", "logout", "app", "appset", "plan", "proj", "repo", "repocreds", "cluster", "account"];
+const NAMES: [&str; 11] =
+    ["login", "logout", "app", "appset", "plan", "why", "proj", "repo", "repocreds", "cluster", "account"];
 
 /// A failure with an exit code other than 20. An empty message has been shown already.
 #[derive(Debug)]
@@ -121,6 +124,7 @@ pub fn run(command: Command) -> ExitCode {
             Command::Login(login) => login.run().await,
             Command::Logout(logout) => logout.run(),
             Command::Plan(plan) => plan.run().await,
+            Command::Why(why) => why.run().await,
             Command::App(group) => group.command.run(&group.options.connect().await?).await,
             Command::Proj(group) => group.command.run(&group.options.connect().await?).await,
             Command::Repo(group) => group.command.run(&group.options.connect().await?).await,

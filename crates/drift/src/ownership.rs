@@ -34,6 +34,16 @@ fn entries(live: &Value) -> &[Value] {
     live.list_at("/metadata/managedFields")
 }
 
+/// Each finalizer, and the field manager that added it, if that is on record.
+pub fn finalizers(live: &Value) -> impl Iterator<Item = (&str, &str)> {
+    live.list_at("/metadata/finalizers").iter().filter_map(Value::as_str).map(|name| {
+        let key = format!("v:{}", json!(name));
+        let owner =
+            entries(live).iter().find(|entry| entry["fieldsV1"]["f:metadata"]["f:finalizers"].get(&key).is_some());
+        (name, owner.map_or("", |entry| entry.str_at("/manager")))
+    })
+}
+
 /// Which other entries to make our own, so that the next apply removes what Git no longer has.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fold<'a> {

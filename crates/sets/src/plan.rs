@@ -157,6 +157,12 @@ fn with_kept_fields(set: &Set, wanted: &Generated, live: &Generated) -> Result<G
         }
     }
 
+    if let Some(user) = live.metadata.annotations.get(names::SUSPENDED) {
+        metadata.annotations.insert(names::SUSPENDED.into(), user.clone());
+        let automated = merged.spec.sync_policy.as_mut().and_then(|policy| policy.automated.as_mut());
+        automated.into_iter().for_each(|automated| automated.enabled = Some(false));
+    }
+
     let (namespace, name) = (set.namespace.clone(), wanted.metadata.name.clone());
     let key = ObjectKey { group: "argoproj.io".into(), kind: "Application".into(), namespace, name };
     if !set.ignored.applies_to(&key) {

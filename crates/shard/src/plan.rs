@@ -196,6 +196,7 @@ impl Wire for Progress {
             checkpoint: self.checkpoint,
             stopped: self.stopped,
             written: Vec::new(),
+            waves_json: to_json(&self.waves),
         }
     }
 
@@ -207,6 +208,7 @@ impl Wire for Progress {
             waiting: message.waiting,
             checkpoint: message.checkpoint,
             stopped: message.stopped,
+            waves: from_json(&message.waves_json).unwrap_or_default(),
         })
     }
 }

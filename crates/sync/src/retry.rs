@@ -33,6 +33,7 @@ pub fn due(state: &OperationState) -> Option<Timestamp> {
 /// A retry starts from scratch, at the same revision.
 pub fn restart(state: &mut OperationState) {
     state.finished_at = None;
+    state.clear_waves();
     state.message = format!("Retrying operation. Attempt #{}", state.retry_count);
     if let Some(result) = &mut state.sync_result {
         result.resources.clear();

@@ -2,6 +2,7 @@
 
 use crate::{Cluster, Daemon, Nats, Port, Scratch};
 use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use swell_tools::{Signal, Tool};
@@ -130,6 +131,19 @@ impl Installation {
     /// The base URL of the gateway.
     pub fn url(&self) -> Result<String> {
         self.url_of("gateway").or_else(|_| self.url_of("up"))
+    }
+
+    pub fn admin_password(&self, hub: &Cluster) -> Result<String> {
+        let secret = hub.api.get("Secret", &self.options.namespace, "argocd-initial-admin-secret")?;
+        let encoded = secret.as_ref().and_then(|secret| secret["data"]["password"].as_str());
+        Ok(String::from_utf8(BASE64_STANDARD.decode(encoded.context("there is no initial admin password")?)?)?)
+    }
+
+    pub fn admin_token(&self, hub: &Cluster) -> Result<String> {
+        let login = serde_json::json!({ "username": "admin", "password": self.admin_password(hub)? });
+        let reply = crate::post(&format!("{}/api/v1/session", self.url()?), &[], login.to_string())?;
+        let session: serde_json::Value = serde_json::from_str(&reply.body)?;
+        Ok(session["token"].as_str().with_context(|| format!("cannot log in: {}", reply.body))?.into())
     }
 
     pub fn nats(&self) -> Result<&Nats> {

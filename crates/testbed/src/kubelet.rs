@@ -1,8 +1,9 @@
 //! The one simulated part: a node that runs nothing and reports what it is told to.
 
 use crate::api::{items, text};
-use crate::{Api, ApiError, ClusterOptions, wait_for};
+use crate::{Api, ApiError, ClusterOptions, HttpServer, Tls, wait_for};
 use anyhow::Result;
+use axum::{Router, extract::Path, routing::get};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -23,7 +24,10 @@ enum Fate {
     Fail,
 }
 
-pub struct Kubelet(Arc<Node>);
+pub struct Kubelet {
+    node: Arc<Node>,
+    _logs: HttpServer,
+}
 
 struct Node {
     api: Api,
@@ -38,7 +42,14 @@ impl Kubelet {
     pub(crate) fn start(api: Api, options: ClusterOptions) -> Result<Self> {
         let capacity = json!({ "cpu": "10000", "memory": "100Ti", "ephemeral-storage": "100Ti", "pods": "100000" });
         let labels = json!({ "kubernetes.io/hostname": NODE, "kubernetes.io/os": "linux" });
-        let status = json!({ "capacity": capacity, "conditions": [{ "type": "Ready", "status": "True" }] });
+        let logs =
+            HttpServer::start(Router::new().route("/containerLogs/{namespace}/{pod}/{container}", get(log)), Tls::On)?;
+        let status = json!({
+            "capacity": capacity,
+            "conditions": [{ "type": "Ready", "status": "True" }],
+            "addresses": [{ "type": "InternalIP", "address": logs.address().ip() }],
+            "daemonEndpoints": { "kubeletEndpoint": { "Port": logs.address().port() } },
+        });
         let metadata = json!({ "name": NODE, "labels": labels });
         api.create("", &json!({ "apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status }))?;
 
@@ -51,16 +62,16 @@ impl Kubelet {
                 std::thread::sleep(Duration::from_millis(200));
             }
         });
-        Ok(Self(node))
+        Ok(Self { node, _logs: logs })
     }
 
     /// Waits until a Pod whose name starts with `prefix` is being held, and returns all such Pods.
     pub fn held(&self, namespace: &str, prefix: &str) -> Result<Vec<Value>> {
         wait_for(&format!("a held Pod {namespace}/{prefix}*"), || {
-            let mut pods = self.0.api.list("Pod", namespace)?;
+            let mut pods = self.node.api.list("Pod", namespace)?;
             pods.retain(|pod| {
                 let is_running = pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
-                is_running && text(&pod["metadata"]["name"]).starts_with(prefix) && self.0.fate(pod) == Fate::Hold
+                is_running && text(&pod["metadata"]["name"]).starts_with(prefix) && self.node.fate(pod) == Fate::Hold
             });
             Ok((!pods.is_empty()).then_some(pods))
         })
@@ -78,9 +89,14 @@ impl Kubelet {
 
     fn decide(&self, namespace: &str, prefix: &str, fate: Fate) -> Result<()> {
         let held = self.held(namespace, prefix)?;
-        self.0.decided.lock().extend(held.iter().map(|pod| (family(pod), fate)));
-        self.0.api.list("Pod", namespace)?.iter().try_for_each(|pod| self.0.tend(pod))
+        self.node.decided.lock().extend(held.iter().map(|pod| (family(pod), fate)));
+        self.node.api.list("Pod", namespace)?.iter().try_for_each(|pod| self.node.tend(pod))
     }
+}
+
+async fn log(Path((namespace, pod, container)): Path<(String, String, String)>) -> String {
+    let now = Timestamp::now();
+    format!("{now} Starting {container} in {namespace}/{pod}\n{now} This Pod is simulated, so it has no more to say\n")
 }
 
 fn follow_pods(api: &Api, node: &Weak<Node>) -> Result<()> {

@@ -30,6 +30,8 @@ impl Tool {
     pub const KUBECTL: Self = Self::conda("kubectl", "kubernetes-client", KUBERNETES);
     pub const HELM: Self = Self::conda("helm", "kubernetes-helm", "4.2.0");
     pub const KUSTOMIZE: Self = Self::conda("kustomize", "kustomize", "5.8.1");
+    pub const NPM: Self = Self::conda("npm", "nodejs", "22");
+    pub const CHROMIUM: Self = Self::system("chromium", "chromium", None, false);
     pub const NATS: Self = Self::system("nats-server", "nats-server", Some("nats-server"), true);
     pub const GIT: Self = Self::system("git", "git", Some("git"), false);
     pub const GIT_LFS: Self = Self::system("git-lfs", "git-lfs", Some("git-lfs"), true);
@@ -48,8 +50,8 @@ impl Tool {
         Self::NATS,
         Self::GIT,
     ];
-    /// What the tests run besides.
-    pub const FOR_TESTS_ONLY: &[Self] = &[Self::GIT_LFS, Self::SSHD, Self::REGISTRY];
+    /// What the tests run besides. A build that is to hold the web UI needs npm too.
+    pub const FOR_TESTS_ONLY: &[Self] = &[Self::NPM, Self::GIT_LFS, Self::SSHD, Self::REGISTRY, Self::CHROMIUM];
 
     const fn conda(program: &'static str, name: &'static str, version: &'static str) -> Self {
         Self { program, package: Package::Conda { name, version } }

@@ -5,6 +5,7 @@
 mod catalog;
 mod install;
 mod tether;
+pub mod ui;
 
 pub use catalog::{Tool, cache_dir, search_path};
 pub use install::ensure;

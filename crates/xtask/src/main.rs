@@ -14,6 +14,7 @@ const USAGE: &str = "usage: cargo xtask TASK
 
   demo           installs the tools, builds Swell and runs `swell demo`
   test [ARG...]  installs the tools and runs `cargo test --workspace ARG...`
+  lint-ui        runs eslint and tsc on the web UI
   crds           writes deploy/crds from Swell's types";
 
 fn main() -> ExitCode {
@@ -30,7 +31,7 @@ fn main() -> ExitCode {
 fn run(arguments: &[&str]) -> Result<()> {
     match arguments {
         ["demo"] => {
-            swell_tools::ensure(Tool::FOR_DEMO)?;
+            swell_tools::ensure(&[Tool::FOR_DEMO, &[Tool::NPM]].concat())?;
             become_command(swell().arg("demo"))
         }
         ["test", rest @ ..] => {
@@ -43,6 +44,7 @@ fn run(arguments: &[&str]) -> Result<()> {
             }
             become_command(test.args(["test", "--workspace"]).args(rest))
         }
+        ["lint-ui"] => become_command(swell_tools::ui::npm()?.args(["run", "lint"])),
         ["crds"] => {
             let crds = swell_tools::output(swell().arg("crds").stderr(Stdio::inherit()))?;
             fs::write(format!("{ROOT}/deploy/crds/swell.yaml"), crds + "\n").context("cannot write deploy/crds")
@@ -53,7 +55,7 @@ fn run(arguments: &[&str]) -> Result<()> {
 
 fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.current_dir(ROOT);
+    cargo.current_dir(ROOT).env("PATH", swell_tools::search_path());
     // `cargo run` describes this crate in variables that some build scripts watch; passing them on would rebuild those.
     let is_about_xtask = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for (name, _) in env::vars_os().filter(|(name, _)| is_about_xtask(&name.to_string_lossy())) {
@@ -70,5 +72,5 @@ fn swell() -> Command {
 
 /// Leaves no process in between, so that signals and the exit code need no passing on.
 fn become_command(command: &mut Command) -> Result<()> {
-    Err(command.exec()).context("cannot run cargo")
+    Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()))
 }

@@ -14,7 +14,7 @@ use swell_manifest::Object;
 use swell_policy::normalize_url;
 use tokio::sync::{broadcast, watch};
 
-use crate::{hub::without_managed_fields, world::World};
+use crate::{hub::without_managed_fields, row::Row, world::World};
 
 /// A stream that falls this far behind is ended, and its client starts again.
 const BACKLOG: usize = 4096;
@@ -29,6 +29,7 @@ pub struct Entry {
     pub version: u64,
     pub labels: Data,
     pub terms: Vec<Term>,
+    pub row: Row,
     json: Box<str>,
 }
 
@@ -81,6 +82,7 @@ impl Entry {
             version: app.resource_version().parse().unwrap_or_default(),
             labels,
             terms,
+            row: Row::of(&app),
             json: without_managed_fields(app).to_string().into(),
         }
     }
@@ -196,6 +198,10 @@ impl Cache {
 
     pub fn subscribe(&self) -> broadcast::Receiver<Event> {
         self.events.subscribe()
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Entry>> {
+        self.index.read().entries.get(format!("{name}/{namespace}").as_str()).cloned()
     }
 
     /// Waits until `accept` likes the Application, or its absence.

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use crate::{
     Api,
-    cache::project_of,
+    cache::{Entry, project_of},
     error::{Error, Result},
     handlers::sets,
     hub::{check_name, without_managed_fields},
@@ -93,6 +93,11 @@ impl Call {
 
     pub fn rbac_name(&self, app: &Value) -> String {
         self.world.rbac_name(project_of(app), app.namespace(), app.name())
+    }
+
+    pub fn may_get(&self, app: &Entry) -> bool {
+        self.world.holds_applications(&app.namespace)
+            && self.may("applications", "get", &self.world.rbac_name(&app.project, &app.namespace, &app.name))
     }
 
     /// The namespace and name in `name` or `namespace/name`.

@@ -1,4 +1,5 @@
-//! Faces users and their Git hosts: Argo CD's API over REST, gRPC and gRPC-Web, logins, and push webhooks.
+//! Faces users and their Git hosts: Argo CD's API over REST, gRPC and gRPC-Web, logins, the web UI, MCP,
+//! and push webhooks.
 //!
 //! A request goes from `transport` through `call`, which holds the one authorisation check, to the
 //! handler that `routes` names.
@@ -10,9 +11,12 @@ mod handlers;
 mod hub;
 mod login;
 mod routes;
+mod row;
 mod selector;
 mod settings;
+mod shards;
 mod transport;
+mod ui;
 mod webhook;
 mod world;
 
@@ -33,6 +37,7 @@ use crate::{
     error::{Error, Result},
     login::{oidc::Provider, passwords::Passwords},
     settings::Settings,
+    shards::Shards,
     transport::tls::TlsListener,
     world::World,
 };
@@ -58,6 +63,7 @@ struct Api {
     applications: Cache,
     /// Watched from the first request for one.
     sets: OnceCell<Watched<Vec<Value>>>,
+    shards: Shards,
     passwords: Passwords,
     provider: Provider,
     outbox: Outbox,
@@ -98,6 +104,7 @@ pub fn start(
         world,
         applications: Cache::default(),
         sets: OnceCell::new(),
+        shards: Shards::default(),
         passwords: Passwords::default(),
         provider: Provider::default(),
         outbox: context.bus.outbox(),
@@ -131,6 +138,7 @@ pub fn start(
             result = serve => result,
             () = world::follow(&api.hub, settings, worlds) => Ok(()),
             () = api.applications.follow(&api.hub, api.world.clone()) => Ok(()),
+            Err(error) = api.shards.follow(&api.context.bus) => Err(error),
             () = api.context.shutdown.cancelled() => Ok(()),
         }
     };

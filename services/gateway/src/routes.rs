@@ -8,9 +8,9 @@ use crate::{
     call::{Call, Need, Reply},
     error::Result,
     handlers::{
-        accounts, applications,
+        accounts, applications, automation, diagnosis, fleet,
         kinds::{Clusters, Repositories, Templates},
-        lists, logs, objects, operations, previews, projects, registered, session, sets,
+        lists, logs, objects, operations, overview, previews, projects, registered, session, sets,
     },
 };
 
@@ -146,6 +146,16 @@ pub static ROUTES: &[Route] = routes! {
     "swell.PlanService" {
         "Plan" "GET /api/v1/applications/{name}/plan", GET => previews::plan;
         "PlanSet" "GET /api/v1/applicationsets/{name}/plan", Set("get") => previews::plan_set;
+    }
+    "swell.ViewService" {
+        "Diagnose" "GET /api/v1/applications/{name}/diagnosis", GET => diagnosis::get;
+        "WatchOverview" "GET /api/v1/stream/applications/{name}/overview", GET => overview::watch;
+        "Fleet" "GET /api/v1/fleet", Filtered => fleet::get;
+        "WatchFleet" "GET /api/v1/stream/fleet", Filtered => fleet::watch;
+    }
+    "swell.AutomationService" {
+        "Suspend" "POST /api/v1/applications/{name}/suspend" body "*", UPDATE => automation::suspend;
+        "Resume" "POST /api/v1/applications/{name}/resume" body "*", UPDATE => automation::resume;
     }
     "swell.SetService" {
         "List" "GET /api/v1/applicationsets", Filtered => sets::list;

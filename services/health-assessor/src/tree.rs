@@ -1,7 +1,7 @@
 //! An Application's objects and their descendants, read when someone asks.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -9,13 +9,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use swell_cluster::ApiError;
 use swell_manifest::{Object, ObjectKey};
-use swell_proto::TreeNode;
+use swell_proto::{Finalizer, TreeNode};
 use swell_shard::Wire;
 use swell_sync::{Catalog, GroupKind, Summary};
 
 use crate::cluster::{Cluster, resource};
 
 const READS_AT_ONCE: usize = 8;
+/// So many objects of one kind and namespace are cheaper to list than to get.
+const WORTH_A_LIST: usize = 20;
 
 /// What operators commonly make, beside the other kinds of their own group.
 const MADE_BY_OPERATORS: [&str; 14] = [
@@ -64,13 +66,7 @@ fn owners(object: &Value) -> impl Iterator<Item = &str> {
 impl Cluster {
     pub async fn tree(self: &Arc<Self>, roots: Vec<ObjectKey>) -> Result<Vec<TreeNode>, ApiError> {
         let catalog = &self.catalog.borrow().clone().unwrap_or_default();
-        let get = |key: ObjectKey| async move {
-            let kind = GroupKind::of(&key);
-            let Some(info) = catalog.get(&kind) else { return Ok(None) };
-            self.client.get(&resource(&kind, info), &key.namespace, &key.name).await
-        };
-        let found: Vec<_> = stream::iter(roots).map(get).buffered(READS_AT_ONCE).try_collect().await?;
-        let mut generation: Vec<Value> = found.into_iter().flatten().collect();
+        let mut generation = self.read_roots(catalog, roots).await?;
 
         let (mut nodes, mut uids) = (Vec::new(), HashSet::new());
         let (mut listed, mut candidates) = (BTreeSet::new(), HashMap::new());
@@ -97,6 +93,30 @@ impl Cluster {
         Ok(nodes)
     }
 
+    async fn read_roots(&self, catalog: &Catalog, roots: Vec<ObjectKey>) -> Result<Vec<Value>, ApiError> {
+        let mut groups = BTreeMap::<_, BTreeSet<String>>::new();
+        for key in roots {
+            groups.entry((GroupKind::of(&key), key.namespace)).or_default().insert(key.name);
+        }
+        let mut reads = Vec::new();
+        for (place, names) in groups {
+            match names.len() {
+                WORTH_A_LIST.. => reads.push((place, names)),
+                _ => reads.extend(names.into_iter().map(|name| (place.clone(), BTreeSet::from([name])))),
+            }
+        }
+        let read = |((kind, namespace), names): ((GroupKind, String), BTreeSet<String>)| async move {
+            let Some(resource) = catalog.get(&kind).map(|info| resource(&kind, info)) else { return Ok(Vec::new()) };
+            let mut objects = match names.first().filter(|_| names.len() == 1) {
+                Some(only) => Vec::from_iter(self.client.get(&resource, &namespace, only).await?),
+                None => self.client.list(&resource, &namespace, "").await?,
+            };
+            objects.retain(|object| names.contains(object.name()));
+            Ok::<_, ApiError>(objects)
+        };
+        stream::iter(reads).map(read).buffered(READS_AT_ONCE).try_concat().await
+    }
+
     /// The objects of a kind that have an owner, in the namespace of a possible one.
     async fn dependents(&self, catalog: &Catalog, kind: GroupKind, namespace: String) -> Result<Vec<Value>, ApiError> {
         let is_searched = |info: &&swell_sync::KindInfo| {
@@ -114,7 +134,17 @@ impl Cluster {
     }
 
     async fn node(self: &Arc<Self>, object: &Value) -> TreeNode {
-        let live = self.record(object).await;
+        let (live, deleted_at) = (self.record(object).await, object.str_at("/metadata/deletionTimestamp"));
+        let finalizers = swell_drift::ownership::finalizers(object).filter(|_| !deleted_at.is_empty());
+        let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+        let link = |(key, url): (&String, &Value)| {
+            let is_masked = object.kind() == "Secret" && self.settings.sensitive_annotations.contains(key);
+            Some((
+                key.strip_prefix("link.argocd.argoproj.io/")?.to_owned(),
+                url.as_str().filter(|_| !is_masked)?.to_owned(),
+            ))
+        };
+        let containers = object.list_at("/spec/containers").iter().chain(object.list_at("/spec/initContainers"));
         TreeNode {
             key: Some(ObjectKey::of(object).encode()),
             version: live.api_version.into(),
@@ -126,6 +156,12 @@ impl Cluster {
             images: Summary::of([object].into_iter()).images.into_iter().collect(),
             created_at: object.str_at("/metadata/creationTimestamp").into(),
             orphaned: false,
+            deleted_at: deleted_at.into(),
+            finalizers: finalizers
+                .map(|(name, manager)| Finalizer { name: name.into(), manager: manager.into() })
+                .collect(),
+            links: annotations.filter_map(link).collect(),
+            containers: containers.map(|container| container.str_at("/name").into()).collect(),
         }
     }
 }

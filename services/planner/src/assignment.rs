@@ -91,7 +91,7 @@ mod tests {
 
     fn holding(clusters: &[&str]) -> Heartbeat {
         let clusters: Vec<_> = clusters.iter().map(ToString::to_string).collect();
-        Heartbeat { claimed: clusters.clone(), attended: clusters, able: true, leaving: false }
+        Heartbeat { claimed: clusters.clone(), attended: clusters, able: true, ..Heartbeat::default() }
     }
 
     fn shards<const N: usize>(heartbeats: [Heartbeat; N]) -> Shards {

@@ -120,6 +120,7 @@ impl Sharing {
             attended: attended.map(|(id, _)| id.clone()).collect(),
             able,
             leaving: false,
+            host: std::env::var("HOSTNAME").unwrap_or_default(),
         }
     }
 

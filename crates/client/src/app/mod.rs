@@ -46,6 +46,10 @@ pub enum Command {
     Actions(objects::Actions),
     /// Stops the running operation
     TerminateOp(Name),
+    /// Turns automatic sync off, and keeps its settings
+    Suspend(Name),
+    /// Turns automatic sync on again
+    Resume(Name),
     /// Deletes Applications
     Delete(edit::Delete),
 }
@@ -67,6 +71,8 @@ impl Command {
             Self::Resources(command) => command.run(api).await,
             Self::Actions(command) => command.run(api).await,
             Self::Delete(command) => command.run(api).await,
+            Self::Suspend(name) => name.switch(api, "suspend", "suspended").await,
+            Self::Resume(name) => name.switch(api, "resume", "resumed").await,
             Self::TerminateOp(name) => {
                 api.delete(&[APPS, &name.full(), "operation"]).send().await?;
                 say!("Application '{}' operation terminating", name.full());
@@ -76,7 +82,7 @@ impl Command {
     }
 }
 
-fn qualify(name: &str, namespace: Option<&str>) -> String {
+pub fn qualify(name: &str, namespace: Option<&str>) -> String {
     namespace.filter(|_| !name.contains('/')).map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"))
 }
 
@@ -95,6 +101,12 @@ pub struct Name {
 }
 
 impl Name {
+    async fn switch(&self, api: &Connection, route: &str, done: &str) -> Result<()> {
+        api.post(&[APPS, &self.full(), route], &serde_json::json!({})).send().await?;
+        say!("Application '{}' {done}", self.full());
+        Ok(())
+    }
+
     fn full(&self) -> String {
         qualify(&self.app, self.app_namespace.as_deref())
     }

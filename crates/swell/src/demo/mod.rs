@@ -1,6 +1,13 @@
 //! `swell demo`: the test bed, a sample repository and `swell up`, with a running commentary.
 
+macro_rules! sample {
+    ($path:literal) => {
+        ($path, include_str!(concat!("../../../../examples/demo/", $path)))
+    };
+}
+
 mod commentary;
+mod fleet;
 
 use std::{
     io::Write,
@@ -17,12 +24,6 @@ use swell_testbed::{
 
 use crate::signals::StopSignals;
 use commentary::Commentary;
-
-macro_rules! sample {
-    ($path:literal) => {
-        ($path, include_str!(concat!("../../../../examples/demo/", $path)))
-    };
-}
 
 const APPLICATION: (&str, &str) = sample!("application.yaml");
 const FILES: [(&str, &str); 5] = [
@@ -41,8 +42,9 @@ struct Demo {
     swell: Installation,
     cluster: Cluster,
     repository: Repository,
-    _git: GitServer,
+    git: GitServer,
     home: Scratch,
+    password: String,
 }
 
 /// The test bed's calls block, which is harmless here: this future has the main thread to itself.
@@ -84,17 +86,23 @@ impl Demo {
         let kubectl = Tool::KUBECTL.ensure()?;
         let (kubeconfig, tools) =
             (quoted(&cluster.admin_kubeconfig("you")?), quoted(kubectl.parent().unwrap_or(&kubectl)));
-        home.write("env", format!("export KUBECONFIG={kubeconfig} PATH={tools}:\"$PATH\"\n"))?;
+        let (url, password) = (swell.url()?, swell.admin_password(&cluster)?);
+        let (token, own) = (swell.admin_token(&cluster)?, std::env::current_exe()?);
+        let own = quoted(own.parent().unwrap_or(&own));
+        home.write(
+            "env",
+            format!("export KUBECONFIG={kubeconfig} PATH={own}:{tools}:\"$PATH\" ARGOCD_SERVER={url} ARGOCD_AUTH_TOKEN={token}\n"),
+        )?;
 
         let mut application = swell_manifest::yaml::read_one(APPLICATION.1.as_bytes())?;
         application["spec"]["source"]["repoURL"] = repository.url().into();
         cluster.api.create("", &application).with_context(|| format!("cannot create {}", APPLICATION.0))?;
-        Ok(Self { swell, cluster, repository, _git: git, home })
+        Ok(Self { swell, cluster, repository, git, home, password })
     }
 
     /// Returns only on failure.
     async fn follow(&self) -> Result<()> {
-        let (mut commentary, mut pushes, mut has_invited) = (Commentary::default(), 0, false);
+        let (mut commentary, mut pushes, mut staged) = (Commentary::default(), 0, None);
         let started = Instant::now();
         loop {
             self.swell.check_alive()?;
@@ -106,7 +114,12 @@ impl Demo {
             for line in commentary.news(&application, started.elapsed()) {
                 say(&line)?;
             }
-            if commentary.is_settled() && !std::mem::replace(&mut has_invited, true) {
+            if commentary.is_settled() && staged.is_none() {
+                say("\nAdding a fleet of Applications, many of them broken on purpose.")?;
+                staged = Some(fleet::start(self.cluster.api.clone(), self.git.create("fleet")?));
+            }
+            if let Some(Ok(outcome)) = staged.as_ref().map(std::sync::mpsc::Receiver::try_recv) {
+                outcome.context("cannot set up the fleet")?;
                 say(&self.invitation()?)?;
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -127,13 +140,18 @@ impl Demo {
     fn invitation(&self) -> Result<String> {
         let (env, clone) = (quoted(&self.home.join("env")), quoted(&self.home.join("shop")));
         let log = self.swell.daemons("up")?[0].log_path().display();
+        let (url, password) = (self.swell.url()?, &self.password);
         Ok(format!(
             "
+The web UI is at {url} (user admin, password {password}).
+
 Your turn. In another terminal, look around:
 
     . {env}
     kubectl get applications -n argocd
     kubectl get pods -n shop
+    swell why
+    swell why analytics
 
 Then push a commit, and watch it arrive here:
 

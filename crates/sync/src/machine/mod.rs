@@ -16,10 +16,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use step::{State, Step};
-use swell_api::{OperationPhase, ResourceResult};
+use swell_api::{OperationPhase, ResourceResult, WaveTime};
 use swell_manifest::ObjectKey;
 
-use crate::{Control, Live, Plan, Sighting};
+use crate::{Action, Control, Live, Plan, Sighting};
 
 /// Something to do to the cluster for the task with that index. A task has one effect at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +73,7 @@ pub struct Progress {
     pub checkpoint: u64,
     /// It was terminated or superseded, and is not to be retried.
     pub stopped: bool,
+    pub waves: Vec<WaveTime>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,6 +108,7 @@ pub struct Machine {
     checkpoint: u64,
     /// Results of a predecessor whose tasks are no longer planned, as prunes that are done.
     inherited: Vec<ResourceResult>,
+    timeline: Vec<WaveTime>,
     now: Timestamp,
     // What the current call of `advance` has found.
     effects: Vec<Effect>,
@@ -123,6 +125,7 @@ impl Machine {
             plan,
             steps,
             inherited,
+            timeline: Vec::new(),
             seen: HashMap::new(),
             control: Control::default(),
             stage: Stage::Namespace,
@@ -173,6 +176,9 @@ impl Machine {
                 None => break,
             }
         }
+        if matches!(self.stage, Stage::Cleanup(_) | Stage::Finished(_)) {
+            self.leave_wave();
+        }
         self.release_recorded_hooks();
         std::mem::take(&mut self.effects)
     }
@@ -202,12 +208,33 @@ impl Machine {
             message: self.waiting.clone().unwrap_or_else(|| "one or more tasks are running".into()),
             waiting: self.waiting.is_some(),
             checkpoint: self.checkpoint,
+            waves: self.timeline.clone(),
             ..Progress::default()
         };
         if let Stage::Finished(Ending { phase, message, stopped }) = &self.stage {
             (progress.phase, progress.message, progress.stopped) = (*phase, message.clone(), *stopped);
         }
         progress
+    }
+
+    fn enter_wave(&mut self, task: usize) {
+        let (phase, wave) = self.plan.tasks[task].step();
+        let is_new = self.timeline.last().is_none_or(|last| (last.phase.as_str(), last.wave) != (phase.name(), wave));
+        if is_new && self.plan.tasks[task].action != Action::EnsureNamespace {
+            self.leave_wave();
+            self.timeline.push(WaveTime {
+                phase: phase.name().into(),
+                wave,
+                start: self.now.as_millisecond(),
+                end: None,
+            });
+        }
+    }
+
+    fn leave_wave(&mut self) {
+        if let Some(last) = self.timeline.last_mut() {
+            last.end.get_or_insert(self.now.as_millisecond());
+        }
     }
 
     fn sighting(&self, task: usize) -> Option<&Sighting> {

@@ -97,6 +97,7 @@ impl Machine {
     }
 
     pub(super) fn run_wave(&mut self, wave: Range<usize>) -> Remainder {
+        self.enter_wave(wave.start);
         let gated = self.is_gated(&wave);
         let plan = self.plan.clone();
         let batch = |task: &Task| (!task.is_prune(), if task.is_prune() { 0 } else { kind_rank(task) });

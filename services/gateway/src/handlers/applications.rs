@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use swell_api::{ApplicationSpec, names};
+use swell_api::{ApplicationSpec, Condition, names};
 use swell_cluster::{Patch, Resource};
 use swell_manifest::Object;
 use swell_policy::{Target, destination_allowed, namespace_listed, normalize_url, repository_allowed};
@@ -78,6 +78,23 @@ pub async fn edit(call: &Call, change: impl Fn(&mut Value) -> Result<()>) -> Res
     Ok(app)
 }
 
+pub fn check_not_terminating(app: &Value) -> Result<()> {
+    match app.pointer("/metadata/deletionTimestamp") {
+        Some(_) => Err(Error::new(
+            Code::Aborted,
+            format!("application is deleting: `swell why {}` says what it waits for", app.name()),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Finalizers may still be taken off, and a spec that keeps the deletion from going on may be mended.
+fn check_may_change(app: &Value, wanted: &Value) -> Result<()> {
+    let is_blocked =
+        app.list_at("/status/conditions").iter().any(|condition| condition["type"] == Condition::DELETION_ERROR);
+    if is_blocked || wanted["spec"] == app["spec"] { Ok(()) } else { check_not_terminating(app) }
+}
+
 /// Tells the user at once what the pipeline, which enforces the project, would report as a condition.
 fn validate(call: &Call, app: &Value, namespace: &str) -> Result<()> {
     let spec: ApplicationSpec = read_spec(app)?;
@@ -147,7 +164,10 @@ pub async fn create(call: Call) -> Result<Value> {
     let mut sent = call.request["application"].clone();
     validate(&call, &sent, namespace)?;
     sent["spec"]["project"] = project_of(&sent).into();
-    let may_update = |existing: &Value| call.require("applications", "update", &call.rbac_name(existing));
+    let may_update = |existing: &Value| {
+        call.require("applications", "update", &call.rbac_name(existing))
+            .and_then(|()| check_may_change(existing, &sent))
+    };
     let app = hub::create(&call.api.hub, &Resource::applications(), namespace, &sent, call.flag("upsert"), may_update)
         .await?;
     settle(&call, &app).await;
@@ -161,6 +181,7 @@ async fn replace(call: &Call, make: impl Fn(&Value) -> Result<Value>) -> Result<
         if wanted.name() != app.name() {
             return Err(Error::invalid(format!("metadata.name must be {}", app.name())));
         }
+        check_may_change(app, &wanted)?;
         if project_of(&wanted) != project_of(app) {
             call.require(
                 "applications",

@@ -51,8 +51,7 @@ impl Filter {
         self.choices.iter().all(|terms| terms.iter().any(|term| entry.terms.contains(term)))
             && entry.name.contains(&self.search)
             && self.selector.matches(&entry.labels)
-            && call.world.holds_applications(&entry.namespace)
-            && call.may("applications", "get", &call.world.rbac_name(&entry.project, &entry.namespace, &entry.name))
+            && call.may_get(entry)
     }
 
     fn page(&self, call: &Call, after: &str, limit: usize) -> Vec<Arc<Entry>> {
@@ -60,7 +59,7 @@ impl Filter {
     }
 }
 
-async fn version(call: &Call) -> Result<u64> {
+pub async fn version(call: &Call) -> Result<u64> {
     let listed = tokio::time::timeout(WATCH_PATIENCE, call.api.applications.listed()).await;
     listed.map_err(|_| Error::unavailable("the gateway has not listed the Applications yet: see its log"))
 }

@@ -2,11 +2,15 @@
 
 pub mod accounts;
 pub mod applications;
+pub mod automation;
+pub mod diagnosis;
+pub mod fleet;
 pub mod kinds;
 pub mod lists;
 pub mod logs;
 pub mod objects;
 pub mod operations;
+pub mod overview;
 pub mod previews;
 pub mod projects;
 pub mod registered;

@@ -1,6 +1,9 @@
 //! An Application's live objects: their tree, their events, and users' changes to them.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -23,7 +26,10 @@ use crate::{
 const TREE_POLL: Duration = Duration::from_secs(2);
 
 pub async fn tree(call: Call) -> Result<Value> {
-    let nodes = ask(&call, Question::Tree(TreeQuestion {})).await?.nodes;
+    Ok(show_tree(&ask(&call, Question::Tree(TreeQuestion {})).await?.nodes))
+}
+
+pub fn show_tree(nodes: &[TreeNode]) -> Value {
     let by_uid: HashMap<_, _> = nodes.iter().map(|node| (&node.uid, node)).collect();
     let reference = |node: &TreeNode| {
         let ObjectKey { group, kind, namespace, name } = node.key.clone().unwrap_or_default();
@@ -39,10 +45,19 @@ pub async fn tree(call: Call) -> Result<Value> {
         if !node.health.is_empty() {
             shown["health"] = json!({"status": node.health, "message": node.health_message});
         }
+        if !node.deleted_at.is_empty() {
+            shown["deletedAt"] = json!(node.deleted_at);
+        }
+        if !node.links.is_empty() {
+            shown["links"] = json!(node.links.iter().collect::<BTreeMap<_, _>>());
+        }
+        if !node.containers.is_empty() {
+            shown["containers"] = json!(node.containers);
+        }
         shown
     };
     let those = |orphaned| nodes.iter().filter(|node| node.orphaned == orphaned).map(show).collect::<Vec<_>>();
-    Ok(json!({"nodes": those(false), "orphanedNodes": those(true), "hosts": []}))
+    json!({"nodes": those(false), "orphanedNodes": those(true), "hosts": []})
 }
 
 pub async fn watch_tree(call: Call) -> Result<Stream> {
@@ -100,6 +115,7 @@ pub fn run_action_name(call: &Call) -> String {
 }
 
 pub async fn run_action(call: Call) -> Result<Value> {
+    super::applications::check_not_terminating(&call.app)?;
     let parameters = call.request.list_at("/resourceActionParameters").iter();
     let parameters =
         parameters.map(|parameter| (parameter.str_at("/name").into(), parameter.str_at("/value").into())).collect();

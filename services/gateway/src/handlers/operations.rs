@@ -9,7 +9,7 @@ use swell_api::{
 use swell_manifest::Object;
 use swell_policy::{Target, Windows, window_applies};
 
-use super::applications::{edit, refresh};
+use super::applications::{check_not_terminating, edit, refresh};
 use crate::{
     cache::project_of,
     call::Call,
@@ -52,6 +52,7 @@ pub fn asked_revisions(call: &Call, spec: &ApplicationSpec) -> Result<Vec<String
 }
 
 pub async fn sync(call: Call) -> Result<Value> {
+    check_not_terminating(&call.app)?;
     let spec = spec_of(&call.app)?;
     let (mut revisions, manifests) = (asked_revisions(&call, &spec)?, field::<Vec<String>>(&call, "manifests")?);
     let or_head = |revision: &'_ str| if revision.is_empty() { "HEAD".to_owned() } else { revision.to_owned() };
@@ -114,6 +115,7 @@ pub fn rollback_action(call: &Call) -> String {
 }
 
 pub async fn rollback(call: Call) -> Result<Value> {
+    check_not_terminating(&call.app)?;
     let (spec, id) = (spec_of(&call.app)?, call.number("id"));
     if spec.automated().is_some() {
         return Err(Error::precondition("rollback cannot be initiated when auto-sync is enabled"));
@@ -138,14 +140,15 @@ fn is_running(app: &Value) -> bool {
     ["Running", "Terminating"].contains(&app.str_at("/status/operationState/phase"))
 }
 
+/// An automatic sync that only awaits its retry gives way.
 fn is_busy(app: &Value) -> bool {
-    !app["operation"].is_null() || is_running(app)
+    let state = &app["status"]["operationState"];
+    let gives_way = state["operation"]["initiatedBy"]["automated"] == true && state["finishedAt"].is_string();
+    !app["operation"].is_null() || (is_running(app) && !gives_way)
 }
 
 fn check_idle(app: &Value) -> Result<()> {
-    if app.pointer("/metadata/deletionTimestamp").is_some() {
-        return Err(Error::precondition("application is deleting"));
-    }
+    check_not_terminating(app)?;
     if is_busy(app) { Err(Error::precondition("another operation is already in progress")) } else { Ok(()) }
 }
 

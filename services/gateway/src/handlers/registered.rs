@@ -52,12 +52,14 @@ pub fn need_create<K: Kind>(call: &Call) -> Result<Option<Need>> {
     Ok(Some(Need::new(K::RESOURCE, "create", rbac_name::<K>(&sent::<K>(call)?))))
 }
 
+pub fn visible<K: Kind>(call: &Call) -> Vec<Secret> {
+    K::all(&call.world).into_iter().filter(|secret| call.may(K::RESOURCE, "get", &rbac_name::<K>(secret))).collect()
+}
+
 pub async fn list<K: Kind>(call: Call) -> Result<Value> {
     let is_filtered = ["server", "name", "id", "repo", "url"].iter().any(|field| call.request.get(field).is_some());
-    let mut secrets = K::all(&call.world);
-    secrets.retain(|secret| {
-        (!is_filtered || K::is_meant(&call, secret)) && call.may(K::RESOURCE, "get", &rbac_name::<K>(secret))
-    });
+    let mut secrets = visible::<K>(&call);
+    secrets.retain(|secret| !is_filtered || K::is_meant(&call, secret));
     Ok(json!({"metadata": {}, "items": secrets.iter().map(K::show).collect::<Vec<_>>()}))
 }
 

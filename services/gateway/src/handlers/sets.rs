@@ -31,7 +31,7 @@ async fn watched(call: &Call) -> Watched<Vec<Value>> {
     call.api.sets.get_or_init(async || watch(&call.api.hub)).await.clone()
 }
 
-async fn all(call: &Call) -> Result<Arc<Vec<Value>>> {
+pub async fn all(call: &Call) -> Result<Arc<Vec<Value>>> {
     let sets = tokio::time::timeout(WATCH_PATIENCE, loaded(&mut watched(call).await)).await;
     sets.map_err(|_| Error::unavailable("the gateway cannot list ApplicationSets: see its log"))
 }

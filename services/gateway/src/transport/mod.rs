@@ -1,6 +1,7 @@
-//! REST, gRPC and gRPC-Web. Each reads a request into JSON, and hands it to [`crate::call`].
+//! REST, gRPC, gRPC-Web and MCP. Each reads a request into JSON, and hands it to [`crate::call`].
 
 mod grpc;
+mod mcp;
 mod openapi;
 mod rest;
 mod schema;
@@ -11,7 +12,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     Json, Router,
     body::Body,
-    http::{HeaderMap, header},
+    http::{HeaderMap, Method, header},
     routing::{MethodFilter, get, on, post},
 };
 use bytes::Bytes;
@@ -44,7 +45,14 @@ pub fn router(api: &Arc<Api>) -> Router {
             router = router.route(&format!("/{}", route.rpc), post(move |request| grpc::serve(grpc, route, request)));
         }
     }
-    router.fallback(async |headers: HeaderMap, uri: axum::http::Uri| {
+    let api = api.clone();
+    router = router.route("/mcp", post(move |request| mcp::serve(api, request)));
+    router.fallback(async |method: Method, headers: HeaderMap, uri: axum::http::Uri| {
+        if let Some(page) =
+            crate::ui::serve(uri.path(), &headers).filter(|_| [Method::GET, Method::HEAD].contains(&method))
+        {
+            return page;
+        }
         let message = format!("Swell has no route {}: /swagger.json lists them", uri.path());
         match grpc::Flavour::of(&headers) {
             Some(flavour) => flavour.refusal(&Error::new(Code::Unimplemented, message)),

@@ -60,7 +60,9 @@ impl Inquiry {
         let mut uids = HashSet::new();
         let fits = |asked: &str, own: &str| asked == own || (is_loose && asked.is_empty());
         let is_named = |own: ObjectKey| {
-            (&key.kind, &key.name) == (&own.kind, &own.name) && fits(&key.group, &own.group) && fits(&key.namespace, &own.namespace)
+            (&key.kind, &key.name) == (&own.kind, &own.name)
+                && fits(&key.group, &own.group)
+                && fits(&key.namespace, &own.namespace)
         };
         let mut is_within = |node: &TreeNode| {
             (is_named(key_of(node)) || node.parents.iter().any(|parent| uids.contains(parent)))

@@ -145,6 +145,7 @@ impl App {
     fn record_progress(&mut self, progress: Progress) {
         let Some(state) = self.journal.current() else { return };
         state.sync_result.get_or_insert_default().resources = progress.results;
+        state.add_waves(progress.waves);
         if !progress.phase.is_finished() {
             state.message = progress.message;
             return;

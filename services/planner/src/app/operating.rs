@@ -12,6 +12,7 @@ use swell_sync::{
     auto::{self, Decision, Situation},
     refusal, retry,
 };
+use swell_telemetry::TraceParent;
 use tonic::Status;
 
 use super::{
@@ -299,6 +300,9 @@ impl App {
     ) -> Result<(), Status> {
         let Some(state) = self.journal.current() else { return Ok(()) };
         let (id, sync) = (state.id(), state.operation.sync.clone().unwrap_or_default());
+        if state.trace_id().is_empty() {
+            state.set_trace_id(TraceParent::current().trace_id());
+        }
         if !sync.dry_run && sync.sync_options.iter().any(|option| option == "CreateNamespace=true") {
             let policy = spec.scope.spec.sync_policy.as_ref();
             state.sync_result.get_or_insert_default().managed_namespace_metadata =

@@ -1,0 +1,124 @@
+//! Why the last sync failed.
+
+use serde_json::{Value, json};
+use swell_api::Condition;
+use swell_manifest::Object;
+
+use crate::{
+    Case, Finding, Findings, Fix,
+    Severity::{Critical, Warning},
+    conditions,
+    evidence::key_of,
+    health,
+    patterns::{ERRORS, REFUSALS},
+};
+
+const TERMINATED: &str = "Operation terminated";
+
+fn failures(operation: &Value) -> impl Iterator<Item = &Value> {
+    let has_failed = |result: &&Value| {
+        result["status"] == "SyncFailed" || ["Failed", "Error"].contains(&result.str_at("/hookPhase"))
+    };
+    operation.list_at("/syncResult/resources").iter().filter(has_failed)
+}
+
+/// Whether the last attempt at a sync failed, and that still matters. A rehearsal, or one that gave way, does not.
+pub fn is_failing(app: &Value) -> bool {
+    let operation = &app["status"]["operationState"];
+    let has_failed = match operation.str_at("/phase") {
+        "Failed" | "Error" => true,
+        // It awaits a retry.
+        "Running" => operation["finishedAt"].is_string(),
+        _ => false,
+    };
+    let is_stopped = ["Replaced by", TERMINATED].iter().any(|start| operation.str_at("/message").starts_with(start));
+    // Hooks are not compared, so an Application whose hook failed may well be Synced.
+    let matters = app["status"]["sync"]["status"] != "Synced"
+        || (!is_stopped && failures(operation).any(|result| result["hookType"].is_string()));
+    has_failed && matters && !is_stopped && operation["operation"]["sync"]["dryRun"] != true
+}
+
+pub fn examine(case: &Case, findings: &mut Findings) {
+    let (operation, message) = (case.operation(), case.operation().str_at("/message"));
+    if message.starts_with(TERMINATED) && case.app["status"]["sync"]["status"] == "OutOfSync" {
+        let stopped =
+            Finding::new("sync-terminated", Warning, "The last sync was stopped before it was done.", "Sync again.");
+        return findings.add_blocker(stopped.quoting(message));
+    }
+    if !is_failing(case.app) {
+        return;
+    }
+    let could_not_begin =
+        [Condition::COMPARISON_ERROR, Condition::INVALID_SPEC].into_iter().find(|kind| message.starts_with(kind));
+    if let Some(kind) = could_not_begin {
+        if !findings.blame_blocker("The last sync could not begin".into()) {
+            findings.add_blocker(conditions::error(kind, message).quoting(message));
+        }
+        return;
+    }
+
+    let mut causes: Vec<_> = failures(operation).map(|result| of_result(case, result)).collect();
+    if causes.is_empty() {
+        causes.push(of_message(message));
+    }
+    for finding in causes {
+        findings.add_blocker(Finding { fix: fix(case, &finding), ..finding });
+    }
+    match (operation.int_at("/retryCount").unwrap_or(0), operation["phase"] == "Running") {
+        (attempts, true) => findings.blame_blocker(format!("The sync failed, and retry {attempts} is due")),
+        (0, false) => findings.blame_blocker("The sync failed".into()),
+        (retries, false) => findings.blame_blocker(format!("The sync failed, and gave up after {retries} retries")),
+    };
+}
+
+fn of_result(case: &Case, result: &Value) -> Finding {
+    let (key, message) = (key_of(result), result.str_at("/message"));
+    if result["status"] == "SyncFailed" {
+        return of_message(message).about(key);
+    }
+    let (code, what) = match result["hookType"].as_str() {
+        Some(phase) => ("hook-failed", format!("The {phase} hook {} {} failed", key.kind, key.name)),
+        None => ("wave-failed", format!("The sync stopped because {} {} became Degraded", key.kind, key.name)),
+    };
+    Finding { code, severity: Critical, ..health::explain(case, &key, &what, message) }
+}
+
+fn of_message(message: &str) -> Finding {
+    let known = REFUSALS.explain(message).or_else(|| ERRORS.explain(message));
+    let is_hook = || message.split(|letter: char| !letter.is_alphabetic()).any(|word| word == "hook");
+    let other = || match is_hook() {
+        true => Finding::new("hook-failed", Critical, "A hook failed.", "Read the hook's logs."),
+        false => Finding::new(
+            "sync-failed",
+            Critical,
+            "The sync failed.",
+            "Remove the cause in the message, and sync again.",
+        ),
+    };
+    known.unwrap_or_else(other).quoting(message)
+}
+
+/// Only a whole sync of the present revision is repeated, so that a click deploys nothing new.
+fn fix(case: &Case, finding: &Finding) -> Option<Fix> {
+    let (result, compared) = (&case.operation()["syncResult"], &case.app["status"]["sync"]);
+    let is_current =
+        ["revision", "revisions"].iter().all(|field| result[field] == compared[field] || compared[field].is_null());
+    let asked = &case.operation()["operation"];
+    let is_whole = asked.list_at("/sync/resources").is_empty() || asked["initiatedBy"]["automated"] == true;
+    let namespace = case.app.str_at("/spec/destination/namespace");
+    let mut options = case.app.list_at("/spec/syncPolicy/syncOptions").to_vec();
+    let label = match finding.code {
+        _ if !is_current || !is_whole => return None,
+        // The option makes only the destination's namespace.
+        "namespace-missing"
+            if finding.evidence.iter().any(|line| line.contains(&format!("namespaces {namespace:?}"))) =>
+        {
+            options.retain(|option| option != "CreateNamespace=false");
+            options.push("CreateNamespace=true".into());
+            "Create the namespace and sync"
+        }
+        "write-race" => "Sync again",
+        _ => return None,
+    };
+    Some(Fix { label: label.into(), sync: json!({"syncOptions": {"items": options}}) })
+}

@@ -1,0 +1,106 @@
+import { Fragment, type ReactNode } from "react";
+import { Link } from "wouter";
+import type { Overview } from "../api/types";
+import { Badge } from "../components/Badge";
+import { ExternalLink } from "../components/ExternalLink";
+import { Time } from "../components/Time";
+import { repositoryText, revisionText } from "../format";
+import { fleetPath } from "../navigation";
+import { Actions } from "./Actions";
+import type { TabProps } from "./objects";
+
+const LINK = "link.argocd.argoproj.io/";
+
+export function Header({ overview, items }: TabProps): ReactNode {
+  const {
+    application: { metadata, status },
+    parent,
+    state,
+  } = overview;
+  const set = metadata.ownerReferences?.find(({ kind }) => kind === "ApplicationSet")?.name;
+  const operation = status?.operationState;
+  return (
+    <header className="app-header">
+      <nav className="crumbs" aria-label="Lineage">
+        <Link href="/applications">Applications</Link>
+        {set && <Link href={fleetPath({ set })}>Set {set}</Link>}
+        {parent && <Link href={`/applications/${parent}`}>{parent.split("/")[1]}</Link>}
+      </nav>
+      <div className="toolbar">
+        <h1>{metadata.name}</h1>
+        {["Terminating", "Failed"].includes(state) && <Badge state={state} />}
+        {state !== "Terminating" && (
+          <>
+            <Badge state={status?.sync?.status ?? "Unknown"} />
+            {status?.health?.status && status.health.status !== status.sync?.status && (
+              <Badge state={status.health.status} />
+            )}
+            {operation?.phase === "Running" && !operation.finishedAt && <Badge state="Syncing" />}
+          </>
+        )}
+        <span className="grow" />
+        <Actions overview={overview} items={items} />
+      </div>
+      <Facts overview={overview} />
+    </header>
+  );
+}
+
+function Facts({ overview: { application, automation } }: { overview: Overview }): ReactNode {
+  const { metadata, spec, status } = application;
+  const sources = spec.sources?.length ? spec.sources : spec.source ? [spec.source] : [];
+  const { prune, selfHeal } = spec.syncPolicy?.automated ?? {};
+  const annotated = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith(LINK));
+  const links = [
+    ...annotated.map(([key, url]) => (
+      <ExternalLink key={key} url={url}>
+        {key.slice(LINK.length)}
+      </ExternalLink>
+    )),
+    ...(status?.summary?.externalURLs ?? []).slice(0, 5).map((url) => <ExternalLink key={url} url={url} />),
+  ];
+  const project = spec.project || "default";
+  const facts: [string, ReactNode][] = [
+    [
+      "Project",
+      <Link key="" href={fleetPath({ project })}>
+        {project}
+      </Link>,
+    ],
+    [
+      "Destination",
+      `${spec.destination?.name || spec.destination?.server || "–"} / ${spec.destination?.namespace ?? ""}`,
+    ],
+    [
+      "Source",
+      sources.map(({ repoURL, path, chart, targetRevision }, index) => (
+        <Fragment key={index}>
+          {index > 0 && <br />}
+          {repositoryText(repoURL ?? "")} · {chart ?? path} @ {targetRevision || "HEAD"}
+        </Fragment>
+      )),
+    ],
+  ];
+  if (metadata.deletionTimestamp) {
+    facts.push(
+      ["Deleted", <Time key="" at={metadata.deletionTimestamp} />],
+      ["Finalizers", metadata.finalizers?.join(", ")],
+    );
+  } else {
+    facts.push(
+      ["Revision", <code key="">{revisionText(status?.sync) || "–"}</code>],
+      ["Sync policy", [automation, prune && "prune", selfHeal && "self-heal"].filter(Boolean).join(", ")],
+    );
+  }
+  if (links.length > 0) facts.push(["Links", links]);
+  return (
+    <dl className="facts">
+      {facts.map(([term, value]) => (
+        <div key={term}>
+          <dt className="caption">{term}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}

@@ -1,0 +1,90 @@
+/** Joins what Git wants with what is live, into the one tree that every tab shows. */
+
+import type { Application, ObjectKey, Overview, Resource, TreeNode } from "../api/types";
+import { objectId } from "../format";
+import { applicationPath } from "../navigation";
+
+export interface Item extends ObjectKey {
+  id: string;
+  /** Its entry in the status, if the Application deploys it itself. */
+  resource?: Resource;
+  node?: TreeNode;
+  parent?: string;
+  sync?: string;
+  health?: string;
+  message?: string;
+  role: "managed" | "generated" | "hook" | "orphaned";
+}
+
+/** Parents come before their children. */
+export function itemsOf(resources: Resource[], tree: Overview["tree"]): Item[] {
+  const items = new Map<string, Item>();
+  for (const resource of resources) {
+    const { group, kind, namespace, name, status: sync, health } = resource;
+    const [id, role] = [objectId(resource), resource.hook ? ("hook" as const) : ("managed" as const)];
+    items.set(id, {
+      id,
+      group,
+      kind,
+      namespace,
+      name,
+      resource,
+      sync,
+      role,
+      health: health?.status,
+      message: health?.message,
+    });
+  }
+  const ids = new Map<string, string>();
+  for (const [nodes, role] of [
+    [tree?.nodes, "generated"],
+    [tree?.orphanedNodes, "orphaned"],
+  ] as const) {
+    for (const node of nodes ?? []) {
+      const [{ group, kind, namespace, name }, id] = [node, objectId(node)];
+      const known = items.get(id);
+      const parent = known ? undefined : node.parentRefs.map(({ uid }) => ids.get(uid)).find(Boolean);
+      const health = node.deletedAt ? "Terminating" : (known?.health ?? node.health?.status);
+      items.set(id, {
+        id,
+        group,
+        kind,
+        namespace,
+        name,
+        role,
+        ...known,
+        node,
+        parent,
+        health,
+        message: known?.message ?? node.health?.message,
+      });
+      ids.set(node.uid, id);
+    }
+  }
+  return [...items.values()];
+}
+
+const TROUBLE = ["Progressing", "OutOfSync", "Unknown", "Missing", "Terminating", "Degraded"];
+
+/** The worse of its health and its sync status, if either is bad. */
+export function troubleOf(item: Item): string | undefined {
+  return TROUBLE.findLast((state) => state === item.health || state === item.sync);
+}
+
+export function byUrgency(one: Item, other: Item): number {
+  const rank = (item: Item): number => TROUBLE.indexOf(troubleOf(item) ?? "");
+  return rank(other) - rank(one);
+}
+
+/** The page of an object that is itself an Application on the hub. */
+export function childPath(app: Application, key: ObjectKey): string | undefined {
+  const { server, name } = app.spec.destination ?? {};
+  const isOnHub = server === "https://kubernetes.default.svc" || name === "in-cluster";
+  const isApplication = key.group === "argoproj.io" && key.kind === "Application";
+  return isOnHub && isApplication ? applicationPath(key.namespace ?? "", key.name) : undefined;
+}
+
+export interface TabProps {
+  overview: Overview;
+  items: Item[];
+}

@@ -1,0 +1,31 @@
+import type { Initiator, ObjectKey } from "./api/types";
+
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Commits are abbreviated; tags and chart versions are not. */
+export function revisionText(holder?: { revision?: string; revisions?: string[] }): string {
+  const all = holder?.revisions ?? [holder?.revision ?? ""];
+  return all.map((revision) => (/^[0-9a-f]{40,}$/.test(revision) ? revision.slice(0, 7) : revision)).join(", ");
+}
+
+export function repositoryText(url: string): string {
+  return url.replace(/^\w+:\/\/([^/]*@)?/, "").replace(/\.git$/, "");
+}
+
+export function durationText(milliseconds: number): string {
+  if (milliseconds < 1000) return `${Math.max(0, Math.round(milliseconds))} ms`;
+  if (milliseconds < 120_000) return `${(milliseconds / 1000).toFixed(1)} s`;
+  return milliseconds < 7_200_000
+    ? `${Math.round(milliseconds / 60_000)} min`
+    : `${Math.round(milliseconds / 3_600_000)} h`;
+}
+
+export function initiatorText(initiator?: Initiator): string {
+  return initiator?.automated ? "automatic sync" : initiator?.username || "an unknown user";
+}
+
+export function objectId({ group, kind, namespace, name }: ObjectKey): string {
+  return [group ?? "", kind, namespace ?? "", name].join("/");
+}

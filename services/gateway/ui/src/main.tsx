@@ -1,0 +1,17 @@
+import { StrictMode } from "react";
+import { createRoot } from "react-dom/client";
+import { App } from "./App";
+import { restoreTheme } from "./components/ThemeSwitch";
+import "./styles/base.css";
+import "./styles/components.css";
+import "./styles/fleet.css";
+
+restoreTheme();
+const root = document.getElementById("root");
+if (root) {
+  createRoot(root).render(
+    <StrictMode>
+      <App />
+    </StrictMode>,
+  );
+}
