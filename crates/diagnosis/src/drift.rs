@@ -58,11 +58,12 @@ fn explain(case: &Case, differing: &[&Value]) -> Option<Finding> {
     if operation["phase"] == "Running" {
         return None;
     }
+    let was_whole = was_deployed && operation.list_at("/operation/sync/resources").is_empty();
     let first = differing.first().map(|resource| key_of(resource));
     let finding = if !differing.is_empty() && differing.iter().all(|resource| resource["requiresPruning"] == true) {
         let next = "Sync with prune to delete them, or put them back into Git.";
         Finding::new("prune-needed", Warning, "Objects have left Git, and are still in the cluster.", next)
-    } else if !is_automatic && !(was_deployed && operation.list_at("/operation/sync/resources").is_empty()) {
+    } else if !is_automatic && !was_whole {
         let cause = "Git has changes that are not deployed, and it syncs only when asked.";
         Finding::new("manual-sync", Warning, cause, "Look at the changes, then sync.")
     } else if was_deployed && !(is_automatic && automated["selfHeal"] == true) {

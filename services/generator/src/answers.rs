@@ -82,7 +82,7 @@ impl Answers {
     }
 
     /// Reads the branch wherever the set asks for its base.
-    pub fn as_if_merged(self, branch: Branch) -> Self {
+    pub fn with_merged(self, branch: Branch) -> Self {
         Self { branch: Some(branch), ..self }
     }
 

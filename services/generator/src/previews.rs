@@ -37,7 +37,7 @@ async fn plan(shared: &Arc<Shared>, question: SetPlanQuestion) -> Result<Answer,
     let object: Value = serde_json::from_str(&set_json).map_err(|error| Status::invalid_argument(error.to_string()))?;
     let (world, wake) = (shared.world.borrow().clone(), Arc::new(Notify::new()));
     let set = Arc::new(Set::read(&object, &world.settings));
-    let mut answers = Answers::new(wake.clone()).as_if_merged(branch.unwrap_or_default());
+    let mut answers = Answers::new(wake.clone()).with_merged(branch.unwrap_or_default());
     let generation = loop {
         match answers.generate(shared, &set, &world).await {
             Some((generation, _)) => break generation,

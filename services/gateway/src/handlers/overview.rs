@@ -60,8 +60,9 @@ impl Watch {
         let poll = if State::of(&self.call.app) == State::Synced { POLL_SETTLED } else { POLL_UNSETTLED };
         let due = if self.is_stale { self.rested_at } else { self.rested_at + poll };
         let (key, events) = (key_of(&self.call.app), &mut self.events);
-        let changed = async { while events.recv().await.is_ok_and(|event| *event.entry.key != *key) {} };
-        if Instant::now() < due && tokio::time::timeout_at(due.into(), changed).await.is_ok() {
+        let changed = async move { while events.recv().await.is_ok_and(|event| *event.entry.key != *key) {} };
+        let changed = tokio::time::timeout_at(due.into(), changed).await.is_ok();
+        if changed && Instant::now() < due {
             self.is_stale = true;
             return self.reload();
         }
