@@ -82,7 +82,9 @@ fn it_shows_the_waves_takes_a_commit_and_leaves_nothing_behind() {
         output(Command::new("sh").arg("-ec").arg(last).env("HOME", demo.daemon.log_path().parent().unwrap())).unwrap()
     };
     let printed = run(&format!("{}\ngit rev-parse --short=7 HEAD", commands.join("\n")));
-    assert!(printed.contains("Synced") && printed.contains("database-0"), "{printed}");
+    for part in ["Synced", "database-0", "edge-cache, edge-proxy", "Wave 0 waits for StatefulSet database"] {
+        assert!(printed.contains(part), "no {part:?} in:\n{printed}");
+    }
     demo.wait_for_text(&format!("{} is Synced and Healthy", printed.lines().last().unwrap()));
     let image = "kubectl get deployment web -n shop -o jsonpath={.spec.template.spec.containers[0].image}";
     assert_eq!(run(&format!("{}\n{image}", commands[0])), "shop/web:2.0");
@@ -92,6 +94,18 @@ fn it_shows_the_waves_takes_a_commit_and_leaves_nothing_behind() {
     demo.daemon.signal(Signal::Interrupt).unwrap();
     assert!(demo.daemon.wait().unwrap().success());
     assert_eq!(demo.leftovers(&children), [""; 0]);
+}
+
+/// The specs are in `services/gateway/ui/tests`.
+#[test]
+fn the_web_ui_works_in_a_browser() {
+    let demo = Demo::start();
+    let shown = demo.wait_for_text("Ctrl-C");
+    let word_after = |start: &str| shown.split(start).nth(1).unwrap().split([' ', ')', '\n']).next().unwrap();
+    let mut npm = swell_tools::ui::npm_with_browser(word_after("The web UI is at ")).unwrap();
+    npm.env("SWELL_TEST_PASSWORD", word_after(" password ")).env("SWELL_TEST_ENV", word_after("\n    . "));
+    let ran = npm.arg("test").output().unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()));
 }
 
 #[test]

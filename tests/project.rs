@@ -43,6 +43,30 @@ fn the_crates_that_decide_cannot_do_io() {
     }
 }
 
+/// The tests run an unoptimised binary, and so would not notice what only the released one gets wrong.
+#[test]
+fn optimised_builds_keep_a_bool_that_is_counted_and_branched_on() {
+    let program = "
+        enum Node { Text(String), Item, End }
+        fn ends(nodes: &Vec<(Node, usize)>, cursor: &mut usize) -> bool {
+            let ends = matches!(nodes[*cursor].0, Node::End);
+            *cursor += usize::from(ends);
+            ends
+        }
+        #[inline(never)]
+        fn skip(nodes: &Vec<(Node, usize)>, cursor: &mut usize) { while !ends(nodes, cursor) { *cursor += 1; } }
+        fn main() {
+            let mut cursor = 0;
+            skip(&std::hint::black_box(vec![(Node::Item, 0), (Node::End, 0)]), &mut cursor);
+            println!(\"{cursor}\");
+        }";
+    let folder = swell_testbed::Scratch::new("rustc").unwrap();
+    let mut rustc = Command::new(Path::new(ROOT).join(".cargo/rustc"));
+    rustc.args(["rustc", "-C", "opt-level=3"]).arg(folder.write("probe.rs", program).unwrap());
+    output(rustc.current_dir(folder.path())).unwrap();
+    assert_eq!(output(&mut Command::new(folder.join("probe"))).unwrap(), "2");
+}
+
 #[test]
 fn the_crds_in_deploy_are_current() {
     let committed = fs::read_to_string(Path::new(ROOT).join("deploy/crds/swell.yaml")).unwrap();

@@ -3,9 +3,11 @@
 mod access;
 mod commands;
 mod logins;
+mod mcp;
 mod routes;
 mod sso;
 mod stock;
+mod why;
 
 use std::{
     io::Write,

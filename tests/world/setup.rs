@@ -9,7 +9,11 @@ use swell_testbed::{
 
 use super::{Case, namespace, object, unique_name};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_swell");
+/// `SWELL_TEST_BINARY`, when the tests are built, names another, such as a release build.
+pub const BINARY: &str = match option_env!("SWELL_TEST_BINARY") {
+    Some(other) => other,
+    None => env!("CARGO_BIN_EXE_swell"),
+};
 
 /// A running Swell and its hub.
 pub struct World {

@@ -127,7 +127,10 @@ impl<'a> Tape<'a> {
     /// Steps over the end of a collection, if that comes next.
     fn ends(&self, cursor: &mut usize) -> bool {
         let ends = matches!(self.nodes[*cursor].0, Node::End);
-        *cursor += usize::from(ends);
+        // Adding the bool as a number is what Rust 1.95 miscompiles: see `.cargo/rustc`.
+        if ends {
+            *cursor += 1;
+        }
         ends
     }
 
