@@ -48,6 +48,12 @@ impl Demo {
         self.daemon.log()
     }
 
+    /// Returns all that it has printed.
+    fn wait_until_ready(&self) -> String {
+        self.wait_for_text("Adding a fleet");
+        self.wait_for_text("Ctrl-C")
+    }
+
     fn leftovers(&self, children: &[u32]) -> Vec<String> {
         let files = fs::read_dir(self.temporary.path()).unwrap().map(|file| format!("{:?}", file.unwrap()));
         let strays = processes_mentioning(&format!("{}/", self.temporary.path().display()));
@@ -58,7 +64,7 @@ impl Demo {
 #[test]
 fn it_shows_the_waves_takes_a_commit_and_leaves_nothing_behind() {
     let demo = Demo::start();
-    let shown = demo.wait_for_text("Ctrl-C");
+    let shown = demo.wait_until_ready();
     assert!(shown.contains("Pods are simulated"), "{shown}");
     let position = |words: &str| {
         let found =
@@ -100,7 +106,7 @@ fn it_shows_the_waves_takes_a_commit_and_leaves_nothing_behind() {
 #[test]
 fn the_web_ui_works_in_a_browser() {
     let demo = Demo::start();
-    let shown = demo.wait_for_text("Ctrl-C");
+    let shown = demo.wait_until_ready();
     let word_after = |start: &str| shown.split(start).nth(1).unwrap().split([' ', ')', '\n']).next().unwrap();
     let mut npm = swell_tools::ui::npm_with_browser(word_after("The web UI is at ")).unwrap();
     npm.env("SWELL_TEST_PASSWORD", word_after(" password ")).env("SWELL_TEST_ENV", word_after("\n    . "));

@@ -21,9 +21,9 @@ applications:
   # Its namespace is missing.
   billing:
     spec: {project: finance, syncPolicy: {syncOptions: null, retry: {limit: 0}}}
-  # The demo syncs three releases by hand, so that there is a history to roll back.
+  # The demo commits three releases to its branch and syncs each, so that there is a history to roll back.
   catalog:
-    spec: {source: {helm: {valuesObject: {migrate: true}}}, syncPolicy: {automated: null}}
+    spec: {source: {targetRevision: catalog, helm: {valuesObject: {migrate: true}}}, syncPolicy: {automated: null}}
   # Its Pods crash.
   checkout:
     spec: {source: {helm: {valuesObject: {tag: fail, progressDeadlineSeconds: 1}}}}

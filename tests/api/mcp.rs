@@ -22,7 +22,9 @@ fn every_tool_works_with_the_callers_own_rights() {
     case.synced();
     case.patch_as("kubectl-edit", "ConfigMap", "settings", json!({ "data": { "value": "edited" } }));
     case.patch_as("kubectl-edit", "Secret", "token", json!({ "stringData": { "key": "battery-staple" } }));
-    case.wait_app("both to drift", |app| ["settings", "token"].iter().all(|name| resource(app, name)["status"] == "OutOfSync"));
+    case.wait_app("both to drift", |app| {
+        ["settings", "token"].iter().all(|name| resource(app, name)["status"] == "OutOfSync")
+    });
     case.repo.commit_to("change", [("new.json", Change::File(config_map("new", "1").to_string().into()))]).unwrap();
 
     let viewer = admin.account("viewer");
@@ -50,16 +52,21 @@ fn every_tool_works_with_the_callers_own_rights() {
         assert!(![value, &BASE64_STANDARD.encode(value)].iter().any(|form| answer.to_string().contains(form)));
     }
     let writers = answer.list_at("/tools").iter().filter(|tool| tool["annotations"]["readOnlyHint"] == false);
-    assert_eq!(writers.map(|tool| tool.str_at("/name")).collect::<Vec<_>>(), ["sync_application", "suspend_application", "resume_application"]);
+    assert_eq!(
+        writers.map(|tool| tool.str_at("/name")).collect::<Vec<_>>(),
+        ["sync_application", "suspend_application", "resume_application"]
+    );
 
-    let answer = admin.mcp(json!([["suspend_application", app], ["resume_application", app], ["sync_application", app]]));
+    let answer =
+        admin.mcp(json!([["suspend_application", app], ["resume_application", app], ["sync_application", app]]));
     let automated = |index: usize| &answer["results"][index]["structuredContent"]["syncPolicy"]["automated"];
     assert_eq!((&automated(0)["enabled"], &automated(1)["enabled"]), (&json!(false), &Value::Null), "{answer}");
     case.wait("ConfigMap", "settings", |settings| settings["data"]["value"] == "one");
     assert_line(&case.log(ALL), &["audit", r#""user":"admin""#, "AutomationService/Suspend", "Ok"]);
 
     let ping = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" });
-    let with_cookie = User::stranger(&case).request("POST", "/mcp").header("cookie", format!("argocd.token={}", admin.token));
+    let with_cookie =
+        User::stranger(&case).request("POST", "/mcp").header("cookie", format!("argocd.token={}", admin.token));
     assert_eq!(send(with_cookie.json(&ping)).status(), 401);
     assert_eq!(send(admin.request("POST", "/mcp").body("{")).status(), 400);
 }

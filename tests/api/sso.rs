@@ -32,15 +32,21 @@ impl Browser {
 
 #[test]
 fn browser_and_terminal_log_in_with_pkce_and_get_the_rights_of_their_groups() {
-    let Some(package) = path_from("SWELL_TEST_OIDC_PROVIDER") else { return };
+    let package = swell_tools::ui::npm().unwrap().get_current_dir().unwrap().join("node_modules/oidc-provider");
     let client_secret =
         secret("sso", json!({ "secret": "web secret+" })).labelled("app.kubernetes.io/part-of", "argocd");
     let case = Private::up().object(client_secret).object(policy("g, platform, role:readonly")).start();
     let (user, port, terminal) = (User::stranger(&case), Port::reserve().unwrap(), Port::reserve().unwrap());
     let issuer = format!("http://{}", port.address());
     let mut node = Command::new("node");
+    node.env("PATH", swell_tools::search_path());
     node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/api/provider.mjs"));
-    node.args([package, port.number().to_string(), user.url.clone(), terminal.number().to_string()]);
+    node.args([
+        package.display().to_string(),
+        port.number().to_string(),
+        user.url.clone(),
+        terminal.number().to_string(),
+    ]);
     let provider = Daemon::new("provider", case.swell().folder(), node).unwrap();
     provider.start().unwrap();
     provider.wait_until(|| swell_testbed::get(&format!("{issuer}/jwks")).is_ok()).unwrap();

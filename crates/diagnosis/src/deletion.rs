@@ -39,7 +39,7 @@ pub fn examine(case: &Case) -> Option<Finding> {
         let next = "Remove the cause in the message. Swell keeps trying.";
         Finding::new("", Severity::Warning, "Its objects cannot be deleted.", next).quoting(error)
     } else if let Some(rest) = after("waiting for deletion of ") {
-        of_object(case, waiting::named(case, rest).0)
+        of_object(case, rest)
     } else if let Some(rest) = after("waiting for application ") {
         waiting::of_dependency(case, rest)
     } else {
@@ -60,12 +60,18 @@ pub fn examine(case: &Case) -> Option<Finding> {
     Some(Finding { code: "terminating", severity: severity(age.as_mins()).max(least), ..finding })
 }
 
-/// Names the deepest object that is held, since its owners only wait for it.
-pub fn of_object(case: &Case, key: ObjectKey) -> Finding {
+/// For a wait's `group/Kind/name: reason`. Names the deepest object that is held, since its owners only wait for it.
+pub fn of_object(case: &Case, wait: &str) -> Finding {
+    let (key, _, reason) = waiting::named(case, wait);
     let family = case.family(&key);
     let held = family.iter().rfind(|node| node.deleted_at.is_some() && !node.finalizers.is_empty());
     let subject = |key: &ObjectKey| format!("The deletion of {} {}", key.kind, key.name);
-    let Some(held) = held else { return held_by(&subject(&key), &[]).about(key) };
+    let Some(held) = held else {
+        let names = reason.split_once("held by ").into_iter().flat_map(|(_, names)| names.split(" (").take(1));
+        let names = names.flat_map(|names| names.split(", "));
+        let finalizers: Vec<_> = names.map(|name| Finalizer { name: name.into(), manager: String::new() }).collect();
+        return held_by(&subject(&key), &finalizers).about(key);
+    };
     let minutes = held.deleted_at.map_or(0, |then| case.now.duration_since(then).as_mins());
     Finding { severity: severity(minutes), ..held_by(&subject(&held.key), &held.finalizers).about(held.key.clone()) }
 }
@@ -89,7 +95,7 @@ fn held_by(subject: &str, finalizers: &[Finalizer]) -> Finding {
             let is_telling =
                 !manager.is_empty() && !["argocd", "kubectl"].iter().any(|start| manager.starts_with(start));
             let domain = name.split('/').next().unwrap_or_default();
-            let controller = if is_telling { manager.clone() } else { format!("the controller for {domain}") };
+            let controller = if is_telling { manager.clone() } else { format!("the {domain} controller") };
             let next = format!(
                 "Check that {controller} runs, and read its log. If it is gone for good, remove the finalizer, which skips its clean-up."
             );

@@ -21,7 +21,7 @@ fn a_deletion_grows_graver_at_five_and_thirty_minutes_and_hides_the_rest() {
     assert_eq!(ramp, [Severity::Info, Severity::Info, Severity::Warning, Severity::Warning, Severity::Critical]);
 
     let [finding] = &after(&app, -2)[..] else { panic!() };
-    assert!(finding.cause.contains("the controller for backup.example.com"), "{finding:?}");
+    assert!(finding.cause.contains("the backup.example.com controller"), "{finding:?}");
     assert!(finding.symptoms[0].contains("Degraded") && finding.evidence[1].contains("clocks"), "{finding:?}");
     assert_eq!(State::of(&app), State::Terminating);
 }

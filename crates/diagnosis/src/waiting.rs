@@ -41,7 +41,7 @@ fn explain(case: &Case, message: &str) -> Option<Finding> {
         return Some(Finding { code: "hook-waiting", ..health::explain(case, &key, &what, reason) });
     }
     let finding = if let Some(rest) = after("waiting for deletion of ") {
-        deletion::of_object(case, named(case, rest).0)
+        deletion::of_object(case, rest)
     } else if let Some(rest) = after("waiting for pruning confirmation of ") {
         let next = format!(
             "Check what would be pruned, then set the annotation {} to the time now.",

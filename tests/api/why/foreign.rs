@@ -12,14 +12,19 @@ impl Case {
         let file = self.swell().folder().join(format!("{}.json", self.name));
         std::fs::write(&file, object.to_string()).unwrap();
         let mut kubectl = Command::new(Tool::KUBECTL.ensure().unwrap());
-        kubectl.env("KUBECONFIG", self.cluster.admin_kubeconfig(&self.name).unwrap()).env("HOME", self.swell().folder());
-        let output = kubectl.args(["--namespace", &self.name]).args(arguments).arg("--filename").arg(file).output().unwrap();
+        kubectl
+            .env("KUBECONFIG", self.cluster.admin_kubeconfig(&self.name).unwrap())
+            .env("HOME", self.swell().folder());
+        let output =
+            kubectl.args(["--namespace", &self.name]).args(arguments).arg("--filename").arg(file).output().unwrap();
         assert!(!output.status.success(), "kubectl {arguments:?} succeeded");
         String::from_utf8(output.stderr).unwrap()
     }
 
     fn leave_status(&self, status: Value) {
-        self.apply_in_hub(self.app_manifest(json!({ "status": status })).annotated("argocd.argoproj.io/skip-reconcile", "true"));
+        self.apply_in_hub(
+            self.app_manifest(json!({ "status": status })).annotated("argocd.argoproj.io/skip-reconcile", "true"),
+        );
     }
 
     fn leave_failure(&self, message: &str) {

@@ -20,11 +20,16 @@ impl Case {
     #[track_caller]
     fn wait_findings(&self, code: &str, parts: &[&str]) -> Vec<Value> {
         let (admin, path) = (self.admin(), format!("/applications/{}/diagnosis", self.name));
-        let is_it = |finding: &Value| finding["code"] == code && parts.iter().all(|part| finding.to_string().contains(part));
+        let is_it =
+            |finding: &Value| finding["code"] == code && parts.iter().all(|part| finding.to_string().contains(part));
         let read = || admin.get(&path).list_at("/findings").to_vec();
-        let mut findings = self.eventually(&format!("a finding {code} with {parts:?}"), read, |all| all.iter().any(is_it));
+        let mut findings =
+            self.eventually(&format!("a finding {code} with {parts:?}"), read, |all| all.iter().any(is_it));
         findings.sort_by_key(|finding| !is_it(finding));
-        assert!(findings[0].str_at("/cause").ends_with('.') && !findings[0].str_at("/nextStep").is_empty(), "{findings:?}");
+        assert!(
+            findings[0].str_at("/cause").ends_with('.') && !findings[0].str_at("/nextStep").is_empty(),
+            "{findings:?}"
+        );
         findings
     }
 
@@ -50,7 +55,8 @@ fn the_command_explains_and_its_fix_works_between_retries() {
     case.commit_objects([config_map("one", "1"), config_map("two", "2")]);
     let retry = json!({ "limit": 5, "backoff": { "duration": "1h", "maxDuration": "1h" } });
     case.create_app(crate::world::policy(json!({ "syncOptions": null, "retry": retry })));
-    let finding = case.wait_finding("namespace-missing", &["retry 1 is due", "two has the same cause", "2 objects are out of sync"]);
+    let finding = case
+        .wait_finding("namespace-missing", &["retry 1 is due", "two has the same cause", "2 objects are out of sync"]);
     assert_eq!((finding.str_at("/severity"), finding.str_at("/object/name")), ("critical", "one"));
 
     let printed = admin.swell(0, &format!("why {name}"));
@@ -73,13 +79,17 @@ fn the_fleet_is_sorted_filtered_and_shows_a_shared_cause_once() {
         case.create_app(json!({ "metadata": { "name": name, "labels": { "id": name } }, "spec": spec }));
     }
     let fleet = case.eventually("three failures", || admin.get("/fleet"), |fleet| fleet["causes"][0]["count"] == 3);
-    let names = |fleet: &Value| fleet.list_at("/items").iter().map(|item| item.str_at("/name").to_owned()).collect::<Vec<_>>();
+    let names =
+        |fleet: &Value| fleet.list_at("/items").iter().map(|item| item.str_at("/name").to_owned()).collect::<Vec<_>>();
     assert_eq!(names(&fleet), ["lost-a", "lost-b", "lost-c", &case.name]);
     assert_eq!(fleet.list_at("/causes").len(), 1);
     assert_line(&admin.swell(0, "why"), &["Affects", "lost-a, lost-b, lost-c"]);
 
     let synced = admin.get("/fleet?state=Synced");
-    assert_eq!(synced["facets"]["state"], json!([{ "value": "Failed", "count": 3 }, { "value": "Synced", "count": 1 }]));
+    assert_eq!(
+        synced["facets"]["state"],
+        json!([{ "value": "Failed", "count": 3 }, { "value": "Synced", "count": 1 }])
+    );
     assert_eq!(synced["facets"]["cluster"], json!([{ "value": "in-cluster", "count": 1 }]));
     assert_eq!(names(&admin.get("/fleet?selector=id!%3Dlost-a&cluster=nowhere&offset=1&limit=1")), ["lost-c"]);
     assert_eq!((admin.status("/fleet?limit=501"), admin.status("/fleet?view=pods")), (400, 400));
@@ -107,7 +117,8 @@ fn a_set_leaves_a_suspended_application_suspended_and_resuming_restores_its_poli
     let (admin, name) = (case.admin(), &case.name);
     case.commit_objects([config_map("settings", "1")]);
     let apply_set = |round: &str| {
-        let template = case.app_manifest(json!({ "apiVersion": null, "kind": null, "metadata": { "namespace": null } }));
+        let template =
+            case.app_manifest(json!({ "apiVersion": null, "kind": null, "metadata": { "namespace": null } }));
         let generators = json!([{ "list": { "elements": [{ "a": "b" }] } }]);
         let spec = json!({ "generators": generators, "template": template.labelled("round", round) });
         case.apply_in_hub(object("argoproj.io/v1alpha1", "ApplicationSet", name, json!({ "spec": spec })));

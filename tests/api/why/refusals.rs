@@ -19,11 +19,19 @@ fn metadata_that_is_too_large() {
 #[test]
 fn a_value_that_needs_quotes() {
     let containers = json!([{ "name": "main", "image": "web:1", "env": [{ "name": "PORT", "value": 8080 }] }]);
-    let web = deployment("web", "web:1").with(json!({ "spec": { "template": { "spec": { "containers": containers } } } }));
-    assert_eq!(refused(web, "needs-quotes", &[])["field"], r#"spec.template.spec.containers[name="main"].env[name="PORT"].value"#);
+    let web =
+        deployment("web", "web:1").with(json!({ "spec": { "template": { "spec": { "containers": containers } } } }));
+    assert_eq!(
+        refused(web, "needs-quotes", &[])["field"],
+        r#"spec.template.spec.containers[name="main"].env[name="PORT"].value"#
+    );
     let pin = refused(secret("pin", json!({ "pin": 47114711 })), "needs-quotes", &["pin"]);
     assert!(!pin.to_string().contains("47114711"), "{pin}");
-    refused(config_map("label", "x").with(json!({ "metadata": { "labels": { "on": true } } })), "needs-quotes", &["metadata.labels"]);
+    refused(
+        config_map("label", "x").with(json!({ "metadata": { "labels": { "on": true } } })),
+        "needs-quotes",
+        &["metadata.labels"],
+    );
 }
 
 #[test]
@@ -35,7 +43,11 @@ fn fields_that_are_unknown_or_invalid() {
 
 #[test]
 fn kinds_and_versions_that_are_not_served() {
-    refused(object("nobody.example.com/v1", "Gadget", "one", json!({})), "crd-missing", &["Gadget in nobody.example.com/v1"]);
+    refused(
+        object("nobody.example.com/v1", "Gadget", "one", json!({})),
+        "crd-missing",
+        &["Gadget in nobody.example.com/v1"],
+    );
     refused(object("policy/v1beta1", "PodSecurityPolicy", "old", json!({})), "version-not-served", &["policy/v1beta1"]);
     refused(object("batch/v1beta1", "CronJob", "old", json!({})), "version-not-served", &[]);
 }
@@ -75,7 +87,12 @@ fn a_webhook_whose_service_is_gone() {
         "rules": [{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"] }],
         "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": case.name } },
     });
-    case.apply(object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", &case.name, json!({ "webhooks": [webhook] })));
+    case.apply(object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        &case.name,
+        json!({ "webhooks": [webhook] }),
+    ));
     let (path, probe) = (format!("/api/v1/namespaces/{}/secrets?dryRun=All", case.name), secret("probe", json!({})));
     case.until("the webhook", || case.cluster.api.request("POST", &path, Some(("application/json", &probe))).is_err());
     case.try_objects([secret("token", json!({}))]);

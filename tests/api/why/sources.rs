@@ -6,7 +6,7 @@ use super::*;
 fn sources_that_cannot_be_rendered() {
     let case = Case::new();
     case.commit([
-        ("broken/a.yaml", "kind: ConfigMap\n\tdata: ["),
+        ("broken/a.yaml", "apiVersion: v1\nkind: a: b\nmetadata: {name: a}"),
         ("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}"),
         ("chart/templates/a.yaml", "kind: ConfigMap\nname: {{ required \"name it\" .Values.name }}"),
     ]);
@@ -17,7 +17,11 @@ fn sources_that_cannot_be_rendered() {
         (json!({ "path": "broken" }), "render-failed", "line 2 of broken/a.yaml"),
         (json!({ "path": "chart" }), "render-failed", "line 2 of chart/templates/a.yaml"),
         (json!({ "targetRevision": "nightly" }), "revision-missing", "no branch or tag nightly"),
-        (json!({ "repoURL": format!("http://{}/a.git", closed.address()) }), "repository-unreachable", "a.git cannot be read"),
+        (
+            json!({ "repoURL": format!("http://{}/a.git", closed.address()) }),
+            "repository-unreachable",
+            "a.git cannot be read",
+        ),
     ] {
         case.patch_app(json!({ "spec": { "source": source } }));
         case.wait_finding(code, &[part]);
@@ -42,7 +46,10 @@ fn what_a_project_refuses() {
     for (rule, part) in [
         (json!({ "sourceRepos": [] }), "does not allow the repository"),
         (json!({ "destinations": [] }), "does not allow the namespace"),
-        (json!({ "namespaceResourceBlacklist": [{ "group": "", "kind": "Service" }] }), "does not allow the kind Service"),
+        (
+            json!({ "namespaceResourceBlacklist": [{ "group": "", "kind": "Service" }] }),
+            "does not allow the kind Service",
+        ),
     ] {
         case.project(rule);
         case.wait_findings("project-refuses", &[&format!("The project {} {part}", case.name)]);
@@ -57,7 +64,11 @@ fn clusters_that_are_unknown_or_away() {
     case.wait_finding("cluster-unknown", &[]);
     let closed = swell_testbed::Port::reserve().unwrap();
     let server = format!("https://{}", closed.address());
-    case.apply_in_hub(typed_secret("cluster", &case.name, json!({ "name": case.name, "server": server, "config": "{}" })));
+    case.apply_in_hub(typed_secret(
+        "cluster",
+        &case.name,
+        json!({ "name": case.name, "server": server, "config": "{}" }),
+    ));
     case.wait_finding("cluster-unreachable", &[&server]);
     case.world.hub.api.delete("Secret", case.hub_namespace(), &case.name).unwrap();
 }

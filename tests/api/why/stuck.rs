@@ -28,7 +28,10 @@ fn a_dependency_that_the_caller_may_not_see_is_only_named() {
     let (admin, path) = (case.admin(), "/applications/mine/diagnosis");
     case.until("the dependency's cause", || admin.get(path).to_string().contains("confidential"));
     let seen = admin.account("dev").get(path);
-    assert!(seen["findings"][0]["code"] == "dependency-waiting" && !seen.to_string().contains("confidential"), "{seen}");
+    assert!(
+        seen["findings"][0]["code"] == "dependency-waiting" && !seen.to_string().contains("confidential"),
+        "{seen}"
+    );
 }
 
 #[test]
@@ -48,7 +51,8 @@ fn the_reasons_of_pods() {
     // As a kubelet would report them.
     let pod = case.list("Pod").remove(0);
     for (reason, code) in [("ImagePullBackOff", "image-pull"), ("CreateContainerConfigError", "container-config")] {
-        let container = pod["status"]["containerStatuses"][0].clone().with(json!({ "state": { "waiting": { "reason": reason } } }));
+        let container =
+            pod["status"]["containerStatuses"][0].clone().with(json!({ "state": { "waiting": { "reason": reason } } }));
         case.patch_status("Pod", pod.name(), json!({ "containerStatuses": [container] }));
         case.wait_finding(code, &[pod.name(), reason]);
     }
@@ -75,7 +79,8 @@ fn a_drift_loop_names_the_field_and_the_rival() {
         if case.value("settings") == "ours" {
             case.patch_as("rival-operator", "ConfigMap", "settings", json!({ "data": { "value": "theirs" } }));
         }
-        case.app().int_at("/status/operationState/operation/sync/autoHealAttemptsCount") >= Some(3) && case.value("settings") == "theirs"
+        case.app().int_at("/status/operationState/operation/sync/autoHealAttemptsCount") >= Some(3)
+            && case.value("settings") == "theirs"
     };
     case.until("three self-heals", fight);
     let (admin, path) = (case.admin(), format!("/applications/{}/diagnosis", case.name));
@@ -115,13 +120,20 @@ fn a_stuck_deletion_names_the_finalizer_and_refuses_changes() {
     let case = Case::new();
     let (admin, app) = (case.admin(), format!("/applications/{}", case.name));
     case.deploy([config_map("settings", "1")]);
-    case.patch_as("backup-operator", "ConfigMap", "settings", json!({ "metadata": { "finalizers": ["example.com/snapshot"] } }));
-    let path = case.cluster.api.path("Application", case.hub_namespace(), &case.name).unwrap() + "?fieldManager=auditor";
+    case.patch_as(
+        "backup-operator",
+        "ConfigMap",
+        "settings",
+        json!({ "metadata": { "finalizers": ["example.com/snapshot"] } }),
+    );
+    let path =
+        case.cluster.api.path("Application", case.hub_namespace(), &case.name).unwrap() + "?fieldManager=auditor";
     let finalizer = json!({ "metadata": { "finalizers": ["example.com/archive"] } });
     case.cluster.api.request("PATCH", &path, Some(("application/merge-patch+json", &finalizer))).unwrap();
     admin.ok("DELETE", &app, Value::Null);
 
-    let cause = "The deletion of ConfigMap settings waits for backup-operator to lift the finalizer example.com/snapshot.";
+    let cause =
+        "The deletion of ConfigMap settings waits for backup-operator to lift the finalizer example.com/snapshot.";
     assert_eq!(case.wait_finding("terminating", &[cause])["severity"], "info");
     assert_eq!(admin.get(&format!("{app}/diagnosis"))["state"], "Terminating");
     for action in ["sync", "rollback", "suspend", "resume"] {

@@ -6,13 +6,14 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use swell_api::names;
 use swell_manifest::Object;
-use swell_testbed::{Api, Repository, wait_for};
+use swell_testbed::{Api, Change, Repository, wait_for};
 
 const HUB: &str = "argocd";
 const FLEET: (&str, &str) = sample!("fleet.yaml");
+const VALUES: (&str, &str) = sample!("service/values.yaml");
 const FILES: [(&str, &str); 7] = [
     sample!("service/Chart.yaml"),
-    sample!("service/values.yaml"),
+    VALUES,
     sample!("service/templates/service.yaml"),
     sample!("service/templates/database.yaml"),
     sample!("service/templates/migrate.yaml"),
@@ -35,6 +36,7 @@ struct Fleet {
 impl Fleet {
     fn stage(&self, repository: &Repository) -> Result<()> {
         repository.commit(FILES)?;
+        repository.git(&["branch", "catalog", "main"])?;
         self.create(repository)?;
 
         self.healthy("queue-worker")?;
@@ -55,7 +57,7 @@ impl Fleet {
         self.healthy("old-portal")?;
         self.api.delete("Application", HUB, "old-portal")?;
 
-        ["1.0", "1.1", "1.2"].into_iter().try_for_each(|tag| self.release("catalog", tag))?;
+        ["1.0", "1.1", "1.2"].into_iter().try_for_each(|tag| self.release(repository, "catalog", tag))?;
         for name in ["catalog", "payments", "platform", "storefront-us"] {
             self.healthy(name)?;
         }
@@ -94,11 +96,14 @@ impl Fleet {
         })
     }
 
-    fn release(&self, name: &str, tag: &str) -> Result<()> {
-        let operation =
-            json!({ "initiatedBy": { "username": "admin" }, "sync": { "syncOptions": ["CreateNamespace=true"] } });
-        let spec = json!({ "source": { "helm": { "valuesObject": { "tag": tag } } } });
-        self.api.patch("Application", HUB, name, &json!({ "spec": spec, "operation": operation }))?;
+    /// To the branch that has the Application's name.
+    fn release(&self, repository: &Repository, name: &str, tag: &str) -> Result<()> {
+        let values = VALUES.1.replace(r#"tag: "1.0""#, &format!("tag: {tag:?}"));
+        let revision = repository.commit_to(name, [(VALUES.0, Change::File(values.into()))])?;
+        let sync = json!({ "revision": revision, "syncOptions": ["CreateNamespace=true"] });
+        let operation = json!({ "initiatedBy": { "username": "admin" }, "sync": sync });
+        let metadata = json!({ "annotations": { names::REFRESH: "normal" } });
+        self.api.patch("Application", HUB, name, &json!({ "metadata": metadata, "operation": operation }))?;
         self.until(name, |app| app["operation"].is_null())
     }
 

@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_api::names;
+use swell_cluster::Watched;
 use swell_diagnosis::{Automation, State, diagnose};
 use swell_manifest::Object;
 use tokio::sync::broadcast::Receiver;
@@ -19,6 +20,7 @@ use crate::{
     cache::{Event, key_of},
     call::{Call, Stream},
     error::{Error, Result},
+    world::World,
 };
 
 /// A Pod can change without a change to its Application's status.
@@ -30,6 +32,8 @@ const DUTY: u32 = 5;
 struct Watch {
     call: Call,
     events: Receiver<Event>,
+    /// Settings and rights.
+    worlds: Watched<World>,
     /// `None` before the first look at the cluster.
     gathered: Option<Gathered>,
     shown: Value,
@@ -39,8 +43,10 @@ struct Watch {
 }
 
 pub async fn watch(call: Call) -> Result<Stream> {
-    let events = call.api.applications.subscribe();
-    let watch = Watch { call, events, gathered: None, shown: Value::Null, is_stale: true, rested_at: Instant::now() };
+    let (events, mut worlds) = (call.api.applications.subscribe(), call.api.world.clone());
+    worlds.mark_unchanged();
+    let watch =
+        Watch { call, events, worlds, gathered: None, shown: Value::Null, is_stale: true, rested_at: Instant::now() };
     let overviews = stream::try_unfold(watch, |mut watch| async {
         loop {
             let overview = watch.overview();
@@ -61,7 +67,11 @@ impl Watch {
         let due = if self.is_stale { self.rested_at } else { self.rested_at + poll };
         let (key, events) = (key_of(&self.call.app), &mut self.events);
         let changed = async move { while events.recv().await.is_ok_and(|event| *event.entry.key != *key) {} };
-        let changed = tokio::time::timeout_at(due.into(), changed).await.is_ok();
+        let changed = tokio::select! {
+            () = changed => true,
+            Ok(()) = self.worlds.changed() => true,
+            () = tokio::time::sleep_until(due.into()) => false,
+        };
         if changed && Instant::now() < due {
             self.is_stale = true;
             return self.reload();

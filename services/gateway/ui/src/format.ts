@@ -1,7 +1,12 @@
-import type { Initiator, ObjectKey } from "./api/types";
+import type { Initiator, ObjectKey, Page } from "./api/types";
 
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function tally({ matching, total }: Page<unknown>): string {
+  const all = total.toLocaleString("en");
+  return matching < total ? `${matching.toLocaleString("en")} of ${all}` : `${all} in all`;
 }
 
 /** Commits are abbreviated; tags and chart versions are not. */

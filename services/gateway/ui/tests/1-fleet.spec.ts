@@ -25,7 +25,15 @@ test("the fleet shows every state, the most urgent first", async ({ page }) => {
   }
   await expect(row("old-portal")).not.toContainText("Synced");
   const states = [...new Set(await page.locator("tbody td:first-child").allInnerTexts())];
-  expect(states.filter((state) => state !== "Progressing")).toEqual(["Failed", "Terminating", "Degraded", "Missing", "OutOfSync", "Suspended", "Synced"]);
+  expect(states.filter((state) => state !== "Progressing")).toEqual([
+    "Failed",
+    "Terminating",
+    "Degraded",
+    "Missing",
+    "OutOfSync",
+    "Suspended",
+    "Synced",
+  ]);
   await screenshot(page, "fleet");
 
   await page.getByRole("list", { name: "Shared causes" }).getByRole("link", { name: "2 Applications" }).click();
@@ -81,11 +89,14 @@ test("sources, projects, sets and clusters lead to their Applications", async ({
     ["Clusters", "in-cluster", "shard-", 20],
   ]) {
     await page.getByRole("navigation", { name: "Sections" }).getByRole("link", { name: section }).click();
-    const row = page.getByRole("table", { name: section }).getByRole("row").filter({ has: page.locator("a.name", { hasText: name }) });
+    const row = page
+      .getByRole("table", { name: section })
+      .getByRole("row")
+      .filter({ has: page.locator("a.name", { hasText: name }) });
     await expect(row).toContainText(detail);
     await screenshot(page, section.toLowerCase());
     await row.locator("a.name").click();
-    await expect(page.getByText(`${count} of 22 Applications`)).toBeVisible();
+    await expect(page.getByText(`${count} of 22`)).toBeVisible();
   }
 });
 

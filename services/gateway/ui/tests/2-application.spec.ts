@@ -6,7 +6,9 @@ test("findings name the Pod, the rival and the finalizer", async ({ page }) => {
   await expect(findings(page)).toContainText("Pod analytics/database-0");
   await screenshot(page, "blocked-wave");
   await findings(page).getByRole("button", { name: "StatefulSet database" }).click();
-  await expect(page.getByRole("complementary", { name: "StatefulSet database" })).toContainText("serviceName: database");
+  await expect(page.getByRole("complementary", { name: "StatefulSet database" })).toContainText(
+    "serviceName: database",
+  );
   await screenshot(page, "object");
   await page.keyboard.press("Escape");
   await expect(page.getByRole("complementary")).toHaveCount(0);
@@ -19,6 +21,7 @@ test("findings name the Pod, the rival and the finalizer", async ({ page }) => {
   await expect(header(page)).not.toContainText(/Synced|OutOfSync|Progressing/);
   for (const name of ["Sync", "Suspend", "Delete"]) await expect(action(page, name)).toBeDisabled();
   await expect(action(page, "Refresh")).toBeEnabled();
+  await expect(page.locator(".node")).toHaveText([/Application/, /ConfigMap/]);
   await screenshot(page, "terminating");
 
   await open(page, "docs");
@@ -61,10 +64,16 @@ test("changes show each field and who set it, with recent events", async ({ page
 test("activity shows waves and hooks, and links to the trace", async ({ page }) => {
   await open(page, "payments", "?tab=activity");
   const steps = page.getByRole("list", { name: "Timeline" }).getByRole("listitem");
-  await expect(steps).toHaveText([/PreSync.*Job migrate \(hook\).*\d s$/, /Wave 0.*StatefulSet database/, /Wave 1.*Deployment payments/]);
+  await expect(steps).toHaveText([
+    /PreSync.*Job migrate \(hook\).*\d s$/,
+    /Wave 0.*StatefulSet database/,
+    /Wave 1.*Deployment payments/,
+  ]);
   await expect(page.getByRole("table", { name: "History" })).toContainText("automatic sync");
   const id = await page.getByText("Trace").locator("code").innerText();
-  shell(`kubectl -n argocd create configmap argocd-cm --from-literal 'swell.ui.traceURL=https://traces.example.com/t/{traceId}'`);
+  shell(
+    `kubectl -n argocd create configmap argocd-cm --from-literal 'swell.ui.traceURL=https://traces.example.com/t/{traceId}'`,
+  );
   await expect(page.getByRole("link", { name: "Trace" })).toHaveAttribute("href", `https://traces.example.com/t/${id}`);
   expect(id).toMatch(/^[0-9a-f]{32}$/);
 });
@@ -102,10 +111,18 @@ test("parents, children and sets are linked", async ({ page }) => {
 
 test("text stays text, and only http and https are links", async ({ page }) => {
   const markup = "<img src=x onerror=alert(1)>";
-  const annotations = { "link.argocd.argoproj.io/script": "javascript:alert(1)", "link.argocd.argoproj.io/wiki": "https://wiki.example.com/" };
-  shell('kubectl -n argocd patch application docs --type merge --patch "$(cat)"', JSON.stringify({ metadata: { annotations }, spec: { source: { path: markup } } }));
+  const annotations = {
+    "link.argocd.argoproj.io/script": "javascript:alert(1)",
+    "link.argocd.argoproj.io/wiki": "https://wiki.example.com/",
+  };
+  shell(
+    'kubectl -n argocd patch application docs --type merge --patch "$(cat)"',
+    JSON.stringify({ metadata: { annotations }, spec: { source: { path: markup } } }),
+  );
   const response = await page.goto("/applications/argocd/docs");
-  expect(response.headers()["content-security-policy"]).toMatch(/^default-src 'none'; script-src 'self'; style-src 'self';/);
+  expect(response.headers()["content-security-policy"]).toMatch(
+    /^default-src 'none'; script-src 'self'; style-src 'self';/,
+  );
   await expect(findings(page)).toContainText(markup);
   await expect(page.locator("main img")).toHaveCount(0);
   await expect(header(page).locator("a.external")).toHaveText(["wiki"]);

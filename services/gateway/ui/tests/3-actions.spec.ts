@@ -24,37 +24,49 @@ test("the sync dialog sends its options, and syncs a selection", async ({ page }
   const dialog = page.getByRole("dialog", { name: "Sync reports" });
   await dialog.getByRole("button", { name: "None" }).click();
   await expect(confirm(page, "Sync")).toBeDisabled();
-  for (const label of ["ConfigMap reports", "Apply only", "Force", "Prune last", "Retry if it fails"]) await dialog.getByLabel(label).check();
+  for (const label of ["ConfigMap reports", "Apply only", "Force", "Prune last", "Retry if it fails"])
+    await dialog.getByLabel(label).check();
   await dialog.getByLabel("Prune propagation").selectOption("background");
   await dialog.getByLabel("Retries").fill("4");
   await confirm(page, "Sync").click();
   await expect(lastSync(page)).toContainText(/Succeeded.*by admin/);
   expect(operation("reports").operation).toMatchObject({
     retry: { limit: 4 },
-    sync: { syncStrategy: { apply: { force: true } }, syncOptions: ["CreateNamespace=true", "PruneLast=true", "PrunePropagationPolicy=background"] },
+    sync: {
+      syncStrategy: { apply: { force: true } },
+      syncOptions: ["CreateNamespace=true", "PruneLast=true", "PrunePropagationPolicy=background"],
+    },
   });
-  expect([read("-n reports configmap reports", ".kind"), read("-n reports service reports", ".kind")]).toEqual(["ConfigMap", ""]);
+  expect([read("-n reports configmap reports", ".kind"), read("-n reports service reports", ".kind")]).toEqual([
+    "ConfigMap",
+    "",
+  ]);
 
   await action(page, "Sync").click();
   await dialog.getByLabel("Dry run").check();
   await dialog.getByLabel("Revision").fill("main");
   await confirm(page, "Dry run").click();
   await expect(lastSync(page)).toContainText(/Succeeded.*Dry run of/);
-  expect([operation("reports").operation.sync.revision, read("-n reports service reports", ".kind")]).toEqual(["main", ""]);
+  expect([operation("reports").operation.sync.revision, read("-n reports service reports", ".kind")]).toEqual([
+    "main",
+    "",
+  ]);
 });
 
 test("suspend keeps the policy, prunes are previewed, and resume restores", async ({ page }) => {
   await open(page, "payments");
   await action(page, "Suspend").click();
   await expect(findings(page)).toContainText("Suspended by admin");
-  shell(`kubectl -n argocd patch application payments --type merge --patch '{"spec":{"source":{"helm":{"valuesObject":{"database":""}}}}}'`);
+  shell(
+    `kubectl -n argocd patch application payments --type merge --patch '{"spec":{"source":{"helm":{"valuesObject":{"database":""}}}}}'`,
+  );
   await expect(header(page)).toContainText("OutOfSync");
   await action(page, "Sync").click();
   await expect(page.getByRole("region", { name: "Prunes" })).toContainText("will stay unless you prune");
   await page.getByLabel("Prune Delete").check();
   await expect(page.getByRole("region", { name: "Prunes" })).toHaveText("1 object will be deletedStatefulSet database");
   await screenshot(page, "sync");
-  await confirm(page, "Sync").click();
+  await confirm(page, "Sync and prune").click();
   await expect.poll(() => read("-n payments statefulset database", ".kind")).toBe("");
 
   await action(page, "Resume").click();
@@ -74,7 +86,10 @@ test("rollback applies an earlier release", async ({ page }) => {
 
 test("keys refresh and terminate, but not while typing", async ({ page }) => {
   await open(page, "analytics");
-  for (const [key, kind] of [["r", "normal"], ["Shift+R", "hard"]]) {
+  for (const [key, kind] of [
+    ["r", "normal"],
+    ["Shift+R", "hard"],
+  ]) {
     const answered = page.waitForResponse((response) => response.url().includes(`refresh=${kind}`));
     await page.keyboard.press(key);
     expect((await answered).status()).toBe(200);
@@ -100,7 +115,10 @@ test("an object can be restarted and deleted", async ({ page }) => {
 });
 
 test("deleting asks for the name, and may keep the objects", async ({ page }) => {
-  for (const [name, choice, left] of [["search", "Keep its objects", "Service"], ["checkout", "wait until their Pods", ""]]) {
+  for (const [name, choice, left] of [
+    ["search", "Keep its objects", "Service"],
+    ["checkout", "wait until their Pods", ""],
+  ]) {
     await open(page, name);
     await action(page, "Delete").click();
     await page.getByLabel(choice).check();

@@ -17,7 +17,9 @@ test("logging in leads back to the page that was asked for", async ({ page, cont
 });
 
 test("a viewer sees one project, can change nothing, and is out when its token is", async ({ page }) => {
-  shell("swell proj role create finance viewer; swell proj role add-policy finance viewer --action get --object '*' --permission allow");
+  shell(
+    "swell proj role create finance viewer; swell proj role add-policy finance viewer --action get --object '*' --permission allow",
+  );
   await useToken(page, shell("swell proj role create-token finance viewer --token-only"));
   await page.goto("/applications");
   await expect(page.locator("a.name")).toHaveCount(2);

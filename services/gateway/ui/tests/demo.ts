@@ -18,7 +18,10 @@ export const test = base.extend({
   page: async ({ page }, use) => {
     const problems: string[] = [];
     page.on("pageerror", (error) => problems.push(error.message));
-    page.on("console", (message) => /Content.Security.Policy|Trusted/i.test(message.text()) && problems.push(message.text()));
+    page.on(
+      "console",
+      (message) => /Content.Security.Policy|Trusted/i.test(message.text()) && problems.push(message.text()),
+    );
     await useToken(page, shell('echo "$ARGOCD_AUTH_TOKEN"'));
     await use(page);
     expect(problems).toEqual([]);
@@ -32,8 +35,10 @@ export async function open(page: Page, name: string, query = "") {
 
 export const header = (page: Page) => page.locator(".app-header");
 export const findings = (page: Page) => page.getByRole("region", { name: "Findings" });
-export const action = (page: Page, name: string) => page.getByRole("toolbar").getByRole("button", { name, exact: true });
-export const confirm = (page: Page, name: string) => page.locator("dialog footer").getByRole("button", { name, exact: true });
+export const action = (page: Page, name: string) =>
+  page.getByRole("toolbar").getByRole("button", { name, exact: true });
+export const confirm = (page: Page, name: string) =>
+  page.locator("dialog footer").getByRole("button", { name, exact: true });
 
 /** With SWELL_SCREENSHOTS set to a folder, saves the screen there in both themes. */
 export async function screenshot(page: Page, name: string) {

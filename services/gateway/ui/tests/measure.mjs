@@ -19,7 +19,7 @@ const shows = (text) => document.querySelector("main")?.textContent.includes(tex
 const has = (selector) => document.querySelector(selector) !== null;
 
 async function fleet(page) {
-  const total = `${count.toLocaleString("en")} Applications`;
+  const total = `${count.toLocaleString("en")} in all`;
   return { paint: await time(page, () => page.goto(`${url}/applications`, { waitUntil: "commit" }), shows, total) };
 }
 

@@ -12,7 +12,7 @@ use swell_sync::{Action, Comparison, Request, Targets, Task, Verdicts};
 use tonic::Status;
 
 use super::Inquiry;
-use crate::app::{Rendered, View, observe};
+use crate::app::{Look, Rendered, View, observe};
 
 impl Inquiry {
     async fn rendered(&self, alternative: Option<Alternative>) -> Result<Arc<Rendered>, Status> {
@@ -38,7 +38,9 @@ impl Inquiry {
     }
 
     pub(super) async fn look(&self, targets: &Targets) -> Result<View, Status> {
-        observe(&self.shard, &self.cluster, &self.snapshot.spec, targets, true).await?.map_err(Status::unavailable)
+        observe(&self.shard, &self.cluster, &self.snapshot.spec, targets, Look::Passive)
+            .await?
+            .map_err(Status::unavailable)
     }
 
     /// With no verdicts: whatever exists counts as differing.

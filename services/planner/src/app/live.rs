@@ -46,17 +46,25 @@ impl Probe {
     }
 }
 
-/// The inner error says why live state is unknown. A `passive` look changes nothing about what the
-/// Application is woken for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Look {
+    /// Changes nothing about what the Application is woken for.
+    Passive,
+    /// `for_creation`: the operation under way may create the namespace, whatever the spec says.
+    Active { for_creation: bool },
+}
+
+/// The inner error says why live state is unknown.
 pub async fn observe(
     shard: &Shard,
     cluster: &Cluster,
     spec: &Spec,
     targets: &Targets,
-    passive: bool,
+    look: Look,
 ) -> Result<Result<View, String>, Status> {
-    let scope = &spec.scope;
-    let namespace = scope.namespace_key().filter(|_| scope.options().is_on("CreateNamespace"));
+    let (scope, passive) = (&spec.scope, look == Look::Passive);
+    let may_create = look == Look::Active { for_creation: true } || scope.options().is_on("CreateNamespace");
+    let namespace = scope.namespace_key().filter(|_| may_create);
     let kinds = spec.intent.known_kinds.iter().filter_map(|kind| GroupKind::parse(kind));
     let warns_of_orphans = scope.project.orphaned_resources.as_ref().is_some_and(|monitor| monitor.warn == Some(true));
     let request = ObserveRequest {
@@ -84,7 +92,11 @@ pub async fn observe(
 
 impl App {
     pub(super) async fn observe(&self, spec: &Spec, targets: &Targets) -> Result<Result<View, String>, Status> {
-        observe(&self.shard, &self.cluster, spec, targets, false).await
+        let sync =
+            self.journal.last().filter(|state| !state.is_finished()).and_then(|state| state.operation.sync.as_ref());
+        let for_creation =
+            sync.is_some_and(|sync| swell_sync::Options::from_list(&sync.sync_options).is_on("CreateNamespace"));
+        observe(&self.shard, &self.cluster, spec, targets, Look::Active { for_creation }).await
     }
 
     /// Observes, and gets a verdict for every object that has none.

@@ -16,7 +16,7 @@ use deleting::Deleting;
 use execution::Execution;
 use jiff::Timestamp;
 use live::Probe;
-pub use live::{View, observe};
+pub use live::{Look, View, observe};
 pub use rendered::Rendered;
 use rendered::Slot;
 pub use spec::Spec;

@@ -44,8 +44,7 @@ export default function ApplicationPage({ namespace, name }: { namespace: string
 
 function Content({ overview }: { overview: Overview }): ReactNode {
   const [query, change] = useQuery();
-  const resources = overview.application.status?.resources;
-  const items = useMemo(() => itemsOf(resources ?? [], overview.tree), [resources, overview.tree]);
+  const items = useMemo(() => itemsOf(overview), [overview]);
   const [current, Tab] = TABS.find(([title]) => title.toLowerCase() === query.get("tab")) ?? ["Topology", Topology];
   const opened = items.find((item) => item.id === query.get("object"));
   const differing = items.filter((item) => item.sync === "OutOfSync").length;

@@ -6,6 +6,7 @@ import { useTask } from "../api/hooks";
 import type { Finding } from "../api/types";
 import { StateIcon, toneOf } from "../components/Badge";
 import { Alert } from "../components/Notices";
+import { Prose } from "../components/Prose";
 import { objectId, plural } from "../format";
 import { useQuery } from "../navigation";
 import { obstacle } from "./Actions";
@@ -51,7 +52,7 @@ function Card({ finding, overview, items }: TabProps & { finding: Finding }): Re
         </div>
         {finding.evidence.length > 0 && <pre className="evidence">{finding.evidence.join("\n")}</pre>}
         <p className="line">
-          <ArrowRight className="muted" aria-label="Next step" /> {finding.nextStep}
+          <ArrowRight className="muted" aria-label="Next step" /> <Prose text={finding.nextStep} />
         </p>
         {symptoms.length > 0 && (
           <details>

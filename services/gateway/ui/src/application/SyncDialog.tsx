@@ -73,7 +73,7 @@ export function SyncDialog({
     <Dialog
       wide
       title={`Sync ${app.metadata.name}`}
-      verb={flags.dryRun ? "Dry run" : "Sync"}
+      verb={flags.dryRun ? "Dry run" : flags.prune ? "Sync and prune" : "Sync"}
       dangerous={isDestructive}
       disabled={isEmpty || (flags.prune && !doomed)}
       onSubmit={submit}

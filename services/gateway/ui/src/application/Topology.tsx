@@ -109,7 +109,12 @@ export function Topology({ overview, items }: TabProps): ReactNode {
       ) : query.get("layout") === "table" ? (
         <DataTable label="Objects" columns={COLUMNS} rows={matching} rowId={(item) => item.id} />
       ) : (
-        <Graph key={filter + String(!overview.tree)} overview={overview} items={items} matching={matching} />
+        <Graph
+          key={`${filter} ${!overview.tree} ${overview.findings.length > 0}`}
+          overview={overview}
+          items={items}
+          matching={matching}
+        />
       )}
     </>
   );

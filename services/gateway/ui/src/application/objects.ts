@@ -17,7 +17,9 @@ export interface Item extends ObjectKey {
 }
 
 /** Parents come before their children. */
-export function itemsOf(resources: Resource[], tree: Overview["tree"]): Item[] {
+export function itemsOf({ application, state, tree }: Overview): Item[] {
+  // During a deletion the status is what it was before, and only what is still there counts.
+  const resources = state === "Terminating" ? [] : (application.status?.resources ?? []);
   const items = new Map<string, Item>();
   for (const resource of resources) {
     const { group, kind, namespace, name, status: sync, health } = resource;

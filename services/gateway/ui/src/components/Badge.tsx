@@ -6,6 +6,7 @@ import {
   CirclePause,
   CircleX,
   GitCompareArrows,
+  Heart,
   HeartCrack,
   Info,
   LoaderCircle,
@@ -20,7 +21,7 @@ type Tone = "good" | "bad" | "warn" | "busy" | "ending" | "plain";
 /** Each state has a shape as well as a colour. */
 const LOOKS = new Map<string, [Tone, LucideIcon]>([
   ["Synced", ["good", CircleCheck]],
-  ["Healthy", ["good", CircleCheck]],
+  ["Healthy", ["good", Heart]],
   ["Succeeded", ["good", CircleCheck]],
   ["Failed", ["bad", CircleX]],
   ["Error", ["bad", CircleX]],

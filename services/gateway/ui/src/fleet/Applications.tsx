@@ -62,7 +62,7 @@ const COLUMNS: Column<FleetRow>[] = [
         row.sources.map(({ repo }) => repo).join("\n"),
       ),
   },
-  { title: "Last sync", width: "132px", cell: (row) => lines(<LastSync row={row} />, row.automation) },
+  { title: "Last sync", width: "148px", cell: (row) => lines(<LastSync row={row} />, row.automation) },
 ];
 
 export function FleetTable({ rows }: { rows: FleetRow[] }): ReactNode {

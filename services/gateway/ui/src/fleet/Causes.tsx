@@ -2,6 +2,7 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import type { Fleet } from "../api/types";
 import { StateIcon } from "../components/Badge";
+import { Prose } from "../components/Prose";
 import { plural } from "../format";
 import { fleetPath } from "../navigation";
 
@@ -17,7 +18,10 @@ export function Causes({ causes }: { causes: Fleet["causes"] }): ReactNode {
         <li key={id}>
           <StateIcon state={severity} />
           <span className="grow">
-            <strong>{cause}</strong> <span className="muted">{nextStep}</span>
+            <strong>{cause}</strong>{" "}
+            <span className="muted">
+              <Prose text={nextStep} />
+            </span>
           </span>
           <Link href={fleetPath({ cause: id })}>{plural(count, "Application")}</Link>
         </li>

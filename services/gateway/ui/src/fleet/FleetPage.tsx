@@ -5,7 +5,7 @@ import { useStream } from "../api/hooks";
 import type { Fleet } from "../api/types";
 import { LayoutSwitch, Pager, SearchBox } from "../components/Controls";
 import { Empty, Loaded, Stale } from "../components/Notices";
-import { plural } from "../format";
+import { tally } from "../format";
 import { useQuery, useTitle } from "../navigation";
 import { FleetTable, Tiles } from "./Applications";
 import { Causes } from "./Causes";
@@ -28,10 +28,7 @@ export function FleetPage(): ReactNode {
       <div className="page">
         <div className="toolbar">
           <h1>Applications</h1>
-          <span className="muted grow">
-            {fleet &&
-              (isFiltered ? `${fleet.matching.toLocaleString("en")} of ` : "") + plural(fleet.total, "Application")}
-          </span>
+          <span className="muted grow">{fleet && tally(fleet)}</span>
           {SCOPES.filter((name) => query.has(name)).map((name) => (
             <button
               key={name}

@@ -9,7 +9,7 @@ import { Badge } from "../components/Badge";
 import { Pager, SearchBox } from "../components/Controls";
 import { type Column, DataTable } from "../components/DataTable";
 import { Empty, Loaded, Stale } from "../components/Notices";
-import { plural } from "../format";
+import { tally } from "../format";
 import { fleetPath, useQuery, useTitle } from "../navigation";
 
 interface View {
@@ -39,9 +39,9 @@ export const VIEWS: View[] = [
     noun: "project",
     filter: "project",
     columns: [
-      text("Repositories", ({ sourceRepos }) => sourceRepos?.join(", ")),
+      text("Repositories", ({ sourceRepos }) => sourceRepos?.join("\n")),
       text("Destinations", ({ destinations }) =>
-        destinations?.map((to) => `${to.name || to.server} / ${to.namespace ?? ""}`).join(", "),
+        destinations?.map((to) => `${to.name || to.server} / ${to.namespace ?? ""}`).join("\n"),
       ),
       { ...text("Sync windows", ({ windows }) => (windows ? String(windows) : "")), width: "120px" },
     ],
@@ -107,7 +107,7 @@ export function GroupsPage({ view }: { view: View }): ReactNode {
     <div className="page">
       <div className="toolbar">
         <h1>{view.title}</h1>
-        <span className="muted grow">{remote.data && plural(remote.data.total, view.noun)}</span>
+        <span className="muted grow">{remote.data && tally(remote.data)}</span>
         <SearchBox label={`Search ${view.noun}s`} />
       </div>
       <Stale of={remote} />
