@@ -134,6 +134,6 @@ fn unhealed(case: &Case, differing: &[&Value], is_automatic: bool) -> Finding {
         .filter(|resource| resource["requiresPruning"] != true)
         .map(|resource| key_of(resource))
         .collect();
-    let fix = Fix { label: "Undo the change".into(), sync: json!({"resources": changed}) };
+    let fix = Fix::new("Undo the change", case.app, json!({"resources": changed}));
     Finding { fix: (!changed.is_empty()).then_some(fix), ..with_differences(finding, object, differences) }
 }

@@ -4,6 +4,8 @@ use serde::Serialize;
 use serde_json::Value;
 use swell_manifest::ObjectKey;
 
+use crate::Automation;
+
 /// More would only bury the cause.
 const MOST_LINES: usize = 10;
 
@@ -43,6 +45,22 @@ pub struct Fix {
     pub label: String,
     /// The body for the Application's sync route.
     pub sync: Value,
+}
+
+impl Fix {
+    /// A sync takes the newest commit, which only an Application that syncs by itself is meant to get.
+    pub(crate) fn new(label: &str, app: &Value, mut sync: Value) -> Self {
+        let compared = &app["status"]["sync"];
+        match compared["revisions"].as_array() {
+            _ if Automation::of(app) == Automation::Automatic => {}
+            Some(revisions) => {
+                (sync["sourcePositions"], sync["revisions"]) =
+                    ((1..=revisions.len()).collect(), revisions.clone().into());
+            }
+            None => sync["revision"] = compared["revision"].as_str().unwrap_or_default().into(),
+        }
+        Self { label: label.into(), sync }
+    }
 }
 
 impl Finding {

@@ -120,5 +120,5 @@ fn fix(case: &Case, finding: &Finding) -> Option<Fix> {
         "write-race" => "Sync again",
         _ => return None,
     };
-    Some(Fix { label: label.into(), sync: json!({"syncOptions": {"items": options}}) })
+    Some(Fix::new(label, case.app, json!({"syncOptions": {"items": options}})))
 }

@@ -105,7 +105,13 @@ fn drift_that_nothing_will_undo() {
     let edit = || case.patch_as("kubectl-edit", "ConfigMap", "settings", json!({ "data": { "value": "edited" } }));
     edit();
     case.wait_finding("drift-manual", &["data.value", "set by kubectl-edit"]);
+    // Nobody has asked for this commit, so the fix must not deploy it.
+    case.commit_objects([config_map("settings", "unreleased"), config_map("old", "1")]);
     admin.swell(0, &format!("why {name} --fix"));
+    case.wait_app("the fix", |app| app["operation"].is_null());
+    assert_eq!(case.value("settings"), "1");
+    case.refresh();
+    case.run_sync(json!({}));
     case.synced();
 
     case.patch_app(crate::world::policy(json!({ "automated": { "prune": false } })));

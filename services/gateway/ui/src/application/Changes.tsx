@@ -86,7 +86,12 @@ export function Difference({ app, item }: { app: Application; item: Item }): Rea
     <Loaded remote={remote} what="the difference">
       {({ items: [diff] }) => {
         if (!diff) return <p className="muted">It cannot be compared.</p>;
-        const refusal = <Alert>{diff.refusal && `The API server would refuse it: ${diff.refusal}`}</Alert>;
+        const isForeseen =
+          diff.refusal === `namespaces "${app.spec.destination?.namespace}" not found` &&
+          !!app.spec.syncPolicy?.syncOptions?.includes("CreateNamespace=true");
+        const refusal = (
+          <Alert>{diff.refusal && !isForeseen && `The API server would refuse it: ${diff.refusal}`}</Alert>
+        );
         if (diff.liveState === "null" || diff.targetState === "null") {
           const after = diff.liveState === "null" ? diff.targetState : "null";
           return (

@@ -69,6 +69,9 @@ export function Topology({ overview, items }: TabProps): ReactNode {
       FILTERS.every(([field], index) => !values[index] || item[field] === values[index]);
     return items.filter(matches).sort(byUrgency);
   }, [items, filter]);
+  if (items.length === 0) {
+    return overview.tree ? <Empty title="No objects are known">{overview.gap}</Empty> : <Loading what="its objects" />;
+  }
   return (
     <>
       <div className="toolbar">
@@ -97,15 +100,9 @@ export function Topology({ overview, items }: TabProps): ReactNode {
           ]}
         />
       </div>
-      <Alert tone="warn">
-        {overview.gap && items.length > 0 && `Only what its status lists is shown. ${overview.gap}.`}
-      </Alert>
+      <Alert tone="warn">{overview.gap && `Only what its status lists is shown. ${overview.gap}.`}</Alert>
       {matching.length === 0 ? (
-        overview.tree ? (
-          <Empty title={items.length > 0 ? "No object matches" : "It has no objects"} />
-        ) : (
-          <Loading what="its objects" />
-        )
+        <Empty title="No object matches" />
       ) : query.get("layout") === "table" ? (
         <DataTable label="Objects" columns={COLUMNS} rows={matching} rowId={(item) => item.id} />
       ) : (
