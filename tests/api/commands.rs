@@ -158,7 +158,8 @@ fn a_plan_shows_what_a_branch_would_do_and_writes_nothing() {
 
 #[test]
 fn a_plan_shows_the_applications_that_a_set_would_add_change_and_delete() {
-    let case = Private::up().start();
+    let rights = policy("p, dev, applicationsets, get, default/*, allow");
+    let case = Private::up().settings(json!({ "accounts.dev": "apiKey" })).object(rights).start();
     let (admin, repo) = (User::admin(&case), case.repo.url());
     let entry = |name: &str, tier: &str| json!({ "name": name, "tier": tier }).to_string();
     case.commit(["kept", "moved", "old"].map(|name| (format!("{name}.json"), entry(name, "low"))));
@@ -186,6 +187,8 @@ fn a_plan_shows_the_applications_that_a_set_would_add_change_and_delete() {
         assert_line(&plan, &parts);
     }
     assert_line(&admin.swell(1, &format!("plan --repo {repo} --revision no-such-branch")), &["!", "no-such-branch"]);
+    let without_applications = admin.account("dev").swell(0, &format!("plan --repo {repo} --revision change"));
+    assert!(without_applications.contains("/moved") && !without_applications.contains("low"), "{without_applications}");
     assert_eq!(names(), before);
 }
 

@@ -79,8 +79,9 @@ impl Row {
 
     /// Whether it may grow graver with no change to the Application.
     pub fn ages(&self) -> bool {
-        self.causes.iter().any(|cause| {
-            cause.severity < Severity::Critical && (cause.code.ends_with("-waiting") || cause.code == "terminating")
+        self.causes.iter().any(|cause| match cause.code {
+            "terminating" => cause.severity < Severity::Critical,
+            code => cause.severity == Severity::Info && code.ends_with("-waiting") && code != "dependency-waiting",
         })
     }
 }

@@ -214,7 +214,14 @@ pub async fn plan_set(call: Call) -> Result<Value> {
     let answer =
         tokio::time::timeout(RENDER_PATIENCE, call.api.context.bus.ask_generator(call.app.uid(), &query)).await;
     let late = |_| Error::new(Code::DeadlineExceeded, format!("no plan after {} s", RENDER_PATIENCE.as_secs()));
-    let steps = answer.map_err(late)?.map_err(shard::refusal)?.steps;
+    let mut steps = answer.map_err(late)?.map_err(shard::refusal)?.steps;
+    // A branch can make a set generate any name, and the changes would show what that Application holds.
+    for step in &mut steps {
+        let entry = step.key.as_ref().and_then(|key| call.api.applications.get(&key.namespace, &key.name));
+        if !entry.is_some_and(|entry| call.may_get(&entry)) {
+            step.changes_json.clear();
+        }
+    }
     Ok(json!({"affected": !steps.is_empty(), "steps": show_steps(steps)}))
 }
 
