@@ -20,8 +20,8 @@ use crate::{
     workload::object,
 };
 
-/// Below the three seconds after which a render stops holding its seat.
-const JOB: Duration = Duration::from_secs(2);
+/// What makes a job slow. It is below the three seconds after which a render stops holding its seat.
+const DELAY: Duration = Duration::from_secs(2);
 const COMMITS: usize = 9;
 const CROWD: &str = "crowd";
 
@@ -40,9 +40,13 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
 
 fn slow_renders(count: usize, binary: &Path) -> Result<bool> {
     let folder = Scratch::new("slow-helm")?;
-    let (helm, tally, seconds) = (Tool::HELM.ensure()?, folder.write("tally", "")?, JOB.as_secs());
+    let (helm, tally, seconds) = (Tool::HELM.ensure()?, folder.write("tally", "")?, DELAY.as_secs());
+    // Each render adds its milliseconds to the tally.
     let script = format!(
-        "#!/bin/sh\ncase \" $* \" in *' template '*) echo >>{tally:?}; sleep {seconds};; esac\nexec {helm:?} \"$@\"\n"
+        r#"#!/bin/sh
+        case " $* " in *' template '*) ;; *) exec {helm:?} "$@" ;; esac
+        start=$(date +%s%3N)
+        sleep {seconds} && {helm:?} "$@" && echo $(($(date +%s%3N) - start)) >>{tally:?}"#
     );
     let wrapper = folder.write("helm", script)?;
     std::fs::set_permissions(&wrapper, std::fs::Permissions::from_mode(0o755))?;
@@ -56,7 +60,11 @@ fn slow_renders(count: usize, binary: &Path) -> Result<bool> {
         ("templates/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}'}}"),
     ])?;
     let crowd: Vec<_> = (0..count).map(|index| member(index, &repository, ".")).collect();
-    compare(&bench, "renders", &crowd, || std::fs::read(&tally).map_or(0, |lines| lines.len()))
+    let times = || {
+        let lines = std::fs::read_to_string(&tally).unwrap_or_default();
+        lines.lines().filter_map(|line| line.parse().ok()).map(Duration::from_millis).collect()
+    };
+    compare(&bench, "renders", &crowd, times)
 }
 
 fn slow_syncs(count: usize, binary: &Path) -> Result<bool> {
@@ -64,8 +72,8 @@ fn slow_syncs(count: usize, binary: &Path) -> Result<bool> {
     let writes = Arc::new(AtomicUsize::new(0));
     let counter = writes.clone();
     let server = AdmissionServer::start(move |request| {
+        std::thread::sleep(DELAY);
         counter.fetch_add(usize::from(request["dryRun"] != true), Ordering::Relaxed);
-        std::thread::sleep(JOB);
         Verdict::Allow
     })?;
     let webhook = json!({
@@ -85,7 +93,7 @@ fn slow_syncs(count: usize, binary: &Path) -> Result<bool> {
         |index| (format!("{index}/a.json"), object("v1", "ConfigMap", &format!("c{index}"), json!({})).to_string());
     repository.commit((0..count).map(file))?;
     let crowd: Vec<_> = (0..count).map(|index| member(index, &repository, &index.to_string())).collect();
-    compare(&bench, "syncs", &crowd, || writes.load(Ordering::Relaxed))
+    compare(&bench, "syncs", &crowd, || vec![DELAY; writes.load(Ordering::Relaxed)])
 }
 
 fn member(index: usize, repository: &Repository, path: &str) -> Value {
@@ -96,8 +104,8 @@ fn member(index: usize, repository: &Repository, path: &str) -> Value {
     app
 }
 
-/// `begun` counts the crowd's jobs that have started.
-fn compare(bench: &Bench, what: &str, crowd: &[Value], begun: impl Fn() -> usize) -> Result<bool> {
+/// `jobs` gives the time of each of the crowd's jobs that has ended.
+fn compare(bench: &Bench, what: &str, crowd: &[Value], jobs: impl Fn() -> Vec<Duration>) -> Result<bool> {
     let api = &bench.cluster.api;
     let everywhere = json!({ "sourceRepos": ["*"], "destinations": [{ "server": "*", "namespace": "*" }] });
     api.create(HUB_NAMESPACE, &object("argoproj.io/v1alpha1", "AppProject", CROWD, json!({ "spec": everywhere })))?;
@@ -124,15 +132,16 @@ fn compare(bench: &Bench, what: &str, crowd: &[Value], begun: impl Fn() -> usize
 
     let alone = median(series("alone")?);
     bench.create(crowd)?;
-    wait_for("the crowd's jobs", || Ok((begun() >= 4).then_some(())))?;
+    wait_for("the crowd's jobs", || Ok((jobs().len() >= 4).then_some(())))?;
     let crowded = series("crowded")?;
-    ensure!(begun() < crowd.len(), "the crowd was done before the commits were");
+    ensure!(jobs().len() < crowd.len() * 9 / 10, "the crowd was nearly done before the commits were");
+    let job = median(jobs());
 
     let worst = crowded.iter().max().copied().unwrap_or_default();
     println!(
-        "Push to apply: {alone:.0?} alone; beside {} {what} of {JOB:?} each, median {:.0?} and worst {worst:.0?}",
+        "Push to apply: {alone:.0?} alone; beside {} {what} of {job:.2?} each, median {:.2?} and worst {worst:.2?}",
         crowd.len(),
         median(crowded)
     );
-    Ok(judge(&format!("Added by slow {what}"), worst.saturating_sub(alone).div_duration_f64(JOB), 1.0, " jobs"))
+    Ok(judge(&format!("Added by slow {what}"), worst.saturating_sub(alone).div_duration_f64(job), 1.0, " jobs"))
 }

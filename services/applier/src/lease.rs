@@ -8,9 +8,9 @@ use swell_manifest::Object;
 use tokio::time::Instant;
 
 /// A rival takes over after seeing no renewal for this long. It starts to look 4 s after a shard falls silent.
-const DURATION: Duration = Duration::from_secs(12);
+const DURATION: Duration = Duration::from_secs(10);
 /// The holder stops writing this long after it sent its last renewal. The margin is for writes in flight.
-pub const VALIDITY: Duration = Duration::from_secs(10);
+pub const VALIDITY: Duration = Duration::from_secs(8);
 pub const RENEWAL: Duration = Duration::from_secs(3);
 
 const OPTIONS: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
