@@ -40,7 +40,8 @@ fn directories_come_and_go_with_pushes() {
 #[test]
 fn a_folder_that_moves_between_generators_keeps_its_application() {
     let case = Case::new();
-    let generator = |path| json!({"git": {"repoURL": case.repo.url(), "directories": [{"path": path}]}});
+    let generator =
+        |path| json!({"git": {"repoURL": case.repo.url(), "revision": "HEAD", "directories": [{"path": path}]}});
     let mut spec = case.named_by("{{.path.basename}}");
     spec["template"]["metadata"]["labels"] = json!({"stage": "{{first .path.segments}}"});
     case.commit([("even/web/x", "")]);
@@ -95,7 +96,7 @@ fn a_repository_that_hangs_delays_no_other_set() {
     stuck.repo.hang();
     for case in [&stuck, &other] {
         case.apply_set(
-            json!([{"git": {"repoURL": case.repo.url(), "directories": [{"path": "*"}]}}]),
+            json!([{"git": {"repoURL": case.repo.url(), "revision": "HEAD", "directories": [{"path": "*"}]}}]),
             case.named_by("{{.path.path}}"),
         );
     }

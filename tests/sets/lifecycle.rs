@@ -42,7 +42,10 @@ fn an_unchanged_set_writes_nothing_even_after_a_restart() {
     // Spellings that the API server or the types would normalise must not look like changes.
     let source = json!({"path": "{{.path.path}}", "directory": {"recurse": false}});
     spec["template"]["spec"] = json!({"source": source, "syncPolicy": {"syncOptions": []}});
-    case.apply_set(json!([{"git": {"repoURL": case.repo.url(), "directories": [{"path": "*"}]}}]), spec);
+    case.apply_set(
+        json!([{"git": {"repoURL": case.repo.url(), "revision": "HEAD", "directories": [{"path": "*"}]}}]),
+        spec,
+    );
     let is_seen = |resource: &Value| resource["status"] == "OutOfSync" && resource["health"]["status"] == "Missing";
     case.eventually(
         "the set to settle",
