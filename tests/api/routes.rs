@@ -175,13 +175,14 @@ fn a_planted_secret_and_password_turn_up_nowhere() {
         "/manifests",
         "/resource-tree",
         "/events",
+        "/diagnosis",
         &format!("/manifests?revision={good}"),
         &format!("/plan?revision={good}"),
     ] {
         call("GET", &format!("{app}{path}"), Value::Null);
         call("GET", &format!("/applications/{}{path}", unreachable.name), Value::Null);
     }
-    for path in [resource.as_str(), "/repositories", "/settings", "/applications"] {
+    for path in [resource.as_str(), "/repositories", "/settings", "/applications", "/fleet", "/fleet?view=sources"] {
         call("GET", path, Value::Null);
     }
     assert!(seen.contains("token") && seen.contains("someone"), "{seen}");

@@ -18,6 +18,34 @@ fn a_wave_and_a_dependent_wait_down_to_the_pod() {
 }
 
 #[test]
+fn a_parents_wave_waits_for_its_childs_cause() {
+    let (parent, child) = (Case::new(), Case::new());
+    child.commit_objects([deployment("web", "fail")]);
+    parent.try_objects([child.app_manifest(json!({})), config_map("settings", "1").wave(1)]);
+    let cause = format!("Wave 0 waits for Application {}.", child.name);
+    let finding = parent.wait_finding("wave-waiting", &[&cause, "a container keeps crashing"]);
+    assert_eq!(finding["application"], format!("argocd/{}", child.name));
+    // Or it would create the child again, after the test.
+    parent.delete_app();
+}
+
+#[test]
+fn a_pod_that_no_node_can_run() {
+    let options = swell_testbed::ClusterOptions { scheduler: true, ..Default::default() };
+    let case = Private::up().on(&Cluster::start(options).unwrap().into()).start();
+    let spec = json!({ "template": { "spec": { "nodeSelector": { "disk": "none" } } } });
+    case.try_objects([deployment("web", "web:1").with(json!({ "spec": spec }))]);
+    case.wait_finding("unschedulable", &["no node can run its Pod", "node affinity/selector"]);
+}
+
+#[test]
+fn a_wave_that_fails() {
+    let case = Case::new();
+    case.try_objects([job("seed", "fail"), config_map("settings", "1").wave(1)]);
+    case.wait_finding("wave-failed", &["Job seed became Degraded: a container exited with code 1."]);
+}
+
+#[test]
 fn a_dependency_that_the_caller_may_not_see_is_only_named() {
     let rights = policy("p, dev, applications, get, default/mine, allow");
     let case = Private::up().settings(json!({ "accounts.dev": "apiKey" })).object(rights).start();
@@ -50,9 +78,14 @@ fn the_reasons_of_pods() {
     case.wait_finding("crash-loop", &[]);
     // As a kubelet would report them.
     let pod = case.list("Pod").remove(0);
-    for (reason, code) in [("ImagePullBackOff", "image-pull"), ("CreateContainerConfigError", "container-config")] {
-        let container =
-            pod["status"]["containerStatuses"][0].clone().with(json!({ "state": { "waiting": { "reason": reason } } }));
+    let waiting = |reason| json!({ "state": { "waiting": { "reason": reason } } });
+    let killed = json!({ "terminated": { "reason": "OOMKilled", "exitCode": 137 } });
+    for (status, reason, code) in [
+        (waiting("ImagePullBackOff"), "ImagePullBackOff", "image-pull"),
+        (waiting("CreateContainerConfigError"), "CreateContainerConfigError", "container-config"),
+        (waiting("CrashLoopBackOff").with(json!({ "lastState": killed })), "OOMKilled", "out-of-memory"),
+    ] {
+        let container = pod["status"]["containerStatuses"][0].clone().with(status);
         case.patch_status("Pod", pod.name(), json!({ "containerStatuses": [container] }));
         case.wait_finding(code, &[pod.name(), reason]);
     }

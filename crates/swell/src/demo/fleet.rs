@@ -61,6 +61,7 @@ impl Fleet {
         for name in ["catalog", "payments", "platform", "storefront-us"] {
             self.healthy(name)?;
         }
+        self.until("analytics", |app| app.str_at("/status/operationState/message").contains("StatefulSet"))?;
         self.until("checkout", |app| app["status"]["health"]["status"] == "Degraded")?;
         self.until("queue-worker", |app| {
             app.int_at("/status/operationState/operation/sync/autoHealAttemptsCount") >= Some(3)

@@ -66,7 +66,13 @@ test("suspend keeps the policy, prunes are previewed, and resume restores", asyn
   await page.getByLabel("Prune Delete").check();
   await expect(page.getByRole("region", { name: "Prunes" })).toHaveText("1 object will be deletedStatefulSet database");
   await screenshot(page, "sync");
+  shell("kubectl -n payments annotate statefulset database argocd.argoproj.io/sync-options=Prune=confirm");
   await confirm(page, "Sync and prune").click();
+  await findings(page).getByRole("button", { name: "Review the prune" }).click();
+  await expect(page.getByRole("dialog")).toContainText("StatefulSet database");
+  expect(read("-n payments statefulset database", ".kind")).toBe("StatefulSet");
+  await screenshot(page, "confirm-prune");
+  await confirm(page, "Prune").click();
   await expect.poll(() => read("-n payments statefulset database", ".kind")).toBe("");
 
   await action(page, "Resume").click();

@@ -10,6 +10,7 @@ import { Prose } from "../components/Prose";
 import { objectId, plural } from "../format";
 import { useQuery } from "../navigation";
 import { obstacle } from "./Actions";
+import { ConfirmPrune } from "./ConfirmPrune";
 import type { TabProps } from "./objects";
 
 const SHOWN_AT_FIRST = 2;
@@ -72,6 +73,7 @@ function Card({ finding, overview, items }: TabProps & { finding: Finding }): Re
           Open {finding.application.split("/")[1]}
         </Link>
       )}
+      {finding.code === "prune-unconfirmed" && <ConfirmPrune overview={overview} />}
       {fix && (
         <button
           className="primary"

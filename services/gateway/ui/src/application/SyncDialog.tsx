@@ -13,7 +13,7 @@ import { type Item, byUrgency } from "./objects";
 
 const MOST_LISTED = 200;
 
-const prunesOf = (app: Application): ObjectKey[] =>
+export const prunesOf = (app: Application): ObjectKey[] =>
   app.status?.resources?.filter((resource) => resource.requiresPruning) ?? [];
 
 export function SyncDialog({
@@ -117,7 +117,7 @@ export function SyncDialog({
   );
 }
 
-function Prunes({ keys, isOn }: { keys: ObjectKey[]; isOn: boolean }): ReactNode {
+export function Prunes({ keys, isOn }: { keys: ObjectKey[]; isOn: boolean }): ReactNode {
   if (keys.length === 0) return "Nothing will be pruned.";
   return (
     <>
