@@ -79,3 +79,45 @@ fn a_warning_condition_is_a_warning() {
     case.deploy([config_map("settings", "x").sync_options("Prune=fasle")]);
     assert_eq!(case.wait_finding("ignored-setting", &["Prune=false"])["severity"], "warning");
 }
+
+#[test]
+fn a_spec_and_a_dependency_that_cannot_be_met() {
+    let case = Case::new();
+    case.commit_objects([config_map("settings", "x")]);
+    case.create_app(json!({ "spec": { "destination": { "name": "in-cluster" } } }));
+    case.wait_findings("invalid-spec", &["both name and server"]);
+    case.patch_app(json!({ "spec": { "destination": { "name": null } } }).annotated("swell.cd/depends-on", "absent"));
+    case.wait_findings("dependency-invalid", &["does not exist"]);
+}
+
+#[test]
+fn a_commit_that_would_empty_an_application() {
+    let case = Case::new();
+    case.deploy([config_map("only", "x")]);
+    case.push_objects([]);
+    assert_eq!(case.wait_finding("would-empty", &[])["severity"], "critical");
+}
+
+#[test]
+fn objects_that_are_repeated_orphaned_or_shared() {
+    let case = Case::new();
+    case.commit([("a.json", config_map("twice", "x")), ("b.json", config_map("twice", "x"))]);
+    case.create_app(case.project(json!({ "orphanedResources": { "warn": true } })));
+    case.wait_findings("repeated-object", &["twice"]);
+    case.synced();
+    case.apply(config_map("stray", "x"));
+    case.wait_findings("orphaned-objects", &["stray"]);
+
+    let rival = case.sibling();
+    rival.commit_objects([config_map("twice", "x").in_namespace(&case.name)]);
+    rival.create_app(manual());
+    rival.wait_findings("shared-object", &["ConfigMap/twice"]);
+}
+
+#[test]
+fn a_kind_that_is_excluded() {
+    let exclusions = json!({ "resource.exclusions": "- apiGroups: ['']\n  kinds: [Secret]" });
+    let case = Private::up().settings(exclusions).start();
+    case.deploy([config_map("settings", "x"), secret("token", json!({}))]);
+    case.wait_finding("excluded-object", &["Secret token"]);
+}

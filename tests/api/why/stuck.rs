@@ -187,3 +187,29 @@ fn a_stuck_deletion_names_the_finalizer_and_refuses_changes() {
     admin.ok("PATCH", &app, json!({ "patchType": "merge", "patch": r#"{"metadata": {"finalizers": null}}"# }));
     case.wait_app_gone();
 }
+
+#[test]
+fn workloads_that_are_not_ready_failed_refused_or_paused() {
+    let case = Case::new();
+    let web = |name, spec: Value| deployment(name, "web:1").with(json!({ "spec": spec }));
+    case.try_objects([deployment("slow", "slow:hold")]);
+    assert_eq!(case.wait_finding("not-ready", &["Deployment slow is Progressing"])["severity"], "info");
+    case.push_objects([job("seed", "fail")]);
+    case.wait_findings("container-failed", &["Job seed is Degraded: a container exited with code 1."]);
+    case.push_objects([web("refused", json!({ "template": { "spec": { "priorityClassName": "absent" } } }))]);
+    case.wait_findings("pods-refused", &["no PriorityClass"]);
+    case.push_objects([web("paused", json!({ "paused": true }))]);
+    case.wait_findings("object-suspended", &["Deployment paused is Suspended"]);
+}
+
+#[test]
+fn a_prune_that_a_finalizer_holds_until_the_sync_is_stopped() {
+    let case = Case::new();
+    let held = config_map("held", "1").with(json!({ "metadata": { "finalizers": ["example.com/hold"] } }));
+    case.deploy([config_map("settings", "1"), held]);
+    case.push_objects([config_map("settings", "1"), config_map("later", "1").wave(1)]);
+    case.wait_findings("deletion-waiting", &["ConfigMap held", "the finalizer example.com/hold"]);
+    case.admin().swell(0, &format!("app terminate-op {}", case.name));
+    case.wait_findings("sync-terminated", &[]);
+    case.patch("ConfigMap", "held", json!({ "metadata": { "finalizers": null } }));
+}
