@@ -10,7 +10,10 @@ use serde_json::Value;
 use swell_manifest::Object;
 use swell_testbed::{Layout, block_on, wait_for};
 
-use crate::bench::{Bench, application};
+use crate::{
+    bench::{Bench, application},
+    measure::{judge, median},
+};
 
 const PAGE: usize = 50;
 const REQUESTS: usize = 200;
@@ -66,9 +69,9 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
                 times.push(begun.elapsed());
                 ensure!(count(&page)? == PAGE, "the page of {filter} is not full");
             }
-            times.sort();
-            println!("{size} Applications, {filter}: median {:.2?} for a page of {PAGE}", times[REQUESTS / 2]);
-            medians.push(times[REQUESTS / 2]);
+            let time = median(times);
+            println!("{size} Applications, {filter}: median {time:.2?} for a page of {PAGE}");
+            medians.push(time);
         }
         let is_call = |entry: &swell_testbed::AuditEntry| {
             entry.user == bench.swell.options.user
@@ -83,7 +86,6 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     let (small, large) = medians.split_at(FILTERS.len());
     let ratio =
         large.iter().zip(small).map(|(large, small)| Duration::div_duration_f64(*large, *small)).fold(0.0, f64::max);
-    println!("the worst ratio is {ratio:.2} (target {TARGET})");
-    ensure!(ratio <= TARGET, "a page costs too much in the large fleet");
+    ensure!(judge("A page, large against small", ratio, TARGET, "x"), "a page costs too much in the large fleet");
     Ok(())
 }

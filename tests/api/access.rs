@@ -134,16 +134,11 @@ fn a_stream_shows_what_its_token_may_see_and_ends_with_it() {
     let case = Private::up().settings(json!({ "accounts.dev": "apiKey" })).object(rights).start();
     let admin = User::admin(&case);
     let token = |request| admin.with_token(admin.ok("POST", "/account/dev/token", request).str_at("/token"));
-    let mut stream = send(token(json!({ "id": "watcher" })).request("GET", "/api/v1/stream/applications"));
+    let stream = send(token(json!({ "id": "watcher" })).request("GET", "/api/v1/stream/applications"));
     for name in ["a-hidden", "b-shown"] {
         case.create_app(manual().with(json!({ "metadata": { "name": name } })));
     }
-    let mut seen = String::new();
-    while !seen.contains("b-shown") {
-        let chunk;
-        (chunk, stream) = block_on(async move { (stream.chunk().await, stream) });
-        seen += &String::from_utf8_lossy(&chunk.unwrap().unwrap());
-    }
+    let (mut seen, stream) = read_until(stream, "b-shown");
     admin.ok("DELETE", "/account/dev/token/watcher", Value::Null);
     seen += &text(stream);
     assert!(seen.contains(r#""type":"ADDED""#) && !seen.contains("a-hidden"), "{seen}");

@@ -35,6 +35,17 @@ fn text(response: Response) -> String {
     block_on(response.text()).unwrap()
 }
 
+/// What a stream sends until `part` has come, and the stream.
+fn read_until(mut stream: Response, part: &str) -> (String, Response) {
+    let mut seen = String::new();
+    while !seen.contains(part) {
+        let chunk;
+        (chunk, stream) = block_on(async move { (stream.chunk().await, stream) });
+        seen += &String::from_utf8_lossy(&chunk.unwrap().unwrap());
+    }
+    (seen, stream)
+}
+
 /// Someone with a token, or with none if it is empty.
 #[derive(Clone)]
 struct User {
@@ -44,13 +55,8 @@ struct User {
     home: std::path::PathBuf,
 }
 
-fn secret_value(case: &Case, name: &str, key: &str) -> String {
-    let secret = case.get_in_hub("Secret", name);
-    String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap()).unwrap()).unwrap()
-}
-
 fn admin_password(case: &Case) -> String {
-    secret_value(case, "argocd-initial-admin-secret", "password")
+    case.swell().admin_password(&case.world.hub).unwrap()
 }
 
 fn policy(lines: &str) -> Value {

@@ -1,4 +1,4 @@
-//! Logins at a real identity provider. SWELL_TEST_OIDC_PROVIDER gives the folder of npm's `oidc-provider`.
+//! Logins at a real identity provider: npm's `oidc-provider`, from the web UI's packages.
 
 use std::{
     collections::BTreeMap,

@@ -1,4 +1,4 @@
-//! Annotations and finalizers.
+//! Annotations, labels and finalizers.
 
 pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -14,6 +14,9 @@ pub const DELETION_APPROVED: &str = "argocd.argoproj.io/deletion-approved";
 pub const MIGRATION_MANAGER: &str = "argocd.argoproj.io/client-side-apply-migration-manager";
 pub const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
 pub const MANIFEST_GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
+
+/// The label that says what a Secret registers: a cluster, a repository, or credentials.
+pub const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
 
 pub const HELM_HOOK: &str = "helm.sh/hook";
 pub const HELM_HOOK_WEIGHT: &str = "helm.sh/hook-weight";

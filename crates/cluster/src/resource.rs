@@ -43,6 +43,10 @@ impl Resource {
         Self::new("argoproj.io", "v1alpha1", "Application", "applications")
     }
 
+    pub fn application_sets() -> Self {
+        Self::new("argoproj.io", "v1alpha1", "ApplicationSet", "applicationsets")
+    }
+
     pub fn projects() -> Self {
         Self::new("argoproj.io", "v1alpha1", "AppProject", "appprojects")
     }

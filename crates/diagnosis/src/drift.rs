@@ -42,31 +42,29 @@ fn explain(case: &Case, differing: &[&Value]) -> Option<Finding> {
     let (operation, automated) = (case.operation(), &case.app["spec"]["syncPolicy"]["automated"]);
     let is_automatic = Automation::of(case.app) == Automation::Automatic;
     let (synced, compared) = (&operation["syncResult"], &case.app["status"]["sync"]);
-    let was_deployed =
-        ["revision", "revisions"].iter().all(|field| synced[field] == compared[field] || compared[field].is_null())
-            && ["source", "sources"].iter().all(|field| synced[field] == compared["comparedTo"][field])
-            && synced.is_object()
-            && operation["operation"]["sync"]["dryRun"] != true;
+    let was_deployed = case.has_tried_current_revision()
+        && ["source", "sources"].iter().all(|field| synced[field] == compared["comparedTo"][field])
+        && synced.is_object()
+        && operation["operation"]["sync"]["dryRun"] != true;
     let attempts = operation.int_at("/operation/sync/autoHealAttemptsCount").unwrap_or(0);
 
-    if is_automatic && automated["selfHeal"] == true && was_deployed && attempts >= LOOP_ATTEMPTS {
-        let extras_only = differing.iter().all(|resource| resource["requiresPruning"] == true);
-        if !extras_only || automated["prune"] == true {
-            return Some(drift_loop(case, differing, attempts));
-        }
+    let self_heals = is_automatic && automated["selfHeal"] == true;
+    let extras_only = differing.iter().all(|resource| resource["requiresPruning"] == true);
+    if self_heals && was_deployed && attempts >= LOOP_ATTEMPTS && (!extras_only || automated["prune"] == true) {
+        return Some(drift_loop(case, differing, attempts));
     }
     if operation["phase"] == "Running" {
         return None;
     }
     let was_whole = was_deployed && operation.list_at("/operation/sync/resources").is_empty();
     let first = differing.first().map(|resource| key_of(resource));
-    let finding = if !differing.is_empty() && differing.iter().all(|resource| resource["requiresPruning"] == true) {
+    let finding = if !differing.is_empty() && extras_only {
         let next = "Sync with prune to delete them, or put them back into Git.";
         Finding::new("prune-needed", Warning, "Objects have left Git, and are still in the cluster.", next)
     } else if !is_automatic && !was_whole {
         let cause = "Git has changes that are not deployed, and it syncs only when asked.";
         Finding::new("manual-sync", Warning, cause, "Look at the changes, then sync.")
-    } else if was_deployed && !(is_automatic && automated["selfHeal"] == true) {
+    } else if was_deployed && !self_heals {
         return Some(unhealed(case, differing, is_automatic));
     } else {
         Finding::new("sync-due", Info, "An automatic sync is about to start.", "Nothing: it starts by itself.")

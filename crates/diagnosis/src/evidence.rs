@@ -88,6 +88,12 @@ impl Case<'_> {
         &self.app["status"]["operationState"]
     }
 
+    /// Whether the last operation was for the revisions that the cluster is now compared with.
+    pub fn has_tried_current_revision(&self) -> bool {
+        let (tried, compared) = (&self.operation()["syncResult"], &self.app["status"]["sync"]);
+        ["revision", "revisions"].iter().all(|field| tried[field] == compared[field] || compared[field].is_null())
+    }
+
     pub fn conditions<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a str> {
         let all = self.app.list_at("/status/conditions").iter();
         all.filter(move |condition| condition["type"] == kind).map(|condition| condition.str_at("/message"))

@@ -100,15 +100,12 @@ fn of_message(message: &str) -> Finding {
 
 /// Only a whole sync of the present revision is repeated, so that a click deploys nothing new.
 fn fix(case: &Case, finding: &Finding) -> Option<Fix> {
-    let (result, compared) = (&case.operation()["syncResult"], &case.app["status"]["sync"]);
-    let is_current =
-        ["revision", "revisions"].iter().all(|field| result[field] == compared[field] || compared[field].is_null());
     let asked = &case.operation()["operation"];
     let is_whole = asked.list_at("/sync/resources").is_empty() || asked["initiatedBy"]["automated"] == true;
     let namespace = case.app.str_at("/spec/destination/namespace");
     let mut options = case.app.list_at("/spec/syncPolicy/syncOptions").to_vec();
     let label = match finding.code {
-        _ if !is_current || !is_whole => return None,
+        _ if !case.has_tried_current_revision() || !is_whole => return None,
         // The option makes only the destination's namespace.
         "namespace-missing"
             if finding.evidence.iter().any(|line| line.contains(&format!("namespaces {namespace:?}"))) =>

@@ -41,7 +41,7 @@ impl State {
             condition.str_at("/type").ends_with("Error") && !is_stopped_sync
         });
         match (app.str_at("/status/sync/status"), app.str_at("/status/health/status")) {
-            _ if app["metadata"]["deletionTimestamp"].is_string() => Self::Terminating,
+            _ if app.is_deleting() => Self::Terminating,
             _ if has_error || is_failing(app) => Self::Failed,
             (_, "Degraded") => Self::Degraded,
             (_, "Missing") => Self::Missing,

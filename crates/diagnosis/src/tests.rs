@@ -1,4 +1,4 @@
-//! What depends on the clock, or on a status that is hard to bring about. `tests/diagnosis` causes the rest.
+//! What depends on the clock, or on a status that is hard to bring about. `tests/api/why` causes the rest.
 
 use jiff::SignedDuration;
 use serde_json::json;

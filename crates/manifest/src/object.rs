@@ -60,6 +60,15 @@ pub trait Object {
         self.str_at("/metadata/resourceVersion")
     }
 
+    /// The resourceVersion, for telling which of two copies is newer. It is 0 for an object that was never stored.
+    fn version_number(&self) -> u64 {
+        self.resource_version().parse().unwrap_or_default()
+    }
+
+    fn is_deleting(&self) -> bool {
+        !self.str_at("/metadata/deletionTimestamp").is_empty()
+    }
+
     fn annotation(&self, key: &str) -> Option<&str> {
         self.at("/metadata/annotations")?.get(key)?.as_str()
     }

@@ -52,7 +52,7 @@ impl LiveApplication {
         Self {
             uid: object.uid().to_owned(),
             owners: object.list_at("/metadata/ownerReferences").to_vec(),
-            is_deleting: !object["metadata"]["deletionTimestamp"].is_null(),
+            is_deleting: object.is_deleting(),
             sync: sync.status,
             health: object.str_at("/status/health/status").to_owned(),
             is_compared: normalized(compared_sources) == normalized(spec.all_sources())

@@ -11,7 +11,7 @@ use swell_api::{
     Destination, Operation, names,
     set::{Generated, SetStatus},
 };
-use swell_manifest::ObjectKey;
+use swell_manifest::{Object, ObjectKey};
 
 use crate::{Generation, LiveApplication, Set, deletion, generation::manifest, rollout, status::Report};
 
@@ -57,7 +57,7 @@ pub fn plan(set: &Set, generation: &Generation, situation: &Situation) -> Plan {
     let owned: Vec<_> = situation.live.values().map(|live| &**live).filter(|live| live.belongs_to(set)).collect();
     let mut report = Report::new(set, generation, situation);
     let mut changes = Vec::new();
-    let is_deleting = !situation.object["metadata"]["deletionTimestamp"].is_null();
+    let is_deleting = situation.object.is_deleting();
     let finalizers = if is_deleting {
         deletion::of_set(set, &owned, situation, &mut changes)
     } else {

@@ -56,7 +56,7 @@ impl Live {
             health: None,
             health_may_be_stale: false,
             dependent: !object.list_at("/metadata/ownerReferences").is_empty() || inherits_label,
-            terminating: !object.str_at("/metadata/deletionTimestamp").is_empty(),
+            terminating: object.is_deleting(),
             wave: directives.wave,
             hook: directives.role != Role::Ordinary,
             hook_run: object.annotation(names::HOOK_RUN).unwrap_or_default().into(),

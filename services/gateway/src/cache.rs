@@ -79,7 +79,7 @@ impl Entry {
             name: app.name().into(),
             namespace: app.namespace().into(),
             project: project_of(&app).into(),
-            version: app.resource_version().parse().unwrap_or_default(),
+            version: app.version_number(),
             labels,
             terms,
             row: Row::of(&app),
@@ -97,6 +97,11 @@ pub struct Event {
     /// ADDED, MODIFIED or DELETED.
     pub kind: &'static str,
     pub entry: Arc<Entry>,
+}
+
+/// Returns at the next event of the Application with this key, or once one may have been missed.
+pub async fn next_change(events: &mut broadcast::Receiver<Event>, key: &str) {
+    while events.recv().await.is_ok_and(|event| *event.entry.key != *key) {}
 }
 
 #[derive(Default)]
@@ -212,7 +217,7 @@ impl Cache {
             if accept(entry.as_deref()) {
                 return entry;
             }
-            while events.recv().await.is_ok_and(|event| *event.entry.key != *key) {}
+            next_change(&mut events, key).await;
         }
     }
 

@@ -196,10 +196,7 @@ impl Admitted {
             return self.answer().instrument(span).await;
         }
         // A client that hangs up must not stop a change halfway, or keep it out of the audit.
-        let answer = tokio::spawn(self.answer().instrument(span)).await;
-        answer.unwrap_or_else(|_| {
-            Err(Error::new(crate::error::Code::Internal, "the request failed: see the gateway's log"))
-        })
+        tokio::spawn(self.answer().instrument(span)).await?
     }
 
     async fn answer(mut self) -> Result<Reply> {

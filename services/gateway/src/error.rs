@@ -76,6 +76,13 @@ impl Error {
     }
 }
 
+/// A panic's message stays in the log, since it may quote anything.
+impl From<tokio::task::JoinError> for Error {
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::new(Code::Internal, "the request failed: see the gateway's log")
+    }
+}
+
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         Self::from_http(error.code, error.message)

@@ -7,6 +7,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
+use crate::transport::header_text;
+
 /// Each path, and its content in gzip.
 static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ui.rs"));
 
@@ -36,11 +38,7 @@ pub fn serve(path: &str, headers: &HeaderMap) -> Option<Response> {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
     ];
-    if headers
-        .get(header::ACCEPT_ENCODING)
-        .and_then(|value| value.to_str().ok())
-        .is_some_and(|accepted| accepted.contains("gzip"))
-    {
+    if header_text(headers, header::ACCEPT_ENCODING).contains("gzip") {
         return Some((own, [(header::CONTENT_ENCODING, "gzip")], *content).into_response());
     }
     let mut plain = Vec::new();

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::Value;
-use swell_api::ProjectSpec;
+use swell_api::{ProjectSpec, names::SECRET_TYPE};
 use swell_cluster::{Clusters, Data, Hub, Resource, Secret, Selection, loaded};
 use swell_policy::rbac::Rbac;
 use tokio::sync::watch;
@@ -16,8 +16,6 @@ use crate::{
     },
     settings::{Settings, Snapshot},
 };
-
-pub const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
 
 const UNSUPPORTED: [(&str, &str); 3] = [
     ("dex.config", "run Dex by itself and name it in oidc.config"),
@@ -49,6 +47,14 @@ pub struct Project {
 impl World {
     pub fn setting(&self, key: &str) -> &str {
         self.settings.config.get(key).map_or("", |value| value.trim())
+    }
+
+    pub fn setting_or<'a>(&'a self, key: &str, default: &'a str) -> &'a str {
+        Some(self.setting(key)).filter(|value| !value.is_empty()).unwrap_or(default)
+    }
+
+    pub fn instance_label(&self) -> &str {
+        self.setting_or("application.instanceLabelKey", "app.kubernetes.io/instance")
     }
 
     pub fn holds_applications(&self, namespace: &str) -> bool {

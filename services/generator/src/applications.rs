@@ -40,10 +40,6 @@ pub enum Concerns {
     All,
 }
 
-pub fn version_of(object: &Value) -> u64 {
-    object.resource_version().parse().unwrap_or(0)
-}
-
 impl Applications {
     /// `None` while the watch is broken or still listing.
     pub fn snapshot(&self) -> Option<Live> {
@@ -83,7 +79,7 @@ impl Applications {
         let mut state = self.state.lock();
         state.unlisted.remove(name);
         state.versions.insert(name.to_owned(), object.resource_version().to_owned());
-        self.newest.send_modify(|newest| *newest = version_of(object).max(*newest));
+        self.newest.send_modify(|newest| *newest = object.version_number().max(*newest));
         let concerns = match state.live.get(name) {
             Some(before) if **before == application => return Concerns::Nobody,
             Some(before) if before.set_name() != application.set_name() => Concerns::All,
@@ -97,6 +93,6 @@ impl Applications {
         let mut state = self.state.lock();
         Arc::make_mut(&mut state.live).remove(object.name());
         state.versions.remove(object.name());
-        self.newest.send_modify(|newest| *newest = version_of(object).max(*newest));
+        self.newest.send_modify(|newest| *newest = object.version_number().max(*newest));
     }
 }

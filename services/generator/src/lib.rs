@@ -12,7 +12,7 @@ mod write;
 use std::{net::SocketAddr, sync::Arc};
 
 use swell_bus::{Context, rpc};
-use swell_cluster::{Hub, Resource};
+use swell_cluster::Hub;
 use swell_proto::paths_client::PathsClient;
 use tokio::sync::{Semaphore, broadcast, watch};
 
@@ -30,10 +30,6 @@ struct Shared {
     /// The addresses of each repository that a webhook has named.
     pushes: broadcast::Sender<Arc<Vec<String>>>,
     writing: Semaphore,
-}
-
-fn sets() -> Resource {
-    Resource::new("argoproj.io", "v1alpha1", "ApplicationSet", "applicationsets")
 }
 
 pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {

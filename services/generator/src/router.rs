@@ -15,7 +15,7 @@ use crate::{Shared, applications::Concerns, task::Handle};
 pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
     let watch = |resource| shared.hub.client.watch(&resource, Selection::in_namespace(&shared.hub.namespace));
     let (mut sets, mut applications, mut pushes) =
-        (watch(crate::sets()), watch(Resource::applications()), bus.subscribe(stage::PUSHED));
+        (watch(Resource::application_sets()), watch(Resource::applications()), bus.subscribe(stage::PUSHED));
     let (mut tasks, mut unlisted, mut has_listed) = (HashMap::<String, Handle>::new(), HashSet::new(), [false; 2]);
     loop {
         let mut concerns = Concerns::Nobody;

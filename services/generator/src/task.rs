@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use swell_api::set::{REFRESH, SetStatus};
 use swell_bus::Backoff;
-use swell_cluster::{ApiError, Patch};
+use swell_cluster::{ApiError, Patch, Resource};
 use swell_manifest::Object;
 use swell_sets::{Change, Generation, Plan, Set, Situation};
 use swell_telemetry::TraceParent;
@@ -169,9 +169,10 @@ impl Task {
         }
         self.generated = None;
         let set = Arc::new(Set::read(object, &world.settings));
-        let (generation, trace) = match object["metadata"]["deletionTimestamp"] {
-            Value::Null => self.answers.generate(&self.shared, &set, &world).await?,
-            _ => Default::default(),
+        let (generation, trace) = if object.is_deleting() {
+            Default::default()
+        } else {
+            self.answers.generate(&self.shared, &set, &world).await?
         };
         if let Some(error) = generation.errors().next() {
             tracing::warn!(set = set.name, errors = generation.errors().count(), "{error}");
@@ -195,7 +196,7 @@ impl Task {
 
     /// The watch of sets may lag behind that of Applications, and a deleted set must not make its own again.
     async fn is_current(&self, object: &Value) -> Result<bool, ApiError> {
-        let now = self.shared.hub.client.get(&crate::sets(), object.namespace(), object.name()).await?;
+        let now = self.shared.hub.client.get(&Resource::application_sets(), object.namespace(), object.name()).await?;
         Ok(now.is_some_and(|now| now.resource_version() == object.resource_version()))
     }
 
@@ -218,7 +219,7 @@ impl Task {
         fields.extend(json!(status).as_object_mut().map(std::mem::take).unwrap_or_default());
         let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "status": fields});
         let name = (object.namespace(), object.name());
-        let written = self.shared.hub.client.patch_status(&crate::sets(), name, &patch, WRITES).await?;
+        let written = self.shared.hub.client.patch_status(&Resource::application_sets(), name, &patch, WRITES).await?;
         self.status_at = None;
         Ok(self.adopt(object, written))
     }
@@ -226,7 +227,10 @@ impl Task {
     async fn patch_metadata(&self, object: &Value, mut metadata: Value) -> Result<(), ApiError> {
         metadata["resourceVersion"] = object.resource_version().into();
         let (name, patch) = ((object.namespace(), object.name()), json!({"metadata": metadata}));
-        self.adopt(object, self.shared.hub.client.patch(&crate::sets(), name, Patch::Merge, &patch, WRITES).await?);
+        self.adopt(
+            object,
+            self.shared.hub.client.patch(&Resource::application_sets(), name, Patch::Merge, &patch, WRITES).await?,
+        );
         Ok(())
     }
 

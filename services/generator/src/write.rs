@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use swell_cluster::{ApiError, Patch, Resource, WriteOptions};
+use swell_manifest::Object;
 use swell_sets::Change;
 
-use crate::{
-    Shared, WRITES_AT_ONCE,
-    applications::{Live, version_of},
-};
+use crate::{Shared, WRITES_AT_ONCE, applications::Live};
 
 pub const WRITES: WriteOptions =
     WriteOptions { dry_run: false, strict: false, manager: Some("argocd-applicationset-controller") };
@@ -38,7 +36,7 @@ pub async fn carry_out(
         match result {
             Ok(written) => {
                 tracing::info!(set, application = name, verb, "changed an Application");
-                newest = version_of(&written).max(newest);
+                newest = written.version_number().max(newest);
             }
             // It changed meanwhile, and the next plan will know how.
             Err(error) if error.is_conflict() || (error.is_not_found() && live.contains_key(name)) => {}

@@ -100,14 +100,9 @@ fn the_fleet_is_sorted_filtered_and_shows_a_shared_cause_once() {
         let seen = dev.get(&format!("/fleet?view={view}")).to_string();
         assert!(!seen.contains("in-cluster") && !seen.contains("Synced") && !seen.contains("sourceRepos"), "{seen}");
     }
-    let mut stream = send(dev.request("GET", "/api/v1/stream/fleet"));
+    let stream = send(dev.request("GET", "/api/v1/stream/fleet"));
     case.world.hub.api.delete("Application", case.hub_namespace(), "lost-a").unwrap();
-    let mut seen = String::new();
-    while !seen.contains(r#""total":2"#) {
-        let chunk;
-        (chunk, stream) = block_on(async move { (stream.chunk().await, stream) });
-        seen += &String::from_utf8_lossy(&chunk.unwrap().unwrap());
-    }
+    let (seen, _) = read_until(stream, r#""total":2"#);
     assert!(!seen.contains(r#""total":4"#), "{seen}");
 }
 

@@ -41,11 +41,9 @@ fn as_yaml(json: &Value) -> String {
 
 impl Diff {
     pub async fn run(self, api: &Connection) -> Result<()> {
-        let (name, Revisions { revision, revisions, source_positions }) = (self.name.full(), self.revisions);
+        let name = self.name.full();
         self.refresh.get(api, &name).await?;
-        let request = api.get(&[APPS, &name, "managed-resources"]).with_all("revision", revision);
-        let mut items =
-            request.with_all("revisions", revisions).with_all("sourcePositions", source_positions).items().await?;
+        let mut items = self.revisions.add_to(api.get(&[APPS, &name, "managed-resources"])).items().await?;
         items.retain(|item| item["modified"] == true && item["hook"] != true);
         if !self.output.document(&items.as_slice().into()) {
             items.iter().for_each(print_difference);
@@ -82,17 +80,10 @@ pub struct Manifests {
 
 impl Manifests {
     pub async fn run(self, api: &Connection) -> Result<()> {
-        let (name, Revisions { revision, revisions, source_positions }) = (self.name.full(), self.revisions);
+        let name = self.name.full();
         let manifests = if self.source == "git" {
-            let request = api.get(&[APPS, &name, "manifests"]).with_all("revision", revision);
-            request
-                .with_all("revisions", revisions)
-                .with_all("sourcePositions", source_positions)
-                .send()
-                .await?
-                .list_at("/manifests")
-                .to_vec()
-        } else if revision.is_none() && revisions.is_empty() {
+            self.revisions.add_to(api.get(&[APPS, &name, "manifests"])).send().await?.list_at("/manifests").to_vec()
+        } else if self.revisions.revision.is_none() && self.revisions.revisions.is_empty() {
             api.get(&[APPS, &name, "managed-resources"])
                 .items()
                 .await?

@@ -11,7 +11,10 @@ use anyhow::Result;
 use serde_json::Value;
 use swell_manifest::Object;
 
-use crate::{connection::Connection, usage};
+use crate::{
+    connection::{Connection, Request},
+    usage,
+};
 
 const APPS: &str = "applications";
 
@@ -179,4 +182,13 @@ struct Revisions {
     /// Counted from 1
     #[arg(long, value_delimiter = ',')]
     source_positions: Vec<u32>,
+}
+
+impl Revisions {
+    fn add_to(&self, request: Request) -> Request {
+        request
+            .with_all("revision", &self.revision)
+            .with_all("revisions", &self.revisions)
+            .with_all("sourcePositions", &self.source_positions)
+    }
 }

@@ -41,10 +41,9 @@ pub async fn follow(
                 if look(&app)? {
                     return Ok(Some(app));
                 }
-                let version = |app: &Value| app.resource_version().parse::<u64>().unwrap_or_default();
                 match events.next().await {
                     Ok(Some(event)) if event["type"] == "DELETED" => return Ok(None),
-                    Ok(Some(event)) if version(&event["application"]) > version(&app) => {
+                    Ok(Some(event)) if event["application"].version_number() > app.version_number() => {
                         (app, failures) = (event["application"].clone(), 0)
                     }
                     Ok(Some(_)) => {}

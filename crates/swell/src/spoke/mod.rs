@@ -7,13 +7,13 @@ use std::{io::Write, net::SocketAddr, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
+use swell_api::names::SECRET_TYPE;
 use swell_bus::spokes::Operator;
 use swell_cluster::{Clusters, Hub, IN_CLUSTER, REVOKED, Resource, SPOKE_KEY, WriteOptions};
 use swell_manifest::{Object, yaml};
 
 use crate::{nats::config_for_spokes, state::write_private};
 
-const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
 const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: true, manager: Some("swell") };
 
 #[derive(clap::Subcommand)]

@@ -38,7 +38,9 @@ pub async fn refresh(call: &Call, kind: &str) -> Result<Value> {
     let asked = call.api.hub.client.patch(&Resource::applications(), place, Patch::Merge, &patch, WRITES).await?;
     settle(call, &asked).await;
     let is_answered = |entry: Option<&Entry>| {
-        entry.is_none_or(|entry| entry.version > version(&asked) && entry.object().annotation(names::REFRESH).is_none())
+        entry.is_none_or(|entry| {
+            entry.version > asked.version_number() && entry.object().annotation(names::REFRESH).is_none()
+        })
     };
     let answered =
         tokio::time::timeout(REFRESH_PATIENCE, call.api.applications.wait(&key_of(&asked), is_answered)).await;
@@ -52,19 +54,15 @@ pub async fn refresh(call: &Call, kind: &str) -> Result<Value> {
     app.filter(|app| is_same(call, app)).ok_or_else(Error::denied)
 }
 
-fn version(app: &Value) -> u64 {
-    app.resource_version().parse().unwrap_or_default()
-}
-
 fn is_same(call: &Call, app: &Value) -> bool {
     app.uid() == call.app.uid() && project_of(app) == project_of(&call.app)
 }
 
 /// Lets the cache catch up, so that the caller's next list shows what it wrote.
 async fn settle(call: &Call, app: &Value) {
-    if app.pointer("/metadata/deletionTimestamp").is_none() {
+    if !app.is_deleting() {
         let (key, is_seen) =
-            (key_of(app), |entry: Option<&Entry>| entry.is_some_and(|entry| entry.version >= version(app)));
+            (key_of(app), |entry: Option<&Entry>| entry.is_some_and(|entry| entry.version >= app.version_number()));
         let _ = tokio::time::timeout(WATCH_PATIENCE, call.api.applications.wait(&key, is_seen)).await;
     }
 }
@@ -79,13 +77,11 @@ pub async fn edit(call: &Call, change: impl Fn(&mut Value) -> Result<()>) -> Res
 }
 
 pub fn check_not_terminating(app: &Value) -> Result<()> {
-    match app.pointer("/metadata/deletionTimestamp") {
-        Some(_) => Err(Error::new(
-            Code::Aborted,
-            format!("application is deleting: `swell why {}` says what it waits for", app.name()),
-        )),
-        None => Ok(()),
+    if app.is_deleting() {
+        let message = format!("application is deleting: `swell why {}` says what it waits for", app.name());
+        return Err(Error::new(Code::Aborted, message));
     }
+    Ok(())
 }
 
 /// Finalizers may still be taken off, and a spec that keeps the deletion from going on may be mended.
@@ -255,11 +251,11 @@ pub async fn delete(call: Call) -> Result<Value> {
         }
     };
     let is_cascade = |name: &Value| name.as_str().is_some_and(|name| name.starts_with(names::RESOURCES_FINALIZER));
-    let is_deleted = |app: &Value| app.pointer("/metadata/deletionTimestamp").is_some();
     let app = edit(&call, |app| {
         let mut finalizers = app.list_at("/metadata/finalizers").to_vec();
         // The policy that the Application names holds unless the request names one. A deletion takes no new finalizers.
-        let stays = is_deleted(app) || (call.text("propagationPolicy").is_empty() && finalizers.iter().any(is_cascade));
+        let stays =
+            app.is_deleting() || (call.text("propagationPolicy").is_empty() && finalizers.iter().any(is_cascade));
         if finalizer.is_none() || !stays {
             finalizers.retain(|name| !is_cascade(name));
             finalizers.extend(finalizer.clone().map(Value::from));
@@ -268,10 +264,10 @@ pub async fn delete(call: Call) -> Result<Value> {
         Ok(())
     })
     .await?;
-    if !is_deleted(&app) {
+    if !app.is_deleting() {
         hub::delete(&call.api.hub, &Resource::applications(), &app).await?;
         let (key, is_seen) =
-            (key_of(&app), |entry: Option<&Entry>| entry.is_none_or(|entry| entry.version > version(&app)));
+            (key_of(&app), |entry: Option<&Entry>| entry.is_none_or(|entry| entry.version > app.version_number()));
         let _ = tokio::time::timeout(WATCH_PATIENCE, call.api.applications.wait(&key, is_seen)).await;
     }
     Ok(json!({}))

@@ -1,6 +1,7 @@
 //! How clusters, repositories and credential templates are kept in Secrets, and what of them is shown.
 
 use serde_json::{Value, json};
+use swell_api::names::SECRET_TYPE;
 use swell_cluster::{Data, IN_CLUSTER, IN_CLUSTER_SERVER, Secret};
 use swell_manifest::Object;
 use swell_policy::normalize_url;
@@ -8,7 +9,7 @@ use swell_policy::normalize_url;
 use crate::{
     call::Call,
     error::{Error, Result},
-    world::{SECRET_TYPE, World},
+    world::World,
 };
 
 pub trait Kind: 'static {

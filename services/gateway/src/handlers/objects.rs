@@ -16,7 +16,7 @@ use swell_proto::{
 
 use super::shard::{self, ask};
 use crate::{
-    cache::key_of,
+    cache::{key_of, next_change},
     call::{Call, Stream},
     error::{Error, Result},
     hub::without_managed_fields,
@@ -65,8 +65,7 @@ pub async fn watch_tree(call: Call) -> Result<Stream> {
     let later = stream::try_unfold((call, first.clone()), |(call, last)| async move {
         let (key, mut events) = (key_of(&call.app), call.api.applications.subscribe());
         loop {
-            let changed = async { while events.recv().await.is_ok_and(|event| *event.entry.key != *key) {} };
-            let _ = tokio::time::timeout(TREE_POLL, changed).await;
+            let _ = tokio::time::timeout(TREE_POLL, next_change(&mut events, &key)).await;
             let next = tree(call.clone()).await?;
             if next != last {
                 return Ok(Some((next.clone(), (call, next))));

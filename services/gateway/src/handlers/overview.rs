@@ -17,7 +17,7 @@ use super::{
     operations::{rollback_action, status_of},
 };
 use crate::{
-    cache::{Event, key_of},
+    cache::{Event, key_of, next_change},
     call::{Call, Stream},
     error::{Error, Result},
     world::World,
@@ -65,10 +65,9 @@ impl Watch {
     async fn advance(&mut self) -> Result<()> {
         let poll = if State::of(&self.call.app) == State::Synced { POLL_SETTLED } else { POLL_UNSETTLED };
         let due = if self.is_stale { self.rested_at } else { self.rested_at + poll };
-        let (key, events) = (key_of(&self.call.app), &mut self.events);
-        let changed = async move { while events.recv().await.is_ok_and(|event| *event.entry.key != *key) {} };
+        let key = key_of(&self.call.app);
         let changed = tokio::select! {
-            () = changed => true,
+            () = next_change(&mut self.events, &key) => true,
             Ok(()) = self.worlds.changed() => true,
             () = tokio::time::sleep_until(due.into()) => false,
         };
@@ -94,7 +93,7 @@ impl Watch {
             return Err(Error::denied());
         }
         // The first one was read from the API server, which the cache may lag behind.
-        if entry.version >= call.app.resource_version().parse().unwrap_or_default() {
+        if entry.version >= call.app.version_number() {
             call.app = entry.object();
         }
         Ok(())
@@ -131,8 +130,7 @@ impl Watch {
 /// The Application that deploys this one, as `namespace/name`, if the caller may see it.
 fn parent(call: &Call) -> Option<String> {
     let by_annotation = call.app.annotation(names::TRACKING_ID).and_then(|id| id.split(':').next());
-    let label = Some(call.world.setting("application.instanceLabelKey")).filter(|key| !key.is_empty());
-    let instance = by_annotation.or_else(|| call.app.label(label.unwrap_or("app.kubernetes.io/instance")))?;
+    let instance = by_annotation.or_else(|| call.app.label(call.world.instance_label()))?;
     let (namespace, name) = instance.split_once('_').unwrap_or((&call.world.namespace, instance));
     let entry = call.api.applications.get(namespace, name).filter(|entry| call.may_get(entry))?;
     let is_listed = |resource: &Value| resource["kind"] == "Application" && resource["name"] == call.app.name();

@@ -12,6 +12,7 @@ use crate::{
     error::{Code, Error, Result},
     hub::{self, check_name, read_spec, take_over},
     login::tokens,
+    world::Project,
 };
 
 fn name(call: &Call) -> &str {
@@ -52,10 +53,8 @@ fn sent(call: &Call) -> Result<&Value> {
 }
 
 async fn settled(call: &Call, project: Value) -> Value {
-    let version = |project: &Value| project.resource_version().parse::<u64>().unwrap_or_default();
-    call.api
-        .settle(|world| world.projects.get(name(call)).is_some_and(|seen| version(&seen.object) >= version(&project)))
-        .await;
+    let is_written = |seen: &Project| seen.object.version_number() >= project.version_number();
+    call.api.settle(|world| world.projects.get(name(call)).is_some_and(is_written)).await;
     project
 }
 

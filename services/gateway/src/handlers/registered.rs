@@ -2,6 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
+use swell_api::names::SECRET_TYPE;
 use swell_cluster::{Resource, Secret};
 use swell_manifest::Digest;
 
@@ -10,7 +11,6 @@ use crate::{
     call::{Call, Need},
     error::{Error, Result},
     hub,
-    world::SECRET_TYPE,
 };
 
 fn rbac_name<K: Kind>(secret: &Secret) -> String {

@@ -64,9 +64,8 @@ pub async fn settings(Call { world, caller, .. }: Call) -> Result<Value> {
     if !caller.is_somebody() {
         return Ok(settings);
     }
-    let or = |key, default| Some(world.setting(key)).filter(|value| !value.is_empty()).unwrap_or(default);
-    settings["appLabelKey"] = or("application.instanceLabelKey", "app.kubernetes.io/instance").into();
-    settings["trackingMethod"] = or("application.resourceTrackingMethod", "annotation").into();
+    settings["appLabelKey"] = world.instance_label().into();
+    settings["trackingMethod"] = world.setting_or("application.resourceTrackingMethod", "annotation").into();
     settings["installationID"] = world.setting("installationID").into();
     settings["controllerNamespace"] = world.namespace.as_str().into();
     settings["appsInAnyNamespaceEnabled"] = (!world.application_namespaces.is_empty()).into();

@@ -17,12 +17,8 @@ use crate::{
 
 const RESOURCE: &str = "applicationsets";
 
-fn resource() -> Resource {
-    Resource::new("argoproj.io", "v1alpha1", "ApplicationSet", RESOURCE)
-}
-
 fn watch(hub: &swell_cluster::Hub) -> Watched<Vec<Value>> {
-    hub.mirror(resource(), Selection::in_namespace(&hub.namespace), |sets| {
+    hub.mirror(Resource::application_sets(), Selection::in_namespace(&hub.namespace), |sets| {
         sets.values().cloned().map(without_managed_fields).collect()
     })
 }
@@ -57,7 +53,7 @@ pub async fn find(call: &Call) -> Result<Option<Value>> {
     if namespace != call.world.namespace {
         return Ok(None);
     }
-    Ok(call.api.hub.client.get(&resource(), namespace, name).await?.map(without_managed_fields))
+    Ok(call.api.hub.client.get(&Resource::application_sets(), namespace, name).await?.map(without_managed_fields))
 }
 
 pub async fn list(call: Call) -> Result<Value> {
@@ -108,17 +104,16 @@ pub async fn create(call: Call) -> Result<Value> {
         return Err(Error::invalid("dryRun is not supported: `swell appset generate` shows what a set would make"));
     }
     let may_update = |existing: &Value| call.require(RESOURCE, "update", &rbac_name(&call, existing));
-    let set = hub::create(&call.api.hub, &resource(), namespace, set, call.flag("upsert"), may_update).await?;
+    let set =
+        hub::create(&call.api.hub, &Resource::application_sets(), namespace, set, call.flag("upsert"), may_update)
+            .await?;
     let generation = |set: &Value| set.int_at("/metadata/generation");
     settle(&call, set.name(), |seen| seen.is_some_and(|seen| generation(seen) >= generation(&set))).await;
     Ok(set)
 }
 
 pub async fn delete(call: Call) -> Result<Value> {
-    hub::delete(&call.api.hub, &resource(), &call.app).await?;
-    settle(&call, call.app.name(), |seen| {
-        seen.is_none_or(|seen| seen.pointer("/metadata/deletionTimestamp").is_some())
-    })
-    .await;
+    hub::delete(&call.api.hub, &Resource::application_sets(), &call.app).await?;
+    settle(&call, call.app.name(), |seen| seen.is_none_or(Object::is_deleting)).await;
     Ok(json!({}))
 }

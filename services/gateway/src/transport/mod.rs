@@ -67,7 +67,7 @@ impl Route {
     }
 }
 
-fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> &str {
+pub fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 

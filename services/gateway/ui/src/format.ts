@@ -31,6 +31,11 @@ export function initiatorText(initiator?: Initiator): string {
   return initiator?.automated ? "automatic sync" : initiator?.username || "an unknown user";
 }
 
+/** Only the fields that name the object. */
+export function keyOf({ group, kind, namespace, name }: ObjectKey): ObjectKey {
+  return { group, kind, namespace, name };
+}
+
 export function objectId({ group, kind, namespace, name }: ObjectKey): string {
   return [group ?? "", kind, namespace ?? "", name].join("/");
 }

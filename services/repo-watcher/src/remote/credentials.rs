@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use swell_api::names::SECRET_TYPE;
 use swell_cluster::{Data, Secret};
 use swell_policy::normalize_url;
 
 use super::url;
 
-const TYPE_LABEL: &str = "argocd.argoproj.io/secret-type";
 /// A repository Secret with none of these inherits a template's.
 const CREDENTIAL_KEYS: [&str; 6] =
     ["username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData", "githubAppPrivateKey"];
@@ -72,7 +72,7 @@ impl Credentials {
     pub fn new(secrets: &[Secret], known_hosts: &Data, authorities: &Data) -> Self {
         let of_type = |wanted: &str| -> Vec<_> {
             let secrets =
-                secrets.iter().filter(|secret| secret.labels.get(TYPE_LABEL).is_some_and(|found| found == wanted));
+                secrets.iter().filter(|secret| secret.labels.get(SECRET_TYPE).is_some_and(|found| found == wanted));
             let entry = |secret: &Secret| {
                 let url = comparable(secret.data.get("url").filter(|url| !url.trim().is_empty())?);
                 Some(Entry { name: secret.name.clone(), url, data: secret.data.clone() })
@@ -158,7 +158,7 @@ mod tests {
 
     fn secret(kind: &str, name: &str, data: &[(&str, &str)]) -> Secret {
         let data = data.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
-        Secret { name: name.into(), labels: Data::from([(TYPE_LABEL.into(), kind.into())]), data }
+        Secret { name: name.into(), labels: Data::from([(SECRET_TYPE.into(), kind.into())]), data }
     }
 
     #[test]

@@ -53,7 +53,7 @@ pub async fn get(call: Call) -> Result<Value> {
             }
         }
     });
-    work.await.map_err(|_| Error::new(crate::error::Code::Internal, "the request failed: see the gateway's log"))?
+    work.await?
 }
 
 pub async fn watch(call: Call) -> Result<Stream> {

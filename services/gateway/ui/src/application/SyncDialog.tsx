@@ -6,7 +6,7 @@ import { Badge } from "../components/Badge";
 import { Check } from "../components/Controls";
 import { Dialog } from "../components/Dialog";
 import { Loaded } from "../components/Notices";
-import { objectId, plural } from "../format";
+import { keyOf, objectId, plural } from "../format";
 import { toggled } from "../navigation";
 import { RetryFields, SyncOptions } from "./SyncOptions";
 import { type Item, byUrgency } from "./objects";
@@ -57,7 +57,7 @@ export function SyncDialog({
         flags.applyOnly || flags.force ? { [flags.applyOnly ? "apply" : "hook"]: { force: flags.force } } : undefined,
       syncOptions: { items: options },
       retryStrategy: retry ?? { limit: 0 },
-      resources: selected?.map(({ group, kind, namespace, name }) => ({ group, kind, namespace, name })),
+      resources: selected?.map(keyOf),
     });
   }
 

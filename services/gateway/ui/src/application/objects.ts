@@ -1,7 +1,7 @@
 /** Joins what Git wants with what is live, into the one tree that every tab shows. */
 
 import type { Application, ObjectKey, Overview, Resource, TreeNode } from "../api/types";
-import { objectId } from "../format";
+import { keyOf, objectId } from "../format";
 import { applicationPath } from "../navigation";
 
 export interface Item extends ObjectKey {
@@ -22,20 +22,9 @@ export function itemsOf({ application, state, tree }: Overview): Item[] {
   const resources = state === "Terminating" ? [] : (application.status?.resources ?? []);
   const items = new Map<string, Item>();
   for (const resource of resources) {
-    const { group, kind, namespace, name, status: sync, health } = resource;
+    const { status: sync, health } = resource;
     const [id, role] = [objectId(resource), resource.hook ? ("hook" as const) : ("managed" as const)];
-    items.set(id, {
-      id,
-      group,
-      kind,
-      namespace,
-      name,
-      resource,
-      sync,
-      role,
-      health: health?.status,
-      message: health?.message,
-    });
+    items.set(id, { id, ...keyOf(resource), resource, sync, role, health: health?.status, message: health?.message });
   }
   const ids = new Map<string, string>();
   for (const [nodes, role] of [
@@ -43,16 +32,13 @@ export function itemsOf({ application, state, tree }: Overview): Item[] {
     [tree?.orphanedNodes, "orphaned"],
   ] as const) {
     for (const node of nodes ?? []) {
-      const [{ group, kind, namespace, name }, id] = [node, objectId(node)];
+      const id = objectId(node);
       const known = items.get(id);
       const parent = known ? undefined : node.parentRefs.map(({ uid }) => ids.get(uid)).find(Boolean);
       const health = node.deletedAt ? "Terminating" : (known?.health ?? node.health?.status);
       items.set(id, {
         id,
-        group,
-        kind,
-        namespace,
-        name,
+        ...keyOf(node),
         role,
         ...known,
         node,

@@ -8,6 +8,7 @@ pub use repositories::repositories;
 use reqwest::Certificate;
 use serde_json::Value;
 use swell_api::generators::Host;
+use swell_api::names::SECRET_TYPE;
 use swell_cluster::Resource;
 use swell_manifest::Object;
 use swell_sets::{Answer, Provider, PullRequest};
@@ -38,12 +39,11 @@ fn api_root(provider: Provider, api: &str) -> String {
 }
 
 async fn connect(shared: &Shared, provider: Provider, host: &Host) -> Result<Http, String> {
-    const TYPE: &str = "argocd.argoproj.io/secret-type";
     let mut authorization = None;
     if let Some(reference) = &host.token_ref {
         let secret = object(&shared.hub, Resource::secrets(), &reference.secret_name).await?;
-        if shared.world.borrow().settings.strict_tokens && secret.label(TYPE) != Some("scm-creds") {
-            return Err(format!("Secret {} needs the label {TYPE}: scm-creds", reference.secret_name));
+        if shared.world.borrow().settings.strict_tokens && secret.label(SECRET_TYPE) != Some("scm-creds") {
+            return Err(format!("Secret {} needs the label {SECRET_TYPE}: scm-creds", reference.secret_name));
         }
         let scheme = if provider == Provider::Gitea { "token" } else { "Bearer" };
         authorization = Some(format!("{scheme} {}", secret_key(&secret, &reference.key)?));
