@@ -1,6 +1,6 @@
 /** What is kept in the URL, and the keys that act on a page. */
 
-import { useEffect, useEffectEvent } from "react";
+import { useEffect, useEffectEvent, useLayoutEffect } from "react";
 import { useSearchParams } from "wouter";
 
 export type Changes = Record<string, string | string[] | null>;
@@ -49,7 +49,8 @@ export function useKeys(actions: Record<string, (() => void) | undefined>): void
       action();
     }
   });
-  useEffect(() => {
+  // A plain effect may run after the page is shown, and a key pressed in between would be lost.
+  useLayoutEffect(() => {
     const listen = (event: KeyboardEvent): void => press(event);
     window.addEventListener("keydown", listen);
     return () => window.removeEventListener("keydown", listen);
