@@ -5,7 +5,9 @@ mod macros;
 
 mod application;
 mod crd;
+pub mod foreign;
 pub mod generators;
+pub mod inputs;
 pub mod names;
 mod operation;
 mod project;

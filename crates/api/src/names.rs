@@ -40,6 +40,21 @@ pub const DESCRIBE_COMMITS: &str = "swell.cd/describe-commits";
 /// On an Application: fields added with `kubectl edit`, `patch` and the like are drift too.
 pub const REVERT_MANUAL_EDITS: &str = "swell.cd/revert-manual-edits";
 
+/// On an Application: it may take objects from those with a higher number. Without it, an Application neither takes nor yields.
+pub const TIER: &str = "swell.cd/tier";
+/// On an Application: the JSON of an [`crate::inputs::Inheritance`].
+pub const INHERITS: &str = "swell.cd/inherits";
+/// On an Application: a sync creates the missing namespace of each of its objects.
+pub const CREATE_NAMESPACES: &str = "swell.cd/create-namespaces";
+/// On an object: with the value `kstatus`, its health is judged as Flux judges it.
+pub const HEALTH_RULES: &str = "swell.cd/health-rules";
+/// On an Application that the generator compiled: what from, as `KIND/NAMESPACE/NAME`.
+pub const COMPILED_FROM: &str = "swell.cd/compiled-from";
+/// On an Application in a project with [`COMPILED`]: the account that it writes as, `NAMESPACE/NAME`.
+pub const SERVICE_ACCOUNT: &str = "swell.cd/service-account";
+/// The label, with the value `flux` or `profiles`, of the Applications, projects and Secrets that the generator compiles.
+pub const COMPILED: &str = "swell.cd/compiled";
+
 pub const RESOURCES_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 pub const PRE_DELETE_FINALIZER: &str = "pre-delete-finalizer.argocd.argoproj.io";
 pub const POST_DELETE_FINALIZER: &str = "post-delete-finalizer.argocd.argoproj.io";
