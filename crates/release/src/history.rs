@@ -1,0 +1,202 @@
+//! What becomes of a release's records when its marker is written or deleted.
+//!
+//! The changes come in an order in which a crash after any of them is made good by asking again.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use swell_api::names;
+use swell_manifest::Object;
+
+use crate::{
+    Marker,
+    encoding::pack,
+    record::{SIGNATURE, TYPE, body_of, is_ours, secret_name, version_of},
+    stamp::words,
+};
+
+// Annotations of our records. Helm drops them whenever it writes one.
+const CONTENT: &str = "swell.cd/release-content";
+const INPUTS: &str = "swell.cd/release-inputs";
+/// The event whose post hooks have not succeeded yet.
+const HOOKS_DUE: &str = "swell.cd/hooks-due";
+
+const DEPLOYED: &str = "deployed";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    Install,
+    Upgrade,
+}
+
+impl Event {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Install => "install",
+            Self::Upgrade => "upgrade",
+        }
+    }
+}
+
+/// Whose hooks a sync runs, before and after the objects are applied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hooks {
+    pub pre: Option<Event>,
+    pub post: Option<Event>,
+}
+
+impl Hooks {
+    /// Whether a hook runs at that end of the sync. One that is not Helm's always does.
+    pub fn include(self, hook: &Value, is_post: bool) -> bool {
+        let (end, event) = if is_post { ("post", self.post) } else { ("pre", self.pre) };
+        let wanted = event.map(|event| format!("{end}-{}", event.name()));
+        hook.annotation(names::HELM_HOOK).is_none()
+            || words(hook, names::HELM_HOOK).any(|word| Some(word) == wanted.as_deref())
+    }
+}
+
+/// A write to one record. One that exists carries the version at which it was read.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Create(Value),
+    Replace(Value),
+    Delete(Value),
+}
+
+/// The records of one release, newest first.
+pub struct History(Vec<(i64, Value)>);
+
+fn status(secret: &Value) -> &str {
+    secret.label("status").unwrap_or_default()
+}
+
+impl History {
+    pub fn new(release: &str, secrets: Vec<Value>) -> Self {
+        let own = secrets.into_iter().filter(|secret| secret.label("name") == Some(release));
+        let mut records: Vec<_> = own.filter_map(|secret| Some((version_of(&secret)?, secret))).collect();
+        records.sort_by_key(|(version, _)| Reverse(*version));
+        Self(records)
+    }
+
+    fn latest(&self) -> Option<&Value> {
+        self.0.first().map(|(_, secret)| secret)
+    }
+
+    /// The latest record, if it is this very release. A marker that is `in_sync` differs in random values at most.
+    fn current(&self, marker: &Marker, in_sync: bool) -> Option<&Value> {
+        let (annotation, digest) = if in_sync { (INPUTS, &marker.inputs) } else { (CONTENT, &marker.content) };
+        self.latest().filter(|secret| status(secret) == DEPLOYED && secret.annotation(annotation) == Some(digest))
+    }
+
+    fn next_event(&self) -> Event {
+        if self.0.iter().any(|(_, secret)| status(secret) == DEPLOYED) { Event::Upgrade } else { Event::Install }
+    }
+
+    pub fn hooks(&self, marker: &Marker, in_sync: bool) -> Hooks {
+        match self.current(marker, in_sync) {
+            None => Hooks { pre: Some(self.next_event()), post: Some(self.next_event()) },
+            Some(secret) => {
+                let is_due = |event: &Event| secret.annotation(HOOKS_DUE) == Some(event.name());
+                Hooks { pre: None, post: [Event::Install, Event::Upgrade].into_iter().find(is_due) }
+            }
+        }
+    }
+
+    /// Fails while somebody else is at work on the release.
+    pub fn check_idle(&self) -> Result<(), String> {
+        match self.0.first() {
+            Some((version, secret)) if status(secret).starts_with("pending-") => Err(format!(
+                "another Helm operation is in progress: revision {version} of release {} is {}; if it was abandoned, delete Secret {}/{}",
+                secret.label("name").unwrap_or_default(),
+                status(secret),
+                secret.namespace(),
+                secret.name(),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// What makes the marker's release the deployed one.
+    pub fn deploy(
+        &self,
+        marker: &Marker,
+        in_sync: bool,
+        has_post_hooks: bool,
+        now: Timestamp,
+    ) -> Result<Vec<Change>, String> {
+        self.check_idle()?;
+        let is_current = self.current(marker, in_sync).is_some();
+        let created = (!is_current).then(|| Change::Create(self.next_record(marker, has_post_hooks, now)));
+        let earlier = &self.0[usize::from(is_current)..];
+        let room = marker.history.checked_sub(1).map_or(earlier.len(), |room| room.min(earlier.len()));
+        let (kept, trimmed) = earlier.split_at(room);
+        let deployed = kept.iter().filter(|(_, secret)| status(secret) == DEPLOYED);
+        let superseded = deployed.filter_map(|(_, secret)| superseded(secret, now)).map(Change::Replace);
+        Ok(created.into_iter().chain(superseded).chain(deletions(trimmed)).collect())
+    }
+
+    fn next_record(&self, marker: &Marker, has_post_hooks: bool, now: Timestamp) -> Value {
+        let (event, time) = (self.next_event(), format!("{now:.0}"));
+        let version = self.0.first().map_or(1, |(version, _)| version + 1);
+        let previous = self.latest().filter(|_| event == Event::Upgrade);
+        let first = previous.and_then(body_of).map(|body| body.str_at("/info/first_deployed").to_owned());
+        let mut body = marker.body.clone();
+        body["version"] = version.into();
+        body["info"] = json!({
+            "first_deployed": first.filter(|first| !first.is_empty()).as_ref().unwrap_or(&time),
+            "last_deployed": time,
+            "status": DEPLOYED,
+            "description": format!("{}{SIGNATURE}", if event == Event::Install { "Installed" } else { "Upgraded" }),
+        });
+        let mut secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": TYPE,
+            "metadata": {
+                "name": secret_name(&marker.name, version),
+                "namespace": marker.storage_namespace,
+                "labels": {
+                    "owner": "helm",
+                    "name": marker.name,
+                    "status": DEPLOYED,
+                    "version": version.to_string(),
+                    "createdAt": now.as_second().to_string(),
+                },
+                "annotations": {CONTENT: marker.content, INPUTS: marker.inputs},
+            },
+            "data": {"release": pack(&body)},
+        });
+        if has_post_hooks {
+            secret.set_annotation(HOOKS_DUE, event.name());
+        }
+        secret
+    }
+
+    /// Notes that the post hooks have succeeded, so that no later sync runs them.
+    pub fn finish(&self) -> Vec<Change> {
+        let mut due = self.latest().filter(|secret| secret.annotation(HOOKS_DUE).is_some()).cloned();
+        due.iter_mut().for_each(|secret| secret.remove_annotation(HOOKS_DUE));
+        due.into_iter().map(Change::Replace).collect()
+    }
+
+    /// Every record, unless the release has become somebody else's.
+    pub fn uninstall(&self) -> Vec<Change> {
+        let is_still_ours = self.latest().and_then(body_of).is_some_and(|body| is_ours(&body));
+        deletions(&self.0).filter(|_| is_still_ours).collect()
+    }
+}
+
+/// Oldest first, so that the record which says whose release it is goes last.
+fn deletions(records: &[(i64, Value)]) -> impl Iterator<Item = Change> {
+    records.iter().rev().map(|(_, secret)| Change::Delete(secret.clone()))
+}
+
+fn superseded(secret: &Value, now: Timestamp) -> Option<Value> {
+    let (mut body, mut secret) = (body_of(secret)?, secret.clone());
+    body["info"]["status"] = "superseded".into();
+    secret["data"]["release"] = pack(&body).into();
+    secret.set_label("status", "superseded");
+    secret.set_label("modifiedAt", now.as_second().to_string());
+    Some(secret)
+}
