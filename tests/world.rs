@@ -10,6 +10,7 @@
 
 mod application;
 mod cluster;
+mod inputs;
 mod manifests;
 mod operations;
 mod setup;
@@ -19,6 +20,7 @@ use std::{fmt::Debug, sync::Arc, sync::atomic::AtomicUsize, sync::atomic::Orderi
 
 pub use application::{REFRESH, condition, health, phase, sync};
 pub use cluster::{Entries, HAND};
+pub use inputs::inputs_secret;
 pub use manifests::*;
 pub use operations::*;
 pub use serde_json::{Value, json};

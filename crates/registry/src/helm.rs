@@ -7,7 +7,7 @@ use reqwest::{
     header::{ETAG, HeaderValue, IF_NONE_MATCH},
 };
 use serde_json::Value;
-use swell_manifest::{Object, yaml};
+use swell_manifest::{Digest, Object, yaml};
 use url::Url;
 
 use crate::{
@@ -22,6 +22,8 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Index {
     charts: BTreeMap<String, Vec<ChartVersion>>,
+    /// Of the file, as `sha256:<hex>`.
+    pub digest: String,
     /// For messages.
     source: String,
     etag: Option<HeaderValue>,
@@ -29,7 +31,7 @@ pub struct Index {
 
 impl PartialEq for Index {
     fn eq(&self, other: &Self) -> bool {
-        self.charts == other.charts
+        self.digest == other.digest
     }
 }
 
@@ -64,7 +66,7 @@ impl Index {
         };
         let entries = index["entries"].as_object().into_iter().flatten();
         let charts = entries.map(|(name, all)| (name.clone(), all.list_at("").iter().filter_map(version).collect()));
-        Ok(Self { charts: charts.collect(), source, etag })
+        Ok(Self { charts: charts.collect(), digest: format!("sha256:{}", Digest::of_bytes(bytes)), source, etag })
     }
 
     pub fn versions(&self, chart: &str) -> &[ChartVersion] {

@@ -20,7 +20,7 @@ mod snapshot;
 
 pub use cache::Cache;
 pub use error::{Cause, Error, Result, without_userinfo};
-pub use origins::{Checkout, Facts, Origins};
+pub use origins::{Checkout, Facts, Origin, Origins};
 pub use plan::{Application, Plan, Planner, Step, selection::Selection};
 pub use recipe::Recipe;
 pub use run::{Contents, Options, Rendered, Runner, UnstableFields, read_manifests};

@@ -1,8 +1,36 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use swell_api::{
+    inputs::{self, Inputs},
+    source::ApplicationSource,
+};
 
-use crate::{Blob, Result, Snapshot};
+use crate::{Blob, Error, Result, Snapshot, path};
+
+/// What a source's fields name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Git,
+    Artifact,
+    Chart,
+    Inputs,
+}
+
+impl Origin {
+    pub fn of(source: &ApplicationSource) -> Self {
+        let url = source.repo_url.trim();
+        // Argo CD takes an `oci://` URL as the whole address. One that does not end in the chart's name
+        // can only be meant as the folder of charts.
+        let is_whole = source.chart.is_empty() || source.chart == path::file_name(url.trim_end_matches('/'));
+        match url {
+            inputs::URL => Self::Inputs,
+            _ if url.starts_with("oci://") && is_whole => Self::Artifact,
+            _ if source.chart.is_empty() => Self::Git,
+            _ => Self::Chart,
+        }
+    }
+}
 
 /// Everything that a plan needs from outside. Any answer may be [`crate::Cause::Waiting`].
 pub trait Origins {
@@ -19,6 +47,11 @@ pub trait Origins {
     fn download(&self, url: &str) -> Result<Blob>;
 
     fn facts(&self) -> Result<Facts>;
+
+    /// The Application's own inputs that have this digest.
+    fn inputs(&self, _revision: &str) -> Result<Arc<Inputs>> {
+        Err(Error::input(format!("{} can be read only on a hub", inputs::URL)))
+    }
 }
 
 #[derive(Clone)]

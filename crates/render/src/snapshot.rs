@@ -159,6 +159,22 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// For paths that no file system has checked.
+    pub fn of_files<'a>(files: impl Iterator<Item = (&'a str, impl Into<Bytes>)>) -> Result<Self> {
+        let files: BTreeMap<_, _> = files.collect();
+        for name in files.keys() {
+            if name.split('/').any(|part| matches!(part, "" | "." | "..") || part.contains('\0')) {
+                return Err(Error::input(format!("{name:?} is not a plain path")));
+            }
+            if let Some(folder) = name.match_indices('/').map(|(at, _)| &name[..at]).find(|at| files.contains_key(at)) {
+                return Err(Error::input(format!("{folder} is both a file and a folder")));
+            }
+        }
+        let mut memory = Self::default();
+        files.into_iter().for_each(|(path, content)| memory.insert(path, Kind::File, content));
+        Ok(memory)
+    }
+
     pub fn insert(&mut self, path: &str, kind: Kind, content: impl Into<Bytes>) {
         let mut entry = Entry { kind, id: self.store(content.into()) };
         let mut at = path;

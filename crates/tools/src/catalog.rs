@@ -30,6 +30,9 @@ impl Tool {
     pub const KUBECTL: Self = Self::conda("kubectl", "kubernetes-client", KUBERNETES);
     pub const HELM: Self = Self::conda("helm", "kubernetes-helm", "4.2.0");
     pub const KUSTOMIZE: Self = Self::conda("kustomize", "kustomize", "5.8.1");
+    pub const FLUX: Self = Self::conda("flux", "flux", "2.8.8");
+    pub const SOPS: Self = Self::conda("sops", "go-sops", "3.13.1");
+    pub const RCLONE: Self = Self::conda("rclone", "rclone", "1.73.3");
     pub const NPM: Self = Self::conda("npm", "nodejs", "22");
     pub const CHROMIUM: Self = Self::system("chromium", "chromium", None, false);
     pub const NATS: Self = Self::system("nats-server", "nats-server", Some("nats-server"), true);
@@ -51,7 +54,8 @@ impl Tool {
         Self::GIT,
     ];
     /// What the tests run besides. A build that is to hold the web UI needs npm too.
-    pub const FOR_TESTS_ONLY: &[Self] = &[Self::NPM, Self::GIT_LFS, Self::SSHD, Self::REGISTRY, Self::CHROMIUM];
+    pub const FOR_TESTS_ONLY: &[Self] =
+        &[Self::NPM, Self::GIT_LFS, Self::SSHD, Self::REGISTRY, Self::CHROMIUM, Self::FLUX, Self::SOPS, Self::RCLONE];
 
     const fn conda(program: &'static str, name: &'static str, version: &'static str) -> Self {
         Self { program, package: Package::Conda { name, version } }

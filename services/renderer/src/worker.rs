@@ -1,6 +1,9 @@
 //! Answers one render request with one `Desired`.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -23,6 +26,8 @@ pub struct Worker {
     cache: Cache,
     /// The repo-watcher that asked last, by address.
     client: Mutex<Option<(String, Client)>>,
+    /// By name in the cache. Who wants a render that is under way waits, and then finds it there.
+    under_way: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 enum Failure {
@@ -34,7 +39,7 @@ enum Failure {
 
 impl Worker {
     pub fn new(bus: Bus, runner: Runner, cache: Cache) -> Self {
-        Self { bus, runner, cache, client: Mutex::default() }
+        Self { bus, runner, cache, client: Mutex::default(), under_way: Mutex::default() }
     }
 
     /// Fails only if the request should be tried again.
@@ -103,6 +108,10 @@ impl Worker {
         let recipe: Recipe = serde_json::from_slice(&step.recipe_json).map_err(unreadable)?;
         // Reading plain files again is as cheap as reading a cache.
         let name = (!recipe.is_quick()).then(|| format!("{} {}", step.key, self.runner.tool_versions(&recipe)));
+        let _turn = match &name {
+            Some(name) => Some(self.turns_at(name).lock_owned().await),
+            None => None,
+        };
         if let Some(name) = &name
             && let Some(rendered) = self.cache.get(name).await
         {
@@ -118,6 +127,14 @@ impl Worker {
             tracing::warn!("cannot cache a render: {error:#}");
         }
         Ok(rendered)
+    }
+
+    fn turns_at(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut under_way = self.under_way.lock();
+        under_way.retain(|_, turns| turns.strong_count() > 0);
+        let turns = under_way.get(name).and_then(Weak::upgrade).unwrap_or_default();
+        under_way.insert(name.to_owned(), Arc::downgrade(&turns));
+        turns
     }
 
     fn client(&self, address: &str) -> anyhow::Result<Client> {

@@ -36,6 +36,7 @@ impl Fetcher {
             let asker = Asker::new(self.started, None, TraceParent::default());
             let lookup = Lookup {
                 remotes: &self.remotes,
+                inputs: None,
                 config: &self.config,
                 application,
                 allowed_repositories: &["*".to_owned()],

@@ -27,7 +27,11 @@ use tokio::{
 use tonic::service::Routes;
 
 pub use self::fetcher::Fetcher;
-use self::{config::Config, jobs::Jobs, remote::Remotes};
+use self::{
+    config::Config,
+    jobs::Jobs,
+    remote::{InputSecrets, Remotes},
+};
 
 const PLANNING_SEATS: usize = 4;
 /// Planning reads local files, but for Git LFS objects.
@@ -57,6 +61,7 @@ struct Shared {
     outbox: Outbox,
     config: watch::Receiver<Arc<Config>>,
     remotes: Arc<Remotes>,
+    inputs: InputSecrets,
     planner: Planner,
     planning: Seats,
     publishing: Semaphore,
@@ -85,6 +90,7 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
         let shared = Arc::new(Shared {
             bus: context.bus.clone(),
             outbox: context.bus.outbox(),
+            inputs: InputSecrets::new(hub.clone(), &config),
             config,
             remotes: Arc::new(remotes.with_context(|| format!("cannot use {}", folder.display()))?),
             planner: Planner::default(),

@@ -1,4 +1,4 @@
-//! Follows the folders and files that git generators are made from.
+//! Follows, for the generator, the folders and files of a repository, or what a source resolves to.
 
 use std::{
     future::pending,
@@ -7,11 +7,15 @@ use std::{
 };
 
 use futures::{future::select_all, stream::BoxStream};
+use swell_api::source::ApplicationSource;
 use swell_bus::{Backoff, rpc};
-use swell_proto::{FoundPath, PathsAnswer, PathsRequest, paths_server::Paths};
-use swell_render::{Application, Cause, Selection};
+use swell_proto::{FoundPath, PathsAnswer, PathsRequest, TrackAnswer, TrackRequest, paths_server::Paths};
+use swell_render::{Application, Cause, Selection, without_userinfo};
 use swell_telemetry::TraceParent;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
@@ -25,28 +29,62 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct PathService(pub Arc<OnceLock<Arc<Shared>>>);
 
-type Answers = mpsc::Sender<Result<PathsAnswer, Status>>;
+type Answers<A> = BoxStream<'static, Result<A, Status>>;
+
+/// A request that is answered again whenever its answer changes.
+trait Question: Send + Sync + 'static {
+    type Answer: Clone + PartialEq + Send + Sync + 'static;
+
+    /// What it is about, and the project whose credentials it may use.
+    fn subject(&self) -> swell_render::Result<(ApplicationSource, &str)>;
+
+    /// Blocks.
+    fn look(&self, source: &ApplicationSource, lookup: &Lookup) -> swell_render::Result<Self::Answer>;
+
+    fn reply(found: Result<Self::Answer, String>, traceparent: String) -> Self::Answer;
+
+    /// How old an answer may get, where the usual polls are not enough.
+    fn interval(&self) -> Option<Duration> {
+        None
+    }
+}
 
 #[tonic::async_trait]
 impl Paths for PathService {
-    type FollowStream = BoxStream<'static, Result<PathsAnswer, Status>>;
+    type FollowStream = Answers<PathsAnswer>;
+    type TrackStream = Answers<TrackAnswer>;
 
     async fn follow(&self, request: Request<PathsRequest>) -> Result<Response<Self::FollowStream>, Status> {
+        self.serve(request)
+    }
+
+    async fn track(&self, request: Request<TrackRequest>) -> Result<Response<Self::TrackStream>, Status> {
+        self.serve(request)
+    }
+}
+
+impl PathService {
+    fn serve<Q: Question>(&self, request: Request<Q>) -> Result<Response<Answers<Q::Answer>>, Status> {
         let shared = self.0.get().ok_or_else(|| Status::unavailable("the repo-watcher is starting"))?.clone();
         let (answers, stream) = mpsc::channel(1);
-        let (trace, request) = (rpc::trace_of(&request), Arc::new(request.into_inner()));
+        let (trace, question) = (rpc::trace_of(&request), Arc::new(request.into_inner()));
         tokio::spawn(async move {
             tokio::select! {
                 () = answers.closed() => {}
-                () = follow(shared, request, trace, &answers) => {}
+                () = follow(shared, question, trace, &answers) => {}
             }
         });
         Ok(Response::new(Box::pin(ReceiverStream::new(stream))))
     }
 }
 
-async fn follow(shared: Arc<Shared>, request: Arc<PathsRequest>, trace: TraceParent, answers: &Answers) {
-    let (mut config, fresh_after, mut last) = (shared.config.clone(), Instant::now(), None);
+async fn follow<Q: Question>(
+    shared: Arc<Shared>,
+    question: Arc<Q>,
+    mut trace: TraceParent,
+    answers: &mpsc::Sender<Result<Q::Answer, Status>>,
+) {
+    let (mut config, mut fresh_after, mut last) = (shared.config.clone(), Instant::now(), None);
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(120));
     // Held until the next look has its own, or the probes would find no followers and end.
     let mut followed;
@@ -55,19 +93,19 @@ async fn follow(shared: Arc<Shared>, request: Arc<PathsRequest>, trace: TracePar
         let work = (
             shared.clone(),
             config.borrow_and_update().clone(),
-            request.clone(),
+            question.clone(),
             Asker::new(fresh_after, None, trace.clone()),
         );
-        let look = tokio::task::spawn_blocking(move || (find(&work.0, &work.1, &work.2, &work.3), work.3));
-        let Ok((found, asker)) = seat.run(look).await else { return tracing::error!("listing paths failed") };
+        let look = tokio::task::spawn_blocking(move || (find(&work.0, &work.1, &*work.2, &work.3), work.3));
+        let Ok((found, asker)) = seat.run(look).await else { return tracing::error!("following a source failed") };
         followed = asker.followed.into_inner();
 
         let cause = found.as_ref().err().map(|error| error.cause);
-        if cause != Some(Cause::Waiting) && last.as_ref() != Some(&found) {
-            let answer =
-                found.clone().unwrap_or_else(|error| PathsAnswer { error: error.message, ..Default::default() });
+        let is_waiting = cause == Some(Cause::Waiting);
+        if !is_waiting && last.as_ref() != Some(&found) {
             let found_in = asker.latest_change.into_inner().map(|(_, trace)| trace).unwrap_or_default();
-            if answers.send(Ok(PathsAnswer { traceparent: found_in.as_str().to_owned(), ..answer })).await.is_err() {
+            let shown = found.clone().map_err(|error| without_userinfo(&error.message));
+            if answers.send(Ok(Q::reply(shown, found_in.as_str().to_owned()))).await.is_err() {
                 return;
             }
             last = Some(found);
@@ -81,28 +119,69 @@ async fn follow(shared: Arc<Shared>, request: Arc<PathsRequest>, trace: TracePar
             }
             let _ = select_all(followed.iter_mut().map(|signal| Box::pin(signal.changed()))).await;
         };
+        // Not while waiting: with a server slower than the interval, no answer would ever be fresh enough.
+        let due = question.interval().filter(|_| !is_waiting).map(|interval| fresh_after + interval);
         tokio::select! {
             () = changed => {}
             Ok(()) = config.changed() => {}
             () = backoff.wait(), if cause == Some(Cause::Passing) => {}
+            () = sleep_until(due.unwrap_or(fresh_after)), if due.is_some() => {
+                (fresh_after, trace) = (Instant::now(), TraceParent::default());
+            }
         }
     }
 }
 
-fn find(shared: &Shared, config: &Config, request: &PathsRequest, asker: &Asker) -> swell_render::Result<PathsAnswer> {
-    let PathsRequest { repository, revision, project, wants_files, include, exclude, prefixes, depth } = request;
-    let source = swell_api::source::ApplicationSource { repo_url: repository.clone(), ..Default::default() };
-    let application = Application { project: project.clone(), sources: vec![source], ..Default::default() };
+fn find<Q: Question>(shared: &Shared, config: &Config, question: &Q, asker: &Asker) -> swell_render::Result<Q::Answer> {
+    let (source, project) = question.subject()?;
+    let application = &Application { project: project.to_owned(), sources: vec![source], ..Default::default() };
     // As in Argo CD: a set is the administrator's, and only its Applications are bound by sourceRepos.
     let (allowed_repositories, facts) = (&["*".to_owned()], &ClusterFacts::default());
     let lookup =
-        Lookup { remotes: &shared.remotes, config, application: &application, allowed_repositories, facts, asker };
-    let selection =
-        Selection { repository, revision, wants_files: *wants_files, include, exclude, prefixes, depth: *depth };
-    let (commit, paths) = selection.find(&lookup)?;
-    Ok(PathsAnswer {
-        commit,
-        paths: paths.into_iter().map(|(path, content)| FoundPath { path, content }).collect(),
-        ..Default::default()
-    })
+        Lookup { remotes: &shared.remotes, inputs: None, config, application, allowed_repositories, facts, asker };
+    question.look(&application.sources[0], &lookup)
+}
+
+impl Question for PathsRequest {
+    type Answer = PathsAnswer;
+
+    fn subject(&self) -> swell_render::Result<(ApplicationSource, &str)> {
+        Ok((ApplicationSource { repo_url: self.repository.clone(), ..Default::default() }, &self.project))
+    }
+
+    fn look(&self, _: &ApplicationSource, lookup: &Lookup) -> swell_render::Result<PathsAnswer> {
+        let Self { repository, revision, project: _, wants_files, include, exclude, prefixes, depth } = self;
+        let selection =
+            Selection { repository, revision, wants_files: *wants_files, include, exclude, prefixes, depth: *depth };
+        let (commit, paths) = selection.find(lookup)?;
+        let paths = paths.into_iter().map(|(path, content)| FoundPath { path, content }).collect();
+        Ok(PathsAnswer { commit, paths, ..Default::default() })
+    }
+
+    fn reply(found: Result<PathsAnswer, String>, traceparent: String) -> PathsAnswer {
+        PathsAnswer { traceparent, ..found.unwrap_or_else(|error| PathsAnswer { error, ..Default::default() }) }
+    }
+}
+
+impl Question for TrackRequest {
+    type Answer = TrackAnswer;
+
+    fn subject(&self) -> swell_render::Result<(ApplicationSource, &str)> {
+        let unreadable = |_| swell_render::Error::input("the source is not in the form of spec.source");
+        Ok((serde_json::from_str(&self.source_json).map_err(unreadable)?, &self.project))
+    }
+
+    fn look(&self, source: &ApplicationSource, lookup: &Lookup) -> swell_render::Result<TrackAnswer> {
+        let (revision, name) =
+            if self.is_index { (lookup.index_digest(source.repo_url.trim())?, None) } else { lookup.pin(source)? };
+        Ok(TrackAnswer { revision, name: name.unwrap_or_default(), ..Default::default() })
+    }
+
+    fn reply(found: Result<TrackAnswer, String>, traceparent: String) -> TrackAnswer {
+        TrackAnswer { traceparent, ..found.unwrap_or_else(|error| TrackAnswer { error, ..Default::default() }) }
+    }
+
+    fn interval(&self) -> Option<Duration> {
+        (self.interval_seconds > 0).then(|| Duration::from_secs(self.interval_seconds.into()))
+    }
 }

@@ -35,6 +35,7 @@ impl Request<'_> {
             Ok(application) => {
                 let lookup = Lookup {
                     remotes: &shared.remotes,
+                    inputs: shared.inputs.for_namespace(&self.sources.namespace),
                     config,
                     application: &application,
                     allowed_repositories: &self.sources.allowed_repositories,

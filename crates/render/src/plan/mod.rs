@@ -3,6 +3,7 @@
 mod chart;
 mod directory;
 mod helm;
+mod inputs;
 mod kustomization;
 mod kustomize;
 mod layout;
@@ -18,7 +19,7 @@ mod variables;
 use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
-use swell_api::source::ApplicationSource;
+use swell_api::{inputs::Inputs, source::ApplicationSource};
 use swell_manifest::{Digest, yaml};
 
 use self::{
@@ -28,7 +29,7 @@ use self::{
     variables::Variables,
 };
 use crate::{
-    Blob, Cache, Checkout, Error, Id, Origins, Recipe, Result, Settings, path,
+    Blob, Cache, Checkout, Error, Id, Origin, Origins, Recipe, Result, Settings, path,
     recipe::{REPOSITORY, Tool},
 };
 
@@ -106,6 +107,10 @@ impl Planner {
     pub fn plan(&self, application: &Application, settings: &Settings, origins: &dyn Origins) -> Plan {
         // All are asked for before any is waited for, so that they are fetched together.
         let resolved: Vec<_> = application.sources.iter().map(|source| resolve(source, origins)).collect();
+        let inputs = match inputs::read(application, origins) {
+            Ok(inputs) => inputs,
+            Err(error) => return Plan { revisions: Vec::new(), outcome: Err(error) },
+        };
         let resolved = resolved.into_iter().enumerate().map(|(index, result)| application.numbered(index, result));
         let checkouts = match resolved.collect::<Result<Vec<_>>>() {
             Ok(checkouts) if !checkouts.is_empty() => checkouts,
@@ -114,8 +119,9 @@ impl Planner {
             }
             Err(error) => return Plan { revisions: Vec::new(), outcome: Err(error) },
         };
-        let steps = (0..checkouts.len())
-            .map(|index| application.numbered(index, self.step(application, index, &checkouts, settings, origins)));
+        let steps = (0..checkouts.len()).map(|index| {
+            application.numbered(index, self.step(application, index, &checkouts, inputs.as_deref(), settings, origins))
+        });
         Plan { outcome: steps.collect(), revisions: checkouts.into_iter().map(|checkout| checkout.revision).collect() }
     }
 
@@ -124,13 +130,17 @@ impl Planner {
         application: &Application,
         index: usize,
         checkouts: &[Checkout],
+        inputs: Option<&Inputs>,
         settings: &Settings,
         origins: &dyn Origins,
     ) -> Result<Option<Step>> {
         let (source, checkout) = (&application.sources[index], &checkouts[index]);
-        let names_nothing = source.path.is_empty() && source.chart.is_empty() && !is_artifact(source);
-        if source.is_bare_reference() || (names_nothing && application.sources.len() > 1) {
+        let names_nothing = source.path.is_empty() && source.chart.is_empty() && Origin::of(source) != Origin::Artifact;
+        if source.is_bare_reference() || (names_nothing && application.sources.len() > 1 && inputs.is_none()) {
             return Ok(None);
+        }
+        if inputs.is_some_and(|inputs| *inputs != Inputs { files: inputs.files.clone(), ..Inputs::default() }) {
+            return Err(Error::input("the inputs ask for a step that this release does not have"));
         }
         if source.path.starts_with('/') {
             return Err(Error::input(format!(
@@ -214,20 +224,14 @@ impl Job<'_> {
     }
 }
 
-/// Argo CD takes an `oci://` URL as the whole address. One that does not end in the chart's name
-/// can only be meant as the folder of charts.
-fn is_artifact(source: &ApplicationSource) -> bool {
-    let last = path::file_name(source.repo_url.trim_end_matches('/'));
-    source.repo_url.starts_with("oci://") && (source.chart.is_empty() || source.chart == last)
-}
-
 fn resolve(source: &ApplicationSource, origins: &dyn Origins) -> Result<Checkout> {
     let (url, revision) = (source.repo_url.trim(), source.target_revision.trim());
-    if is_artifact(source) {
-        origins.artifact(url, revision)
-    } else if source.chart.is_empty() {
-        origins.git(url, revision, &source.tag_prefix)
-    } else {
-        origins.chart(url, &source.chart, revision, source.helm.as_ref().is_some_and(|helm| helm.pass_credentials))
+    match Origin::of(source) {
+        Origin::Git => origins.git(url, revision, &source.tag_prefix),
+        Origin::Artifact => origins.artifact(url, revision),
+        Origin::Chart => {
+            origins.chart(url, &source.chart, revision, source.helm.as_ref().is_some_and(|helm| helm.pass_credentials))
+        }
+        Origin::Inputs => inputs::checkout(&*origins.inputs(revision)?, revision),
     }
 }

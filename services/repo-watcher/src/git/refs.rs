@@ -24,6 +24,11 @@ impl Refs {
             && !name.contains(|letter: char| letter.is_control() || " ~^:?*[\\".contains(letter))
     }
 
+    /// A branch's or a tag's own name; any other in full.
+    pub fn short_name(name: &str) -> &str {
+        name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/tags/")).unwrap_or(name)
+    }
+
     pub fn tags_of(&self, commit: &str) -> Vec<String> {
         let pointing = self.0.iter().filter(|(_, id)| *id == commit);
         pointing.filter_map(|(name, _)| Some(name.strip_prefix("refs/tags/")?.to_owned())).collect()

@@ -15,6 +15,9 @@ const CREDENTIAL_KEYS: [&str; 6] =
 const CLOUD_IDENTITY_KEYS: [&str; 3] =
     ["gcpServiceAccountKey", "useAzureWorkloadIdentity", "azureServicePrincipalClientSecret"];
 
+const OWN_KNOWN_HOSTS: &str = "swell.knownHosts";
+const OWN_AUTHORITIES: &str = "swell.caData";
+
 #[derive(Default)]
 pub struct Credentials {
     repositories: Vec<Entry>,
@@ -58,6 +61,16 @@ impl Access {
     /// A key that asks for a way of logging in that Swell does not have.
     pub fn unsupported_key(&self) -> Option<&'static str> {
         CLOUD_IDENTITY_KEYS.into_iter().find(|key| !matches!(self.get(key), "" | "false"))
+    }
+
+    /// Adds the host keys and the authorities that its Secret has to those that all repositories share.
+    fn add_own_trust(&mut self) {
+        if !self.get(OWN_KNOWN_HOSTS).is_empty() {
+            self.known_hosts = format!("{}\n{}", self.known_hosts, self.get(OWN_KNOWN_HOSTS)).into();
+        }
+        if !self.get(OWN_AUTHORITIES).is_empty() {
+            self.authority = format!("{}\n{}", self.authority, self.get(OWN_AUTHORITIES));
+        }
     }
 
     /// Removes every credential from a message that a server or a tool wrote.
@@ -122,6 +135,7 @@ impl Credentials {
                 }
             }
         }
+        access.add_own_trust();
         access
     }
 

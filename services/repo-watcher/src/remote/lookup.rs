@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use swell_api::source::ApplicationSource;
+use swell_api::{
+    inputs::{self, Inputs},
+    source::ApplicationSource,
+};
 use swell_policy::repository_allowed;
-use swell_render::{Application, Blob, Checkout, Error, Facts, Origins, Result};
+use swell_render::{Application, Blob, Checkout, Error, Facts, Origin, Origins, Result};
 use tokio::sync::watch;
 
-use super::{Asker, Remote, Remotes, probe::Life, url};
+use super::{Asker, InputSecrets, Remote, Remotes, probe::Life, url};
 use crate::{
     config::Config,
     git::{Commit, Refs, is_abbreviated_commit, is_commit},
@@ -33,6 +36,8 @@ impl ClusterFacts {
 
 pub struct Lookup<'a> {
     pub remotes: &'a Arc<Remotes>,
+    /// Only for an Application in the hub's namespace.
+    pub inputs: Option<&'a InputSecrets>,
     pub config: &'a Config,
     pub application: &'a Application,
     pub allowed_repositories: &'a [String],
@@ -72,6 +77,16 @@ impl Lookup<'_> {
         self.remote(&[address, bare, &format!("oci://{bare}")])
     }
 
+    fn chart_remote(&self, repository: &str) -> Result<Remote> {
+        let repository = match repository.strip_prefix('@').or(repository.strip_prefix("alias:")) {
+            None => repository,
+            Some(alias) => (self.config.credentials.url_of(alias, &self.application.project))
+                .ok_or_else(|| Error::input(format!("no repository Secret has the name {alias}")))?,
+        };
+        let bare = repository.trim_end_matches('/');
+        if is_oci(bare) { self.oci_remote(bare) } else { self.remote(&[repository, bare, &format!("{bare}/")]) }
+    }
+
     fn git_remote(&self, named: &str) -> Result<Remote> {
         url::check_git(named)?;
         let mut remote = self.remote(&[named])?;
@@ -106,6 +121,10 @@ impl Lookup<'_> {
 
     fn commit(&self, remote: Remote, revision: &str, tag_prefix: &str) -> Result<Arc<Commit>> {
         let (commit, name) = self.resolve(&remote, revision, tag_prefix)?;
+        self.fetch(remote, commit, name)
+    }
+
+    fn fetch(&self, remote: Remote, commit: String, name: Option<String>) -> Result<Arc<Commit>> {
         let clone = self.remotes.clones.of(&remote);
         self.remotes.commits.get(
             (remote, commit),
@@ -120,12 +139,44 @@ impl Lookup<'_> {
 
     /// Empty for a source that is not Git.
     pub fn describe(&self, source: &ApplicationSource) -> Result<swell_proto::Commit> {
-        if !source.chart.is_empty() || source.repo_url.starts_with("oci://") {
+        if Origin::of(source) != Origin::Git {
             return Ok(Default::default());
         }
         let remote = self.git_remote(source.repo_url.trim())?;
         let commit = self.commit(remote.clone(), source.target_revision.trim(), &source.tag_prefix)?;
         Ok(swell_proto::Commit { tags: self.refs(&remote, None)?.tags_of(&commit.id), ..commit.describe()? })
+    }
+
+    /// The revision that pins what a source means now, and the branch or tag under which it was found.
+    /// Its files have been fetched.
+    pub fn pin(&self, source: &ApplicationSource) -> Result<(String, Option<String>)> {
+        let (url, revision) = (source.repo_url.trim(), source.target_revision.trim());
+        match Origin::of(source) {
+            Origin::Git => {
+                let remote = self.git_remote(url)?;
+                let (commit, name) = self.resolve(&remote, revision, &source.tag_prefix)?;
+                let short = name.as_deref().map(|name| Refs::short_name(name).to_owned());
+                Ok((self.fetch(remote, commit, name)?.id.clone(), short))
+            }
+            Origin::Artifact => {
+                let (found, _) = self.remotes.packages.oci(self.oci_remote(url)?, revision, false, self.asker)?;
+                let tag = (found.version != found.digest).then_some(found.version);
+                Ok((found.digest, tag))
+            }
+            Origin::Chart => {
+                let pass_credentials = source.helm.as_ref().is_some_and(|helm| helm.pass_credentials);
+                Ok((self.chart(url, &source.chart, revision, pass_credentials)?.revision, None))
+            }
+            Origin::Inputs => Err(Error::input(format!("{url} cannot be followed"))),
+        }
+    }
+
+    pub fn index_digest(&self, repository: &str) -> Result<String> {
+        let remote = self.chart_remote(repository)?;
+        if is_registry(&remote) {
+            return Err(Error::input(format!("{remote} is an OCI registry, which has no index")));
+        }
+        Ok(self.remotes.packages.index(&remote, self.asker)?.digest.clone())
     }
 
     /// A commit, perhaps abbreviated, and the ref that leads to it.
@@ -160,27 +211,21 @@ impl Origins for Lookup<'_> {
     }
 
     fn artifact(&self, url: &str, revision: &str) -> Result<Checkout> {
-        self.remotes.packages.oci(self.oci_remote(url)?, revision, false, self.asker)
+        let (found, files) = self.remotes.packages.oci(self.oci_remote(url)?, revision, false, self.asker)?;
+        Ok(Checkout { revision: found.digest, files })
     }
 
     fn chart(&self, repository: &str, name: &str, version: &str, pass_credentials: bool) -> Result<Checkout> {
         url::check_plain(name)?;
-        let repository = match repository.strip_prefix('@').or(repository.strip_prefix("alias:")) {
-            None => repository,
-            Some(alias) => (self.config.credentials.url_of(alias, &self.application.project))
-                .ok_or_else(|| Error::input(format!("no repository Secret has the name {alias}")))?,
-        };
-        let is_oci = |url: &str| url.starts_with("oci://") || !url.contains("://");
-        let bare = repository.trim_end_matches('/');
-        let mut remote =
-            if is_oci(bare) { self.oci_remote(bare)? } else { self.remote(&[repository, bare, &format!("{bare}/")])? };
-        if !is_oci(bare) && !is_oci(&remote.url) {
+        let mut remote = self.chart_remote(repository)?;
+        if !is_registry(&remote) {
             return self.remotes.packages.helm_chart(remote, name, version, pass_credentials, self.asker);
         }
         for url in [&mut remote.named, &mut remote.url] {
             *url = format!("{}/{name}", url.trim_end_matches('/'));
         }
-        self.remotes.packages.oci(remote, version, true, self.asker)
+        let (found, files) = self.remotes.packages.oci(remote, version, true, self.asker)?;
+        Ok(Checkout { revision: found.version, files })
     }
 
     fn download(&self, url: &str) -> Result<Blob> {
@@ -192,4 +237,18 @@ impl Origins for Lookup<'_> {
         self.asker.follow(&self.facts.changed);
         facts.clone().ok_or_else(Error::waiting)
     }
+
+    fn inputs(&self, revision: &str) -> Result<Arc<Inputs>> {
+        let refusal = || Error::input(format!("only an Application in the hub's namespace can use {}", inputs::URL));
+        self.inputs.ok_or_else(refusal)?.get(&self.application.name, revision, self.asker)
+    }
+}
+
+fn is_oci(url: &str) -> bool {
+    url.starts_with("oci://") || !url.contains("://")
+}
+
+/// Of a repository of charts.
+fn is_registry(remote: &Remote) -> bool {
+    is_oci(&remote.named) || is_oci(&remote.url)
 }

@@ -3,6 +3,7 @@
 mod clients;
 mod credentials;
 mod github;
+mod inputs;
 mod lookup;
 mod packages;
 mod probe;
@@ -13,6 +14,7 @@ use std::{fmt, io, path::Path, sync::Arc, time::Duration};
 pub use clients::Clients;
 pub use credentials::{Access, Credentials};
 pub use github::AppTokens;
+pub use inputs::InputSecrets;
 pub use lookup::{ClusterFacts, Lookup};
 pub use probe::Asker;
 use swell_proto::Pushed;

@@ -93,7 +93,7 @@ impl Packages {
         Ok(Checkout { revision, files })
     }
 
-    fn index(&self, repository: &Remote, asker: &Asker) -> Result<Arc<Index>> {
+    pub fn index(&self, repository: &Remote, asker: &Asker) -> Result<Arc<Index>> {
         let (clients, last) = (self.clients.clone(), Arc::new(Mutex::new(None::<Arc<Index>>)));
         self.indexes.get(repository.clone(), Life::Moving, asker, move |remote| {
             let (clients, last) = (clients.clone(), last.clone());
@@ -106,8 +106,14 @@ impl Packages {
         })
     }
 
-    /// A chart's revision is its version, and an exact one is not polled. An artifact's is its digest.
-    pub fn oci(&self, repository: Remote, revision: &str, is_chart: bool, asker: &Asker) -> Result<Checkout> {
+    /// A chart's exact version is not polled.
+    pub fn oci(
+        &self,
+        repository: Remote,
+        revision: &str,
+        is_chart: bool,
+        asker: &Asker,
+    ) -> Result<(Resolved, Arc<Folder>)> {
         let is_fixed = revision.starts_with("sha256:")
             || (is_chart && !revision.is_empty() && Constraint::range(revision).is_none());
         let life = if is_fixed { Life::Fixed(asker.distrust_before) } else { Life::Moving };
@@ -140,7 +146,7 @@ impl Packages {
                 }
             },
         )?;
-        Ok(Checkout { revision: if is_chart { resolved.version } else { resolved.digest }, files })
+        Ok((resolved, files))
     }
 
     pub fn file(&self, remote: Remote, asker: &Asker) -> Result<Blob> {

@@ -1,0 +1,96 @@
+//! The inputs of compiled Applications, from their Secrets on the hub.
+
+use std::{
+    collections::HashMap,
+    io::Read,
+    sync::{Arc, Weak},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use flate2::read::GzDecoder;
+use parking_lot::Mutex;
+use swell_api::inputs::{Inputs, KEY, URL, secret_name};
+use swell_cluster::{Hub, Resource};
+use swell_manifest::Digest;
+use swell_render::{Error, Result, Seats};
+use tokio::sync::watch;
+
+use super::{
+    Asker, CALL_PATIENCE, CALLS_AT_ONCE, LONGEST_LISTING,
+    probe::{Life, Probes},
+};
+use crate::config::Config;
+
+/// A Secret holds 1 MiB, and manifests shrink to a twentieth at best.
+const LARGEST_UNPACKED: u64 = 64 << 20;
+
+type Parsed = Mutex<HashMap<Digest, Weak<Inputs>>>;
+
+pub struct InputSecrets {
+    hub: Hub,
+    /// By Application too: to know a digest gives no right to what it names.
+    secrets: Probes<(String, Digest), Arc<Inputs>>,
+    /// Applications whose Secrets have proved equal share one copy.
+    parsed: Arc<Parsed>,
+}
+
+impl InputSecrets {
+    pub fn new(hub: Hub, config: &watch::Receiver<Arc<Config>>) -> Self {
+        let seats = Seats::new(CALLS_AT_ONCE, CALL_PATIENCE);
+        Self { hub, secrets: Probes::new("read inputs", config, &seats), parsed: Arc::default() }
+    }
+
+    /// `None` for an Application in any other namespace than the hub's, whose name may be that of one in it.
+    pub fn for_namespace(&self, namespace: &str) -> Option<&Self> {
+        (namespace == self.hub.namespace).then_some(self)
+    }
+
+    pub fn get(&self, application: &str, revision: &str, asker: &Asker) -> Result<Arc<Inputs>> {
+        let digest = revision.parse::<Digest>().ok().filter(|digest| digest.to_string() == revision);
+        let digest =
+            digest.ok_or_else(|| Error::input(format!("the targetRevision of {URL} must be 64 hexadecimal digits")))?;
+        let (hub, parsed) = (self.hub.clone(), self.parsed.clone());
+        self.secrets.get((application.to_owned(), digest), Life::Fixed(None), asker, move |(application, digest)| {
+            let (hub, parsed) = (hub.clone(), parsed.clone());
+            async move {
+                let name = secret_name(&application, &digest.to_string());
+                let read = async {
+                    let packed = download(&hub, &name).await?;
+                    let unpacked = tokio::task::spawn_blocking(move || unpack(&packed, digest, &parsed)).await;
+                    unpacked.map_err(std::io::Error::other)?
+                };
+                read.await.map_err(|error: Error| error.within(format!("the Secret {name}")))
+            }
+        })
+    }
+}
+
+async fn download(hub: &Hub, name: &str) -> Result<Vec<u8>> {
+    let secrets = Resource::secrets();
+    let answer = tokio::time::timeout(LONGEST_LISTING, hub.client.get(&secrets, &hub.namespace, name)).await;
+    let secret = answer.map_err(|_| Error::passing("the hub did not answer in time"))?;
+    let secret = secret.map_err(|error| Error::passing(error.to_string()))?;
+    let secret = secret.ok_or_else(|| Error::passing("it does not exist yet"))?;
+    let packed = secret["data"][KEY].as_str().and_then(|text| STANDARD.decode(text).ok());
+    packed.ok_or_else(|| Error::passing(format!("it has no key {KEY}")))
+}
+
+fn unpack(packed: &[u8], digest: Digest, parsed: &Parsed) -> Result<Arc<Inputs>> {
+    let mut json = Vec::new();
+    let read = GzDecoder::new(packed).take(LARGEST_UNPACKED + 1).read_to_end(&mut json);
+    if read.map_err(|_| Error::passing("it is not gzipped"))? as u64 > LARGEST_UNPACKED {
+        return Err(Error::input(format!("it unpacks to more than the limit of {} MiB", LARGEST_UNPACKED >> 20)));
+    }
+    if Digest::of_bytes(&json) != digest {
+        return Err(Error::passing("its content does not have the digest in targetRevision"));
+    }
+    if let Some(known) = parsed.lock().get(&digest).and_then(Weak::upgrade) {
+        return Ok(known);
+    }
+    // The parser's own message would quote the value.
+    let inputs = Arc::new(serde_json::from_slice(&json).map_err(|_| Error::input("it does not hold inputs"))?);
+    let mut parsed = parsed.lock();
+    parsed.retain(|_, inputs| inputs.strong_count() > 0);
+    parsed.insert(digest, Arc::downgrade(&inputs));
+    Ok(inputs)
+}
