@@ -3,11 +3,10 @@
 use std::{collections::BTreeMap, path::Path};
 
 use serde_json::Value;
+use swell_api::names;
 use swell_manifest::Object;
 
-use crate::{Health, Status, builtin, operators, scripts::Scripts};
-
-const HOOK_FINALIZER: &str = "argocd.argoproj.io/hook-finalizer";
+use crate::{Health, Status, builtin, kstatus, operators, scripts::Scripts};
 
 /// Users' scripts and settings, on top of the rules that Swell brings.
 #[derive(Clone, Debug)]
@@ -71,6 +70,11 @@ impl Checks {
         if let Some(deleting) = deleting(object) {
             return Some(deleting);
         }
+        // To kstatus, a Pod that still runs or has failed is Current, which would end a hook's wait.
+        let is_hook = || [names::HOOK, names::HELM_HOOK].iter().any(|name| object.annotation(name).is_some());
+        if object.annotation(names::HEALTH_RULES) == Some("kstatus") && !is_hook() {
+            return Some(kstatus(object));
+        }
         let (group, kind) = (object.group(), object.kind());
         if let Some(script) = self.scripts.health(group, kind) {
             return Some(script.assess(object));
@@ -91,7 +95,7 @@ fn deleting(object: &Value) -> Option<Health> {
     object.at("/metadata/deletionTimestamp")?.as_str()?;
     let finalizers: Vec<_> = object.list_at("/metadata/finalizers").iter().filter_map(Value::as_str).collect();
     match finalizers.as_slice() {
-        held if held.contains(&HOOK_FINALIZER) => None,
+        held if held.contains(&names::HOOK_FINALIZER) => None,
         [] => Some(Status::Progressing.because("Pending deletion")),
         held => Some(Status::Progressing.because(format!("Pending deletion; waiting for {}", held.join(", ")))),
     }

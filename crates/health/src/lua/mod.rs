@@ -24,6 +24,21 @@ const TIME_LIMIT: Duration = Duration::from_secs(1);
 const MEMORY_LIMIT: usize = 64 << 20;
 const INSTRUCTIONS_PER_CLOCK_CHECK: u32 = 100;
 
+/// Runs a Sveltos script with the global `obj`, and gives the table that its `evaluate()` returns. It may block for a second.
+pub fn evaluate(script: &str, object: &Value) -> Result<Value, String> {
+    let call = |lua: &Lua, script: mlua::Function| {
+        script.call::<()>(())?;
+        let mlua::Value::Function(evaluate) = lua.globals().get("evaluate")? else {
+            return Err(mlua::Error::runtime("the script must define a function evaluate()"));
+        };
+        match evaluate.call(())? {
+            table @ mlua::Value::Table(_) => Ok(table),
+            other => Err(mlua::Error::runtime(format!("evaluate() must return a table, not {}", other.type_name()))),
+        }
+    };
+    Script::new("script", script).0.confined(object, &Value::Null, call).map_err(|error| describe(&error))
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Script {
     /// What its errors call it.
@@ -73,10 +88,18 @@ impl Script {
 
     /// Runs the script with the globals `obj` and `actionParams`, and gives what it returned.
     pub fn run(&self, object: &Value, parameters: &Value) -> Result<Value, String> {
-        self.try_run(object, parameters).map_err(|error| describe(&error))
+        // Argo CD reads the last of several results.
+        let call =
+            |_: &Lua, script: mlua::Function| Ok(script.call::<mlua::MultiValue>(())?.pop_back().unwrap_or_default());
+        self.confined(object, parameters, call).map_err(|error| describe(&error))
     }
 
-    fn try_run(&self, object: &Value, parameters: &Value) -> mlua::Result<Value> {
+    fn confined(
+        &self,
+        object: &Value,
+        parameters: &Value,
+        call: impl FnOnce(&Lua, mlua::Function) -> mlua::Result<mlua::Value>,
+    ) -> mlua::Result<Value> {
         let lua = Lua::new_with(StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS, LuaOptions::default())?;
         lua.set_memory_limit(MEMORY_LIMIT)?;
         let mut converter = convert::Converter::new(&lua)?;
@@ -84,9 +107,7 @@ impl Script {
         lua.globals().set("actionParams", converter.to_lua(&lua, parameters)?)?;
         let script = self.load(&lua)?;
         confine(&lua, Deadline(Instant::now() + TIME_LIMIT))?;
-        // Argo CD reads the last of several results.
-        let returned = script.call::<mlua::MultiValue>(())?.pop_back().unwrap_or_default();
-        converter.read(&returned, object)
+        converter.read(&call(&lua, script)?, object)
     }
 }
 

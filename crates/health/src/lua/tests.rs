@@ -128,3 +128,18 @@ fn an_untouched_object_comes_back_as_it_was() {
     assert_eq!(run("return obj"), object);
     assert_eq!(run("return {moved = obj.volumes, new = {}}"), json!({"moved": [{"emptyDir": {}}], "new": []}));
 }
+
+#[test]
+fn a_sveltos_script_answers_through_its_evaluate_function() {
+    let run = |script| super::evaluate(script, &json!({"metadata": {"name": "web"}}));
+    let matching = "function evaluate() return {matching = obj.metadata.name == 'web'} end";
+    assert_eq!(run(matching), Ok(json!({"matching": true})));
+    for (script, error) in [
+        ("return {}", "must define a function evaluate()"),
+        ("function evaluate() return true end", "not boolean"),
+        ("function evaluate() return io.open('x') end", "script:1"),
+        ("function evaluate() while true do end end", "ran for more than"),
+    ] {
+        assert!(run(script).is_err_and(|message| message.contains(error)), "{script}");
+    }
+}
