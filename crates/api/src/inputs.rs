@@ -15,7 +15,8 @@ pub fn secret_name(application: &str, revision: &str) -> String {
 }
 
 argo_struct! {
-    /// The steps run in the order of these fields, on the manifests of the Application's first source.
+    /// The steps run in the order of these fields, on the manifests of the Application's first source. Only a release's
+    /// record is made last, so that it holds what is applied.
     pub struct Inputs {
         /// The files of the inputs source itself, for when it is the first source and has a `path`.
         pub files: BTreeMap<String, String>,

@@ -7,6 +7,7 @@
 
 mod cache;
 mod error;
+mod finish;
 pub mod jsonnet;
 mod origins;
 mod path;
@@ -17,6 +18,7 @@ mod run;
 mod seats;
 mod settings;
 mod snapshot;
+mod sops;
 
 pub use cache::Cache;
 pub use error::{Cause, Error, Result, without_userinfo};

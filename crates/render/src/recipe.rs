@@ -1,9 +1,13 @@
 //! Everything that one render reads and does. It is the message from planning to running.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
-use swell_api::source::Jsonnet;
+use serde_json::Value;
+use swell_api::{inputs::Release, source::Jsonnet};
 use swell_manifest::Digest;
 
 use crate::{Facts, Id};
@@ -61,6 +65,56 @@ pub(crate) enum Tool {
         /// What to do when none does.
         otherwise: Result<Box<Recipe>, String>,
     },
+    /// A compiled Application's first source, and what its inputs ask for.
+    Compiled {
+        source: Box<Recipe>,
+        steps: Arc<Steps>,
+    },
+}
+
+/// Those parts of the inputs that are not in the source's own recipe.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Steps {
+    /// Every build has it, also one without keys, and nothing else does.
+    pub decryption: Option<Decryption>,
+    pub force: bool,
+    pub template_values: BTreeMap<String, String>,
+    pub overlays: Vec<Value>,
+    pub variables: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub release: Option<NamedRelease>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Decryption {
+    pub age_keys: Vec<String>,
+    /// Those to open before the build: by scratch path, the name that tells their format.
+    pub files: BTreeMap<String, String>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct NamedRelease {
+    pub name: String,
+    pub namespace: String,
+    /// Its scratch path.
+    pub chart: String,
+    pub release: Release,
+}
+
+impl Steps {
+    pub fn is_build(&self) -> bool {
+        self.decryption.is_some()
+    }
+}
+
+impl File {
+    pub fn id(&self) -> Option<&Id> {
+        match self {
+            Self::Plain(id) | Self::Executable(id) => Some(id),
+            Self::Link(_) | Self::Folder => None,
+        }
+    }
 }
 
 /// Each command is a program and its arguments, or empty.
@@ -84,14 +138,20 @@ impl Recipe {
     /// The contents that a [`crate::Runner`] must be given.
     pub fn content_ids(&self) -> BTreeSet<Id> {
         let mut ids = match &self.tool {
-            Tool::Plugin { otherwise: Ok(recipe), .. } => recipe.content_ids(),
+            Tool::Plugin { otherwise: Ok(recipe), .. } | Tool::Compiled { source: recipe, .. } => recipe.content_ids(),
             _ => BTreeSet::new(),
         };
-        ids.extend(self.files.values().filter_map(|file| match file {
-            File::Plain(id) | File::Executable(id) => Some(id.clone()),
-            File::Link(_) | File::Folder => None,
-        }));
+        ids.extend(self.files.values().filter_map(File::id).cloned());
         ids
+    }
+
+    pub fn is_compiled(&self) -> bool {
+        matches!(self.tool, Tool::Compiled { .. })
+    }
+
+    /// The tool that reads the source's files.
+    pub(crate) fn first_tool(&self) -> &Tool {
+        if let Tool::Compiled { source, .. } = &self.tool { &source.tool } else { &self.tool }
     }
 
     /// Whether it runs the user's own programs, which may read anything.
@@ -101,7 +161,16 @@ impl Recipe {
 
     /// Whether it starts no process, and so costs about a millisecond.
     pub fn is_quick(&self) -> bool {
-        matches!(&self.tool, Tool::Directory { manifests, .. } if !manifests.iter().any(|path| is_jsonnet(path)))
+        match &self.tool {
+            Tool::Directory { manifests, .. } => !manifests.iter().any(|path| is_jsonnet(path)),
+            Tool::Compiled { source, steps } => {
+                source.is_quick()
+                    && steps.overlays.is_empty()
+                    && steps.template_values.is_empty()
+                    && steps.variables.is_empty()
+            }
+            _ => false,
+        }
     }
 }
 

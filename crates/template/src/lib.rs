@@ -10,6 +10,7 @@
 //! Whole numbers in the data are integers, where Go would hold floats: 1000000 prints as written, and
 //! integers compare with floats.
 
+mod converters;
 mod format;
 mod functions;
 mod lex;

@@ -10,8 +10,7 @@ use serde_json::Value;
 use swell_api::names::KEEP_UNSTABLE_FIELDS;
 use swell_bus::{Address, Bundle, Bus, rpc, stage};
 use swell_proto::{
-    ClaimRequest, Desired, KeptFields, ReadFilesRequest, RenderJob, RenderRequest, RenderStep,
-    renders_client::RendersClient,
+    ClaimRequest, Desired, KeptFields, ReadFilesRequest, RenderJob, RenderRequest, renders_client::RendersClient,
 };
 use swell_render::{Cause, Contents, Error, Recipe, Rendered, Runner, UnstableFields, without_userinfo};
 use tonic::{Code, Status};
@@ -78,13 +77,21 @@ impl Worker {
         let mut unstable = Vec::new();
         for (index, step) in (0..).zip(&job.steps) {
             let files = ReadFilesRequest { sequence: desired.sequence, step: index };
-            let rendered =
-                self.render(client, step, files).await.map_err(|failure| match (failure, job.steps.len()) {
-                    (Failure::Render(error), count @ 2..) => {
+            if step.recipe_json.is_empty() {
+                desired.source_types.push(String::new());
+                continue;
+            }
+            let unreadable =
+                |_| Failure::Render(Error::passing("the renderer and the repo-watcher are of different releases"));
+            let recipe: Recipe = serde_json::from_slice(&step.recipe_json).map_err(unreadable)?;
+            let rendered = self.render(client, &step.key, &recipe, files).await.map_err(|failure| {
+                match (failure, job.steps.len()) {
+                    (Failure::Render(error), count @ 2..) if !recipe.is_compiled() => {
                         Failure::Render(error.within(format!("source {} of {count}", index + 1)))
                     }
                     (failure, _) => failure,
-                })?;
+                }
+            })?;
             desired.source_types.push(rendered.source_type);
             desired.warnings.extend(rendered.warnings);
             manifests.extend(rendered.manifests);
@@ -97,17 +104,12 @@ impl Worker {
     async fn render(
         &self,
         client: &mut Client,
-        step: &RenderStep,
+        key: &str,
+        recipe: &Recipe,
         files: ReadFilesRequest,
     ) -> Result<Rendered, Failure> {
-        if step.recipe_json.is_empty() {
-            return Ok(Rendered::default());
-        }
-        let unreadable =
-            |_| Failure::Render(Error::passing("the renderer and the repo-watcher are of different releases"));
-        let recipe: Recipe = serde_json::from_slice(&step.recipe_json).map_err(unreadable)?;
         // Reading plain files again is as cheap as reading a cache.
-        let name = (!recipe.is_quick()).then(|| format!("{} {}", step.key, self.runner.tool_versions(&recipe)));
+        let name = (!recipe.is_quick()).then(|| format!("{key} {}", self.runner.tool_versions(recipe)));
         let _turn = match &name {
             Some(name) => Some(self.turns_at(name).lock_owned().await),
             None => None,
@@ -119,7 +121,7 @@ impl Worker {
         }
 
         let contents = Arc::new(read_files(client, files).await?);
-        let rendered = self.runner.run(&recipe, &contents).await.map_err(Failure::Render)?;
+        let rendered = self.runner.run(recipe, &contents).await.map_err(Failure::Render)?;
         tracing::info!(tool = rendered.source_type, objects = rendered.manifests.len(), "rendered");
         if let Some(name) = &name
             && let Err(error) = self.cache.put(name, &rendered).await

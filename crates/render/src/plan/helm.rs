@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use serde_json::Value;
 use swell_api::source::Helm;
 use swell_manifest::yaml;
 
@@ -13,13 +14,26 @@ use super::{
 use crate::{Blob, Error, Result, path, recipe::Tool};
 
 pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
+    plan_with(job, &Value::Null, layout)
+}
+
+/// The release's name and namespace.
+pub fn release(job: &Job) -> (String, String) {
+    let or = |own: &str, default: &str| if own.is_empty() { default } else { own }.to_owned();
+    let (name, namespace) = job.source.helm.as_ref().map_or(("", ""), |helm| (&helm.release_name, &helm.namespace));
+    (or(name, &job.application.name), or(namespace, &or(&job.application.destination_namespace, "default")))
+}
+
+/// `values`, unless null, are merged over all value files.
+pub fn plan_with(job: &Job, values: &Value, layout: &mut Layout) -> Result<Planned> {
     let helm = job.source.helm.clone().unwrap_or_default();
     if !matches!(helm.version.as_str(), "" | "v3" | "v4") {
         return Err(Error::input(format!("helm.version {} is not supported: use v3, or leave it out", helm.version)));
     }
     let definition = path::child(&job.folder.path, "Chart.yaml");
     if job.tree.find_file(&definition)?.is_none() {
-        return Err(Error::input(format!("the source has a helm block, but {definition} does not exist")));
+        let claim = if job.is_compiled { "must be a chart" } else { "has a helm block" };
+        return Err(Error::input(format!("the source {claim}, but {definition} does not exist")));
     }
     let chart = job.tree.scratch_path(&job.folder.path);
     let mut charts = Charts::default();
@@ -27,11 +41,8 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
     charts.add_dependencies(job, &job.folder, layout)?;
 
     // Every value is joined to its flag, so that none can be taken for a flag itself.
-    let or = |own: &str, default: &str| if own.is_empty() { default } else { own }.to_owned();
-    let mut arguments = vec![
-        format!("--name-template={}", or(&helm.release_name, &job.application.name)),
-        format!("--namespace={}", or(&helm.namespace, &or(&job.application.destination_namespace, "default"))),
-    ];
+    let (name, namespace) = release(job);
+    let mut arguments = vec![format!("--name-template={name}"), format!("--namespace={namespace}")];
     for parameter in &helm.parameters {
         let flag = if parameter.force_string { "--set-string" } else { "--set" };
         let value = job.variables.expand(&parameter.value);
@@ -51,7 +62,8 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
         arguments.push(format!("--set-file={}=parameters/{index}", parameter.name));
         layout.put(format!("parameters/{index}"), blob);
     }
-    for (at, blob) in value_files(job, &helm)?.into_iter().chain(inline_values(&helm)) {
+    let last = (!values.is_null()).then(|| ("values".into(), Blob::of(yaml::write(values))));
+    for (at, blob) in value_files(job, &helm)?.into_iter().chain(inline_values(&helm)).chain(last) {
         charts.scan(job, &blob)?;
         // The flag reads its value as a line of CSV.
         arguments.push(format!("--values=\"{}\"", at.replace('"', "\"\"")));

@@ -2,10 +2,13 @@
 //!
 //! What is remote is laid locally and the reference rewritten, so Kustomize needs no network.
 
-use std::{collections::HashSet, mem};
+use std::{
+    collections::{BTreeMap, HashSet},
+    mem,
+};
 
 use serde_json::{Value, json};
-use swell_manifest::{Digest, Object, yaml};
+use swell_manifest::{Digest, Object, split_api_version, yaml};
 
 use super::{
     Job, Layout, Node, Tree, Usage,
@@ -41,12 +44,15 @@ pub struct Crawler<'a, 'j> {
     visited: HashSet<(String, Option<String>)>,
     depth: usize,
     runs_functions: bool,
+    secret_files: BTreeMap<String, String>,
 }
 
 pub struct Crawled {
     /// What its Helm charts use, if it has any.
     pub usage: Option<Usage>,
     pub runs_functions: bool,
+    /// Those of Secret generators and of patches: by scratch path, the name or key that they go by.
+    pub secret_files: BTreeMap<String, String>,
 }
 
 /// The folder of a kustomization, from which its paths start.
@@ -71,15 +77,38 @@ impl Root<'_> {
 
 impl<'a, 'j> Crawler<'a, 'j> {
     pub fn new(job: &'a Job<'j>, layout: &'a mut Layout, build_options: &'a [String]) -> Self {
-        Self { job, layout, build_options, charts: None, visited: HashSet::new(), depth: 0, runs_functions: false }
+        Self {
+            job,
+            layout,
+            build_options,
+            charts: None,
+            visited: HashSet::new(),
+            depth: 0,
+            runs_functions: false,
+            secret_files: BTreeMap::new(),
+        }
     }
 
     /// Starts at the source's folder, whose lists get the `additions`.
     pub fn crawl(mut self, additions: &[(&str, Vec<Value>)]) -> Result<Crawled> {
         let job = self.job;
         self.kustomization(Root { tree: &job.tree, path: &job.folder.path }, additions, None)?;
-        let usage = self.charts.map(|charts| charts.finish(job, self.layout)).transpose()?;
-        Ok(Crawled { usage, runs_functions: self.runs_functions })
+        self.finish()
+    }
+
+    /// Starts at a kustomization that is laid in the source's folder under this name.
+    pub fn crawl_in_place_of(mut self, name: &str, mut document: Value) -> Result<Crawled> {
+        let root = Root { tree: &self.job.tree, path: &self.job.folder.path };
+        let file = path::child(root.path, name);
+        self.visited.insert((root.scratch_path(), None));
+        self.follow(root, &mut document, None).map_err(|error| error.within(&file))?;
+        self.layout.put(root.tree.scratch_path(&file), Blob::of(yaml::write(&document)));
+        self.finish()
+    }
+
+    fn finish(self) -> Result<Crawled> {
+        let usage = self.charts.map(|charts| charts.finish(self.job, self.layout)).transpose()?;
+        Ok(Crawled { usage, runs_functions: self.runs_functions, secret_files: self.secret_files })
     }
 
     fn has_option(&self, name: &str) -> bool {
@@ -153,13 +182,28 @@ impl<'a, 'j> Crawler<'a, 'j> {
         }
         let home = select(document, "helmGlobals").pop().map(take_chart_home).unwrap_or_default();
         results.extend(select(document, "helmCharts/*").into_iter().map(|chart| self.helm_chart(root, chart, &home)));
+        self.note_secret_files(root, document);
         results.into_iter().collect()
+    }
+
+    fn note_secret_files(&mut self, root: Root, document: &mut Value) {
+        for field in
+            ["secretGenerator/*/files/*", "secretGenerator/*/envs/*", "secretGenerator/*/env", "patches/*/path"]
+        {
+            for entry in select(document, field).into_iter().filter_map(|entry| entry.as_str()) {
+                let (name, file) = entry.split_once('=').unwrap_or((entry, entry));
+                if let Ok(Some(file)) = root.join(file).and_then(|path| root.tree.find_file(&path)) {
+                    self.secret_files.insert(root.tree.scratch_path(&file.path), name.to_owned());
+                }
+            }
+        }
     }
 
     /// A file, a folder or a URL; with `configures`, also a configuration written in place.
     fn resource(&mut self, root: Root, entry: &mut Value, configures: Option<Root>) -> Result<()> {
         let Some(text) = entry.as_str().map(str::to_owned) else { return Ok(()) };
         if let Some(user) = configures.filter(|_| is_inline(&text)) {
+            self.file(root, entry)?;
             if let Some(rewritten) = self.configurations(user, text.as_bytes())? {
                 *entry = rewritten.into();
             }
@@ -226,7 +270,7 @@ impl<'a, 'j> Crawler<'a, 'j> {
             documents.into_iter().flat_map(|document| swell_manifest::expand_lists(document.value)).collect();
         let mut configurations = original.clone();
         for configuration in &mut configurations {
-            if configuration.api_version() != "builtin" {
+            if split_api_version(configuration.api_version()).1 != "builtin" {
                 // A function can read anything. Without the option, Kustomize refuses to run it.
                 if self.has_option("--enable-alpha-plugins") {
                     self.layout.add_everything(root.tree)?;
@@ -249,7 +293,11 @@ impl<'a, 'j> Crawler<'a, 'j> {
 
     /// Lays a file that an entry names. One that is missing is left for Kustomize to report.
     fn file(&mut self, root: Root, entry: &mut Value) -> Result<Option<Blob>> {
-        let Some(text) = entry.as_str().filter(|text| !text.is_empty() && !is_inline(text)) else { return Ok(None) };
+        let Some(text) = entry.as_str().filter(|text| !text.is_empty()) else { return Ok(None) };
+        if is_inline(text) {
+            // Kustomize may take it for a path all the same.
+            return root.join(text).map(|_| None).map_err(|_| Error::input("an entry leads outside the repository"));
+        }
         if has_web_scheme(text) {
             let blob = self.job.origins.download(text)?;
             *entry = self.lay_download(root, text, blob.clone()).into();

@@ -24,7 +24,7 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
         }
     }
     let patches: Vec<Value> = options.patches.iter().map(|patch| json!(patch)).collect();
-    let Crawled { usage, runs_functions } =
+    let Crawled { usage, runs_functions, .. } =
         Crawler::new(job, layout, &arguments).crawl(&[("patches", patches), ("components", components)])?;
 
     let facts = match usage {

@@ -1,7 +1,9 @@
 //! Decides what each source's render reads and does.
 
+mod build;
 mod chart;
 mod directory;
+mod exclusions;
 mod helm;
 mod inputs;
 mod kustomization;
@@ -94,6 +96,7 @@ struct Job<'a> {
     variables: Variables,
     tree: Tree<'a>,
     folder: Node,
+    is_compiled: bool,
 }
 
 /// A tool's part of a recipe. The files are in the [`Layout`].
@@ -139,16 +142,16 @@ impl Planner {
         if source.is_bare_reference() || (names_nothing && application.sources.len() > 1 && inputs.is_none()) {
             return Ok(None);
         }
-        if inputs.is_some_and(|inputs| *inputs != Inputs { files: inputs.files.clone(), ..Inputs::default() }) {
-            return Err(Error::input("the inputs ask for a step that this release does not have"));
-        }
         if source.path.starts_with('/') {
             return Err(Error::input(format!(
                 "the path {} is absolute: write it from the repository's root",
                 source.path
             )));
         }
-        let tree = Tree::new(origins, &source.repo_url, checkout.files.clone(), REPOSITORY);
+        let mut tree = Tree::new(origins, &source.repo_url, checkout.files.clone(), REPOSITORY);
+        if let Some(build) = inputs.and_then(|inputs| inputs.build.as_ref()) {
+            tree = tree.ignoring(build.ignore.as_deref().unwrap_or_default());
+        }
         let path = if source.chart.is_empty() { path::join("", &source.path)? } else { String::new() };
         let folder = match tree.find(&path)? {
             Some(folder) if folder.is_folder() => folder,
@@ -156,17 +159,30 @@ impl Planner {
             None => return Err(Error::input(format!("the path {path} does not exist at {}", checkout.revision))),
         };
         let mut warnings = Vec::new();
-        let source = overrides::apply(source, &tree, &folder, &application.instance_name, &mut warnings)?;
+        // Flux and Sveltos know nothing of Argo CD's override files.
+        let is_compiled = inputs.is_some();
+        let source = match is_compiled {
+            true => source.clone().normalized(),
+            false => overrides::apply(source, &tree, &folder, &application.instance_name, &mut warnings)?,
+        };
         let variables = Variables::of(application, &source, &checkout.revision);
-        let job = Job { planner: self, origins, settings, application, checkouts, source, variables, tree, folder };
-
-        let mut layout = Layout::default();
-        let Planned { tool, may_vary } = job.plan(&mut layout)?;
-        warnings.extend(layout.warnings);
-        let recipe = Recipe { files: layout.files, tool, may_vary };
-        let is_plugin = recipe.runs_plugins();
-        let key = if is_plugin { plugin::key(&job, &recipe)? } else { recipe.digest() };
-        Ok(Some(Step { recipe, key, is_private: may_vary || is_plugin, contents: layout.contents, warnings }))
+        let job = Job {
+            planner: self,
+            origins,
+            settings,
+            application,
+            checkouts,
+            source,
+            variables,
+            tree,
+            folder,
+            is_compiled,
+        };
+        if let Some(inputs) = inputs {
+            return inputs::step(&job, inputs).map(Some);
+        }
+        let mut layout = Layout { warnings, ..Layout::default() };
+        job.step(job.plan(&mut layout)?, layout).map(Some)
     }
 
     /// The documents of a small YAML file that planning must understand, as an array.
@@ -183,12 +199,20 @@ impl Planner {
 
 impl Application {
     fn numbered<T>(&self, index: usize, result: Result<T>) -> Result<T> {
-        let count = self.sources.len();
+        let count = self.sources.iter().filter(|source| Origin::of(source) != Origin::Inputs).count();
         result.map_err(|error| if count > 1 { error.within(format!("source {} of {count}", index + 1)) } else { error })
     }
 }
 
 impl Job<'_> {
+    fn step(&self, Planned { tool, may_vary }: Planned, layout: Layout) -> Result<Step> {
+        let Layout { files, contents, warnings } = layout;
+        let recipe = Recipe { files, tool, may_vary };
+        let is_plugin = recipe.runs_plugins();
+        let key = if is_plugin { plugin::key(self, &recipe)? } else { recipe.digest() };
+        Ok(Step { recipe, key, is_private: may_vary || is_plugin, contents, warnings })
+    }
+
     fn plan(&self, layout: &mut Layout) -> Result<Planned> {
         let source = &self.source;
         let blocks = [
@@ -206,6 +230,7 @@ impl Job<'_> {
             [tool] => {
                 Err(Error::input(format!("the source asks for {tool}, which {tool}.enable in argocd-cm turns off")))
             }
+            [] if self.is_compiled => self.plan_detected(layout),
             [] => plugin::plan_discovered(self, layout),
             _ => Err(Error::input(format!("the source has {} blocks: keep one", named.join(" and ")))),
         }

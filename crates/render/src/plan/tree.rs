@@ -4,7 +4,7 @@ use std::{cell::Cell, rc::Rc, sync::Arc};
 
 use globset::GlobBuilder;
 
-use super::submodule;
+use super::{exclusions::Exclusions, submodule};
 use crate::{Blob, Entry, Error, Id, Kind, Listing, Origins, Result, Snapshot, path};
 
 /// As on Linux.
@@ -20,6 +20,7 @@ pub struct Tree<'a> {
     /// Where its files lie in the scratch folder.
     pub place: String,
     entries_walked: Rc<Cell<usize>>,
+    exclusions: Option<Rc<Exclusions<'a>>>,
 }
 
 /// A file or a folder.
@@ -64,7 +65,22 @@ impl Node {
 
 impl<'a> Tree<'a> {
     pub fn new(origins: &'a dyn Origins, url: &str, files: Arc<dyn Snapshot>, place: impl Into<String>) -> Self {
-        Self { origins, root: Node::root_of(url, "", files), place: place.into(), entries_walked: Rc::default() }
+        Self {
+            origins,
+            root: Node::root_of(url, "", files),
+            place: place.into(),
+            entries_walked: Rc::default(),
+            exclusions: None,
+        }
+    }
+
+    /// The tree without the files that Flux would leave out of a source with this `spec.ignore`.
+    pub fn ignoring(self, ignore: &str) -> Self {
+        Self { exclusions: Some(Rc::new(Exclusions::new(self.clone(), ignore))), ..self }
+    }
+
+    fn hides(&self, node: &Node) -> Result<bool> {
+        self.exclusions.as_ref().filter(|_| !node.is_folder()).map_or(Ok(false), |rules| rules.cover(&node.path))
     }
 
     /// Where a path of this tree lies in the scratch folder.
@@ -116,6 +132,9 @@ impl<'a> Tree<'a> {
             let listing = folder.list()?;
             let Some(entry) = listing.get(name) else { return Ok(false) };
             let node = self.open(folder, name, entry)?;
+            if self.hides(&node)? {
+                return Ok(false);
+            }
             if node.kind != Kind::Link {
                 trail.push(node);
                 continue;
@@ -136,8 +155,8 @@ impl<'a> Tree<'a> {
         if entry.kind != Kind::Submodule {
             return Ok(Node { path, kind: entry.kind, id: entry.id.clone(), repository: folder.repository.clone() });
         }
-        let owner = &folder.repository;
-        let declarations = match self.find_file(&path::child(&owner.path, ".gitmodules"))? {
+        let (owner, whole) = (&folder.repository, Self { exclusions: None, ..self.clone() });
+        let declarations = match whole.find_file(&path::child(&owner.path, ".gitmodules"))? {
             Some(file) => file.blob().read()?,
             None => Default::default(),
         };
@@ -195,7 +214,7 @@ impl<'a> Tree<'a> {
             }
             if node.is_folder() {
                 self.walk_into(&node, &relative, follow, wanted, found)?;
-            } else {
+            } else if !self.hides(&node)? {
                 found.push((relative, node));
             }
         }

@@ -76,6 +76,19 @@ pub fn from_output(tool: &str, output: &[u8]) -> Result<Vec<Value>> {
     objects(documents, place)
 }
 
+/// Where in Helm's output the templates seem to start. Helm prints the files of `crds/` before them.
+pub fn end_of_crds(output: &[u8]) -> usize {
+    static SOURCE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+        let chart = r"[^/\n]+(?:/charts/[^/\n]+)*";
+        regex::bytes::Regex::new(&format!("(?m)^---\n# Source: {chart}/(crds|templates)/"))
+            .expect("the pattern is valid")
+    });
+    let starts: Vec<_> =
+        SOURCE.captures_iter(output).map(|found| (found.get_match().start(), &found[1] == b"crds")).collect();
+    let last_crd = starts.iter().rposition(|(_, is_crd)| *is_crd);
+    last_crd.map_or(0, |index| starts.get(index + 1).map_or(output.len(), |(start, _)| *start))
+}
+
 /// What a Jsonnet file evaluates to: an object, or an array of them.
 pub fn from_json(path: &str, output: &[u8]) -> Result<Vec<Value>> {
     let values = match yaml::read_one(output).map_err(|error| Error::input(error.message).within(path))? {
@@ -97,7 +110,7 @@ fn objects(documents: Vec<yaml::Document>, place: impl Fn(usize) -> String) -> R
     Ok(objects)
 }
 
-fn check(object: &Value) -> std::result::Result<(), String> {
+pub fn check(object: &Value) -> std::result::Result<(), String> {
     let kind = object.kind();
     if kind.is_empty() {
         Err("not a Kubernetes object: it has no kind".into())

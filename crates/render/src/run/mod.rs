@@ -1,6 +1,8 @@
 //! Carries recipes out.
 
+mod compiled;
 mod manifests;
+mod overlay;
 mod redact;
 mod scratch;
 mod unstable;
@@ -115,6 +117,14 @@ pub struct Runner {
     scratch_parent: PathBuf,
 }
 
+/// A run of Helm or Kustomize that is ready to start.
+struct Prepared {
+    source_type: &'static str,
+    name: &'static str,
+    scratch: Scratch,
+    command: Command,
+}
+
 impl Runner {
     pub fn new(mut options: Options, scratch_parent: PathBuf) -> Self {
         // Tools run in another folder.
@@ -129,12 +139,13 @@ impl Runner {
     /// Changes when a program that the recipe runs is replaced.
     pub fn tool_versions(&self, recipe: &Recipe) -> String {
         let Options { helm, kustomize, .. } = &self.options;
-        let programs = match &recipe.tool {
+        let mut programs = match recipe.first_tool() {
             Tool::Directory { .. } => Vec::new(),
             Tool::Helm { .. } => vec![helm.as_path()],
             Tool::Kustomize { program, .. } => vec![program.as_ref().map_or(kustomize.as_path(), Path::new), helm],
-            Tool::Plugin { .. } => vec![kustomize.as_path(), helm],
+            Tool::Plugin { .. } | Tool::Compiled { .. } => vec![kustomize.as_path(), helm],
         };
+        programs.extend(recipe.is_compiled().then_some(kustomize.as_path()));
         let stamp = |program: &Path| {
             let folders = env::var_os("PATH").unwrap_or_default();
             let metadata = env::split_paths(&folders).find_map(|folder| folder.join(program).metadata().ok())?;
@@ -149,7 +160,7 @@ impl Runner {
             Err(error) if !recipe.is_quick() => error,
             result => return result,
         };
-        let arguments = match &recipe.tool {
+        let arguments = match recipe.first_tool() {
             Tool::Helm { arguments, .. } => arguments.join("\n"),
             _ => String::new(),
         };
@@ -163,7 +174,11 @@ impl Runner {
 
     async fn run_tool(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Rendered> {
         contents.check_size(&recipe.files)?;
-        let (source_type, name, scratch, mut command) = match &recipe.tool {
+        match &recipe.tool {
+            Tool::Compiled { source, steps } => {
+                contents.check_size(&source.files)?;
+                return self.compiled(source, steps, recipe.may_vary, contents).await;
+            }
             Tool::Directory { manifests, jsonnet } => {
                 return self.directory(recipe, manifests, jsonnet, contents).await;
             }
@@ -177,11 +192,22 @@ impl Runner {
                     (None, Err(message)) => Err(Error::input(message)),
                 };
             }
+            Tool::Helm { .. } | Tool::Kustomize { .. } => {}
+        }
+        let Prepared { source_type, name, scratch, mut command } = self.prepare(recipe, contents).await?;
+        let mut render = async || read_output(name, self.call(name, &mut command, &[], &scratch).await?).await;
+        let manifests = render().await?;
+        let unstable = if recipe.may_vary { unstable::between(&manifests, &render().await?) } else { Vec::new() };
+        Ok(Rendered { source_type: source_type.into(), manifests, warnings: Vec::new(), unstable })
+    }
+
+    async fn prepare(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Prepared> {
+        match &recipe.tool {
             Tool::Helm { chart, arguments, facts } => {
                 let scratch = self.lay(recipe, contents).await?;
                 let mut command = sealed(&self.options.helm, &scratch);
                 command.arg("template").arg(format!("./{chart}")).args(arguments).args(fact_flags("--", facts));
-                ("Helm", "helm template", scratch, command)
+                Ok(Prepared { source_type: "Helm", name: "helm template", scratch, command })
             }
             Tool::Kustomize { program, folder, edits, arguments, facts, function_environment } => {
                 refuse_alias_bombs(recipe, contents).await?;
@@ -202,14 +228,10 @@ impl Runner {
                     command.arg("--helm-command").arg(&self.options.helm).args(fact_flags("--helm-", facts));
                 }
                 command.args(arguments);
-                ("Kustomize", "kustomize build", scratch, command)
+                Ok(Prepared { source_type: "Kustomize", name: "kustomize build", scratch, command })
             }
-        };
-
-        let mut render = async || read_output(name, self.call(name, &mut command, &[], &scratch).await?).await;
-        let manifests = render().await?;
-        let unstable = if recipe.may_vary { unstable::between(&manifests, &render().await?) } else { Vec::new() };
-        Ok(Rendered { source_type: source_type.into(), manifests, warnings: Vec::new(), unstable })
+            _ => Err(Error::input("the recipe runs neither Helm nor Kustomize")),
+        }
     }
 
     async fn directory(

@@ -12,15 +12,20 @@ const SHORTEST_SECRET: usize = 4;
 const LARGEST_PARSED: usize = 1 << 20;
 
 /// Masks the values of Secrets and of `secretGenerator`, and any whose key sounds like a secret's.
-pub fn redact<'a>(mut message: String, inputs: impl Iterator<Item = &'a [u8]>) -> String {
+pub fn redact<'a>(message: String, inputs: impl Iterator<Item = &'a [u8]>) -> String {
     let texts: Vec<_> = inputs.filter(|input| input.len() <= LARGEST_PARSED).map(yaml::decode).collect();
     let mut secrets = Vec::new();
     texts.iter().for_each(|text| in_text(text, &mut secrets));
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     // `secretKey: password` names a key, and the message may need that name to say what is missing.
     let is_a_key = |word: &str| texts.iter().any(|text| text.contains(&format!(" {word}:")));
+    secrets.retain(|secret| secret.contains('\n') || !message.contains(secret.trim()) || !is_a_key(secret.trim()));
+    mask(message, secrets)
+}
+
+pub fn mask(mut message: String, mut secrets: Vec<String>) -> String {
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     for line in secrets.iter().flat_map(|secret| secret.lines()).map(str::trim) {
-        if line.len() >= SHORTEST_SECRET && message.contains(line) && !is_a_key(line) {
+        if line.len() >= SHORTEST_SECRET && message.contains(line) {
             message = message.replace(line, "***");
         }
     }

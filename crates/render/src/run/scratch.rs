@@ -20,6 +20,7 @@ use crate::{
 pub struct Scratch {
     _folder: TempDir,
     pub path: PathBuf,
+    in_memory: Vec<fs::File>,
 }
 
 impl Scratch {
@@ -30,7 +31,8 @@ impl Scratch {
         let folder =
             tempfile::Builder::new().prefix("swell-render-").permissions(private).tempdir_in(parent).map_err(failed)?;
         // Kustomize compares real paths.
-        let scratch = Self { path: folder.path().canonicalize().map_err(failed)?, _folder: folder };
+        let scratch =
+            Self { path: folder.path().canonicalize().map_err(failed)?, _folder: folder, in_memory: Vec::new() };
 
         // Links come last, so that nothing is written through one.
         let (links, others): (Vec<_>, Vec<_>) = files.iter().partition(|(_, file)| matches!(file, File::Link(_)));
@@ -53,6 +55,17 @@ impl Scratch {
         Ok(scratch)
     }
 
+    /// Puts content at a path, in place of any file there. On Linux it never reaches the disk: the path is a link to
+    /// memory, which Kustomize follows only without its load restrictor. Blocks.
+    pub fn hold_in_memory(&mut self, path: &str, content: &[u8]) -> Result<()> {
+        let target = self.locate(path)?;
+        let _ = fs::remove_file(&target);
+        let mut file = create_in_memory(&target)?;
+        file.write_all(content)?;
+        self.in_memory.push(file);
+        Ok(())
+    }
+
     pub fn locate(&self, path: &str) -> Result<PathBuf> {
         if path.split('/').any(|part| matches!(part, "" | "." | "..")) {
             return Err(Error::input(format!("{path:?} is not a plain path")));
@@ -66,6 +79,22 @@ impl Scratch {
         let message = message.replace(&format!("{root}/{REPOSITORY}/"), "").replace(&format!("{root}/"), "");
         message.replace(&format!(" {REPOSITORY}/"), " ")
     }
+}
+
+#[cfg(target_os = "linux")]
+fn create_in_memory(path: &Path) -> io::Result<fs::File> {
+    use std::os::fd::AsRawFd;
+
+    use nix::sys::memfd::{MFdFlags, memfd_create};
+
+    let file = memfd_create("swell", MFdFlags::MFD_CLOEXEC)?;
+    symlink(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()), path)?;
+    Ok(file.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn create_in_memory(path: &Path) -> io::Result<fs::File> {
+    fs::File::create_new(path)
 }
 
 fn is_utf16_yaml(path: &str, content: &[u8]) -> bool {
