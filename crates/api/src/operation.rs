@@ -142,6 +142,8 @@ const ID_INFO: &str = "swell.cd/operation";
 
 const TRACE_INFO: &str = "swell.cd/trace";
 const WAVES_INFO: &str = "swell.cd/waves";
+const UNCONFIRMED_INFO: &str = "swell.cd/unconfirmed-prunes";
+const MOST_UNCONFIRMED: usize = 500;
 /// Every status write carries the timeline, so it is kept short.
 const MOST_TIMED_WAVES: usize = 50;
 
@@ -175,7 +177,7 @@ impl std::fmt::Display for OperationId {
 }
 
 fn is_users(info: &Info) -> bool {
-    ![ID_INFO, TRACE_INFO, WAVES_INFO].contains(&info.name.as_str())
+    ![ID_INFO, TRACE_INFO, WAVES_INFO, UNCONFIRMED_INFO].contains(&info.name.as_str())
 }
 
 impl OperationState {
@@ -235,6 +237,14 @@ impl OperationState {
         self.set_info(WAVES_INFO, String::new());
     }
 
+    /// The prunes that wait for approval, kept as a JSON array of `group/Kind/namespace/name`.
+    pub fn set_unconfirmed_prunes(&mut self, keys: &[ObjectKey]) {
+        let write =
+            |ObjectKey { group, kind, namespace, name }: &ObjectKey| format!("{group}/{kind}/{namespace}/{name}");
+        let list: serde_json::Value = keys.iter().take(MOST_UNCONFIRMED).map(write).collect();
+        self.set_info(UNCONFIRMED_INFO, if keys.is_empty() { String::new() } else { list.to_string() });
+    }
+
     /// A record left by Argo CD has none of its own, and gets one from its start time.
     pub fn id(&self) -> OperationId {
         let parse = |info: &Info| {
@@ -273,6 +283,7 @@ impl OperationState {
 
     pub fn finish(&mut self, phase: OperationPhase, message: impl Into<String>, now: Time) {
         (self.phase, self.message, self.finished_at) = (phase, message.into(), Some(now));
+        self.set_unconfirmed_prunes(&[]);
     }
 }
 

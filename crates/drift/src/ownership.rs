@@ -7,6 +7,7 @@ use swell_manifest::Object;
 use crate::normalize::remove;
 
 const OUR_MANAGER: &str = "argocd-controller";
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 
 /// What people change objects with. Scaling and restarting are not edits.
 const MANUAL_MANAGERS: [&str; 7] =
@@ -17,6 +18,40 @@ pub const USER_EDIT: &str = "swell-edit";
 
 /// Whose fields an adopted object's manifest replaces, unless the Application names another.
 pub const KUBECTL_APPLY: &str = "kubectl-client-side-apply";
+
+/// The label that Flux puts on the objects of a Kustomization.
+pub const FLUX_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
+
+/// A tool whose objects a compiled Application takes over.
+#[derive(Clone, Copy, PartialEq)]
+enum Predecessor {
+    Flux,
+    Helm,
+    Sveltos,
+}
+
+impl Predecessor {
+    fn of_entry(entry: &Value) -> Option<Self> {
+        match entry.str_at("/manager") {
+            _ if !is_main(entry) => None,
+            // Its updates are finalizers, and no part of a manifest.
+            "kustomize-controller" if entry["operation"] == "Apply" => Some(Self::Flux),
+            "helm" | "helm-controller" => Some(Self::Helm),
+            "application/apply-patch" => Some(Self::Sveltos),
+            _ => None,
+        }
+    }
+
+    /// The one that would have applied this manifest. A manifest may add a few fields to another tool's object, or
+    /// to another release's, which must keep the rest.
+    fn of_manifest(manifest: &Value, live: &Value) -> Option<Self> {
+        match manifest.annotation(RELEASE_NAME) {
+            _ if manifest.label(FLUX_NAME).is_some() => Some(Self::Flux),
+            Some(release) => (live.annotation(RELEASE_NAME) == Some(release)).then_some(Self::Helm),
+            None => Some(Self::Sveltos),
+        }
+    }
+}
 
 fn is_main(entry: &Value) -> bool {
     entry.str_at("/subresource").is_empty()
@@ -50,23 +85,30 @@ pub struct Fold<'a> {
     /// Beside Argo CD's own client-side entry.
     pub client_side_manager: Option<&'a str>,
     pub manual_edits: bool,
+    /// A manifest that replaces what Flux, Helm or Sveltos applied.
+    pub successor: Option<&'a Value>,
 }
 
 impl Fold<'_> {
-    fn takes(&self, entry: &Value) -> bool {
+    fn takes(&self, entry: &Value, live: &Value) -> bool {
+        if let Some((predecessor, manifest)) = Predecessor::of_entry(entry).zip(self.successor)
+            && Predecessor::of_manifest(manifest, live) == Some(predecessor)
+        {
+            return true;
+        }
         let client_side =
             is_ours(entry) || (is_main(entry) && self.client_side_manager == Some(entry.str_at("/manager")));
         entry["operation"] == "Update" && (client_side || (self.manual_edits && is_manual(entry)))
     }
 
     pub fn is_needed(&self, live: &Value) -> bool {
-        entries(live).iter().any(|entry| self.takes(entry))
+        entries(live).iter().any(|entry| self.takes(entry, live))
     }
 
     /// The new `managedFields`. It changes neither content nor generation.
     pub fn managed_fields(&self, live: &Value) -> Value {
         let (taken, mut kept): (Vec<_>, Vec<_>) =
-            entries(live).iter().cloned().partition(|entry| is_ours(entry) || self.takes(entry));
+            entries(live).iter().cloned().partition(|entry| is_ours(entry) || self.takes(entry, live));
         let mut fields = union(&taken);
         // Were these ours, the next apply would delete them, and so bump a Deployment's generation.
         if let Some(annotations) = fields.pointer_mut("/f:metadata/f:annotations") {
@@ -99,7 +141,8 @@ impl Fold<'_> {
 /// Whether writing the object may take more than one apply, and so needs all of it read first.
 pub fn has_history(live: &Value) -> bool {
     live.annotation(names::LAST_APPLIED).is_some()
-        || Fold { client_side_manager: Some(KUBECTL_APPLY), manual_edits: true }.is_needed(live)
+        || Fold { client_side_manager: Some(KUBECTL_APPLY), manual_edits: true, successor: None }.is_needed(live)
+        || entries(live).iter().any(|entry| Predecessor::of_entry(entry).is_some())
 }
 
 /// Whether the object came from a manifest, as opposed to being made by a controller.
@@ -188,6 +231,24 @@ mod tests {
         assert_eq!(folded[0], other);
         assert_eq!(folded[1]["fieldsV1"], json!({"f:data": {"f:a": {}, "f:b": {}}}));
         assert!(!Fold::default().is_needed(&json!({"metadata": {"managedFields": folded}})));
+    }
+
+    #[test]
+    fn a_manifest_takes_only_the_fields_of_the_tool_that_it_replaces() {
+        let managers = ["kustomize-controller", "helm", "helm-controller", "application/apply-patch"];
+        let entries = managers.map(|manager| entry(manager, "Apply", json!({format!("f:{manager}"): {}})));
+        let live = json!({"metadata": {"annotations": {RELEASE_NAME: "web"}, "managedFields": entries}});
+        for (metadata, taken) in [
+            (json!({"labels": {FLUX_NAME: "apps"}}), json!({"f:kustomize-controller": {}})),
+            (json!({"annotations": {RELEASE_NAME: "web"}}), json!({"f:helm": {}, "f:helm-controller": {}})),
+            (json!({"annotations": {RELEASE_NAME: "other"}}), json!({})),
+            (json!({}), json!({"f:application/apply-patch": {}})),
+        ] {
+            let folded =
+                Fold { successor: Some(&json!({"metadata": metadata})), ..Fold::default() }.managed_fields(&live);
+            assert_eq!(folded.as_array().unwrap().last().unwrap()["fieldsV1"], taken);
+        }
+        assert!(!Fold::default().is_needed(&live));
     }
 
     #[test]

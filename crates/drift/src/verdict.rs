@@ -35,7 +35,7 @@ impl Comparer<'_> {
     /// `answer` is what the server returned for a dry run of `manifest` over `live`.
     pub fn predict(&self, manifest: &Value, live: &Value, answer: Value) -> Result<Prediction, String> {
         let mut predicted = answer;
-        let client_side = Fold { manual_edits: false, ..self.fold }.is_needed(live);
+        let client_side = Fold { manual_edits: false, successor: None, ..self.fold }.is_needed(live);
         if client_side {
             remove_dropped_fields(&mut predicted, manifest, live);
         }

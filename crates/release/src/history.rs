@@ -19,8 +19,6 @@ use crate::{
 // Annotations of our records. Helm drops them whenever it writes one.
 const CONTENT: &str = "swell.cd/release-content";
 const INPUTS: &str = "swell.cd/release-inputs";
-/// The event whose post hooks have not succeeded yet.
-const HOOKS_DUE: &str = "swell.cd/hooks-due";
 
 const DEPLOYED: &str = "deployed";
 
@@ -31,28 +29,15 @@ pub enum Event {
 }
 
 impl Event {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Install => "install",
-            Self::Upgrade => "upgrade",
-        }
-    }
-}
-
-/// Whose hooks a sync runs, before and after the objects are applied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Hooks {
-    pub pre: Option<Event>,
-    pub post: Option<Event>,
-}
-
-impl Hooks {
-    /// Whether a hook runs at that end of the sync. One that is not Helm's always does.
-    pub fn include(self, hook: &Value, is_post: bool) -> bool {
-        let (end, event) = if is_post { ("post", self.post) } else { ("pre", self.pre) };
-        let wanted = event.map(|event| format!("{end}-{}", event.name()));
-        hook.annotation(names::HELM_HOOK).is_none()
-            || words(hook, names::HELM_HOOK).any(|word| Some(word) == wanted.as_deref())
+    /// Whether one of Helm's hooks runs at this event: before the objects are applied, or with `is_post` after.
+    pub fn runs(self, hook: &Value, is_post: bool) -> bool {
+        let wanted = match (self, is_post) {
+            (Self::Install, false) => "pre-install",
+            (Self::Install, true) => "post-install",
+            (Self::Upgrade, false) => "pre-upgrade",
+            (Self::Upgrade, true) => "post-upgrade",
+        };
+        words(hook, names::HELM_HOOK).any(|word| word == wanted)
     }
 }
 
@@ -83,30 +68,22 @@ impl History {
         self.0.first().map(|(_, secret)| secret)
     }
 
-    /// The latest record, if it is this very release. A marker that is `in_sync` differs in random values at most.
-    fn current(&self, marker: &Marker, in_sync: bool) -> Option<&Value> {
+    /// What deploying the marker would be; `None` if the latest record is this very release. A marker that is
+    /// `in_sync` differs in random values at most.
+    pub fn event(&self, marker: &Marker, in_sync: bool) -> Option<Event> {
         let (annotation, digest) = if in_sync { (INPUTS, &marker.inputs) } else { (CONTENT, &marker.content) };
-        self.latest().filter(|secret| status(secret) == DEPLOYED && secret.annotation(annotation) == Some(digest))
-    }
-
-    fn next_event(&self) -> Event {
-        if self.0.iter().any(|(_, secret)| status(secret) == DEPLOYED) { Event::Upgrade } else { Event::Install }
-    }
-
-    pub fn hooks(&self, marker: &Marker, in_sync: bool) -> Hooks {
-        match self.current(marker, in_sync) {
-            None => Hooks { pre: Some(self.next_event()), post: Some(self.next_event()) },
-            Some(secret) => {
-                let is_due = |event: &Event| secret.annotation(HOOKS_DUE) == Some(event.name());
-                Hooks { pre: None, post: [Event::Install, Event::Upgrade].into_iter().find(is_due) }
-            }
+        match self.latest() {
+            Some(secret) if status(secret) == DEPLOYED && secret.annotation(annotation) == Some(digest) => None,
+            _ if self.0.iter().any(|(_, secret)| status(secret) == DEPLOYED) => Some(Event::Upgrade),
+            _ => Some(Event::Install),
         }
     }
 
     /// Fails while somebody else is at work on the release.
     pub fn check_idle(&self) -> Result<(), String> {
+        let is_busy = |secret| status(secret).starts_with("pending-") || status(secret) == "uninstalling";
         match self.0.first() {
-            Some((version, secret)) if status(secret).starts_with("pending-") => Err(format!(
+            Some((version, secret)) if is_busy(secret) => Err(format!(
                 "another Helm operation is in progress: revision {version} of release {} is {}; if it was abandoned, delete Secret {}/{}",
                 secret.label("name").unwrap_or_default(),
                 status(secret),
@@ -118,17 +95,10 @@ impl History {
     }
 
     /// What makes the marker's release the deployed one.
-    pub fn deploy(
-        &self,
-        marker: &Marker,
-        in_sync: bool,
-        has_post_hooks: bool,
-        now: Timestamp,
-    ) -> Result<Vec<Change>, String> {
+    pub fn deploy(&self, marker: &Marker, in_sync: bool, now: Timestamp) -> Result<Vec<Change>, String> {
         self.check_idle()?;
-        let is_current = self.current(marker, in_sync).is_some();
-        let created = (!is_current).then(|| Change::Create(self.next_record(marker, has_post_hooks, now)));
-        let earlier = &self.0[usize::from(is_current)..];
+        let created = self.event(marker, in_sync).map(|event| Change::Create(self.next_record(marker, event, now)));
+        let earlier = &self.0[usize::from(created.is_none())..];
         let room = marker.history.checked_sub(1).map_or(earlier.len(), |room| room.min(earlier.len()));
         let (kept, trimmed) = earlier.split_at(room);
         let deployed = kept.iter().filter(|(_, secret)| status(secret) == DEPLOYED);
@@ -136,8 +106,8 @@ impl History {
         Ok(created.into_iter().chain(superseded).chain(deletions(trimmed)).collect())
     }
 
-    fn next_record(&self, marker: &Marker, has_post_hooks: bool, now: Timestamp) -> Value {
-        let (event, time) = (self.next_event(), format!("{now:.0}"));
+    fn next_record(&self, marker: &Marker, event: Event, now: Timestamp) -> Value {
+        let time = format!("{now:.0}");
         let version = self.0.first().map_or(1, |(version, _)| version + 1);
         let previous = self.latest().filter(|_| event == Event::Upgrade);
         let first = previous.and_then(body_of).map(|body| body.str_at("/info/first_deployed").to_owned());
@@ -149,7 +119,7 @@ impl History {
             "status": DEPLOYED,
             "description": format!("{}{SIGNATURE}", if event == Event::Install { "Installed" } else { "Upgraded" }),
         });
-        let mut secret = json!({
+        json!({
             "apiVersion": "v1",
             "kind": "Secret",
             "type": TYPE,
@@ -166,18 +136,7 @@ impl History {
                 "annotations": {CONTENT: marker.content, INPUTS: marker.inputs},
             },
             "data": {"release": pack(&body)},
-        });
-        if has_post_hooks {
-            secret.set_annotation(HOOKS_DUE, event.name());
-        }
-        secret
-    }
-
-    /// Notes that the post hooks have succeeded, so that no later sync runs them.
-    pub fn finish(&self) -> Vec<Change> {
-        let mut due = self.latest().filter(|secret| secret.annotation(HOOKS_DUE).is_some()).cloned();
-        due.iter_mut().for_each(|secret| secret.remove_annotation(HOOKS_DUE));
-        due.into_iter().map(Change::Replace).collect()
+        })
     }
 
     /// Every record, unless the release has become somebody else's.

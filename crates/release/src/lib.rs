@@ -14,7 +14,7 @@ mod stamp;
 mod tests;
 
 pub use chart::Chart;
-pub use history::{Change, Event, History, Hooks};
+pub use history::{Change, Event, History};
 pub use marker::Marker;
 pub use record::{Record, records, selector};
 pub use stamp::{RELEASE_NAME, RELEASE_NAMESPACE, as_release};

@@ -59,20 +59,21 @@ pub struct Marker {
     /// Helm's record, without `version` and `info`.
     pub(crate) body: Value,
     pub(crate) history: usize,
-    /// A digest of the chart, the values and the salt.
+    /// A digest of the chart, the values, the salt and the owner.
     pub(crate) inputs: String,
     /// A digest of those and the manifests.
     pub(crate) content: String,
 }
 
 impl Marker {
-    pub fn read(manifest: &Value) -> Result<Self, String> {
+    /// `owner` is the Application that deploys it. A release that changes hands is upgraded once.
+    pub fn read(manifest: &Value, owner: &str) -> Result<Self, String> {
         let key = ObjectKey::of(manifest);
         let body = unpack(manifest.str_at("/data/release"));
         let Some(body) = body.filter(|body| release_of(&key).is_some_and(|name| body["name"] == name)) else {
             return Err(format!("{key} is invalid: names that start with {PREFIX} are for Helm releases; rename it"));
         };
-        let inputs = Digest::of_bytes(manifest.str_at("/data/inputs")).to_string();
+        let inputs = Digest::of_parts([manifest.str_at("/data/inputs"), owner]).to_string();
         Ok(Self {
             name: body.str_at("/name").into(),
             storage_namespace: key.namespace,

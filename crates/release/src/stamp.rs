@@ -40,6 +40,10 @@ pub fn as_release(
             manifest.set_label("app.kubernetes.io/managed-by", "Helm");
             manifest.set_annotation(RELEASE_NAME, name);
             manifest.set_annotation(RELEASE_NAMESPACE, namespace);
+            // Helm keeps these through an upgrade too, where Argo CD would prune them.
+            if manifest.annotation(names::HELM_RESOURCE_POLICY) == Some("keep") {
+                keep_for_good(&mut manifest);
+            }
         }
         applied.push(manifest);
     }

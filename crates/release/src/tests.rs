@@ -24,7 +24,7 @@ fn render(release: &Release) -> Vec<Value> {
 
 fn marker(replicas: u32) -> Marker {
     let release = Release { values: json!({"replicas": replicas}), history: 2, ..Release::default() };
-    Marker::read(render(&release).last().unwrap()).unwrap()
+    Marker::read(render(&release).last().unwrap(), "app").unwrap()
 }
 
 #[derive(Clone, Default)]
@@ -36,7 +36,7 @@ impl Storage {
     }
 
     fn changes(&self, marker: &Marker) -> Vec<Change> {
-        self.history().deploy(marker, false, true, Timestamp::UNIX_EPOCH).unwrap()
+        self.history().deploy(marker, false, Timestamp::UNIX_EPOCH).unwrap()
     }
 
     fn make(&mut self, changes: impl IntoIterator<Item = Change>) {
@@ -82,15 +82,16 @@ fn a_crash_after_any_change_still_makes_exactly_one_revision() {
 }
 
 #[test]
-fn post_hooks_stay_due_until_they_have_succeeded() {
+fn other_values_or_another_owner_are_an_upgrade() {
     let mut storage = Storage::default();
-    let hooks = |storage: &Storage, replicas| storage.history().hooks(&marker(replicas), false);
-    assert_eq!(hooks(&storage, 1), Hooks { pre: Some(Event::Install), post: Some(Event::Install) });
+    assert_eq!(storage.history().event(&marker(1), false), Some(Event::Install));
     storage.make(storage.changes(&marker(1)));
-    assert_eq!(hooks(&storage, 1), Hooks { pre: None, post: Some(Event::Install) });
-    storage.make(storage.history().finish());
-    assert_eq!(hooks(&storage, 1), Hooks::default());
-    assert_eq!(hooks(&storage, 2), Hooks { pre: Some(Event::Upgrade), post: Some(Event::Upgrade) });
+    assert_eq!(storage.history().event(&marker(1), false), None);
+    assert_eq!(storage.history().event(&marker(2), false), Some(Event::Upgrade));
+
+    let release = Release { values: json!({"replicas": 1}), history: 2, ..Release::default() };
+    let taken = Marker::read(render(&release).last().unwrap(), "another").unwrap();
+    assert_eq!(storage.history().event(&taken, false), Some(Event::Upgrade));
 }
 
 #[test]
@@ -98,7 +99,7 @@ fn a_marker_cannot_name_another_release_or_widen_the_selector() {
     let mut forged = render(&Release::default()).pop().unwrap();
     for name in ["swell.release.v1.other", "swell.release.v1.web,owner"] {
         forged["metadata"]["name"] = name.into();
-        assert!(Marker::read(&forged).is_err_and(|error| error.contains("rename it")));
+        assert!(Marker::read(&forged, "app").is_err_and(|error| error.contains("rename it")));
     }
     assert_eq!(marker::release_of(&ObjectKey::of(&forged)), None);
 

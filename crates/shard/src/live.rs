@@ -83,6 +83,8 @@ impl Wire for Live {
             ignore_health: self.ignore_health,
             keep: self.keep,
             has_history: self.has_history,
+            retained: self.retained,
+            marks: self.marks.to_vec(),
         }
     }
 
@@ -107,6 +109,8 @@ impl Wire for Live {
             ignore_health: message.ignore_health,
             keep: message.keep,
             has_history: message.has_history,
+            retained: message.retained,
+            marks: message.marks.into(),
         })
     }
 }

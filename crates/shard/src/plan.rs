@@ -61,6 +61,7 @@ impl Wire for Writing {
             respected_json: to_json(&self.respected),
             client_side_manager: self.client_side_manager.clone(),
             revert_manual_edits: self.revert_manual_edits,
+            takes_over: self.takes_over,
             compare_webhook_changes: self.compare_webhook_changes,
             compare_custom_status: self.compare_custom_status,
         }
@@ -81,6 +82,7 @@ impl Wire for Writing {
             respected: from_json(&message.respected_json)?,
             client_side_manager: message.client_side_manager,
             revert_manual_edits: message.revert_manual_edits,
+            takes_over: message.takes_over,
             compare_webhook_changes: message.compare_webhook_changes,
             compare_custom_status: message.compare_custom_status,
         })
@@ -117,6 +119,7 @@ impl Wire for Task {
             may_depend_on_others: self.may_depend_on_others,
             planned_owner: self.planned_owner.clone(),
             confirmation: self.confirmation.clone(),
+            marks: self.marks.clone(),
         }
     }
 
@@ -148,6 +151,7 @@ impl Wire for Task {
             may_depend_on_others: message.may_depend_on_others,
             planned_owner: message.planned_owner,
             confirmation: message.confirmation,
+            marks: message.marks,
         })
     }
 }
@@ -197,6 +201,7 @@ impl Wire for Progress {
             stopped: self.stopped,
             written: Vec::new(),
             waves_json: to_json(&self.waves),
+            unconfirmed: ObjectKey::encode_all(&self.unconfirmed),
         }
     }
 
@@ -209,6 +214,7 @@ impl Wire for Progress {
             checkpoint: message.checkpoint,
             stopped: message.stopped,
             waves: from_json(&message.waves_json).unwrap_or_default(),
+            unconfirmed: ObjectKey::decode_all(message.unconfirmed)?,
         })
     }
 }

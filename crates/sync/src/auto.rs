@@ -9,7 +9,7 @@ use swell_api::{
 };
 use swell_manifest::ObjectKey;
 
-use crate::{Comparison, Guard, Scope, retry};
+use crate::{Comparison, Guard, Live, SHARED, Scope, retry};
 
 const DEFAULT_RETRIES: i64 = 5;
 const LONGEST_HEAL_DELAY: u64 = 300;
@@ -70,6 +70,9 @@ pub fn decide(situation: &Situation) -> Decision {
     };
     let previous = last.operation.sync.clone().unwrap_or_default();
     if last.phase.is_failure() {
+        if awaits_owner(scope, &last.message) && comparison.entries.iter().all(|entry| entry.held_by.is_none()) {
+            return start(situation, Vec::new(), 0);
+        }
         if situation.cause_cleared {
             let selection = if previous.resources.is_empty() { Vec::new() } else { work };
             return start(situation, selection, previous.self_heal_attempts_count);
@@ -78,6 +81,11 @@ pub fn decide(situation: &Situation) -> Decision {
     }
     if automated.self_heal {
         return heal(situation, last, previous.self_heal_attempts_count, work);
+    }
+    let mut gained = gained(scope, comparison);
+    gained.retain(|key| work.contains(key));
+    if !gained.is_empty() {
+        return heal(situation, last, previous.self_heal_attempts_count, gained);
     }
     // What the sync of this revision had to leave to another Application is not drift: it was never applied.
     let was_applied = |key: &ObjectKey| last.results().iter().any(|result| result.key() == *key);
@@ -91,11 +99,27 @@ pub fn decide(situation: &Situation) -> Decision {
     start(situation, left_out, 0)
 }
 
+/// Whether a sync that failed like this is started again when the other Application lets go, and so needs no retries.
+pub fn awaits_owner(scope: &Scope, failure: &str) -> bool {
+    scope.tier().is_some() && failure.starts_with(SHARED)
+}
+
+/// What has fallen to the Application with no commit, and is no drift: another's object that its tier lets it take
+/// or that was let go, and an inherited one that is to be pruned.
+fn gained<'a>(scope: &Scope, comparison: &'a Comparison) -> Vec<&'a ObjectKey> {
+    let is_anothers = |live: &Live| !live.owner.is_empty() && *live.owner != scope.app && scope.tier().is_some();
+    let taken =
+        comparison.entries.iter().filter(|entry| entry.held_by.is_none() && entry.live.is_some_and(is_anothers));
+    let inherited = comparison.prunable().filter(|extra| !extra.marks.is_empty());
+    taken.map(|entry| &entry.target.key).chain(inherited.map(|extra| extra.key)).collect()
+}
+
 /// The objects that a sync could do something about.
 fn work<'a>(scope: &Scope, comparison: &'a Comparison, prune: bool) -> Vec<&'a ObjectKey> {
     let options = scope.options();
     // With this option the sync starts in order to fail, and so to say why.
-    let takes_shared = !scope.settings.protect_shared_objects || options.is_on("FailOnSharedResource");
+    let fails = options.is_on("FailOnSharedResource");
+    let takes_shared = fails || (!scope.settings.protect_shared_objects && scope.tier().is_none());
     let differing =
         comparison.entries.iter().filter(|entry| entry.is_out_of_sync() && (entry.held_by.is_none() || takes_shared));
     let prunable = comparison.prunable().filter(|extra| {

@@ -23,6 +23,7 @@ pub struct Position {
     pub failed: bool,
     /// The destination namespace.
     pub namespace: String,
+    pub tier: Option<i64>,
 }
 
 #[derive(Default)]
@@ -40,6 +41,9 @@ struct Claimant {
 pub struct Claims {
     claimants: BTreeMap<Arc<str>, Claimant>,
     wanted_by: HashMap<u64, Vec<Arc<str>>>,
+    /// Objects of nobody's that an Application with a tier is about to write. Without this, two that start together
+    /// would each get a part of what both want.
+    reserved: HashMap<u64, Arc<str>>,
 }
 
 impl Claims {
@@ -86,6 +90,26 @@ impl Claims {
             }
         }
         claimant.position
+    }
+
+    /// Whether an Application of this tier may take `owner`'s objects.
+    pub(crate) fn outranks(&self, tier: Option<i64>, owner: &str) -> bool {
+        let theirs = self.claimants.get(owner).and_then(|claimant| claimant.position.tier);
+        tier.zip(theirs).is_some_and(|(own, theirs)| own < theirs)
+    }
+
+    pub(crate) fn reserver(&self, key: &ObjectKey) -> Option<&Arc<str>> {
+        self.reserved.get(&slot(key))
+    }
+
+    pub fn reserve<'a>(&mut self, app: &str, keys: impl Iterator<Item = &'a ObjectKey>) {
+        let app: Arc<str> = app.into();
+        self.reserved.extend(keys.map(|key| (slot(key), app.clone())));
+    }
+
+    /// Returns whether it had reserved anything.
+    pub fn unreserve(&mut self, app: &str) -> bool {
+        self.reserved.extract_if(|_, reserver| **reserver == *app).count() > 0
     }
 
     pub fn knows(&self, app: &str) -> bool {
@@ -150,7 +174,12 @@ mod tests {
     use crate::GroupKind;
 
     fn at(branch: &str, commit: &str, sequence: u64) -> Position {
-        Position { commits: vec![(branch.into(), commit.into())], sequence, failed: false, namespace: "ns".into() }
+        Position {
+            commits: vec![(branch.into(), commit.into())],
+            sequence,
+            namespace: "ns".into(),
+            ..Position::default()
+        }
     }
 
     #[test]

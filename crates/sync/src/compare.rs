@@ -29,22 +29,32 @@ pub struct Entry<'a> {
     pub target: &'a Target,
     pub live: Option<&'a Live>,
     pub standing: Standing,
-    /// Another Application tracks it, and still wants it.
-    pub held_by: Option<&'a str>,
+    /// Another Application tracks it, or is about to, and still wants it. One of a higher tier holds nothing.
+    pub held_by: Option<String>,
 }
 
 impl Entry<'_> {
     pub fn is_out_of_sync(&self) -> bool {
         matches!(self.standing, Standing::Differs { .. } | Standing::Missing)
     }
+
+    /// A sync would make it this Application's, and it is nobody's yet. CRDs stay nobody's.
+    fn is_unclaimed(&self) -> bool {
+        self.is_out_of_sync()
+            && self.live.is_none_or(|live| live.owner.is_empty())
+            && self.target.forbidden.is_none()
+            && !GroupKind::crd().is(&self.target.key)
+    }
 }
 
-/// A live object that the Application tracks, and that is not among its manifests.
+/// A live object that the Application tracks or has inherited, and that is not among its manifests.
 pub struct Extra<'a> {
     pub key: &'a ObjectKey,
     pub live: &'a Live,
     /// Why it must not be deleted, whatever the options say.
     pub spared: Option<String>,
+    /// The marks by which it is inherited; none if it is tracked.
+    pub marks: Vec<u64>,
 }
 
 pub struct Comparison<'a> {
@@ -109,29 +119,39 @@ impl<'a> Comparison<'a> {
             self.conditions.push(Condition::new(Condition::COMPARISON_WARNING, message));
         }
 
-        let other = live
-            .map(|live| &*live.owner)
-            .filter(|owner| target.is_ordinary() && !owner.is_empty() && **owner != scope.app);
-        let held_by = other.filter(|owner| claims.still_wants(owner, key));
-        if let Some(owner) = held_by {
+        let mut entry = Entry { target, live, standing, held_by: None };
+        let tier = scope.tier();
+        let owner = match tier {
+            Some(_) if entry.is_unclaimed() => claims.reserver(key).map(|reserver| &**reserver),
+            _ => live.map(|live| &*live.owner),
+        };
+        let other = owner.filter(|owner| target.is_ordinary() && !owner.is_empty() && **owner != scope.app);
+        if let Some(owner) = other.filter(|owner| claims.still_wants(owner, key) && !claims.outranks(tier, owner)) {
             let message = format!("{}/{} is part of applications {} and {owner}", key.kind, key.name, scope.app);
             self.conditions.push(Condition::new(Condition::SHARED_RESOURCE, message));
             self.depends_on.push(owner.to_owned());
+            entry.held_by = Some(owner.to_owned());
         }
-        Entry { target, live, standing, held_by }
+        entry
+    }
+
+    /// What an Application with a tier reserves for as long as it is syncing.
+    pub fn unclaimed(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.entries
+            .iter()
+            .filter(|entry| entry.is_unclaimed() && entry.held_by.is_none())
+            .map(|entry| &entry.target.key)
     }
 
     fn find_extras(&mut self, scope: &Scope, claims: &Claims) {
         let wanted: HashSet<_> = self.entries.iter().map(|entry| &entry.target.key).collect();
         // One object can be served by two groups, and so have two keys.
         let wanted_uids: HashSet<_> = self.entries.iter().filter_map(|entry| Some(&entry.live?.uid)).collect();
+        let inheritance = scope.inheritance();
         for (key, sighting) in self.observation {
-            let Some(live) = sighting.live().filter(|live| live.belongs_to(&scope.app)) else { continue };
-            if wanted.contains(key)
-                || wanted_uids.contains(&live.uid)
-                || scope.excludes(key)
-                || scope.permits(key).is_err()
-            {
+            let is_ours = |live: &&Live| live.belongs_to(&scope.app) || inheritance.holds(key, live);
+            let Some(live) = sighting.live().filter(is_ours) else { continue };
+            if wanted.contains(key) || wanted_uids.contains(&live.uid) || !scope.may_touch(key) {
                 continue;
             }
             let holds_wanted = || {
@@ -145,7 +165,8 @@ impl<'a> Comparison<'a> {
             } else {
                 None
             };
-            self.extras.push(Extra { key, live, spared });
+            let marks = if live.owner.is_empty() { inheritance.marks.clone() } else { Vec::new() };
+            self.extras.push(Extra { key, live, spared, marks });
         }
     }
 

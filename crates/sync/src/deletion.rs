@@ -6,9 +6,10 @@ use swell_api::SyncOperation;
 use crate::{
     Action, Comparison, DeletePolicy, GroupKind, Guard, Phase, Plan, Request, Scope, Task,
     planning::{hook_task, order},
+    release,
 };
 
-/// Deletes what the Application tracks. `comparison` is against no targets, so that it needs no
+/// Deletes what the Application tracks or has inherited. `comparison` is against no targets, so that it needs no
 /// repository. A plan with no tasks means that nothing is left.
 pub fn cascade(scope: &Scope, comparison: &Comparison, propagation: &str) -> Plan {
     let options = scope.options();
@@ -30,10 +31,12 @@ pub fn cascade(scope: &Scope, comparison: &Comparison, propagation: &str) -> Pla
                 wave,
                 action: Action::Prune,
                 confirmation,
+                marks: extra.marks.clone(),
                 ..Task::default()
             });
         }
     }
+    release::put_markers_last(&mut tasks, |task| task.release().is_some());
     order(&mut tasks);
     let propagation = if propagation == "background" { "Background" } else { "Foreground" };
     Plan { cascade: true, propagation: propagation.into(), ..empty_plan(scope, tasks) }

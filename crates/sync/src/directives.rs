@@ -4,7 +4,7 @@ use serde_json::Value;
 use swell_api::{closest, names, suggest};
 use swell_manifest::Object;
 
-use crate::Options;
+use crate::{Options, flux};
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -136,7 +136,9 @@ impl Directives {
 }
 
 fn role(object: &Value) -> Role {
-    let is_helm_hook = object.annotation(names::HELM_HOOK).is_some_and(|hook| hook != "crd-install");
+    // A Kustomization applies a rendered chart's hooks like any other object.
+    let is_helm_hook =
+        object.annotation(names::HELM_HOOK).is_some_and(|hook| hook != "crd-install") && !flux::is_labelled(object);
     if object.annotation(names::HOOK).is_none() && !is_helm_hook {
         return Role::Ordinary;
     }

@@ -6,7 +6,7 @@ use swell_drift::{fingerprint, ownership};
 use swell_health::Health;
 use swell_manifest::{Object, split_api_version};
 
-use crate::{Directives, Guard, Method, Options, Role, Tracking};
+use crate::{Directives, Guard, Method, Options, Role, Tracking, flux, inheritance};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Live {
@@ -37,6 +37,10 @@ pub struct Live {
     pub keep: bool,
     /// Writing it may take more than one apply.
     pub has_history: bool,
+    /// Flux's switches say that it is never deleted.
+    pub retained: bool,
+    /// Digests of its labels and annotations, if it is nobody's and so may be inherited.
+    pub marks: Box<[u64]>,
 }
 
 impl Live {
@@ -46,16 +50,18 @@ impl Live {
         // A StatefulSet's claims and a Service's Endpoints get its labels, and no owner reference.
         let inherits_label =
             tracking.method == Method::Label && tracking.owner(object).is_some() && !ownership::was_applied(object);
+        let owner = tracking.owner(object);
+        let dependent = !object.list_at("/metadata/ownerReferences").is_empty() || inherits_label;
         Self {
             uid: object.uid().into(),
             api_version: split_api_version(object.api_version()).1.into(),
             version: object.resource_version().into(),
             generation: object.int_at("/metadata/generation").unwrap_or(0),
             fingerprint: fingerprint(object),
-            owner: tracking.owner(object).unwrap_or_default().into(),
+            owner: owner.unwrap_or_default().into(),
             health: None,
             health_may_be_stale: false,
-            dependent: !object.list_at("/metadata/ownerReferences").is_empty() || inherits_label,
+            dependent,
             terminating: object.is_deleting(),
             wave: directives.wave,
             hook: directives.role != Role::Ordinary,
@@ -64,14 +70,21 @@ impl Live {
             options: directives.options,
             ignore_health: object.annotation(names::IGNORE_HEALTH) == Some("true"),
             keep: object.annotation(names::HELM_RESOURCE_POLICY) == Some("keep"),
-            has_history: ownership::has_history(object),
+            has_history: ownership::has_history(object) || flux::is_disabled(object),
+            retained: flux::never_prunes(object),
+            marks: if owner.is_none() && !dependent { inheritance::marks_of(object) } else { Box::default() },
         }
     }
 
     /// Whether it is this Application's to delete at all. Asked when planning, and again at the very
     /// version that is deleted.
     pub fn belongs_to(&self, app: &str) -> bool {
-        !self.owner.is_empty() && *self.owner == *app && !self.dependent
+        !self.owner.is_empty() && *self.owner == *app && !self.dependent && !self.retained
+    }
+
+    /// The same for an object that another tool deployed, and left these marks on.
+    pub fn is_inherited_by(&self, marks: &[u64]) -> bool {
+        !marks.is_empty() && marks.iter().all(|mark| self.marks.contains(mark)) && !self.retained && !self.keep
     }
 
     /// What stands in the way of a prune, or of a cascade.

@@ -41,6 +41,8 @@ pub struct Writing {
     /// Whose client-side fields an adopted object's manifest replaces.
     pub client_side_manager: Option<String>,
     pub revert_manual_edits: bool,
+    /// Its manifests replace what Flux, Helm or Sveltos applied.
+    pub takes_over: bool,
     pub compare_webhook_changes: bool,
     pub compare_custom_status: bool,
 }
@@ -50,7 +52,7 @@ pub enum Action {
     #[default]
     Apply,
     Hook(DeletePolicy),
-    /// Make the destination namespace, before even the dry runs, which need it.
+    /// Make a namespace, before even the dry runs, which need it.
     EnsureNamespace,
     Prune,
     /// A prune that is not done, and why.
@@ -83,6 +85,8 @@ pub struct Task {
     pub planned_owner: String,
     /// Why this prune needs the deletion-approved annotation; empty if it does not.
     pub confirmation: String,
+    /// For the prune of an inherited object: the marks that it must still have.
+    pub marks: Vec<u64>,
 }
 
 impl Task {
@@ -92,6 +96,15 @@ impl Task {
 
     pub fn is_prune(&self) -> bool {
         matches!(self.action, Action::Prune | Action::Keep(_))
+    }
+
+    /// The Helm release that its object is the marker of.
+    pub fn release(&self) -> Option<&str> {
+        swell_release::marker::release_of(&self.key).filter(|_| !self.is_hook())
+    }
+
+    pub fn writes_marker(&self) -> bool {
+        self.action == Action::Apply && self.release().is_some()
     }
 
     pub fn step(&self) -> (Phase, i64) {
@@ -108,7 +121,10 @@ impl Plan {
     /// Why a prune must not delete the object as it is now, which may not be as it was when planned.
     pub fn reason_to_spare(&self, task: &Task, live: &Live) -> Option<&'static str> {
         match live.guard(self.cascade, &self.options) {
-            _ if !live.belongs_to(&self.writing.app) => Some("no longer tracked by this application"),
+            _ if live.retained => Some("no prune"),
+            _ if !live.belongs_to(&self.writing.app) && !live.is_inherited_by(&task.marks) => {
+                Some("no longer tracked by this application")
+            }
             Guard::Never => Some("no prune"),
             Guard::Confirm if task.confirmation.is_empty() => Some("needs confirmation"),
             Guard::Confirm | Guard::Allowed => None,

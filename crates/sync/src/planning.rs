@@ -9,11 +9,14 @@ use swell_manifest::{Digest, Object, ObjectKey};
 
 use crate::{
     Action, Comparison, Entry, Extra, GroupKind, Guard, KindInfo, Options, Phase, Plan, Role, Scope, Sighting,
-    Standing, Task,
+    Standing, Task, flux, release,
 };
 
 /// A change that prunes more objects than this, and over half of the Application, waits for a person.
 const MASS_PRUNE: usize = 20;
+
+/// The start of the message of a sync that `FailOnSharedResource` has stopped.
+pub const SHARED: &str = "Shared resource found";
 
 /// Argo CD's order within a wave. Other kinds follow, by name.
 const KIND_ORDER: [&str; 35] = [
@@ -71,39 +74,54 @@ pub struct Request<'a> {
 pub fn plan(scope: &Scope, comparison: &Comparison, manifests: Vec<Value>, request: &Request) -> Result<Plan, String> {
     let sync = request.sync;
     let options = Options::from_list(&sync.sync_options);
-    let yields = request.automated && scope.settings.protect_shared_objects;
+    let yields = (request.automated && scope.settings.protect_shared_objects) || scope.tier().is_some();
     if options.is_on("FailOnSharedResource")
         && let Some(shared) =
             comparison.conditions.iter().find(|condition| condition.r#type == swell_api::Condition::SHARED_RESOURCE)
     {
-        return Err(format!("Shared resource found: {}", shared.message));
+        return Err(format!("{SHARED}: {}", shared.message));
     }
 
     let prunes = prune_tasks(scope, comparison, sync, &options);
     let prunes_last = prunes.iter().any(|(task, last)| *last && task.action == Action::Prune);
+    let is_left = |entry: &Entry| yields && entry.held_by.is_some();
+    // A self-heal looks at the release too: `helm uninstall` or `rollback` may be what it undoes.
+    let checks_release = |entry: &Entry| {
+        let is_checked = sync.selects(&entry.target.key) || (request.automated && !entry.is_out_of_sync());
+        entry.target.is_marker() && is_checked && !is_left(entry)
+    };
+    let is_release = comparison.entries.iter().any(|entry| entry.target.is_marker());
+    let runs_helm_hooks = (sync.runs_hooks() || request.automated) && comparison.entries.iter().any(checks_release);
     let mut tasks = Vec::new();
     for (entry, manifest) in comparison.entries.iter().zip(manifests) {
         let target = entry.target;
-        if target.is_ordinary() && !(yields && entry.held_by.is_some()) {
+        let runs_as_hook =
+            if is_release && release::is_helm_hook(&manifest) { runs_helm_hooks } else { sync.runs_hooks() };
+        if target.is_ordinary() && !is_left(entry) {
             // A last prune waits for everything else to be healthy, even in a sync of a few objects.
             let watched_only = prunes_last && matches!(entry.standing, Standing::InSync { .. });
-            if sync.selects(&target.key) || watched_only {
+            if sync.selects(&target.key) || watched_only || checks_release(entry) {
+                // Unless told to wait, Helm runs post hooks at once, and some charts only become ready through them.
+                let is_unawaited = is_release && !prunes_last && manifest.annotation(names::HEALTH_RULES).is_none();
                 let mut task = apply_task(entry, manifest, request, &options)?;
                 let is_skipped = task.in_sync_at.is_some() && options.is_on("ApplyOutOfSyncOnly");
                 // An Application that manages itself is not healthy before this very sync has ended.
-                task.ungated = task.key == scope.own_key || (is_skipped && !scope.settings.gate_unchanged_objects);
+                task.ungated =
+                    task.key == scope.own_key || is_unawaited || (is_skipped && !scope.settings.gate_unchanged_objects);
                 tasks.push(task);
             }
-        } else if !target.is_ordinary() && sync.runs_hooks() {
+        } else if !target.is_ordinary() && runs_as_hook {
             for phase in target.phases().iter().filter(|phase| !phase.is_deletion()) {
                 tasks.push(hook_task(scope, entry, manifest.clone(), *phase, request, &options)?);
             }
         }
     }
     add_prunes(&mut tasks, prunes);
+    release::put_markers_last(&mut tasks, Task::writes_marker);
     if options.is_on("CreateNamespace") {
-        tasks.extend(namespace_task(scope, comparison)?);
+        tasks.extend(destination_task(scope, comparison)?);
     }
+    add_namespaces(&mut tasks, scope, comparison);
     order(&mut tasks);
 
     let propagation = match options.value("PrunePropagationPolicy") {
@@ -133,7 +151,7 @@ fn apply_task(entry: &Entry, manifest: Value, request: &Request, options: &Optio
     let own = &target.directives.options;
     let on_object = |name| own.is_on(name) || entry.live.is_some_and(|live| live.options.is_on(name));
     let replace = options.is_on("Replace") || on_object("Replace");
-    let force = request.sync.is_forced() || on_object("Force");
+    let force = request.sync.is_forced() || on_object("Force") || flux::forces(&manifest);
     // Together they are how users have a Job run again on every sync.
     let recreate = replace
         && force
@@ -210,6 +228,7 @@ fn prune_tasks(scope: &Scope, comparison: &Comparison, sync: &SyncOperation, opt
             wave: extra.live.wave,
             action,
             confirmation,
+            marks: extra.marks.clone(),
             ..Task::default()
         };
         (task, options.is_on("PruneLast") || extra.live.options.is_on("PruneLast"))
@@ -240,30 +259,44 @@ fn add_prunes(tasks: &mut Vec<Task>, prunes: Vec<(Task, bool)>) {
     }
 }
 
-fn namespace_task(scope: &Scope, comparison: &Comparison) -> Result<Option<Task>, String> {
+fn destination_task(scope: &Scope, comparison: &Comparison) -> Result<Option<Task>, String> {
     let Some(key) = scope.namespace_key() else { return Ok(None) };
     let metadata = scope.spec.sync_policy.as_ref().and_then(|policy| policy.managed_namespace_metadata.as_ref());
     let is_missing = comparison.observation.get(&key) == Some(&Sighting::Absent);
-    let in_git = comparison.entries.iter().any(|entry| entry.target.is_ordinary() && entry.target.key == key);
-    if in_git || (!is_missing && metadata.is_none()) {
+    if is_in_git(comparison, &key) || (!is_missing && metadata.is_none()) {
         return Ok(None);
     }
     scope.permits(&key).map_err(|why| format!("one or more synchronization tasks are not valid: {key}: {why}"))?;
 
-    let mut manifest =
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata.cloned().unwrap_or_default()});
+    Ok(Some(namespace_task(key, json!(metadata.cloned().unwrap_or_default()))))
+}
+
+fn is_in_git(comparison: &Comparison, key: &ObjectKey) -> bool {
+    comparison.entries.iter().any(|entry| entry.target.is_ordinary() && entry.target.key == *key)
+}
+
+fn add_namespaces(tasks: &mut Vec<Task>, scope: &Scope, comparison: &Comparison) {
+    for key in scope.namespaces_to_create(tasks.iter().filter(|task| !task.is_prune()).map(|task| &task.key)) {
+        let is_missing = comparison.observation.get(&key) == Some(&Sighting::Absent);
+        if is_missing && !is_in_git(comparison, &key) && tasks.iter().all(|task| task.key != key) {
+            tasks.push(namespace_task(key, json!({})));
+        }
+    }
+}
+
+fn namespace_task(key: ObjectKey, metadata: Value) -> Task {
+    let mut manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
     manifest["metadata"]["name"] = key.name.as_str().into();
-    let action = Action::EnsureNamespace;
-    Ok(Some(Task {
+    Task {
         key,
         version: "v1".into(),
         phase: Phase::PreSync,
         wave: i64::MIN,
-        action,
+        action: Action::EnsureNamespace,
         manifest,
         validate: true,
         ..Task::default()
-    }))
+    }
 }
 
 pub(crate) fn order(tasks: &mut [Task]) {

@@ -43,7 +43,7 @@ impl Remedy {
             let is_binding = task.key.group == "rbac.authorization.k8s.io" && message.contains("roleRef");
             return (is_binding || may_recreate(task)).then_some(Self::Recreate);
         }
-        let manual = Fold { client_side_manager: None, manual_edits: true };
+        let manual = Fold { manual_edits: true, ..Fold::default() };
         manual.is_needed(live).then_some(Self::FoldManualEdits)
     }
 }

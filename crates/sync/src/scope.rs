@@ -1,12 +1,16 @@
 //! One Application, with everything around it that decisions depend on.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use swell_api::{ApplicationSpec, ProjectSpec, Time, names, parse_duration};
 use swell_drift::{ignore, ownership::KUBECTL_APPLY};
 use swell_manifest::ObjectKey;
 
-use crate::{GroupKind, Options, Settings, Writing};
+use crate::{GroupKind, Inheritance, Options, Settings, Writing};
 
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
@@ -22,6 +26,11 @@ pub struct Scope {
     /// Whom the project's requests impersonate there; empty for nobody.
     pub user: String,
     pub settings: Arc<Settings>,
+}
+
+/// An Application's tier, from its annotations.
+pub fn tier_of(annotations: &BTreeMap<String, String>) -> Option<i64> {
+    annotations.get(names::TIER)?.parse().ok()
 }
 
 impl Scope {
@@ -44,6 +53,32 @@ impl Scope {
 
     fn annotation(&self, name: &str) -> Option<&str> {
         self.annotations.get(name).map(String::as_str)
+    }
+
+    /// The namespaces of these objects, if a sync is to create those that are missing and the project allows it.
+    pub fn namespaces_to_create<'a>(&self, objects: impl Iterator<Item = &'a ObjectKey>) -> BTreeSet<ObjectKey> {
+        if self.annotation(names::CREATE_NAMESPACES).is_none_or(|value| value == "false") {
+            return BTreeSet::new();
+        }
+        let names: BTreeSet<_> = objects.map(|key| &key.namespace).filter(|name| !name.is_empty()).collect();
+        let keys = names.into_iter().map(|name| GroupKind::namespace().key("", name));
+        keys.filter(|key| self.may_touch(key)).collect()
+    }
+
+    pub(crate) fn may_touch(&self, key: &ObjectKey) -> bool {
+        !self.excludes(key) && self.permits(key).is_ok()
+    }
+
+    pub fn tier(&self) -> Option<i64> {
+        tier_of(&self.annotations)
+    }
+
+    /// As far as the project and the settings allow. An annotation that cannot be read bequeaths nothing.
+    pub fn inheritance(&self) -> Inheritance {
+        let parsed = self.annotation(names::INHERITS).and_then(|json| Inheritance::parse(json).ok());
+        let mut inheritance = parsed.unwrap_or_default();
+        inheritance.keys.retain(|key| self.may_touch(key));
+        inheritance
     }
 
     /// Whether deletions were confirmed after `since`.
@@ -83,6 +118,7 @@ impl Scope {
             ignored,
             client_side_manager: (!options.is_off("ClientSideApplyMigration")).then(|| manager.to_owned()),
             revert_manual_edits: self.annotation(names::REVERT_MANUAL_EDITS) == Some("true"),
+            takes_over: [names::COMPILED_FROM, names::INHERITS].iter().any(|name| self.annotation(name).is_some()),
             compare_webhook_changes: compare_options.is_on("IncludeMutationWebhook"),
             compare_custom_status: self.settings.compare_custom_status,
         }
@@ -115,6 +151,12 @@ impl Scope {
             self.annotation(names::DELETION_APPROVED).filter(|text| text.parse::<jiff::Timestamp>().is_err())
         {
             problems.push(format!("{}: {text:?} is not a time such as 2030-01-31T12:00:00Z", names::DELETION_APPROVED));
+        }
+        if let Some(text) = self.annotation(names::TIER).filter(|_| self.tier().is_none()) {
+            problems.push(format!("{}: {text:?} is not a whole number, so there is no tier", names::TIER));
+        }
+        if let Some(Err(error)) = self.annotation(names::INHERITS).map(Inheritance::parse) {
+            problems.push(format!("{}: nothing is inherited: {error}", names::INHERITS));
         }
         problems
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use swell_api::Condition;
 use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
 
-use crate::{Action, Catalog, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Summary, Task};
+use crate::{Action, Catalog, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Summary, Task, flux};
 
 /// A manifest without its body, which is unpacked again only when it is needed.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,11 @@ pub struct Target {
 impl Target {
     pub fn is_ordinary(&self) -> bool {
         self.directives.role == Role::Ordinary
+    }
+
+    /// It stands for a Helm release.
+    pub fn is_marker(&self) -> bool {
+        self.is_ordinary() && swell_release::marker::release_of(&self.key).is_some()
     }
 
     /// A task for a dry run of this target alone. `options` are the Application's.
@@ -124,7 +129,10 @@ impl Targets {
             manifest["metadata"]["namespace"] = destination.as_str().into();
         }
 
-        let directives = Directives::of(manifest);
+        let mut directives = Directives::of(manifest);
+        if flux::skips(manifest) {
+            directives.role = Role::Skip;
+        }
         let generated_name = manifest.name().is_empty();
         if generated_name {
             let prefix = manifest.str_at("/metadata/generateName").to_owned();

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
+use swell_api::OperationPhase;
 use swell_bus::rpc;
 use swell_manifest::ObjectKey;
 use swell_proto::{self as proto, health_assessor_client::HealthAssessorClient};
 use swell_shard::Wire;
 use swell_sync::{
-    Action, Control, Live, Plan, Sighting,
-    machine::{Effect, Machine, Outcome, Verb},
-    refusal,
+    Action, Control, Live, Plan, Sighting, Stop, Task,
+    machine::{Effect, Machine, Outcome, Progress, Verb},
+    refusal, release,
 };
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
@@ -40,6 +41,11 @@ pub fn deposed() -> Status {
 impl Execution {
     pub async fn run(mut self, mut assessor: Assessor) -> Result<(), Status> {
         let _turn = self.tenure.lock_application(&self.plan.writing.app).await;
+        if let Some(message) = self.fit_to_releases().await? {
+            let refused = Progress { phase: OperationPhase::Failed, message, ..Progress::default() };
+            let _ = self.reports.send(Ok(refused.encode())).await;
+            return Ok(());
+        }
         let keys = ObjectKey::encode_all(self.plan.tasks.iter().map(|task| &task.key));
         let mut sightings =
             assessor.follow(proto::FollowRequest { cluster: self.cluster.clone(), keys }).await?.into_inner();
@@ -89,6 +95,24 @@ impl Execution {
         }
     }
 
+    /// Drops the Helm hooks that are not due. Returns why nothing may be written, if that is so.
+    async fn fit_to_releases(&mut self) -> Result<Option<String>, Status> {
+        if !self.plan.tasks.iter().any(Task::writes_marker) {
+            return Ok(None);
+        }
+        let events = match crate::release::events(&self.tenure, &self.plan).await {
+            Ok(events) => events,
+            Err(_) if matches!(self.control.stop, Some(Stop::Terminate(_))) => Vec::new(),
+            // An attempt that is under way waits, so that its hooks are not run again.
+            Err(error) if error.code == 0 || !self.plan.resumed.is_empty() => {
+                return Err(Status::unavailable(error.message));
+            }
+            Err(error) => return Ok(Some(error.message)),
+        };
+        release::fit(Arc::make_mut(&mut self.plan), &events);
+        Ok(None)
+    }
+
     /// An apply's answer is in sync by definition, which saves the planner a dry run.
     fn verdict(&self, effect: Effect, outcome: &Outcome) -> Option<proto::Judgement> {
         let task = &self.plan.tasks[effect.task];
@@ -109,6 +133,8 @@ async fn perform(writer: &Writer, effect: Effect, seen: Option<Live>) -> Result<
     let work = async {
         match effect.verb {
             Verb::DryRun => writer.try_out(task, seen).await,
+            Verb::Write if task.writes_marker() => writer.write_marker(task).await,
+            Verb::Prune if task.release().is_some() => writer.prune_marker(task).await,
             Verb::Write => writer.write(task, seen).await,
             Verb::Prune => writer.prune(task, seen).await,
             Verb::Release => writer.let_go(task, false).await,

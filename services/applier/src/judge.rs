@@ -4,7 +4,7 @@ use swell_drift::{Comparer, Prediction, fingerprint, ignore::Rules, is_built_in}
 use swell_manifest::Object;
 use swell_proto::Judgement;
 use swell_shard::Wire;
-use swell_sync::{Method, Task, refusal};
+use swell_sync::{Method, Task, flux, refusal};
 
 use crate::{
     tenure::Failure,
@@ -57,6 +57,9 @@ impl Writer {
         let mut tries = 0;
         loop {
             *basis = self.read(&resource, task).await?;
+            if let Some(live) = basis.object().filter(|live| flux::leaves(&task.manifest, live)) {
+                return Ok(Some(Prediction { live: live.clone(), predicted: live.clone(), differs: false }));
+            }
             let mut draft = Draft::new(task);
             let answer = self.preview(&resource, task, &mut draft, basis).await?;
             let Some(live) = basis.object().filter(|_| !answer.is_null()) else { return Ok(None) };
@@ -72,11 +75,11 @@ impl Writer {
         }
     }
 
-    fn comparer<'a>(&'a self, task: &Task, ignored: &'a Rules) -> Comparer<'a> {
+    fn comparer<'a>(&'a self, task: &'a Task, ignored: &'a Rules) -> Comparer<'a> {
         let writing = &self.plan.writing;
         Comparer {
             ignored,
-            fold: self.fold(false),
+            fold: self.fold(task, false),
             webhook_changes: writing.compare_webhook_changes,
             status: writing.compare_custom_status && !is_built_in(&task.key.group),
             legacy_label: (writing.tracking.method != Method::Label).then_some((&writing.tracking.label, &writing.app)),

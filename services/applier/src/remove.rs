@@ -101,9 +101,9 @@ impl Writer {
     }
 }
 
-async fn retry_while_stale<F: Future<Output = Result<Outcome, Failure>>>(
+pub async fn retry_while_stale<T, F: Future<Output = Result<T, Failure>>>(
     mut attempt: impl FnMut() -> F,
-) -> Result<Outcome, Failure> {
+) -> Result<T, Failure> {
     for _ in 1..MOST_TRIES {
         match attempt().await {
             Err(Failure::Api(error)) if is_stale(&error) => {}

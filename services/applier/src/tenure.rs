@@ -56,6 +56,7 @@ pub struct Tenure {
     pub ended: CancellationToken,
     valid_until: Arc<Mutex<Instant>>,
     applications: Arc<Named<tokio::sync::Mutex<()>>>,
+    markers: Arc<Named<tokio::sync::Mutex<()>>>,
     projects: Arc<Named<Semaphore>>,
 }
 
@@ -97,6 +98,7 @@ impl Tenure {
             ended: CancellationToken::new(),
             valid_until: Arc::new(Mutex::new(valid_until)),
             applications: Arc::default(),
+            markers: Arc::default(),
             projects: Arc::default(),
         }
     }
@@ -144,6 +146,11 @@ impl Tenure {
     /// One operation at a time for each Application.
     pub async fn lock_application(&self, app: &str) -> OwnedMutexGuard<()> {
         shared(&self.applications, app, Default::default).lock_owned().await
+    }
+
+    /// One Application at a time for each Helm release, whose records and marker change together.
+    pub async fn lock_release(&self, marker: &ObjectKey) -> OwnedMutexGuard<()> {
+        shared(&self.markers, &marker.to_string(), Default::default).lock_owned().await
     }
 
     /// The version in `write` was taken before this check, so a successor's later change makes it fail.

@@ -8,7 +8,7 @@ use swell_cluster::{ApiError, Patch, Resource, WriteOptions};
 use swell_drift::{client_side, drop_refused_nulls, ignore::Rules, ownership::Fold};
 use swell_manifest::Object;
 use swell_sync::{
-    Action, Live, Plan, Task, fence,
+    Action, Live, Plan, Task, fence, flux,
     machine::Outcome,
     remedy::{Remedy, may_recreate},
 };
@@ -83,11 +83,12 @@ impl Writer {
         Self { respected, turns: tenure.turns(&writing.project), tenure: tenure.acting_as(&writing.user), plan }
     }
 
-    pub fn fold(&self, manual_edits: bool) -> Fold<'_> {
+    pub fn fold<'a>(&'a self, task: &'a Task, manual_edits: bool) -> Fold<'a> {
         let writing = &self.plan.writing;
         Fold {
             client_side_manager: writing.client_side_manager.as_deref(),
             manual_edits: manual_edits || writing.revert_manual_edits,
+            successor: writing.takes_over.then_some(&task.manifest),
         }
     }
 
@@ -125,6 +126,7 @@ impl Writer {
                 && !(live.has_history
                     || live.terminating
                     || task.replace
+                    || flux::only_creates(&task.manifest)
                     || has_other_manager
                     || is_adopted
                     || self.respected.applies_to(&task.key))
@@ -182,7 +184,7 @@ impl Writer {
             Basis::Read(live) => Some(self.record(live)),
         };
         if let (Basis::Read(live), Some(before)) = (&mut *basis, &before) {
-            if let Some(outcome) = self.stand_aside(task, before) {
+            if let Some(outcome) = self.stand_aside(task, live) {
                 return Ok(outcome);
             }
             if is_recreated(task) || (before.terminating && before.hook) {
@@ -198,12 +200,13 @@ impl Writer {
     }
 
     /// Reasons not to write an object that exists.
-    fn stand_aside(&self, task: &Task, live: &Live) -> Option<Outcome> {
+    pub fn stand_aside(&self, task: &Task, object: &Value) -> Option<Outcome> {
+        let live = self.record(object);
         let is_anothers = !live.owner.is_empty() && *live.owner != self.plan.writing.app;
         let theirs = || format!("it is part of application {}", live.owner);
         match task.action {
             Action::Hook(_) if *live.hook_run == self.plan.hook_run(task) => {
-                Some(Outcome::Written { live: Box::new(live.clone()), before: None })
+                Some(Outcome::Written { live: live.clone(), before: None })
             }
             Action::Hook(_) if is_anothers && !live.hook => {
                 Some(Outcome::Refused(format!("a hook cannot replace it: {}", theirs())))
@@ -212,6 +215,7 @@ impl Writer {
             Action::Apply if is_anothers && self.plan.yields && *live.owner != task.planned_owner => {
                 Some(Outcome::Spared(theirs()))
             }
+            Action::Apply if flux::leaves(&task.manifest, object) => Some(Outcome::Done),
             _ => None,
         }
     }
@@ -225,7 +229,7 @@ impl Writer {
                 .write(resource, &task.key, Fenced::Patch(Patch::Merge, &patch), WriteOptions::default())
                 .await?;
         }
-        let fold = self.fold(draft.fold_manual_edits);
+        let fold = self.fold(task, draft.fold_manual_edits);
         if fold.is_needed(live) && !draft.client_side && !task.replace && task.action != Action::EnsureNamespace {
             let patch = json!([
                 {"op": "replace", "path": "/metadata/managedFields", "value": fold.managed_fields(live)},
@@ -322,7 +326,8 @@ impl Writer {
             if drop_refused_nulls(&mut draft.manifest, &error.message) {
                 continue;
             }
-            let is_unfolded = error.code == 422 && basis.object().is_some_and(|live| self.fold(false).is_needed(live));
+            let is_unfolded =
+                error.code == 422 && basis.object().is_some_and(|live| self.fold(task, false).is_needed(live));
             let remedy = Remedy::for_refusal(&error.message, task, basis.object());
             match remedy {
                 Some(Remedy::Recreate) => {

@@ -8,7 +8,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use swell_api::ApplicationSpec;
 use swell_proto::{ClusterSettings, Desired, Intent};
-use swell_sync::{Catalog, Claims, Position};
+use swell_sync::{Catalog, Claims, Position, tier_of};
 use tokio::sync::watch;
 
 use crate::{link::Link, mailbox::Mailbox};
@@ -52,6 +52,16 @@ impl Members {
 
     pub fn claims_changed(&mut self, app: &str) {
         self.wake_pruners();
+        self.wake_dependents(app);
+    }
+
+    pub fn unreserve(&mut self, app: &str) {
+        if self.claims.unreserve(app) {
+            self.wake_dependents(app);
+        }
+    }
+
+    fn wake_dependents(&mut self, app: &str) {
         self.dependents.remove(app).into_iter().flatten().for_each(|dependent| self.wake(&dependent));
     }
 
@@ -113,5 +123,6 @@ pub fn position(intent: &Intent, desired: Option<&Desired>) -> Position {
         sequence: desired.map_or(0, |desired| desired.sequence),
         failed: false,
         namespace: spec.destination.namespace,
+        tier: tier_of(&intent.annotations),
     }
 }

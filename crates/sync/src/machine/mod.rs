@@ -74,6 +74,8 @@ pub struct Progress {
     /// It was terminated or superseded, and is not to be retried.
     pub stopped: bool,
     pub waves: Vec<WaveTime>,
+    /// While it waits for approval, every prune that the approval would let go.
+    pub unconfirmed: Vec<ObjectKey>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -113,6 +115,7 @@ pub struct Machine {
     // What the current call of `advance` has found.
     effects: Vec<Effect>,
     waiting: Option<String>,
+    awaits_approval: bool,
     wake_at: Option<Timestamp>,
 }
 
@@ -132,6 +135,7 @@ impl Machine {
             now: Timestamp::UNIX_EPOCH,
             effects: Vec::new(),
             waiting: None,
+            awaits_approval: false,
             wake_at: None,
         }
     }
@@ -162,7 +166,7 @@ impl Machine {
     pub fn advance(&mut self, now: Timestamp) -> Vec<Effect> {
         self.now = now;
         loop {
-            (self.waiting, self.wake_at) = (None, None);
+            (self.waiting, self.wake_at, self.awaits_approval) = (None, None, false);
             let next = self.terminated().or_else(|| match self.stage.clone() {
                 Stage::Namespace => self.prepare_namespace(),
                 Stage::Preflight => self.preflight(),
@@ -211,6 +215,11 @@ impl Machine {
             waves: self.timeline.clone(),
             ..Progress::default()
         };
+        if self.awaits_approval {
+            let open = self.plan.tasks.iter().zip(&self.steps).filter(|(_, step)| !step.has_begun());
+            let unconfirmed = open.filter(|(task, _)| task.action == Action::Prune && !task.confirmation.is_empty());
+            progress.unconfirmed = unconfirmed.map(|(task, _)| task.key.clone()).collect();
+        }
         if let Stage::Finished(Ending { phase, message, stopped }) = &self.stage {
             (progress.phase, progress.message, progress.stopped) = (*phase, message.clone(), *stopped);
         }

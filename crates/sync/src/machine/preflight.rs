@@ -1,4 +1,4 @@
-//! Before the first wave: make the destination namespace, then try every write as a dry run.
+//! Before the first wave: make the missing namespaces, then try every write as a dry run.
 
 use swell_api::OperationPhase;
 
@@ -11,23 +11,25 @@ impl Machine {
         if (0..self.steps.len()).any(|task| self.sighting(task).is_none()) {
             return None;
         }
-        let Some(task) = self.plan.tasks.iter().position(|task| task.action == Action::EnsureNamespace) else {
-            return Some(Stage::Preflight);
-        };
-        if self.plan.dry_run {
-            return Some(Stage::Preflight);
-        }
-        if !self.steps[task].has_begun() {
-            self.waiting = self.control.paused.clone();
-            if self.waiting.is_none() {
-                self.start(task, Verb::Write);
+        let is_made = |task: &usize| self.plan.tasks[*task].action == Action::EnsureNamespace && !self.plan.dry_run;
+        let namespaces: Vec<_> = (0..self.steps.len()).filter(is_made).collect();
+        for &task in &namespaces {
+            if !self.steps[task].has_begun() {
+                self.waiting = self.control.paused.clone();
+                if self.waiting.is_none() {
+                    self.start(task, Verb::Write);
+                }
             }
         }
-        match &self.steps[task] {
-            step if step.has_failed() => Some(self.refuse_all("cannot create the namespace")),
-            step if step.busy || step.state == State::Pending => None,
-            _ => Some(Stage::Preflight),
+        let steps = || namespaces.iter().map(|task| &self.steps[*task]);
+        if steps().any(|step| step.busy || step.state == State::Pending) {
+            return None;
         }
+        Some(if steps().any(|step| step.has_failed()) {
+            self.refuse_all("cannot create the namespace")
+        } else {
+            Stage::Preflight
+        })
     }
 
     pub(super) fn preflight(&mut self) -> Option<Stage> {

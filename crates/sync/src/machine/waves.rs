@@ -123,7 +123,9 @@ impl Machine {
     /// As in Argo CD, the last wave is not awaited, unless it follows others and holds a hook.
     fn is_gated(&self, wave: &Range<usize>) -> bool {
         let counts = |task: &Task| {
-            task.phase != Phase::SyncFail && !matches!(task.action, Action::Keep(_) | Action::EnsureNamespace)
+            task.phase != Phase::SyncFail
+                && !matches!(task.action, Action::Keep(_) | Action::EnsureNamespace)
+                && !task.writes_marker()
         };
         let tasks = &self.plan.tasks;
         self.plan.cascade
@@ -164,6 +166,7 @@ impl Machine {
             }
             _ if self.control.prune_hold.is_some() => return self.control.prune_hold.clone().map(Wait::Other),
             _ if !task.confirmation.is_empty() && !self.control.deletion_approved => {
+                self.awaits_approval = true;
                 return Some(Wait::Other(format!(
                     "waiting for pruning confirmation of {} ({}): annotate the Application with {}=<the time now, in RFC 3339>",
                     name(task),
@@ -192,8 +195,9 @@ impl Machine {
                 return Some(Wait::Other(format!("waiting for the CRD of {} to be established", name(task))));
             }
         }
-        // The write may delete an earlier phase's hook of the same name, whose result must survive it.
-        if task.is_hook() && self.control.recorded < self.checkpoint {
+        // The write may delete an earlier phase's hook of the same name, whose result must survive it. After a
+        // marker, a successor knows only the hooks that are on record.
+        if (task.is_hook() || task.writes_marker()) && self.control.recorded < self.checkpoint {
             return Some(Wait::Moment);
         }
         self.steps[index].holds_hook = task.is_hook();

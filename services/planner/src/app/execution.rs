@@ -146,6 +146,7 @@ impl App {
         let Some(state) = self.journal.current() else { return };
         state.sync_result.get_or_insert_default().resources = progress.results;
         state.add_waves(progress.waves);
+        state.set_unconfirmed_prunes(&progress.unconfirmed);
         if !progress.phase.is_finished() {
             state.message = progress.message;
             return;

@@ -65,12 +65,14 @@ pub async fn observe(
     let (scope, passive) = (&spec.scope, look == Look::Passive);
     let may_create = look == Look::Active { for_creation: true } || scope.options().is_on("CreateNamespace");
     let namespace = scope.namespace_key().filter(|_| may_create);
+    let allowed = targets.list.iter().filter(|target| target.forbidden.is_none()).map(|target| &target.key);
+    let (namespaces, inherited) = (scope.namespaces_to_create(allowed), scope.inheritance().keys);
     let kinds = spec.intent.known_kinds.iter().filter_map(|kind| GroupKind::parse(kind));
     let warns_of_orphans = scope.project.orphaned_resources.as_ref().is_some_and(|monitor| monitor.warn == Some(true));
     let request = ObserveRequest {
         cluster: cluster.id.clone(),
         app: scope.app.clone(),
-        keys: ObjectKey::encode_all(targets.readable_keys().chain(&namespace)),
+        keys: ObjectKey::encode_all(targets.readable_keys().chain(&namespace).chain(&namespaces).chain(&inherited)),
         kinds: kinds
             .filter(|kind| !scope.settings.excludes(kind, &scope.cluster.server))
             .map(|kind| kind.to_string())
@@ -198,6 +200,10 @@ impl App {
         let comparison = Comparison::new(&spec.scope, targets, &view.observation, &self.verdicts, &members.claims)?;
         for other in &comparison.depends_on {
             members.wake_on_change(&self.name, other);
+        }
+        // Under the same lock, since a sync may start from this comparison.
+        if spec.scope.tier().is_some() {
+            members.claims.reserve(&self.name, comparison.unclaimed());
         }
         Ok(comparison)
     }

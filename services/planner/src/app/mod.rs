@@ -121,6 +121,9 @@ impl App {
             let span = self.trace.adopt(info_span!("reconcile", service = "planner", app = self.name));
             // Boxed, so that a thousand idle tasks do not each hold room for it.
             Box::pin(self.step(letters, link)).instrument(span).await;
+            if self.execution.is_none() {
+                self.cluster.members().unreserve(&self.name);
+            }
 
             let awaits_kind = self.target.as_ref().is_some_and(|target| target.has_unknown_kinds);
             let pause =
@@ -232,6 +235,7 @@ impl App {
         if let Some(execution) = self.execution.take() {
             execution.wind_down().await;
         }
+        self.cluster.members().unreserve(&self.name);
         if !self.cluster.members().claims.knows(&self.name) {
             let request = ForgetRequest { cluster: self.cluster.id.clone(), app: self.name.clone() };
             // If the cluster is not watched, there is nothing to forget.

@@ -328,7 +328,7 @@ impl App {
                 .await
             }
             Err(error) => {
-                self.conclude(OperationPhase::Failed, &error, true);
+                self.conclude(OperationPhase::Failed, &error, !auto::awaits_owner(&spec.scope, &error));
                 Ok(())
             }
         }
