@@ -1,6 +1,7 @@
 //! What compiled Applications are made from: their inputs, and the sources that the generator tracks.
 
 mod secrets;
+mod steps;
 mod tracking;
 
 use crate::world::*;

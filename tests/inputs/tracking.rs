@@ -1,7 +1,11 @@
 //! What the generator is told about a source, and that an Application can be pinned to it.
 
+use std::process::Command;
+
 use swell_proto::{TrackAnswer, TrackRequest, paths_client::PathsClient};
-use swell_testbed::{Chart, FileServer, PATIENCE, Port, Registry, RegistryAuth, ServerOptions};
+use swell_testbed::{
+    BucketServer, Chart, FileServer, PATIENCE, Port, Registry, RegistryAuth, Scratch, ServerOptions, Tool,
+};
 use tokio::runtime::Runtime;
 
 use super::*;
@@ -81,7 +85,13 @@ fn git(tracker: &Tracker) {
     drop(tags);
 
     case.repo.git(&["update-ref", "refs/pull/7/head", &first]).unwrap();
-    for (revision, name) in [("refs/tags/v1.2.0", "v1.2.0"), ("refs/pull/7/head", "refs/pull/7/head"), (&first, "")] {
+    for (revision, name) in [
+        ("v1.2.0", "v1.2.0"),
+        ("=1.2.0", "v1.2.0"),
+        ("refs/tags/v1.2.0", "v1.2.0"),
+        ("refs/pull/7/head", "refs/pull/7/head"),
+        (&first, ""),
+    ] {
         assert_eq!(found(tracker.once(&at(revision))), (name.into(), first.clone()));
     }
     let mut branch = tracker.track(&at("main"), TrackRequest::default());
@@ -138,6 +148,57 @@ fn registry(tracker: &Tracker) {
     let (tag, digest) = found(tracker.once(&whole.clone().with(json!({ "targetRevision": ">=1" }))));
     assert_eq!(tag, "2.0.0");
     tracker.deploy(&whole, &digest, "pulled");
+
+    let folder = Scratch::new("artifact").unwrap();
+    folder.write("files/app/settings.yaml", config_map("settings", "pushed").to_string()).unwrap();
+    let url = format!("oci://{}/manifests", registry.host());
+    let mut flux = Command::new(Tool::FLUX.ensure().unwrap());
+    flux.current_dir(folder.path()).env("SSL_CERT_FILE", folder.write("ca.pem", registry.ca_pem()).unwrap());
+    flux.args([
+        "push",
+        "artifact",
+        &format!("{url}:1.4.0"),
+        "--path=files",
+        "--source=test",
+        "--revision=1",
+        "-o=json",
+    ]);
+    let pushed =
+        yaml(&swell_tools::output(flux.arg(format!("--creds={}:{}", Registry::USER, Registry::PASSWORD))).unwrap());
+    let artifact = json!({ "repoURL": url, "path": "app", "targetRevision": "1.x" });
+    let (tag, digest) = found(tracker.once(&artifact));
+    assert_eq!((tag.as_str(), digest.as_str()), ("1.4.0", pushed.str_at("/digest")));
+    tracker.deploy(&artifact, &digest, "pushed");
+}
+
+fn bucket(tracker: &Tracker) {
+    let server = BucketServer::start().unwrap();
+    let put = |key: &str, value| server.put("fleet", key, config_map("settings", value).to_string()).unwrap();
+    // The manifest is on the listing's second page.
+    (0..1000).for_each(|index| server.put("fleet", &format!("east/docs/{index}"), "x").unwrap());
+    put("east/é+ 1.yaml", "stored");
+    let url = format!("s3+http://{}/fleet/east/?region=eu-north-1", server.endpoint());
+    let source = json!({ "repoURL": url, "path": "east" });
+    let log_in = |password: &str| {
+        let login = json!({ "url": url, "username": BucketServer::ACCESS_KEY, "password": password });
+        tracker.case.apply_in_hub(typed_secret("repository", "bucket", login));
+    };
+    log_in("mistyped");
+    let mut tracked = tracker.track(&source, TrackRequest::default());
+    while !tracked.next().error.contains("403 Forbidden; check the credentials") {}
+    log_in(BucketServer::SECRET_KEY);
+    let first = std::iter::repeat_with(|| tracked.next()).find(|answer| answer.error.is_empty()).unwrap().revision;
+    put("west/settings.yaml", "outside the prefix");
+    assert_eq!(found(tracker.once(&source)).1, first);
+    tracker.deploy(&source, &first, "stored");
+
+    put("east/é+ 1.yaml", "replaced");
+    let second = found(tracker.once(&source)).1;
+    assert_eq!(found(tracked.next()).1, second);
+    assert_eq!(condition(&tracker.case.refresh(), "ComparisonError"), None);
+    tracker.deploy(&source, &second, "replaced");
+    let unknown = source.with(json!({ "targetRevision": format!("sha256:{}", "0".repeat(64)) }));
+    assert!(tracker.once(&unknown).error.ends_with(&format!("but at {second}")));
 }
 
 #[test]
@@ -146,6 +207,7 @@ fn every_kind_of_source_is_tracked_and_can_be_pinned_with_polls_off() {
     git(&tracker);
     helm_repository(&tracker);
     registry(&tracker);
+    bucket(&tracker);
     let inputs = tracker.case.write_inputs(json!({ "files": {} }));
     assert_eq!(tracker.once(&inputs).error, "swell://inputs cannot be followed");
 }

@@ -14,6 +14,7 @@ pub enum Origin {
     Git,
     Artifact,
     Chart,
+    Bucket,
     Inputs,
 }
 
@@ -25,6 +26,7 @@ impl Origin {
         let is_whole = source.chart.is_empty() || source.chart == path::file_name(url.trim_end_matches('/'));
         match url {
             inputs::URL => Self::Inputs,
+            _ if url.starts_with("s3+") => Self::Bucket,
             _ if url.starts_with("oci://") && is_whole => Self::Artifact,
             _ if source.chart.is_empty() => Self::Git,
             _ => Self::Chart,
@@ -47,6 +49,11 @@ pub trait Origins {
     fn download(&self, url: &str) -> Result<Blob>;
 
     fn facts(&self) -> Result<Facts>;
+
+    /// An `s3+https://` bucket as it is, or at a digest.
+    fn bucket(&self, _url: &str, _revision: &str) -> Result<Checkout> {
+        Err(Error::input("a bucket can be read only on a hub"))
+    }
 
     /// The Application's own inputs that have this digest.
     fn inputs(&self, _revision: &str) -> Result<Arc<Inputs>> {

@@ -152,7 +152,7 @@ impl Snapshot for Folder {
 }
 
 /// Files held in memory.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Memory {
     folders: HashMap<Id, Listing>,
     files: HashMap<Id, Bytes>,

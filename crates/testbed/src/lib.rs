@@ -6,6 +6,7 @@
 mod admission;
 mod api;
 mod audit;
+mod bucket;
 mod cluster;
 mod daemon;
 mod files;
@@ -25,6 +26,7 @@ mod scratch;
 pub use admission::{AdmissionServer, Verdict};
 pub use api::{Api, ApiError};
 pub use audit::{AuditEntry, AuditLog};
+pub use bucket::BucketServer;
 pub use cluster::{Cluster, ClusterOptions};
 pub use daemon::Daemon;
 pub use files::{Chart, FileRequest, FileServer};

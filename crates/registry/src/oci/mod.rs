@@ -21,6 +21,7 @@ use crate::{
 const LARGEST_MANIFEST: usize = 4 << 20;
 /// Registries that page at all give 100 tags or more at a time.
 const MOST_TAG_PAGES: usize = 1000;
+const FLUX_CONFIG: &str = "application/vnd.cncf.flux.config.v1+json";
 const CHART_CONTENT: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -142,7 +143,9 @@ impl Client {
         let is_content = |layer: &&Value| {
             ["tar", "tar+gzip", "tar.gzip"].iter().any(|ending| layer.str_at("/mediaType").ends_with(ending))
         };
-        let layers: Vec<_> = manifest.list_at("/layers").iter().filter(is_content).collect();
+        // Of its own artifacts, Flux reads the first layer.
+        let most = if manifest["config"]["mediaType"] == FLUX_CONFIG { 1 } else { usize::MAX };
+        let layers: Vec<_> = manifest.list_at("/layers").iter().filter(is_content).take(most).collect();
         let [layer] = layers[..] else {
             let count = layers.len();
             return Err(

@@ -257,6 +257,10 @@ fn resolve(source: &ApplicationSource, origins: &dyn Origins) -> Result<Checkout
         Origin::Chart => {
             origins.chart(url, &source.chart, revision, source.helm.as_ref().is_some_and(|helm| helm.pass_credentials))
         }
+        Origin::Bucket if !source.chart.is_empty() => {
+            Err(Error::input("a chart in a bucket is named by path, not by chart"))
+        }
+        Origin::Bucket => origins.bucket(url, revision),
         Origin::Inputs => inputs::checkout(&*origins.inputs(revision)?, revision),
     }
 }

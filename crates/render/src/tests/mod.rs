@@ -1,16 +1,19 @@
 //! Plans and runs with the real Helm and Kustomize, on repositories held in memory.
 
 mod caching;
+mod compiled;
 mod directory;
 mod guards;
 mod helm;
 mod jsonnet;
 mod kustomize;
 mod plugins;
+mod sops;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
+use swell_api::inputs::Inputs;
 use swell_manifest::{Digest, Object};
 use swell_tools::Tool;
 
@@ -33,6 +36,7 @@ struct Site {
     facts: Option<Facts>,
     options: Options,
     planner: Planner,
+    inputs: Arc<Inputs>,
 }
 
 fn config_map(name: &str) -> String {
@@ -53,8 +57,14 @@ impl Site {
             render_memory_limit: 2048,
         };
         let facts = Some(Facts { kube_version: "1.31.2".into(), api_versions: vec!["example.test/v1".into()].into() });
-        let site =
-            Self { remotes: BTreeMap::new(), settings: BTreeMap::new(), facts, options, planner: Planner::default() };
+        let site = Self {
+            remotes: BTreeMap::new(),
+            settings: BTreeMap::new(),
+            facts,
+            options,
+            planner: Planner::default(),
+            inputs: Arc::default(),
+        };
         site.with(URL, files)
     }
 
@@ -155,6 +165,10 @@ impl Origins for Site {
     fn download(&self, url: &str) -> Result<Blob> {
         let content = self.remotes.get(url).and_then(|files| files.get(""));
         content.map(|content| Blob::of(content.clone())).ok_or_else(|| Error::passing(format!("{url} was not found")))
+    }
+
+    fn inputs(&self, _: &str) -> Result<Arc<Inputs>> {
+        Ok(self.inputs.clone())
     }
 
     fn facts(&self) -> Result<Facts> {

@@ -167,6 +167,7 @@ impl Lookup<'_> {
                 let pass_credentials = source.helm.as_ref().is_some_and(|helm| helm.pass_credentials);
                 Ok((self.chart(url, &source.chart, revision, pass_credentials)?.revision, None))
             }
+            Origin::Bucket => Ok((self.bucket(url, revision)?.revision, None)),
             Origin::Inputs => Err(Error::input(format!("{url} cannot be followed"))),
         }
     }
@@ -226,6 +227,10 @@ impl Origins for Lookup<'_> {
         }
         let (found, files) = self.remotes.packages.oci(remote, version, true, self.asker)?;
         Ok(Checkout { revision: found.version, files })
+    }
+
+    fn bucket(&self, url: &str, revision: &str) -> Result<Checkout> {
+        self.remotes.buckets.checkout(self.remote(&[url])?, revision, self.asker)
     }
 
     fn download(&self, url: &str) -> Result<Blob> {

@@ -1,5 +1,6 @@
 //! Everything that lies on other servers, as planning sees it.
 
+mod buckets;
 mod clients;
 mod credentials;
 mod github;
@@ -22,7 +23,7 @@ use swell_render::{Error, Seats, without_userinfo};
 use swell_telemetry::TraceParent;
 use tokio::sync::watch;
 
-use self::{packages::Packages, probe::Probes};
+use self::{buckets::Buckets, packages::Packages, probe::Probes};
 use crate::{
     config::Config,
     git::{Clones, Commit, Refs},
@@ -49,6 +50,7 @@ pub struct Remotes {
     refs: Probes<(Remote, Option<String>), Arc<Refs>>,
     commits: Probes<(Remote, String), Arc<Commit>>,
     packages: Packages,
+    buckets: Buckets,
 }
 
 impl Remotes {
@@ -57,6 +59,7 @@ impl Remotes {
         let clients = Clients::new(timeout);
         Ok(Self {
             clones: Clones::new(folder.join("git"), timeout, AppTokens::new(clients.clone()))?,
+            buckets: Buckets::new(clients.clone(), &config, &seats),
             packages: Packages::new(folder.join("packages"), clients, &config, &seats)?,
             refs: Probes::new("list refs", &config, &seats),
             commits: Probes::new("fetch", &config, &seats),

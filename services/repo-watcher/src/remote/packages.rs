@@ -163,7 +163,7 @@ fn registry(remote: &Remote) -> swell_registry::Result<OciRepository> {
     OciRepository::parse(remote.url.split_once("://").map_or(&remote.url, |(_, rest)| rest))
 }
 
-async fn call<T>(
+pub async fn call<T>(
     clients: &Clients,
     remote: &Remote,
     request: impl AsyncFnOnce(Client) -> swell_registry::Result<T>,
