@@ -51,7 +51,7 @@ fn a_cascade_deletes_an_inherited_object_only_while_it_has_its_marks() {
     }
     case.commit_objects([of_flux("wanted", "x")]);
     let cascade = json!({ "metadata": { "finalizers": ["resources-finalizer.argocd.argoproj.io"] } });
-    case.create_app(inherits(&case, &["old", "relabelled"]).with(manual()).with(cascade));
+    case.create_app(manual().with(inherits(&case, &["old", "relabelled"])).with(cascade));
     case.wait_sync("OutOfSync");
     case.delete_app();
     case.wait_condition("WaitingWarning", "confirmation");

@@ -107,9 +107,19 @@ fn a_release_gets_a_revision_and_its_hooks_only_when_it_changes() {
 
 #[test]
 fn a_release_goes_from_helm_to_swell_and_back() {
+    hand_over_and_back("--server-side=true");
+}
+
+/// As Helm 3 applies, which also makes it the owner of every defaulted field.
+#[test]
+fn so_does_a_release_that_was_applied_client_side() {
+    hand_over_and_back("--server-side=false");
+}
+
+fn hand_over_and_back(method: &str) {
     let case = Case::new();
     case.commit(chart());
-    helm(&case, "install web ./chart --create-namespace --no-hooks --set data.stale=1");
+    helm(&case, &format!("install web ./chart --create-namespace --no-hooks --set data.stale=x {method}"));
     let before = case.get("Deployment", "web");
 
     let inherited = ["extra", "kept"].map(|name| format!("{}_{name}__ConfigMap", case.name));
@@ -154,6 +164,36 @@ fn nothing_is_recorded_while_helm_is_at_work_or_a_hook_fails() {
     case.fail("post-upgrade");
     case.wait_app("the hook to fail the sync", |app| phase(app) == "Failed" && message(app).contains("post-upgrade"));
     assert_eq!(revisions(&case), ["1 deployed"]);
+}
+
+#[test]
+fn kept_random_values_make_no_revision_and_hide_no_change() {
+    let case = Case::new();
+    case.commit(chart());
+    case.commit([("chart/templates/password.yaml", config_map("password", "{{ randAlphaNum 16 }}"))]);
+    case.create_app(release(&case, value("one")).annotated("swell.cd/keep-unstable-fields", "true"));
+    wait_released(&case, &["1 deployed"]);
+    let password = case.value("password");
+    case.hard_refresh();
+    assert_eq!(phase(&case.run_sync(json!({}))), "Succeeded");
+    assert_eq!(revisions(&case), ["1 deployed"]);
+
+    case.patch_app(release(&case, value("two")));
+    wait_released(&case, &["1 superseded", "2 deployed"]);
+    assert_eq!(yaml(&helm(&case, "get values web --output json")), value("two"));
+    assert_eq!(case.value("password"), password);
+}
+
+#[test]
+fn a_self_heal_that_undoes_helm_says_so_in_the_history() {
+    let case = Case::new();
+    case.commit(chart());
+    case.create_app(release(&case, value("one")).with(no_self_heal()));
+    wait_released(&case, &["1 deployed"]);
+    helm(&case, "upgrade web ./chart --no-hooks --set data.value=by-helm");
+    case.patch_app(policy(json!({ "automated": { "selfHeal": true } })));
+    wait_released(&case, &["2 superseded", "3 deployed"]);
+    assert_eq!(case.value("settings"), "one");
 }
 
 #[test]

@@ -99,7 +99,7 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: Vec<Value>, reque
             if is_release && release::is_helm_hook(&manifest) { runs_helm_hooks } else { sync.runs_hooks() };
         if target.is_ordinary() && !is_left(entry) {
             // A last prune waits for everything else to be healthy, even in a sync of a few objects.
-            let watched_only = prunes_last && matches!(entry.standing, Standing::InSync { .. });
+            let watched_only = prunes_last && !target.is_marker() && matches!(entry.standing, Standing::InSync { .. });
             if sync.selects(&target.key) || watched_only || checks_release(entry) {
                 // Unless told to wait, Helm runs post hooks at once, and some charts only become ready through them.
                 let is_unawaited = is_release && !prunes_last && manifest.annotation(names::HEALTH_RULES).is_none();

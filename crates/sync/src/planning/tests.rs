@@ -1,5 +1,5 @@
 use super::*;
-use crate::fixtures::*;
+use crate::{Claims, Position, Verdicts, fixtures::*};
 
 /// Each task as `phase wave action name`.
 fn steps(options: &str, wanted: Vec<Value>, live: Vec<Value>) -> Vec<String> {
@@ -64,4 +64,40 @@ fn a_generated_name_is_as_long_as_argos_and_the_same_for_a_successor() {
     let first = steps("", vec![hook.clone()], vec![]);
     assert_eq!(first, steps("", vec![hook], vec![]));
     assert_eq!(first[0].len(), "PreSync 0 apply migrate-0123456-presync-1700000000".len());
+}
+
+#[test]
+fn a_marker_follows_the_post_hooks() {
+    let hook = annotated(manifest("Job", "post", 4), names::HELM_HOOK, "post-install");
+    let wanted = vec![manifest("Secret", "swell.release.v1.web", 0), hook, manifest("Deployment", "web", 0)];
+    assert_eq!(
+        steps("", wanted, vec![]),
+        ["Sync 0 apply web", "PostSync 4 apply post", "PostSync 5 apply swell.release.v1.web"]
+    );
+}
+
+#[test]
+fn only_a_strictly_lower_tier_takes_what_another_has_or_has_reserved() {
+    let is_written = |own: Option<i64>, theirs: Option<i64>, exists: bool| {
+        let mut fixture = Fixture::new(scope(json!({})), vec![manifest("ConfigMap", "x", 0)], vec![]);
+        fixture.scope.annotations.extend(own.map(|tier| (names::TIER.into(), tier.to_string())));
+        let key = fixture.targets.list[0].key.clone();
+        let mut claims = Claims::default();
+        claims.set_position("other", Position { tier: theirs, ..Position::default() });
+        if exists {
+            let live = crate::Live { owner: "other".into(), ..Default::default() };
+            fixture.observation.insert(key, Sighting::Present(Box::new(live)));
+        } else {
+            claims.reserve("other", [&key].into_iter());
+        }
+        let Fixture { scope, targets, manifests, observation } = fixture;
+        let comparison = Comparison::new(&scope, &targets, &observation, &Verdicts::default(), &claims).unwrap();
+        let sync = SyncOperation::default();
+        !plan(&scope, &comparison, manifests, &request(&sync, "1".into(), &[])).unwrap().tasks.is_empty()
+    };
+    for exists in [true, false] {
+        assert!(is_written(Some(99), Some(100), exists));
+        assert!(!is_written(Some(100), Some(100), exists) && !is_written(Some(101), Some(100), exists));
+    }
+    assert!(!is_written(Some(1), None, true) && !is_written(None, Some(100), true));
 }

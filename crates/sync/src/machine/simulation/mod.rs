@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use swell_api::{OperationId, OperationState, SyncCode, SyncResult, names};
 use swell_health::Status;
 use swell_manifest::{Object, ObjectKey};
-use witness::Witness;
+use witness::{MARK, Witness, is_ours};
 
 use super::{Machine, Outcome, Progress, Verb};
 use crate::{
@@ -63,7 +63,7 @@ impl Simulation {
         let prune_last = random.random_bool(0.5);
         let retry = json!({"limit": -1, "backoff": {"duration": "1s", "factor": 1}});
         let options = if prune_last { vec!["PruneLast=true"] } else { vec![] };
-        let scope =
+        let mut scope =
             scope(json!({"automated": {"prune": true, "selfHeal": true}, "retry": retry, "syncOptions": options}));
 
         let (mut wanted, mut live) = (Vec::new(), Vec::new());
@@ -93,9 +93,18 @@ impl Simulation {
             }
         }
         let mut cluster = Cluster::default();
-        for object in Targets::prepare(live, &scope, &catalog()).unwrap().1 {
+        let mut inherited = Vec::new();
+        for mut object in Targets::prepare(live, &scope, &catalog()).unwrap().1 {
+            if wanted.iter().all(|wanted| wanted.name() != object.name()) && random.random_bool(0.5) {
+                object.remove_annotation(names::TRACKING_ID);
+                object.set_label(MARK, APP);
+                inherited.push(format!("ns_{}__{}", object.name(), object.kind()));
+            }
             cluster.put(object, Status::Healthy);
         }
+        scope
+            .annotations
+            .insert(names::INHERITS.into(), json!({"objects": inherited, "marks": {MARK: APP}}).to_string());
         let (targets, manifests) = Targets::prepare(wanted, &scope, &catalog()).unwrap();
         let mut witness = Witness::default();
         (witness.wanted, witness.prune_last) =
@@ -155,7 +164,7 @@ impl Simulation {
         }
         for (key, stored) in &self.cluster.objects {
             let is_wanted = self.targets.list.iter().any(|target| target.key == *key);
-            assert!(is_wanted || &*stored.live.owner != APP, "{key} was not pruned");
+            assert!(is_wanted || !is_ours(stored), "{key} was not pruned");
         }
     }
 
@@ -249,6 +258,7 @@ impl Simulation {
                 let id = format!("another:/{}:ns/{}", key.kind, key.name);
                 self.cluster.change(&key, |object| object.set_annotation(names::TRACKING_ID, id));
             }
+            _ if !is_wanted && self.fault(0.1) => self.cluster.change(&key, |object| object.set_label(MARK, "another")),
             _ if self.fault(0.3) => self.cluster.change(&key, |_| {}),
             _ => {}
         }

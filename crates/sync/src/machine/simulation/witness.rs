@@ -5,10 +5,17 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 use swell_health::Status;
-use swell_manifest::ObjectKey;
+use swell_manifest::{Object, ObjectKey};
 
 use super::cluster::{Cluster, Stored};
 use crate::{Phase, Target, fixtures::APP};
+
+/// The label by which objects are inherited.
+pub const MARK: &str = "deployed-for";
+
+pub fn is_ours(stored: &Stored) -> bool {
+    &*stored.live.owner == APP || (stored.live.owner.is_empty() && stored.object.label(MARK) == Some(APP))
+}
 
 #[derive(Default)]
 pub struct Witness {
@@ -92,7 +99,7 @@ impl Witness {
                 "guarantee 2: {key} was pruned too soon"
             );
         }
-        assert_eq!(&*stored.live.owner, APP, "guarantee 3: {key} is not ours");
+        assert!(is_ours(stored), "guarantee 3: {key} is not ours");
         assert!(self.wanted.iter().all(|(target, _)| target.key != key), "guarantee 3: {key} is wanted");
     }
 }
