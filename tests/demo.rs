@@ -88,7 +88,14 @@ fn it_shows_the_waves_takes_a_commit_and_leaves_nothing_behind() {
         output(Command::new("sh").arg("-ec").arg(last).env("HOME", demo.daemon.log_path().parent().unwrap())).unwrap()
     };
     let printed = run(&format!("{}\ngit rev-parse --short=7 HEAD", commands.join("\n")));
-    for part in ["Synced", "database-0", "edge-cache, edge-proxy", "Wave 0 waits for StatefulSet database"] {
+    for part in [
+        "Synced",
+        "database-0",
+        "edge-cache, edge-proxy",
+        "Wave 0 waits for StatefulSet database",
+        "routes → gateways → certificates",
+        "1 Waiting",
+    ] {
         assert!(printed.contains(part), "no {part:?} in:\n{printed}");
     }
     demo.wait_for_text(&format!("{} is Synced and Healthy", printed.lines().last().unwrap()));

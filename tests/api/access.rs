@@ -76,13 +76,17 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
             assert_eq!(stranger.call(&method, &fill(name), body.clone()).0, 401, "{route}");
             assert_eq!(grpc_web_status(&stranger, rpc), "16", "{rpc}");
             walked += 1;
-            if ["/api/v1/stream/applications", "/api/v1/stream/fleet"].contains(&template.as_str()) {
+            if ["/api/v1/stream/applications", "/api/v1/stream/fleet", "/api/v1/stream/profiles"]
+                .contains(&template.as_str())
+            {
                 // They never end, and have tests of their own.
                 continue;
             }
             match nobody.call(&method, &fill(name), body.clone()) {
                 (200, answer) if template.contains("can-i") => assert_eq!(answer["value"], "no"),
                 (200, answer) if route == "get /api/v1/account" => assert_eq!(answer.list_at("/items").len(), 1),
+                // The shared cluster has no profiles, so the test of the grid shows who sees them.
+                (200, answer) if route == "get /api/v1/profiles" => assert_eq!(answer["profiles"], json!([])),
                 (200, answer) if method == "GET" && !template.contains('{') => {
                     assert_eq!(answer["items"], json!([]), "{route}");
                     assert_ne!(admin.get(&fill(name))["items"], json!([]), "{route}");

@@ -4,7 +4,7 @@ use super::*;
 
 impl User {
     /// Each call is a tool's name and its arguments.
-    fn mcp(&self, calls: Value) -> Value {
+    pub fn mcp(&self, calls: Value) -> Value {
         let mut npm = swell_tools::ui::npm().unwrap();
         npm.args(["run", "--silent", "mcp", &calls.to_string()]);
         npm.env("SWELL_TEST_URL", &self.url).env("ARGOCD_AUTH_TOKEN", &self.token);
@@ -54,7 +54,14 @@ fn every_tool_works_with_the_callers_own_rights() {
     let writers = answer.list_at("/tools").iter().filter(|tool| tool["annotations"]["readOnlyHint"] == false);
     assert_eq!(
         writers.map(|tool| tool.str_at("/name")).collect::<Vec<_>>(),
-        ["sync_application", "suspend_application", "resume_application"]
+        [
+            "sync_application",
+            "suspend_application",
+            "resume_application",
+            "reconcile_flux_object",
+            "suspend_flux_object",
+            "resume_flux_object"
+        ]
     );
 
     let answer =

@@ -2,8 +2,10 @@
 
 mod access;
 mod commands;
+mod flux;
 mod logins;
 mod mcp;
+mod profiles;
 mod routes;
 mod sso;
 mod stock;

@@ -161,6 +161,18 @@ impl Connection {
     pub fn delete(&self, path: &[&str]) -> Request {
         self.request(Method::DELETE, path)
     }
+
+    /// The last answer of a route that pages by `offset`, and the items of all.
+    pub async fn pages(&self, request: impl Fn() -> Request) -> Result<(Value, Vec<Value>)> {
+        let mut items = Vec::new();
+        loop {
+            let page = request().with("offset", items.len()).with("limit", 500).send().await?;
+            items.extend_from_slice(page.list_at("/items"));
+            if page.list_at("/items").is_empty() || Some(items.len() as i64) >= page.int_at("/matching") {
+                return Ok((page, items));
+            }
+        }
+    }
 }
 
 pub struct Request(RequestBuilder);

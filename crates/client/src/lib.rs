@@ -10,9 +10,11 @@ mod app;
 pub mod appset;
 mod config;
 mod connection;
+mod flux;
 mod login;
 mod output;
 mod plan;
+mod profiles;
 mod project;
 mod registered;
 mod sso;
@@ -37,6 +39,10 @@ pub enum Command {
     Plan(plan::Plan),
     /// Says why an Application is stuck, or what is wrong across all of them
     Why(why::Why),
+    /// Shows, reconciles, suspends and resumes Flux's objects
+    Flux(Group<flux::Command>),
+    /// Shows how each profile is doing on its clusters
+    Profiles(profiles::Profiles),
     /// Manages projects
     Proj(Group<project::Command>),
     /// Manages repositories
@@ -57,8 +63,21 @@ pub struct Group<C: Subcommand> {
     command: C,
 }
 
-const NAMES: [&str; 11] =
-    ["login", "logout", "app", "appset", "plan", "why", "proj", "repo", "repocreds", "cluster", "account"];
+const NAMES: [&str; 13] = [
+    "login",
+    "logout",
+    "app",
+    "appset",
+    "plan",
+    "why",
+    "flux",
+    "profiles",
+    "proj",
+    "repo",
+    "repocreds",
+    "cluster",
+    "account",
+];
 
 /// A failure with an exit code other than 20. An empty message has been shown already.
 #[derive(Debug)]
@@ -126,6 +145,8 @@ pub fn run(command: Command) -> ExitCode {
             Command::Plan(plan) => plan.run().await,
             Command::Why(why) => why.run().await,
             Command::App(group) => group.command.run(&group.options.connect().await?).await,
+            Command::Profiles(profiles) => profiles.run().await,
+            Command::Flux(group) => group.command.run(&group.options.connect().await?).await,
             Command::Proj(group) => group.command.run(&group.options.connect().await?).await,
             Command::Repo(group) => group.command.run(&group.options.connect().await?).await,
             Command::Repocreds(group) => group.command.run(&group.options.connect().await?).await,

@@ -72,7 +72,7 @@ fn texts<'a>(finding: &'a Value, pointer: &str) -> impl Iterator<Item = &'a str>
     finding.list_at(pointer).iter().filter_map(Value::as_str)
 }
 
-fn show(diagnosis: &Value, name: &str) {
+pub fn show(diagnosis: &Value, name: &str) {
     let findings = diagnosis.list_at("/findings");
     say!("{name}: {}{}", diagnosis.str_at("/state"), if findings.is_empty() { ". Nothing is wrong." } else { "" });
     for (index, finding) in findings.iter().enumerate() {
@@ -94,7 +94,9 @@ fn show(diagnosis: &Value, name: &str) {
 fn show_fleet(fleet: &Value) {
     let states =
         fleet.list_at("/facets/state").iter().map(|state| format!("{} {}", state["count"], state.str_at("/value")));
-    say!("{} Applications: {}", fleet["matching"], states.collect::<Vec<_>>().join(", "));
+    let has_flux = fleet.list_at("/facets/kind").iter().any(|kind| kind["value"] != "Application");
+    let what = if has_flux { "Applications and Flux objects" } else { "Applications" };
+    say!("{} {what}: {}", fleet["matching"], states.collect::<Vec<_>>().join(", "));
     for cause in fleet.list_at("/causes") {
         headline(cause);
         let mut names: Vec<_> = texts(cause, "/examples").map(String::from).collect();

@@ -8,9 +8,11 @@ mod deletion;
 mod drift;
 mod evidence;
 mod finding;
+pub mod flux;
 mod health;
 mod operation;
 mod patterns;
+pub mod profile;
 mod state;
 mod waiting;
 

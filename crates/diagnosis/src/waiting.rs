@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A rollout that takes longer is worth a look.
-const PATIENCE_MINUTES: i64 = 5;
+pub const PATIENCE_MINUTES: i64 = 5;
 
 pub fn examine(case: &Case, findings: &mut Findings) {
     let operation = case.operation();

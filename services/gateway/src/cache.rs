@@ -9,6 +9,7 @@ use std::{
 use futures::StreamExt;
 use parking_lot::RwLock;
 use serde_json::Value;
+use swell_api::names;
 use swell_cluster::{Change, Data, Hub, Resource, Selection, Watched, loaded};
 use swell_manifest::Object;
 use swell_policy::normalize_url;
@@ -28,6 +29,8 @@ pub struct Entry {
     pub project: String,
     pub version: u64,
     pub labels: Data,
+    /// Its annotation [`names::COMPILED_FROM`].
+    pub compiled_from: Option<String>,
     pub terms: Vec<Term>,
     pub row: Row,
     json: Box<str>,
@@ -81,6 +84,7 @@ impl Entry {
             project: project_of(&app).into(),
             version: app.version_number(),
             labels,
+            compiled_from: app.annotation(names::COMPILED_FROM).map(String::from),
             terms,
             row: Row::of(&app),
             json: without_managed_fields(app).to_string().into(),

@@ -56,6 +56,8 @@ impl Need {
 pub struct Call {
     pub api: Arc<Api>,
     pub world: Arc<World>,
+    /// That of its route.
+    pub rpc: &'static str,
     /// Nobody, on a public route without a valid token.
     pub caller: Caller,
     pub request: Value,
@@ -98,6 +100,12 @@ impl Call {
     pub fn may_get(&self, app: &Entry) -> bool {
         self.world.holds_applications(&app.namespace)
             && self.may("applications", "get", &self.world.rbac_name(&app.project, &app.namespace, &app.name))
+    }
+
+    /// For an object that a request changes beside the one that it names.
+    pub fn audit_further(&self, object: &str, kind: &str, error: Option<&Error>) {
+        let (user, outcome) = (self.caller.username.as_str(), outcome_of(error));
+        tracing::info!(user, call = self.rpc, object, kind, outcome, "audit");
     }
 
     /// The namespace and name in `name` or `namespace/name`.
@@ -167,6 +175,10 @@ impl Call {
     }
 }
 
+fn outcome_of(error: Option<&Error>) -> String {
+    error.map_or_else(|| "Ok".into(), |error| format!("{:?}", error.code))
+}
+
 /// A request whose token has been checked, and whose body is still to be read.
 pub struct Admitted {
     route: &'static Route,
@@ -180,7 +192,7 @@ pub async fn admit(api: &Arc<Api>, route: &'static Route, token: &str) -> Result
         Err(_) if matches!(route.access, Access::Public) => Caller::default(),
         caller => caller?,
     };
-    let call = Call { api: api.clone(), world, caller, request: Value::Null, app: Value::Null };
+    let call = Call { api: api.clone(), world, rpc: route.rpc, caller, request: Value::Null, app: Value::Null };
     Ok(Admitted { route, token: token.to_owned(), call })
 }
 
@@ -220,7 +232,7 @@ impl Admitted {
         // A login is logged under its account, if there is one: an unknown name may be a mistyped password.
         let account = Some(self.call.text("username")).filter(|name| world.accounts.contains_key(*name));
         let user = account.unwrap_or(&caller.username);
-        let outcome = error.map_or_else(|| "Ok".into(), |error| format!("{:?}", error.code));
+        let outcome = outcome_of(error);
         let object = &object[..object.floor_char_boundary(1000)];
         let [kind, resource, action] = ["kind", "resourceName", "action"]
             .map(|field| Some(self.call.text(field)).filter(|text| (1..300).contains(&text.len())));

@@ -7,6 +7,7 @@
 mod cache;
 mod call;
 mod error;
+mod foreign;
 mod handlers;
 mod hub;
 mod login;
@@ -35,6 +36,7 @@ use tokio::{
 use crate::{
     cache::Cache,
     error::{Error, Result},
+    foreign::Foreign,
     login::{oidc::Provider, passwords::Passwords},
     settings::Settings,
     shards::Shards,
@@ -61,6 +63,7 @@ struct Api {
     hub: Hub,
     world: Watched<World>,
     applications: Cache,
+    foreign: Foreign,
     /// Watched from the first request for one.
     sets: OnceCell<Watched<Vec<Value>>>,
     shards: Shards,
@@ -103,6 +106,7 @@ pub fn start(
         hub: hub.clone(),
         world,
         applications: Cache::default(),
+        foreign: Foreign::default(),
         sets: OnceCell::new(),
         shards: Shards::default(),
         passwords: Passwords::default(),
@@ -138,6 +142,7 @@ pub fn start(
             result = serve => result,
             () = world::follow(&api.hub, settings, worlds) => Ok(()),
             () = api.applications.follow(&api.hub, api.world.clone()) => Ok(()),
+            () = api.foreign.follow(&api.hub) => Ok(()),
             Err(error) = api.shards.follow(&api.context.bus) => Err(error),
             () = api.context.shutdown.cancelled() => Ok(()),
         }

@@ -8,9 +8,9 @@ use crate::{
     call::{Call, Need, Reply},
     error::Result,
     handlers::{
-        accounts, applications, automation, diagnosis, fleet,
+        accounts, applications, automation, diagnosis, fleet, flux,
         kinds::{Clusters, Repositories, Templates},
-        lists, logs, objects, operations, overview, previews, projects, registered, session, sets,
+        lists, logs, objects, operations, overview, previews, profiles, projects, registered, session, sets,
     },
 };
 
@@ -156,6 +156,21 @@ pub static ROUTES: &[Route] = routes! {
     "swell.AutomationService" {
         "Suspend" "POST /api/v1/applications/{name}/suspend" body "*", UPDATE => automation::suspend;
         "Resume" "POST /api/v1/applications/{name}/resume" body "*", UPDATE => automation::resume;
+    }
+    "swell.FluxService" {
+        "Get" "GET /api/v1/flux/{kind}/{namespace}/{name}", Needs(|call| flux::need(call, "get")) => flux::page::get;
+        "Watch" "GET /api/v1/stream/flux/{kind}/{namespace}/{name}",
+            Needs(|call| flux::need(call, "get")) => flux::page::watch;
+        "Reconcile" "POST /api/v1/flux/{kind}/{namespace}/{name}/reconcile" body "*",
+            Needs(|call| flux::need(call, "sync")) => flux::verbs::reconcile;
+        "Suspend" "POST /api/v1/flux/{kind}/{namespace}/{name}/suspend" body "*",
+            Needs(|call| flux::need(call, "update")) => flux::verbs::suspend;
+        "Resume" "POST /api/v1/flux/{kind}/{namespace}/{name}/resume" body "*",
+            Needs(|call| flux::need(call, "update")) => flux::verbs::resume;
+    }
+    "swell.ProfileService" {
+        "Grid" "GET /api/v1/profiles", Filtered => profiles::get;
+        "WatchGrid" "GET /api/v1/stream/profiles", Filtered => profiles::watch;
     }
     "swell.SetService" {
         "List" "GET /api/v1/applicationsets", Filtered => sets::list;

@@ -1,8 +1,10 @@
-//! What the fleet's views show of one Application. It is worked out once for each change, not for each request.
+//! What the fleet's views show of one Application or Flux object.
+//!
+//! An Application's is worked out once for each change. A Flux object's depends on which others the caller may see.
 
 use jiff::Timestamp;
 use serde_json::Value;
-use swell_diagnosis::{Automation, Evidence, Severity, State, diagnose};
+use swell_diagnosis::{Automation, Evidence, Finding, Severity, State, diagnose, flux};
 use swell_manifest::{Digest, Object};
 
 use crate::handlers::kinds::without_password;
@@ -42,6 +44,18 @@ pub struct Cause {
     pub next_step: String,
 }
 
+impl From<Finding> for Cause {
+    fn from(finding: Finding) -> Self {
+        Self {
+            id: format!("{:016x}", Digest::of_parts([finding.code, &finding.cause]).short()),
+            code: finding.code,
+            severity: finding.severity,
+            cause: finding.cause,
+            next_step: finding.next_step,
+        }
+    }
+}
+
 impl Row {
     pub fn of(app: &Value) -> Self {
         let source = |source: &Value| Source {
@@ -53,13 +67,7 @@ impl Row {
             [] => app.pointer("/spec/source").map(source).into_iter().collect(),
             several => several.iter().map(source).collect(),
         };
-        let causes = diagnose(app, &Evidence::default(), Timestamp::now()).into_iter().map(|finding| Cause {
-            id: format!("{:016x}", Digest::of_parts([finding.code, &finding.cause]).short()),
-            code: finding.code,
-            severity: finding.severity,
-            cause: finding.cause,
-            next_step: finding.next_step,
-        });
+        let causes = diagnose(app, &Evidence::default(), Timestamp::now()).into_iter().map(Cause::from);
         let or_unknown =
             |pointer| Some(app.str_at(pointer)).filter(|word| !word.is_empty()).unwrap_or("Unknown").into();
         let owner = app.list_at("/metadata/ownerReferences").iter().find(|owner| owner["kind"] == "ApplicationSet");
@@ -74,6 +82,38 @@ impl Row {
             sources,
             set: owner.map_or("", |owner| owner.str_at("/name")).into(),
             causes: causes.collect(),
+        }
+    }
+
+    pub fn of_flux(object: &Value, hub: &dyn flux::Neighbours) -> Self {
+        let sources = flux::sources_of(object, hub);
+        let chain: Vec<_> =
+            [object].into_iter().chain(sources.iter().filter_map(|(_, source)| source.found())).collect();
+        let first = |pointers: &[&str]| {
+            let mut texts = chain.iter().flat_map(|link| pointers.iter().map(|pointer| link.str_at(pointer)));
+            texts.find(|text| !text.is_empty())
+        };
+        let versions = ["/spec/chart/spec/version", "/spec/version"];
+        let references = ["commit", "digest", "name", "semver", "tag", "branch"].map(|key| format!("/spec/ref/{key}"));
+        let source = first(&["/spec/url", "/spec/endpoint"]).map(|url| Source {
+            repo: url.into(),
+            path: first(&["/spec/path", "/spec/chart/spec/chart", "/spec/chart", "/spec/bucketName"])
+                .unwrap_or_default()
+                .into(),
+            target: first(&versions).or(first(&references.each_ref().map(String::as_str))).unwrap_or_default().into(),
+        });
+        let (sync, health) = flux::sync_and_health_of(object);
+        Self {
+            state: flux::state_of(object),
+            automation: if flux::is_suspended(object) { Automation::Suspended } else { Automation::Automatic },
+            sync: sync.into(),
+            health: health.into(),
+            server: Box::default(),
+            cluster_name: Box::default(),
+            namespace: object["spec"]["targetNamespace"].as_str().unwrap_or(object.namespace()).into(),
+            sources: source.into_iter().collect(),
+            set: Box::default(),
+            causes: flux::diagnose(object, hub, Timestamp::now()).into_iter().map(Cause::from).collect(),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::transport::header_text;
 static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ui.rs"));
 
 /// The first parts of the paths that the UI's own router knows.
-const PAGES: [&str; 7] = ["", "applications", "sources", "projects", "sets", "clusters", "login"];
+const PAGES: [&str; 9] = ["", "applications", "flux", "profiles", "sources", "projects", "sets", "clusters", "login"];
 
 /// Nothing inline and nothing from elsewhere, so that text from a cluster could not run even if it became markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

@@ -38,6 +38,7 @@ impl Fleet {
         repository.commit(FILES)?;
         repository.git(&["branch", "catalog", "main"])?;
         self.create(repository)?;
+        super::watched::stage(&self.api)?;
 
         self.healthy("queue-worker")?;
         let rival = self.clone();

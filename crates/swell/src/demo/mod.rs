@@ -8,6 +8,7 @@ macro_rules! sample {
 
 mod commentary;
 mod fleet;
+mod watched;
 
 use std::{
     io::Write,
@@ -116,6 +117,7 @@ impl Demo {
             }
             if commentary.is_settled() && staged.is_none() {
                 say("\nAdding a fleet of Applications, many of them broken on purpose.")?;
+                say("Flux's objects and the profiles beside them are staged: the demo writes their status.")?;
                 staged = Some(fleet::start(self.cluster.api.clone(), self.git.create("fleet")?));
             }
             if let Some(Ok(outcome)) = staged.as_ref().map(std::sync::mpsc::Receiver::try_recv) {
@@ -152,6 +154,8 @@ Your turn. In another terminal, look around:
     kubectl get pods -n shop
     swell why
     swell why analytics
+    swell flux get ks routes
+    swell profiles
 
 Then push a commit, and watch it arrive here:
 

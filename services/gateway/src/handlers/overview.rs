@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use swell_api::names;
 use swell_cluster::Watched;
 use swell_diagnosis::{Automation, State, diagnose};
-use swell_manifest::Object;
+use swell_manifest::{Object, ObjectKey};
 use tokio::sync::broadcast::Receiver;
 
 use super::{
     diagnosis::{Gathered, gather},
+    flux,
     objects::show_tree,
     operations::{rollback_action, status_of},
 };
@@ -116,6 +117,7 @@ impl Watch {
             "waves": operation.waves(),
             "trace": {"id": operation.trace_id(), "url": template.map(|url| url.replace("{traceId}", operation.trace_id()))},
             "parent": parent(call),
+            "compiledFrom": origin(call),
             "allowed": {
                 "sync": may("applications", "sync"),
                 "rollback": may("applications", &rollback_action(call)),
@@ -125,6 +127,13 @@ impl Watch {
             },
         })
     }
+}
+
+/// The Flux object that it runs, if the caller may see it.
+fn origin(call: &Call) -> Option<ObjectKey> {
+    let entry = call.api.applications.get(call.app.namespace(), call.app.name())?;
+    flux::origin_of(call, &entry)
+        .filter(|key| call.may("applications", "get", &flux::rbac_name(&key.namespace, &key.name)))
 }
 
 /// The Application that deploys this one, as `namespace/name`, if the caller may see it.

@@ -1,6 +1,12 @@
 name: &name
   type: string
   description: The Application, as NAME or NAMESPACE/NAME.
+flux: &flux
+  kind:
+    type: string
+    enum: [Kustomization, HelmRelease, GitRepository, OCIRepository, HelmRepository, HelmChart, Bucket, ExternalArtifact, Alert]
+  namespace: {type: string}
+  name: {type: string}
 texts: &texts
   type: array
   items: {type: string}
@@ -8,13 +14,14 @@ texts: &texts
 tools:
   - name: list_applications
     route: swell.ViewService/Fleet
-    description: Lists Applications, the most urgent first, and the causes of trouble that they share.
+    description: Lists Applications and Flux's objects, the most urgent first, and the causes of trouble that they share. A row's own namespace is appNamespace.
     arguments:
       search: {type: string, description: "Text in the name, the repository or the path."}
       selector: {type: string, description: A Kubernetes label selector.}
       state:
         type: array
         items: {type: string, enum: [Failed, Terminating, Degraded, Missing, Unknown, OutOfSync, Suspended, Progressing, Synced]}
+      kind: *texts
       project: *texts
       cluster: *texts
       namespace: *texts
@@ -66,3 +73,38 @@ tools:
     destructive: true
     arguments: {name: *name}
     required: [name]
+  - name: diagnose_flux_object
+    route: swell.FluxService/Get
+    description: Returns a Flux object, why it is not ready, its source, dependencies and inventory, and what consumes it. Values are masked.
+    arguments: *flux
+    required: [kind, namespace, name]
+  - name: reconcile_flux_object
+    route: swell.FluxService/Reconcile
+    description: Asks for a reconciliation, and returns without waiting for it. It is over when diagnose_flux_object's progress is no longer pending.
+    destructive: true
+    arguments:
+      <<: *flux
+      withSource: {type: boolean, description: Fetch its source first.}
+    required: [kind, namespace, name]
+  - name: suspend_flux_object
+    route: swell.FluxService/Suspend
+    description: Stops the reconciling of a Flux object.
+    arguments: *flux
+    required: [kind, namespace, name]
+  - name: resume_flux_object
+    route: swell.FluxService/Resume
+    description: Reconciles a Flux object again, which deploys whatever its source holds.
+    destructive: true
+    arguments: *flux
+    required: [kind, namespace, name]
+  - name: list_profiles
+    route: swell.ProfileService/Grid
+    description: Lists ClusterProfiles and Profiles, and how each is doing on each cluster, the most urgent clusters first.
+    arguments:
+      search: {type: string, description: Text in a cluster's name or namespace.}
+      profile: *texts
+      state:
+        type: array
+        items: {type: string, enum: [Failed, Removing, Waiting, Provisioning, Pending, Provisioned]}
+      offset: {type: integer, minimum: 0}
+      limit: {type: integer, minimum: 1, maximum: 500, default: 50}

@@ -5,15 +5,17 @@ import { Login } from "./Login";
 import { SESSION_ENDED, call, route } from "./api/client";
 import { useFetch } from "./api/hooks";
 import type { User } from "./api/types";
-import { Boundary, Empty, Failure, Loading } from "./components/Notices";
+import { Boundary, Failure, Gone, Loading } from "./components/Notices";
 import { ThemeSwitch } from "./components/ThemeSwitch";
 import { FleetPage } from "./fleet/FleetPage";
 import { GroupsPage, VIEWS } from "./fleet/GroupsPage";
 
 // The graph, the diff and YAML are most of the code, and the fleet needs none of them.
 const ApplicationPage = lazy(() => import("./application/ApplicationPage"));
+const FluxPage = lazy(() => import("./flux/FluxPage"));
+const ProfilesPage = lazy(() => import("./profiles/ProfilesPage"));
 
-const SECTIONS = ["Applications", ...VIEWS.map((view) => view.title)];
+const SECTIONS = ["Applications", ...VIEWS.map((view) => view.title), "Profiles"];
 
 export function App(): ReactNode {
   const [session, setSession] = useState(0);
@@ -75,6 +77,8 @@ function Pages(): ReactNode {
           <Route path="/applications" component={FleetPage} />
           <Route path="/applications/:namespace/:name">{(place) => <ApplicationPage {...place} />}</Route>
           <Route path="/applications/:name">{({ name }) => <ApplicationPage namespace="" name={name} />}</Route>
+          <Route path="/flux/:kind/:namespace/:name">{(place) => <FluxPage {...place} />}</Route>
+          <Route path="/profiles" component={ProfilesPage} />
           {VIEWS.map((view) => (
             <Route key={view.title} path={`/${view.title.toLowerCase()}`}>
               <GroupsPage view={view} />
@@ -84,9 +88,7 @@ function Pages(): ReactNode {
             <Redirect to="/applications" replace />
           </Route>
           <Route>
-            <Empty title="There is no such page">
-              <Link href="/applications">Go to the Applications</Link>
-            </Empty>
+            <Gone title="There is no such page" />
           </Route>
         </Switch>
       </Suspense>

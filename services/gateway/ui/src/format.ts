@@ -9,10 +9,10 @@ export function tally({ matching, total }: Page<unknown>): string {
   return matching < total ? `${matching.toLocaleString("en")} of ${all}` : `${all} in all`;
 }
 
-/** Commits are abbreviated; tags and chart versions are not. */
+/** Commits and digests are abbreviated; tags and chart versions are not. */
 export function revisionText(holder?: { revision?: string; revisions?: string[] }): string {
   const all = holder?.revisions ?? [holder?.revision ?? ""];
-  return all.map((revision) => (/^[0-9a-f]{40,}$/.test(revision) ? revision.slice(0, 7) : revision)).join(", ");
+  return all.map((revision) => revision.replace(/(?:^|sha\d+:)([0-9a-f]{7})[0-9a-f]{33,}$/, "$1")).join(", ");
 }
 
 export function repositoryText(url: string): string {

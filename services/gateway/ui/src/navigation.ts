@@ -1,12 +1,17 @@
 /** What is kept in the URL, and the keys that act on a page. */
 
-import { useEffect, useEffectEvent, useLayoutEffect } from "react";
+import { useCallback, useEffect, useEffectEvent, useLayoutEffect } from "react";
 import { useSearchParams } from "wouter";
+import type { ObjectKey } from "./api/types";
 
 export type Changes = Record<string, string | string[] | null>;
 
 export function applicationPath(namespace: string, name: string): string {
   return `/applications/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`;
+}
+
+export function fluxPath({ kind, namespace = "", name }: ObjectKey): string {
+  return `/flux/${[kind, namespace, name].map(encodeURIComponent).join("/")}`;
 }
 
 export function fleetPath(filter: Record<string, string>): string {
@@ -16,14 +21,17 @@ export function fleetPath(filter: Record<string, string>): string {
 /** An empty value takes a parameter out. Typing replaces the history's entry, and does not add one for each letter. */
 export function useQuery(): [URLSearchParams, (changes: Changes, isTyping?: boolean) => void] {
   const [query, setQuery] = useSearchParams();
-  function change(changes: Changes, isTyping = false): void {
-    const next = new URLSearchParams(window.location.search);
-    for (const [name, values] of Object.entries(changes)) {
-      next.delete(name);
-      for (const value of [values].flat()) if (value) next.append(name, value);
-    }
-    setQuery(next, { replace: isTyping });
-  }
+  const change = useCallback(
+    (changes: Changes, isTyping = false): void => {
+      const next = new URLSearchParams(window.location.search);
+      for (const [name, values] of Object.entries(changes)) {
+        next.delete(name);
+        for (const value of [values].flat()) if (value) next.append(name, value);
+      }
+      setQuery(next, { replace: isTyping });
+    },
+    [setQuery],
+  );
   return [query, change];
 }
 

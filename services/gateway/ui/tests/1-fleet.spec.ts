@@ -2,6 +2,9 @@
 
 import { expect, screenshot, test } from "./demo";
 
+/** 22 Applications, and 17 objects of Flux's. */
+const ALL = 39;
+
 const names = (page) => page.locator("main a.name");
 
 test("the fleet shows every state, the most urgent first", async ({ page }) => {
@@ -24,24 +27,19 @@ test("the fleet shows every state, the most urgent first", async ({ page }) => {
     for (const text of texts) await expect(row(name)).toContainText(text);
   }
   await expect(row("old-portal")).not.toContainText("Synced");
-  const states = [...new Set(await page.locator("tbody td:first-child").allInnerTexts())];
-  expect(states.filter((state) => state !== "Progressing")).toEqual([
-    "Failed",
-    "Terminating",
-    "Degraded",
-    "Missing",
-    "OutOfSync",
-    "Suspended",
-    "Synced",
-  ]);
+  const states = async () => [...new Set(await page.locator("tbody td:first-child").allInnerTexts())];
+  await expect
+    .poll(states)
+    .toEqual(["Failed", "Terminating", "Degraded", "Missing", "OutOfSync", "Suspended", "Progressing", "Synced"]);
   await screenshot(page, "fleet");
 
-  await page.getByRole("list", { name: "Shared causes" }).getByRole("link", { name: "2 Applications" }).click();
+  const causes = page.getByRole("list", { name: "Shared causes" }).getByRole("listitem");
+  await causes.filter({ hasText: "edge-west" }).getByRole("link", { name: "2 affected" }).click();
   await expect(names(page)).toHaveText(["edge-cache", "edge-proxy"]);
 });
 
 test("filters, search and the layout are kept in the URL", async ({ page }) => {
-  await page.goto("/applications");
+  await page.goto("/applications?kind=Application");
   for (const [facet, value, expected] of [
     ["sync", "Unknown", ["docs", "edge-cache", "edge-proxy"]],
     ["health", "Degraded", ["checkout", "legacy-crm"]],
@@ -52,18 +50,24 @@ test("filters, search and the layout are kept in the URL", async ({ page }) => {
     ["namespace", "search", ["search"]],
   ]) {
     if (facet === "namespace") await page.locator("summary", { hasText: facet }).click();
-    await page.getByRole("group", { name: facet }).getByLabel(value).check();
+    const box = page.getByRole("group", { name: facet }).getByLabel(value);
+    await box.check();
     await expect(names(page)).toHaveText(expected);
-    await page.getByRole("link", { name: "Clear filters" }).click();
+    // The namespaces fold away when none is chosen.
+    await box.click();
+    await expect(names(page)).toHaveCount(22);
   }
+  await page.getByRole("link", { name: "Clear filters" }).click();
   await page.getByRole("button", { name: "Tiles" }).click();
-  await expect(page.locator(".tiles li")).toHaveCount(22);
+  await expect(page.locator(".tiles li")).toHaveCount(ALL);
   await screenshot(page, "tiles");
 
   await page.getByLabel("Labels").fill("team=data");
   await page.keyboard.press("Enter");
+  await expect(page.locator(".tiles li")).toHaveCount(3);
   await page.getByRole("group", { name: "States" }).getByRole("button", { name: "Missing" }).click();
   await page.keyboard.press("/");
+  await expect(page.getByRole("searchbox")).toBeFocused();
   await page.keyboard.type("REP");
   await expect(page).toHaveURL("/applications?layout=tiles&selector=team%3Ddata&state=Missing&search=REP");
   await page.reload();
@@ -74,10 +78,10 @@ test("filters, search and the layout are kept in the URL", async ({ page }) => {
   await screenshot(page, "empty");
   await page.goto("/applications?selector=a+in+b");
   await expect(page.getByRole("alert")).toContainText("selector");
-  await page.goto("/applications?offset=20");
+  await page.goto(`/applications?offset=${ALL - 2}`);
   await expect(names(page)).toHaveCount(2);
   await page.getByRole("button", { name: "Previous page" }).click();
-  await expect(names(page)).toHaveCount(22);
+  await expect(names(page)).toHaveCount(ALL);
 });
 
 test("sources, projects, sets and clusters lead to their Applications", async ({ page }) => {
@@ -86,7 +90,7 @@ test("sources, projects, sets and clusters lead to their Applications", async ({
     ["Sources", "shop.git", "main", 1],
     ["Projects", "finance", "Whatever touches money", 2],
     ["Sets", "storefronts", "list", 3],
-    ["Clusters", "in-cluster", "shard-", 20],
+    ["Clusters", "in-cluster", "shard-", ALL - 2],
   ]) {
     await page.getByRole("navigation", { name: "Sections" }).getByRole("link", { name: section }).click();
     const row = page
@@ -96,13 +100,14 @@ test("sources, projects, sets and clusters lead to their Applications", async ({
     await expect(row).toContainText(detail);
     await screenshot(page, section.toLowerCase());
     await row.locator("a.name").click();
-    await expect(page.getByText(`${count} of 22`)).toBeVisible();
+    await expect(page.getByText(`${count} of ${ALL}`)).toBeVisible();
   }
 });
 
 test("the theme is remembered", async ({ page }) => {
   await page.goto("/applications");
   await page.getByRole("button", { name: "Use the dark theme" }).click();
+  await expect(page.locator("html")).toHaveAttribute("data-theme", "dark");
   await page.reload();
   await expect(page.locator("body")).toHaveCSS("background-color", "rgb(13, 17, 23)");
 });
@@ -114,7 +119,7 @@ test("it says when it loads, and when it has lost the gateway", async ({ page, c
   await page.goto("/applications");
   await expect(page.getByRole("status")).toContainText("Loading the Applications");
   release();
-  await expect(names(page)).toHaveCount(22);
+  await expect(names(page)).toHaveCount(ALL);
 
   await page.unroute("**/stream/fleet*");
   await context.setOffline(true);

@@ -1,4 +1,4 @@
-import { action, confirm, expect, findings, header, open, screenshot, shell, test } from "./demo";
+import { action, confirm, expect, findings, header, open, screenshot, shell, submit, test } from "./demo";
 
 const read = (what, path) => shell(`kubectl get ${what} --ignore-not-found -o jsonpath='{${path}}'`);
 const operation = (name) => JSON.parse(read(`-n argocd application ${name}`, ".status.operationState") || "{}");
@@ -20,15 +20,17 @@ test("one click creates the missing namespace, and the fleet hears of it", async
 test("the sync dialog sends its options, and syncs a selection", async ({ page }) => {
   await open(page, "reports", "?tab=activity");
   await expect(page.getByText("It has never been synced")).toBeVisible();
+  await expect(action(page, "Sync")).toBeEnabled();
   await page.keyboard.press("s");
   const dialog = page.getByRole("dialog", { name: "Sync reports" });
+  await expect(dialog.getByLabel("ConfigMap reports")).toBeChecked();
   await dialog.getByRole("button", { name: "None" }).click();
   await expect(confirm(page, "Sync")).toBeDisabled();
   for (const label of ["ConfigMap reports", "Apply only", "Force", "Prune last", "Retry if it fails"])
     await dialog.getByLabel(label).check();
   await dialog.getByLabel("Prune propagation").selectOption("background");
   await dialog.getByLabel("Retries").fill("4");
-  await confirm(page, "Sync").click();
+  await submit(page, "Sync");
   await expect(lastSync(page)).toContainText(/Succeeded.*by admin/);
   expect(operation("reports").operation).toMatchObject({
     retry: { limit: 4 },
@@ -45,7 +47,7 @@ test("the sync dialog sends its options, and syncs a selection", async ({ page }
   await action(page, "Sync").click();
   await dialog.getByLabel("Dry run").check();
   await dialog.getByLabel("Revision").fill("main");
-  await confirm(page, "Dry run").click();
+  await submit(page, "Dry run");
   await expect(lastSync(page)).toContainText(/Succeeded.*Dry run of/);
   expect([operation("reports").operation.sync.revision, read("-n reports service reports", ".kind")]).toEqual([
     "main",
@@ -55,6 +57,14 @@ test("the sync dialog sends its options, and syncs a selection", async ({ page }
 
 test("suspend keeps the policy, prunes are previewed, and resume restores", async ({ page }) => {
   await open(page, "payments");
+  shell("kubectl -n payments annotate statefulset database argocd.argoproj.io/sync-options=Prune=confirm");
+  // The prune waits only if Swell has seen the annotation by then.
+  const version = Number(read("-n payments statefulset database", ".metadata.resourceVersion"));
+  const seen = async () => {
+    const { nodes = [] } = await (await page.request.get("/api/v1/applications/payments/resource-tree")).json();
+    return Number(nodes.find(({ kind }) => kind === "StatefulSet")?.resourceVersion);
+  };
+  await expect.poll(seen).toBeGreaterThanOrEqual(version);
   await action(page, "Suspend").click();
   await expect(findings(page)).toContainText("Suspended by admin");
   shell(
@@ -66,13 +76,12 @@ test("suspend keeps the policy, prunes are previewed, and resume restores", asyn
   await page.getByLabel("Prune Delete").check();
   await expect(page.getByRole("region", { name: "Prunes" })).toHaveText("1 object will be deletedStatefulSet database");
   await screenshot(page, "sync");
-  shell("kubectl -n payments annotate statefulset database argocd.argoproj.io/sync-options=Prune=confirm");
-  await confirm(page, "Sync and prune").click();
+  await submit(page, "Sync and prune");
   await findings(page).getByRole("button", { name: "Review the prune" }).click();
   await expect(page.getByRole("dialog")).toContainText("StatefulSet database");
   expect(read("-n payments statefulset database", ".kind")).toBe("StatefulSet");
   await screenshot(page, "confirm-prune");
-  await confirm(page, "Prune").click();
+  await submit(page, "Prune");
   await expect.poll(() => read("-n payments statefulset database", ".kind")).toBe("");
 
   await action(page, "Resume").click();
@@ -85,7 +94,7 @@ test("rollback applies an earlier release", async ({ page }) => {
   await screenshot(page, "activity");
   await page.getByRole("button", { name: "Roll back to #0" }).click();
   await screenshot(page, "rollback");
-  await confirm(page, "Roll back").click();
+  await submit(page, "Roll back");
   await expect(page.getByRole("table", { name: "History" }).locator("tbody tr")).toHaveCount(4);
   expect(read("-n catalog deployment catalog", ".spec.template.spec.containers[0].image")).toBe("example/catalog:1.0");
 });
@@ -104,8 +113,9 @@ test("keys refresh and terminate, but not while typing", async ({ page }) => {
   await expect(page.getByRole("dialog")).toHaveCount(0);
   await page.getByLabel("Search objects").blur();
   await expect(action(page, "Sync")).toBeDisabled();
+  await expect(action(page, "Terminate")).toBeEnabled();
   await page.keyboard.press("t");
-  await confirm(page, "Terminate").click();
+  await submit(page, "Terminate");
   await expect(findings(page)).toContainText("The last sync was stopped");
 });
 
@@ -113,10 +123,10 @@ test("an object can be restarted and deleted", async ({ page }) => {
   await open(page, "newsletter", "?object=apps/Deployment/newsletter/newsletter");
   const panel = page.getByRole("complementary");
   await panel.getByRole("button", { name: "Restart" }).click();
-  await confirm(page, "Restart").click();
+  await submit(page, "Restart");
   await expect(panel).toContainText("kubectl.kubernetes.io/restartedAt");
   await panel.getByRole("button", { name: "Delete" }).click();
-  await confirm(page, "Delete").click();
+  await submit(page, "Delete");
   await expect(panel).toContainText("Missing");
 });
 
@@ -131,7 +141,7 @@ test("deleting asks for the name, and may keep the objects", async ({ page }) =>
     await expect(confirm(page, "Delete")).toBeDisabled();
     await page.getByLabel("Type its name").fill(name);
     await screenshot(page, "delete");
-    await confirm(page, "Delete").click();
+    await submit(page, "Delete");
     await expect(page.getByText(new RegExp(`${name} (has been deleted|does not exist)`))).toBeVisible();
     expect(read(`-n ${name} service ${name}`, ".kind")).toBe(left);
   }

@@ -40,6 +40,12 @@ export const action = (page: Page, name: string) =>
 export const confirm = (page: Page, name: string) =>
   page.locator("dialog footer").getByRole("button", { name, exact: true });
 
+/** A dialog stays until its request is answered, which may be after the page has shown the effect. */
+export async function submit(page: Page, name: string) {
+  await confirm(page, name).click();
+  await expect(page.locator("dialog")).toHaveCount(0);
+}
+
 /** With SWELL_SCREENSHOTS set to a folder, saves the screen there in both themes. */
 export async function screenshot(page: Page, name: string) {
   for (const colorScheme of process.env.SWELL_SCREENSHOTS ? (["dark", "light"] as const) : []) {

@@ -1,16 +1,16 @@
-//! The Applications, most urgent first, with the counts behind each filter and the causes that they share.
+//! The Applications and Flux's objects, most urgent first, with the counts behind each filter and the causes that they share.
 
 use std::{cmp::Reverse, collections::HashMap};
 
 use serde_json::{Map, Value, json};
 use swell_diagnosis::{Severity, State};
-use swell_manifest::Object;
 use swell_policy::normalize_url;
 
 use super::{Member, page};
-use crate::{call::Call, error::Result, row::Cause, selector::Selector};
+use crate::{call::Call, error::Result, handlers::flux::kind_named, row::Cause, selector::Selector};
 
-const FACETS: [&str; 8] = ["state", "sync", "health", "project", "cluster", "namespace", "automation", "lifecycle"];
+const FACETS: [&str; 9] =
+    ["kind", "state", "sync", "health", "project", "cluster", "namespace", "automation", "lifecycle"];
 /// The rest of a facet's values can still be filtered by.
 const MOST_VALUES: usize = 50;
 const MOST_CAUSES: usize = 20;
@@ -23,30 +23,19 @@ impl Member<'_> {
             State::Terminating => ["", "", "terminating"],
             _ => [&*row.sync, &*row.health, "active"],
         };
-        [state, sync, health, &self.entry.project, self.cluster, &row.namespace, row.automation.name(), lifecycle]
+        [self.kind, state, sync, health, &self.project, &self.cluster, &row.namespace, row.automation.name(), lifecycle]
     }
 
     fn mentions(&self, text: &str) -> bool {
         let has = |field: &str| field.to_lowercase().contains(text);
-        self.entry.name.contains(text) || self.row.sources.iter().any(|source| has(&source.repo) || has(&source.path))
+        self.name.contains(text) || self.row.sources.iter().any(|source| has(&source.repo) || has(&source.path))
     }
 
     fn show(&self) -> Value {
-        let app = self.entry.object();
         let mut shown: Value = FACETS.into_iter().zip(self.facets()).collect();
-        let revision = app.pointer("/status/sync/revision").or(app.pointer("/status/sync/revisions/0"));
-        let details = json!({
-            "name": self.entry.name,
-            "appNamespace": self.entry.namespace,
-            "sources": self.row.sources,
-            "revision": revision,
-            "set": self.row.set,
-            "cause": self.row.causes.first(),
-            "syncing": app["status"]["operationState"]["phase"] == "Running" && app["status"]["operationState"]["finishedAt"].is_null(),
-            "syncedAt": app.list_at("/status/history").last().map(|entry| &entry["deployedAt"]),
-            "deletedAt": app["metadata"]["deletionTimestamp"],
-        });
-        json_patch::merge(&mut shown, &details);
+        let common = json!({"name": self.name, "sources": self.row.sources, "set": self.row.set, "cause": self.row.causes.first()});
+        json_patch::merge(&mut shown, &common);
+        json_patch::merge(&mut shown, &self.details());
         shown
     }
 }
@@ -56,7 +45,7 @@ pub fn view(call: &Call, mut members: Vec<Member>) -> Result<Value> {
     let (search, repo) = (call.text("search").trim().to_lowercase(), normalize_url(call.text("repo")));
     let (set, cause) = (call.text("set"), call.text("cause"));
     members.retain(|member| {
-        selector.matches(&member.entry.labels)
+        selector.matches(&member.labels)
             && member.mentions(&search)
             && (repo.is_empty() || member.row.sources.iter().any(|source| normalize_url(&source.repo) == repo))
             && (set.is_empty() || *member.row.set == *set)
@@ -64,7 +53,8 @@ pub fn view(call: &Call, mut members: Vec<Member>) -> Result<Value> {
     });
 
     // A facet is counted under every filter but its own, so that a count is what a click would add.
-    let chosen = FACETS.map(|facet| call.texts(facet));
+    let mut chosen = FACETS.map(|facet| call.texts(facet));
+    chosen[0].iter_mut().for_each(|kind| *kind = kind_named(kind).map_or(*kind, |known| known.kind));
     let mut counts =
         chosen.clone().map(|values| values.into_iter().map(|value| (value, 0)).collect::<HashMap<_, usize>>());
     let mut matching = Vec::new();
@@ -114,7 +104,7 @@ fn causes(members: &[&Member]) -> Value {
             let (gravest, count, examples) = groups.entry(&cause.id).or_insert((cause, 0, Vec::new()));
             *gravest = std::cmp::max_by_key(*gravest, cause, |cause| cause.severity);
             *count += 1;
-            examples.extend((examples.len() < 5).then_some(member.entry.name.as_str()));
+            examples.extend((examples.len() < 5).then_some(member.name));
         }
     }
     let mut groups: Vec<_> = groups.into_values().collect();

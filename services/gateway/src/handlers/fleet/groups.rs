@@ -62,7 +62,7 @@ pub fn sources(call: &Call, members: &[Member]) -> Result<Value> {
         let mut seen = BTreeSet::new();
         for source in &member.row.sources {
             let key = normalize_url(&source.repo);
-            targets.entry(key.clone()).or_default().insert(&source.target);
+            targets.entry(key.clone()).or_default().extend(Some(&*source.target).filter(|target| !target.is_empty()));
             if seen.insert(key.clone()) {
                 groups.count(&key, &source.repo, member);
             }
@@ -80,7 +80,7 @@ pub fn sources(call: &Call, members: &[Member]) -> Result<Value> {
 
 pub fn projects(call: &Call, members: &[Member]) -> Result<Value> {
     let mut groups = Groups::default();
-    members.iter().for_each(|member| groups.count(&member.entry.project, &member.entry.project, member));
+    members.iter().for_each(|member| groups.count(&member.project, &member.project, member));
     for (name, project) in call.world.projects.iter().filter(|(name, _)| call.may("projects", "get", name)) {
         groups.named(name, name).details = json!({
             "description": project.object["spec"]["description"],
@@ -115,7 +115,7 @@ pub fn sets(call: &Call, members: &[Member], sets: &[Value]) -> Result<Value> {
 pub fn clusters(call: &Call, members: &[Member]) -> Result<Value> {
     let (mut groups, holders) = (Groups::default(), call.api.shards.holders());
     for member in members {
-        groups.count(member.cluster, member.cluster, member);
+        groups.count(&member.cluster, &member.cluster, member);
     }
     for secret in visible::<Clusters>(call) {
         let Ok(cluster) = call.world.clusters.resolve(field(&secret, "server"), "") else { continue };
@@ -124,7 +124,7 @@ pub fn clusters(call: &Call, members: &[Member]) -> Result<Value> {
     }
     for member in members {
         if let Some(cause) = member.row.causes.iter().find(|cause| cause.code.starts_with("cluster-")) {
-            groups.named(member.cluster, member.cluster).details["problem"] = cause.cause.as_str().into();
+            groups.named(&member.cluster, &member.cluster).details["problem"] = cause.cause.as_str().into();
         }
     }
     groups.show(call)

@@ -36,7 +36,8 @@ export function objectQuery({ group, kind, namespace, name }: ObjectKey): Query 
 }
 
 function refusal(url: string, status: number, message: string): ApiError {
-  if (status === 401 && !url.startsWith("/api/v1/session")) window.dispatchEvent(new Event(SESSION_ENDED));
+  // A stream whose token is revoked may notice first that its rights are gone.
+  if ([401, 403].includes(status) && !url.startsWith("/api/v1/session")) window.dispatchEvent(new Event(SESSION_ENDED));
   return new ApiError(status, message);
 }
 

@@ -28,6 +28,8 @@ export interface Cause {
 }
 
 export interface FleetRow {
+  /** Application, or one of Flux's. */
+  kind: string;
   name: string;
   appNamespace: string;
   state: string;
@@ -121,7 +123,11 @@ export interface Operation {
   startedAt: string;
   finishedAt?: string;
   retryCount?: number;
-  operation: { initiatedBy?: Initiator; sync?: { dryRun?: boolean; autoHealAttemptsCount?: number } };
+  operation: {
+    initiatedBy?: Initiator;
+    info?: { name: string; value: string }[];
+    sync?: { dryRun?: boolean; autoHealAttemptsCount?: number };
+  };
   syncResult?: { revision?: string; revisions?: string[]; resources?: Result[] };
 }
 
@@ -207,6 +213,8 @@ export interface Overview {
   waves: Wave[];
   trace: { id: string; url: string | null };
   parent: string | null;
+  /** The Flux object that it runs. */
+  compiledFrom: ObjectKey | null;
   allowed: Record<"sync" | "rollback" | "update" | "delete" | "logs", boolean>;
 }
 
@@ -238,4 +246,82 @@ export interface User {
 export interface Settings {
   userLoginsDisabled: boolean;
   oidcConfig?: { name?: string };
+}
+
+export interface FluxSummary extends ObjectKey {
+  state: string;
+  message: string;
+  revision: string | null;
+}
+
+export interface FluxCondition {
+  type: string;
+  status: string;
+  reason?: string;
+  message?: string;
+  lastTransitionTime?: string;
+}
+
+export interface FluxNode extends ObjectKey {
+  relation: "source" | "dependency" | "watched" | "inventory";
+  /** An index into the tree, or null below the object itself. */
+  parent: number | null;
+  hasPage: boolean;
+  state?: string;
+  message?: string;
+}
+
+export type FluxVerb = "reconcile" | "reconcileWithSource" | "suspend" | "resume";
+
+export interface FluxOverview extends FluxSummary {
+  object: {
+    metadata: { deletionTimestamp?: string };
+    spec?: {
+      suspend?: boolean;
+      interval?: string;
+      url?: string;
+      path?: string;
+      targetNamespace?: string;
+      chart?: string | { spec?: { chart?: string; version?: string } };
+      version?: string;
+    };
+    status?: { conditions?: FluxCondition[] };
+  };
+  progress: "pending" | "retrying" | "stalled" | "ready";
+  findings: Finding[];
+  tree: FluxNode[];
+  consumedBy: FluxSummary[];
+  application: string | null;
+  parent: FluxSummary | null;
+  verbs: FluxVerb[];
+  obstacles: Partial<Record<FluxVerb, string>>;
+}
+
+export interface GridCell {
+  state: string;
+  message: string | null;
+  features: { featureID: string; status?: string; failureReason?: string; failureMessage?: string }[];
+  applications: string[];
+}
+
+export interface GridRow {
+  type: string;
+  namespace: string;
+  name: string;
+  /** By the profile's id. */
+  cells: Record<string, GridCell>;
+}
+
+export interface Grid extends Page<GridRow> {
+  profiles: {
+    id: string;
+    kind: string;
+    /** Null once the profile has been deleted. */
+    syncMode: string | null;
+    dependsOn: string[];
+    problem: string | null;
+    states: Count[];
+  }[];
+  states: Count[];
+  gap: string | null;
 }

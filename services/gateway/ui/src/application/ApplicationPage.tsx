@@ -3,7 +3,7 @@ import { Link } from "wouter";
 import { route } from "../api/client";
 import { useStream } from "../api/hooks";
 import type { Overview } from "../api/types";
-import { Empty, Loaded, Stale } from "../components/Notices";
+import { Gone, Loaded, Stale } from "../components/Notices";
 import { useQuery, useTitle } from "../navigation";
 import "../styles/application.css";
 import { Activity } from "./Activity";
@@ -23,13 +23,11 @@ export default function ApplicationPage({ namespace, name }: { namespace: string
   useTitle(name);
   if (remote.error?.status === 403 || remote.error?.status === 404) {
     return (
-      <Empty
+      <Gone
         title={
           remote.error.status === 404 ? `${name} has been deleted` : `${name} does not exist, or you may not see it`
         }
-      >
-        <Link href="/applications">Go to the Applications</Link>
-      </Empty>
+      />
     );
   }
   return (

@@ -1,9 +1,20 @@
 import { type ReactNode, useState } from "react";
 import { appRoute, call } from "../api/client";
-import type { Overview } from "../api/types";
+import type { Application, ObjectKey, Overview } from "../api/types";
 import { Dialog } from "../components/Dialog";
 import { obstacle } from "./Actions";
 import { Prunes, prunesOf } from "./SyncDialog";
+
+/** What this operation would prune, which for a rollback is not what has left the target revision. */
+function unconfirmed(app: Application): ObjectKey[] {
+  const entry = app.status?.operationState?.operation.info?.find(({ name }) => name === "swell.cd/unconfirmed-prunes");
+  // An operation that Argo CD started has no such entry.
+  if (!entry) return prunesOf(app);
+  return (JSON.parse(entry.value) as string[]).map((id) => {
+    const [group, kind = "", namespace, name = ""] = id.split("/");
+    return { group, kind, namespace, name };
+  });
+}
 
 export function ConfirmPrune({ overview }: { overview: Overview }): ReactNode {
   const [isOpen, setOpen] = useState(false);
@@ -26,7 +37,7 @@ export function ConfirmPrune({ overview }: { overview: Overview }): ReactNode {
           onClose={() => setOpen(false)}
         >
           <div className="prunes bad">
-            <Prunes keys={prunesOf(app)} isOn />
+            <Prunes keys={unconfirmed(app)} isOn />
           </div>
         </Dialog>
       )}

@@ -35,20 +35,54 @@ export function Findings({ overview, items }: TabProps): ReactNode {
 
 function Card({ finding, overview, items }: TabProps & { finding: Finding }): ReactNode {
   const [[, change], task] = [useQuery(), useTask()];
-  const { object, fix, symptoms, moreSymptoms } = finding;
+  const { object, fix } = finding;
   const item = object && items.find(({ id }) => id === objectId(object));
   const noSync = obstacle(overview, "sync");
+  const chip = object && (
+    <button className="chip" disabled={!item} onClick={() => change({ object: objectId(object) })}>
+      {object.kind} {object.name}
+    </button>
+  );
+  return (
+    <FindingCard finding={finding} chip={chip} error={task.error}>
+      {finding.application && (
+        <Link className="button" href={`/applications/${finding.application}`}>
+          Open {finding.application.split("/")[1]}
+        </Link>
+      )}
+      {finding.code === "prune-unconfirmed" && <ConfirmPrune overview={overview} />}
+      {fix && (
+        <button
+          className="primary"
+          disabled={!!noSync || task.busy}
+          title={noSync}
+          onClick={() => task.run(() => call("POST", appRoute(overview.application, ["sync"]), fix.sync))}
+        >
+          <Wrench aria-hidden /> {fix.label}
+        </button>
+      )}
+    </FindingCard>
+  );
+}
+
+interface CardProps {
+  finding: Finding;
+  /** Stands beside the cause. */
+  chip?: ReactNode;
+  error?: string;
+  /** What can be done about it. */
+  children: ReactNode;
+}
+
+export function FindingCard({ finding, chip, error, children }: CardProps): ReactNode {
+  const { symptoms, moreSymptoms } = finding;
   return (
     <article className={`finding card striped ${toneOf(finding.severity)}`}>
       <StateIcon state={finding.severity} />
       <div className="stack grow">
         <div className="line wrap">
           <h2>{finding.cause}</h2>
-          {object && (
-            <button className="chip" disabled={!item} onClick={() => change({ object: objectId(object) })}>
-              {object.kind} {object.name}
-            </button>
-          )}
+          {chip}
           {finding.field && <code className="muted">{finding.field}</code>}
         </div>
         {finding.evidence.length > 0 && <pre className="evidence">{finding.evidence.join("\n")}</pre>}
@@ -66,24 +100,9 @@ function Card({ finding, overview, items }: TabProps & { finding: Finding }): Re
             </ul>
           </details>
         )}
-        <Alert>{task.error}</Alert>
+        <Alert>{error}</Alert>
       </div>
-      {finding.application && (
-        <Link className="button" href={`/applications/${finding.application}`}>
-          Open {finding.application.split("/")[1]}
-        </Link>
-      )}
-      {finding.code === "prune-unconfirmed" && <ConfirmPrune overview={overview} />}
-      {fix && (
-        <button
-          className="primary"
-          disabled={!!noSync || task.busy}
-          title={noSync}
-          onClick={() => task.run(() => call("POST", appRoute(overview.application, ["sync"]), fix.sync))}
-        >
-          <Wrench aria-hidden /> {fix.label}
-        </button>
-      )}
+      {children}
     </article>
   );
 }

@@ -15,11 +15,20 @@ import { type ReactNode, useMemo, useState } from "react";
 import { Link } from "wouter";
 import { StateIcon, toneOf } from "../components/Badge";
 import { plural } from "../format";
-import { useQuery } from "../navigation";
 import { CARD, type Card, layOut } from "./layout";
-import { type Item, type TabProps, childPath, troubleOf } from "./objects";
+import { type Item, troubleOf } from "./objects";
 
-type CardNode = Node<Card & { title: string; state?: string; path?: string; unfold: () => void }>;
+type CardNode = Node<Card & { title: string; rootKind: string; state?: string; path?: string; open?: () => void }>;
+
+interface Props {
+  root: { kind: string; name: string; state: string };
+  items: Item[];
+  matching: Item[];
+  isBusy?: boolean;
+  /** The page of an item that has one. */
+  pathOf: (item: Item) => string | undefined;
+  onOpen?: (item: Item) => void;
+}
 
 const NODE_TYPES = { card: CardView };
 const FIT = { minZoom: 0.6, maxZoom: 1 };
@@ -32,24 +41,22 @@ const HANDLES = [
   { type: "source" as const, position: Position.Right, x: CARD.width, y: CARD.height / 2 },
 ];
 
-export function Graph({
-  overview: { application, state, tree },
-  items,
-  matching,
-}: TabProps & { matching: Item[] }): ReactNode {
+export function Graph({ root, items, matching, isBusy = false, pathOf, onOpen }: Props): ReactNode {
   const [unfolded, setUnfolded] = useState<string[]>([]);
   const [nodes, edges] = useMemo(() => {
     const placed = layOut(items, matching, unfolded);
     const nodes = placed.map(({ card, x, y }): CardNode => {
+      const { item } = card;
       const subject = card.item ?? card.folded?.[0];
       const data = {
         ...card,
-        title:
-          card.item?.name ??
-          (card.folded ? plural(card.folded.length, subject?.kind ?? "") : application.metadata.name),
-        state: subject ? troubleOf(subject) : state,
-        path: card.item && childPath(application, card.item),
-        unfold: () => setUnfolded((others) => [...others, card.id]),
+        title: card.item?.name ?? (card.folded ? plural(card.folded.length, subject?.kind ?? "") : root.name),
+        state: subject ? troubleOf(subject) : root.state,
+        rootKind: root.kind,
+        path: card.item && pathOf(card.item),
+        open: card.folded
+          ? () => setUnfolded((others) => [...others, card.id])
+          : item && onOpen && (() => onOpen(item)),
       };
       return { id: card.id, type: "card", position: { x, y }, ...CARD, handles: HANDLES, data };
     });
@@ -61,10 +68,10 @@ export function Graph({
     const isEnd = (edge: Edge, family: Edge[] = []): boolean =>
       family.length <= MAPPED.most || edge === family[0] || edge === family.at(-1);
     return [nodes, edges.filter((edge) => isEnd(edge, sizes.get(edge.source)))];
-  }, [application, state, items, matching, unfolded]);
+  }, [root, items, matching, unfolded, pathOf, onOpen]);
 
   return (
-    <div className="graph card" role="region" aria-label="Graph" aria-busy={!tree}>
+    <div className="graph card" role="region" aria-label="Graph" aria-busy={isBusy}>
       <ReactFlow
         nodes={nodes}
         edges={edges}
@@ -88,16 +95,9 @@ export function Graph({
   );
 }
 
-function CardView({ data: { item, folded, title, state, path, unfold } }: NodeProps<CardNode>): ReactNode {
-  const [, change] = useQuery();
-  const role = item && ["hook", "orphaned"].includes(item.role) ? ` · ${item.role}` : "";
-  const caption = item
-    ? item.kind + role
-    : folded
-      ? state
-        ? `Some are ${state}: show all`
-        : "Show all"
-      : "Application";
+function CardView({ data: { item, folded, title, rootKind, state, path, open } }: NodeProps<CardNode>): ReactNode {
+  const role = item && !["managed", "generated"].includes(item.role) ? ` · ${item.role}` : "";
+  const caption = item ? item.kind + role : folded ? (state ? `Some are ${state}: show all` : "Show all") : rootKind;
   const states = item ? [item.sync, item.health] : folded ? [] : [state];
   const content = (
     <>
@@ -111,8 +111,8 @@ function CardView({ data: { item, folded, title, state, path, unfold } }: NodePr
   return (
     <div className={`node striped ${state ? toneOf(state) : "calm"} ${folded ? "folded" : ""}`} title={item?.message}>
       <Handle type="target" position={Position.Left} />
-      {item || folded ? (
-        <button className="bare nopan" onClick={item ? () => change({ object: item.id }) : unfold}>
+      {open ? (
+        <button className="bare nopan" onClick={open}>
           {content}
         </button>
       ) : (

@@ -3,9 +3,10 @@ import { Link } from "wouter";
 import type { Overview } from "../api/types";
 import { Badge } from "../components/Badge";
 import { ExternalLink } from "../components/ExternalLink";
+import { Facts } from "../components/Facts";
 import { Time } from "../components/Time";
 import { repositoryText, revisionText } from "../format";
-import { fleetPath } from "../navigation";
+import { fleetPath, fluxPath } from "../navigation";
 import { Actions } from "./Actions";
 import type { TabProps } from "./objects";
 
@@ -41,12 +42,12 @@ export function Header({ overview, items }: TabProps): ReactNode {
         <span className="grow" />
         <Actions overview={overview} items={items} />
       </div>
-      <Facts overview={overview} />
+      <Facts facts={factsOf(overview)} />
     </header>
   );
 }
 
-function Facts({ overview: { application, automation } }: { overview: Overview }): ReactNode {
+function factsOf({ application, automation, compiledFrom }: Overview): [string, ReactNode][] {
   const { metadata, spec, status } = application;
   const sources = spec.sources?.length ? spec.sources : spec.source ? [spec.source] : [];
   const { prune, selfHeal } = spec.syncPolicy?.automated ?? {};
@@ -92,15 +93,13 @@ function Facts({ overview: { application, automation } }: { overview: Overview }
       ["Sync policy", [automation, prune && "prune", selfHeal && "self-heal"].filter(Boolean).join(", ")],
     );
   }
+  if (compiledFrom)
+    facts.push([
+      "Runs",
+      <Link key="" href={fluxPath(compiledFrom)}>
+        {compiledFrom.kind} {compiledFrom.name}
+      </Link>,
+    ]);
   if (links.length > 0) facts.push(["Links", links]);
-  return (
-    <dl className="facts">
-      {facts.map(([term, value]) => (
-        <div key={term}>
-          <dt className="caption">{term}</dt>
-          <dd>{value}</dd>
-        </div>
-      ))}
-    </dl>
-  );
+  return facts;
 }

@@ -8,7 +8,7 @@ import { Time } from "../components/Time";
 import { plural } from "../format";
 import { useQuery } from "../navigation";
 import { Graph } from "./Graph";
-import { type Item, type TabProps, byUrgency } from "./objects";
+import { type Item, type TabProps, byUrgency, childPath } from "./objects";
 
 const FILTERS = [
   ["kind", "All kinds"],
@@ -69,6 +69,15 @@ export function Topology({ overview, items }: TabProps): ReactNode {
       FILTERS.every(([field], index) => !values[index] || item[field] === values[index]);
     return items.filter(matches).sort(byUrgency);
   }, [items, filter]);
+  const { application, state } = overview;
+  const graph = useMemo(
+    () => ({
+      root: { kind: "Application", name: application.metadata.name, state },
+      pathOf: (item: Item) => childPath(application, item),
+      onOpen: (item: Item) => change({ object: item.id }),
+    }),
+    [application, state, change],
+  );
   if (items.length === 0) {
     return overview.tree ? <Empty title="No objects are known">{overview.gap}</Empty> : <Loading what="its objects" />;
   }
@@ -108,7 +117,8 @@ export function Topology({ overview, items }: TabProps): ReactNode {
       ) : (
         <Graph
           key={`${filter} ${!overview.tree} ${overview.findings.length > 0}`}
-          overview={overview}
+          {...graph}
+          isBusy={!overview.tree}
           items={items}
           matching={matching}
         />

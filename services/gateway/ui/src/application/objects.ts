@@ -13,7 +13,7 @@ export interface Item extends ObjectKey {
   sync?: string;
   health?: string;
   message?: string;
-  role: "managed" | "generated" | "hook" | "orphaned";
+  role: "managed" | "generated" | "hook" | "orphaned" | "source" | "dependency" | "watched";
 }
 
 /** Parents come before their children. */
@@ -52,7 +52,7 @@ export function itemsOf({ application, state, tree }: Overview): Item[] {
   return [...items.values()];
 }
 
-const TROUBLE = ["Progressing", "OutOfSync", "Unknown", "Missing", "Terminating", "Degraded"];
+const TROUBLE = ["Progressing", "OutOfSync", "Unknown", "Missing", "Terminating", "Degraded", "Failed"];
 
 /** The worse of its health and its sync status, if either is bad. */
 export function troubleOf(item: Item): string | undefined {

@@ -1,4 +1,4 @@
-import { type ReactNode, useEffect, useId, useRef } from "react";
+import { type ReactNode, useId, useLayoutEffect, useRef } from "react";
 import { useTask } from "../api/hooks";
 import { Alert } from "./Notices";
 
@@ -18,7 +18,8 @@ interface Props {
 export function Dialog({ title, verb, dangerous, disabled, wide, onSubmit, onClose, children }: Props): ReactNode {
   const element = useRef<HTMLDialogElement>(null);
   const [heading, task] = [useId(), useTask()];
-  useEffect(() => element.current?.showModal(), []);
+  // Until it is open, keys would still act on the page behind it.
+  useLayoutEffect(() => element.current?.showModal(), []);
   const close = (): void => element.current?.close();
   return (
     <dialog ref={element} className={wide ? "wide" : ""} aria-labelledby={heading} onClose={onClose}>

@@ -2,6 +2,7 @@
 
 import { CircleAlert, Inbox, LoaderCircle } from "lucide-react";
 import { Component, type ReactNode } from "react";
+import { Link } from "wouter";
 import type { Remote } from "../api/hooks";
 
 export function Loading({ what }: { what: string }): ReactNode {
@@ -19,6 +20,14 @@ export function Empty({ title, children }: { title: string; children?: ReactNode
       <strong>{title}</strong>
       {children && <p>{children}</p>}
     </div>
+  );
+}
+
+export function Gone({ title }: { title: string }): ReactNode {
+  return (
+    <Empty title={title}>
+      <Link href="/applications">Go to the Applications</Link>
+    </Empty>
   );
 }
 

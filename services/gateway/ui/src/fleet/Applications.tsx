@@ -7,12 +7,29 @@ import { Badge, toneOf } from "../components/Badge";
 import { type Column, DataTable } from "../components/DataTable";
 import { Time } from "../components/Time";
 import { repositoryText, revisionText } from "../format";
-import { applicationPath } from "../navigation";
+import { applicationPath, fluxPath } from "../navigation";
 
-const pathOf = (row: FleetRow): string => applicationPath(row.appNamespace, row.name);
+const pathOf = (row: FleetRow): string =>
+  row.kind === "Application"
+    ? applicationPath(row.appNamespace, row.name)
+    : fluxPath({ ...row, namespace: row.appNamespace });
+
+function Kind({ row: { kind } }: { row: FleetRow }): ReactNode {
+  return kind !== "Application" && <span className="kind">{kind}</span>;
+}
 
 function sourceText({ sources }: FleetRow): string {
-  return sources.map(({ repo, path }) => `${repositoryText(repo).split("/").at(-1)}/${path}`).join(", ");
+  return sources
+    .map(({ repo, path }) =>
+      [repositoryText(repo).split("/").findLast(Boolean), path.replace(/^\.\//, "")].filter(Boolean).join("/"),
+    )
+    .join(", ");
+}
+
+/** Flux's revisions repeat the branch or the version. */
+function revisionOf(row: FleetRow): string {
+  const [target, revision] = [row.sources[0]?.target ?? "", revisionText(row)];
+  return revision.split("@")[0] === target ? revision : `${target} ${revision}`;
 }
 
 function LastSync({ row }: { row: FleetRow }): ReactNode {
@@ -23,7 +40,11 @@ function LastSync({ row }: { row: FleetRow }): ReactNode {
       </span>
     );
   if (row.syncing) return <Badge state="Syncing" quiet />;
-  return row.syncedAt ? <Time at={row.syncedAt} /> : <span className="muted">never</span>;
+  return row.syncedAt ? (
+    <Time at={row.syncedAt} />
+  ) : (
+    <span className="muted">{row.state === "Synced" && row.kind !== "Application" ? "–" : "never"}</span>
+  );
 }
 
 function lines(first: ReactNode, second: string | undefined, hint = second): ReactNode {
@@ -43,9 +64,12 @@ const COLUMNS: Column<FleetRow>[] = [
     title: "Application",
     cell: (row) =>
       lines(
-        <Link className="name" href={pathOf(row)}>
-          {row.name}
-        </Link>,
+        <>
+          <Link className="name" href={pathOf(row)}>
+            {row.name}
+          </Link>{" "}
+          <Kind row={row} />
+        </>,
         row.cause?.cause,
       ),
   },
@@ -55,12 +79,7 @@ const COLUMNS: Column<FleetRow>[] = [
   {
     title: "Source",
     width: "13%",
-    cell: (row) =>
-      lines(
-        sourceText(row),
-        `${row.sources[0]?.target ?? ""} ${revisionText(row)}`,
-        row.sources.map(({ repo }) => repo).join("\n"),
-      ),
+    cell: (row) => lines(sourceText(row), revisionOf(row), row.sources.map(({ repo }) => repo).join("\n")),
   },
   { title: "Last sync", width: "148px", cell: (row) => lines(<LastSync row={row} />, row.automation) },
 ];
@@ -78,6 +97,7 @@ export function Tiles({ rows }: { rows: FleetRow[] }): ReactNode {
             <Link className="name clip grow" href={pathOf(row)}>
               {row.name}
             </Link>
+            <Kind row={row} />
             <Badge state={row.state} />
           </div>
           <p className="grow">{row.cause?.cause}</p>

@@ -9,7 +9,7 @@ import { fleetPath } from "../navigation";
 const MOST_SHOWN = 5;
 
 /** The causes that several Applications share. One that stands alone is in its Application's row. */
-export function Causes({ causes }: { causes: Fleet["causes"] }): ReactNode {
+export function Causes({ causes, hasFlux }: { causes: Fleet["causes"]; hasFlux?: boolean }): ReactNode {
   const shared = causes.filter(({ count }) => count > 1).slice(0, MOST_SHOWN);
   if (shared.length === 0) return null;
   return (
@@ -23,7 +23,9 @@ export function Causes({ causes }: { causes: Fleet["causes"] }): ReactNode {
               <Prose text={nextStep} />
             </span>
           </span>
-          <Link href={fleetPath({ cause: id })}>{plural(count, "Application")}</Link>
+          <Link href={fleetPath({ cause: id })}>
+            {hasFlux ? `${count.toLocaleString("en")} affected` : plural(count, "Application")}
+          </Link>
         </li>
       ))}
     </ul>

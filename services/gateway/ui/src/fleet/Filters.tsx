@@ -3,7 +3,7 @@ import type { Count } from "../api/types";
 import { Badge } from "../components/Badge";
 import { toggled, useQuery } from "../navigation";
 
-export const FACETS = ["sync", "health", "project", "cluster", "namespace", "automation", "lifecycle"];
+export const FACETS = ["kind", "sync", "health", "project", "cluster", "namespace", "automation", "lifecycle"];
 export const STATES = [
   "Failed",
   "Terminating",
@@ -19,6 +19,7 @@ export const STATES = [
 export function Filters({ facets }: { facets: Record<string, Count[]> }): ReactNode {
   const [query, change] = useQuery();
   const selector = query.get("selector") ?? "";
+  const hasFlux = query.has("kind") || facets.kind?.some(({ value }) => value !== "Application");
   return (
     <aside className="filters" aria-label="Filters">
       <form
@@ -32,7 +33,7 @@ export function Filters({ facets }: { facets: Record<string, Count[]> }): ReactN
           <input key={selector} name="selector" defaultValue={selector} placeholder="team=data, then Enter" />
         </label>
       </form>
-      {FACETS.map((facet) => (
+      {FACETS.filter((facet) => facet !== "kind" || hasFlux).map((facet) => (
         <details key={facet} open={facet !== "namespace" || query.has(facet)}>
           <summary className="caption">{facet}</summary>
           <div className="facet" role="group" aria-label={facet}>
@@ -54,13 +55,19 @@ export function Filters({ facets }: { facets: Record<string, Count[]> }): ReactN
   );
 }
 
+export function byState(one: Count, other: Count): number {
+  return STATES.indexOf(one.value) - STATES.indexOf(other.value);
+}
+
 export function StateFilter({ counts }: { counts: Count[] }): ReactNode {
   const [query, change] = useQuery();
   const chosen = query.getAll("state");
-  const sorted = counts.toSorted((one, other) => STATES.indexOf(one.value) - STATES.indexOf(other.value));
+  // One that is chosen keeps its button, or it could not be taken off.
+  const absent = chosen.filter((state) => !counts.some(({ value }) => value === state));
+  const all = [...counts, ...absent.map((value) => ({ value, count: 0 }))];
   return (
     <div className="states" role="group" aria-label="States">
-      {sorted.map(({ value, count }) => (
+      {all.map(({ value, count }) => (
         <button
           key={value}
           aria-pressed={chosen.includes(value)}

@@ -9,7 +9,7 @@ import { tally } from "../format";
 import { useQuery, useTitle } from "../navigation";
 import { FleetTable, Tiles } from "./Applications";
 import { Causes } from "./Causes";
-import { FACETS, Filters, StateFilter } from "./Filters";
+import { FACETS, Filters, StateFilter, byState } from "./Filters";
 
 /** Filters that other pages link to. */
 const SCOPES = ["repo", "set", "cause"];
@@ -54,8 +54,8 @@ export function FleetPage(): ReactNode {
         <Loaded remote={remote} what="the Applications">
           {(fleet) => (
             <>
-              <StateFilter counts={fleet.facets.state ?? []} />
-              <Causes causes={fleet.causes} />
+              <StateFilter counts={fleet.facets.state?.toSorted(byState) ?? []} />
+              <Causes causes={fleet.causes} hasFlux={fleet.facets.kind?.some(({ value }) => value !== "Application")} />
               {fleet.items.length === 0 ? (
                 <Nothing isFiltered={fleet.total > 0} />
               ) : query.get("layout") === "tiles" ? (

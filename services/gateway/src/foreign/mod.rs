@@ -1,0 +1,212 @@
+//! The objects of Flux and Sveltos, watched from the first request that needs them.
+//!
+//! A kind may be absent, come and go, or be forbidden. Each has a watch of its own, so none holds up another.
+
+mod trim;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::{StreamExt, future::join_all};
+use serde_json::Value;
+use swell_api::foreign::{self, Kind};
+use swell_cluster::{ApiError, Change, Hub, Resource, Selection};
+use swell_diagnosis::flux::{self, Lookup};
+use swell_manifest::{Object, ObjectKey};
+use tokio::sync::{Notify, OnceCell, watch};
+
+use crate::WATCH_PATIENCE;
+
+pub const PROFILE_KINDS: [Kind; 3] = [foreign::CLUSTER_PROFILE, foreign::PROFILE, foreign::CLUSTER_SUMMARY];
+/// Watching CRDs instead would need a right, and bring megabytes of schemas.
+const DISCOVERY: Duration = Duration::from_secs(5);
+
+type Objects = BTreeMap<ObjectKey, Arc<Value>>;
+/// Each kind that the hub serves, in the best version that has it. None before the first answer.
+type Served = Option<BTreeMap<Kind, Resource>>;
+
+#[derive(Clone, Default)]
+enum Table {
+    #[default]
+    Loading,
+    NotServed,
+    Refused(String),
+    Listed(Resource, Arc<Objects>),
+}
+
+/// All of them at one moment.
+#[derive(Clone, Default)]
+pub struct Snapshot(BTreeMap<Kind, Table>);
+
+fn kinds() -> impl Iterator<Item = Kind> {
+    flux::KINDS.into_iter().chain(PROFILE_KINDS)
+}
+
+impl Snapshot {
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
+        let objects = if let Some(Table::Listed(_, objects)) = self.0.get(&kind) { Some(objects) } else { None };
+        objects.into_iter().flat_map(|objects| objects.values().map(Arc::as_ref))
+    }
+
+    fn table(&self, key: &ObjectKey) -> Option<&Table> {
+        self.0.iter().find(|(kind, _)| kind.kind == key.kind && kind.group == key.group).map(|(_, table)| table)
+    }
+
+    pub fn find(&self, key: &ObjectKey) -> Lookup<'_> {
+        match self.table(key) {
+            Some(Table::Listed(_, objects)) => objects.get(key).map_or(Lookup::Absent, |object| Lookup::Found(object)),
+            Some(Table::NotServed) => Lookup::Absent,
+            _ => Lookup::Unknown,
+        }
+    }
+
+    pub fn resource(&self, key: &ObjectKey) -> Option<&Resource> {
+        if let Table::Listed(resource, _) = self.table(key)? { Some(resource) } else { None }
+    }
+
+    /// Why the objects of a kind are not known, if they are not.
+    pub fn gap(&self, kind: Kind) -> Option<String> {
+        match self.0.get(&kind).unwrap_or(&Table::Loading) {
+            Table::Loading => Some(format!("Swell has not listed the hub's {} yet", kind.plural)),
+            Table::Refused(why) => Some(format!("Swell cannot watch the hub's {}: {why}", kind.plural)),
+            Table::NotServed | Table::Listed(..) => None,
+        }
+    }
+
+    fn is_loaded(&self) -> bool {
+        kinds().all(|kind| !matches!(self.0.get(&kind), None | Some(Table::Loading)))
+    }
+}
+
+#[derive(Default)]
+pub struct Foreign {
+    wanted: Notify,
+    first_listing: OnceCell<()>,
+    tables: watch::Sender<Snapshot>,
+}
+
+impl Foreign {
+    pub async fn snapshot(&self) -> Snapshot {
+        let start = || async {
+            self.wanted.notify_one();
+            self.wait(WATCH_PATIENCE, Snapshot::is_loaded).await;
+        };
+        self.first_listing.get_or_init(start).await;
+        self.tables.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Snapshot> {
+        self.tables.subscribe()
+    }
+
+    /// The first that `accept` likes, or the last when the time is up.
+    pub async fn wait(&self, patience: Duration, accept: impl Fn(&Snapshot) -> bool) -> Snapshot {
+        let mut tables = self.subscribe();
+        let accepted = async { tables.wait_for(accept).await.ok().map(|snapshot| snapshot.clone()) };
+        tokio::time::timeout(patience, accepted).await.ok().flatten().unwrap_or_else(|| self.tables.borrow().clone())
+    }
+
+    pub async fn follow(&self, hub: &Hub) {
+        self.wanted.notified().await;
+        let served = watch::Sender::new(None);
+        let watches = join_all(kinds().map(|kind| self.follow_kind(hub, kind, served.subscribe())));
+        let discovery = async {
+            loop {
+                match discover(hub).await {
+                    Ok(found) => drop(served.send_replace(Some(found))),
+                    Err(error) if served.borrow().is_none() => kinds().for_each(|kind| self.refuse(kind, &error)),
+                    Err(_) => {}
+                }
+                tokio::time::sleep(DISCOVERY).await;
+            }
+        };
+        tokio::join!(watches, discovery);
+    }
+
+    async fn follow_kind(&self, hub: &Hub, kind: Kind, mut served: watch::Receiver<Served>) {
+        let of_kind = |served: &Served| served.as_ref().map(|served| served.get(&kind).cloned());
+        loop {
+            let current = of_kind(&served.borrow_and_update());
+            let follow = async {
+                match &current {
+                    Some(Some(resource)) => self.mirror(hub, kind, resource).await,
+                    Some(None) => self.set(kind, Table::NotServed),
+                    None => {}
+                }
+                std::future::pending().await
+            };
+            let changed = async { served.wait_for(|served| of_kind(served) != current).await.is_ok() };
+            tokio::select! {
+                () = follow => {}
+                _ = changed => {}
+            }
+        }
+    }
+
+    async fn mirror(&self, hub: &Hub, kind: Kind, resource: &Resource) {
+        let (mut changes, mut listing) = (hub.client.watch(resource, Selection::default()), None::<Objects>);
+        while let Some(change) = changes.next().await {
+            match change {
+                Change::Listing => listing = Some(Objects::new()),
+                Change::Listed => {
+                    self.set(kind, Table::Listed(resource.clone(), listing.take().unwrap_or_default().into()))
+                }
+                Change::Put(object) => {
+                    let (key, object) = (ObjectKey::of(&object), Arc::new(trim::trimmed(kind, object)));
+                    match &mut listing {
+                        Some(listing) => drop(listing.insert(key, object)),
+                        None => self.change(kind, |objects| drop(objects.insert(key, object))),
+                    }
+                }
+                Change::Deleted(object) => self.change(kind, |objects| drop(objects.remove(&ObjectKey::of(&object)))),
+                // While the hub is only away, what it last said is the best that there is.
+                Change::Failed(error) if error.code != 403 && self.is_listed(kind) => {}
+                Change::Failed(error) => self.refuse(kind, &error),
+            }
+        }
+    }
+
+    fn is_listed(&self, kind: Kind) -> bool {
+        matches!(self.tables.borrow().0.get(&kind), Some(Table::Listed(..)))
+    }
+
+    fn refuse(&self, kind: Kind, error: &ApiError) {
+        if !matches!(self.tables.borrow().0.get(&kind), Some(Table::Refused(_))) {
+            tracing::warn!(resource = kind.plural, %error, "the gateway cannot watch a kind, and leaves it out");
+        }
+        self.set(kind, Table::Refused(error.message.clone()));
+    }
+
+    fn set(&self, kind: Kind, table: Table) {
+        self.tables.send_modify(|tables| drop(tables.0.insert(kind, table)));
+    }
+
+    fn change(&self, kind: Kind, change: impl FnOnce(&mut Objects)) {
+        self.tables.send_modify(|tables| {
+            if let Some(Table::Listed(_, objects)) = tables.0.get_mut(&kind) {
+                change(Arc::make_mut(objects));
+            }
+        });
+    }
+}
+
+/// A group's preferred version need not have all its kinds: Flux promotes them one by one.
+async fn discover(hub: &Hub) -> Result<BTreeMap<Kind, Resource>, ApiError> {
+    let (groups, mut found) = (hub.client.read("/apis", "application/json").await?, BTreeMap::new());
+    for group in groups.list_at("/groups") {
+        let name = group.str_at("/name");
+        for version in group.list_at("/versions").iter().map(|version| version.str_at("/version")) {
+            let missing: Vec<_> = kinds().filter(|kind| kind.group == name && !found.contains_key(kind)).collect();
+            if missing.is_empty() {
+                break;
+            }
+            let listed = match hub.client.read(&format!("/apis/{name}/{version}"), "application/json").await {
+                Err(error) if error.is_not_found() => continue,
+                listed => listed?,
+            };
+            let is_served = |kind: &Kind| listed.list_at("/resources").iter().any(|own| own["name"] == kind.plural);
+            let served = missing.into_iter().filter(is_served);
+            found.extend(served.map(|kind| (kind, Resource::new(name, version, kind.kind, kind.plural))));
+        }
+    }
+    Ok(found)
+}

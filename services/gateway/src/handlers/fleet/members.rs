@@ -1,0 +1,132 @@
+//! The fleet's rows: Applications, and Flux's objects in the same terms.
+
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
+
+use serde_json::{Value, json};
+use swell_cluster::{Data, IN_CLUSTER_SERVER};
+use swell_diagnosis::{
+    State,
+    flux::{self, Neighbours},
+};
+use swell_manifest::{Object, ObjectKey};
+
+use crate::{
+    cache::{Entry, labels_of},
+    call::Call,
+    handlers::flux::{Visible, origin_of, project_of},
+    row::Row,
+};
+
+/// An Application or a Flux object that the caller may get.
+pub struct Member<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub project: Cow<'a, str>,
+    pub labels: Cow<'a, Data>,
+    pub row: Cow<'a, Row>,
+    /// The name of its cluster, however its destination gives it.
+    pub cluster: Cow<'a, str>,
+    origin: Origin<'a>,
+}
+
+enum Origin<'a> {
+    Application(&'a Entry),
+    /// With the Application through which Swell runs it.
+    Flux(&'a Value, Option<&'a Entry>),
+}
+
+/// In order of name. A Flux object stands for its Application too.
+pub fn members<'a>(hub: &'a Visible<'a>, entries: &'a [Arc<Entry>]) -> Vec<Member<'a>> {
+    let (mut members, mut compiled, mut names) = (Vec::new(), HashMap::new(), HashMap::new());
+    for entry in entries {
+        let origin = origin_of(hub.call, entry).filter(|key| hub.find(key).found().is_some());
+        if let Some(key) = origin.filter(|key| !compiled.contains_key(key)) {
+            compiled.insert(key, &**entry);
+            continue;
+        }
+        let Row { server, cluster_name, .. } = &entry.row;
+        let cluster = *names.entry((server, cluster_name)).or_insert_with(|| name_of(hub.call, server, cluster_name));
+        members.push(Member {
+            kind: "Application",
+            name: &entry.name,
+            project: entry.project.as_str().into(),
+            labels: Cow::Borrowed(&entry.labels),
+            row: if entry.row.ages() { Cow::Owned(Row::of(&entry.object())) } else { Cow::Borrowed(&entry.row) },
+            cluster: cluster.into(),
+            origin: Origin::Application(entry),
+        });
+    }
+    let applications = members.len();
+    members.extend(hub.all().map(|object| Member::of_flux(hub, object, compiled.get(&ObjectKey::of(object)).copied())));
+    if members.len() > applications {
+        members.sort_by_key(|member| member.name);
+    }
+    members
+}
+
+fn name_of<'a>(call: &'a Call, server: &'a str, cluster_name: &'a str) -> &'a str {
+    match call.world.clusters.resolve(server, cluster_name) {
+        Ok(cluster) if cluster.name.is_empty() => &cluster.server,
+        Ok(cluster) => &cluster.name,
+        Err(_) if server.is_empty() => cluster_name,
+        Err(_) => server,
+    }
+}
+
+impl<'a> Member<'a> {
+    fn of_flux(hub: &'a Visible<'a>, object: &'a Value, application: Option<&'a Entry>) -> Self {
+        let mut row = Row::of_flux(object, hub);
+        // Without `wait`, Flux's status says Ready whatever becomes of the Pods.
+        if let Some(app) = application.filter(|app| (row.state, app.row.state) == (State::Synced, State::Degraded)) {
+            (row.state, row.health, row.causes) = (app.row.state, app.row.health.clone(), app.row.causes.clone());
+        }
+        let access = &object["spec"]["kubeConfig"];
+        let cluster = match access["secretRef"]["name"].as_str().or(access["configMapRef"]["name"].as_str()) {
+            Some(name) => format!("{}/{name}", object.namespace()).into(),
+            None => name_of(hub.call, IN_CLUSTER_SERVER, "").into(),
+        };
+        Self {
+            kind: object.kind(),
+            name: object.name(),
+            project: project_of(object.namespace()).into(),
+            labels: Cow::Owned(labels_of(object)),
+            row: Cow::Owned(row),
+            cluster,
+            origin: Origin::Flux(object, application),
+        }
+    }
+
+    /// What only a row that is shown needs.
+    pub fn details(&self) -> Value {
+        match self.origin {
+            Origin::Application(entry) => {
+                let app = entry.object();
+                let operation = &app["status"]["operationState"];
+                json!({
+                    "appNamespace": entry.namespace,
+                    "revision": app.pointer("/status/sync/revision").or(app.pointer("/status/sync/revisions/0")),
+                    "syncing": operation["phase"] == "Running" && operation["finishedAt"].is_null(),
+                    "syncedAt": app.list_at("/status/history").last().map(|entry| &entry["deployedAt"]),
+                    "deletedAt": app["metadata"]["deletionTimestamp"],
+                })
+            }
+            Origin::Flux(object, application) => {
+                let ready = flux::condition(object, "Ready");
+                let times = [
+                    "/status/artifact/lastUpdateTime",
+                    "/status/history/0/lastDeployed",
+                    "/status/history/0/lastReconciled",
+                ];
+                let became_ready = Some(&ready["lastTransitionTime"]).filter(|_| ready["status"] == "True");
+                json!({
+                    "appNamespace": object.namespace(),
+                    "revision": flux::revision_of(object),
+                    "syncing": ready["status"] == "Unknown" && self.row.state == State::Progressing,
+                    "syncedAt": times.into_iter().find_map(|at| object.pointer(at)).or(became_ready),
+                    "deletedAt": object["metadata"]["deletionTimestamp"],
+                    "application": application.map(|app| format!("{}/{}", app.namespace, app.name)),
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What a Flux object reads, waits for and applies, and what reads it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use swell_diagnosis::flux::{self, KINDS, Lookup, Neighbours};
+use swell_manifest::{Object, ObjectKey};
+
+use super::{Visible, summary};
+
+struct Tree<'a> {
+    hub: &'a Visible<'a>,
+    nodes: Vec<Value>,
+}
+
+impl Tree<'_> {
+    /// Returns the node's index.
+    fn add(&mut self, relation: &str, parent: Option<usize>, key: &ObjectKey, lookup: Lookup) -> usize {
+        let mut node = lookup.found().map_or_else(|| json!(key), summary);
+        if let Lookup::Absent = lookup {
+            node["state"] = "Missing".into();
+        }
+        (node["relation"], node["parent"]) = (relation.into(), parent.into());
+        node["hasPage"] = lookup.found().is_some().into();
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    /// Each appears once, below the nearest that waits for it.
+    fn add_dependencies(&mut self, object: &Value) {
+        let hub = self.hub;
+        let (mut seen, mut queue) = (BTreeSet::from([ObjectKey::of(object)]), VecDeque::from([(None, object)]));
+        while let Some((parent, waiter)) = queue.pop_front() {
+            for key in flux::dependencies_of(waiter).filter(|key| seen.insert(key.clone())) {
+                let lookup = hub.find(&key);
+                let index = self.add("dependency", parent, &key, lookup);
+                queue.extend(lookup.found().map(|dependency| (Some(index), dependency)));
+            }
+        }
+    }
+
+    /// Only Swell's own Application knows the health of each: the gateway reads no target cluster.
+    fn add_inventory(&mut self, object: &Value, application: Option<&Value>) {
+        let mut health: BTreeMap<_, _> = flux::inventory_of(object).map(|key| (key, &Value::Null)).collect();
+        let resources = application.map_or(&[][..], |app| app.list_at("/status/resources"));
+        health.extend(resources.iter().filter_map(|own| Some((ObjectKey::deserialize(own).ok()?, &own["health"]))));
+        let is_on_hub = object["spec"]["kubeConfig"].is_null();
+        for (key, health) in health {
+            let is_shown = is_on_hub && KINDS.iter().any(|kind| kind.group == key.group && kind.kind == key.kind);
+            let lookup = if is_shown { self.hub.find(&key) } else { Lookup::Unknown };
+            let index = self.add("inventory", None, &key, lookup);
+            if let (Lookup::Unknown, Some(status)) = (lookup, health.get("status")) {
+                (self.nodes[index]["state"], self.nodes[index]["message"]) =
+                    (status.clone(), health["message"].clone());
+            }
+        }
+    }
+}
+
+/// Parents come before their children. A node's `parent` is an index, or null below the object itself.
+pub fn of(hub: &Visible, object: &Value, application: Option<&Value>) -> Vec<Value> {
+    let (mut tree, mut parent) = (Tree { hub, nodes: Vec::new() }, None);
+    for (key, source) in flux::sources_of(object, hub) {
+        parent = Some(tree.add("source", parent, &key, source));
+    }
+    tree.add_dependencies(object);
+    for key in flux::event_sources_of(object) {
+        tree.add("watched", None, &key, hub.find(&key));
+    }
+    tree.add_inventory(object, application);
+    tree.nodes
+}
+
+/// Those that read a source, by themselves or through a chart. The most urgent first.
+pub fn consumers<'a>(hub: &Visible<'a>, source: &Value) -> Vec<&'a Value> {
+    if !flux::is_source(source) {
+        return Vec::new();
+    }
+    let key = ObjectKey::of(source);
+    let mut readers: Vec<_> =
+        hub.all().filter(|other| flux::sources_of(other, hub).iter().any(|(own, _)| *own == key)).collect();
+    readers.sort_by_key(|reader| flux::state_of(reader));
+    readers
+}
