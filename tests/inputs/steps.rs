@@ -55,7 +55,7 @@ fn helm_reads_a_release_as_it_was_applied() {
         ("web/east.yaml", "value: from a file"),
     ]);
     let helm = json!({ "releaseName": "settings", "valueFiles": ["east.yaml"] });
-    let patch = json!({ "target": { "kind": "ConfigMap" }, "patch": "[{op: add, path: /data/patched, value: too}]" });
+    let patch = json!({ "target": { "kind": "ConfigMap" }, "patch": "- {op: add, path: /data/patched, value: too}" });
     let inputs = json!({
         "release": { "values": { "value": "inline" } },
         "overlays": [{ "patches": [patch] }],

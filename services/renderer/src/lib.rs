@@ -1,4 +1,5 @@
-//! Renders manifests from a shared work queue. It holds no credentials, and no state but a cache.
+//! Renders manifests from a shared work queue. It holds no credentials for repositories or clusters, and no state but
+//! a cache.
 
 mod cache;
 mod worker;

@@ -93,11 +93,10 @@ impl Opener {
         Ok(Some(documents.iter().map(write).collect::<Vec<_>>().join("---\n").into()))
     }
 
-    /// A dotenv or an INI file. SOPS writes a line end in either as `\n`.
+    /// A dotenv or an INI file. Its comments are left out.
     fn lines(&mut self, text: &str, is_ini: bool) -> Result<Vec<u8>> {
-        let pairs = text.lines().filter_map(|line| line.split_once('='));
-        let wrapped = pairs.filter(|(key, _)| key.contains("age__list_") && key.trim().ends_with("__map_enc"));
-        let cipher = self.cipher(wrapped.map(|(_, armored)| armored.replace("\\n", "\n")))?;
+        let wrapped = text.split("-----BEGIN AGE ENCRYPTED FILE-----").filter_map(|rest| rest.split_once("-----END"));
+        let cipher = self.cipher(wrapped.map(|(armored, _)| armored.replace("\\n", "\n")))?;
 
         let (mut plain, mut section) = (Vec::new(), if is_ini { "DEFAULT:".to_owned() } else { String::new() });
         for line in text.lines().filter(|line| !line.starts_with(['#', ';'])) {
@@ -111,7 +110,12 @@ impl Opener {
                 Some((start, sealed)) => {
                     let path = format!("{section}{}:", start.trim_end_matches([' ', '=']));
                     let value = self.decrypt(&cipher, sealed.trim_end(), &path)?;
-                    plain.extend([start, &String::from_utf8_lossy(&value).replace('\n', "\\n")].concat().bytes());
+                    let value = String::from_utf8_lossy(&value);
+                    let written = match is_ini && value.contains(['\n', '#', ';']) {
+                        true => format!(r#"{start}"""{value}""""#),
+                        false => format!("{start}{}", value.replace('\n', "\\n")),
+                    };
+                    plain.extend(written.bytes());
                 }
                 None => plain.extend(line.bytes()),
             }

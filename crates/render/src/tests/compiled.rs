@@ -65,7 +65,7 @@ fn a_kustomization_is_laid_over_the_folders_own() {
         ("app/.argocd-source.yaml", "path: [broken"),
         ("part/kustomization.yaml", component),
     ]);
-    let patch = json!({ "target": { "kind": "Pod" }, "patch": "[{op: add, path: /spec/hostname, value: h}]" });
+    let patch = json!({ "target": { "kind": "Pod" }, "patch": "- {op: add, path: /spec/hostname, value: h}" });
     let kustomization = json!({
         "namespace": "shop",
         "namePrefix": "new-",
@@ -109,7 +109,7 @@ fn a_build_or_an_overlay_reads_nothing_outside_its_source() {
 #[test]
 fn the_steps_run_in_order_on_a_plain_folder() {
     let mut site = Site::new(&[("pod.yaml", &POD.replace("{name: web}", "{name: '{{ .Name | lower }}'}"))]);
-    let patch = json!({ "target": { "name": "shop" }, "patch": "[{op: add, path: /spec/priority, value: '${rank}'}]" });
+    let patch = json!({ "target": { "name": "shop" }, "patch": "- {op: add, path: /spec/priority, value: '${rank}'}" });
     let mut inputs = json!({
         "templateValues": { "Name": "Shop" },
         "overlays": [{ "patches": [patch] }, { "namespace": "east" }],
