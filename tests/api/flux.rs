@@ -206,6 +206,39 @@ fn the_verbs_keep_fluxs_handshake_and_are_authorised_and_audited() {
 }
 
 #[test]
+fn the_right_to_suspend_does_not_let_one_rewrite_a_compiled_application() {
+    let rights =
+        ["get", "create", "update", "sync"].map(|action| format!("p, dev, applications, {action}, */*, allow"));
+    let case = Private::up().settings(json!({ "accounts.dev": "apiKey" })).object(policy(&rights.join("\n"))).start();
+    let (dev, path) = (User::admin(&case).account("dev"), format!("/applications/{}", case.name));
+    let anything = json!({ "spec": { "sourceRepos": ["*"], "destinations": [{ "server": "*", "namespace": "*" }] } });
+    case.apply_in_hub(
+        object("argoproj.io/v1alpha1", "AppProject", "flux.team", anything).labelled("swell.cd/compiled", "flux"),
+    );
+    let compiled = manual().with(json!({ "spec": { "project": "flux.team" } }));
+    case.create_app(compiled.clone().annotated("swell.cd/compiled-from", "Kustomization/team/apps"));
+    let admin = User::admin(&case);
+    case.until("the project", || admin.status("/projects/flux.team") == 200);
+
+    let merge = |patch: Value| json!({ "patchType": "merge", "patch": patch.to_string() });
+    let annotate = |key, value| merge(json!({}).annotated(key, value));
+    for (method, path, body) in [
+        ("PATCH", path.clone(), annotate("swell.cd/service-account", "kube-system/admin")),
+        ("PATCH", path.clone(), merge(json!({ "spec": { "project": "default" } }))),
+        ("POST", format!("{path}/suspend"), json!({})),
+        ("POST", "/applications?upsert=true".into(), case.app_manifest(manual())),
+        ("POST", "/applications".into(), case.app_manifest(compiled.with(json!({ "metadata": { "name": "new" } })))),
+    ] {
+        let (status, refusal) = dev.call(method, &path, body);
+        assert_eq!(status, 400, "{method} {path}");
+        assert_line(refusal.str_at("/message"), &["only Swell writes", "flux.team"]);
+    }
+    assert_eq!(dev.call("POST", &format!("{path}/sync"), json!({ "revision": "unreviewed" })).0, 403);
+    dev.ok("PATCH", &path, annotate("argocd.argoproj.io/deletion-approved", "2030-01-01T00:00:00Z"));
+    assert!(case.app().annotation("argocd.argoproj.io/deletion-approved").is_some());
+}
+
+#[test]
 fn a_kind_that_the_hub_forbids_is_left_out() {
     let hub = start_cluster();
     for kind in [foreign::GIT_REPOSITORY, foreign::KUSTOMIZATION] {

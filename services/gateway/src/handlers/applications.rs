@@ -8,7 +8,10 @@ use swell_cluster::{Patch, Resource};
 use swell_manifest::Object;
 use swell_policy::{Target, destination_allowed, namespace_listed, normalize_url, repository_allowed};
 
-use super::kinds::{Kind, Repositories, without_password};
+use super::{
+    compiled::{check_not_compiled, is_compiled, is_only_approval},
+    kinds::{Kind, Repositories, without_password},
+};
 use crate::{
     WATCH_PATIENCE,
     cache::{Entry, key_of, project_of},
@@ -93,6 +96,7 @@ fn check_may_change(app: &Value, wanted: &Value) -> Result<()> {
 
 /// Tells the user at once what the pipeline, which enforces the project, would report as a condition.
 fn validate(call: &Call, app: &Value, namespace: &str) -> Result<()> {
+    check_not_compiled(call, app)?;
     let spec: ApplicationSpec = read_spec(app)?;
     let (world, name) = (&call.world, project_of(app));
     let invalid = |reason: String| Error::invalid(format!("application spec for {} is invalid: {reason}", app.name()));
@@ -162,6 +166,7 @@ pub async fn create(call: Call) -> Result<Value> {
     sent["spec"]["project"] = project_of(&sent).into();
     let may_update = |existing: &Value| {
         call.require("applications", "update", &call.rbac_name(existing))
+            .and_then(|()| check_not_compiled(&call, existing))
             .and_then(|()| check_may_change(existing, &sent))
     };
     let app = hub::create(&call.api.hub, &Resource::applications(), namespace, &sent, call.flag("upsert"), may_update)
@@ -185,7 +190,10 @@ async fn replace(call: &Call, make: impl Fn(&Value) -> Result<Value>) -> Result<
                 &call.world.rbac_name(project_of(&wanted), app.namespace(), app.name()),
             )?;
         }
-        validate(call, &wanted, app.namespace())?;
+        if !(is_compiled(call, app) && is_only_approval(app, &wanted)) {
+            check_not_compiled(call, app)?;
+            validate(call, &wanted, app.namespace())?;
+        }
         take_over(app, &wanted, false);
         app["spec"]["project"] = project_of(&wanted).into();
         Ok(())

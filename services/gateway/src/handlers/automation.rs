@@ -5,13 +5,17 @@ use swell_api::names;
 use swell_diagnosis::Automation;
 use swell_manifest::Object;
 
-use super::applications::{check_not_terminating, edit};
+use super::{
+    applications::{check_not_terminating, edit},
+    compiled::check_not_compiled,
+};
 use crate::{
     call::Call,
     error::{Error, Result},
 };
 
-fn check_switchable(app: &Value) -> Result<()> {
+fn check_switchable(call: &Call, app: &Value) -> Result<()> {
+    check_not_compiled(call, app)?;
     check_not_terminating(app)?;
     match Automation::of(app) {
         Automation::Manual => Err(Error::precondition(format!("{} does not sync automatically", app.name()))),
@@ -21,7 +25,7 @@ fn check_switchable(app: &Value) -> Result<()> {
 
 pub async fn suspend(call: Call) -> Result<Value> {
     let app = edit(&call, |app| {
-        check_switchable(app)?;
+        check_switchable(&call, app)?;
         if Automation::of(app) == Automation::Automatic {
             app["spec"]["syncPolicy"]["automated"]["enabled"] = false.into();
             app.set_annotation(names::SUSPENDED, &call.caller.username);
@@ -40,7 +44,7 @@ pub async fn suspend(call: Call) -> Result<Value> {
 
 pub async fn resume(call: Call) -> Result<Value> {
     edit(&call, |app| {
-        check_switchable(app)?;
+        check_switchable(&call, app)?;
         let automated = app["spec"]["syncPolicy"]["automated"].as_object_mut();
         automated
             .filter(|automated| automated.get("enabled") == Some(&false.into()))

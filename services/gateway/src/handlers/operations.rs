@@ -9,7 +9,10 @@ use swell_api::{
 use swell_manifest::Object;
 use swell_policy::{Target, Windows, window_applies};
 
-use super::applications::{check_not_terminating, edit, refresh};
+use super::{
+    applications::{check_not_terminating, edit, refresh},
+    compiled::is_compiled,
+};
 use crate::{
     cache::project_of,
     call::Call,
@@ -62,7 +65,8 @@ pub async fn sync(call: Call) -> Result<Value> {
         }
     }
     let is_elsewhere = revisions.iter().any(|revision| !revision.is_empty());
-    let is_guarded = call.world.setting("application.sync.requireOverridePrivilegeForRevisionSync") == "true";
+    let is_guarded = call.world.setting("application.sync.requireOverridePrivilegeForRevisionSync") == "true"
+        || is_compiled(&call, &call.app);
     if !manifests.is_empty() || (is_elsewhere && is_guarded) {
         call.require("applications", "override", &call.rbac_name(&call.app))?;
     }

@@ -4,6 +4,17 @@ const read = (what, path) => shell(`kubectl get ${what} --ignore-not-found -o js
 const operation = (name) => JSON.parse(read(`-n argocd application ${name}`, ".status.operationState") || "{}");
 const lastSync = (page) => page.getByRole("region", { name: "Last sync" });
 
+/** Its prune waits for approval only once Swell has seen the annotation. */
+async function guardDatabase(page, name) {
+  shell(`kubectl -n ${name} annotate statefulset database argocd.argoproj.io/sync-options=Prune=confirm`);
+  const version = Number(read(`-n ${name} statefulset database`, ".metadata.resourceVersion"));
+  const seen = async () => {
+    const { nodes = [] } = await (await page.request.get(`/api/v1/applications/${name}/resource-tree`)).json();
+    return Number(nodes.find(({ kind }) => kind === "StatefulSet")?.resourceVersion);
+  };
+  await expect.poll(seen).toBeGreaterThanOrEqual(version);
+}
+
 test("one click creates the missing namespace, and the fleet hears of it", async ({ page, context }) => {
   const fleet = await context.newPage();
   await fleet.goto("/applications?search=billing");
@@ -57,14 +68,7 @@ test("the sync dialog sends its options, and syncs a selection", async ({ page }
 
 test("suspend keeps the policy, prunes are previewed, and resume restores", async ({ page }) => {
   await open(page, "payments");
-  shell("kubectl -n payments annotate statefulset database argocd.argoproj.io/sync-options=Prune=confirm");
-  // The prune waits only if Swell has seen the annotation by then.
-  const version = Number(read("-n payments statefulset database", ".metadata.resourceVersion"));
-  const seen = async () => {
-    const { nodes = [] } = await (await page.request.get("/api/v1/applications/payments/resource-tree")).json();
-    return Number(nodes.find(({ kind }) => kind === "StatefulSet")?.resourceVersion);
-  };
-  await expect.poll(seen).toBeGreaterThanOrEqual(version);
+  await guardDatabase(page, "payments");
   await action(page, "Suspend").click();
   await expect(findings(page)).toContainText("Suspended by admin");
   shell(
@@ -88,14 +92,24 @@ test("suspend keeps the policy, prunes are previewed, and resume restores", asyn
   await expect(header(page)).toContainText("automatic, prune, self-heal");
 });
 
-test("rollback applies an earlier release", async ({ page }) => {
+test("rollback applies an earlier release, and lists what it would prune", async ({ page }) => {
   await open(page, "catalog", "?tab=activity");
   await expect(page.getByRole("table", { name: "History" }).locator("tbody tr")).toHaveCount(3);
   await screenshot(page, "activity");
+  shell(
+    `kubectl -n argocd patch application catalog --type merge --patch '{"spec":{"source":{"helm":{"valuesObject":{"database":"1.0"}}}}}'`,
+  );
+  shell("swell app sync catalog");
+  await guardDatabase(page, "catalog");
   await page.getByRole("button", { name: "Roll back to #0" }).click();
+  await page.getByLabel("Prune Delete").check();
   await screenshot(page, "rollback");
   await submit(page, "Roll back");
-  await expect(page.getByRole("table", { name: "History" }).locator("tbody tr")).toHaveCount(4);
+  // The target revision still has it.
+  await findings(page).getByRole("button", { name: "Review the prune" }).click();
+  await expect(page.getByRole("dialog")).toContainText("1 object will be deletedStatefulSet database");
+  await submit(page, "Prune");
+  await expect(page.getByRole("table", { name: "History" }).locator("tbody tr")).toHaveCount(5);
   expect(read("-n catalog deployment catalog", ".spec.template.spec.containers[0].image")).toBe("example/catalog:1.0");
 });
 

@@ -2,8 +2,12 @@ import { type ReactNode, useState } from "react";
 import { appRoute, call } from "../api/client";
 import type { Application, ObjectKey, Overview } from "../api/types";
 import { Dialog } from "../components/Dialog";
+import { Alert } from "../components/Notices";
 import { obstacle } from "./Actions";
 import { Prunes, prunesOf } from "./SyncDialog";
+
+/** The status lists no more. */
+const MOST_LISTED = 500;
 
 /** What this operation would prune, which for a rollback is not what has left the target revision. */
 function unconfirmed(app: Application): ObjectKey[] {
@@ -19,6 +23,7 @@ function unconfirmed(app: Application): ObjectKey[] {
 export function ConfirmPrune({ overview }: { overview: Overview }): ReactNode {
   const [isOpen, setOpen] = useState(false);
   const [app, why] = [overview.application, obstacle(overview, "update")];
+  const keys = unconfirmed(app);
   // With the sync's own start, it holds for that sync alone, whatever this browser's clock says.
   const annotations = { "argocd.argoproj.io/deletion-approved": app.status?.operationState?.startedAt };
   const approve = (): Promise<unknown> =>
@@ -37,8 +42,11 @@ export function ConfirmPrune({ overview }: { overview: Overview }): ReactNode {
           onClose={() => setOpen(false)}
         >
           <div className="prunes bad">
-            <Prunes keys={unconfirmed(app)} isOn />
+            <Prunes keys={keys} isOn />
           </div>
+          <Alert tone="warn">
+            {keys.length === MOST_LISTED && "The list ends here, and more objects may be deleted."}
+          </Alert>
         </Dialog>
       )}
     </>

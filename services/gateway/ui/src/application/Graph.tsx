@@ -97,7 +97,15 @@ export function Graph({ root, items, matching, isBusy = false, pathOf, onOpen }:
 
 function CardView({ data: { item, folded, title, rootKind, state, path, open } }: NodeProps<CardNode>): ReactNode {
   const role = item && !["managed", "generated"].includes(item.role) ? ` · ${item.role}` : "";
-  const caption = item ? item.kind + role : folded ? (state ? `Some are ${state}: show all` : "Show all") : rootKind;
+  const caption = item
+    ? item.role === "dependency"
+      ? "Dependency"
+      : item.kind + role
+    : folded
+      ? state
+        ? `Some are ${state}: show all`
+        : "Show all"
+      : rootKind;
   const states = item ? [item.sync, item.health] : folded ? [] : [state];
   const content = (
     <>

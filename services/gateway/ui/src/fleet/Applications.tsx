@@ -43,7 +43,9 @@ function LastSync({ row }: { row: FleetRow }): ReactNode {
   return row.syncedAt ? (
     <Time at={row.syncedAt} />
   ) : (
-    <span className="muted">{row.state === "Synced" && row.kind !== "Application" ? "–" : "never"}</span>
+    <span className="muted">
+      {row.kind !== "Application" && (row.revision || row.state === "Synced") ? "–" : "never"}
+    </span>
   );
 }
 
@@ -61,7 +63,7 @@ function lines(first: ReactNode, second: string | undefined, hint = second): Rea
 const COLUMNS: Column<FleetRow>[] = [
   { title: "State", width: "128px", cell: (row) => <Badge state={row.state} /> },
   {
-    title: "Application",
+    title: "Name",
     cell: (row) =>
       lines(
         <>

@@ -97,7 +97,7 @@ function Tree({ page }: { page: FluxOverview }): ReactNode {
 }
 
 const CONSUMERS: Column<FluxSummary>[] = [
-  { title: "State", width: "128px", cell: (row) => <Badge state={row.state} /> },
+  { title: "State", width: "140px", cell: (row) => <Badge state={row.state} /> },
   { title: "Kind", width: "140px", cell: (row) => row.kind, sortBy: (row) => row.kind },
   {
     title: "Name",
