@@ -34,7 +34,9 @@ fn no_service_depends_on_another_or_on_the_test_bed() {
 
 #[test]
 fn the_crates_that_decide_cannot_do_io() {
-    for name in ["api", "manifest", "health", "diagnosis", "drift", "policy", "sets", "sync", "template"] {
+    for name in
+        ["api", "manifest", "health", "compile", "diagnosis", "drift", "policy", "release", "sets", "sync", "template"]
+    {
         let uses = dependencies(&format!("swell-{name}"));
         assert!(uses.contains("serde"), "swell-{name} is built from {uses:?}");
         for forbidden in ["tokio", "kube", "tonic", "async-nats"] {

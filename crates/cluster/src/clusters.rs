@@ -9,6 +9,7 @@ use anyhow::{Context, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use swell_api::names::COMPILED;
 use swell_manifest::{Digest, Object};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
@@ -34,6 +35,8 @@ pub struct ClusterEntry {
     pub cluster_resources: bool,
     /// If a spoke serves it, the key that signed the spoke's credentials.
     pub spoke: Option<String>,
+    /// The generator registered it, from a Cluster or a SveltosCluster.
+    pub is_discovered: bool,
     secret: String,
     config: String,
 }
@@ -44,10 +47,12 @@ pub struct Clusters(Vec<ClusterEntry>);
 impl Clusters {
     pub fn from_secrets(secrets: &[Secret]) -> Self {
         let mut entries: Vec<_> = secrets.iter().map(ClusterEntry::from_secret).collect();
-        if !entries.iter().any(|entry| entry.id == IN_CLUSTER) {
+        if !entries.iter().any(|entry| entry.id == IN_CLUSTER && !entry.is_discovered) {
             let data = [("name".into(), IN_CLUSTER.into()), ("server".into(), IN_CLUSTER_SERVER.into())].into();
             entries.push(ClusterEntry::from_secret(&Secret { name: String::new(), labels: BTreeMap::new(), data }));
         }
+        // What an administrator has registered for the same URL counts.
+        entries.sort_by_key(|entry| entry.is_discovered);
         Self(entries)
     }
 
@@ -122,6 +127,7 @@ impl ClusterEntry {
                 .contains_key(SPOKE_KEY)
                 .then(|| field(SPOKE_KEY))
                 .filter(|_| id_of(&field("server")) != IN_CLUSTER),
+            is_discovered: secret.labels.contains_key(COMPILED),
             secret: secret.name.clone(),
             config: field("config"),
         }
@@ -162,6 +168,14 @@ impl ClusterEntry {
             }}],
         });
         Kubeconfig::deserialize(kubeconfig).ok().context("config has a field of the wrong type")
+    }
+}
+
+impl Client {
+    /// From the `server` and `config` of a cluster Secret that is not stored yet. It must have no exec provider.
+    pub async fn with_credentials(server: &str, config: &str) -> anyhow::Result<Self> {
+        let entry = ClusterEntry { server: server.into(), config: config.into(), ..ClusterEntry::default() };
+        Self::new(kube::Config::from_custom_kubeconfig(entry.kubeconfig()?, &KubeConfigOptions::default()).await?)
     }
 }
 

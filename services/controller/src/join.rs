@@ -36,6 +36,13 @@ pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, St
         .ok_or_else(|| format!("Application referencing project {name} which does not exist"))?;
     let (project, unknown) = project.as_ref().map_err(|error| format!("project {name}: {error}"))?;
     let cluster = world.cluster_of(spec)?;
+    let is_compiled = world.compiled_projects.contains(name) && app.namespace == world.namespace;
+    if cluster.is_discovered && !is_compiled {
+        return Err(format!(
+            "cluster {} was found for profiles only: register it with a cluster Secret to use it in project {name}",
+            cluster.server
+        ));
+    }
     let target = Target { server: cluster.server.clone(), name: cluster.name.clone() };
 
     let mut project = ProjectSpec { roles: Vec::new(), description: String::new(), ..project.clone() };
@@ -58,7 +65,16 @@ pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, St
             app.name, app.namespace
         ));
     }
-    let user = impersonated(app, spec, &project, &target, world).map_err(|error| format!("project {name}: {error}"))?;
+    let user = match app.annotations.get(names::SERVICE_ACCOUNT) {
+        Some(account) if is_compiled => format!("system:serviceaccount:{}", account.replace('/', ":")),
+        // Ignoring it would write with more rights than were asked for.
+        Some(_) => {
+            return Err(format!("{} needs a project with the label {}", names::SERVICE_ACCOUNT, names::COMPILED));
+        }
+        None => {
+            impersonated(app, spec, &project, &target, world).map_err(|error| format!("project {name}: {error}"))?
+        }
+    };
     let checked = check_sources(spec.all_sources(), &project, name)
         .and_then(|()| check_destination(spec, &project, name, &target));
     if !app.is_deleted() {

@@ -1,9 +1,12 @@
 //! Everything on the hub that is not an Application, and the watches that keep it current.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use swell_api::{ApplicationSpec, ProjectSpec};
+use swell_api::{ApplicationSpec, ProjectSpec, names::COMPILED};
 use swell_cluster::{ClusterEntry, Clusters, Connections, Data, Hub, Resource, Selection, Watched, loaded};
 use swell_manifest::Object;
 use swell_proto::ClusterSettings;
@@ -32,6 +35,8 @@ pub struct World {
     pub other_namespaces: String,
     /// The project and URL of each repository Secret that names a project.
     pub scoped_repositories: Arc<Vec<(String, String)>>,
+    /// The projects of Flux's objects and of profiles.
+    pub compiled_projects: Arc<BTreeSet<String>>,
 }
 
 impl World {
@@ -47,6 +52,7 @@ impl World {
             settings,
             other_namespaces: String::new(),
             scoped_repositories: Arc::default(),
+            compiled_projects: Arc::default(),
         }
     }
 
@@ -93,6 +99,7 @@ pub struct WorldWatch {
     config: Watched<Data>,
     parameters: Watched<Data>,
     repositories: Watched<Vec<(String, String)>>,
+    compiled_projects: Watched<BTreeSet<String>>,
     connections: Connections,
 }
 
@@ -102,7 +109,12 @@ impl WorldWatch {
         let projects = hub.mirror(Resource::projects(), here.clone(), |projects| {
             projects.iter().map(|(name, project)| (name.clone(), swell_api::read("spec", &project["spec"]))).collect()
         });
-        let selection = Selection { labels: Some("argocd.argoproj.io/secret-type=repository".into()), ..here };
+        let compiled = Selection { labels: Some(COMPILED.into()), ..here.clone() };
+        let compiled_projects =
+            hub.mirror(Resource::projects(), compiled, |projects| projects.keys().cloned().collect());
+        // A compiled Secret is a tenant's doing, and must not widen a project.
+        let labels = format!("argocd.argoproj.io/secret-type=repository,!{COMPILED}");
+        let selection = Selection { labels: Some(labels), ..here };
         let repositories = hub.mirror(Resource::secrets(), selection, |secrets| {
             let text = |encoded: &str| {
                 String::from_utf8(STANDARD.decode(encoded).ok()?).ok().map(|text| text.trim().to_owned())
@@ -118,6 +130,7 @@ impl WorldWatch {
             config: hub.config_map("argocd-cm"),
             parameters: hub.config_map("argocd-cmd-params-cm"),
             repositories,
+            compiled_projects,
             connections: Connections::new(hub.clone()),
         }
     }
@@ -131,6 +144,7 @@ impl WorldWatch {
                 .map_or("", |list| list.trim())
                 .into(),
             scoped_repositories: loaded(&mut self.repositories).await,
+            compiled_projects: loaded(&mut self.compiled_projects).await,
             ..World::new(&self.namespace, projects, self.connections.clusters().await, config)
         }
     }
@@ -141,6 +155,7 @@ impl WorldWatch {
             Ok(()) = self.config.changed() => {}
             Ok(()) = self.parameters.changed() => {}
             Ok(()) = self.repositories.changed() => {}
+            Ok(()) = self.compiled_projects.changed() => {}
             () = self.connections.changed() => {}
         }
     }

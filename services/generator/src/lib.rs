@@ -1,8 +1,9 @@
-//! Turns ApplicationSets into Applications. It alone creates Applications unasked.
+//! Turns ApplicationSets, profiles and Flux's objects into Applications. It alone creates Applications unasked.
 
 mod answers;
 mod applications;
 mod ask;
+mod compiled;
 mod previews;
 mod router;
 mod task;
@@ -38,6 +39,7 @@ pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow
         PathsClient::new(rpc::channel(&context.bus, repo_watcher)?).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     let questions = context.bus.generators_questions().await?;
     let serve = async {
+        let compiled = compiled::run(hub.clone(), context.bus.clone(), paths.clone());
         let shared = Shared {
             world: world::follow(&hub).await,
             hub,
@@ -47,7 +49,7 @@ pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow
             writing: Semaphore::new(WRITES_AT_ONCE),
         };
         let shared = Arc::new(shared);
-        tokio::join!(router::run(shared.clone(), &context.bus, ready), previews::serve(shared, questions));
+        tokio::join!(router::run(shared.clone(), &context.bus, ready), previews::serve(shared, questions), compiled);
     };
     context.shutdown.run_until_cancelled(serve).await;
     Ok(())

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
-use swell_api::Destination;
+use swell_api::{
+    Destination,
+    names::{COMPILED, SECRET_TYPE},
+};
 use swell_cluster::{Clusters, Data, Hub, Resource, Secret, Selection, loaded};
 use swell_sets::{Cluster, Settings};
 use tokio::sync::watch;
@@ -51,7 +54,9 @@ pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
 pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<World>> {
     let (mut config, mut parameters) = (hub.config_map("argocd-cm"), hub.config_map("argocd-cmd-params-cm"));
     let here = Selection::in_namespace(&hub.namespace);
-    let labelled = Selection { labels: Some("argocd.argoproj.io/secret-type=cluster".into()), ..here.clone() };
+    // Clusters that were found for profiles are not for sets.
+    let labels = format!("{SECRET_TYPE}=cluster,!{COMPILED}");
+    let labelled = Selection { labels: Some(labels), ..here.clone() };
     let mut clusters = hub.mirror(Resource::secrets(), labelled, |secrets| {
         secrets
             .values()

@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use crate::{Shared, answers::Reply};
 
 /// A restart of the repo-watcher is no reason to report an error on every set.
-const RESTART_PATIENCE: Duration = Duration::from_secs(15);
+pub const RESTART_PATIENCE: Duration = Duration::from_secs(15);
+pub const WATCHER_UNREACHABLE: &str = "cannot reach the repo-watcher: check that it runs, and --repo-watcher-addr";
 
 pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
     let GitQuestion { repository, revision, project, wants_files, include, exclude, prefixes, depth } =
@@ -35,7 +36,7 @@ pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
             lost_at = Instant::now();
             reply.withdraw();
         } else if lost_at.elapsed() > RESTART_PATIENCE {
-            reply.send(Err("cannot reach the repo-watcher: check that it runs, and --repo-watcher-addr".into()));
+            reply.send(Err(WATCHER_UNREACHABLE.into()));
         }
         backoff.wait().await;
     }

@@ -1,0 +1,75 @@
+//! Turns a tenant's kubeconfig into the `server` and `config` of a cluster Secret. Only credentials that stand in it
+//! are taken over, so nothing can run a program, read a file of ours, or send a request through a proxy.
+
+use serde_json::{Value, json};
+use swell_manifest::{Object, yaml};
+
+const REFUSED_OF_CLUSTER: [&str; 2] = ["certificate-authority", "proxy-url"];
+const REFUSED_OF_USER: [&str; 7] =
+    ["exec", "auth-provider", "tokenFile", "client-certificate", "client-key", "as", "as-groups"];
+
+/// Errors quote nothing of it.
+pub fn read(bytes: &[u8]) -> Result<(String, String), String> {
+    let file = yaml::read_one(bytes).map_err(|error| format!("it is not YAML, at line {}", error.line))?;
+    let entry = |section: &str, name: &str| -> Result<&Value, String> {
+        let entries = file[format!("{section}s")].as_array().map_or(&[][..], Vec::as_slice);
+        let found = entries.iter().find(|entry| entry["name"] == name || (name.is_empty() && entries.len() == 1));
+        Ok(&found.ok_or_else(|| format!("it lacks the {section} that its current-context names"))?[section])
+    };
+    let context = entry("context", file.str_at("/current-context"))?;
+    let (cluster, user) = (entry("cluster", context.str_at("/cluster"))?, entry("user", context.str_at("/user"))?);
+    let fields =
+        REFUSED_OF_CLUSTER.map(|name| (cluster, name)).into_iter().chain(REFUSED_OF_USER.map(|name| (user, name)));
+    for (section, name) in fields {
+        if !section[name].is_null() && section[name] != "" {
+            return Err(format!("{name} is refused: give a token or the -data fields instead"));
+        }
+    }
+    let server = cluster.str_at("/server").trim().trim_end_matches('/');
+    if !server.starts_with("https://") || server.contains(['@', '?', '#']) {
+        return Err("its server must be a plain https:// URL".into());
+    }
+    let config = json!({
+        "bearerToken": user.str_at("/token"),
+        "username": user.str_at("/username"),
+        "password": user.str_at("/password"),
+        "tlsClientConfig": {
+            "caData": cluster.str_at("/certificate-authority-data"),
+            "serverName": cluster.str_at("/tls-server-name"),
+            "insecure": cluster["insecure-skip-tls-verify"] == true,
+            "certData": user.str_at("/client-certificate-data"),
+            "keyData": user.str_at("/client-key-data"),
+        },
+    });
+    Ok((server.into(), config.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kubeconfig(cluster: Value, user: Value) -> Vec<u8> {
+        let mut file = json!({
+            "contexts": [{"name": "only", "context": {"cluster": "c", "user": "u"}}],
+            "clusters": [{"name": "c", "cluster": {"server": "https://a.test/"}}],
+            "users": [{"name": "u", "user": user}],
+        });
+        crate::json::merge(&mut file["clusters"][0]["cluster"], cluster);
+        file.to_string().into()
+    }
+
+    #[test]
+    fn only_credentials_that_stand_in_the_file_are_taken() {
+        let (server, config) = read(&kubeconfig(json!({}), json!({"token": "t0ken"}))).unwrap();
+        assert_eq!(server, "https://a.test");
+        assert!(config.contains(r#""bearerToken":"t0ken""#));
+        for field in REFUSED_OF_USER {
+            assert!(read(&kubeconfig(json!({}), json!({field: "/x"}))).unwrap_err().starts_with(field));
+        }
+        for field in REFUSED_OF_CLUSTER {
+            assert!(read(&kubeconfig(json!({field: "/x"}), json!({}))).unwrap_err().starts_with(field));
+        }
+        assert!(read(&kubeconfig(json!({"server": "http://a.test"}), json!({}))).is_err());
+        assert!(!read(b"token: [s3cret").unwrap_err().contains("s3cret"));
+    }
+}

@@ -1,0 +1,90 @@
+//! What HelmReleases and profiles' charts have in common.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use swell_api::{inputs::Inheritance, names};
+use swell_manifest::{Object, yaml};
+
+use crate::{
+    Filter, Objects, Pass, Stop,
+    application::Compiled,
+    json::{is_on, words},
+    pass::Result,
+    world::SECRET,
+};
+
+/// One of Helm's Secrets, as the few facts that passes read. `snapshot` is in the form of a HelmRelease's history.
+pub fn shape(secret: &Value) -> Value {
+    let mut shaped = json!({"apiVersion": "v1", "kind": "Secret"});
+    shaped["metadata"] = crate::json::pick(&secret["metadata"], &["name", "namespace", "labels", "resourceVersion"]);
+    if let Some(record) = swell_release::records(std::slice::from_ref(secret)).pop() {
+        (shaped["isOurs"], shaped["objects"]) = (record.is_ours.into(), record.objects.into());
+        shaped["snapshot"] = json!({
+            "version": record.version,
+            "status": record.status,
+            "chartName": record.chart,
+            "chartVersion": record.chart_version,
+            "appVersion": record.app_version,
+            "firstDeployed": record.first_deployed,
+            "lastDeployed": record.last_deployed,
+            "configDigest": record.config_digest,
+            "digest": record.digest,
+        });
+    }
+    shaped
+}
+
+/// Newest first.
+pub fn records(pass: &Pass, server: &str, namespace: &str, release: &str) -> Result<Vec<Arc<Value>>> {
+    let secrets = Objects::of(SECRET).on(server).within(namespace).labelled("owner", "helm").labelled("name", release);
+    let mut records = pass.list(secrets, Filter::All)?;
+    records.retain(|record| record["snapshot"].is_object());
+    records.sort_by_key(|record| std::cmp::Reverse(record.int_at("/snapshot/version")));
+    Ok(records)
+}
+
+pub fn is_ours(record: &Value) -> bool {
+    is_on(record, "/isOurs")
+}
+
+/// What another's revision deployed, and ours does not, is pruned as an upgrade would.
+pub fn inherit(compiled: &mut Compiled, record: &Value, release: &str) {
+    let marks = [(swell_release::RELEASE_NAME, release), (swell_release::RELEASE_NAMESPACE, &compiled.namespace)];
+    let inheritance = Inheritance {
+        objects: words(record.list_at("/objects")).map(String::from).collect(),
+        marks: marks.map(|(key, value)| (key.into(), value.into())).into(),
+    };
+    compiled.annotate(names::INHERITS, json!(inheritance));
+}
+
+/// Helm's rule, checked here because the name goes into a label selector.
+pub fn check_name(release: &str) -> Result {
+    let key = swell_manifest::ObjectKey::of(
+        &json!({"kind": "Secret", "metadata": {"name": swell_release::marker::name(release)}}),
+    );
+    swell_release::marker::release_of(&key).map(drop).ok_or_else(|| {
+        Stop::invalid(format!(
+            "{release:?} cannot name a Helm release: use up to 53 lower-case letters, digits, - and ."
+        ))
+    })
+}
+
+/// The kinds that Helm waits for.
+pub fn is_awaited(resource: &Value, with_jobs: bool) -> bool {
+    match (resource.str_at("/group"), resource.kind()) {
+        ("apps", _) | ("", "Pod" | "PersistentVolumeClaim" | "Service" | "ReplicationController") => true,
+        ("batch", "Job") => with_jobs,
+        _ => false,
+    }
+}
+
+pub fn read_values(text: &str) -> Result<Value> {
+    let failed = |why: String| Stop::failed("ValuesError", why);
+    let documents = yaml::read_documents(text.as_bytes()).map_err(|error| failed(error.to_string()))?;
+    match documents.into_iter().next().map(|document| document.value) {
+        None | Some(Value::Null) => Ok(json!({})),
+        Some(values @ Value::Object(_)) => Ok(values),
+        Some(_) => Err(failed("values must be a map".into())),
+    }
+}

@@ -1,0 +1,127 @@
+//! Which objects are looked after, and by what.
+
+use std::{collections::BTreeSet, fmt, str::FromStr};
+
+use swell_api::{
+    foreign::{
+        self, CAPI_CLUSTER, CLUSTER_PROFILE, CLUSTER_REPORT, CLUSTER_SUMMARY, EVENT_SOURCE, FLUX, FLUX_INSTANCE, Kind,
+        SVELTOS,
+    },
+    names,
+};
+use swell_manifest::Object;
+
+use crate::{
+    Filter, Objects, Pass, Stop, flux,
+    owner::Owner,
+    pass::Result,
+    profiles,
+    world::{APPLICATION, CRD, SECRET},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unit {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+}
+
+/// Each is switched on by `swell.<name>.enabled`: its name, the CRDs that it installs, and a kind that it only reads.
+const FAMILIES: [(&str, [Kind; 7], Kind); 2] = [("flux", FLUX, FLUX_INSTANCE), ("profiles", SVELTOS, CAPI_CLUSTER)];
+
+impl Unit {
+    pub(crate) fn family(&self) -> &'static str {
+        if FLUX.contains(&self.kind) || self.kind == FLUX_INSTANCE { "flux" } else { "profiles" }
+    }
+
+    /// The object that a person wrote: for a summary, its profile.
+    pub(crate) fn author(&self, pass: &Pass) -> Result<String> {
+        let summary =
+            if self.kind == CLUSTER_SUMMARY { pass.get(self.kind, &self.namespace, &self.name)? } else { None };
+        let Self { kind, namespace, name } =
+            summary.and_then(|summary| profiles::profile_of(&summary)).unwrap_or(self.clone());
+        Ok(format!("{} {}", kind.kind, format!("{namespace}/{name}").trim_start_matches('/')))
+    }
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.kind.kind, self.namespace, self.name)
+    }
+}
+
+impl FromStr for Unit {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let [kind, namespace, name] = text.split('/').collect::<Vec<_>>()[..] else { return Err(()) };
+        let mut kinds = FLUX.into_iter().chain(SVELTOS).chain([FLUX_INSTANCE, CAPI_CLUSTER]);
+        Ok(Self {
+            kind: kinds.find(|known| known.kind == kind).ok_or(())?,
+            namespace: namespace.into(),
+            name: name.into(),
+        })
+    }
+}
+
+/// Every object of the families that are on, and every one that has left something behind. Also installs missing CRDs.
+/// Returns what could not be read or installed too.
+pub fn units(pass: &mut Pass) -> Result<(BTreeSet<Unit>, Vec<String>)> {
+    let (mut units, mut problems) = (BTreeSet::new(), Vec::new());
+    for (family, installed, foreign) in FAMILIES {
+        if pass.setting(&format!("swell.{family}.enabled"))? != "true" {
+            continue;
+        }
+        let mut outcomes: Vec<_> = installed.into_iter().map(|kind| install(pass, kind)).collect();
+        let active =
+            installed.into_iter().chain([foreign]).filter(|kind| ![CLUSTER_REPORT, EVENT_SOURCE].contains(kind));
+        for kind in active {
+            outcomes.push(pass.list(Objects::of(kind), Filter::Names).map(|objects| {
+                for object in objects {
+                    units.insert(Unit { kind, namespace: object.namespace().into(), name: object.name().into() });
+                    if kind == CLUSTER_PROFILE {
+                        units.extend(owner_of(&object).filter(|owner| owner.family() == family));
+                    }
+                }
+            }));
+        }
+        for kind in [APPLICATION, SECRET] {
+            outcomes.push(pass.list(pass.compiled(kind), Filter::Names).map(|objects| {
+                units.extend(
+                    objects.iter().filter_map(|object| owner_of(object)).filter(|owner| owner.family() == family),
+                );
+            }));
+        }
+        let stops = outcomes.into_iter().filter_map(Result::err).filter(|stop| *stop != Stop::Pending);
+        problems.extend(stops.map(|stop| stop.message().to_owned()));
+    }
+    Ok((units, problems))
+}
+
+fn owner_of(object: &serde_json::Value) -> Option<Unit> {
+    object.annotation(names::COMPILED_FROM)?.parse().ok()
+}
+
+fn install(pass: &mut Pass, kind: Kind) -> Result {
+    let crd = kind.crd();
+    match pass.get(CRD, "", crd.name())? {
+        Some(_) => Ok(()),
+        None => pass.put(CRD, None, crd),
+    }
+}
+
+/// An error is one that no status could be given.
+pub fn reconcile(pass: &mut Pass, unit: &Unit) -> Result {
+    let mut owner = Owner::load(pass, unit)?;
+    let key = Filter::Key(format!("{}/{}", unit.namespace, unit.name));
+    let Some(object) = pass.list(Objects::of(unit.kind), key)?.pop() else {
+        if unit.kind == foreign::EVENT_TRIGGER {
+            profiles::forget_trigger(pass, &owner)?;
+        }
+        return owner.clear(pass);
+    };
+    match unit.family() {
+        "flux" => flux::reconcile(pass, &mut owner, &object),
+        _ => profiles::reconcile(pass, &mut owner, &object),
+    }
+}

@@ -1,0 +1,152 @@
+//! What a pass can ask.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use swell_api::foreign::Kind;
+use swell_manifest::{Object, split_api_version};
+
+const fn kind(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Kind {
+    Kind { group, version, kind, plural }
+}
+
+pub const SECRET: Kind = kind("", "v1", "Secret", "secrets");
+pub const CONFIG_MAP: Kind = kind("", "v1", "ConfigMap", "configmaps");
+pub const APPLICATION: Kind = kind("argoproj.io", "v1alpha1", "Application", "applications");
+pub const PROJECT: Kind = kind("argoproj.io", "v1alpha1", "AppProject", "appprojects");
+pub const CRD: Kind = kind("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
+/// The hub's own address as a destination.
+pub const HUB: &str = "https://kubernetes.default.svc";
+
+pub trait World {
+    /// What the filter lets through of the answer. When that changes, the pass is run again.
+    fn read(&self, question: &Question, filter: Filter) -> Result<Vec<Arc<Value>>, Unknown>;
+}
+
+/// It has no `Debug`, because a probe holds a credential.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Question {
+    /// A kind that the cluster does not serve has no objects.
+    Objects(Objects),
+    /// Answered with `{revision, name}`. A new `nonce` makes it a new question, and so a new fetch.
+    Revision { source_json: String, project: String, is_index: bool, interval_seconds: u32, nonce: String },
+    /// Answered with `{path: text}`, for the files of a commit that match the regular expression.
+    Files { repository: String, revision: String, project: String, prefix: String, pattern: String },
+    /// Answered with `{version}` once the server shows that the credentials in `config` are an administrator's.
+    Probe { server: String, config: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Objects {
+    /// A registered cluster's URL; empty for the hub.
+    pub server: String,
+    pub group: String,
+    /// Another is read if this one is not served.
+    pub version: String,
+    pub kind: String,
+    /// Empty for all. It is ignored for a kind that has no namespaces.
+    pub namespace: String,
+    /// Empty for all.
+    pub name: String,
+    /// An empty value stands for any.
+    pub labels: Vec<(String, String)>,
+}
+
+impl Objects {
+    pub fn of(kind: Kind) -> Self {
+        Self::typed(&kind.api_version(), kind.kind)
+    }
+
+    pub fn typed(api_version: &str, kind: &str) -> Self {
+        let (group, version) = split_api_version(api_version);
+        Self { group: group.into(), version: version.into(), kind: kind.into(), ..Self::default() }
+    }
+
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self }
+    }
+
+    pub fn named(self, namespace: &str, name: &str) -> Self {
+        Self { name: name.into(), ..self.within(namespace) }
+    }
+
+    pub fn on(self, server: &str) -> Self {
+        Self { server: if server == HUB { String::new() } else { server.into() }, ..self }
+    }
+
+    pub fn labelled(mut self, key: &str, value: &str) -> Self {
+        self.labels.push((key.into(), value.into()));
+        self
+    }
+
+    pub fn includes(&self, object: &Value) -> bool {
+        let fits = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
+        (object.kind(), object.group()) == (&self.kind, &self.group)
+            && (object.namespace().is_empty() || fits(&self.namespace, object.namespace()))
+            && fits(&self.name, object.name())
+            && self.labels.iter().all(|(key, value)| object.label(key).is_some_and(|found| fits(value, found)))
+    }
+
+    /// What is kept of an object: not the bulk that no pass reads.
+    pub fn shape(&self, mut object: Value) -> Value {
+        let is_record = self.labels.iter().any(|(key, value)| key == "owner" && value == "helm");
+        if is_record {
+            return crate::releases::shape(&object);
+        }
+        let unread: &[(&str, &str)] = match self.kind.as_str() {
+            "Application" if self.group == APPLICATION.group && !self.labels.is_empty() => {
+                &[("/status", "history"), ("/status/operationState/syncResult", "resources")]
+            }
+            "Secret" if !self.labels.is_empty() && crate::application::is_inputs(&object) => &[("", "data")],
+            "CustomResourceDefinition" if self.server.is_empty() => &[("/spec", "versions")],
+            _ => &[],
+        };
+        for (pointer, field) in unread.iter().chain(&[("/metadata", "managedFields")]) {
+            object.pointer_mut(pointer).and_then(Value::as_object_mut).map(|parent| parent.remove(*field));
+        }
+        object
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Filter {
+    All,
+    /// The object with this [`key_of`].
+    Key(String),
+    Label(&'static str, String),
+    /// All, but a change of status alone runs no pass.
+    Specs,
+    /// All, but only one that comes or goes runs a pass.
+    Names,
+}
+
+impl Filter {
+    pub fn admits(&self, object: &Value) -> bool {
+        match self {
+            Self::Key(key) => key.split_once('/') == Some((object.namespace(), object.name())),
+            Self::Label(key, value) => object.label(key) == Some(value),
+            Self::All | Self::Specs | Self::Names => true,
+        }
+    }
+
+    pub fn notices(&self, old: Option<&Value>, new: Option<&Value>) -> bool {
+        const SPEC: [&str; 4] = ["/spec", "/metadata/labels", "/metadata/annotations", "/metadata/deletionTimestamp"];
+        match (self, old, new) {
+            (Self::Names, Some(_), Some(_)) => false,
+            (Self::Specs, Some(old), Some(new)) => SPEC.iter().any(|part| old.at(part) != new.at(part)),
+            _ => old.into_iter().chain(new).any(|object| self.admits(object)),
+        }
+    }
+}
+
+pub fn key_of(object: &Value) -> String {
+    format!("{}/{}", object.namespace(), object.name())
+}
+
+/// Unknown is never empty: nothing is withdrawn on it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unknown {
+    /// The answer is on its way.
+    Pending,
+    Failed(String),
+}
