@@ -225,7 +225,6 @@ fn the_right_to_suspend_does_not_let_one_rewrite_a_compiled_application() {
     for (method, path, body) in [
         ("PATCH", path.clone(), annotate("swell.cd/service-account", "kube-system/admin")),
         ("PATCH", path.clone(), merge(json!({ "spec": { "project": "default" } }))),
-        ("POST", format!("{path}/suspend"), json!({})),
         ("POST", "/applications?upsert=true".into(), case.app_manifest(manual())),
         ("POST", "/applications".into(), case.app_manifest(compiled.with(json!({ "metadata": { "name": "new" } })))),
     ] {
@@ -236,6 +235,10 @@ fn the_right_to_suspend_does_not_let_one_rewrite_a_compiled_application() {
     assert_eq!(dev.call("POST", &format!("{path}/sync"), json!({ "revision": "unreviewed" })).0, 403);
     dev.ok("PATCH", &path, annotate("argocd.argoproj.io/deletion-approved", "2030-01-01T00:00:00Z"));
     assert!(case.app().annotation("argocd.argoproj.io/deletion-approved").is_some());
+
+    // As the generator leaves one that was suspended: with no automatic sync to turn on again.
+    case.patch_app(json!({}).annotated("swell.cd/suspended", "dev"));
+    assert_eq!(dev.ok("POST", &format!("{path}/resume"), json!({})).annotation("swell.cd/suspended"), None);
 }
 
 #[test]

@@ -102,7 +102,9 @@ impl Command {
                 let request = || api.get(&["fleet"]).with_all("kind", &kinds).with_all("project", &project);
                 let (_, rows) = api.pages(|| request().with_all("selector", &selector)).await?;
                 output.list(&rows, ["NAME", "NAMESPACE", "KIND", "STATE", "REVISION", "CAUSE"], |row| {
-                    cells(row, ["/name", "/appNamespace", "/kind", "/state", "/revision", "/cause/cause"])
+                    let [name, namespace, kind, state, cause] =
+                        cells(row, ["/name", "/appNamespace", "/kind", "/state", "/cause/cause"]);
+                    [name, namespace, kind, state, abbreviated(row.str_at("/revision")), cause]
                 });
             }
             Self::Get { target, output } => {
@@ -176,13 +178,18 @@ impl Wait {
     }
 }
 
+/// Such as `main@sha1:4f2c9a1b`.
+fn abbreviated(revision: &str) -> String {
+    revision.rsplit_once(':').map_or(revision.into(), |(start, digest)| format!("{start}:{digest:.8}"))
+}
+
 fn show(page: &Value) {
     why::show(page, &title(page));
     if let Some(application) = page["application"].as_str() {
         say!("\nSwell runs it as the Application {application}.");
     }
     let mut depths = Vec::new();
-    let mut rows: Vec<_> = Vec::new();
+    let mut rows = Vec::new();
     for node in page.list_at("/tree") {
         let depth = node["parent"].as_u64().and_then(|parent| depths.get(parent as usize)).map_or(0, |depth| depth + 1);
         depths.push(depth);

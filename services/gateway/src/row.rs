@@ -4,6 +4,7 @@
 
 use jiff::Timestamp;
 use serde_json::Value;
+use swell_api::inputs;
 use swell_diagnosis::{Automation, Evidence, Finding, Severity, State, diagnose, flux};
 use swell_manifest::{Digest, Object};
 
@@ -65,7 +66,8 @@ impl Row {
         };
         let sources = match app.list_at("/spec/sources") {
             [] => app.pointer("/spec/source").map(source).into_iter().collect(),
-            several => several.iter().map(source).collect(),
+            // The inputs of a compiled Application are no repository.
+            several => several.iter().filter(|own| own["repoURL"] != inputs::URL).map(source).collect(),
         };
         let causes = diagnose(app, &Evidence::default(), Timestamp::now()).into_iter().map(Cause::from);
         let or_unknown =

@@ -78,8 +78,8 @@ fn terminating(object: &Value, hub: &dyn Neighbours, now: Timestamp) -> Option<F
         vec![Finalizer { name: "finalizers.fluxcd.io".into(), manager: controller_of(object, hub).into() }];
     let evidence = Evidence { finalizers, ..Evidence::default() };
     let ready = condition(object, "Ready");
-    let failure = if ready["status"] == "False" { ready.str_at("/message") } else { "" };
-    Some(deletion::examine(&Case { app: object, evidence: &evidence, now })?.quoting(failure))
+    let obstacle = if ready["status"] == "True" { "" } else { ready.str_at("/message") };
+    Some(deletion::examine(&Case { app: object, evidence: &evidence, now })?.quoting(obstacle))
 }
 
 fn suspended(object: &Value) -> Finding {

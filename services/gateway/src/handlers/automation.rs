@@ -5,17 +5,13 @@ use swell_api::names;
 use swell_diagnosis::Automation;
 use swell_manifest::Object;
 
-use super::{
-    applications::{check_not_terminating, edit},
-    compiled::check_not_compiled,
-};
+use super::applications::{check_not_terminating, edit};
 use crate::{
     call::Call,
     error::{Error, Result},
 };
 
-fn check_switchable(call: &Call, app: &Value) -> Result<()> {
-    check_not_compiled(call, app)?;
+fn check_switchable(app: &Value) -> Result<()> {
     check_not_terminating(app)?;
     match Automation::of(app) {
         Automation::Manual => Err(Error::precondition(format!("{} does not sync automatically", app.name()))),
@@ -25,7 +21,7 @@ fn check_switchable(call: &Call, app: &Value) -> Result<()> {
 
 pub async fn suspend(call: Call) -> Result<Value> {
     let app = edit(&call, |app| {
-        check_switchable(&call, app)?;
+        check_switchable(app)?;
         if Automation::of(app) == Automation::Automatic {
             app["spec"]["syncPolicy"]["automated"]["enabled"] = false.into();
             app.set_annotation(names::SUSPENDED, &call.caller.username);
@@ -44,8 +40,8 @@ pub async fn suspend(call: Call) -> Result<Value> {
 
 pub async fn resume(call: Call) -> Result<Value> {
     edit(&call, |app| {
-        check_switchable(&call, app)?;
-        let automated = app["spec"]["syncPolicy"]["automated"].as_object_mut();
+        check_switchable(app)?;
+        let automated = app.pointer_mut("/spec/syncPolicy/automated").and_then(Value::as_object_mut);
         automated
             .filter(|automated| automated.get("enabled") == Some(&false.into()))
             .map(|automated| automated.remove("enabled"));
