@@ -10,6 +10,7 @@ mod listing;
 mod measure;
 mod monorepo;
 mod set;
+mod soak;
 mod ui;
 mod watching;
 mod waves;
@@ -55,6 +56,8 @@ enum Benchmark {
     Fairness(fairness::Options),
     /// In Chromium: the fleet's first paint at 100 and at 10,000 Applications, and a topology of 2,000 objects
     Ui(ui::Options),
+    /// Steady commits for an hour, with flat memory, streams and disk
+    Soak(soak::Options),
 }
 
 fn main() -> Result<()> {
@@ -72,6 +75,7 @@ fn main() -> Result<()> {
         Benchmark::Drift(options) => drift::run(&options, &binary),
         Benchmark::Watching(options) => watching::run(&options, &binary),
         Benchmark::Fairness(options) => fairness::run(&options, &binary),
+        Benchmark::Soak(options) => soak::run(&options, &binary),
         Benchmark::Ui(options) => ui::run(&options, &binary),
         Benchmark::Listing(options) => listing::run(&options, &binary),
     }

@@ -1,5 +1,6 @@
 use crate::{Daemon, Port, Scratch};
-use anyhow::Result;
+use anyhow::{Result, bail};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Command;
 use swell_tools::Tool;
 
@@ -28,6 +29,21 @@ impl Nats {
     /// Holds its log and its streams.
     pub fn folder(&self) -> &std::path::Path {
         self.folder.path()
+    }
+
+    /// Asks JetStream's API, as in `$JS.API.INFO`.
+    pub fn ask(&self, subject: &str) -> Result<serde_json::Value> {
+        let mut socket = std::net::TcpStream::connect(self.port.address())?;
+        socket.set_read_timeout(Some(crate::PATIENCE))?;
+        let inbox = format!("_INBOX.{:x}", rand::random::<u64>());
+        write!(socket, "CONNECT {{\"verbose\":false}}\r\nSUB {inbox} 1\r\nPUB {subject} {inbox} 0\r\n\r\n")?;
+        for line in BufReader::new(socket).lines() {
+            // Only the answer is JSON from the line's start.
+            if let Ok(answer) = serde_json::from_str(&line?) {
+                return Ok(answer);
+            }
+        }
+        bail!("NATS did not answer {subject}")
     }
 
     /// Kills the server. Its streams stay on disk.
