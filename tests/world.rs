@@ -8,6 +8,7 @@
 //! assert_eq!(case.get("ConfigMap", "settings")["data"]["value"], "one");
 //! ```
 
+mod add_ons;
 mod application;
 mod cluster;
 mod inputs;
@@ -18,6 +19,7 @@ mod webhook;
 
 use std::{fmt::Debug, sync::Arc, sync::atomic::AtomicUsize, sync::atomic::Ordering};
 
+pub use add_ons::*;
 pub use application::{REFRESH, condition, health, phase, sync};
 pub use cluster::{Entries, HAND};
 pub use inputs::inputs_secret;

@@ -71,6 +71,11 @@ impl Compiled {
         self.annotations.insert(key.into(), value.to_string());
     }
 
+    /// Its objects' health is judged as Flux judges it, and a chart's post hooks wait for it.
+    pub fn await_objects(&mut self) {
+        self.inputs.annotations.insert(names::HEALTH_RULES.into(), "kstatus".into());
+    }
+
     /// Copies an annotation that holds what an earlier pass found out.
     pub fn carry_over(&mut self, live: Option<&Arc<Value>>, key: &str) {
         self.annotations.extend(live.and_then(|live| Some((key.to_owned(), live.annotation(key)?.to_owned()))));

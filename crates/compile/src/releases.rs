@@ -48,6 +48,11 @@ pub fn is_ours(record: &Value) -> bool {
     is_on(record, "/isOurs")
 }
 
+pub fn is_unfinished(record: &Value) -> bool {
+    let status = record.str_at("/snapshot/status");
+    status.starts_with("pending-") || status == "uninstalling"
+}
+
 /// What another's revision deployed, and ours does not, is pruned as an upgrade would.
 pub fn inherit(compiled: &mut Compiled, record: &Value, release: &str) {
     let marks = [(swell_release::RELEASE_NAME, release), (swell_release::RELEASE_NAMESPACE, &compiled.namespace)];

@@ -80,7 +80,7 @@ fn compile(pass: &mut Pass, owner: &Owner, object: &Value, source: &Value, artif
     let mut compiled = consumer::begin(pass, owner, object)?;
     (compiled.inputs.build, compiled.inputs.variables) = (Some(build), variables);
     if is_on(spec, "/wait") {
-        compiled.inputs.annotations.insert(names::HEALTH_RULES.into(), "kstatus".into());
+        compiled.await_objects();
     }
     let retry_every = duration_at(spec, "/retryInterval").or(Some(interval(object)));
     Ok(Compiled {

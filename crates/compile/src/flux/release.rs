@@ -33,6 +33,14 @@ pub fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Value, status: &mu
     let storage = or(object.str_at("/spec/storageNamespace"), object.namespace());
     let records = releases::records(pass, HUB, storage, &name)?;
 
+    if let Some(busy) = records.first().filter(|newest| releases::is_unfinished(newest)) {
+        let state = busy.str_at("/snapshot/status");
+        return Err(Stop::failed(
+            "ReleaseBusy",
+            format!("the release is {state}: if Helm was interrupted, delete {}", name_of(busy)),
+        ));
+    }
+
     let config_digest = format!("sha256:{}", Digest::of_json(&values));
     let mut compiled = compile(pass, owner, object, source, values)?;
     source::credentials(pass, &holder)?.keep(pass, owner, &compiled.project)?;
@@ -222,6 +230,9 @@ fn compile(pass: &mut Pass, owner: &Owner, object: &Value, mut source: Value, va
     });
     let renderers = spec.list_at("/postRenderers").iter();
     compiled.inputs.overlays = renderers.map(|renderer| pick(&renderer["kustomize"], &["patches", "images"])).collect();
+    if !either("disableWait") {
+        compiled.await_objects();
+    }
     compiled.annotate(names::KEEP_UNSTABLE_FIELDS, true);
     compiled.options.push("FailOnSharedResource=true");
     compiled.options.extend(is_on(spec, "/install/createNamespace").then_some("CreateNamespace=true"));

@@ -165,18 +165,23 @@ pub(super) fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Value, stat
         return Ok(("Succeeded", "Helm repository is Ready".into()));
     }
     let text = |field: &str| object["spec"]["ref"][field].as_str().filter(|text| !text.is_empty());
+    // A bare version would be taken for the name of a tag.
+    let is_bare =
+        |range: &str| !range.contains(['<', '>', '=', '~', '^', '*', ' ', '|']) && !range.ends_with(['x', 'X']);
+    let range = text("semver").map(|range| if is_bare(range) { format!("={range}") } else { range.into() });
     let (target, failure) = match object.kind() {
         "GitRepository" => {
-            let named = text("commit").or(text("name")).or(text("semver")).map(String::from);
+            let named = text("commit").or(text("name")).map(String::from).or(range);
             let tag = text("tag").map(|tag| format!("refs/tags/{tag}"));
             (
                 named.or(tag).unwrap_or_else(|| format!("refs/heads/{}", text("branch").unwrap_or("master"))),
                 "GitOperationFailed",
             )
         }
-        "OCIRepository" => {
-            (text("digest").or(text("semver")).or(text("tag")).unwrap_or("latest").into(), "OCIArtifactPullFailed")
-        }
+        "OCIRepository" => (
+            text("digest").map(String::from).or(range).unwrap_or_else(|| text("tag").unwrap_or("latest").into()),
+            "OCIArtifactPullFailed",
+        ),
         "Bucket" => (String::new(), "BucketOperationFailed"),
         _ => (String::new(), "IndexationFailed"),
     };

@@ -61,6 +61,9 @@ pub fn compile(
         disable_hooks: is_on(options, "/disableHooks"),
         salt: String::new(),
     });
+    if is_on(options, "/wait") {
+        compiled.await_objects();
+    }
     compiled.annotate(names::KEEP_UNSTABLE_FIELDS, true);
     // Half a release is of no use, whatever `continueOnConflict` says.
     compiled.options = vec!["FailOnSharedResource=true"];
