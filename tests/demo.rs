@@ -51,6 +51,8 @@ impl Demo {
     /// Returns all that it has printed.
     fn wait_until_ready(&self) -> String {
         self.wait_for_text("Adding a fleet");
+        // The fleet takes many steps, which together may outlast one wait on a slow machine. The demo ends if one fails.
+        let _ = self.daemon.wait_until(|| self.daemon.log().contains("Ctrl-C"));
         self.wait_for_text("Ctrl-C")
     }
 

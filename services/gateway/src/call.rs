@@ -7,6 +7,7 @@ use serde_json::Value;
 use swell_cluster::Resource;
 use swell_manifest::Object;
 use swell_policy::rbac::Permission;
+use swell_telemetry::metrics::Counters;
 use tracing::Instrument;
 
 use crate::{
@@ -196,6 +197,12 @@ pub async fn admit(api: &Arc<Api>, route: &'static Route, token: &str) -> Result
     Ok(Admitted { route, token: token.to_owned(), call })
 }
 
+static HANDLED: Counters = Counters::new(
+    "grpc_server_handled_total",
+    "Calls of the API that were admitted, by whichever transport.",
+    &["grpc_service", "grpc_method", "grpc_code"],
+);
+
 impl Admitted {
     pub fn is_signed_in(&self) -> bool {
         self.call.caller.is_somebody()
@@ -217,6 +224,9 @@ impl Admitted {
             Ok(()) => (self.route.handler)(self.call.clone()).await,
             Err(error) => Err(error),
         };
+        let (service, method) = self.route.rpc.split_once('/').unwrap_or_default();
+        let code = reply.as_ref().err().map_or("OK".into(), |error| format!("{:?}", error.code));
+        HANDLED.add(&[service, method, &code], 1);
         if self.route.is_mutation() {
             self.audit(&object, reply.as_ref().err());
         }

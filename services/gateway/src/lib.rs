@@ -13,7 +13,6 @@ mod hub;
 mod login;
 mod routes;
 mod row;
-mod selector;
 mod settings;
 mod shards;
 mod transport;

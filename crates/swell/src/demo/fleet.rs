@@ -8,6 +8,8 @@ use swell_api::names;
 use swell_manifest::Object;
 use swell_testbed::{Api, Change, Repository, wait_for};
 
+use super::{flux, profiles};
+
 const HUB: &str = "argocd";
 const FLEET: (&str, &str) = sample!("fleet.yaml");
 const VALUES: (&str, &str) = sample!("service/values.yaml");
@@ -36,9 +38,10 @@ struct Fleet {
 impl Fleet {
     fn stage(&self, repository: &Repository) -> Result<()> {
         repository.commit(FILES)?;
+        flux::create(&self.api, HUB, repository)?;
         repository.git(&["branch", "catalog", "main"])?;
         self.create(repository)?;
-        super::watched::stage(&self.api)?;
+        profiles::stage(&self.api)?;
 
         self.healthy("queue-worker")?;
         let rival = self.clone();
@@ -57,6 +60,8 @@ impl Fleet {
 
         self.healthy("old-portal")?;
         self.api.delete("Application", HUB, "old-portal")?;
+
+        flux::disturb(&self.api, repository)?;
 
         ["1.0", "1.1", "1.2"].into_iter().try_for_each(|tag| self.release(repository, "catalog", tag))?;
         for name in ["catalog", "payments", "platform", "storefront-us"] {

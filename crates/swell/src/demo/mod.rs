@@ -8,7 +8,8 @@ macro_rules! sample {
 
 mod commentary;
 mod fleet;
-mod watched;
+mod flux;
+mod profiles;
 
 use std::{
     io::Write,
@@ -117,7 +118,7 @@ impl Demo {
             }
             if commentary.is_settled() && staged.is_none() {
                 say("\nAdding a fleet of Applications, many of them broken on purpose.")?;
-                say("Flux's objects and the profiles beside them are staged: the demo writes their status.")?;
+                say("Swell also runs some of Flux's objects. The profiles and their five clusters are only staged.")?;
                 staged = Some(fleet::start(self.cluster.api.clone(), self.git.create("fleet")?));
             }
             if let Some(Ok(outcome)) = staged.as_ref().map(std::sync::mpsc::Receiver::try_recv) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
+use swell_policy::Selector;
 use swell_policy::normalize_url;
 use tokio::sync::broadcast::error::RecvError;
 
@@ -12,7 +13,6 @@ use crate::{
     cache::{Entry, Event, Term},
     call::{Call, Stream},
     error::{Error, Result},
-    selector::Selector,
 };
 
 struct Filter {
@@ -24,7 +24,7 @@ struct Filter {
 
 impl Filter {
     fn read(call: &Call) -> Result<Self> {
-        let selector = Selector::parse(call.text("selector"))?;
+        let selector = Selector::parse(call.text("selector")).map_err(Error::invalid)?;
         let (namespace, name) =
             call.text("name").split_once('/').unwrap_or((call.text("appNamespace"), call.text("name")));
         let namespace = if namespace.is_empty() && !name.is_empty() { &call.world.namespace } else { namespace };

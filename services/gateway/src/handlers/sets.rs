@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use swell_cluster::{Resource, Selection, Watched, loaded};
 use swell_manifest::Object;
+use swell_policy::Selector;
 
 use crate::{
     WATCH_PATIENCE,
@@ -12,7 +13,6 @@ use crate::{
     call::{Call, Need},
     error::{Error, Result},
     hub::{self, check_name, without_managed_fields},
-    selector::Selector,
 };
 
 const RESOURCE: &str = "applicationsets";
@@ -58,7 +58,7 @@ pub async fn find(call: &Call) -> Result<Option<Value>> {
 
 pub async fn list(call: Call) -> Result<Value> {
     let (selector, projects, sets) =
-        (Selector::parse(call.text("selector"))?, call.texts("projects"), all(&call).await?);
+        (Selector::parse(call.text("selector")).map_err(Error::invalid)?, call.texts("projects"), all(&call).await?);
     let visible = sets.iter().filter(|set| {
         (projects.is_empty() || projects.contains(&project_of(set)))
             && ["", set.namespace()].contains(&call.text("appsetNamespace"))

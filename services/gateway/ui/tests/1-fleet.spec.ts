@@ -2,8 +2,8 @@
 
 import { expect, screenshot, test } from "./demo";
 
-/** 22 Applications, and 17 objects of Flux's. */
-const ALL = 39;
+/** 22 Applications, and 14 objects of Flux's. */
+const ALL = 36;
 
 const names = (page) => page.locator("main a.name");
 

@@ -72,7 +72,7 @@ test("activity shows waves and hooks, and links to the trace", async ({ page }) 
   await expect(page.getByRole("table", { name: "History" })).toContainText("automatic sync");
   const id = await page.getByText("Trace").locator("code").innerText();
   shell(
-    `kubectl -n argocd create configmap argocd-cm --from-literal 'swell.ui.traceURL=https://traces.example.com/t/{traceId}'`,
+    `kubectl -n argocd patch configmap argocd-cm --patch '{"data":{"swell.ui.traceURL":"https://traces.example.com/t/{traceId}"}}'`,
   );
   await expect(page.getByRole("link", { name: "Trace" })).toHaveAttribute("href", `https://traces.example.com/t/${id}`);
   expect(id).toMatch(/^[0-9a-f]{32}$/);

@@ -1,4 +1,4 @@
-// Flux's objects and profiles, whose controllers the demo plays.
+// Flux's objects, which Swell runs in the demo, and the profiles that the demo stages.
 
 import { action, expect, findings, header, screenshot, shell, test } from "./demo";
 
@@ -9,9 +9,15 @@ test("a Flux object leads to the root of its chain, its source and that one's co
   await page.goto("/applications");
   await page.getByRole("group", { name: "kind" }).getByLabel("HelmRelease").check();
   await expect(page.locator("main a.name")).toHaveText(["tracing", "metrics"]);
-  await page.getByRole("link", { name: "metrics" }).click();
+  await page.getByRole("link", { name: "metrics", exact: true }).click();
   await page.getByRole("link", { name: "Manifest" }).click();
   await expect(page.locator(".code")).toContainText("adminPassword: ++++++++");
+  await header(page)
+    .getByRole("link", { name: /^flux-system-metrics-/ })
+    .click();
+  await header(page).getByRole("link", { name: "HelmRelease metrics" }).click();
+  await expect(page.locator(".node", { hasText: "Deployment" }).getByRole("img", { name: "Healthy" })).toBeVisible();
+  await screenshot(page, "flux-release");
 
   await page.goto("/flux/Kustomization/flux-system/routes");
   await expect(findings(page)).toContainText("It waits for Kustomization flux-system/certificates, which is Failed.");
@@ -24,10 +30,10 @@ test("a Flux object leads to the root of its chain, its source and that one's co
   await expect(page.getByRole("table", { name: "Conditions" })).toContainText("ReconciliationFailed");
 
   await header(page).getByRole("link", { name: "GitRepository infrastructure" }).click();
-  await expect(page.getByRole("table", { name: "Consumed by" }).locator("a.name")).toHaveCount(6);
+  await expect(page.getByRole("table", { name: "Consumed by" }).locator("a.name")).toHaveCount(10);
   await screenshot(page, "flux-source");
   await page.getByRole("link", { name: "retired" }).click();
-  await expect(findings(page)).toContainText("kustomize-controller to lift the finalizer");
+  await expect(findings(page)).toContainText("finalizer backup.example.com/snapshot");
   for (const name of ["Reconcile", "Suspend"]) await expect(action(page, name)).toBeDisabled();
 });
 
@@ -38,6 +44,7 @@ test("a Flux object is resumed, synced with its source and suspended", async ({ 
   await action(page, "Sync with source").click();
   await expect.poll(() => read("ks backups", ".status.lastHandledReconcileAt")).not.toBe("");
   expect(read("gitrepo infrastructure", ".status.lastHandledReconcileAt")).not.toBe("");
+  await expect.poll(() => read("configmap backups-settings --ignore-not-found", ".kind")).toBe("ConfigMap");
   await action(page, "Suspend").click();
   await expect(findings(page)).toContainText("Suspended by admin");
 

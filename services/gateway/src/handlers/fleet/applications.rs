@@ -4,10 +4,16 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use serde_json::{Map, Value, json};
 use swell_diagnosis::{Severity, State};
+use swell_policy::Selector;
 use swell_policy::normalize_url;
 
 use super::{Member, page};
-use crate::{call::Call, error::Result, handlers::flux::kind_named, row::Cause, selector::Selector};
+use crate::{
+    call::Call,
+    error::{Error, Result},
+    handlers::flux::kind_named,
+    row::Cause,
+};
 
 const FACETS: [&str; 9] =
     ["kind", "state", "sync", "health", "project", "cluster", "namespace", "automation", "lifecycle"];
@@ -41,7 +47,7 @@ impl Member<'_> {
 }
 
 pub fn view(call: &Call, mut members: Vec<Member>) -> Result<Value> {
-    let (total, selector) = (members.len(), Selector::parse(call.text("selector"))?);
+    let (total, selector) = (members.len(), Selector::parse(call.text("selector")).map_err(Error::invalid)?);
     let (search, repo) = (call.text("search").trim().to_lowercase(), normalize_url(call.text("repo")));
     let (set, cause) = (call.text("set"), call.text("cause"));
     members.retain(|member| {
