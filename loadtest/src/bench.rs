@@ -132,7 +132,7 @@ impl Bench {
     }
 }
 
-fn is_converged(application: &Value, revision: &str) -> bool {
+pub fn is_converged(application: &Value, revision: &str) -> bool {
     let status = &application["status"];
     [&status["sync"]["status"], &status["health"]["status"], &status["sync"]["revision"]]
         == ["Synced", "Healthy", revision]

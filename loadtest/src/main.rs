@@ -1,11 +1,13 @@
 //! Benchmarks of a built `swell` binary against real servers on loopback. Each checks that the work was really done.
 
+mod addons;
 mod bench;
 mod clusters;
 mod cold;
 mod converge;
 mod drift;
 mod fairness;
+mod faults;
 mod listing;
 mod measure;
 mod monorepo;
@@ -46,6 +48,8 @@ enum Benchmark {
     Set(set::Options),
     /// Ten waves against ten applies in a row, and the cost of a thousand waiting operations
     Waves(waves::Options),
+    /// Chains of eight Kustomizations and of eight profiles, and the renders of one chart for 100 clusters
+    Addons(addons::Options),
     /// The calls of a quiet fleet and of a busy status, and the time to repair drift
     Drift(drift::Options),
     /// The health-assessor's memory for each watched object
@@ -58,6 +62,8 @@ enum Benchmark {
     Ui(ui::Options),
     /// Steady commits for an hour, with flat memory, streams and disk
     Soak(soak::Options),
+    /// Commits while services, NATS, API servers, disks and links fail, and checks the guarantees
+    Faults(faults::Options),
 }
 
 fn main() -> Result<()> {
@@ -72,9 +78,11 @@ fn main() -> Result<()> {
         Benchmark::Clusters(options) => clusters::run(&options, &binary),
         Benchmark::Converge(options) => converge::run(&options, &binary),
         Benchmark::Waves(options) => waves::run(&options, &binary),
+        Benchmark::Addons(options) => addons::run(&options, &binary),
         Benchmark::Drift(options) => drift::run(&options, &binary),
         Benchmark::Watching(options) => watching::run(&options, &binary),
         Benchmark::Fairness(options) => fairness::run(&options, &binary),
+        Benchmark::Faults(options) => faults::run(&options, &binary),
         Benchmark::Soak(options) => soak::run(&options, &binary),
         Benchmark::Ui(options) => ui::run(&options, &binary),
         Benchmark::Listing(options) => listing::run(&options, &binary),

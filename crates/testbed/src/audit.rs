@@ -82,15 +82,20 @@ impl std::fmt::Display for AuditEntry {
 }
 
 /// Logs everyone's writes, and the reads of everyone but Kubernetes itself and the test bed.
-pub(crate) fn policy(quiet_users: &[&str]) -> Value {
+pub(crate) fn policy(quiet_users: &[&str], with_objects: bool) -> Value {
+    let workloads = [("", "configmaps"), ("apps", "deployments"), ("batch", "jobs")];
+    let workloads = workloads.map(|(group, resource)| json!({ "group": group, "resources": [resource] }));
+    let level = if with_objects { "RequestResponse" } else { "Metadata" };
     json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
+        "omitManagedFields": true,
         "rules": [
             { "level": "Metadata", "nonResourceURLs": [MARKER_PATH], "omitStages": ["RequestReceived"] },
             { "level": "None", "users": ["system:apiserver"] },
             { "level": "None", "users": quiet_users, "verbs": ["get", "list", "watch"] },
             { "level": "Request", "verbs": ["delete"] },
+            { "level": level, "verbs": WRITE_VERBS, "resources": workloads },
             { "level": "Metadata", "verbs": WRITE_VERBS },
             { "level": "Metadata", "verbs": ["watch"], "omitStages": ["RequestReceived", "ResponseComplete"] },
             { "level": "Metadata", "omitStages": ["RequestReceived"] },

@@ -17,11 +17,13 @@ pub struct ClusterOptions {
     pub scheduler: bool,
     /// How long a Pod takes to become ready or finish.
     pub pod_start: Duration,
+    /// The audit log also holds each ConfigMap, Deployment and Job as a write left it.
+    pub audit_objects: bool,
 }
 
 impl Default for ClusterOptions {
     fn default() -> Self {
-        Self { controllers: true, scheduler: false, pod_start: Duration::ZERO }
+        Self { controllers: true, scheduler: false, pod_start: Duration::ZERO, audit_objects: false }
     }
 }
 
@@ -65,7 +67,7 @@ impl Cluster {
         let etcd = etcd(&access.folder, etcd_port, peer_port)?;
         etcd.start()?;
         etcd.wait_until(|| crate::get(&format!("http://{}/version", etcd_port.address())).is_ok())?;
-        let api_server = api_server(&access, api_port, etcd_port)?;
+        let api_server = api_server(&access, api_port, etcd_port, options)?;
         let api = access.api(Self::TEST_USER, MASTERS)?;
         start_api_server(&api_server, &api)?;
         let admins = json!({
@@ -186,7 +188,7 @@ fn etcd(folder: &Scratch, clients: &Port, peers: &Port) -> Result<Daemon> {
     Daemon::new("etcd", folder.path(), command)
 }
 
-fn api_server(access: &Access, port: &Port, etcd: &Port) -> Result<Daemon> {
+fn api_server(access: &Access, port: &Port, etcd: &Port, options: ClusterOptions) -> Result<Daemon> {
     let (folder, identity) = (&access.folder, access.authority.server()?);
     let token_key = crate::pki::new_key()?;
     folder.write("ca.crt", access.authority.pem())?;
@@ -195,7 +197,7 @@ fn api_server(access: &Access, port: &Port, etcd: &Port) -> Result<Daemon> {
     folder.write("tokens.key", token_key.serialize_pem())?;
     folder.write("tokens.pub", token_key.public_key_pem())?;
     let quiet_users = [Cluster::TEST_USER, Cluster::KUBELET_USER, CONTROLLER_USER, SCHEDULER_USER];
-    folder.write("audit-policy.json", audit::policy(&quiet_users).to_string())?;
+    folder.write("audit-policy.json", audit::policy(&quiet_users, options.audit_objects).to_string())?;
 
     let mut command = command_in(folder, Tool::API_SERVER)?;
     command.arg(format!("--secure-port={}", port.number()));

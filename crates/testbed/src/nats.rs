@@ -8,16 +8,33 @@ use swell_tools::Tool;
 pub struct Nats {
     pub daemon: Daemon,
     port: Port,
+    _routes: Option<Port>,
     folder: Scratch,
 }
 
 impl Nats {
     pub fn start() -> Result<Self> {
+        Self::start_with(&[], None)
+    }
+
+    /// Servers that form one JetStream cluster. None tells its clients of the others, so a proxy cannot be bypassed.
+    pub fn start_cluster(size: usize) -> Result<Vec<Self>> {
+        let ports = (0..size).map(|_| Port::reserve()).collect::<Result<Vec<_>>>()?;
+        let routes: Vec<_> = ports.iter().map(|port| format!("nats://{}", port.address())).collect();
+        let start = |(index, port): (usize, Port)| {
+            let (name, own, all) = (format!("node-{index}"), routes[index].as_str(), routes.join(","));
+            let cluster = ["--cluster_name=testbed", "--no_advertise", "--cluster", own, "--routes", &all];
+            Self::start_with(&[&cluster[..], &["--server_name", &name]].concat(), Some(port))
+        };
+        ports.into_iter().enumerate().map(start).collect()
+    }
+
+    fn start_with(flags: &[&str], routes: Option<Port>) -> Result<Self> {
         let (port, folder) = (Port::reserve()?, Scratch::new("nats")?);
         let mut command = Command::new(Tool::NATS.ensure()?);
         command.args(["--addr=127.0.0.1", "--jetstream", "--store_dir"]).arg(folder.join("store"));
-        command.arg(format!("--port={}", port.number()));
-        let nats = Self { daemon: Daemon::new("nats-server", folder.path(), command)?, port, folder };
+        command.arg(format!("--port={}", port.number())).args(flags);
+        let nats = Self { daemon: Daemon::new("nats-server", folder.path(), command)?, port, _routes: routes, folder };
         nats.up()?;
         Ok(nats)
     }
