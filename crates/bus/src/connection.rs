@@ -9,7 +9,10 @@ use async_nats::{
 };
 use parking_lot::Mutex;
 use swell_proto::Desired;
-use tokio::sync::{Notify, watch};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 
 use crate::{
     Address, Backoff, Bundles, Key, Outbox, Stage, Subscription, bundles,
@@ -64,6 +67,8 @@ pub struct Bus {
     connections: watch::Receiver<u64>,
     recheck: Arc<Notify>,
     role: Arc<Role>,
+    /// For a replica that leads, when its Lease runs out.
+    term: Option<watch::Receiver<Instant>>,
 }
 
 enum Role {
@@ -138,7 +143,13 @@ impl Bus {
             Role::Spoke(_) => tokio::spawn(follow_connections(connected.clone(), recheck.clone(), epochs)),
             _ => tokio::spawn(supervise(jetstream.clone(), connected.clone(), recheck.clone(), epochs)),
         };
-        Ok(Self { client, jetstream, key, epoch, connections: connected, recheck, role: Arc::new(role) })
+        Ok(Self { client, jetstream, key, epoch, connections: connected, recheck, role: Arc::new(role), term: None })
+    }
+
+    /// Publishes nothing once the time has passed. A leader that wakes from a pause may run on for a moment, and
+    /// must not overwrite its successor's levels.
+    pub fn for_term(self, valid_until: watch::Receiver<Instant>) -> Self {
+        Self { term: Some(valid_until), ..self }
     }
 
     /// Who this process is, if it is a spoke.
@@ -285,6 +296,11 @@ impl Bus {
         envelope: &Envelope,
         expected_sequence: Option<u64>,
     ) -> Result<(), jetstream::context::PublishError> {
+        if let Some(mut term) = self.term.clone()
+            && term.wait_for(|valid_until| Instant::now() < *valid_until).await.is_err()
+        {
+            return Err(PublishErrorKind::Other.into());
+        }
         let mut headers = envelope.headers();
         if let Some(sequence) = expected_sequence {
             headers.insert(async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, sequence.to_string());

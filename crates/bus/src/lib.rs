@@ -18,6 +18,7 @@ pub mod rpc;
 pub mod spokes;
 pub mod stage;
 mod subscription;
+mod tls;
 
 pub use backoff::Backoff;
 pub use bundles::{Bundle, BundleError, Bundles};

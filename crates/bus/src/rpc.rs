@@ -1,28 +1,38 @@
-//! gRPC between services: every call carries a token derived from the shared secret, and its trace.
+//! gRPC between services, over TLS. The certificate, and the token that every call carries, are derived from the
+//! shared secret.
 
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Context as _;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
+use futures::StreamExt;
+use hyper_util::rt::TokioIo;
 use swell_proto::{
     PingRequest, PingResponse,
     probe_server::{Probe, ProbeServer},
 };
 use swell_telemetry::TraceParent;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tonic::{
     Request, Response, Status,
     metadata::{Ascii, MetadataValue},
     service::{Interceptor, InterceptorLayer, Routes, interceptor::InterceptedService},
-    transport::{self, Endpoint, Server, server::TcpIncoming},
+    transport::{self, Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig, server::TcpIncoming},
 };
 
-use crate::{Bus, Context};
+use crate::{Bus, Context, tls::Authority};
 
 /// For `max_decoding_message_size`: a plan holds all manifests of an Application.
 pub const LARGEST_MESSAGE: usize = 1 << 30;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
+const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const LOCATE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The authority signs nothing else, so one name serves every address. It is never looked up.
+const SERVER_NAME: &str = "rpc.swell.internal";
+/// Core NATS, since an old answer means nothing.
+const LOCATE_REPO_WATCHER: &str = "swell.v1._hub.locate.repo-watcher";
 
 /// Streams that are not being read must not use up the window that all streams share.
 const CONNECTION_WINDOW: u32 = 1 << 30;
@@ -46,12 +56,51 @@ impl Interceptor for Caller {
 
 /// A channel to `HOST:PORT` that connects on first use, and again after a failure.
 pub fn channel(bus: &Bus, address: impl std::fmt::Display) -> anyhow::Result<Channel> {
-    let endpoint = Endpoint::from_shared(format!("http://{address}"))
+    Ok(InterceptedService::new(endpoint(bus, address)?.connect_lazy(), Caller(token(bus).parse()?)))
+}
+
+/// A channel to whichever repo-watcher leads when it connects, or to `otherwise` if none says so.
+pub fn channel_to_repo_watcher(bus: &Bus, otherwise: SocketAddr) -> anyhow::Result<Channel> {
+    let asker = bus.clone();
+    let connect = tower::service_fn(move |_| {
+        let bus = asker.clone();
+        async move {
+            let address = locate_repo_watcher(&bus).await.unwrap_or_else(|| otherwise.to_string());
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            std::io::Result::Ok(TokioIo::new(stream))
+        }
+    });
+    let channel = endpoint(bus, SERVER_NAME)?.connect_with_connector_lazy(connect);
+    Ok(InterceptedService::new(channel, Caller(token(bus).parse()?)))
+}
+
+async fn locate_repo_watcher(bus: &Bus) -> Option<String> {
+    let request = bus.is_connected().then(|| bus.client().request(LOCATE_REPO_WATCHER, Default::default()))?;
+    let answer = tokio::time::timeout(LOCATE_PATIENCE, request).await.ok()?.ok()?;
+    String::from_utf8(answer.payload.into()).ok()
+}
+
+/// Tells whoever asks that the repo-watcher is at this address.
+pub async fn announce_repo_watcher(bus: &Bus, address: &str) -> anyhow::Result<()> {
+    let mut questions = bus.client().subscribe(LOCATE_REPO_WATCHER).await.context("cannot listen for questions")?;
+    while let Some(question) = questions.next().await {
+        if let Some(inbox) = question.reply {
+            let _ = bus.client().publish(inbox, address.to_owned().into()).await;
+        }
+    }
+    Ok(())
+}
+
+fn endpoint(bus: &Bus, address: impl std::fmt::Display) -> anyhow::Result<Endpoint> {
+    let authority = Certificate::from_pem(authority(bus).pem()?);
+    let tls = ClientTlsConfig::new().ca_certificate(authority).domain_name(SERVER_NAME).timeout(CONNECT_PATIENCE);
+    Ok(Endpoint::from_shared(format!("https://{address}"))
         .with_context(|| format!("{address} is not HOST:PORT"))?
-        .connect_timeout(Duration::from_secs(5))
+        .tls_config(tls)?
+        .connect_timeout(CONNECT_PATIENCE)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .http2_keep_alive_interval(KEEP_ALIVE);
-    Ok(InterceptedService::new(endpoint.connect_lazy(), Caller(token(bus).parse()?)))
+        .http2_keep_alive_interval(KEEP_ALIVE))
 }
 
 /// Serves authenticated callers until shutdown. Open streams are cut: callers resume elsewhere.
@@ -64,7 +113,9 @@ pub async fn serve(listener: TcpListener, routes: Routes, context: &Context) -> 
             Err(_) => Err(Status::unauthenticated("the services do not share one SWELL_SECRET")),
         }
     };
+    let own = authority(&context.bus).server(&[SERVER_NAME.into()])?;
     let server = Server::builder()
+        .tls_config(ServerTlsConfig::new().identity(Identity::from_pem(own.certificate, own.key)).timeout(KEEP_ALIVE))?
         .max_concurrent_streams(u32::MAX >> 1)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .http2_max_pending_accept_reset_streams(Some(100_000))
@@ -89,6 +140,10 @@ impl Probe for Alive {
 pub fn trace_of<T>(request: &Request<T>) -> TraceParent {
     let header = request.metadata().get(TraceParent::HEADER).and_then(|value| value.to_str().ok());
     TraceParent::new(header.unwrap_or_default())
+}
+
+fn authority(bus: &Bus) -> Authority {
+    Authority::new(bus.key("rpc").derive("tls"))
 }
 
 fn token(bus: &Bus) -> String {

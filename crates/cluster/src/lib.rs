@@ -3,11 +3,14 @@
 mod client;
 mod clusters;
 mod hub;
+pub mod lease;
+mod measure;
 mod resource;
 mod watch;
 
 pub use client::{ApiError, Client, Patch, WriteOptions};
 pub use clusters::{ClusterEntry, Clusters, Connections, IN_CLUSTER, IN_CLUSTER_SERVER, REVOKED, SPOKE_KEY};
 pub use hub::{Data, Hub, Secret, Watched, loaded};
+pub use lease::Lease;
 pub use resource::Resource;
 pub use watch::{Change, Selection};

@@ -3,8 +3,11 @@
 mod appset;
 mod demo;
 mod health;
+mod leader;
+mod metrics;
 mod nats;
 mod render;
+mod sandbox;
 mod serve;
 mod signals;
 mod spoke;
@@ -28,6 +31,12 @@ struct Cli {
 enum Command {
     /// Runs Swell on a local cluster with a sample repository; needs no cluster and no Docker
     Demo,
+    /// Runs the demo's cluster alone, until it is stopped. Its Pods are simulated, and nothing in it is kept
+    Sandbox {
+        /// The folder for the file `kubeconfig`
+        #[arg(value_name = "DIR")]
+        folder: std::path::PathBuf,
+    },
     /// Runs all services in one process, with a NATS server of its own unless given one
     Up(up::Options),
     /// Runs the named services, for production
@@ -55,6 +64,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match swell_client::parse::<Cli>().command {
         Command::Demo => block_on(demo::run()),
+        Command::Sandbox { folder } => block_on(sandbox::run(&folder)),
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Spoke(command) => block_on(spoke::run(command)),
@@ -92,9 +102,13 @@ fn print_crds() -> Result<()> {
 /// Swell mostly waits on the network, so more threads than this would only cost memory.
 const MOST_WORKERS: usize = 8;
 
-fn block_on(future: impl Future<Output = Result<()>>) -> Result<()> {
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MOST_WORKERS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()
+}
+
+fn block_on(future: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = runtime()?;
     let result = runtime.block_on(future);
     // What had to finish has been waited for; a blocking call that hangs must not keep the process alive.
     runtime.shutdown_background();

@@ -1,4 +1,4 @@
-//! The `nats-server` that `swell up` runs for itself.
+//! Configurations for `nats-server`, and the one that `swell up` runs for itself.
 
 use std::{
     fs::{self, File},
@@ -38,6 +38,54 @@ pub fn config_for_spokes(operator: &Operator, address: SocketAddr, folder: &Path
     config["tls"] = json!({ "cert_file": "tls.crt", "key_file": "tls.key", "timeout": 10 });
     config["authorization"] = json!({ "timeout": 10 });
     Ok(config)
+}
+
+#[derive(clap::Args)]
+pub struct ServerOptions {
+    /// Where NATS answers /healthz, in plain HTTP
+    #[arg(long, env = "SWELL_MONITOR_LISTEN", value_name = "IP:PORT")]
+    monitor_listen: Option<SocketAddr>,
+    /// All servers of a NATS cluster, this one included. Their links use TLS in both directions
+    #[arg(long, env = "SWELL_ROUTES", value_name = "HOST:PORT,...", value_delimiter = ',', requires = "server_name")]
+    routes: Vec<String>,
+    /// Where the other servers of the cluster reach this one
+    #[arg(long, env = "SWELL_ROUTE_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:6222")]
+    route_listen: SocketAddr,
+    /// This server's name in the cluster. It must stay with its data
+    #[arg(long, env = "SWELL_SERVER_NAME", value_name = "NAME")]
+    server_name: Option<String>,
+}
+
+impl ServerOptions {
+    pub fn configure(&self, config: &mut Value, operator: &Operator, folder: &Path) -> Result<()> {
+        if let Some(address) = self.monitor_listen {
+            config["http"] = address.to_string().into();
+        }
+        if let Some(name) = &self.server_name {
+            config["server_name"] = name.as_str().into();
+        }
+        if self.routes.is_empty() {
+            return Ok(());
+        }
+        let host = |route: &String| {
+            let (host, _) = route.rsplit_once(':').with_context(|| format!("{route} in --routes is not HOST:PORT"))?;
+            Ok(host.trim_matches(['[', ']']).to_owned())
+        };
+        let (identity, authority) =
+            operator.route_identity(&self.routes.iter().map(host).collect::<Result<Vec<_>>>()?)?;
+        write_private(folder, "route.crt", &identity.certificate)?;
+        write_private(folder, "route.key", &identity.key)?;
+        write_private(folder, "route-ca.crt", &authority)?;
+        config["cluster"] = json!({
+            "name": "swell",
+            "listen": self.route_listen.to_string(),
+            "routes": self.routes.iter().map(|route| format!("nats://{route}")).collect::<Vec<_>>(),
+            // Clients are told of every server, and a Pod's address does not last.
+            "no_advertise": true,
+            "tls": { "cert_file": "route.crt", "key_file": "route.key", "ca_file": "route-ca.crt", "timeout": 10 },
+        });
+        Ok(())
+    }
 }
 
 impl OwnNats {

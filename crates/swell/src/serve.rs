@@ -4,6 +4,7 @@ use std::{
     fmt,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
+    sync::Arc,
     task::Poll,
     time::Duration,
 };
@@ -16,7 +17,7 @@ use swell_bus::{Bus, Context};
 use swell_cluster::Hub;
 use tokio::{net::TcpListener, sync::OnceCell, task::JoinSet};
 
-use crate::{signals::StopSignals, state::StateDir};
+use crate::{leader::Candidate, signals::StopSignals, state::StateDir};
 
 /// Kubernetes sends SIGKILL after 30 seconds, and traces are still to be flushed.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
@@ -31,6 +32,7 @@ pub enum Service {
     HealthAssessor,
     Applier,
     Planner,
+    Notifier,
     Gateway,
 }
 
@@ -69,7 +71,7 @@ pub struct Common {
     #[arg(long, env = "SWELL_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
 
-    /// Where to serve /readyz, /healthz and the gateway, in plain HTTP
+    /// Where to serve /readyz, /healthz, /metrics and the gateway, in plain HTTP
     #[arg(long, env = "SWELL_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
 
@@ -100,6 +102,7 @@ impl Common {
 pub struct Addresses {
     /// Where the repo-watcher serves files to renderers and the generator
     #[arg(long, env = "SWELL_REPO_WATCHER_ADDR", value_name = "IP:PORT", default_value = "127.0.0.1:8081")]
+    #[arg(value_parser = socket_address)]
     repo_watcher_addr: SocketAddr,
 
     /// Where this shard's applier takes plans
@@ -128,7 +131,9 @@ pub async fn run(Options { mut services, common, addresses }: Options) -> Result
     }
     let name = services.iter().map(Service::to_string).collect::<Vec<_>>().join("+");
     let state = StateDir::claim(&common.state_dir(&name))?;
-    Services { chosen: &services, common, addresses, state }.run(&format!("swell-{name}"), std::future::pending()).await
+    Services { chosen: &services, common, addresses, state, has_replicas: true }
+        .run(&format!("swell-{name}"), std::future::pending())
+        .await
 }
 
 pub struct Services<'a> {
@@ -136,9 +141,20 @@ pub struct Services<'a> {
     pub common: Common,
     pub addresses: Addresses,
     pub state: StateDir,
+    /// Other processes may run the same services, so those that must not run twice need a Lease.
+    pub has_replicas: bool,
 }
 
 type Running = JoinSet<Result<()>>;
+
+/// Starts a service, once for each time that this process comes to lead it.
+type Work = Arc<dyn Fn(Context, Hub) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+
+fn work<F: Future<Output = Result<()>> + Send + 'static>(
+    run: impl Fn(Context, Hub) -> F + Send + Sync + 'static,
+) -> Work {
+    Arc::new(move |context, hub| run(context, hub).boxed())
+}
 
 impl Services<'_> {
     /// Runs until a signal arrives, a service fails, or `failure` does.
@@ -156,6 +172,8 @@ impl Services<'_> {
         let (mut running, hub) = (Running::new(), OnceCell::new());
         let mut routes =
             Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readyz)).with_state(context.clone());
+        let faces_users = self.chosen.contains(&Service::Gateway) && self.chosen.len() > 1;
+        routes = routes.merge(crate::metrics::routes(context.bus.clone(), faces_users));
         for &service in self.chosen {
             let future = self.prepare(service, context.clone(), &hub, &mut routes).await?;
             start(service, future, &context, &mut running).await?;
@@ -186,17 +204,48 @@ impl Services<'_> {
         hub: &OnceCell<Hub>,
         routes: &mut Router,
     ) -> Result<BoxFuture<'static, Result<()>>> {
-        let Self { common, addresses, .. } = self;
+        let Self { common, addresses, state, has_replicas, .. } = self;
         // The renderer and the planner get no cluster, so they must start without a kubeconfig.
         let connect = || Hub::connect(common.kubeconfig.as_deref(), &common.namespace);
         let hub = async || hub.get_or_try_init(connect).await.cloned();
+        let alone = async |service, context: Context, work: Work| {
+            if !*has_replicas {
+                return anyhow::Ok(work(context, hub().await?));
+            }
+            let candidate =
+                Candidate { service, identity: state.identity()?, hub: hub().await?, bus: common.bus.clone() };
+            let (kubeconfig, namespace) = (common.kubeconfig.clone(), common.namespace.clone());
+            let term = move |context| {
+                let (work, kubeconfig, namespace) = (work.clone(), kubeconfig.clone(), namespace.clone());
+                async move { work(context, Hub::connect(kubeconfig.as_deref(), &namespace).await?).await }.boxed()
+            };
+            Ok(candidate.run(context, term).boxed())
+        };
         Ok(match service {
-            Service::Controller => swell_controller::run(context, hub().await?).boxed(),
+            Service::Controller => alone("controller", context, work(swell_controller::run)).await?,
             Service::RepoWatcher => {
                 let listener = bind(&mut addresses.repo_watcher_addr, "--repo-watcher-addr").await?;
-                swell_repo_watcher::run(common.repo_watcher.clone(), listener, context, hub().await?).boxed()
+                let (options, address) = (common.repo_watcher.clone(), addresses.repo_watcher_addr);
+                if *has_replicas {
+                    // A standby's port is closed, so that a caller fails at once and asks who leads.
+                    drop(listener);
+                    let run = move |context, hub| {
+                        let (options, mut address) = (options.clone(), address);
+                        async move {
+                            let listener = bind(&mut address, "--repo-watcher-addr").await?;
+                            swell_repo_watcher::run(options, listener, context, hub).await
+                        }
+                    };
+                    alone("repo-watcher", context, work(run)).await?
+                } else {
+                    swell_repo_watcher::run(options, listener, context, hub().await?).boxed()
+                }
             }
-            Service::Generator => swell_generator::run(addresses.repo_watcher_addr, context, hub().await?).boxed(),
+            Service::Generator => {
+                let address = addresses.repo_watcher_addr;
+                alone("generator", context, work(move |context, hub| swell_generator::run(address, context, hub)))
+                    .await?
+            }
             Service::Renderer => swell_renderer::run(common.renderer.clone(), context).boxed(),
             Service::HealthAssessor => {
                 let listener = bind(&mut addresses.health_assessor_addr, "--health-assessor-addr").await?;
@@ -209,6 +258,7 @@ impl Services<'_> {
             Service::Planner => {
                 swell_planner::run(addresses.health_assessor_addr, addresses.applier_addr, context).boxed()
             }
+            Service::Notifier => alone("notifier", context, work(swell_notifier::run)).await?,
             Service::Gateway => {
                 let (own_routes, gateway) = swell_gateway::start(common.gateway.clone(), context, &hub().await?);
                 *routes = std::mem::take(routes).merge(own_routes);
@@ -216,6 +266,11 @@ impl Services<'_> {
             }
         })
     }
+}
+
+/// Also takes an IPv4 address in brackets, so that `[$(POD_IP)]:8081` works in every cluster.
+fn socket_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
+    text.parse().or_else(|_| text.replace(['[', ']'], "").parse())
 }
 
 /// Listens, and puts the port that was really bound in place of a port 0.

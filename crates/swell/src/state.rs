@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
     io::{ErrorKind, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
@@ -31,7 +31,23 @@ impl StateDir {
 
     /// The secret of earlier runs, so that what they sealed can still be read, or else a new one.
     pub fn secret(&self) -> Result<String> {
-        let path = self.path.join("secret");
+        self.kept_token("secret")
+    }
+
+    /// What a Lease calls this process. A restart keeps it, and so gets its Leases back at once: the lock shows that
+    /// the earlier process has ended. The inode tells a copy of the folder from the original.
+    pub fn identity(&self) -> Result<String> {
+        // Unlike the secret, a damaged one is simply replaced.
+        let path = self.path.join("identity");
+        if fs::read(&path).is_ok_and(|token| !token.iter().all(u8::is_ascii_hexdigit)) {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        let (host, token) = (nix::unistd::gethostname()?, self.kept_token("identity")?);
+        Ok(format!("{}_{token:.12}_{}", host.display(), fs::metadata(&self.path)?.ino()))
+    }
+
+    fn kept_token(&self, name: &str) -> Result<String> {
+        let path = self.path.join(name);
         match fs::read_to_string(&path) {
             Ok(secret) if !secret.trim().is_empty() => Ok(secret.trim().to_owned()),
             Err(error) if error.kind() != ErrorKind::NotFound => {
@@ -39,7 +55,7 @@ impl StateDir {
             }
             _ => {
                 let secret = random_token();
-                self.write_private("secret", &secret)?;
+                self.write_private(name, &secret)?;
                 Ok(secret)
             }
         }
@@ -64,4 +80,14 @@ pub fn write_private(folder: &Path, name: &str, content: &str) -> Result<PathBuf
 
 pub fn random_token() -> String {
     hex::encode(rand::random::<[u8; 32]>())
+}
+
+#[test]
+fn an_identity_is_kept_unless_it_is_damaged() {
+    let folder = swell_testbed::Scratch::new("state").unwrap();
+    let state = StateDir::claim(folder.path()).unwrap();
+    let first = state.identity().unwrap();
+    assert_eq!(state.identity().unwrap(), first);
+    folder.write("identity", b"\xFF\x00").unwrap();
+    assert_ne!(state.identity().unwrap(), first);
 }

@@ -43,7 +43,13 @@ pub async fn run(Options { mut common, spoke_listen }: Options) -> Result<()> {
         common.bus.nats = Some(nats.url().await?);
     }
 
-    let services = Services { chosen: Service::value_variants(), common, addresses: Addresses::any_free(), state };
+    let services = Services {
+        chosen: Service::value_variants(),
+        common,
+        addresses: Addresses::any_free(),
+        state,
+        has_replicas: false,
+    };
     let Some(mut nats) = nats else { return services.run("swell", std::future::pending()).await };
     let result = services.run("swell", nats.failure()).await;
     nats.stop();

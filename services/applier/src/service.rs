@@ -10,6 +10,7 @@ use swell_drift::ignore::Rules;
 use swell_proto::{self as proto, applier_server::Applier};
 use swell_shard::Wire;
 use swell_sync::{Control, Plan, Task, Writing};
+use swell_telemetry::metrics::Counters;
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, timeout, timeout_at},
@@ -21,7 +22,7 @@ use tracing::{Instrument, info_span};
 
 use crate::{
     execute::{Assessor, Execution, deposed},
-    lease::{Lease, RENEWAL, VALIDITY},
+    lease::{self, Lease, RENEWAL, VALIDITY},
     tenure::{Failure, Tenure},
     write::Writer,
 };
@@ -131,8 +132,8 @@ impl Service {
             let found = async {
                 let (entry, client) = self.connections.connect(cluster).await?;
                 *lease = Some(match &self.hub_id {
-                    Some(hub_id) => Lease::in_cluster(&client, hub_id, cluster, &self.identity),
-                    None => Lease::locate(&self.hub, cluster, &client, &self.identity).await?,
+                    Some(hub_id) => lease::in_cluster(&client, hub_id, cluster, &self.identity),
+                    None => lease::locate(&self.hub, cluster, &client, &self.identity).await?,
                 });
                 anyhow::Ok((entry, client))
             };
@@ -145,6 +146,12 @@ impl Service {
         }
     }
 }
+
+static LEASE_CHANGES: Counters = Counters::new(
+    "swell_lease_changes_total",
+    "Times that this shard has acquired or lost a cluster's Lease.",
+    &["server", "change"],
+);
 
 const NO_ANSWER: &str = "cannot reach the API server: it does not answer";
 
@@ -167,6 +174,8 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, seat: &Seat,
             (Ok(true), Some(tenure)) if tenure.extend(valid_until) => RENEWAL,
             (Ok(true), None) => {
                 tracing::info!(cluster, "holding the cluster");
+                LEASE_CHANGES.add(&[client.server(), "acquired"], 1);
+                LEASE_CHANGES.add(&[client.server(), "lost"], 0);
                 *seat.tenure.lock() = Some(Arc::new(Tenure::new(client, valid_until)));
                 announce(announcer, true, String::new());
                 RENEWAL
@@ -176,6 +185,7 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, seat: &Seat,
                 let error = outcome.err().unwrap_or_default();
                 if let Some(tenure) = tenure {
                     tracing::warn!(cluster, error, "lost the cluster's Lease");
+                    LEASE_CHANGES.add(&[client.server(), "lost"], 1);
                     tenure.ended.cancel();
                     *seat.tenure.lock() = None;
                     // A process that was merely paused knows nothing about the cluster until it asks again.

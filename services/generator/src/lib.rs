@@ -4,6 +4,7 @@ mod answers;
 mod applications;
 mod ask;
 mod compiled;
+mod metrics;
 mod previews;
 mod router;
 mod task;
@@ -35,8 +36,8 @@ struct Shared {
 
 pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {
     let ready = context.readiness.register("generator");
-    let paths =
-        PathsClient::new(rpc::channel(&context.bus, repo_watcher)?).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    let paths = PathsClient::new(rpc::channel_to_repo_watcher(&context.bus, repo_watcher)?)
+        .max_decoding_message_size(rpc::LARGEST_MESSAGE);
     let questions = context.bus.generators_questions().await?;
     let serve = async {
         let compiled = compiled::run(hub.clone(), context.bus.clone(), paths.clone());

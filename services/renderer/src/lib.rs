@@ -22,6 +22,8 @@ use self::{cache::Cache, worker::Worker};
 const QUICK_SEATS: usize = 8;
 /// Longer than an ordinary chart takes, so that only the unusual ones run beyond the seats.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// How long renders under way may go on once the renderer is told to stop.
+const DRAIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "renderer")]
@@ -55,9 +57,11 @@ pub async fn run(options: Options, context: Context) -> anyhow::Result<()> {
         )
     };
     context.shutdown.run_until_cancelled(serve).await;
-    // Each stops its tool and removes its scratch folder as it is cancelled.
+    // One that does not finish in time stops its tool and removes its scratch folder.
     renders.close();
     renders.wait().await;
+    // Acknowledgements that are still in the buffer.
+    let _ = tokio::time::timeout(Duration::from_secs(1), context.bus.client().flush()).await;
     cache.flush().await;
     Ok(())
 }
@@ -77,8 +81,19 @@ async fn serve_lane(
         let span =
             taken.trace.adopt(tracing::info_span!("render", service = "renderer", application = tracing::field::Empty));
         let worker = worker.clone();
-        let work = async move { seat.run(taken.settle(worker.answer(&taken.cluster, &taken.request))).await };
-        renders.spawn(context.shutdown.clone().run_until_cancelled_owned(work.instrument(span)));
+        let shutdown = context.shutdown.clone();
+        let work = async move {
+            let answer = async {
+                tokio::select! {
+                    answered = worker.answer(&taken.cluster, &taken.request) => answered,
+                    () = async { shutdown.cancelled().await; tokio::time::sleep(DRAIN).await } => {
+                        anyhow::bail!("this renderer is stopping, so another gets it")
+                    }
+                }
+            };
+            seat.run(taken.settle(answer)).await
+        };
+        renders.spawn(work.instrument(span));
     }
 }
 

@@ -12,6 +12,7 @@ mod paths;
 mod remote;
 mod request;
 mod router;
+mod shelf;
 
 use std::{sync::Arc, time::Duration};
 
@@ -41,7 +42,7 @@ const PUBLISHES_AT_ONCE: usize = 32;
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "repo-watcher")]
 pub struct Options {
-    /// Where renderers reach this repo-watcher [default: the address it listens on, or the host's name]
+    /// Where renderers and the generator reach this repo-watcher [default: the address it listens on, or the host's name]
     #[arg(long, env = "SWELL_REPO_WATCHER_ADVERTISE", value_name = "HOST:PORT")]
     pub repo_watcher_advertise: Option<String>,
 
@@ -79,7 +80,7 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
         }
         (None, bound) => bound.to_string(),
     };
-    let jobs = Jobs::new(context.bus.clone(), address);
+    let jobs = Jobs::new(context.bus.clone(), address.clone());
     let paths = paths::PathService::default();
     let routes = Routes::new(RendersServer::new(jobs.clone())).add_service(PathsServer::new(paths.clone()));
 
@@ -106,6 +107,7 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
     let ended = tokio::select! {
         served = rpc::serve(listener, routes, &context) => served,
         watched = watch => watched,
+        Err(error) = rpc::announce_repo_watcher(&context.bus, &address) => Err(error),
     };
     if let Some(shared) = paths.0.get() {
         shared.remotes.stop().await;

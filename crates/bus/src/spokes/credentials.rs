@@ -5,8 +5,8 @@ use async_nats::ConnectOptions;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use serde::{Deserialize, Serialize};
 
-use super::{operator, tls};
-use crate::Key;
+use super::operator;
+use crate::{Key, tls};
 
 #[derive(Serialize, Deserialize)]
 pub struct SpokeCredentials {

@@ -8,9 +8,9 @@
 mod credentials;
 mod doorkeeper;
 mod operator;
-mod tls;
 
 pub use credentials::SpokeCredentials;
 pub use doorkeeper::Doorkeeper;
 pub use operator::{Admission, Operator};
-pub use tls::ServerIdentity;
+
+pub use crate::tls::ServerIdentity;

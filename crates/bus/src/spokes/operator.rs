@@ -8,11 +8,14 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use nkeys::{KeyPair, KeyPairType};
 use serde_json::{Value, json};
 
-use super::{
-    ServerIdentity, SpokeCredentials,
+use super::{ServerIdentity, SpokeCredentials};
+use crate::{
+    Key, bundles,
+    connection::LEVELS_STREAM,
+    presence::PRESENCE,
+    query, stage,
     tls::{self, Authority},
 };
-use crate::{Key, bundles, connection::LEVELS_STREAM, presence::PRESENCE, query, stage};
 
 const UNLIMITED: i64 = -1;
 
@@ -53,7 +56,13 @@ impl Operator {
     }
 
     pub fn server_identity(&self) -> Result<ServerIdentity> {
-        self.authority().server()
+        self.authority().server(&[tls::NATS_NAME.into()])
+    }
+
+    /// For the links between the servers of a NATS cluster, and the authority by which they know one another.
+    pub fn route_identity(&self, hosts: &[String]) -> Result<(ServerIdentity, String)> {
+        let authority = Authority::new(self.0.derive("routes"));
+        Ok((authority.server(hosts)?, authority.pem()?))
     }
 
     /// New credentials for a cluster's spoke. They work while their admission is on the doorkeeper's list.

@@ -12,7 +12,10 @@ use swell_bus::spokes::Operator;
 use swell_cluster::{Clusters, Hub, IN_CLUSTER, REVOKED, Resource, SPOKE_KEY, WriteOptions};
 use swell_manifest::{Object, yaml};
 
-use crate::{nats::config_for_spokes, state::write_private};
+use crate::{
+    nats::{ServerOptions, config_for_spokes},
+    state::write_private,
+};
 
 const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: true, manager: Some("swell") };
 
@@ -36,6 +39,8 @@ pub enum Command {
         #[arg(long, env = "SWELL_SPOKE_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:4222")]
         spoke_listen: SocketAddr,
         #[command(flatten)]
+        server: ServerOptions,
+        #[command(flatten)]
         secret: SecretOptions,
     },
 }
@@ -45,11 +50,14 @@ pub struct Add {
     /// The cluster's name, for spec.destination.name
     name: String,
     /// Where the spoke reaches the hub's NATS
-    #[arg(long, env = "SWELL_HUB_ADDRESS", value_name = "HOST:PORT")]
-    hub_address: String,
+    #[arg(long, env = "SWELL_HUB_ADDRESS", value_name = "HOST:PORT", required_unless_present = "credentials_only")]
+    hub_address: Option<String>,
     /// An image whose entry point is this release of swell
-    #[arg(long, env = "SWELL_IMAGE")]
-    image: String,
+    #[arg(long, env = "SWELL_IMAGE", required_unless_present = "credentials_only")]
+    image: Option<String>,
+    /// Print only the credentials, for the Helm chart's spoke.credentials
+    #[arg(long, env = "SWELL_CREDENTIALS_ONLY")]
+    credentials_only: bool,
     /// The namespace that the spoke runs in
     #[arg(long, env = "SWELL_SPOKE_NAMESPACE", value_name = "NAME", default_value = "swell")]
     spoke_namespace: String,
@@ -105,8 +113,10 @@ pub async fn run(command: Command) -> Result<()> {
     match command {
         Command::Add(options) => add(options).await,
         Command::Revoke { name, hub } => revoke(&name, &hub.connect().await?).await,
-        Command::NatsConfig { folder, spoke_listen, secret } => {
-            let mut config = config_for_spokes(&secret.operator()?, spoke_listen, &folder)?;
+        Command::NatsConfig { folder, spoke_listen, server, secret } => {
+            let operator = secret.operator()?;
+            let mut config = config_for_spokes(&operator, spoke_listen, &folder)?;
+            server.configure(&mut config, &operator, &folder)?;
             config["jetstream"] = json!({ "store_dir": "data" });
             write_private(&folder, "nats.conf", &format!("{config:#}\n"))?;
             eprintln!("Run `nats-server --config nats.conf` in {}, and the hub with --spokes.", folder.display());
@@ -116,12 +126,15 @@ pub async fn run(command: Command) -> Result<()> {
 }
 
 async fn add(options: Add) -> Result<()> {
-    let Add { name, hub_address, .. } = &options;
+    let (name, hub_address) = (&options.name, options.hub_address.as_deref().unwrap_or_default());
     let address = hub_address.strip_prefix("tls://").unwrap_or(hub_address);
     let is_address = |(host, port): (&str, &str)| {
         !host.is_empty() && !host.contains(['/', '@', ',', ' ']) && port.parse::<u16>().is_ok_and(|port| port > 0)
     };
-    ensure!(address.rsplit_once(':').is_some_and(is_address), "--hub-address is not HOST:PORT");
+    ensure!(
+        options.credentials_only || address.rsplit_once(':').is_some_and(is_address),
+        "--hub-address is not HOST:PORT"
+    );
     ensure!(is_label(&options.spoke_namespace), "--spoke-namespace {LABEL_RULE}");
     let (operator, hub) = (options.secret.operator()?, options.hub.connect().await?);
     let namespace = hub.client.get(&Resource::namespaces(), "", &hub.namespace).await?;
@@ -156,7 +169,13 @@ async fn add(options: Add) -> Result<()> {
     };
     stored.with_context(|| format!("cannot write the Secret {}", secret.name()))?;
 
-    let objects = manifests::spoke(&options.spoke_namespace, &options.image, address, &credentials.encode());
+    if options.credentials_only {
+        writeln!(std::io::stdout(), "{}", credentials.encode())?;
+        eprintln!("Registered {name}. The credentials are not shown again.");
+        return Ok(());
+    }
+    let objects =
+        manifests::spoke(&options.spoke_namespace, &options.image.unwrap_or_default(), address, &credentials.encode());
     std::io::stdout().write_all(objects.iter().map(yaml::write).collect::<Vec<_>>().join("---\n").as_bytes())?;
     eprintln!("Registered {name}. Apply the output to that cluster; the credentials in it are not shown again.");
     Ok(())

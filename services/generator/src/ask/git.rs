@@ -12,7 +12,8 @@ use crate::{Shared, answers::Reply};
 
 /// A restart of the repo-watcher is no reason to report an error on every set.
 pub const RESTART_PATIENCE: Duration = Duration::from_secs(15);
-pub const WATCHER_UNREACHABLE: &str = "cannot reach the repo-watcher: check that it runs, and --repo-watcher-addr";
+pub const WATCHER_UNREACHABLE: &str =
+    "cannot reach the repo-watcher: check that it runs, and its --repo-watcher-advertise";
 
 pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
     let GitQuestion { repository, revision, project, wants_files, include, exclude, prefixes, depth } =

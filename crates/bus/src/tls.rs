@@ -1,4 +1,4 @@
-//! The certificate authority of the hub's NATS.
+//! Certificate authorities that are derived from a key, so that whoever shares the key needs no files.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use rcgen::{
 use crate::Key;
 
 /// The authority signs nothing else, so one name serves whatever address NATS is reached at. It is never looked up.
-const SERVER_NAME: &str = "nats.swell.internal";
+pub(crate) const NATS_NAME: &str = "nats.swell.internal";
 
 /// What comes before an Ed25519 seed in PKCS #8 (RFC 8410).
 const ED25519_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
@@ -30,7 +30,7 @@ pub struct ServerIdentity {
     pub key: String,
 }
 
-pub(super) struct Authority(Key);
+pub(crate) struct Authority(Key);
 
 impl Authority {
     pub fn new(key: Key) -> Self {
@@ -42,9 +42,14 @@ impl Authority {
         Ok(self.issuer()?.der().to_vec())
     }
 
-    pub fn server(&self) -> Result<ServerIdentity> {
-        let mut params = named(SERVER_NAME, CertificateParams::new([SERVER_NAME.to_owned()])?);
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    pub fn pem(&self) -> Result<String> {
+        Ok(self.issuer()?.pem())
+    }
+
+    /// Also good as a client's, since the servers of a NATS cluster dial one another.
+    pub fn server(&self, hosts: &[String]) -> Result<ServerIdentity> {
+        let mut params = named("Swell server", CertificateParams::new(hosts)?);
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         let (key, issuer) = (self.key_pair("server")?, self.issuer()?);
         Ok(ServerIdentity { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
     }
@@ -69,12 +74,12 @@ fn named(name: &str, mut params: CertificateParams) -> CertificateParams {
 }
 
 /// Requires TLS, and a server that this authority vouches for.
-pub(super) fn trust(options: ConnectOptions, authority: Vec<u8>) -> Result<ConnectOptions> {
+pub(crate) fn trust(options: ConnectOptions, authority: Vec<u8>) -> Result<ConnectOptions> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from(authority))?;
     let config = ClientConfig::builder_with_provider(Arc::new(default_provider()))
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    Ok(options.require_tls(true).tls_client_config(config).tls_server_name(SERVER_NAME))
+    Ok(options.require_tls(true).tls_client_config(config).tls_server_name(NATS_NAME))
 }
