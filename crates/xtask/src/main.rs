@@ -1,5 +1,7 @@
 //! Chores, run as `cargo xtask`. Tools are installed before the long build, so that a missing one is told at once.
 
+mod dist;
+
 use std::{
     env, fs,
     os::unix::process::CommandExt,
@@ -15,6 +17,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   demo           installs the tools, builds Swell and runs `swell demo`
   test [ARG...]  installs the tools and runs `cargo test --workspace ARG...`
   lint-ui        runs eslint and tsc on the web UI
+  dist           builds a release archive in dist/
   crds           writes deploy/crds from Swell's types";
 
 fn main() -> ExitCode {
@@ -45,6 +48,7 @@ fn run(arguments: &[&str]) -> Result<()> {
             become_command(test.args(["test", "--workspace"]).args(rest))
         }
         ["lint-ui"] => become_command(swell_tools::ui::npm()?.args(["run", "lint"])),
+        ["dist"] => dist::build(),
         ["crds"] => {
             let crds = swell_tools::output(swell().arg("crds").stderr(Stdio::inherit()))?;
             fs::write(format!("{ROOT}/deploy/crds/swell.yaml"), crds + "\n").context("cannot write deploy/crds")
