@@ -59,3 +59,8 @@ pub const RESOURCES_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 pub const PRE_DELETE_FINALIZER: &str = "pre-delete-finalizer.argocd.argoproj.io";
 pub const POST_DELETE_FINALIZER: &str = "post-delete-finalizer.argocd.argoproj.io";
 pub const HOOK_FINALIZER: &str = "argocd.argoproj.io/hook-finalizer";
+
+/// The notifications that have been taken care of, as Argo CD keeps them.
+pub const NOTIFIED: &str = "notified.notifications.argoproj.io";
+/// Those of them that are still to be delivered, sealed. It is not under `swell.cd/`, which goes into every Intent.
+pub const UNSENT: &str = "unsent.notifications.swell.cd";

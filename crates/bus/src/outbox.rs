@@ -9,6 +9,7 @@ use std::{
 use async_nats::jetstream::context::PublishErrorKind;
 use futures::future::join_all;
 use parking_lot::Mutex;
+use swell_telemetry::metrics::{Queue, Waiting};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -17,6 +18,8 @@ use crate::{Address, Backoff, Bus, Stage, envelope::Envelope};
 /// Repairs a write that JetStream acknowledged and then lost without dropping the connection.
 const SWEEP: Duration = Duration::from_secs(15 * 60);
 const BATCH: usize = 256;
+
+static UNPUBLISHED: Queue = Queue::new("outbox");
 
 /// Never blocks and never fails: a burst collapses to its last level, an equal level is skipped, and
 /// whatever could not be sent is sent when the bus is back.
@@ -42,6 +45,7 @@ struct State {
 struct Level {
     envelope: Envelope,
     delivery: Delivery,
+    waiting: Option<Waiting>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +61,7 @@ impl State {
             && level.delivery != Delivery::Queued
         {
             level.delivery = Delivery::Queued;
+            level.waiting.get_or_insert_with(|| UNPUBLISHED.enter());
             self.queue.push_back(subject.to_owned());
         }
     }
@@ -83,7 +88,7 @@ impl State {
     fn finish(&mut self, subject: &str) {
         match self.levels.get_mut(subject).filter(|level| level.delivery == Delivery::InFlight) {
             Some(level) if level.envelope.tombstone => drop(self.levels.remove(subject)),
-            Some(level) => level.delivery = Delivery::Done,
+            Some(level) => (level.delivery, level.waiting) = (Delivery::Done, None),
             None => {}
         }
     }
@@ -148,7 +153,9 @@ impl Outbox {
                 return;
             }
             Some(level) => level.envelope = envelope,
-            None => drop(state.levels.insert(subject.clone(), Level { envelope, delivery: Delivery::Done })),
+            None => {
+                drop(state.levels.insert(subject.clone(), Level { envelope, delivery: Delivery::Done, waiting: None }))
+            }
         }
         state.enqueue(&subject);
         self.shared.queued.notify_one();

@@ -6,8 +6,9 @@ use futures::{AsyncBufReadExt, AsyncReadExt, Stream};
 use http::{Method, Request, header};
 use serde_json::Value;
 use swell_manifest::Object;
+use swell_telemetry::metrics::without_login;
 
-use crate::{Resource, resource::segment};
+use crate::{Resource, measure::Measured, resource::segment};
 
 /// Keeping Argo CD's name is what makes taking over from it, and going back, clean.
 const FIELD_MANAGER: &str = "argocd-controller";
@@ -95,6 +96,7 @@ pub struct Client {
     pub(crate) kube: kube::Client,
     waits_when_throttled: bool,
     impersonated: Option<Arc<str>>,
+    server: Arc<str>,
 }
 
 impl Client {
@@ -103,7 +105,17 @@ impl Client {
         // A write that the client repeats by itself would not be checked against the lease.
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, concat!("swell/", env!("CARGO_PKG_VERSION")).parse()?));
-        Ok(Self { kube: kube::Client::try_from(config)?, waits_when_throttled: true, impersonated: None })
+        let server = without_login(config.cluster_url.to_string().trim_end_matches('/')).into();
+        Ok(Self { kube: kube::Client::try_from(config)?, waits_when_throttled: true, impersonated: None, server })
+    }
+
+    /// The cluster's name in metrics and spans.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    pub(crate) fn known_as(self, server: &str) -> Self {
+        Self { server: server.into(), ..self }
     }
 
     /// A client that sends each request once, and returns a 429 like any other refusal.
@@ -258,9 +270,10 @@ impl Client {
                 let (head, body) = self.kube.send(request).await?.into_parts();
                 Ok::<_, kube::Error>((head, body.collect_bytes().await?))
             };
-            let (head, body) = tokio::time::timeout(REQUEST_TIMEOUT, exchange)
-                .await
-                .map_err(|error| ApiError::unreachable(&error))??;
+            let measured = Measured::start(&self.server, &method, path);
+            let answer = tokio::time::timeout(REQUEST_TIMEOUT, exchange).await;
+            measured.end(if let Ok(Ok((head, _))) = &answer { head.status.as_u16() } else { 0 });
+            let (head, body) = answer.map_err(|error| ApiError::unreachable(&error))??;
 
             tries += 1;
             if head.status == 429 && self.waits_when_throttled && tries < THROTTLED_TRIES {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use swell_manifest::Object;
 use tokio::sync::watch;
 
-use crate::{Change, Client, Resource, Selection};
+use crate::{Change, Client, IN_CLUSTER_SERVER, Resource, Selection};
 
 /// A ConfigMap's or a Secret's data, as text.
 pub type Data = BTreeMap<String, String>;
@@ -43,7 +43,7 @@ impl Hub {
             }
             None => kube::Config::infer().await.context("no cluster found: set --kubeconfig")?,
         };
-        Ok(Self { client: Client::new(config)?, namespace: namespace.to_owned() })
+        Ok(Self { client: Client::new(config)?.known_as(IN_CLUSTER_SERVER), namespace: namespace.to_owned() })
     }
 
     /// Follows one ConfigMap; an absent one is empty. The watch ends with its last receiver.

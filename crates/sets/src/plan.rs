@@ -16,8 +16,9 @@ use swell_manifest::{Object, ObjectKey};
 use crate::{Generation, LiveApplication, Set, deletion, generation::manifest, rollout, status::Report};
 
 /// Others write these on an Application, to ask for something or to remember it.
-const KEPT_ANNOTATIONS: [&str; 5] = [
-    "notified.notifications.argoproj.io",
+const KEPT_ANNOTATIONS: [&str; 6] = [
+    names::NOTIFIED,
+    names::UNSENT,
     names::REFRESH,
     names::REFRESH_TIMESTAMP,
     names::DELETION_APPROVED,

@@ -1,12 +1,14 @@
-//! Logs and traces.
+//! Logs, traces and metrics.
 //!
 //! Spans always have ids, so that logs can be joined by trace even with no collector. They are
 //! exported when one of the standard `OTEL_EXPORTER_OTLP_*ENDPOINT` variables is set.
 
+mod export;
 mod json;
+pub mod metrics;
 mod trace_parent;
 
-use std::{env, io, io::IsTerminal};
+use std::{env, io, io::IsTerminal, time::Duration};
 
 use anyhow::Context;
 use opentelemetry::trace::TracerProvider;
@@ -14,6 +16,9 @@ use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 pub use trace_parent::TraceParent;
 use tracing::Level;
 use tracing_subscriber::{EnvFilter, Layer, filter::Targets, fmt, prelude::*};
+
+/// The longest that a collector which does not answer can delay an exit.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -41,22 +46,19 @@ pub struct Telemetry {
 impl Telemetry {
     pub async fn flush(self) {
         // Shutting down blocks until the exporter, which runs on this runtime, has answered.
-        let _ = tokio::task::spawn_blocking(move || self.provider.shutdown()).await;
+        let _ = tokio::task::spawn_blocking(move || self.provider.shutdown_with_timeout(FLUSH_PATIENCE)).await;
     }
 }
 
 /// Installs the process's subscriber. Must be called inside a Tokio runtime.
 pub fn init(options: &Options, service_name: &str) -> anyhow::Result<Telemetry> {
+    metrics::started();
     let mut resource = Resource::builder();
     if env::var_os("OTEL_SERVICE_NAME").is_none() {
         resource = resource.with_service_name(service_name.to_owned());
     }
     let mut provider = SdkTracerProvider::builder().with_resource(resource.build());
-    if has_collector() {
-        let exporter = opentelemetry_otlp::SpanExporter::builder()
-            .with_tonic()
-            .build()
-            .context("cannot export traces: check OTEL_EXPORTER_OTLP_ENDPOINT")?;
+    if let Some(exporter) = export::exporter()? {
         provider = provider.with_batch_exporter(exporter);
     }
     let provider = provider.build();
@@ -78,10 +80,4 @@ pub fn init(options: &Options, service_name: &str) -> anyhow::Result<Telemetry> 
 
     tracing_subscriber::registry().with(traces).with(logs.with_filter(filter)).try_init()?;
     Ok(Telemetry { provider })
-}
-
-fn has_collector() -> bool {
-    ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
-        .iter()
-        .any(|name| env::var_os(name).is_some_and(|value| !value.is_empty()))
 }

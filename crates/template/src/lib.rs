@@ -31,6 +31,21 @@ use serde_json::Value as Json;
 /// stores no object over 1.5 MB.
 pub const LARGEST_OUTPUT: usize = 8 << 20;
 
+/// A time with Go's methods, for a template's data or a function's result.
+pub fn time(moment: jiff::Timestamp) -> Json {
+    serde_json::json!({ value::TIME: moment.to_string() })
+}
+
+/// The inverse of [`time`].
+pub fn time_of(json: &Json) -> Option<jiff::Timestamp> {
+    json[value::TIME].as_str()?.parse().ok()
+}
+
+/// `layout` is Go's.
+pub fn format_time(layout: &str, moment: jiff::Timestamp) -> String {
+    functions::time::format(layout, &moment.to_zoned_datetime(jiff::tz::TimeZone::UTC))
+}
+
 /// What went wrong, and where in the template's text. Both numbers count from 1.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}, column {column}: {message}")]
@@ -70,6 +85,7 @@ pub struct Engine {
     missing_key: MissingKey,
     patience: Duration,
     string_maps: &'static [&'static str],
+    writes_json: bool,
     functions: HashMap<String, Arc<Function>>,
 }
 
@@ -77,7 +93,13 @@ impl Default for Engine {
     fn default() -> Self {
         // Real templates take well under a millisecond; this allows for a starved machine.
         let patience = Duration::from_secs(5);
-        Self { missing_key: MissingKey::default(), patience, string_maps: &[], functions: HashMap::new() }
+        Self {
+            missing_key: MissingKey::default(),
+            patience,
+            string_maps: &[],
+            writes_json: false,
+            functions: HashMap::new(),
+        }
     }
 }
 
@@ -114,6 +136,11 @@ impl Engine {
     /// Maps of strings under these keys act as Go's `map[string]string`: `index` gives "" for a missing key.
     pub fn string_maps(self, string_maps: &'static [&'static str]) -> Self {
         Self { string_maps, ..self }
+    }
+
+    /// Escapes a value that is printed inside a JSON string, unless it can stand there as it is.
+    pub fn writing_json(self) -> Self {
+        Self { writes_json: true, ..self }
     }
 
     pub fn parse(&self, text: &str) -> Result<Template, Error> {

@@ -23,6 +23,7 @@ pub fn render(engine: &Engine, tree: &Tree, data: &Json) -> Result<String, Fault
         tree,
         variables,
         output: String::new(),
+        place: Place::Outside,
         started: Instant::now(),
         depth: 0,
         changed: Changed::default(),
@@ -38,11 +39,31 @@ enum Flow {
     Continue,
 }
 
+/// Where the output ends, if it is read as JSON.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Outside,
+    InString,
+    InEscape,
+}
+
+impl Place {
+    fn after(self, byte: u8) -> Self {
+        match (self, byte) {
+            (Self::Outside, b'"') | (Self::InEscape, _) => Self::InString,
+            (Self::InString, b'"') => Self::Outside,
+            (Self::InString, b'\\') => Self::InEscape,
+            _ => self,
+        }
+    }
+}
+
 struct Run<'a> {
     engine: &'a Engine,
     tree: &'a Tree,
     variables: Vec<(&'a str, Value)>,
     output: String,
+    place: Place,
     started: Instant,
     depth: usize,
     changed: Changed,
@@ -70,6 +91,9 @@ impl<'a> Run<'a> {
     fn write(&mut self, at: usize, text: &str) -> Result<Flow, Fault> {
         within_limit(self.output.len() + text.len()).map_err(|message| Fault(at, message))?;
         self.output.push_str(text);
+        if self.engine.writes_json {
+            self.place = text.bytes().fold(self.place, Place::after);
+        }
         Ok(Flow::Next)
     }
 
@@ -106,7 +130,12 @@ impl<'a> Run<'a> {
             Value::Nil => self.write(pipeline.at, "<no value>"),
             value => {
                 value.check_size().map_err(|message| Fault(pipeline.at, message))?;
-                self.write(pipeline.at, &value.to_string())
+                let text = value.to_string();
+                if self.place == Place::InString && serde_json::from_str::<String>(&format!("\"{text}\"")).is_err() {
+                    let quoted = Json::from(text).to_string();
+                    return self.write(pipeline.at, &quoted[1..quoted.len() - 1]);
+                }
+                self.write(pipeline.at, &text)
             }
         }
     }

@@ -8,6 +8,8 @@ use crate::{LARGEST_OUTPUT, format, functions::time};
 
 /// Above what the YAML reader accepts. A map that was put inside itself ends here too.
 const DEEPEST: usize = 150;
+/// The only key of an object that stands for a time.
+pub const TIME: &str = "\0time";
 
 #[derive(Clone, Default, PartialEq)]
 pub enum Value {
@@ -62,6 +64,9 @@ impl Value {
             Json::Number(n) => n.as_i64().map_or_else(|| Self::Float(n.as_f64().unwrap_or_default()), Self::Int),
             Json::String(text) => text.as_str().into(),
             Json::Array(items) => Self::list(items.iter().map(|item| Self::from_json(item, string_maps))),
+            Json::Object(_) if let Some(moment) = crate::time_of(json) => {
+                Self::Time(moment.to_zoned_datetime(jiff::tz::TimeZone::UTC))
+            }
             Json::Object(fields) => Self::map(fields.iter().map(|(key, field)| {
                 let value = match field.as_object().filter(|_| string_maps.contains(&key.as_str())) {
                     Some(inner) if inner.values().all(Json::is_string) => {

@@ -13,8 +13,8 @@ pub enum Layout {
     Up,
     /// The same, with a NATS that the test bed controls.
     UpWithNats,
-    /// A process for each service: `controller`, `gateway`, `generator`, `repo-watcher`, `renderer-N`, and for each shard
-    /// `planner-N`, `applier-N` and `health-assessor-N`. Counting starts at 0.
+    /// A process for each service: `controller`, `gateway`, `generator`, `notifier`, `repo-watcher`, `renderer-N`, and
+    /// for each shard `planner-N`, `applier-N` and `health-assessor-N`. Counting starts at 0.
     Separate { renderers: usize, shards: usize },
 }
 
@@ -68,7 +68,7 @@ impl Installation {
         if let Layout::Separate { renderers, shards } = layout {
             env.push(("SWELL_SECRET", hex::encode(rand::random::<[u8; 16]>())));
             env.push(("SWELL_REPO_WATCHER_ADDR", swell.rpc_address()?));
-            for service in ["controller", "gateway", "generator", "repo-watcher"] {
+            for service in ["controller", "gateway", "generator", "notifier", "repo-watcher"] {
                 swell.add(service, None, &env)?;
             }
             for index in 0..renderers {

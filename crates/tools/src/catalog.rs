@@ -40,6 +40,7 @@ impl Tool {
     pub const GIT_LFS: Self = Self::system("git-lfs", "git-lfs", Some("git-lfs"), true);
     pub const SSHD: Self = Self::system("sshd", "openssh-server", Some("openssh"), false);
     pub const REGISTRY: Self = Self::system("docker-registry", "docker-registry", None, true);
+    pub const PROMTOOL: Self = Self::system("promtool", "prometheus", Some("prometheus"), true);
 
     /// What `swell demo` and the benchmarks run.
     pub const FOR_DEMO: &[Self] = &[
@@ -54,8 +55,17 @@ impl Tool {
         Self::GIT,
     ];
     /// What the tests run besides. A build that is to hold the web UI needs npm too.
-    pub const FOR_TESTS_ONLY: &[Self] =
-        &[Self::NPM, Self::GIT_LFS, Self::SSHD, Self::REGISTRY, Self::CHROMIUM, Self::FLUX, Self::SOPS, Self::RCLONE];
+    pub const FOR_TESTS_ONLY: &[Self] = &[
+        Self::NPM,
+        Self::GIT_LFS,
+        Self::SSHD,
+        Self::REGISTRY,
+        Self::CHROMIUM,
+        Self::FLUX,
+        Self::SOPS,
+        Self::RCLONE,
+        Self::PROMTOOL,
+    ];
 
     const fn conda(program: &'static str, name: &'static str, version: &'static str) -> Self {
         Self { program, package: Package::Conda { name, version } }

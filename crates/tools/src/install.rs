@@ -23,7 +23,10 @@ pub fn ensure(tools: &[Tool]) -> Result<()> {
     for package in packages_of(&missing(tools)) {
         let installed = match (package, package.prefix()) {
             (Package::Conda { name, version }, Some(prefix)) => install_conda(&format!("{name}={version}"), &prefix),
-            (Package::System { apt, .. }, Some(prefix)) if on_path("apt-get").is_some() => unpack_deb(apt, &prefix),
+            (Package::System { apt, .. }, Some(prefix)) if on_path("apt-get").is_some() => {
+                let wanted = tools.iter().filter(|tool| tool.package == package);
+                wanted.take(1).try_for_each(|tool| unpack_deb(apt, tool.program, &prefix))
+            }
             _ => Ok(()),
         };
         failures.extend(installed.err());
@@ -73,20 +76,19 @@ fn install_conda(spec: &str, prefix: &Path) -> Result<()> {
     Ok(fs::write(prefix.join(INSTALLED_MARK), spec)?)
 }
 
-/// The package's program must have the package's name.
-fn unpack_deb(name: &str, prefix: &Path) -> Result<()> {
-    eprintln!("Unpacking {name} with apt-get into {}", prefix.display());
+fn unpack_deb(package: &str, name: &str, prefix: &Path) -> Result<()> {
+    eprintln!("Unpacking {package} with apt-get into {}", prefix.display());
     if prefix.exists() {
         fs::remove_dir_all(prefix)?;
     }
     let download = prefix.join("download");
     fs::create_dir_all(&download)?;
-    with_fresh_lists(|| output(Command::new("apt-get").args(["download", name]).current_dir(&download)))?;
+    with_fresh_lists(|| output(Command::new("apt-get").args(["download", package]).current_dir(&download)))?;
     let archive = fs::read_dir(&download)?.next().context("apt-get downloaded nothing")??.path();
     output(Command::new("dpkg-deb").arg("--extract").arg(archive).arg(&download))?;
     let mut programs = ["usr/bin", "usr/sbin"].into_iter().map(|folder| download.join(folder).join(name));
     let program =
-        programs.find(|path| path.is_file()).with_context(|| format!("the package {name} has no such program"))?;
+        programs.find(|path| path.is_file()).with_context(|| format!("the package {package} has no {name}"))?;
     fs::create_dir(prefix.join("bin"))?;
     fs::copy(program, prefix.join("bin").join(name))?;
     fs::remove_dir_all(download)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
-use swell_api::OperationPhase;
+use swell_api::{OperationPhase, WaveTime};
 use swell_bus::rpc;
 use swell_manifest::ObjectKey;
 use swell_proto::{self as proto, health_assessor_client::HealthAssessorClient};
@@ -14,14 +14,17 @@ use swell_sync::{
     machine::{Effect, Machine, Outcome, Progress, Verb},
     refusal, release,
 };
+use swell_telemetry::metrics::Queue;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
-use tracing::{Instrument, info_span};
+use tracing::{Instrument, Span, info_span};
 
 use crate::{
     tenure::{Failure, Tenure},
     write::{Basis, Writer},
 };
+
+static AWAITING_TURN: Queue = Queue::new("app_apply");
 
 pub type Assessor = HealthAssessorClient<rpc::Channel>;
 
@@ -56,9 +59,13 @@ impl Execution {
         let mut effects = FuturesUnordered::new();
         let mut written = Vec::new();
         let mut reported = (None, 0, false);
+        let mut waves = WaveSpans::default();
         loop {
-            for effect in machine.advance(Timestamp::now()) {
-                effects.push(perform(&writer, effect, machine.live(effect.task).cloned()).boxed());
+            let due = machine.advance(Timestamp::now());
+            let span = waves.follow(machine.timeline());
+            for effect in due {
+                let work = perform(&writer, effect, machine.live(effect.task).cloned());
+                effects.push(work.instrument(span.clone()).boxed());
             }
             let (waiting, checkpoint, finished) = machine.headline();
             let headline = (waiting.map(String::from), checkpoint, finished);
@@ -127,9 +134,30 @@ impl Execution {
     }
 }
 
+/// A span for each wave, from its first write until it is healthy.
+#[derive(Default)]
+struct WaveSpans {
+    begun: usize,
+    open: Option<Span>,
+}
+
+impl WaveSpans {
+    /// Returns the span that new steps belong in.
+    fn follow(&mut self, timeline: &[WaveTime]) -> Span {
+        for WaveTime { phase, wave, .. } in &timeline[self.begun..] {
+            self.open = Some(info_span!("wave", phase, wave));
+        }
+        self.begun = timeline.len();
+        self.open.take_if(|_| timeline.last().is_some_and(|wave| wave.end.is_some()));
+        self.open.clone().unwrap_or_else(Span::current)
+    }
+}
+
 async fn perform(writer: &Writer, effect: Effect, seen: Option<Live>) -> Result<(Effect, Outcome), Status> {
     let task = &writer.plan.tasks[effect.task];
+    let waiting = AWAITING_TURN.enter();
     let _turn = writer.turns.take().await;
+    drop(waiting);
     let work = async {
         match effect.verb {
             Verb::DryRun => writer.try_out(task, seen).await,

@@ -8,6 +8,7 @@ mod bootstrap;
 mod events;
 mod fold;
 mod join;
+mod metrics;
 mod order;
 mod queue;
 mod run;

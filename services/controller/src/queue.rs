@@ -7,11 +7,14 @@ use std::{
 };
 
 use swell_api::ApplicationStatus;
+use swell_telemetry::metrics::{self, Waiting};
 use tokio::time::Instant;
 
 use crate::application::Application;
 
 const LONGEST_CROWDING: Duration = Duration::from_secs(20);
+
+static UNWRITTEN: metrics::Queue = metrics::Queue::new("app_status");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
@@ -63,7 +66,7 @@ fn without_revision(status: &ApplicationStatus) -> ApplicationStatus {
 
 #[derive(Default)]
 pub struct Queue {
-    entries: HashMap<String, (Urgency, Instant)>,
+    entries: HashMap<String, (Urgency, Instant, Waiting)>,
     /// One for each urgency.
     lanes: [BTreeSet<(Instant, String)>; 3],
 }
@@ -72,17 +75,18 @@ impl Queue {
     /// Never postpones, so that a stream of changes cannot starve an Application.
     pub fn push(&mut self, uid: &str, urgency: Urgency, not_before: Instant) {
         let mut entry = (urgency, not_before.max(Instant::now() + urgency.delay(self.entries.len())));
-        if let Some(old) = self.remove(uid) {
+        let old = self.remove(uid);
+        if let Some(old) = &old {
             entry = (entry.0.min(old.0), entry.1.min(old.1).max(not_before));
         }
-        self.entries.insert(uid.to_owned(), entry);
+        self.entries.insert(uid.to_owned(), (entry.0, entry.1, old.map_or_else(|| UNWRITTEN.enter(), |old| old.2)));
         self.lanes[entry.0 as usize].insert((entry.1, uid.to_owned()));
     }
 
-    pub fn remove(&mut self, uid: &str) -> Option<(Urgency, Instant)> {
-        let (urgency, due) = self.entries.remove(uid)?;
+    pub fn remove(&mut self, uid: &str) -> Option<(Urgency, Instant, Waiting)> {
+        let (urgency, due, waiting) = self.entries.remove(uid)?;
         self.lanes[urgency as usize].remove(&(due, uid.to_owned()));
-        Some((urgency, due))
+        Some((urgency, due, waiting))
     }
 
     pub fn pop_due(&mut self) -> Option<String> {

@@ -23,6 +23,7 @@ use crate::{
     events::{self, Recorder},
     fold::fold,
     join,
+    metrics::Series,
     order::{Order, Standing},
     queue::{Queue, Urgency},
     world::{World, WorldWatch},
@@ -38,6 +39,7 @@ struct Tracked {
     is_writing: bool,
     failures: Backoff,
     not_before: Instant,
+    series: Series,
 }
 
 /// The Application as it was sent, from which version, and what the API server answered.
@@ -141,6 +143,7 @@ impl Controller {
         // Until the listing is whole, an Application that another depends on may merely not have come yet.
         if let Some(tracked) = self.apps.get_mut(uid).filter(|_| self.listed.is_none()) {
             tracked.standing = self.order.standing(&tracked.app);
+            tracked.series.show(&tracked.app, &self.world);
             self.publish(uid);
             self.schedule(uid);
         }
@@ -175,7 +178,10 @@ impl Controller {
         let uid = app.uid.clone();
         self.reordered.extend(self.order.put(&app, self.world.orders_siblings()));
         match self.apps.get_mut(&uid) {
-            Some(tracked) => tracked.app = app,
+            Some(tracked) => {
+                tracked.series.count_sync(&tracked.app, &app, &self.world);
+                tracked.app = app;
+            }
             None => {
                 let failures = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
                 self.apps.insert(
@@ -187,6 +193,7 @@ impl Controller {
                         is_writing: false,
                         failures,
                         not_before: Instant::now(),
+                        series: Series::default(),
                     },
                 );
             }

@@ -93,6 +93,7 @@ struct Generated {
 
 impl Task {
     async fn run(mut self) {
+        let mut series = crate::metrics::Series::of(&self.object.lock());
         loop {
             let started = Instant::now();
             if let Err(error) = self.reconcile().await {
@@ -101,6 +102,7 @@ impl Task {
                 }
                 self.retry_at = Some(Instant::now() + self.backoff.next_delay());
             }
+            series.reconciled(&self.object.lock(), started.elapsed());
             // Lets a burst of events collapse, and bounds the share of a core that one set can take.
             sleep((started.elapsed() * 3).clamp(Duration::from_millis(10), Duration::from_millis(250))).await;
             let due = [self.retry_at, self.status_at].into_iter().flatten().filter(|due| *due > started).min();

@@ -134,6 +134,9 @@ impl Cluster {
                 Change::Put(object) => Some(self.record(object).await),
                 _ => None,
             };
+            if listed.is_none() && matches!(change, Change::Put(_) | Change::Deleted(_)) {
+                crate::metrics::EVENTS.add(&[self.client.server(), &kind.group, &kind.kind], 1);
+            }
             let ends_listing = matches!(change, Change::Listed | Change::Failed(_));
             self.update(|state| {
                 // A successor may be watching this kind already.

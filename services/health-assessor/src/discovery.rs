@@ -33,7 +33,7 @@ pub struct Sources {
     listed: Option<BTreeSet<GroupKind>>,
     crds_answered: bool,
     crds_readable: bool,
-    version: String,
+    pub version: String,
 }
 
 fn api_services() -> GroupKind {

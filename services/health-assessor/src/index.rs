@@ -51,6 +51,11 @@ pub struct Index {
 }
 
 impl Index {
+    /// How many kinds and objects are watched.
+    pub fn size(&self) -> (usize, usize) {
+        (self.kinds.len(), self.kinds.values().map(|kind| kind.objects.len()).sum())
+    }
+
     pub fn is_watched(&self, kind: &GroupKind) -> bool {
         self.kinds.contains_key(kind)
     }

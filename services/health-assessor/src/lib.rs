@@ -6,6 +6,7 @@ mod cluster;
 mod discovery;
 mod index;
 mod inspect;
+mod metrics;
 mod service;
 mod sweep;
 mod tree;

@@ -62,6 +62,7 @@ impl Service {
             () = cluster.clone().discover(failed) => {}
             () = cluster.clone().sweep_forever() => {}
             () = cluster.clone().publish_facts(self.outbox.clone()) => {}
+            () = cluster.expose_forever() => {}
             () = send_events(&cluster, &events) => {}
             () = self.connections.outdated(&cluster.entry) => {}
             () = cluster.closed.cancelled() => {}

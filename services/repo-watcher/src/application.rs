@@ -229,6 +229,8 @@ impl Task {
             };
             must_retry |= wanted.is_passing;
             let action = self.inbox.state.lock().answers.decide(slot, &wanted.desired);
+            let is_spared = matches!(&action, Action::Publish(answer) if !answer.inputs.is_empty());
+            swell_telemetry::metrics::count_lookups("inputs", is_spared.into(), (action == Action::Render).into());
             let span =
                 || trace.adopt(tracing::info_span!("resolve", service = "repo-watcher", application = sources.name));
             match action {

@@ -205,6 +205,11 @@ impl Machine {
         self.sighting(task)?.live()
     }
 
+    /// The waves that have begun. Only the last can be unfinished.
+    pub fn timeline(&self) -> &[WaveTime] {
+        &self.timeline
+    }
+
     pub fn progress(&self) -> Progress {
         let own = self.steps.iter().zip(&self.plan.tasks).filter_map(|(step, task)| step.result(task));
         let mut progress = Progress {

@@ -113,6 +113,7 @@ impl App {
         let replaces =
             |target: &Target| target.directives.options.is_on("Replace") || spec.scope.options().is_on("Replace");
         let (mut unjudged, mut doubted, mut outdated) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
+        let mut known = 0;
         for (index, target) in rendered
             .targets
             .list
@@ -123,7 +124,10 @@ impl App {
             let Some(live) = view.observation.get(&target.key).and_then(Sighting::live) else { continue };
             self.verdicts.align(&target.key, live);
             match self.verdicts.get(target, live) {
-                Some(verdict) => doubted.extend(verdict.doubt.as_ref().map(|_| index)),
+                Some(verdict) => {
+                    known += 1;
+                    doubted.extend(verdict.doubt.as_ref().map(|_| index));
+                }
                 None => drop(unjudged.insert(index)),
             }
             // A dry run is an apply, which does not show what a replace would remove.
@@ -131,6 +135,7 @@ impl App {
                 outdated.insert(index);
             }
         }
+        swell_telemetry::metrics::count_lookups("verdict", known, unjudged.len());
         let had_doubts = !doubted.is_empty();
         if had_doubts && self.doubt_probe.fire(now) {
             unjudged.extend(doubted);

@@ -5,6 +5,7 @@ mod deleting;
 mod dependencies;
 mod execution;
 mod live;
+mod measuring;
 mod operating;
 mod rendered;
 mod reporting;
@@ -66,6 +67,7 @@ pub struct App {
     report: Report,
     /// The commit that is on its way to being healthy.
     trace: TraceParent,
+    rollout: measuring::Rollout,
     wake_at: Option<Timestamp>,
     /// No plan is sent before this, after the applier has dropped one.
     resume_at: Timestamp,
@@ -101,6 +103,7 @@ impl App {
             doubt_probe: Probe::default(),
             failure_probe: Probe::default(),
             trace: TraceParent::default(),
+            rollout: measuring::Rollout::default(),
             wake_at: None,
             resume_at: Timestamp::UNIX_EPOCH,
             trouble: Backoff::new(Duration::from_millis(50), Duration::from_secs(5)),
@@ -214,7 +217,10 @@ impl App {
         match &slot {
             Slot::Pending => Ok(()),
             Slot::Failed(desired, error) => self.report_failure(spec, desired, error).await,
-            Slot::Ready(rendered) => self.compare_and_sync(spec, rendered).await,
+            Slot::Ready(rendered) => {
+                let started = std::time::Instant::now();
+                self.compare_and_sync(spec, rendered).await.inspect(|()| measuring::compared(spec, started.elapsed()))
+            }
         }
     }
 

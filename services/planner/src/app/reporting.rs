@@ -49,8 +49,12 @@ impl App {
             comparison.sync()
         };
         let health = comparison.health(scope);
-        if sync == SyncCode::Synced && health.status == HealthStatus::Healthy && self.journal.current().is_none() {
+        let is_settled =
+            sync == SyncCode::Synced && health.status == HealthStatus::Healthy && self.journal.current().is_none();
+        self.rollout.see(spec, &rendered.desired, is_settled);
+        if is_settled && !self.trace.is_empty() {
             // The commit's trace ends here; what happens to the Application later is another story.
+            drop(tracing::info_span!("healthy", app = self.name, revision = rendered.desired.revisions.join(",")));
             self.trace = TraceParent::default();
         }
 

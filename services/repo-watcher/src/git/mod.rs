@@ -3,6 +3,7 @@
 mod clone;
 mod command;
 mod commit;
+mod metrics;
 mod objects;
 mod refs;
 

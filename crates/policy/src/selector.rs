@@ -1,0 +1,81 @@
+//! Kubernetes' label selectors, such as `team=a,tier in (web,db),!canary`.
+
+use std::collections::BTreeMap;
+
+pub struct Selector(pub Vec<Requirement>);
+
+pub struct Requirement {
+    pub key: String,
+    /// None asks only whether the label is there.
+    pub values: Option<Vec<String>>,
+    pub negated: bool,
+}
+
+impl Selector {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut in_brackets = false;
+        let parts = text.split(|character| {
+            in_brackets = (in_brackets || character == '(') && character != ')';
+            character == ',' && !in_brackets
+        });
+        let invalid = |part| {
+            format!(
+                "{part:?} in the selector is none of key, !key, key=value, key!=value, key in (a,b), key notin (a,b)"
+            )
+        };
+        let requirements = parts
+            .filter(|_| !text.trim().is_empty())
+            .map(|part| Requirement::parse(part.trim()).ok_or_else(|| invalid(part)));
+        requirements.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.0.iter().all(|Requirement { key, values, negated }| {
+            labels.get(key).is_some_and(|value| values.as_ref().is_none_or(|values| values.contains(value))) != *negated
+        })
+    }
+}
+
+impl Requirement {
+    fn parse(text: &str) -> Option<Self> {
+        let (key, values, negated) = if let Some((head, list)) = text.split_once('(') {
+            let (key, operator) = head.trim().split_once(char::is_whitespace)?;
+            let negated = ["in", "notin"].iter().position(|word| *word == operator.trim())? == 1;
+            (key, Some(list.strip_suffix(')')?.split(',').collect()), negated)
+        } else if let Some((key, value)) = text.split_once("!=") {
+            (key, Some(vec![value]), true)
+        } else if let Some((key, value)) = text.split_once("==").or_else(|| text.split_once('=')) {
+            (key, Some(vec![value]), false)
+        } else {
+            (text.strip_prefix('!').unwrap_or(text), None, text.starts_with('!'))
+        };
+        let word = |text: &str| {
+            let text = text.trim();
+            text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte)).then(|| text.to_owned())
+        };
+        let values = match values {
+            Some(values) => Some(values.into_iter().map(word).collect::<Option<_>>()?),
+            None => None,
+        };
+        Some(Self { key: word(key).filter(|key| !key.is_empty())?, values, negated })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selectors_match_as_in_kubernetes() {
+        let labels = BTreeMap::from([("team".into(), "a".into()), ("x.io/tier".into(), "web".into())]);
+        for text in ["", "team", "team=a", "team == a, !canary", "other!=a", "x.io/tier in (db, web),team notin (b)"] {
+            assert!(Selector::parse(text).unwrap().matches(&labels), "{text}");
+        }
+        for text in ["!team", "team=", "team=a,canary", "team!=a", "team notin (a,b)"] {
+            assert!(!Selector::parse(text).unwrap().matches(&labels), "{text}");
+        }
+        for text in ["=a", "team,", "team in (a", "team on (a)", "team=a b", "!team=a"] {
+            assert!(Selector::parse(text).is_err(), "{text}");
+        }
+    }
+}

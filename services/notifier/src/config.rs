@@ -1,0 +1,146 @@
+//! `argocd-notifications-cm`. A key that is wrong costs that key, and is reported.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use regex::{Captures, Regex};
+use serde_json::Value;
+use sha1::{Digest, Sha1};
+use swell_cluster::Data;
+
+use crate::{
+    expr::Expression,
+    fields::{self, Fields, Problems},
+    helpers::DESCRIBE_COMMIT,
+    receivers::Receiver,
+    subscriptions::Standing,
+    templates::Template,
+};
+
+pub const CONFIG_MAP: &str = "argocd-notifications-cm";
+pub const SECRET: &str = "argocd-notifications-secret";
+
+#[derive(Default)]
+pub struct Config {
+    pub receivers: BTreeMap<String, Receiver>,
+    pub triggers: BTreeMap<String, Vec<Condition>>,
+    pub templates: BTreeMap<String, Template>,
+    pub subscriptions: Vec<Standing>,
+    /// By service; the empty name is for those with none of their own.
+    pub default_triggers: BTreeMap<String, Vec<String>>,
+    pub context: Data,
+    pub secrets: Data,
+    pub appends_diagnosis: bool,
+    /// Asking for a commit's metadata costs a request to the repo-watcher.
+    pub reads_commits: bool,
+    pub problems: Vec<String>,
+}
+
+pub struct Condition {
+    /// Argo CD's name for it in the record of what was sent.
+    pub key: String,
+    pub when: Expression,
+    pub once_per: Option<Expression>,
+    pub templates: Vec<String>,
+}
+
+impl Config {
+    pub fn read(data: &Data, secrets: &Data) -> Self {
+        let problems = Problems::default();
+        let mut config = Self {
+            secrets: secrets.clone(),
+            appends_diagnosis: true,
+            reads_commits: data.values().any(|text| text.contains(DESCRIBE_COMMIT)),
+            ..Self::default()
+        };
+        for (key, text) in data {
+            if let Some(value) = fields::read_yaml(key, text, &problems) {
+                config.take_in(key, value, &problems);
+            }
+        }
+        config.problems = problems.into_inner();
+        if secrets.get("notifiers.yaml").is_some_and(|text| !text.trim().is_empty()) {
+            config.problems.push(format!("notifiers.yaml in {SECRET} is not honoured: use service keys"));
+        }
+        for (name, conditions) in &config.triggers {
+            let wanted = conditions.iter().flat_map(|condition| &condition.templates);
+            let missing = wanted.filter(|template| !config.templates.contains_key(*template));
+            config.problems.extend(missing.map(|template| format!("trigger.{name}: no usable template.{template}")));
+        }
+        config
+    }
+
+    fn take_in(&mut self, key: &str, mut value: Value, problems: &Problems) {
+        match key.split_once('.').unwrap_or((key, "")) {
+            ("context", "") => self.context = Fields::new(key.into(), value, problems).into_texts(),
+            ("subscriptions", "") => {
+                self.subscriptions =
+                    fields::records(key, value, problems).into_iter().flat_map(Standing::read).collect();
+            }
+            ("defaultTriggers", service) => {
+                self.default_triggers.insert(service.into(), fields::texts(key, value, problems));
+            }
+            ("swell", "appendDiagnosis") if let Value::Bool(appends) = value => self.appends_diagnosis = appends,
+            ("template", name) => {
+                let template = Template::read(Fields::new(key.into(), value, problems));
+                self.templates.extend(template.map(|template| (name.to_owned(), template)));
+            }
+            ("trigger", name) => {
+                let conditions = fields::records(key, value, problems).into_iter().enumerate();
+                self.triggers.insert(name.into(), conditions.flat_map(Condition::read).collect());
+            }
+            ("service", rest) => {
+                let (kind, name) = rest.split_once('.').unwrap_or((rest, rest));
+                fill_in(&mut value, &self.secrets, &|missing| {
+                    problems.borrow_mut().push(format!("{key}: {SECRET} has no key {missing}"));
+                });
+                match Receiver::read(kind, || Fields::new(key.into(), value, problems)) {
+                    Ok(receiver) => drop(self.receivers.insert(name.into(), receiver)),
+                    Err(problem) => problems.borrow_mut().push(format!("{key}: {problem}")),
+                }
+            }
+            _ => problems.borrow_mut().push(format!("{key} is not honoured")),
+        }
+    }
+
+    /// For text that may quote a request, on its way into a log or an Event.
+    pub fn redact(&self, text: &str) -> String {
+        const SHORTEST_SECRET: usize = 4;
+        let secrets =
+            self.secrets.values().map(|secret| secret.trim()).filter(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+    }
+}
+
+impl Condition {
+    fn read((index, mut fields): (usize, Fields<'_>)) -> Option<Self> {
+        let [when, once_per, _] = ["when", "oncePer", "description"].map(|name| fields.text(name));
+        let templates = fields.texts("send");
+        let parse = |name, text| Expression::parse(text).map_err(|error| fields.complain(name, error)).ok();
+        Some(Self {
+            key: format!("[{index}].{}", URL_SAFE_NO_PAD.encode(Sha1::digest(&when))),
+            when: parse("when", if when.is_empty() { "false" } else { &when })?,
+            once_per: if once_per.is_empty() { None } else { Some(parse("oncePer", &once_per)?) },
+            templates,
+        })
+    }
+}
+
+/// Replaces each `$key`. One that the Secret lacks stays, since it may be part of a password.
+fn fill_in(value: &mut Value, secrets: &Data, missing: &impl Fn(&str)) {
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([[:word:]-]+)").expect("it is valid"));
+    match value {
+        Value::String(text) => {
+            let look_up = |found: &Captures<'_>| {
+                secrets.get(&found[1]).cloned().unwrap_or_else(|| {
+                    missing(&found[1]);
+                    found[0].to_owned()
+                })
+            };
+            *text = REFERENCE.replace_all(text, look_up).into_owned();
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| fill_in(item, secrets, missing)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| fill_in(field, secrets, missing)),
+        _ => {}
+    }
+}

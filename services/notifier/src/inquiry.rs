@@ -1,0 +1,142 @@
+//! What a message says beyond the status: why the Application is stuck, and who made a commit.
+//!
+//! Both are asked over the bus, so the notifier needs no credentials for a cluster or a repository.
+
+use std::{collections::HashMap, time::Duration};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use swell_api::names;
+use swell_bus::{
+    Address, Bus, Outbox, Update,
+    stage::{DESIRED, INTENT, SOURCES},
+};
+use swell_diagnosis::{Evidence, Finding, Node, Severity, diagnose, is_observable};
+use swell_manifest::{Object, ObjectKey};
+use swell_proto::{Query, Slot, TreeNode, TreeQuestion, query::Question};
+use tokio::{sync::Semaphore, time::timeout};
+
+/// After this, a message goes out with what the status alone can tell.
+const SHARD_PATIENCE: Duration = Duration::from_secs(4);
+const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
+const COMMITS_AT_ONCE: usize = 32;
+const MOST_CAUSES: usize = 3;
+const LONGEST_LINE: usize = 300;
+
+pub struct Inquiry {
+    bus: Bus,
+    outbox: Outbox,
+    /// Each Application's cluster, by its uid.
+    clusters: Mutex<HashMap<String, String>>,
+    commit_seats: Semaphore,
+}
+
+impl Inquiry {
+    pub fn new(bus: &Bus) -> Self {
+        Self {
+            bus: bus.clone(),
+            outbox: bus.outbox(),
+            clusters: Mutex::default(),
+            commit_seats: Semaphore::new(COMMITS_AT_ONCE),
+        }
+    }
+
+    pub async fn follow_clusters(&self) {
+        let mut intents = self.bus.subscribe(INTENT);
+        loop {
+            let update = intents.next().await;
+            let mut clusters = self.clusters.lock();
+            match update {
+                Update::Put { address, .. } => drop(clusters.insert(address.name, address.cluster)),
+                Update::Removed { address } if clusters.get(&address.name) == Some(&address.cluster) => {
+                    clusters.remove(&address.name);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Waits for it, as just after a start.
+    async fn address(&self, app: &Value) -> Address {
+        loop {
+            if let Some(cluster) = self.clusters.lock().get(app.uid()) {
+                return Address::new(cluster, app.uid());
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// The variable `diagnosis`.
+    pub async fn diagnose(&self, app: &Value) -> Value {
+        let mut findings = diagnose(app, &Evidence::default(), Timestamp::now());
+        if findings.iter().any(is_trouble) && is_observable(app) {
+            let query = Query { question: Some(Question::Tree(TreeQuestion {})) };
+            let tree = async { self.bus.ask(&self.address(app).await, &query).await };
+            if let Ok(Ok(answer)) = timeout(SHARD_PATIENCE, tree).await {
+                let nodes = answer.nodes.into_iter().filter(|node| !node.orphaned).map(node_of).collect();
+                findings = diagnose(app, &Evidence { nodes, ..Evidence::default() }, Timestamp::now());
+            }
+        }
+        json!({"summary": summarise(&findings), "findings": findings})
+    }
+
+    /// Has the repo-watcher resolve a bare ref, within the project's bounds. That renders nothing.
+    pub async fn describe_commit(&self, app: &Value, revision: &str) -> Option<Value> {
+        let mut made_up = None;
+        let describe = async {
+            let _seat = self.commit_seats.acquire().await;
+            let own = self.address(app).await;
+            let mut request = self.bus.latest(SOURCES, &own).await.ok()??;
+            let id = format!("preview-{:032x}", rand::random::<u128>());
+            let source =
+                json!({"repoURL": app["spec"]["source"]["repoURL"], "targetRevision": revision, "ref": "commit"});
+            request.target =
+                Some(Slot { id: id.clone(), sources_json: json!([source]).to_string(), ..Slot::default() });
+            request.pinned = None;
+            request.annotations.insert(names::DESCRIBE_COMMITS.into(), "true".into());
+            let address = made_up.insert(Address::new(own.cluster, id));
+            self.outbox.put(SOURCES, address, &request);
+            loop {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                if let Some(desired) = self.bus.latest(DESIRED, address).await.ok()? {
+                    return desired.commits.into_iter().next();
+                }
+            }
+        };
+        let commit = timeout(COMMIT_PATIENCE, describe).await;
+        made_up.inspect(|address| self.outbox.remove(SOURCES, address));
+        let commit = commit.ok()??;
+        let date = swell_template::time(Timestamp::from_second(commit.time).unwrap_or_default());
+        Some(json!({"Author": commit.author, "Message": commit.message, "Date": date, "Tags": commit.tags}))
+    }
+}
+
+fn is_trouble(finding: &Finding) -> bool {
+    finding.severity >= Severity::Warning
+}
+
+fn summarise(findings: &[Finding]) -> String {
+    let mut lines = Vec::new();
+    for finding in findings.iter().filter(|finding| is_trouble(finding)).take(MOST_CAUSES) {
+        lines.push(format!("Cause: {}", finding.cause));
+        lines.extend(finding.object.iter().map(|object| format!("Object: {object}")));
+        lines.extend(finding.evidence.first().map(|evidence| format!("Evidence: {evidence}")));
+        lines.push(format!("Next: {}", finding.next_step));
+    }
+    Vec::from_iter(lines.iter().map(|line| format!("{:.LONGEST_LINE$}", line.replace('\n', " ")))).join("\n")
+}
+
+fn node_of(node: TreeNode) -> Node {
+    let swell_proto::ObjectKey { group, kind, namespace, name } = node.key.unwrap_or_default();
+    let finalizers = node.finalizers.into_iter();
+    Node {
+        key: ObjectKey { group, kind, namespace, name },
+        uid: node.uid,
+        parents: node.parents,
+        health: node.health,
+        message: node.health_message,
+        deleted_at: node.deleted_at.parse().ok(),
+        finalizers: finalizers.map(|it| swell_diagnosis::Finalizer { name: it.name, manager: it.manager }).collect(),
+    }
+}

@@ -1,0 +1,60 @@
+//! Any HTTP request. Its body is the template's alone, since a program reads it.
+
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+
+use super::{Clients, Draft, Failure, http::exchange};
+use crate::fields::Fields;
+
+pub struct Webhook {
+    url: String,
+    headers: Vec<(String, String)>,
+    login: Option<(String, String)>,
+    is_insecure: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Call {
+    method: String,
+    path: String,
+    body: String,
+}
+
+pub fn compose(draft: &Draft<'_>) -> Result<Call, String> {
+    let path = draft.field("path").trim();
+    // The path may hold what a tenant wrote, and the request has the administrator's credentials.
+    let plain = path.split(['?', '#']).next().unwrap_or_default().to_lowercase().replace("%2e", ".");
+    if plain.replace(['\t', '\r', '\n'], "").split(['/', '\\']).any(|segment| segment == "..") {
+        return Err("path must not lead out of the service's URL with \"..\"".into());
+    }
+    let body = draft.fields.get("body").map_or(draft.field("message"), String::as_str);
+    Ok(Call { method: draft.field_or("method", "GET").to_uppercase(), path: path.into(), body: body.into() })
+}
+
+impl Webhook {
+    pub fn read(mut fields: Fields<'_>) -> Self {
+        let pair = |mut fields: Fields<'_>, [one, other]: [&str; 2]| (fields.text(one), fields.text(other));
+        Self {
+            url: fields.text("url"),
+            headers: fields.records("headers").into_iter().map(|header| pair(header, ["name", "value"])).collect(),
+            login: fields.has("basicAuth").then(|| pair(fields.nested("basicAuth"), ["username", "password"])),
+            is_insecure: fields.flag("insecureSkipVerify"),
+        }
+    }
+
+    pub async fn send(&self, call: &Call, clients: &Clients) -> Result<(), Failure> {
+        let method = call.method.parse::<Method>().map_err(Failure::last)?;
+        let url = match call.path.as_str() {
+            "" => self.url.clone(),
+            path => format!("{}/{}", self.url.trim().trim_end_matches('/'), path.trim_start_matches('/')),
+        };
+        let mut request = clients.request(method, &url, self.is_insecure)?.body(call.body.clone());
+        for (name, value) in &self.headers {
+            request = request.header(name, value.trim());
+        }
+        if let Some((user, password)) = &self.login {
+            request = request.basic_auth(user, Some(password));
+        }
+        exchange(request).await.map(drop)
+    }
+}

@@ -1,0 +1,74 @@
+//! Says what is wrong where its owner looks: in the log, and as an Event on the object.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use swell_cluster::{Client, Resource};
+use swell_manifest::Object;
+use tokio::sync::mpsc;
+
+use crate::{WRITES, config::Config};
+
+/// Events are written one at a time, and dropped beyond this backlog.
+const BACKLOG: usize = 500;
+const LONGEST_MESSAGE: usize = 600;
+
+#[derive(Clone)]
+pub struct Warnings {
+    events: mpsc::Sender<Value>,
+    subject: Value,
+    /// The problems that have been reported and still stand.
+    standing: BTreeSet<String>,
+}
+
+impl Warnings {
+    pub fn start(client: Client, subject: Value) -> Self {
+        let (events, mut queued) = mpsc::channel::<Value>(BACKLOG);
+        tokio::spawn(async move {
+            while let Some(event) = queued.recv().await {
+                if let Err(error) = client.create(&Resource::events(), &event, WRITES).await {
+                    tracing::debug!(%error, "cannot record an event");
+                }
+            }
+        });
+        Self { events, subject, standing: BTreeSet::new() }
+    }
+
+    pub fn about(&self, object: &Value) -> Self {
+        let subject = json!({
+            "apiVersion": object.api_version(),
+            "kind": object.kind(),
+            "namespace": object.namespace(),
+            "name": object.name(),
+            "uid": object.uid(),
+        });
+        Self { events: self.events.clone(), subject, standing: BTreeSet::new() }
+    }
+
+    /// Reports those that are new.
+    pub fn set(&mut self, problems: impl IntoIterator<Item = String>, config: &Config) {
+        let problems = BTreeSet::from_iter(problems);
+        problems.difference(&self.standing).for_each(|problem| self.say("NotificationSettings", problem, config));
+        self.standing = problems;
+    }
+
+    pub fn say(&self, reason: &str, message: &str, config: &Config) {
+        let message = format!("{:.LONGEST_MESSAGE$}", config.redact(message));
+        let (name, now) = (self.subject.str_at("/name"), jiff::Timestamp::now());
+        tracing::warn!(service = "notifier", object = name, "{message}");
+        let time = swell_api::Time::from(now);
+        let _ = self.events.try_send(json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"namespace": self.subject["namespace"], "name": format!("{name:.200}.{:x}", now.as_nanosecond())},
+            "involvedObject": self.subject,
+            "source": {"component": "swell-notifier"},
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        }));
+    }
+}

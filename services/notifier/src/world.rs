@@ -1,0 +1,112 @@
+//! Everything on the hub that is not an Application, and the watches that keep it current.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Value, json};
+use swell_cluster::{Data, Hub, Resource, Selection, Watched, loaded};
+use swell_manifest::Object;
+
+use crate::{
+    config::{CONFIG_MAP, Config, SECRET},
+    helpers,
+    receivers::{Clients, Draft, Message},
+    subscriptions::Destination,
+};
+
+pub struct World {
+    pub config: Config,
+    pub clients: Clients,
+    /// Whether any service is named, even one that cannot be used.
+    pub is_configured: bool,
+    /// `application.namespaces`: where else Applications may live.
+    pub other_namespaces: String,
+    projects: Arc<BTreeMap<String, Value>>,
+}
+
+impl World {
+    pub fn project_of(&self, app: &Value) -> &Value {
+        let name = Some(app.str_at("/spec/project")).filter(|name| !name.is_empty()).unwrap_or("default");
+        self.projects.get(name).unwrap_or(&Value::Null)
+    }
+
+    /// What triggers see.
+    pub fn variables(&self, app: Value, commits: &Value) -> Value {
+        let mut variables = helpers::all(commits);
+        variables["appProject"] = Some(self.project_of(&app).clone()).filter(Value::is_object).unwrap_or(json!({}));
+        (variables["context"], variables["secrets"]) = (json!(self.config.context), json!(self.config.secrets));
+        variables["app"] = app;
+        variables
+    }
+
+    /// `variables` include `diagnosis`.
+    pub fn compose(&self, templates: &[String], to: &Destination, mut variables: Value) -> Result<Message, String> {
+        let receiver = self.config.receivers.get(&to.service).ok_or("there is no such service")?;
+        (variables["serviceType"], variables["recipient"]) = (to.service.clone().into(), to.recipient.clone().into());
+        if variables["context"]["notificationType"].is_null() {
+            variables["context"]["notificationType"] = to.service.clone().into();
+        }
+        let (mut fields, mut appends) = (Data::new(), self.config.appends_diagnosis);
+        for name in templates {
+            let template = self.config.templates.get(name).ok_or_else(|| format!("no usable template.{name}"))?;
+            let rendered = template.render(&receiver.section(&to.service), &variables, &mut fields);
+            rendered.map_err(|error| format!("template.{name}: {error}"))?;
+            appends &= !template.shows_diagnosis;
+        }
+        let diagnosis = if appends { variables.str_at("/diagnosis/summary") } else { "" };
+        let message = receiver.compose(&Draft { fields, diagnosis, app: &variables["app"] });
+        message.map_err(|error| format!("template.{}: {error}", templates.join(", ")))
+    }
+}
+
+pub struct WorldWatch {
+    config: Watched<Data>,
+    secrets: Watched<Data>,
+    parameters: Watched<Data>,
+    authorities: Watched<Data>,
+    projects: Watched<BTreeMap<String, Value>>,
+}
+
+impl WorldWatch {
+    pub fn start(hub: &Hub) -> Self {
+        Self {
+            config: hub.config_map(CONFIG_MAP),
+            secrets: hub.secret(SECRET),
+            parameters: hub.config_map("argocd-cmd-params-cm"),
+            authorities: hub.config_map("argocd-tls-certs-cm"),
+            projects: hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |projects| {
+                let outline = |project: &Value| {
+                    let kept = ["name", "namespace", "labels", "annotations"]
+                        .map(|key| (key, project["metadata"][key].clone()));
+                    json!({"metadata": Value::from_iter(kept), "spec": project["spec"]})
+                };
+                projects.iter().map(|(name, project)| (name.clone(), outline(project))).collect()
+            }),
+        }
+    }
+
+    pub async fn current(&mut self) -> Arc<World> {
+        let (data, parameters) = (loaded(&mut self.config).await, loaded(&mut self.parameters).await);
+        let mut config = Config::read(&data, &*loaded(&mut self.secrets).await);
+        const SELF_SERVICE: &str = "notificationscontroller.selfservice.enabled";
+        if parameters.get(SELF_SERVICE).is_some_and(|value| value.trim() == "true") {
+            config.problems.push(format!("{SELF_SERVICE} is not honoured: only the hub namespace's settings are read"));
+        }
+        Arc::new(World {
+            config,
+            clients: Clients::new(loaded(&mut self.authorities).await),
+            is_configured: data.keys().any(|key| key.starts_with("service.")),
+            other_namespaces: parameters.get("application.namespaces").map_or("", |list| list.trim()).into(),
+            projects: loaded(&mut self.projects).await,
+        })
+    }
+
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            Ok(()) = self.config.changed() => {}
+            Ok(()) = self.secrets.changed() => {}
+            Ok(()) = self.parameters.changed() => {}
+            Ok(()) = self.authorities.changed() => {}
+            Ok(()) = self.projects.changed() => {}
+        }
+    }
+}
