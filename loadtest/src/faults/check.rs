@@ -178,7 +178,7 @@ fn judge_timing(request: &Request, journal: &Journal) -> Option<(Rule, &'static 
 fn reversals(requests: &[&Request]) -> Vec<Violation> {
     let is_kept = |request: &&&Request| request.succeeded() && [FIRST, SECOND].contains(&request.name.as_str());
     let mut writes: Vec<_> = requests.iter().filter(is_kept).filter(|request| request.release.is_some()).collect();
-    writes.retain(|write| write.by_swell);
+    writes.retain(|write| is_deployment(write));
     writes.sort_by_key(|write| (&write.namespace, &write.name, write.version));
     let reversal = |pair: &[&&Request]| {
         let (before, after) = (pair[0], pair[1]);
@@ -293,6 +293,7 @@ mod tests {
             assert_eq!(broken_by(request.clone()), [rule], "{request}");
         }
         assert_eq!(broken_by(status(310)), []);
+        assert_eq!(broken_by(Request { is_write: false, ..write(280, "patch", SECOND, 1) }), []);
         assert_eq!(broken_by(Request { code: 409, ..write(280, "patch", SECOND, 1) }), []);
     }
 

@@ -115,8 +115,10 @@ impl Run<'_> {
     fn play(&mut self, options: &Options, upgrade: &Path) -> Result<()> {
         let (mut random, injector) = (StdRng::seed_from_u64(options.seed), Injector::new(self.stage, self.workload));
         self.converge()?;
+        ensure!(self.problems()?.is_empty(), "a guarantee is broken before any fault");
         println!("An applier is paused in the middle of a wave");
         self.depose_applier()?;
+        ensure!(self.problems()?.is_empty(), "a guarantee is broken by a deposed applier");
         self.converge()?;
         println!("Swell upgrades itself");
         self.upgrade(upgrade)?;
@@ -181,7 +183,7 @@ impl Run<'_> {
         let mut obstacle = String::new();
         let converged = wait_for("convergence", || {
             self.stage.processes.iter().try_for_each(|process| self.stage.revive(process))?;
-            sleep(Duration::from_millis(200));
+            sleep(Duration::from_millis(400));
             Ok(self.workload.check_converged().map_err(|error| obstacle = format!("{error:#}")).ok())
         });
         converged.context(obstacle)

@@ -166,7 +166,7 @@ impl<'a> Workload<'a> {
         let mut history = self.history.lock();
         let release = history.release + 1;
         let [early, late] = manifests(release).map(|objects| documents(&objects));
-        let late = if is_broken { "kind: [ConfigMap".into() } else { late };
+        let late = if is_broken { "apiVersion: v1\nkind: ConfigMap\nmetadata: {".into() } else { late };
         let mut files = neighbours();
         for (cluster, name) in APPLICATIONS {
             files.push((format!("fleet/{cluster}/{name}/early.yaml"), early.clone()));
@@ -206,11 +206,13 @@ impl<'a> Workload<'a> {
     pub fn operate(&self, api: &Api, mut goes_on: impl FnMut() -> bool) {
         let mut seen = HashSet::new();
         while goes_on() {
-            std::thread::sleep(Duration::from_millis(300));
+            std::thread::sleep(Duration::from_millis(400));
             let before = std::mem::take(&mut seen);
             for (group, resource) in [("apps", "deployments"), ("batch", "jobs")] {
                 // The server may be down. The next turn makes up for whatever fails.
-                let list = api.request("GET", &format!("/apis/{group}/v1/{resource}"), None).unwrap_or_default();
+                let list = api
+                    .request("GET", &format!("/apis/{group}/v1/{resource}?resourceVersion=0"), None)
+                    .unwrap_or_default();
                 for object in list.list_at("/items") {
                     let (namespace, name) = (object.namespace(), object.name());
                     let is_held = (namespace, name) == (OWN, FIRST) && *self.holds_own.lock();
