@@ -132,7 +132,7 @@ fn a_spoke_that_is_cut_off_heals_holds_its_prunes_and_catches_up() {
 fn answers_the_gateway(hub: &Case, port: &Port, case: &Case) {
     let secret = std::fs::read_to_string(hub.swell().state_dir("up").join("secret")).unwrap();
     let nats = Some(format!("tls://{}", port.address()));
-    let options = swell_bus::Options { nats, secret: Some(secret), spokes: true, spoke: None };
+    let options = swell_bus::Options { nats, secret: Some(secret), spokes: true, ..Default::default() };
     let address = swell_bus::Address::new(swell_cluster::Clusters::id_of("spoke://edge"), case.app().uid());
     let answer = swell_testbed::block_on(async move {
         let bus = swell_bus::Bus::connect(&options).await.unwrap();

@@ -38,6 +38,10 @@ pub struct Options {
     #[arg(long, env = "SWELL_NATS", hide_env_values = true)]
     pub nats: Option<String>,
 
+    /// How many servers of a NATS cluster hold each stream that Swell creates [default: 1]
+    #[arg(long, env = "SWELL_NATS_REPLICAS", value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..=5))]
+    pub nats_replicas: Option<u8>,
+
     /// Random text of 16 characters or more, the same for all services. It encrypts stored
     /// manifests and authenticates calls between services
     #[arg(long, env = "SWELL_SECRET", hide_env_values = true)]
@@ -138,10 +142,11 @@ impl Bus {
             .context("cannot connect to NATS")?;
 
         let jetstream = jetstream::new(client.clone());
+        let replicas = options.nats_replicas.map_or(1, usize::from);
         let (epochs, epoch) = watch::channel(0);
         match role {
             Role::Spoke(_) => tokio::spawn(follow_connections(connected.clone(), recheck.clone(), epochs)),
-            _ => tokio::spawn(supervise(jetstream.clone(), connected.clone(), recheck.clone(), epochs)),
+            _ => tokio::spawn(supervise(jetstream.clone(), replicas, connected.clone(), recheck.clone(), epochs)),
         };
         Ok(Self { client, jetstream, key, epoch, connections: connected, recheck, role: Arc::new(role), term: None })
     }
@@ -342,6 +347,7 @@ fn streams() -> Vec<stream::Config> {
 /// Keeps the streams in being, and starts an epoch after each connection and each loss of a stream.
 async fn supervise(
     jetstream: jetstream::Context,
+    replicas: usize,
     mut connections: watch::Receiver<u64>,
     recheck: Arc<Notify>,
     epochs: watch::Sender<u64>,
@@ -350,7 +356,7 @@ async fn supervise(
     let mut backoff = Backoff::default();
     while !epochs.is_closed() {
         let connection = *connections.borrow_and_update();
-        let delay = match ensure_streams(&jetstream).await {
+        let delay = match ensure_streams(&jetstream, replicas).await {
             Ok(created) => {
                 backoff.reset();
                 let now = Some((connection, created));
@@ -391,10 +397,11 @@ async fn follow_connections(mut connections: watch::Receiver<u64>, recheck: Arc<
 }
 
 /// Returns when each stream was created, which tells a wiped bus from a restarted one.
-async fn ensure_streams(jetstream: &jetstream::Context) -> anyhow::Result<Vec<String>> {
+async fn ensure_streams(jetstream: &jetstream::Context, replicas: usize) -> anyhow::Result<Vec<String>> {
     let mut created = Vec::new();
     for config in streams() {
-        let stream = jetstream.get_or_create_stream(config.clone()).await?;
+        let stream =
+            jetstream.get_or_create_stream(stream::Config { num_replicas: replicas, ..config.clone() }).await?;
         let info = stream.cached_info();
         // Only add: during an upgrade, two releases share the streams.
         let missing: Vec<_> =
