@@ -252,6 +252,33 @@ fn with_bus_and_caches_wiped_it_converges_and_writes_nothing_that_was_in_sync() 
 }
 
 #[test]
+fn an_old_copy_of_the_bus_rolls_nothing_back() {
+    let case = Private::separate(1, 1).start();
+    let nats = case.swell().nats().unwrap();
+    case.deploy([config_map("settings", "old")]);
+    nats.save().unwrap();
+    case.push_objects([config_map("settings", "new"), config_map("added", "x")]);
+    case.synced();
+    let deployed = Timestamp::now();
+
+    case.swell().stop(ALL).unwrap();
+    nats.restore().unwrap();
+    nats.up().unwrap();
+    // Everything but the repo-watcher comes back, which alone could replace the old manifests.
+    case.restart("controller");
+    case.until("the controller to publish", || {
+        let stream = nats.ask("$JS.API.STREAM.INFO.SWELL_LEVELS").unwrap();
+        stream.str_at("/state/last_ts").parse::<Timestamp>().is_ok_and(|published| published > deployed)
+    });
+    case.restart("shard-0");
+    case.wait_condition("WaitingWarning", "older manifests");
+
+    case.swell().launch(ALL).unwrap();
+    case.synced();
+    assert_eq!(case.writes().since(deployed).summary(), [""; 0]);
+}
+
+#[test]
 fn a_project_bounds_what_is_written() {
     let case = Case::new();
     let elsewhere = case.sibling();

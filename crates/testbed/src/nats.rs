@@ -2,7 +2,7 @@ use crate::{Daemon, Port, Scratch};
 use anyhow::{Result, bail};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Command;
-use swell_tools::Tool;
+use swell_tools::{Signal, Tool};
 
 /// A `nats-server` with JetStream on loopback.
 pub struct Nats {
@@ -73,6 +73,25 @@ impl Nats {
         self.daemon.start()?;
         // The port opens only when JetStream has loaded its streams.
         self.daemon.wait_until(|| self.port.is_listening())
+    }
+
+    /// Copies the streams as they are on disk now.
+    pub fn save(&self) -> Result<()> {
+        self.daemon.signal(Signal::Pause)?;
+        self.copy("store", "copy")?;
+        self.daemon.signal(Signal::Resume)
+    }
+
+    /// Kills the server, and puts the last saved copy in the place of its streams.
+    pub fn restore(&self) -> Result<()> {
+        self.down();
+        self.copy("copy", "store")
+    }
+
+    fn copy(&self, from: &str, to: &str) -> Result<()> {
+        let mut shell = Command::new("/bin/sh");
+        shell.current_dir(self.folder()).args(["-c", r#"rm -rf "$1" && cp -R "$0" "$1""#, from, to]);
+        swell_tools::output(&mut shell).map(drop)
     }
 
     /// Kills the server and starts it again without any stream.

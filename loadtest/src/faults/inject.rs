@@ -128,22 +128,13 @@ impl<'a> Injector<'a> {
         nodes.iter().for_each(Nats::down);
         sleep(fault.lasts);
         for node in nodes {
-            let (store, copy) = (node.folder().join("store"), node.folder().join("copy"));
             match fault.kind {
-                Kind::WipeNats => remove(&store)?,
-                Kind::RestoreNats => copy_folder(&copy, &store)?,
+                Kind::WipeNats => remove(&node.folder().join("store"))?,
+                Kind::RestoreNats => node.restore()?,
                 _ => {}
             }
         }
         nodes.iter().try_for_each(Nats::up)
-    }
-
-    /// Makes the copy that is restored later.
-    pub fn copy_nats(&self) -> Result<()> {
-        let nodes = &self.stage.nats;
-        nodes.iter().try_for_each(|node| node.daemon.signal(Signal::Pause))?;
-        nodes.iter().try_for_each(|node| copy_folder(&node.folder().join("store"), &node.folder().join("copy")))?;
-        nodes.iter().try_for_each(|node| node.daemon.signal(Signal::Resume))
     }
 }
 
@@ -167,11 +158,6 @@ fn limit_files(daemon: &Daemon, bytes: &str) -> Result<()> {
 
 pub fn remove(folder: &Path) -> Result<()> {
     swell_tools::output(Command::new("rm").arg("-rf").arg(folder)).map(drop)
-}
-
-fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    remove(to)?;
-    swell_tools::output(Command::new("cp").arg("-R").args([from, to])).map(drop)
 }
 
 /// Of the files in sled's folders and in the clones, every second is cut short or gets noise.

@@ -19,7 +19,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use swell_testbed::wait_for;
+use swell_testbed::{Nats, wait_for};
 
 use self::{check::Journal, inject::Injector, log::Log, schedule::Fault, stage::Stage, workload::Workload};
 use crate::measure::median;
@@ -124,7 +124,7 @@ impl Run<'_> {
         self.upgrade(upgrade)?;
 
         for faults in schedule::draw(options.faults, &mut random).chunks(options.round) {
-            injector.copy_nats()?;
+            self.stage.nats.iter().try_for_each(Nats::save)?;
             self.storm(&injector, faults, Duration::from_millis(options.pace), &mut random)?;
             // No commit follows, since one could shake loose what is stuck.
             let ended = Instant::now();
