@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fs, io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -17,6 +17,7 @@ use super::{
     Commit, Refs,
     command::{self, Connection},
     is_commit,
+    metrics::measure,
     objects::Objects,
 };
 use crate::remote::{AppTokens, LONGEST_LISTING, Remote};
@@ -109,10 +110,11 @@ impl Clones {
 impl BareClone {
     pub async fn list_refs(&self, remote: &Remote, only: Option<&str>) -> Result<Refs> {
         let list = async {
-            let mut git = self.connect(remote).await?;
+            // It needs no clone, and a damaged one must not stop it.
+            let mut git = self.connect_from(&self.git_dir.join("none"), remote).await?;
             git.command.args(["ls-remote", "origin"]);
             git.command.args(only.map_or(vec!["HEAD", "refs/heads/*", "refs/tags/*"], |name| vec![name]));
-            git.run(self.timeout.min(LONGEST_LISTING), &[]).await
+            measure(remote, "ls-remote", git.run(self.timeout.min(LONGEST_LISTING), &[])).await
         };
         let listing =
             list.await.inspect_err(|_| self.tokens.forget(remote)).map_err(|error| remote.failure("reach", error))?;
@@ -123,12 +125,23 @@ impl BareClone {
     pub async fn fetch(self: &Arc<Self>, remote: &Remote, commit: &str, name: Option<&str>) -> Result<Arc<Commit>> {
         let mut writer = self.writer.lock().await;
         let fetch = async {
+            let is_new = !self.git_dir.exists();
             self.prepare(&mut writer)?;
             if let Some(found) = self.find(remote, commit).await? {
                 return Ok(found);
             }
             self.tidy(&mut writer).await;
-            self.download(remote, commit, name).await?;
+            let started = Instant::now();
+            if let Err(error) = self.download(remote, commit, name).await {
+                let has_hung = started.elapsed() >= self.timeout.min(LONGEST_LISTING);
+                if is_new || has_hung || !self.is_fetchable_afresh(remote, commit).await {
+                    return Err(error);
+                }
+                tracing::warn!(repository = %remote, "dropping a clone that cannot be fetched into: {error}");
+                self.damaged();
+                self.prepare(&mut writer)?;
+                self.download(remote, commit, name).await?;
+            }
             tracing::info!(repository = %remote, commit, "fetched");
             self.find(remote, commit).await?.ok_or_else(|| Error::passing("it is not a commit"))
         };
@@ -169,24 +182,43 @@ impl BareClone {
     }
 
     async fn connect(&self, remote: &Remote) -> Result<Connection> {
-        Connection::new(&self.git_dir, remote, self.tokens.of(remote).await?.as_deref())
+        self.connect_from(&self.git_dir, remote).await
     }
 
-    /// What `git init --bare` makes, without the cost of a process.
+    async fn connect_from(&self, git_dir: &Path, remote: &Remote) -> Result<Connection> {
+        Connection::new(git_dir, remote, self.tokens.of(remote).await?.as_deref())
+    }
+
+    /// Git's words do not tell a damaged clone from a failing server. A fetch into an empty clone does.
+    async fn is_fetchable_afresh(&self, remote: &Remote, commit: &str) -> bool {
+        let trial = self.git_dir.join("trial");
+        let fetch = async {
+            let _ = fs::remove_dir_all(&trial);
+            initialise(&trial)?;
+            let mut git = self.connect_from(&trial, remote).await?;
+            git.command.args([
+                "fetch",
+                "--quiet",
+                "--no-tags",
+                "--no-recurse-submodules",
+                "--depth=1",
+                "origin",
+                commit,
+            ]);
+            git.run(self.timeout, &[]).await
+        };
+        let is_fetched = is_commit(commit) && fetch.await.is_ok();
+        let _ = fs::remove_dir_all(&trial);
+        is_fetched
+    }
+
     fn prepare(&self, writer: &mut Writer) -> io::Result<()> {
         if writer.repaired < self.damaged_at() {
             writer.repaired = self.damaged_at();
             self.objects.close();
             let _ = fs::remove_dir_all(&self.git_dir);
         }
-        if !self.git_dir.join("HEAD").exists() {
-            fs::create_dir_all(self.git_dir.join("objects"))?;
-            fs::create_dir_all(self.git_dir.join("refs"))?;
-            let config = "[core]\nbare = true\n[gc]\nauto = 0\npackRefs = false\n[maintenance]\nauto = false\n";
-            fs::write(self.git_dir.join("config"), config)?;
-            fs::write(self.git_dir.join("HEAD"), "ref: refs/unborn\n")?;
-        }
-        Ok(())
+        if self.git_dir.join("HEAD").exists() { Ok(()) } else { initialise(&self.git_dir) }
     }
 
     async fn find(self: &Arc<Self>, remote: &Remote, commit: &str) -> Result<Option<Arc<Commit>>> {
@@ -209,7 +241,7 @@ impl BareClone {
         let fetch = async |arguments: Vec<String>| {
             let mut git = self.connect(remote).await?;
             git.command.args(["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]).args(arguments);
-            git.run(self.timeout, &[]).await
+            measure(remote, "fetch", git.run(self.timeout, &[])).await
         };
         if is_commit(commit) {
             let started = Instant::now();
@@ -255,6 +287,15 @@ impl BareClone {
     }
 }
 
+/// What `git init --bare` makes, without the cost of a process.
+fn initialise(git_dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(git_dir.join("objects"))?;
+    fs::create_dir_all(git_dir.join("refs"))?;
+    let config = "[core]\nbare = true\n[gc]\nauto = 0\npackRefs = false\n[maintenance]\nauto = false\n";
+    fs::write(git_dir.join("config"), config)?;
+    fs::write(git_dir.join("HEAD"), "ref: refs/unborn\n")
+}
+
 #[cfg(test)]
 mod tests {
     use swell_render::Snapshot;
@@ -262,10 +303,9 @@ mod tests {
     use super::*;
     use crate::remote::Clients;
 
-    #[tokio::test(flavor = "multi_thread")]
-    async fn tidying_drops_old_commits_and_keeps_those_in_use() {
-        let folder = tempfile::tempdir().unwrap();
-        let origin = folder.path().join("origin");
+    /// A repository of so many unrelated commits, each with its number in `file`, and an empty clone of it.
+    async fn repository(folder: &Path, commits: usize) -> (Remote, Arc<BareClone>, Vec<String>) {
+        let origin = folder.join("origin");
         let git = async |arguments: &[&str], input: &str| {
             let mut git = command::local(&origin);
             git.args(["-c", "user.name=Test", "-c", "user.email=test@swell.test"]).args(arguments);
@@ -281,16 +321,41 @@ mod tests {
             access: Arc::default(),
         };
         let timeout = Duration::from_secs(300);
-        let clone = Clones::new(folder.path().join("clones"), timeout, AppTokens::new(Clients::new(timeout)))
-            .unwrap()
-            .of(&remote);
+        let clone =
+            Clones::new(folder.join("clones"), timeout, AppTokens::new(Clients::new(timeout))).unwrap().of(&remote);
 
-        let (mut kept, mut ids) = (None, Vec::new());
-        for number in 0..MOST_COMMITS + 3 {
+        let mut ids = Vec::new();
+        for number in 0..commits {
             let blob = git(&["hash-object", "-w", "--stdin"], &number.to_string()).await;
             let tree = git(&["mktree"], &format!("100644 blob {blob}\tfile\n")).await;
             ids.push(git(&["commit-tree", "-m", "next", &tree], "").await);
-            kept.get_or_insert(clone.fetch(&remote, &ids[number], None).await.unwrap());
+        }
+        (remote, clone, ids)
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_clone_whose_own_files_are_damaged_is_made_anew() {
+        let folder = tempfile::tempdir().unwrap();
+        let (remote, clone, ids) = repository(folder.path(), 4).await;
+        clone.fetch(&remote, &ids[0], None).await.unwrap();
+        for (id, file) in ids[1..].iter().zip(["config", "HEAD", "shallow"]) {
+            fs::write(clone.git_dir.join(file), b"\xFF[ not what Git wrote").unwrap();
+            clone.list_refs(&remote, None).await.unwrap();
+            assert_eq!(clone.fetch(&remote, id, None).await.unwrap().id, *id, "{file}");
+        }
+        // A commit that the server lacks is no damage.
+        let repaired = clone.damaged_at();
+        assert!(clone.fetch(&remote, &"1".repeat(40), None).await.is_err());
+        assert_eq!(clone.damaged_at(), repaired);
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn tidying_drops_old_commits_and_keeps_those_in_use() {
+        let folder = tempfile::tempdir().unwrap();
+        let (remote, clone, ids) = repository(folder.path(), MOST_COMMITS + 3).await;
+        let mut kept = None;
+        for id in &ids {
+            kept.get_or_insert(clone.fetch(&remote, id, None).await.unwrap());
         }
         clone.objects.close();
         assert!(clone.objects.read(&ids[1]).unwrap().is_none());
