@@ -64,7 +64,6 @@ services:
   kubeconfig:
     <<: *container
     build: *build
-    pull_policy: build
     network_mode: none
     restart: "no"
     user: root
@@ -78,7 +77,6 @@ services:
     profiles: [sandbox]
     image: swell:sandbox
     build: {<<: *build, target: sandbox}
-    pull_policy: build
     command: sandbox /cluster
     restart: "no"
     volumes: ["cluster:/cluster"]
