@@ -20,6 +20,7 @@ use crate::{
     Shared, WRITES,
     courier::DROPPED,
     fields::Problems,
+    helpers,
     ledger::{Ledger, Letter, Verdict, judge},
     subscriptions::{self, Destination},
     warnings::Warnings,
@@ -133,9 +134,7 @@ impl Task {
             self.operation = None;
             return self.warnings.set(problems, &world.config);
         }
-        if world.config.reads_commits {
-            self.learn_commits(&app).await;
-        }
+        let lacks_commit = world.config.triggers_read_commits && !self.learn_commits(&app).await;
         let state = serde_json::from_value::<OperationState>(app["status"]["operationState"].clone()).ok();
         let previous = self.operation.replace(state.as_ref().map(OperationState::id));
         let started = state.as_ref().map_or(0, |state| state.started_at.timestamp().as_second());
@@ -164,7 +163,7 @@ impl Task {
             let mut expressions = verdict.condition.once_per.iter().chain([&verdict.condition.when]);
             expressions.any(|expression| expression.reads_clock) || self.ledger.is_due(verdict)
         });
-        self.review_at = may_change.then(|| Instant::now() + REVIEW);
+        self.review_at = (may_change || lacks_commit).then(|| Instant::now() + REVIEW);
         self.warnings.set(problems, &world.config);
     }
 
@@ -174,8 +173,9 @@ impl Task {
         }
     }
 
-    async fn learn_commits(&mut self, app: &Value) {
-        let mut known = std::mem::replace(&mut self.commits, json!({}));
+    /// Returns whether it has all of them.
+    async fn learn_commits(&mut self, app: &Value) -> bool {
+        let (mut known, mut has_all) = (std::mem::replace(&mut self.commits, json!({})), true);
         for revision in ["/status/sync/revision", "/status/operationState/syncResult/revision"].map(|at| app.str_at(at))
         {
             if revision.is_empty() || !app.str_at("/spec/source/chart").is_empty() || self.commits[revision].is_object()
@@ -189,10 +189,12 @@ impl Task {
                     self.shared.courier.shutdown.run_until_cancelled(described).await.flatten()
                 }
             };
-            if let Some(commit) = commit {
-                self.commits[revision] = commit;
+            match commit {
+                Some(commit) => self.commits[revision] = commit,
+                None => has_all = false,
             }
         }
+        has_all
     }
 
     /// Returns why some could not be written. Those stay due.
@@ -203,6 +205,10 @@ impl Task {
         started: i64,
         world: &Arc<World>,
     ) -> Vec<String> {
+        if world.config.templates_read_commits && verdicts.iter().any(|verdict| self.ledger.is_due(verdict)) {
+            self.learn_commits(&variables["app"]).await;
+            variables["repo"] = helpers::all(&self.commits)["repo"].take();
+        }
         let mut problems = Vec::new();
         for verdict in verdicts {
             if !self.ledger.is_due(verdict) {

@@ -32,7 +32,8 @@ pub struct Config {
     pub secrets: Data,
     pub appends_diagnosis: bool,
     /// Asking for a commit's metadata costs a request to the repo-watcher.
-    pub reads_commits: bool,
+    pub triggers_read_commits: bool,
+    pub templates_read_commits: bool,
     pub problems: Vec<String>,
 }
 
@@ -47,10 +48,13 @@ pub struct Condition {
 impl Config {
     pub fn read(data: &Data, secrets: &Data) -> Self {
         let problems = Problems::default();
+        let reads_commits =
+            |kind| data.iter().any(|(key, text)| key.starts_with(kind) && text.contains(DESCRIBE_COMMIT));
         let mut config = Self {
             secrets: secrets.clone(),
             appends_diagnosis: true,
-            reads_commits: data.values().any(|text| text.contains(DESCRIBE_COMMIT)),
+            triggers_read_commits: reads_commits("trigger."),
+            templates_read_commits: reads_commits("template."),
             ..Self::default()
         };
         for (key, text) in data {

@@ -70,7 +70,8 @@ impl Inquiry {
     /// The variable `diagnosis`.
     pub async fn diagnose(&self, app: &Value) -> Value {
         let mut findings = diagnose(app, &Evidence::default(), Timestamp::now());
-        if findings.iter().any(is_trouble) && is_observable(app) {
+        // What the status calls progress may be a Pod that keeps crashing.
+        if !findings.is_empty() && is_observable(app) {
             let query = Query { question: Some(Question::Tree(TreeQuestion {})) };
             let tree = async { self.bus.ask(&self.address(app).await, &query).await };
             if let Ok(Ok(answer)) = timeout(SHARD_PATIENCE, tree).await {
@@ -112,16 +113,13 @@ impl Inquiry {
     }
 }
 
-fn is_trouble(finding: &Finding) -> bool {
-    finding.severity >= Severity::Warning
-}
-
 fn summarise(findings: &[Finding]) -> String {
     let mut lines = Vec::new();
-    for finding in findings.iter().filter(|finding| is_trouble(finding)).take(MOST_CAUSES) {
+    for finding in findings.iter().filter(|finding| finding.severity >= Severity::Warning).take(MOST_CAUSES) {
         lines.push(format!("Cause: {}", finding.cause));
         lines.extend(finding.object.iter().map(|object| format!("Object: {object}")));
-        lines.extend(finding.evidence.first().map(|evidence| format!("Evidence: {evidence}")));
+        // The last is the deepest, such as a Pod's.
+        lines.extend(finding.evidence.last().map(|evidence| format!("Evidence: {evidence}")));
         lines.push(format!("Next: {}", finding.next_step));
     }
     Vec::from_iter(lines.iter().map(|line| format!("{:.LONGEST_LINE$}", line.replace('\n', " ")))).join("\n")

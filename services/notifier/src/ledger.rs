@@ -48,7 +48,8 @@ pub fn judge<'a>(subscriptions: &'a [Subscription], config: &'a Config, variable
             let once = condition.once_per.as_ref().filter(|_| holds).and_then(evaluate).map(|once| expr::print(&once));
             let prefix = once.filter(|once| !once.is_empty()).map(|once| once + ":").unwrap_or_default();
             verdicts.extend(same.iter().map(|subscription| {
-                let mark = format!("{prefix}{trigger}:{}:{}", condition.key, subscription.to);
+                let Destination { service, recipient } = &subscription.to;
+                let mark = format!("{prefix}{trigger}:{}:{service}:{recipient}", condition.key);
                 Verdict { subscription, condition, holds, mark }
             }));
         }
@@ -86,8 +87,9 @@ impl Ledger {
             serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(packed.as_slice()))).ok()
         };
         let unsent: Option<Vec<Letter>> = app.annotation(UNSENT).map_or(Some(Vec::new()), open);
-        let problem =
-            unsent.is_none().then(|| format!("{UNSENT} was sealed with another secret: its messages are lost"));
+        let problem = unsent.is_none().then(|| {
+            format!("{UNSENT} was sealed with another secret, or for another Application: its messages are lost")
+        });
         (Self { marks: marks_of(app), unsent: unsent.unwrap_or_default() }, problem)
     }
 
@@ -133,16 +135,39 @@ impl Ledger {
                 let marks = (!self.marks.is_empty()).then(|| json!(self.marks).to_string());
                 return (json!({ NOTIFIED: marks, UNSENT: sealed }), dropped);
             }
-            // The oldest for the receiver that is furthest behind.
-            let backlog = |letter: &Letter| self.unsent.iter().filter(|other| other.to == letter.to).count();
-            let victim = (0..self.unsent.len()).rev().max_by_key(|index| backlog(&self.unsent[*index]));
-            dropped.push(self.unsent.remove(victim.unwrap_or_default()));
+            dropped.push(self.shed());
         }
+    }
+
+    /// Takes out the oldest letter for the receiver that is furthest behind.
+    fn shed(&mut self) -> Letter {
+        let backlog = |letter: &Letter| self.unsent.iter().filter(|other| other.to == letter.to).count();
+        let victim = (0..self.unsent.len()).rev().max_by_key(|index| backlog(&self.unsent[*index]));
+        self.unsent.remove(victim.unwrap_or_default())
     }
 
     fn seal(&self, key: &Key) -> String {
         let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
         let packed = packer.write_all(json!(self.unsent).to_string().as_bytes()).and_then(|()| packer.finish());
         STANDARD.encode(key.seal(packed.expect("writing to memory does not fail")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backlog_is_cut_from_the_receiver_that_is_furthest_behind() {
+        let letter = |id, service: &str| Letter {
+            id,
+            trigger: "on-sync".into(),
+            to: Destination { service: service.into(), recipient: String::new() },
+            written: 0,
+            message: Message::Teams(json!({ "text": id })),
+        };
+        let unsent = vec![letter(0, "slow"), letter(1, "away"), letter(2, "away"), letter(3, "away")];
+        let mut ledger = Ledger { unsent, ..Ledger::default() };
+        assert_eq!([(); 4].map(|()| ledger.shed().id), [1, 2, 0, 3]);
     }
 }

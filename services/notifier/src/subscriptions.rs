@@ -25,7 +25,7 @@ pub struct Destination {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.service, self.recipient)
+        write!(f, "{}{}{}", self.service, if self.recipient.is_empty() { "" } else { ":" }, self.recipient)
     }
 }
 

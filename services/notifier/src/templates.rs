@@ -95,3 +95,29 @@ fn looks_like_json(template: &str) -> bool {
     }
     rest.starts_with(['{', '['])
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fields::Problems;
+
+    fn body(template: &str, text: &str) -> String {
+        let (problems, mut rendered) = (Problems::default(), Data::new());
+        let template =
+            Template::read(Fields::new("t".into(), json!({"webhook": {"a": {"body": template}}}), &problems));
+        template.unwrap().render("webhook.a", &json!({ "text": text }), &mut rendered).unwrap();
+        rendered["body"].clone()
+    }
+
+    #[test]
+    fn text_stays_text_in_json_and_is_escaped_once() {
+        for text in [r#"", "added": ""#, "ends in \\", "two\nlines"] {
+            let json = body(r#"{{ $a := 1 }} {"quote\"": "{{ .text }}", "whole": {{ toJson .text }} }"#, text);
+            assert_eq!(serde_json::from_str::<Value>(&json).unwrap(), json!({"quote\"": text, "whole": text}));
+        }
+        assert_eq!(body(r#"["{{ .text | replace "\"" "\\\"" }}"]"#, r#"a "b""#), r#"["a \"b\""]"#);
+        assert_eq!(body(r#"text="{{ .text }}""#, "a\nb"), "text=\"a\nb\"");
+    }
+}

@@ -58,3 +58,19 @@ impl Webhook {
         exchange(request).await.map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_stays_below_the_services_url() {
+        let is_taken = |path: &str| {
+            compose(&Draft { fields: [("path".into(), path.into())].into(), diagnosis: "", app: &().into() }).is_ok()
+        };
+        assert!(is_taken("/statuses/a..b?from=../c"));
+        for path in ["../other", "a/%2E./other", "a\\..", "a/.\t./other"] {
+            assert!(!is_taken(path), "{path}");
+        }
+    }
+}
