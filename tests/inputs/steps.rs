@@ -75,7 +75,7 @@ fn helm_reads_a_release_as_it_was_applied() {
 #[test]
 fn equal_releases_of_many_applications_are_rendered_once() {
     const COUNT: usize = 100;
-    let case = Private::up().start();
+    let case = Private::separate(2, 1).start();
     let template = format!("{TEMPLATE}# {{{{ .Capabilities.KubeVersion }}}}\n");
     case.commit([("Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n"), ("templates/all.yaml", &template)]);
     let chart = json!({ "repoURL": case.repo.url(), "path": ".", "helm": { "releaseName": "settings" } });

@@ -93,8 +93,7 @@ impl Fleet {
 
     #[track_caller]
     fn provisioned(&self, profile: &str) {
-        self.hub.wait_reason("ClusterProfile", &self.name(profile), "Provisioned", "");
-        self.wait_feature(profile, "east", "Provisioned", "");
+        self.hub.wait_reason("ClusterProfile", &self.name(profile), "Provisioned", "1 of 1");
     }
 
     #[track_caller]

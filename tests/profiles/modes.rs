@@ -38,7 +38,9 @@ fn the_reloader_restarts_what_uses_a_changed_secret() {
     let volume = json!({ "spec": { "template": { "spec": { "volumes": [{ "name": "token", "secret": { "secretName": "token" } }] } } } });
     let content = fleet.content("web", [deployment("user", "web:1").with(volume), deployment("other", "web:1")]);
     fleet.profile("web", content.with(json!({ "reloader": true, "syncMode": "ContinuousWithDriftDetection" })));
-    fleet.provisioned("web");
+    fleet.hub.wait("ClusterSummary", &fleet.summary_name("web", "east"), |summary| {
+        summary.annotation("swell.cd/mounted").is_some_and(|mounted| mounted.contains("Secret/token"))
+    });
     workload.apply(secret("token", json!({ "token": "two" })));
     let is_restarted = |web: &Value| !web["spec"]["template"]["metadata"]["annotations"].is_null();
     workload.wait("Deployment", "user", is_restarted);

@@ -23,6 +23,8 @@ pub enum Shape {
     Required(&'static Shape),
     /// Known, and accepted only while it is empty or false. With the way out.
     Unhonoured(&'static str),
+    /// The same, for a number that the original CRD gives this default.
+    Fixed(i64, &'static str),
 }
 
 use Shape::*;
@@ -98,7 +100,8 @@ fn check_value(path: &str, value: &Value, shape: &Shape, problems: &mut Vec<Stri
         }
         (List(_), _) => "must be a list".into(),
         (Unhonoured(_), _) if is_empty(value) => return,
-        (Unhonoured(way_out), _) => format!("is not honoured: {way_out}"),
+        (Fixed(default, _), _) if value == default => return,
+        (Unhonoured(way_out) | Fixed(_, way_out), _) => format!("is not honoured: {way_out}"),
     };
     problems.push(format!("{path} {problem}"));
 }

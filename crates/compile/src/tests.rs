@@ -1,1 +1,187 @@
+//! What must never happen, whatever the order in which the hub's objects are seen.
 
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Value, json};
+use swell_api::foreign::{
+    CAPI_CLUSTER, CLUSTER_PROFILE, CLUSTER_SUMMARY, GIT_REPOSITORY, KUSTOMIZATION, Kind, SVELTOS_CLUSTER,
+};
+use swell_manifest::Object;
+
+use crate::{
+    Filter, Pass, Question, Unit, Unknown, World, Write,
+    json::merge,
+    reconcile,
+    world::{APPLICATION, CONFIG_MAP},
+};
+
+/// A hub that takes writes, and can fail to show one kind.
+#[derive(Default)]
+struct Hub {
+    objects: Vec<Value>,
+    unknown: Option<(&'static str, Unknown)>,
+}
+
+impl World for Hub {
+    fn read(&self, question: &Question, filter: Filter) -> Result<Vec<Arc<Value>>, Unknown> {
+        let Question::Objects(objects) = question else { return Err(Unknown::Pending) };
+        if let Some((_, unknown)) = self.unknown.as_ref().filter(|(kind, _)| *kind == objects.kind) {
+            return Err(unknown.clone());
+        }
+        Ok(self
+            .objects
+            .iter()
+            .filter(|one| objects.includes(one) && filter.admits(one))
+            .cloned()
+            .map(Arc::new)
+            .collect())
+    }
+}
+
+impl Hub {
+    fn add(&mut self, kind: Kind, key: &str, mut object: Value) {
+        let (namespace, name) = key.split_once('/').unwrap();
+        let identity = json!({"apiVersion": kind.api_version(), "kind": kind.kind, "metadata": {"namespace": namespace, "name": name, "generation": 1}});
+        merge(&mut object, identity);
+        self.objects.push(object);
+    }
+
+    fn only(&mut self, kind: Kind) -> &mut Value {
+        self.objects.iter_mut().find(|object| object.kind() == kind.kind).unwrap()
+    }
+
+    /// Runs one pass, applies its writes, and names them.
+    fn pass(&mut self, kind: Kind, key: &str) -> Vec<String> {
+        let (namespace, name) = key.split_once('/').unwrap();
+        let refusals = BTreeMap::new();
+        let mut pass = Pass::new(self, "argocd", jiff::Timestamp::UNIX_EPOCH, &refusals);
+        let _ = reconcile(&mut pass, &Unit { kind, namespace: namespace.into(), name: name.into() });
+        let writes = pass.writes;
+        for write in &writes {
+            let is = |one: &Value, live: &Value| (one.kind(), one.name()) == (live.kind(), live.name());
+            match write {
+                Write::Create(_, object) => self.objects.push(object.clone()),
+                Write::Patch(_, live, patch) | Write::Status(_, live, patch) => {
+                    merge(self.objects.iter_mut().find(|one| is(one, live)).unwrap(), patch.clone());
+                }
+                Write::Delete(_, live) => self.objects.retain(|one| !is(one, live)),
+                Write::Restart(..) => {}
+            }
+        }
+        writes.iter().map(Write::describe).collect()
+    }
+}
+
+const SUMMARY: &str = "mgmt/base-sveltos-mgmt";
+
+/// A profile that has been compiled for the hub itself.
+fn with_profile() -> Hub {
+    let mut hub = Hub::default();
+    hub.add(SVELTOS_CLUSTER, "mgmt/mgmt", json!({"metadata": {"labels": {"env": "prod"}}}));
+    hub.add(
+        CONFIG_MAP,
+        "mgmt/content",
+        json!({"data": {"a.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a}}"}}),
+    );
+    let spec = json!({"clusterSelector": {"matchLabels": {"env": "prod"}}, "policyRefs": [{"kind": "ConfigMap", "name": "content"}]});
+    hub.add(CLUSTER_PROFILE, "/base", json!({ "spec": spec }));
+    for _ in 0..3 {
+        hub.pass(CLUSTER_PROFILE, "/base");
+        hub.pass(CLUSTER_SUMMARY, SUMMARY);
+    }
+    assert_eq!(hub.only(APPLICATION)["spec"]["project"], "profiles");
+    hub
+}
+
+#[test]
+fn a_settled_unit_writes_nothing() {
+    let mut hub = with_profile();
+    assert_eq!([hub.pass(CLUSTER_PROFILE, "/base"), hub.pass(CLUSTER_SUMMARY, SUMMARY)].concat(), [""; 0]);
+}
+
+#[test]
+fn what_cannot_be_read_is_never_taken_for_absent() {
+    for kind in [
+        "Cluster",
+        "SveltosCluster",
+        "Secret",
+        "ConfigMap",
+        "ClusterProfile",
+        "ClusterSummary",
+        "Application",
+        "AppProject",
+    ] {
+        for unknown in [Unknown::Pending, Unknown::Failed("forbidden".into())] {
+            let mut hub = with_profile();
+            hub.unknown = Some((kind, unknown.clone()));
+            let writes = [hub.pass(CLUSTER_PROFILE, "/base"), hub.pass(CLUSTER_SUMMARY, SUMMARY)].concat();
+            let is_allowed = |write: &String| unknown != Unknown::Pending && write.starts_with("report on");
+            assert!(writes.iter().all(is_allowed), "{kind} {unknown:?}: {writes:?}");
+        }
+    }
+}
+
+#[test]
+fn a_tenant_who_writes_a_summary_chooses_nothing_that_is_deployed() {
+    let mut hub = with_profile();
+    let before = hub.only(APPLICATION).clone();
+    hub.only(CLUSTER_SUMMARY)["spec"]["clusterProfileSpec"]["policyRefs"] =
+        json!([{"kind": "Secret", "namespace": "argocd", "name": "x"}]);
+    hub.pass(CLUSTER_SUMMARY, SUMMARY);
+    assert_eq!(*hub.only(APPLICATION), before);
+
+    let mut forged = hub.only(CLUSTER_SUMMARY).clone();
+    merge(&mut forged["spec"], json!({"clusterType": "Capi", "clusterName": "own"}));
+    hub.add(CAPI_CLUSTER, "tenant/own", json!({}));
+    hub.add(CLUSTER_SUMMARY, "tenant/base-capi-own", forged);
+    assert_eq!(hub.pass(CLUSTER_SUMMARY, "tenant/base-capi-own"), [""; 0]);
+}
+
+#[test]
+fn only_the_profiles_word_withdraws() {
+    let (dependent, deleted) = (
+        json!({"dependsOn": ["base"], "clusterRefs": [{"kind": "SveltosCluster", "namespace": "mgmt", "name": "mgmt"}]}),
+        json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}),
+    );
+    for (label, behaviour, other, cascades) in [
+        ("prod", "", json!({}), false),
+        ("test", "", json!({}), true),
+        ("test", "LeavePolicy", json!({}), false),
+        ("test", "", json!({ "spec": dependent }), false),
+        ("test", "", json!({"spec": dependent, "metadata": deleted}), true),
+    ] {
+        let mut hub = with_profile();
+        hub.only(CLUSTER_PROFILE)["spec"]["stopMatchingBehavior"] = behaviour.into();
+        hub.add(CLUSTER_PROFILE, "/other", other);
+        hub.only(SVELTOS_CLUSTER).set_label("env", label);
+        hub.only(CLUSTER_SUMMARY)["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+        let refusals = BTreeMap::new();
+        let mut pass = Pass::new(&hub, "argocd", jiff::Timestamp::UNIX_EPOCH, &refusals);
+        reconcile(&mut pass, &format!("ClusterSummary/{SUMMARY}").parse().unwrap()).unwrap();
+        let [Write::Patch(APPLICATION, _, patch), Write::Delete(APPLICATION, _), ..] = &pass.writes[..] else {
+            panic!("{:?}", pass.writes)
+        };
+        assert_eq!(patch.str_at("/metadata/finalizers/0").starts_with("resources-finalizer"), cascades);
+    }
+}
+
+#[test]
+fn the_lockdown_settings_confine_a_tenant() {
+    let mut hub = Hub::default();
+    let settings = json!({"swell.flux.noCrossNamespaceRefs": "true", "swell.flux.defaultServiceAccount": "default"});
+    hub.add(CONFIG_MAP, "argocd/argocd-cm", json!({ "data": settings }));
+    for namespace in ["tenant", "other"] {
+        let source =
+            json!({"spec": {"url": "https://git.test/a"}, "status": {"artifact": {"revision": "main@sha1:abc"}}});
+        hub.add(GIT_REPOSITORY, &format!("{namespace}/git"), source);
+    }
+    let reference = json!({"kind": "GitRepository", "name": "git", "namespace": "other"});
+    hub.add(KUSTOMIZATION, "tenant/app", json!({"spec": {"sourceRef": reference}}));
+    hub.pass(KUSTOMIZATION, "tenant/app");
+    assert_eq!(hub.only(KUSTOMIZATION)["status"]["conditions"][0]["reason"], "AccessDenied");
+    hub.only(KUSTOMIZATION)["spec"]["sourceRef"]["namespace"] = "tenant".into();
+    hub.pass(KUSTOMIZATION, "tenant/app");
+    let application = hub.only(APPLICATION);
+    assert_eq!(application.annotation("swell.cd/service-account"), Some("tenant/default"));
+    assert_eq!(application["spec"]["sources"][0]["targetRevision"], "abc");
+}

@@ -63,7 +63,9 @@ pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<World>> {
             .map(|secret| Cluster::of_secret(secret, |key| secret_text(secret, key).unwrap_or_default()))
             .collect()
     });
-    let mut projects = hub.mirror(Resource::projects(), here, |projects| projects.keys().cloned().collect());
+    // Nor are their projects, whose Applications may choose whom they write as.
+    let ordinary = Selection { labels: Some(format!("!{COMPILED}")), ..here };
+    let mut projects = hub.mirror(Resource::projects(), ordinary, |projects| projects.keys().cloned().collect());
 
     let first = World::new(
         &*loaded(&mut config).await,

@@ -26,24 +26,34 @@ impl Cache {
         Self { store: Store::open(folder).await, key }
     }
 
+    /// What an entry is stored and shared under.
+    pub fn name_for(&self, inputs: &str) -> String {
+        self.key.digest(inputs.as_bytes())
+    }
+
     pub async fn get(&self, name: &str) -> Option<Rendered> {
-        let mut entry = self.store.get(self.key.digest(name.as_bytes())).await?;
+        let mut entry = self.store.get(name.to_owned()).await?;
         entry.truncate(entry.len().checked_sub(size_of::<u64>())?);
-        let packed = self.key.open(entry)?;
+        self.unseal(entry).await
+    }
+
+    pub async fn unseal(&self, sealed: Vec<u8>) -> Option<Rendered> {
+        let packed = self.key.open(sealed)?;
         let unpack = move || serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(packed.as_slice()))).ok();
         tokio::task::spawn_blocking(unpack).await.ok()?
     }
 
-    pub async fn put(&self, name: &str, rendered: &Rendered) -> anyhow::Result<()> {
+    pub async fn seal(&self, rendered: &Rendered) -> anyhow::Result<Vec<u8>> {
         let json = serde_json::to_vec(rendered)?;
         let packed = tokio::task::spawn_blocking(move || {
             let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
             encoder.write_all(&json).and_then(|()| encoder.finish())
         });
-        let mut entry = self.key.seal(packed.await??);
-        entry.extend(now().to_be_bytes());
-        self.store.put(self.key.digest(name.as_bytes()), entry).await;
-        Ok(())
+        Ok(self.key.seal(packed.await??))
+    }
+
+    pub async fn put(&self, name: &str, sealed: &[u8]) {
+        self.store.put(name.to_owned(), [sealed, &now().to_be_bytes()].concat()).await;
     }
 
     pub async fn expire_forever(&self) {

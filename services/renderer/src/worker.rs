@@ -10,7 +10,8 @@ use serde_json::Value;
 use swell_api::names::KEEP_UNSTABLE_FIELDS;
 use swell_bus::{Address, Bundle, Bus, rpc, stage};
 use swell_proto::{
-    ClaimRequest, Desired, KeptFields, ReadFilesRequest, RenderJob, RenderRequest, renders_client::RendersClient,
+    ClaimRequest, Desired, KeptFields, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
+    renders_client::RendersClient,
 };
 use swell_render::{Cause, Contents, Error, Recipe, Rendered, Runner, UnstableFields, without_userinfo};
 use tonic::{Code, Status};
@@ -110,25 +111,45 @@ impl Worker {
     ) -> Result<Rendered, Failure> {
         // Reading plain files again is as cheap as reading a cache.
         let name = (!recipe.is_quick()).then(|| format!("{key} {}", self.runner.tool_versions(recipe)));
+        let name = name.map(|inputs| self.cache.name_for(&inputs));
+        let sequence = files.sequence;
         let _turn = match &name {
             Some(name) => Some(self.turns_at(name).lock_owned().await),
             None => None,
         };
-        if let Some(name) = &name
-            && let Some(rendered) = self.cache.get(name).await
-        {
-            return Ok(rendered);
+        if let Some(name) = &name {
+            let cached = match self.cache.get(name).await {
+                None => self.borrow(client, sequence, name).await,
+                own => own,
+            };
+            swell_telemetry::metrics::count_lookups("render", cached.is_some().into(), cached.is_none().into());
+            if let Some(rendered) = cached {
+                return Ok(rendered);
+            }
         }
 
         let contents = Arc::new(read_files(client, files).await?);
         let rendered = self.runner.run(recipe, &contents).await.map_err(Failure::Render)?;
         tracing::info!(tool = rendered.source_type, objects = rendered.manifests.len(), "rendered");
-        if let Some(name) = &name
-            && let Err(error) = self.cache.put(name, &rendered).await
-        {
-            tracing::warn!("cannot cache a render: {error:#}");
+        if let Some(name) = name {
+            match self.cache.seal(&rendered).await {
+                Ok(sealed) => {
+                    self.cache.put(&name, &sealed).await;
+                    // If it is not taken, the others render for themselves.
+                    let _ = client.lend(SharedRender { sequence, name, sealed: sealed.into() }).await;
+                }
+                Err(error) => tracing::warn!("cannot cache a render: {error:#}"),
+            }
         }
         Ok(rendered)
+    }
+
+    async fn borrow(&self, client: &mut Client, sequence: u64, name: &str) -> Option<Rendered> {
+        let request = SharedRender { sequence, name: name.to_owned(), ..Default::default() };
+        let sealed = Client::borrow(client, request).await.ok()?.into_inner().sealed;
+        let rendered = self.cache.unseal(sealed.to_vec()).await?;
+        self.cache.put(name, &sealed).await;
+        Some(rendered)
     }
 
     fn turns_at(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {

@@ -10,14 +10,18 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use swell_bus::{Address, Backoff, Bus, queue, rpc};
 use swell_proto::{
-    ClaimRequest, FileChunk, FileChunks, ReadFilesRequest, RenderJob, RenderRequest, renders_server::Renders,
+    ClaimRequest, FileChunk, FileChunks, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
+    renders_server::Renders,
 };
 use swell_render::{Blob, Cause};
+use swell_telemetry::metrics::{Queue, Waiting};
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status};
 use tracing::Instrument;
+
+use crate::shelf::Shelf;
 
 /// How many requests of one project wait in a lane. The rest wait here, so that projects take turns.
 /// Another project's request waits behind them, so there are few where a job may be slow.
@@ -26,6 +30,8 @@ const QUEUED_SLOW: usize = 2;
 /// Repairs a request that JetStream lost without a sign.
 const REPEAT: Duration = Duration::from_secs(300);
 const MESSAGE_BYTES: usize = 1 << 20;
+
+static UNRENDERED: Queue = Queue::new("app_render");
 
 pub struct Job {
     pub message: RenderJob,
@@ -44,6 +50,7 @@ struct Inner {
     /// By project, and whether for the quick lane.
     turns: Mutex<HashMap<(String, bool), Weak<Semaphore>>>,
     last_sequence: Mutex<u64>,
+    shelf: Shelf,
 }
 
 struct Open {
@@ -56,11 +63,13 @@ pub struct Offer {
     jobs: Jobs,
     sequence: u64,
     _publisher: AbortOnDropHandle<()>,
+    _waiting: Waiting,
 }
 
 impl Drop for Offer {
     fn drop(&mut self) {
         self.jobs.0.open.lock().remove(&self.sequence);
+        self.jobs.0.shelf.forget(self.sequence);
     }
 }
 
@@ -72,6 +81,7 @@ impl Jobs {
             open: Mutex::default(),
             turns: Mutex::default(),
             last_sequence: Mutex::default(),
+            shelf: Shelf::default(),
         }))
     }
 
@@ -116,7 +126,8 @@ impl Jobs {
                 }
             }
         };
-        Offer { jobs: self.clone(), sequence, _publisher: AbortOnDropHandle::new(tokio::spawn(publish)) }
+        let publisher = AbortOnDropHandle::new(tokio::spawn(publish));
+        Offer { jobs: self.clone(), sequence, _publisher: publisher, _waiting: UNRENDERED.enter() }
     }
 
     fn turns(&self, project: &str, is_quick: bool) -> Arc<Semaphore> {
@@ -143,6 +154,20 @@ impl Renders for Jobs {
         let open = self.find(request.get_ref().sequence)?;
         open.claimed.notify_one();
         Ok(Response::new(open.job.message.clone()))
+    }
+
+    async fn borrow(&self, request: Request<SharedRender>) -> Result<Response<SharedRender>, Status> {
+        let SharedRender { sequence, name, .. } = request.into_inner();
+        let sealed = self.0.shelf.borrow(&name, sequence).await;
+        // It may have been replaced while it waited.
+        self.find(sequence).inspect_err(|_| self.0.shelf.forget(sequence))?;
+        Ok(Response::new(SharedRender { sealed, ..Default::default() }))
+    }
+
+    async fn lend(&self, request: Request<SharedRender>) -> Result<Response<SharedRender>, Status> {
+        let SharedRender { name, sealed, .. } = request.into_inner();
+        self.0.shelf.lend(name, &sealed);
+        Ok(Response::new(SharedRender::default()))
     }
 
     async fn read_files(&self, request: Request<ReadFilesRequest>) -> Result<Response<Self::ReadFilesStream>, Status> {

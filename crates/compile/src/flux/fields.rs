@@ -142,6 +142,7 @@ const RELEASE: Fields = &[
     ),
     ("releaseName storageNamespace", Text),
     ("maxHistory", Number),
+    ("waitStrategy", Map(&[("name", OneOf(&["poller", "legacy"]))])),
     ("persistentClient", Flag),
     ("values", Any),
     (
@@ -159,7 +160,7 @@ const RELEASE: Fields = &[
         "install",
         Map(&[
             ("timeout", Duration),
-            ("createNamespace skipCRDs replace disableWait disableWaitForJobs disableHooks", Flag),
+            ("createNamespace skipCRDs replace serverSideApply disableWait disableWaitForJobs disableHooks", Flag),
             ("disableOpenAPIValidation disableSchemaValidation", Flag),
             ("crds", CRDS),
             ("remediation", Map(&[("retries", Number), ("remediateLastFailure ignoreTestFailures", Flag)])),
@@ -183,6 +184,7 @@ const RELEASE: Fields = &[
                 ]),
             ),
             ("strategy", Map(&[("name", OneOf(&["RemediateOnFailure"]))])),
+            ("serverSideApply", Text),
             ("force preserveValues disableTakeOwnership", NOT_HELM),
         ]),
     ),
@@ -191,6 +193,7 @@ const RELEASE: Fields = &[
         Map(&[
             ("timeout", Duration),
             ("cleanupOnFail disableWait disableWaitForJobs", Flag),
+            ("serverSideApply", Text),
             ("disableHooks recreate force", NOT_HELM),
         ]),
     ),

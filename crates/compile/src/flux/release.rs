@@ -123,7 +123,10 @@ pub fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Value, status: &mu
 fn unready(pass: &mut Pass, attempt: &Attempt, application: &Value) -> Vec<String> {
     let (waits, with_jobs) =
         (!is_on(attempt.options(), "/disableWait"), !is_on(attempt.options(), "/disableWaitForJobs"));
-    progress::unready(pass, application, |resource| waits && releases::is_awaited(resource, with_jobs))
+    let is_legacy = attempt.object["spec"]["waitStrategy"]["name"] == "legacy";
+    let counts =
+        |resource: &Value| releases::is_awaited(resource, with_jobs) || (!is_legacy && resource.kind() != "Job");
+    progress::unready(pass, application, |resource| waits && counts(resource))
 }
 
 fn release_name(object: &Value) -> String {

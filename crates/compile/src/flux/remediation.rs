@@ -18,7 +18,7 @@ use crate::{
 
 /// The tries at one chart, with one set of values, for one generation.
 pub struct Attempt<'a> {
-    object: &'a Value,
+    pub object: &'a Value,
     revision: &'a str,
     config_digest: &'a str,
     /// `install` or `upgrade`.

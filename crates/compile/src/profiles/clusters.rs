@@ -113,6 +113,14 @@ impl Cluster {
         format!("cluster.{}", short_id(&format!("{}/{}/{}", self.kind, self.namespace(), self.name())))
     }
 
+    fn check(&self) -> Result {
+        match self.kind {
+            "Sveltos" => crate::fields::check(&self.object["spec"], &[super::fields::SVELTOS_CLUSTER])
+                .map_err(|stop| stop.about(name_of(&self.object))),
+            _ => Ok(()),
+        }
+    }
+
     /// The destination of its Applications.
     pub fn server(&self, pass: &Pass) -> Result<String> {
         let server_in =
@@ -122,6 +130,7 @@ impl Cluster {
         } else if self.kind == "Argo" {
             return Ok(server_in(&self.object));
         }
+        self.check()?;
         match pass
             .list(pass.compiled(SECRET), Filter::Key(format!("{}/{}", pass.namespace, self.registration())))?
             .pop()
@@ -143,9 +152,7 @@ impl Cluster {
             ),
         };
         let unusable = |stop: Stop| stop.because("ClusterUnusable").about(name_of(&self.object));
-        if is_on(spec, "/pullMode") {
-            return Err(unusable(Stop::invalid("spec.pullMode is not honoured: make the cluster a spoke")));
-        }
+        self.check()?;
         let secret = pass.require(SECRET, self.namespace(), &name).map_err(unusable)?;
         let any_key = secret["data"].as_object().and_then(|data| data.keys().next()).map_or("", String::as_str);
         let bytes = bytes_of(&secret, or(key, any_key)).ok_or_else(|| format!("it has no key {}", or(key, "at all")));

@@ -6,6 +6,9 @@ const NO_CEL: Shape = Unhonoured("Swell evaluates no CEL; write it in Lua");
 const NOT_HELM: Shape = Unhonoured("Swell applies a chart's manifests itself; remove it");
 const NO_SETS: Shape = Unhonoured("choose the clusters by selector or by reference");
 
+const NO_TIERS: Shape = Fixed(100, "give each object once, or use two profiles");
+const NO_URLS: Shape = Unhonoured("use a ConfigMap, a Secret or a Flux source");
+
 const REFERENCE: Shape = Map(&[("name", Name), ("apiVersion kind namespace uid resourceVersion fieldPath", Text)]);
 const WHERE: Shape = OneOf(&["Remote", "Local"]);
 const HOLDER: Shape = Required(&OneOf(&["ConfigMap", "Secret"]));
@@ -22,13 +25,24 @@ const CHECKS: Shape = List(&Map(&[
     ("group version namespace script", Text),
     ("labelFilters", LABEL_FILTERS),
     ("evaluateCEL", NO_CEL),
+    ("jobCheck metricQueries metricSource", Unhonoured("check an object with a script instead")),
 ]));
 const HELM_OPTIONS: Shape = Map(&[
     ("skipCRDs skipSchemaValidation wait waitForJobs disableHooks disableOpenAPIValidation", Flag),
     ("dependencyUpdate enableClientCache", Flag),
     ("timeout", Duration),
-    ("atomic labels description passCredentialsAll runTests", NOT_HELM),
-    ("installOptions", Map(&[("createNamespace replace takeOwnership", Flag), ("disableHooks", NOT_HELM)])),
+    ("atomic labels description passCredentialsAll runTests postRenderStrategy", NOT_HELM),
+    (
+        "installOptions",
+        Map(&[
+            ("createNamespace replace takeOwnership", Flag),
+            ("disableHooks", NOT_HELM),
+            (
+                "recoverAfterConsecutiveFailures",
+                Fixed(5, "a failed install leaves no release to recover from; remove it"),
+            ),
+        ]),
+    ),
     (
         "upgradeOptions",
         Map(&[
@@ -53,7 +67,12 @@ pub const ADD_ONS: Fields = &[
     ("dependsOn", List(&Name)),
     (
         "templateResourceRefs",
-        List(&Map(&[("resource", Required(&REFERENCE)), ("identifier", Name), ("optional", Flag)])),
+        List(&Map(&[
+            ("resource", Required(&REFERENCE)),
+            ("identifier", Name),
+            ("optional ignoreStatusChanges", Flag),
+            ("watchFields", List(&Text)),
+        ])),
     ),
     (
         "policyRefs",
@@ -62,6 +81,10 @@ pub const ADD_ONS: Fields = &[
             ("name", Name),
             ("namespace path", Text),
             ("deploymentType", WHERE),
+            ("tier", NO_TIERS),
+            ("remoteURL", NO_URLS),
+            ("force", Unhonoured("annotate the objects with argocd.argoproj.io/sync-options: Force=true")),
+            ("skipNamespaceCreation", Unhonoured("Swell creates only namespaces that are missing; remove it")),
             ("optional", Flag),
         ])),
     ),
@@ -73,6 +96,7 @@ pub const ADD_ONS: Fields = &[
             ("valuesFrom", VALUES_FROM),
             ("helmChartAction", OneOf(&["Install", "Uninstall"])),
             ("options", HELM_OPTIONS),
+            ("provenanceVerification signatureVerification", Unhonoured("Swell verifies no signatures")),
             (
                 "registryCredentialsConfig",
                 Map(&[
@@ -91,6 +115,10 @@ pub const ADD_ONS: Fields = &[
             ("namespace path targetNamespace", Text),
             ("components", List(&Text)),
             ("deploymentType", WHERE),
+            ("tier", NO_TIERS),
+            ("remoteURL", NO_URLS),
+            ("force", Unhonoured("annotate the objects with kustomize.toolkit.fluxcd.io/force: enabled")),
+            ("skipNamespaceCreation", Unhonoured("Swell creates only namespaces that are missing; remove it")),
             ("optional", Flag),
             ("values", TextMap),
             ("valuesFrom", VALUES_FROM),
@@ -114,6 +142,7 @@ pub const TRIGGER: Fields = &[
     ("oneForEvent", Flag),
     ("clusterSetRefs", NO_SETS),
     ("configMapGenerator secretGenerator", Unhonoured("instantiate the ConfigMap or Secret through policyRefs")),
+    ("profileNameFormat", Unhonoured("Swell names the profiles; remove it")),
     ("cloudEventAction", OneOf(&["Create"])),
 ];
 
@@ -130,4 +159,15 @@ pub const EVENT_SOURCE: Fields = &[
     ),
     ("aggregatedSelection", Unhonoured("filter each resource with evaluate")),
     ("messagingMatchCriteria", Unhonoured("Swell takes events from Kubernetes objects only")),
+];
+
+pub const SVELTOS_CLUSTER: Fields = &[
+    ("kubeconfigName kubeconfigKeyName", Text),
+    ("paused", Flag),
+    ("data", TextMap),
+    ("consecutiveFailureThreshold", Number),
+    ("pullMode", Unhonoured("make the cluster a spoke")),
+    ("activeWindow", Unhonoured("give the profiles' project a sync window")),
+    ("readinessChecks livenessChecks", Unhonoured("use a profile's preDeployChecks")),
+    ("tokenRequestRenewalOption workloadIdentity", Unhonoured("give a kubeconfig that is kept valid")),
 ];

@@ -65,9 +65,12 @@ impl Siblings {
         self.0.iter().filter(|other| other.needs(profile.name()) && !is_circular(other)).collect()
     }
 
-    /// Whether it, or any that needs it, chooses the cluster.
+    /// Whether it, or any that needs it, chooses the cluster. One that is being deleted chooses none.
     pub fn reaches(&self, profile: &Profile, cluster: &Cluster) -> bool {
-        self.above(profile).into_iter().chain([profile]).any(|one| one.chooser().is_ok_and(|chooses| chooses(cluster)))
+        self.above(profile)
+            .into_iter()
+            .chain([profile])
+            .any(|one| !one.0.is_deleting() && one.chooser().is_ok_and(|chooses| chooses(cluster)))
     }
 
     pub fn check(&self, profile: &Profile) -> Result {

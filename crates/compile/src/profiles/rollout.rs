@@ -1,6 +1,9 @@
 //! Keeps one ClusterSummary for each cluster of a profile, and gives them a new spec in turns.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 use swell_api::foreign::CLUSTER_SUMMARY;
@@ -47,24 +50,25 @@ fn cluster_of(summary: &Value) -> String {
 fn roll_out(pass: &mut Pass, profile: &Profile, summaries: &[Arc<Value>], status: &mut Status) -> Result<String> {
     let siblings = Siblings::load(pass, profile.kind(), profile.0.namespace())?;
     let clusters = Cluster::all(pass)?;
-    siblings.check(profile)?;
+    // Its summaries report a refusal too: Sveltos's CRD has no place for a profile's conditions.
+    let checked = siblings.check(profile);
     let chooses = profile.chooser()?;
 
-    // A prerequisite goes wherever a dependent is, and stays until that has gone.
-    let mut needed = std::collections::BTreeSet::new();
+    // A prerequisite goes wherever a dependent is, and stays until that has gone. A dry run only keeps it there.
+    let (mut needed, mut kept) = (BTreeSet::new(), BTreeSet::new());
     for dependent in siblings.dependents(profile) {
         let theirs = dependent.summaries(pass)?;
-        let deployed = theirs.iter().filter(|summary| summary["spec"]["clusterProfileSpec"]["syncMode"] != "DryRun");
-        needed.extend(deployed.map(|summary| (summary.str_at("/spec/clusterType").to_owned(), cluster_of(summary))));
+        let places = theirs.iter().map(|summary| (summary.str_at("/spec/clusterType").to_owned(), cluster_of(summary)));
+        if dependent.mode() == "DryRun" { &mut kept } else { &mut needed }.extend(places);
     }
-    let is_needed = |cluster: &Cluster| needed.contains(&(cluster.kind.into(), key_of(&cluster.object)));
     let mut spare: BTreeMap<_, _> = summaries.iter().map(|summary| (key_of(summary), summary)).collect();
     let (mut targets, mut matching) = (Vec::new(), Vec::new());
     for cluster in &clusters {
         let key = format!("{}/{}", cluster.namespace(), profile.summary_name(cluster.kind, cluster.name()));
-        let is_wanted = chooses(cluster) || is_needed(cluster);
+        let place = (cluster.kind.to_owned(), key_of(&cluster.object));
+        let is_wanted = chooses(cluster) || needed.contains(&place);
         // A dry run withdraws nothing, and reports what would be.
-        if is_wanted || (profile.mode() == "DryRun" && spare.contains_key(&key)) {
+        if is_wanted || ((profile.mode() == "DryRun" || kept.contains(&place)) && spare.contains_key(&key)) {
             let live = spare.remove(&key);
             matching.extend((is_wanted && cluster.has_control_plane()).then(|| cluster.reference()));
             targets.extend((live.is_some() || cluster.has_control_plane()).then_some((cluster, live)));
@@ -72,7 +76,8 @@ fn roll_out(pass: &mut Pass, profile: &Profile, summaries: &[Arc<Value>], status
     }
     status.fields["matchingClusters"] = matching.into();
 
-    let mut outcomes: Vec<_> = spare.values().map(|summary| pass.delete(CLUSTER_SUMMARY, summary)).collect();
+    let unwanted = spare.values().filter(|_| checked.is_ok());
+    let mut outcomes: Vec<_> = unwanted.map(|summary| pass.delete(CLUSTER_SUMMARY, summary)).collect();
     let digest = profile.digest();
     let has_had_turn = |summary: &Value| {
         let is_frozen = profile.mode() == "OneTime" && summary["spec"]["clusterProfileSpec"]["syncMode"] == "OneTime";
@@ -87,7 +92,7 @@ fn roll_out(pass: &mut Pass, profile: &Profile, summaries: &[Arc<Value>], status
             outcomes.push(pass.put(CLUSTER_SUMMARY, *live, summary_for(profile, cluster, &digest)));
         }
     }
-    outcomes.into_iter().collect::<Result>()?;
+    checked.and(outcomes.into_iter().collect::<Result>())?;
 
     let failure = |summary: &Arc<Value>| {
         let mut features = summary.list_at("/status/featureSummaries").iter();

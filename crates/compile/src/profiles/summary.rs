@@ -298,7 +298,9 @@ fn remove(
     // Only the profile's word withdraws. A summary that somebody else deleted is made again, and finds its objects.
     let withdraws = profile.filter(|profile| {
         let is_unwanted = profile.0.is_deleting() || cluster.is_none_or(|cluster| !siblings.reaches(profile, cluster));
-        is_unwanted && profile.spec()["stopMatchingBehavior"] != "LeavePolicies" && profile.mode() != "DryRun"
+        // A misspelt LeavePolicies must not withdraw.
+        let is_asked = matches!(profile.spec().str_at("/stopMatchingBehavior"), "" | "WithdrawPolicies");
+        is_unwanted && is_asked && profile.mode() != "DryRun"
     });
     let is_hub_itself = super::clusters::is_hub(
         summary.str_at("/spec/clusterType"),

@@ -72,7 +72,10 @@ async fn send(shared: &Shared, write: &Write, versions: &mut HashMap<String, Str
             let options = json!({"preconditions": {"uid": live.uid(), "resourceVersion": version(live)}});
             match client.delete(&resource(kind, live), (live.namespace(), live.name()), &options).await? {
                 held if held.is_deleting() => held,
-                _ => return Ok(shared.store.note(live, true)),
+                _ => {
+                    shared.store.note(live, true);
+                    return Ok(());
+                }
             }
         }
         Write::Restart(..) => return Ok(()),
