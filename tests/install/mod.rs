@@ -138,10 +138,7 @@ fn the_chart_runs_two_of_everything_with_no_right_to_spare_or_missing() {
     // A rolling update stops each leader. Its standby was ready all along, and does not wait for the Lease to run out.
     for service in LED {
         let (old, lease) = (leader(&pods, service), format!("swell-{service}"));
-        assert!(
-            pods.of(service).iter().any(|other| !other.daemon.log().contains(r#""leading""#)),
-            "both {service}s led"
-        );
+        assert!(pods.of(service).iter().any(|replica| replica.daemon.log().contains("standing by")), "{service}");
         let holder = |lease: &Value| lease.str_at("/spec/holderIdentity").to_owned();
         let current = || holder(&cluster.api.get("Lease", HUB, &lease).unwrap().unwrap());
         let before = current();

@@ -38,8 +38,10 @@ fn a_leader_whose_lease_is_taken_does_nothing_until_it_has_it_back() {
 
     // A restart in the same folder is the same holder, and does not wait for itself.
     let transitions = || case.get_in_hub("Lease", "swell-controller")["spec"]["leaseTransitions"].clone();
-    let before = transitions();
+    let terms = || case.log("controller").matches(r#""leading""#).count();
+    let (before, terms_before) = (transitions(), terms());
     case.restart("controller");
+    case.until("it to lead again", || terms() > terms_before);
     assert_eq!(transitions(), before);
 }
 

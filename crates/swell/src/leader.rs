@@ -19,7 +19,7 @@ use tokio::{
 
 /// How soon a standby sees that the Lease has been given up.
 const LOOK: Duration = Duration::from_secs(1);
-/// For a deposed service to stop its child processes, and for the hub to take a Lease back.
+/// For a deposed service to stop its child processes.
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Candidate {
@@ -42,7 +42,7 @@ impl Candidate {
             result = self.lead(&mut lease, valid_until, &context, &work).await;
         }
         // Only now that the work has ended may a standby begin.
-        let _ = timeout(GRACE, lease.release()).await;
+        let _ = timeout(VALIDITY, lease.release()).await;
         result
     }
 
