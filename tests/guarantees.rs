@@ -264,13 +264,10 @@ fn an_old_copy_of_the_bus_rolls_nothing_back() {
     case.swell().stop(ALL).unwrap();
     nats.restore().unwrap();
     nats.up().unwrap();
-    // Everything but the repo-watcher comes back, which alone could replace the old manifests.
+    // The shard comes back first, and last the repo-watcher, which alone can replace the old manifests.
+    case.swell().launch("shard-0").unwrap();
+    case.until("the planner to doubt", || case.log("planner-0").contains("waiting for a controller"));
     case.restart("controller");
-    case.until("the controller to publish", || {
-        let stream = nats.ask("$JS.API.STREAM.INFO.SWELL_LEVELS").unwrap();
-        stream.str_at("/state/last_ts").parse::<Timestamp>().is_ok_and(|published| published > deployed)
-    });
-    case.restart("shard-0");
     case.wait_condition("WaitingWarning", "older manifests");
 
     case.swell().launch(ALL).unwrap();

@@ -222,7 +222,12 @@ impl Bus {
     }
 
     pub fn subscribe<E: prost::Message + Default + 'static>(&self, stage: Stage<E>) -> Subscription<E> {
-        Subscription::start(self.clone(), stage)
+        Subscription::start(self.clone(), stage, false)
+    }
+
+    /// Each replay waits for the controller to bring the Intents up to date. A spoke may not ask for that.
+    pub fn subscribe_to_confirmed_intents(&self) -> Subscription<swell_proto::Intent> {
+        Subscription::start(self.clone(), stage::INTENT, self.spoke().is_none())
     }
 
     pub fn outbox(&self) -> Outbox {

@@ -6,6 +6,7 @@
 
 mod backoff;
 mod bundles;
+mod confirmation;
 mod connection;
 mod context;
 mod envelope;
@@ -22,6 +23,7 @@ mod tls;
 
 pub use backoff::Backoff;
 pub use bundles::{Bundle, BundleError, Bundles};
+pub use confirmation::Doubt;
 pub use connection::{Bus, Options};
 pub use context::{Context, Readiness, Ready};
 pub use keys::Key;

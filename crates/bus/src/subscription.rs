@@ -43,9 +43,9 @@ pub struct Subscription<E> {
 }
 
 impl<E: prost::Message + Default + 'static> Subscription<E> {
-    pub(crate) fn start(bus: Bus, stage: Stage<E>) -> Self {
+    pub(crate) fn start(bus: Bus, stage: Stage<E>, confirms: bool) -> Self {
         let (sender, updates) = mpsc::channel(64);
-        Self { updates, _reader: AbortOnDropHandle::new(tokio::spawn(read_forever(bus, stage, sender))) }
+        Self { updates, _reader: AbortOnDropHandle::new(tokio::spawn(read_forever(bus, stage, confirms, sender))) }
     }
 
     /// Safe to use in `select!`.
@@ -58,7 +58,12 @@ impl<E: prost::Message + Default + 'static> Subscription<E> {
     }
 }
 
-async fn read_forever<E: prost::Message + Default>(bus: Bus, stage: Stage<E>, updates: mpsc::Sender<Update<E>>) {
+async fn read_forever<E: prost::Message + Default>(
+    bus: Bus,
+    stage: Stage<E>,
+    confirms: bool,
+    updates: mpsc::Sender<Update<E>>,
+) {
     bus.wait_until_ready().await;
     let mut epoch = bus.epoch();
     let mut backoff = Backoff::default();
@@ -67,10 +72,16 @@ async fn read_forever<E: prost::Message + Default>(bus: Bus, stage: Stage<E>, up
         // The consumer wakes this task when the connection is lost. It is dropped before it can start to
         // mend itself, which a spoke may not do, and which the next epoch's replay makes needless.
         let disconnected = poll_fn(|_| if bus.is_connected() { Poll::Pending } else { Poll::Ready(()) });
+        let replay = async {
+            if confirms {
+                bus.confirm_intents().await;
+            }
+            read(&bus, stage, &updates).await
+        };
         tokio::select! {
             biased;
             () = disconnected => drop(epoch.changed().await),
-            Err(error) = read(&bus, stage, &updates) => {
+            Err(error) = replay => {
                 tracing::debug!(stage = stage.name, "subscribing again: {error:#}");
                 bus.recheck_streams();
                 let _ = tokio::time::timeout(backoff.next_delay(), epoch.changed()).await;

@@ -131,7 +131,9 @@ impl Run<'_> {
             self.converge()?;
             self.recoveries.push(ended.elapsed());
             self.fall_quiet()?;
-            let (count, problems) = (self.done.len(), self.problems()?.len());
+            let problems = self.problems()?;
+            problems.iter().take(20).for_each(|problem| println!("VIOLATION {problem}"));
+            let (count, problems) = (self.done.len(), problems.len());
             println!(
                 "{count} faults, {problems} violations. Converged in {:.0?}",
                 self.recoveries[self.recoveries.len() - 1]

@@ -25,7 +25,8 @@ pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
     let ready = context.readiness.register("controller");
     let work = async {
         bootstrap::prepare(&hub).await?;
-        let control = async { run::Controller::start(&context.bus, hub.clone()).await.run(&context.bus, ready).await };
+        let (bus, doubts) = (&context.bus, context.bus.doubts().await?);
+        let control = async { run::Controller::start(bus, hub.clone()).await.run(bus, doubts, ready).await };
         tokio::select! {
             () = control => Ok(()),
             Err(error) = spokes::admit(&context.bus, hub.clone()) => Err(error),

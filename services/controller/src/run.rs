@@ -5,10 +5,10 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use serde_json::{Value, json};
 use swell_api::names;
-use swell_bus::{Address, Backoff, Bus, Outbox, Ready, Update, stage};
+use swell_bus::{Address, Backoff, Bus, Doubt, Outbox, Ready, Update, stage};
 use swell_cluster::{ApiError, Change, Hub, Patch, Resource};
 use swell_manifest::Object;
 use swell_proto::Report;
@@ -84,7 +84,7 @@ impl Controller {
         }
     }
 
-    pub async fn run(mut self, bus: &Bus, ready: Ready) {
+    pub async fn run(mut self, bus: &Bus, doubts: impl Stream<Item = Doubt>, ready: Ready) {
         let mut changes = self.hub.client.watch(&Resource::applications(), self.world.applications());
         while let Some(change) = changes.next().await {
             let is_listed = matches!(change, Change::Listed);
@@ -94,6 +94,9 @@ impl Controller {
             }
         }
         let (mut reports, mut intents) = (bus.subscribe(stage::REPORT), Some(bus.subscribe(stage::INTENT)));
+        let mut doubts = std::pin::pin!(doubts);
+        // Those who wait for the Intents to be read and repeated, and the Intents that have been read.
+        let (mut doubters, mut on_bus) = (Vec::<Doubt>::new(), HashSet::new());
         loop {
             self.start_writes();
             let due = self.queue.next_due().filter(|_| self.writes.len() < WRITES_AT_ONCE);
@@ -103,13 +106,21 @@ impl Controller {
                 clusters = self.attendance.changed() => self.on_attendance(clusters),
                 Some(written) = self.writes.next() => self.on_written(written),
                 Some(update) = async { Some(intents.as_mut()?.next().await) } => match update {
-                    Update::Put { address, .. } => self.on_leftover(address),
+                    Update::Put { address, .. } => {
+                        on_bus.insert(address.clone());
+                        self.on_leftover(address);
+                    }
                     Update::CaughtUp => {
                         intents = None;
+                        self.confirm(std::mem::take(&mut on_bus), std::mem::take(&mut doubters));
                         ready.set();
                     }
                     Update::Reset | Update::Removed { .. } => {}
                 },
+                Some(doubt) = doubts.next() => {
+                    doubters.push(doubt);
+                    intents = Some(bus.subscribe(stage::INTENT));
+                }
                 () = self.watch.changed() => {
                     let previous = std::mem::replace(&mut self.world, self.watch.current().await);
                     if previous.other_namespaces != self.world.other_namespaces {
@@ -226,6 +237,24 @@ impl Controller {
             Some(tracked) if tracked.cluster.as_ref() == Some(&address.cluster) => {}
             _ => self.withdraw(&address),
         }
+    }
+
+    /// What the bus holds may be an old copy, so it is all sent again before anyone is told to believe it.
+    fn confirm(&self, on_bus: HashSet<Address>, doubters: Vec<Doubt>) {
+        if doubters.is_empty() {
+            return;
+        }
+        for address in &on_bus {
+            self.outbox.repeat(stage::SETTINGS, &Address::of_cluster(&address.cluster));
+            self.outbox.repeat(stage::INTENT, address);
+        }
+        let outbox = self.outbox.clone();
+        tokio::spawn(async move {
+            for address in &on_bus {
+                outbox.delivered(stage::INTENT, address).await;
+            }
+            futures::future::join_all(doubters.into_iter().map(Doubt::dispel)).await;
+        });
     }
 
     fn publish(&mut self, uid: &str) {

@@ -37,7 +37,7 @@ pub async fn run(
     let bus = shard.bus.clone();
     let mut router = Router { shard, shutdown, mailboxes: HashMap::new(), clusters: HashMap::new(), candidates };
     let (mut intents, mut desired, mut pinned) =
-        (bus.subscribe(stage::INTENT), bus.subscribe(stage::DESIRED), bus.subscribe(stage::PINNED));
+        (bus.subscribe_to_confirmed_intents(), bus.subscribe(stage::DESIRED), bus.subscribe(stage::PINNED));
     let (mut reports, mut settings) = (bus.subscribe(stage::REPORT), bus.subscribe(stage::SETTINGS));
 
     // No Application acts before all are known: each decides by what the others claim, and by what its

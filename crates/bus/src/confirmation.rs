@@ -1,0 +1,59 @@
+//! Lets a subscriber have the Intents on the bus brought up to date before it reads them.
+//!
+//! A bus that was restored from an old copy looks like any other. Believing it would resume old operations, and bring
+//! deleted Applications back.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::{Stream, StreamExt};
+
+use crate::{Backoff, Bus};
+
+const SUBJECT: &str = "swell.v1._hub.confirm.intents";
+/// It doubles with each request that is not answered in time, since a large fleet takes a while.
+const FIRST_PATIENCE: Duration = Duration::from_secs(5);
+const MOST_PATIENCE: Duration = Duration::from_secs(60);
+
+/// A subscriber that waits for the controller's word.
+pub struct Doubt {
+    bus: Bus,
+    reply: async_nats::Subject,
+}
+
+impl Doubt {
+    /// Call it once JetStream holds only current Intents.
+    pub async fn dispel(self) {
+        // If this is lost, the subscriber asks again.
+        let _ = self.bus.client().publish(self.reply, Vec::new().into()).await;
+    }
+}
+
+impl Bus {
+    pub async fn doubts(&self) -> anyhow::Result<impl Stream<Item = Doubt> + use<>> {
+        let (requests, bus) =
+            (self.client().subscribe(SUBJECT).await.context("cannot listen for shards")?, self.clone());
+        Ok(requests.filter_map(move |request| {
+            std::future::ready(request.reply.map(|reply| Doubt { bus: bus.clone(), reply }))
+        }))
+    }
+
+    /// Waits for as long as no controller runs.
+    pub(crate) async fn confirm_intents(&self) {
+        let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
+        let mut patience = FIRST_PATIENCE;
+        for tries in 1_u64.. {
+            let request = async_nats::Request::new().timeout(Some(patience));
+            match self.client().send_request(SUBJECT, request).await {
+                Ok(_) => return,
+                Err(error) if error.kind() == async_nats::RequestErrorKind::TimedOut => {
+                    patience = MOST_PATIENCE.min(patience * 2);
+                }
+                Err(_) => backoff.wait().await,
+            }
+            if tries == 20 {
+                tracing::warn!("waiting for a controller to confirm what NATS holds");
+            }
+        }
+    }
+}
