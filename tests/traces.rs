@@ -11,8 +11,10 @@ use crate::{webhooks::announce, world::*};
 fn one_trace_leads_from_the_webhook_through_all_five_services() {
     let case = Private::separate(2, 1).settings(json!({ "timeout.reconciliation": "24h" })).otlp().start();
     case.deploy([deployment("web", "web:1")]);
-    case.commit_objects([deployment("web", "web:2"), config_map("settings", "1").wave(3)]);
+    case.commit_objects([deployment("web", "hold"), config_map("settings", "1").wave(3)]);
     assert_eq!(announce(&case, "github", "").status, 200);
+    case.wait_phase("Running");
+    case.release("web");
     case.synced();
 
     let find_root = || case.world.spans().into_iter().find(|span| span.name == "webhook");

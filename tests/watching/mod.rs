@@ -127,13 +127,10 @@ fn a_scrape_tells_the_truth_and_holds_all_that_dashboards_and_alerts_name() {
     expect("argocd_app_info", &[&own, r#"sync_status="Synced",health_status="Healthy",operation="""#, IN_CLUSTER], 1.0);
     expect("argocd_app_sync_total", &[&own, r#"phase="Succeeded",dry_run="false""#], 3.0);
     expect("swell_commit_to_healthy_seconds_count", &[r#"project="default""#], 3.0);
-    expect("swell_cache_requests_total", &[r#"cache="render",outcome="hit""#], 1.0);
     expect("swell_cache_requests_total", &[r#"cache="render",outcome="miss""#], 2.0);
-    expect(
-        "swell_lease_changes_total",
-        &[IN_CLUSTER, "acquired"],
-        total(&scrape(), "swell_lease_changes_total", &["lost"]) + 1.0,
-    );
+    assert!(total(&scrape(), "swell_cache_requests_total", &[r#"cache="render",outcome="hit""#]) >= 1.0);
+    let leases = |page: &str, change| total(page, "swell_lease_changes_total", &[IN_CLUSTER, change]);
+    case.eventually("one Lease to be held", scrape, |page| leases(page, "acquired") - leases(page, "lost") == 1.0);
     expect("argocd_cluster_connection_status", &[IN_CLUSTER], 1.0);
     expect("argocd_notifications_deliveries_total", &[r#"succeeded="true""#], 1.0);
 

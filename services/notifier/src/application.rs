@@ -31,8 +31,9 @@ use crate::{
 const SAVE_DELAY: Duration = Duration::from_secs(1);
 /// How often conditions that read the clock are judged, as in Argo CD.
 const REVIEW: Duration = Duration::from_secs(60);
-/// At a shutdown: for the requests in flight, and then for the last write.
-const PARTING: Duration = Duration::from_secs(4);
+/// At a shutdown, which may take 20 s in all: for the requests in flight, and then for the last write.
+const LAST_DELIVERIES: Duration = Duration::from_secs(3);
+const LAST_SAVE: Duration = Duration::from_secs(10);
 
 static UNSENT: Queue = Queue::new("notifications");
 static EVALUATIONS: Counters = Counters::new(
@@ -288,12 +289,12 @@ impl Task {
     }
 
     async fn part(&mut self, exists: bool) {
-        let deadline = Instant::now() + PARTING;
+        let deadline = Instant::now() + LAST_DELIVERIES;
         while let Ok(Some(Ok(ended))) = timeout_at(deadline, self.deliveries.join_next()).await {
             self.on_delivery(ended);
         }
         if exists && self.save_at.is_some() {
-            let _ = timeout(PARTING, self.save()).await;
+            let _ = timeout(LAST_SAVE, self.save()).await;
         }
     }
 }
