@@ -1,4 +1,6 @@
-//! Dry runs, pauses and the reloader.
+//! Dry runs, pauses, the reloader, and deploying to the hub.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::*;
 
@@ -69,4 +71,25 @@ fn a_paused_cluster_gets_nothing_until_it_is_resumed() {
     assert_eq!(workload.value("east"), "one");
     hub.patch("Cluster", "east", json!({ "spec": { "paused": false } }));
     fleet.wait_value("east", "two");
+}
+
+#[test]
+fn an_archive_in_a_config_map_is_built_and_deployed_locally() {
+    let fleet = Fleet::new();
+    let (hub, folder) = (&fleet.hub, swell_testbed::Scratch::new("archive").unwrap());
+    folder.write("files/app/kustomization.yaml", "{resources: [a.yaml], namePrefix: '{{ .cluster }}-'}").unwrap();
+    folder.write("files/app/a.yaml", config_map("built", "one").to_string()).unwrap();
+    let mut tar = std::process::Command::new("tar");
+    swell_tools::output(tar.current_dir(folder.path()).args(["-czf", "packed", "-C", "files", "."])).unwrap();
+    let packed = BASE64_STANDARD.encode(std::fs::read(folder.path().join("packed")).unwrap());
+    hub.apply(object("v1", "ConfigMap", "archive", json!({ "binaryData": { "kustomize.tar.gz": packed } })));
+    let reference = json!({
+        "kind": "ConfigMap", "name": "archive", "path": "./app", "targetNamespace": hub.name, "deploymentType": "Local",
+        "values": { "cluster": "{{ .Cluster.metadata.name }}" },
+    });
+    fleet.profile("local", json!({ "kustomizationRefs": [reference] }));
+    fleet.provisioned("local");
+    assert!(hub.exists("ConfigMap", "east-built") && !fleet.workload.exists("ConfigMap", "east-built"));
+    hub.delete("Cluster", "east");
+    hub.wait_gone("ConfigMap", "east-built");
 }

@@ -1,9 +1,10 @@
-//! The folders or files of a repository that an ApplicationSet asks for.
+//! The folders or files of a repository that the generator asks for.
 
 use std::cell::RefCell;
 
 use bytes::Bytes;
 use regex::RegexSet;
+use swell_api::source::ApplicationSource;
 
 use super::tree::Tree;
 use crate::{Error, Kind, Origins, Result};
@@ -31,7 +32,8 @@ impl Selection<'_> {
             RegexSet::new(patterns).map_err(|error| Error::input(format!("a path's pattern is not valid: {error}")))
         };
         let (include, exclude) = (compile(self.include)?, compile(self.exclude)?);
-        let checkout = origins.git(self.repository, self.revision, "")?;
+        let (repo_url, target_revision) = (self.repository.into(), self.revision.into());
+        let checkout = super::resolve(&ApplicationSource { repo_url, target_revision, ..Default::default() }, origins)?;
         let tree = Tree::new(origins, self.repository, checkout.files, "");
 
         let folders = RefCell::new(Vec::new());
