@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_manifest::Object;
-use swell_testbed::{Nats, Signal, wait_for};
+use swell_testbed::{AuditEntry, Nats, Signal, wait_for};
 
 use super::{
     Run, inject,
-    stage::Process,
+    stage::{Process, SWELL_USER},
     workload::{APPLICATIONS, FIRST, LARGE_WRITE, OWN, RELEASE, SECOND},
 };
 use crate::bench::HUB_NAMESPACE;
@@ -21,7 +21,7 @@ const MOST_TRIES: usize = 5;
 impl Run<'_> {
     /// An applier is paused with a write on its way. The write arrives, and the applier wakes, after its successor
     /// has deployed a newer commit.
-    pub fn depose_applier(&mut self) -> Result<()> {
+    pub fn depose_applier(&self) -> Result<()> {
         for _ in 0..MOST_TRIES {
             self.hold_operation()?;
             let applier = self.holder()?;
@@ -39,28 +39,31 @@ impl Run<'_> {
                 continue;
             }
             applier.daemon.signal(Signal::Pause)?;
-            self.workload.commit(false)?;
-            self.converge()?;
+            let newer = self.workload.commit(false)?.to_string();
+            wait_for("the successor to deploy", || {
+                let second = self.stage.hub.api.get("Deployment", OWN, SECOND)?;
+                Ok(second.filter(|second| second.annotation(RELEASE) == Some(&newer)))
+            })?;
 
             let delivered = Timestamp::now();
             applier.to_hub.deliver();
-            // The server hangs up on a connection that has been silent for too long, and then nothing arrives.
-            let answer = wait_for("the late write to be answered", || {
-                let is_over = applier.to_hub.delayed() == 0;
-                let mut requests = self.log.read()?.iter().filter(|request| request.by_swell && request.code != 0);
-                let late =
-                    requests.find(|late| late.received > delivered && late.namespace == OWN && late.name == SECOND);
-                Ok(late.map(|late| Some(late.to_string())).or(is_over.then_some(None)))
-            })?;
+            wait_for("the late write to be answered", || Ok((applier.to_hub.delayed() == 0).then_some(())))?;
             applier.daemon.signal(Signal::Resume)?;
-            println!("  The deposed {}'s write: {}", applier.daemon.name(), answer.as_deref().unwrap_or("lost"));
-            return Ok(());
+            let is_late = |entry: &AuditEntry| {
+                let is_its_object = entry.namespace == OWN && entry.name == SECOND;
+                entry.is_write() && entry.user == SWELL_USER && entry.received > delivered && is_its_object
+            };
+            // The server hangs up on a connection that has been silent for too long, and then nothing arrives.
+            if let Some(late) = self.stage.hub.audit.entries(is_late)?.first() {
+                println!("  The deposed {}'s write: {late}", applier.daemon.name());
+                return Ok(());
+            }
         }
-        bail!("in {MOST_TRIES} tries, no applier was caught in a write")
+        bail!("in {MOST_TRIES} tries, no deposed applier's write arrived")
     }
 
     /// The first wave of Swell's own Application replaces every process, and the same operation goes on.
-    pub fn upgrade(&mut self, binary: &Path) -> Result<()> {
+    pub fn upgrade(&self, binary: &Path) -> Result<()> {
         let before = self.hold_operation()?;
         self.stage.install(binary)?;
         for process in &self.stage.processes {
