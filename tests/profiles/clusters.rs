@@ -89,3 +89,13 @@ fn max_update_holds_a_change_back_until_the_first_cluster_has_it() {
     workload.apply(secret("gate", json!({})));
     fleet.wait_value("west", "two");
 }
+
+#[test]
+fn a_swell_with_no_settings_serves_profiles() {
+    let case = Case::new();
+    case.create_namespace();
+    case.apply(object(CONFIG, "Profile", "none", json!({ "spec": {} })));
+    case.wait_reason("Profile", "none", "Provisioned", "0 of 0 clusters");
+    case.delete("Profile", "none");
+    case.wait_gone("Profile", "none");
+}

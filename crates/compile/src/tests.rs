@@ -185,3 +185,25 @@ fn the_lockdown_settings_confine_a_tenant() {
     assert_eq!(application.annotation("swell.cd/service-account"), Some("tenant/default"));
     assert_eq!(application["spec"]["sources"][0]["targetRevision"], "abc");
 }
+
+#[test]
+fn profiles_run_unasked_only_where_nothing_else_runs_them_and_flux_never_does() {
+    let deployments = Kind { group: "apps", version: "v1", kind: "Deployment", plural: "deployments" };
+    for (namespace, replicas, setting, runs) in [
+        ("argocd", 0, "", true),
+        ("argocd", 1, "", false),
+        ("argocd", 0, "false", false),
+        ("other", 0, "", false),
+        ("other", 1, "true", true),
+    ] {
+        let mut hub = Hub::default();
+        hub.add(CONFIG_MAP, &format!("{namespace}/argocd-cm"), json!({"data": {"swell.profiles.enabled": setting}}));
+        hub.add(deployments, "projectsveltos/addon-controller", json!({"spec": {"replicas": replicas}}));
+        hub.add(CLUSTER_PROFILE, "/base", json!({}));
+        hub.add(KUSTOMIZATION, "tenant/app", json!({}));
+        let refusals = BTreeMap::new();
+        let mut pass = Pass::new(&hub, namespace, jiff::Timestamp::UNIX_EPOCH, &refusals);
+        let kinds: Vec<_> = crate::units(&mut pass).unwrap().0.into_iter().map(|unit| unit.kind).collect();
+        assert_eq!((kinds, pass.writes.is_empty()), (Vec::from_iter(runs.then_some(CLUSTER_PROFILE)), !runs));
+    }
+}

@@ -69,8 +69,14 @@ impl FromStr for Unit {
 pub fn units(pass: &mut Pass) -> Result<(BTreeSet<Unit>, Vec<String>)> {
     let (mut units, mut problems) = (BTreeSet::new(), Vec::new());
     for (family, installed, foreign) in FAMILIES {
-        if pass.setting(&format!("swell.{family}.enabled"))? != "true" {
-            continue;
+        match is_on(pass, family) {
+            Ok(true) => {}
+            Ok(false) => continue,
+            Err(Stop::Pending) => return Err(Stop::Pending),
+            Err(stop) => {
+                problems.push(format!("{}; set swell.{family}.enabled in argocd-cm", stop.message()));
+                continue;
+            }
         }
         let mut outcomes: Vec<_> = installed.into_iter().map(|kind| install(pass, kind)).collect();
         let active =
@@ -96,6 +102,20 @@ pub fn units(pass: &mut Pass) -> Result<(BTreeSet<Unit>, Vec<String>)> {
         problems.extend(stops.map(|stop| stop.message().to_owned()));
     }
     Ok((units, problems))
+}
+
+/// Profiles run unasked only where nothing else would run them too: not beside Sveltos, and in one Swell of a cluster.
+fn is_on(pass: &Pass, family: &str) -> Result<bool> {
+    match pass.setting(&format!("swell.{family}.enabled"))?.as_str() {
+        "" if family == "profiles" && pass.namespace == "argocd" => {
+            let sveltos =
+                pass.find(Objects::typed("apps/v1", "Deployment").named("projectsveltos", "addon-controller"))?;
+            Ok(sveltos.is_none_or(|sveltos| {
+                sveltos["spec"]["replicas"] == 0 && sveltos.int_at("/status/replicas").unwrap_or(0) == 0
+            }))
+        }
+        value => Ok(value == "true"),
+    }
 }
 
 fn owner_of(object: &serde_json::Value) -> Option<Unit> {

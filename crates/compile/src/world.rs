@@ -44,6 +44,8 @@ pub struct Objects {
     /// Another is read if this one is not served.
     pub version: String,
     pub kind: String,
+    /// The name of the kind's CRD, if that is known.
+    pub crd: String,
     /// Empty for all. It is ignored for a kind that has no namespaces.
     pub namespace: String,
     /// Empty for all.
@@ -54,7 +56,7 @@ pub struct Objects {
 
 impl Objects {
     pub fn of(kind: Kind) -> Self {
-        Self::typed(&kind.api_version(), kind.kind)
+        Self { crd: format!("{}.{}", kind.plural, kind.group), ..Self::typed(&kind.api_version(), kind.kind) }
     }
 
     pub fn typed(api_version: &str, kind: &str) -> Self {

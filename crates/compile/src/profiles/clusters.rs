@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use swell_api::{
-    foreign::{CAPI_CLUSTER, SVELTOS_CLUSTER},
+    foreign::{CAPI_CLUSTER, CLUSTER_SUMMARY, EVENT_TRIGGER, SVELTOS_CLUSTER},
     names,
 };
 use swell_manifest::Object;
@@ -22,6 +22,10 @@ use crate::{
 
 /// As a summary's `clusterType` has them.
 const TYPES: [&str; 3] = ["Capi", "Sveltos", "Argo"];
+
+/// A summary's label, unless the name is too long for one.
+pub const CLUSTER_NAME: &str = "projectsveltos.io/cluster-name";
+pub const LONGEST_LABEL: usize = 63;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -175,12 +179,26 @@ pub fn selector(value: &Value, field: &str) -> Result<Selector> {
     read.and_then(|selector| Selector::new(&selector).map_err(|why| format!("{field}.{why}"))).map_err(Stop::invalid)
 }
 
+fn is_wanted(pass: &Pass, cluster: &Cluster) -> Result<bool> {
+    let summaries = pass.list(Objects::of(CLUSTER_SUMMARY), Filter::Label(CLUSTER_NAME, cluster.name().into()))?;
+    let is_source = |trigger: &Arc<Value>| {
+        selector(&trigger["spec"]["sourceClusterSelector"], "").is_ok_and(|sources| cluster.matches(&sources))
+    };
+    Ok(summaries.iter().any(|summary| summary.namespace() == cluster.namespace())
+        || cluster.name().len() > LONGEST_LABEL
+        || pass.list(Objects::of(EVENT_TRIGGER), Filter::Specs)?.iter().any(is_source))
+}
+
 /// Keeps a cluster Secret for a Cluster or a SveltosCluster. One that stops answering stays registered.
 pub fn register(pass: &mut Pass, owner: &mut Owner, object: &Arc<Value>) -> Result {
     let kind = if owner.unit.kind == CAPI_CLUSTER { "Capi" } else { "Sveltos" };
     let Some(cluster) = Cluster::of(kind, object.clone()) else { return owner.clear(pass) };
     if !cluster.has_control_plane() {
         return Ok(());
+    }
+    // An administrator's credentials are copied only where they may be needed.
+    if kind == "Capi" && !is_wanted(pass, &cluster)? {
+        return owner.clear(pass);
     }
     let version = if cluster.is_hub() {
         Ok(String::new())

@@ -10,7 +10,7 @@ use swell_api::foreign::CLUSTER_SUMMARY;
 use swell_manifest::Object;
 
 use super::{
-    clusters::Cluster,
+    clusters::{CLUSTER_NAME, Cluster, LONGEST_LABEL},
     profile::{Profile, Siblings, TURN, is_provisioned},
     summary,
 };
@@ -128,9 +128,8 @@ fn summary_for(profile: &Profile, cluster: &Cluster, digest: &str) -> Value {
             "clusterProfileSpec": profile.spec(),
         },
     });
-    // A label cannot hold more.
-    if cluster.name().len() <= 63 {
-        summary.set_label("projectsveltos.io/cluster-name", cluster.name());
+    if cluster.name().len() <= LONGEST_LABEL {
+        summary.set_label(CLUSTER_NAME, cluster.name());
     }
     summary
 }

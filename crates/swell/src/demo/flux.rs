@@ -13,7 +13,8 @@ const NAMESPACE: &str = "flux-system";
 pub fn create(api: &Api, hub: &str, repository: &Repository) -> Result<()> {
     repository.commit([ADD_ON])?;
     repository.git(&["branch", "policies", "main"])?;
-    let settings = json!({ "swell.flux.enabled": "true" });
+    // The demo has no clusters for its profiles, and writes their status itself.
+    let settings = json!({ "swell.flux.enabled": "true", "swell.profiles.enabled": "false" });
     api.create(
         hub,
         &json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "argocd-cm" }, "data": settings }),

@@ -12,7 +12,7 @@ const NAMESPACE: &str = "clusters";
 pub fn stage(api: &Api) -> Result<()> {
     let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": NAMESPACE } });
     for object in [CLUSTER_PROFILE.crd(), CLUSTER_SUMMARY.crd(), namespace] {
-        api.create("", &object)?;
+        api.apply("swell-demo", "", &object)?;
     }
     let all = swell_manifest::yaml::read_one(PROFILES.1.as_bytes())?;
     for (name, entry) in all["profiles"].as_object().into_iter().flatten() {

@@ -45,7 +45,10 @@ async fn follow_on(client: &Client, objects: &Objects, answer: &Answer) {
     let fail = |error: ApiError| answer.fail_unless_known(format!("cannot read {}: {error}", objects.kind));
     loop {
         match discover(client, objects).await {
-            Ok(None) => answer.set(Ok(Found::new())),
+            Ok(None) => {
+                answer.set(Ok(Found::new()));
+                await_crd(client, &objects.crd).await;
+            }
             Err(error) => fail(error),
             Ok(Some((resource, is_namespaced))) => {
                 let mut changes = client.watch(&resource, selection(objects, is_namespaced));
@@ -67,6 +70,15 @@ async fn follow_on(client: &Client, objects: &Objects, answer: &Answer) {
         }
         backoff.wait().await;
     }
+}
+
+/// Spares the polls while a known CRD is absent. Returns at once if that cannot be told.
+async fn await_crd(client: &Client, name: &str) {
+    if name.is_empty() {
+        return;
+    }
+    let mut changes = client.watch(&Resource::crds(), Selection::named("", name));
+    while let Some(Change::Listing | Change::Listed) = changes.next().await {}
 }
 
 fn selection(objects: &Objects, is_namespaced: bool) -> Selection {
