@@ -16,7 +16,7 @@ use crate::{
     workload::{deployment, object},
 };
 
-/// Caches fill, and unused manifests are kept for a while, so the first of these parts is not judged.
+/// Caches fill, and unused manifests are kept for a while, so only the last of these parts is judged.
 const PARTS: usize = 3;
 const GROWTH_ALLOWED: f64 = 0.05;
 
@@ -74,9 +74,9 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     }
 
     ensure!(commits >= PARTS, "{commits} commits are too few to judge: raise --minutes");
-    println!("\n{commits} commits in {} minutes\n{:<28} {:>8} {:>8} {:>8}", options.minutes, "Median MB", 1, 2, 3);
+    println!("\n{commits} commits in {} minutes\n{:<28} {:>8} {:>8} {:>8}", options.minutes, "Peak MB", 1, 2, 3);
     for (name, series) in &series {
-        let [first, second, third] = series.medians();
+        let [first, second, third] = series.peaks();
         println!("{name:<28} {first:>8.2} {second:>8.2} {third:>8.2} {}", if series.is_flat() { "" } else { "GROWS" });
     }
     ensure!(series.values().all(Series::is_flat), "something grows");
@@ -105,8 +105,11 @@ fn sample(swell: &Installation) -> Result<Vec<(String, f64, f64)>> {
             sizes.push((format!("disk of {}", daemon.name()), state, 1.0));
         }
     }
-    let streams = nats.ask("$JS.API.INFO")?["storage"].as_f64().context("NATS does not say what it stores")?;
-    sizes.push(("streams".into(), streams / 1e6, 0.05));
+    // Not the account's total, from which NATS 2.9 does not take what is purged by subject.
+    let streams = nats.ask("$JS.API.STREAM.LIST")?;
+    let bytes: i64 = streams.list_at("/streams").iter().filter_map(|stream| stream.int_at("/state/bytes")).sum();
+    ensure!(bytes > 0, "NATS does not say what it stores: {streams}");
+    sizes.push(("streams".into(), bytes as f64 / 1e6, 0.05));
     // NATS frees its files in blocks of up to 8 MiB.
     sizes.push(("disk of NATS".into(), disk_use(&nats.folder().join("store")), 8.4));
     Ok(sizes)
@@ -128,18 +131,17 @@ fn disk_use(path: &Path) -> f64 {
 }
 
 impl Series {
-    fn medians(&self) -> [f64; PARTS] {
+    /// Peaks, since clones and NATS's files grow and are then tidied.
+    fn peaks(&self) -> [f64; PARTS] {
         std::array::from_fn(|part| {
             let count = self.samples.len();
-            let mut samples = self.samples[part * count / PARTS..(part + 1) * count / PARTS].to_vec();
-            samples.sort_by(f64::total_cmp);
-            samples.get(samples.len() / 2).copied().unwrap_or_default()
+            self.samples[part * count / PARTS..(part + 1) * count / PARTS].iter().copied().fold(0.0, f64::max)
         })
     }
 
     fn is_flat(&self) -> bool {
-        let [_, middle, last] = self.medians();
-        last <= middle * (1.0 + GROWTH_ALLOWED) + self.step
+        let [first, middle, last] = self.peaks();
+        last <= first.max(middle) * (1.0 + GROWTH_ALLOWED) + self.step
     }
 }
 
@@ -148,6 +150,6 @@ fn a_leak_is_told_from_warming_up_and_from_a_saw() {
     let is_flat =
         |size: fn(f64) -> f64| Series { samples: (0..600).map(f64::from).map(size).collect(), step: 1.0 }.is_flat();
     assert!(is_flat(|commit| 10.0 + commit.min(150.0)));
-    assert!(is_flat(|commit| 10.0 + commit % 20.0));
+    assert!(is_flat(|commit| 10.0 + commit % 280.0));
     assert!(!is_flat(|commit| 10.0 + commit * 0.01));
 }
