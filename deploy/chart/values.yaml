@@ -30,6 +30,7 @@ applicationNamespaces: []
 
 configMaps:
   # Turn this off where they exist already. The three values above then only grant rights: set their keys yourself.
+  # Without profiles.enabled, set swell.profiles.enabled to "false" there.
   create: true
   settings: {}    # argocd-cm
   rbac: {}        # argocd-rbac-cm

@@ -65,7 +65,7 @@ fn leader<'a>(pods: &'a Pods, service: &str) -> &'a Container {
 }
 
 #[test]
-fn the_chart_runs_two_of_everything_with_no_right_to_spare_or_missing() {
+fn the_chart_runs_two_of_everything_within_the_rights_that_it_grants() {
     let cluster = start_cluster();
     let mut monitors = crd("monitoring.coreos.com", "ServiceMonitor");
     monitors["spec"]["versions"][0]["name"] = "v1".into();
