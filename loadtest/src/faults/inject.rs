@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use swell_testbed::{Daemon, Nats, Proxy, Signal};
+use swell_testbed::{Daemon, Nats, Proxy, Signal, wait_for};
 
 use super::{
     schedule::{Fault, Kind},
@@ -156,20 +156,27 @@ fn limit_files(daemon: &Daemon, bytes: &str) -> Result<()> {
     swell_tools::output(Command::new("prlimit").arg(format!("--pid={id}")).arg(format!("--fsize={bytes}:"))).map(drop)
 }
 
+/// A `git` whose parent was killed may still be writing in it.
 pub fn remove(folder: &Path) -> Result<()> {
-    swell_tools::output(Command::new("rm").arg("-rf").arg(folder)).map(drop)
+    let is_gone = || fs::remove_dir_all(folder).is_ok() || !folder.exists();
+    wait_for(&format!("{} to go", folder.display()), || Ok(is_gone().then_some(())))
 }
 
 /// Of the files in sled's folders and in the clones, every second is cut short or gets noise.
 fn corrupt(folder: &Path, random: &mut StdRng) -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
     for path in files_below(folder) {
-        let length = fs::metadata(&path)?.len();
+        let open = fs::set_permissions(&path, fs::Permissions::from_mode(0o600))
+            .and_then(|()| fs::File::options().write(true).open(&path));
+        let file = match open {
+            // Such a `git` may have renamed it.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+            file => file?,
+        };
+        let length = file.metadata()?.len();
         if length == 0 || random.random() {
             continue;
         }
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o600))?;
-        let file = fs::File::options().write(true).open(&path)?;
         if random.random_ratio(1, 3) {
             file.set_len(random.random_range(0..length))?;
             continue;
