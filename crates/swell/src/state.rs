@@ -42,7 +42,9 @@ impl StateDir {
         if fs::read(&path).is_ok_and(|token| !token.iter().all(u8::is_ascii_hexdigit)) {
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
         }
-        let (host, token) = (nix::unistd::gethostname()?, self.kept_token("identity")?);
+        // On a full disk it lasts for this run only, and the next waits for its Leases.
+        let token = self.kept_token("identity").inspect_err(|error| tracing::warn!("{error:#}"));
+        let (host, token) = (nix::unistd::gethostname()?, token.unwrap_or_else(|_| random_token()));
         Ok(format!("{}_{token:.12}_{}", host.display(), fs::metadata(&self.path)?.ino()))
     }
 
@@ -83,11 +85,16 @@ pub fn random_token() -> String {
 }
 
 #[test]
-fn an_identity_is_kept_unless_it_is_damaged() {
+fn an_identity_is_kept_unless_it_is_damaged_or_cannot_be_written() {
     let folder = swell_testbed::Scratch::new("state").unwrap();
     let state = StateDir::claim(folder.path()).unwrap();
     let first = state.identity().unwrap();
     assert_eq!(state.identity().unwrap(), first);
     folder.write("identity", b"\xFF\x00").unwrap();
     assert_ne!(state.identity().unwrap(), first);
+
+    // It cannot be written while a folder has its draft's name.
+    folder.write("identity", "").unwrap();
+    folder.write("identity.new/file", "").unwrap();
+    assert_ne!(state.identity().unwrap(), state.identity().unwrap());
 }
