@@ -164,7 +164,11 @@ impl Access {
             "clusters": [{ "name": "testbed", "cluster": cluster }],
             "users": [{ "name": user, "user": login }],
         });
-        self.folder.write(format!("{}.kubeconfig", user.replace(':', "-")), format!("{config:#}"))
+        // Another thread's program may be reading this user's file, and must not find it empty.
+        let draft = self.folder.write(format!("{:?}.draft", std::thread::current().id()), format!("{config:#}"))?;
+        let path = draft.with_file_name(format!("{}.kubeconfig", user.replace(':', "-")));
+        std::fs::rename(draft, &path)?;
+        Ok(path)
     }
 }
 
