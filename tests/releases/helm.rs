@@ -51,15 +51,9 @@ fn helm(case: &Case, arguments: &str) -> String {
     swell_tools::output(helm.args(["--namespace", &case.name]).args(arguments.split(' '))).unwrap()
 }
 
-fn revisions(case: &Case) -> Vec<String> {
-    let secrets = case.list("Secret");
-    let describe = |secret: &Value| Some(format!("{} {}", secret.label("version")?, secret.label("status")?));
-    secrets.iter().filter_map(describe).collect()
-}
-
 #[track_caller]
 fn wait_released(case: &Case, expected: &[&str]) {
-    case.eventually("Helm's records", || revisions(case), |revisions| revisions == expected);
+    case.eventually("Helm's records", || case.revisions(), |revisions| revisions == expected);
     case.synced();
 }
 
@@ -89,7 +83,7 @@ fn a_release_gets_a_revision_and_its_hooks_only_when_it_changes() {
     case.wait_exists("Secret", MARKER);
     case.synced();
     assert_eq!(phase(&case.run_sync(json!({}))), "Succeeded");
-    assert_eq!((revisions(&case), hook_runs(&case)), (vec!["1 deployed".into()], installed.clone()));
+    assert_eq!((case.revisions(), hook_runs(&case)), (vec!["1 deployed".into()], installed.clone()));
 
     case.patch_app(release(&case, value("two")));
     wait_released(&case, &["1 superseded", "2 deployed"]);
@@ -143,7 +137,7 @@ fn hand_over_and_back(method: &str) {
     assert_eq!(case.value("settings"), "default");
     helm(&case, "uninstall web");
     case.wait_gone("Deployment", "web");
-    assert_eq!(revisions(&case), [""; 0]);
+    assert_eq!(case.revisions(), [""; 0]);
 }
 
 #[test]
@@ -163,7 +157,7 @@ fn nothing_is_recorded_while_helm_is_at_work_or_a_hook_fails() {
     case.release("pre-upgrade");
     case.fail("post-upgrade");
     case.wait_app("the hook to fail the sync", |app| phase(app) == "Failed" && message(app).contains("post-upgrade"));
-    assert_eq!(revisions(&case), ["1 deployed"]);
+    assert_eq!(case.revisions(), ["1 deployed"]);
 }
 
 #[test]
@@ -176,7 +170,7 @@ fn kept_random_values_make_no_revision_and_hide_no_change() {
     let password = case.value("password");
     case.hard_refresh();
     assert_eq!(phase(&case.run_sync(json!({}))), "Succeeded");
-    assert_eq!(revisions(&case), ["1 deployed"]);
+    assert_eq!(case.revisions(), ["1 deployed"]);
 
     case.patch_app(release(&case, value("two")));
     wait_released(&case, &["1 superseded", "2 deployed"]);
@@ -202,7 +196,7 @@ fn a_release_needs_no_pod_to_become_ready() {
     case.commit(chart());
     case.create_app(release(&case, json!({ "image": "hold" })));
     case.wait_app("the sync to succeed", |app| (phase(app), health(app)) == ("Succeeded", "Progressing"));
-    assert_eq!(revisions(&case), ["1 deployed"]);
+    assert_eq!(case.revisions(), ["1 deployed"]);
 }
 
 #[test]
@@ -225,10 +219,10 @@ fn a_release_has_one_owner_and_changes_hands_with_one_upgrade() {
         &format!("{MARKER} is part of applications {} and {}", loser.name, winner.name),
     );
     assert!(message(&loser.wait_phase("Failed")).starts_with("Shared resource found"));
-    assert_eq!((revisions(&first), first.value("settings")), (vec!["1 deployed".into()], json!(winner.name)));
+    assert_eq!((first.revisions(), first.value("settings")), (vec!["1 deployed".into()], json!(winner.name)));
 
     winner.delete_app();
     loser.synced();
-    assert_eq!(revisions(&first), ["1 superseded", "2 deployed"]);
+    assert_eq!(first.revisions(), ["1 superseded", "2 deployed"]);
     assert_eq!(first.value("settings"), loser.name);
 }

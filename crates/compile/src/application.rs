@@ -16,6 +16,7 @@ use crate::{
     json::{Texts, difference, or, remove},
     owner::{Owner, removal_of},
     pass::Result,
+    progress,
     world::{APPLICATION, HUB, PROJECT, SECRET},
 };
 
@@ -79,6 +80,12 @@ impl Compiled {
     /// Copies an annotation that holds what an earlier pass found out.
     pub fn carry_over(&mut self, live: Option<&Arc<Value>>, key: &str) {
         self.annotations.extend(live.and_then(|live| Some((key.to_owned(), live.annotation(key)?.to_owned()))));
+    }
+
+    /// What was inherited is forgotten once it is gone or ours.
+    pub fn carry_inheritance(&mut self, live: Option<&Arc<Value>>) {
+        let is_open = |live: &&Arc<Value>| progress::applied(live).is_err() || progress::has_leftovers(live);
+        self.carry_over(live.filter(is_open), names::INHERITS);
     }
 
     fn inputs_json(&self) -> String {

@@ -65,14 +65,7 @@ pub fn inherit(compiled: &mut Compiled, record: &Value, release: &str) {
 
 /// Helm's rule, checked here because the name goes into a label selector.
 pub fn check_name(release: &str) -> Result {
-    let key = swell_manifest::ObjectKey::of(
-        &json!({"kind": "Secret", "metadata": {"name": swell_release::marker::name(release)}}),
-    );
-    swell_release::marker::release_of(&key).map(drop).ok_or_else(|| {
-        Stop::invalid(format!(
-            "{release:?} cannot name a Helm release: use up to 53 lower-case letters, digits, - and ."
-        ))
-    })
+    swell_release::marker::check_release_name(release).map_err(Stop::invalid)
 }
 
 /// The kinds that Helm waits for.

@@ -24,8 +24,15 @@ pub fn release_of(key: &ObjectKey) -> Option<&str> {
     key.name.strip_prefix(PREFIX).filter(|name| is_secret && is_release_name(name))
 }
 
+pub fn check_release_name(name: &str) -> Result<(), String> {
+    if !is_release_name(name) {
+        return Err(format!("{name:?} cannot name a Helm release: use up to 53 lower-case letters, digits, - and ."));
+    }
+    Ok(())
+}
+
 /// Helm's rule. It also makes the name safe in a path and in a label selector.
-pub(crate) fn is_release_name(name: &str) -> bool {
+fn is_release_name(name: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label

@@ -20,9 +20,7 @@ pub fn as_release(
     namespace: &str,
     release: &Release,
 ) -> Result<Vec<Value>, String> {
-    if !marker::is_release_name(name) {
-        return Err(format!("{name:?} cannot name a Helm release: use up to 53 lower-case letters, digits, - and ."));
-    }
+    marker::check_release_name(name)?;
     if namespace.is_empty() {
         return Err(format!("release {name} has no namespace: set the destination's"));
     }

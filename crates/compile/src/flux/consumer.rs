@@ -89,9 +89,3 @@ pub fn inventory(application: &Value) -> Value {
     };
     json!({"entries": own.map(entry).collect::<Vec<_>>()})
 }
-
-/// What was inherited is forgotten once it is gone or ours.
-pub fn carry_inheritance(compiled: &mut Compiled, live: Option<&Arc<Value>>) {
-    let is_open = |live: &&Arc<Value>| progress::applied(live).is_err() || progress::has_leftovers(live);
-    compiled.carry_over(live.filter(is_open), names::INHERITS);
-}

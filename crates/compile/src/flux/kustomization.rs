@@ -38,7 +38,7 @@ pub fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Value, status: &mu
     }
     match owner.application(&compiled.name) {
         None => inherit(&mut compiled, object),
-        live => consumer::carry_inheritance(&mut compiled, live),
+        live => compiled.carry_inheritance(live),
     }
     if compiled.is_news(owner) {
         consumer::check_dependencies(pass, owner, object, |other| {

@@ -254,7 +254,7 @@ fn compile(pass: &mut Pass, owner: &Owner, object: &Value, mut source: Value, va
 fn adopt(compiled: &mut Compiled, live: Option<&Arc<Value>>, records: &[Arc<Value>], name: &str, status: &Status) {
     compiled.carry_over(live, LAST_GOOD);
     compiled.carry_over(live, ADOPTED);
-    consumer::carry_inheritance(compiled, live);
+    compiled.carry_inheritance(live);
     let known = &status.fields["history"][0];
     match records.first() {
         Some(newest) if live.is_none() || !releases::is_ours(newest) => {

@@ -16,7 +16,7 @@ use crate::{
     json::{is_on, merge, or, remove},
     owner::Owner,
     pass::Result,
-    progress, releases,
+    releases,
     world::SECRET,
 };
 
@@ -111,8 +111,7 @@ fn locate(compiler: &Compiler, pass: &Pass, chart: &Value) -> Result<(Value, Cre
 /// Looks for a release that is there already, but only once: that takes a watch on the cluster.
 fn adopt(pass: &Pass, owner: &Owner, compiled: &mut Compiled, name: &str) -> Result {
     if let Some(live) = owner.application(&compiled.name) {
-        let is_open = progress::applied(live).is_err() || progress::has_leftovers(live);
-        compiled.carry_over(is_open.then_some(live), names::INHERITS);
+        compiled.carry_inheritance(Some(live));
         return Ok(());
     }
     match releases::records(pass, &compiled.server, &compiled.namespace, name) {
