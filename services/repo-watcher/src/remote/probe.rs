@@ -225,6 +225,8 @@ impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
     async fn run<F: Future<Output = Result<T>>>(mut self, check: impl Fn(K) -> F) {
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
         let mut has_worked = false;
+        // Whoever started this task is about to ask. A check that began sooner would not know the asker's trace.
+        self.probe.demanded.notified().await;
         loop {
             let seat = self.seats.take().await;
             let asked_at = Instant::now();
