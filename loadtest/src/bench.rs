@@ -9,16 +9,21 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use swell_manifest::Object;
 use swell_testbed::{
-    Cluster, ClusterOptions, GitServer, Installation, InstallationOptions, Layout, PATIENCE, Repository, ServerOptions,
-    wait_for,
+    Api, Cluster, ClusterOptions, Daemon, GitServer, Installation, InstallationOptions, Layout, Repository,
+    ServerOptions, wait_for,
 };
 
 use crate::workload::{deployment, is_available, object};
 
 pub const HUB_NAMESPACE: &str = "argocd";
+pub const APPLICATIONS: (&str, &str) = ("Application", HUB_NAMESPACE);
+pub const REFRESH: &str = "argocd.argoproj.io/refresh";
+/// A peer may take one step for every Application before it finishes the first.
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(600);
 /// Requests in flight. More do not make an API server faster.
 const AT_ONCE: usize = 16;
 
@@ -71,12 +76,9 @@ impl Bench {
         Self::start_with(InstallationOptions::new(binary, layout))
     }
 
-    pub fn start_with(mut options: InstallationOptions) -> Result<Self> {
+    pub fn start_with(options: InstallationOptions) -> Result<Self> {
         let cluster = start_cluster()?;
-        // So that the effect of a setting can be measured.
-        let is_setting = |name: &str| ["SWELL_", "MIMALLOC_", "MALLOC_"].iter().any(|prefix| name.starts_with(prefix));
-        options.env.extend(std::env::vars().filter(|(name, _)| is_setting(name)));
-        let swell = Installation::start(&cluster, options)?;
+        let swell = Installation::start(&cluster, with_own_settings(options))?;
         Ok(Self { swell, cluster, git: GitServer::start(ServerOptions::default())? })
     }
 
@@ -98,38 +100,79 @@ impl Bench {
         self.until(count, |application| is_converged(application, revision))
     }
 
-    /// It watches, so it adds no delay and little load. It gives up when nothing has changed for a long time.
     pub fn until(&self, count: usize, is_done: impl Fn(&Value) -> bool) -> Result<BTreeMap<String, Value>> {
-        let (mut done, mut waiting) = (BTreeMap::new(), BTreeMap::new());
-        let mut events = self.cluster.api.watch("Application", HUB_NAMESPACE)?;
-        let mut last_progress = Instant::now();
-        while done.len() < count {
-            self.swell.check_alive()?;
-            if last_progress.elapsed() > PATIENCE {
-                let states: Vec<_> = waiting.values().take(10).map(describe).collect();
-                bail!("only {} of {count} Applications converged. Among the rest:\n{}", done.len(), states.join("\n"));
-            }
-            let application = match events.recv_timeout(Duration::from_secs(1)) {
-                Ok(mut event) if event["type"] != "ERROR" => event["object"].take(),
-                Ok(_) | Err(RecvTimeoutError::Timeout) => continue,
-                Err(RecvTimeoutError::Disconnected) => {
-                    events = self.cluster.api.watch("Application", HUB_NAMESPACE)?;
-                    continue;
-                }
-            };
-            let name = application.name().to_owned();
-            if is_done(&application) {
-                waiting.remove(&name);
-                if done.insert(name, application).is_none() {
-                    last_progress = Instant::now();
-                }
-            } else {
-                done.remove(&name);
-                waiting.insert(name, application);
-            }
-        }
-        Ok(done)
+        until(&self.cluster.api, APPLICATIONS, count, &self.swell.daemons(Installation::ALL)?, is_done, describe)
     }
+}
+
+/// So that the effect of a setting can be measured.
+pub fn with_own_settings(mut options: InstallationOptions) -> InstallationOptions {
+    let is_setting = |name: &str| ["SWELL_", "MIMALLOC_", "MALLOC_"].iter().any(|prefix| name.starts_with(prefix));
+    options.env.extend(std::env::vars().filter(|(name, _)| is_setting(name)));
+    options
+}
+
+/// The line that the renderers logged for each render.
+pub fn renders(swell: &Installation) -> Result<Vec<Value>> {
+    let logs: String = swell.daemons("renderer")?.iter().map(|daemon| daemon.log()).collect();
+    let lines = logs.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    Ok(lines.filter(|line| line["message"] == "rendered").collect())
+}
+
+/// Registers a cluster that is reached at `server`, as `user`.
+pub fn cluster_secret(cluster: &Cluster, user: &str, name: &str, server: &str) -> Result<Value> {
+    let identity = cluster.admin_identity(user)?;
+    let [authority, certificate, key] =
+        [cluster.authority().pem(), identity.certificate, identity.key].map(|pem| BASE64_STANDARD.encode(pem));
+    let config = json!({ "tlsClientConfig": { "caData": authority, "certData": certificate, "keyData": key } });
+    let data = json!({ "name": name, "server": server, "config": config.to_string() });
+    let mut secret = object("v1", "Secret", name, json!({ "stringData": data }));
+    secret.set_label("argocd.argoproj.io/secret-type", "cluster");
+    Ok(secret)
+}
+
+/// Waits until so many objects are done, and returns them by name. The namespace may be empty, for all.
+///
+/// It watches, so it adds no delay and little load. It gives up when a worker ends, or none gets done for a long time.
+pub fn until(
+    api: &Api,
+    (kind, namespace): (&str, &str),
+    count: usize,
+    workers: &[&Daemon],
+    is_done: impl Fn(&Value) -> bool,
+    describe: impl Fn(&Value) -> String,
+) -> Result<BTreeMap<String, Value>> {
+    let (mut done, mut waiting) = (BTreeMap::new(), BTreeMap::new());
+    let mut events = api.watch(kind, namespace)?;
+    let mut last_progress = Instant::now();
+    while done.len() < count {
+        if last_progress.elapsed() > LONGEST_STANDSTILL {
+            let states: Vec<_> = waiting.values().take(10).map(&describe).collect();
+            bail!("only {} of {count} {kind}s converged. Among the rest:\n{}", done.len(), states.join("\n"));
+        }
+        let object = match events.recv_timeout(Duration::from_secs(1)) {
+            Ok(mut event) if event["type"] != "ERROR" => event["object"].take(),
+            Ok(_) | Err(RecvTimeoutError::Timeout) => {
+                workers.iter().try_for_each(|worker| worker.check_alive())?;
+                continue;
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                events = api.watch(kind, namespace)?;
+                continue;
+            }
+        };
+        let name = object.name().to_owned();
+        if is_done(&object) {
+            waiting.remove(&name);
+            if done.insert(name, object).is_none() {
+                last_progress = Instant::now();
+            }
+        } else {
+            done.remove(&name);
+            waiting.insert(name, object);
+        }
+    }
+    Ok(done)
 }
 
 pub fn is_converged(application: &Value, revision: &str) -> bool {

@@ -6,13 +6,12 @@
 use std::{ops::Range, path::Path, time::Instant};
 
 use anyhow::{Result, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
+use serde_json::json;
 use swell_manifest::Object;
 use swell_testbed::{Layout, Proxy, Signal, wait_for};
 
 use crate::{
-    bench::{Bench, HUB_NAMESPACE, application, in_parallel},
+    bench::{Bench, HUB_NAMESPACE, application, cluster_secret, in_parallel},
     measure::{Memory, judge},
     workload::{deployment, object},
 };
@@ -49,7 +48,8 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     let proxies = (0..total).map(|_| Proxy::start(bench.cluster.url())).collect::<Result<Vec<_>>>()?;
     let add = |indexes: Range<usize>| {
         for index in indexes.clone() {
-            api.create(HUB_NAMESPACE, &secret(&bench, &name(index), &proxies[index])?)?;
+            let server = format!("https://{}", proxies[index].address());
+            api.create(HUB_NAMESPACE, &cluster_secret(&bench.cluster, &swell.options.user, &name(index), &server)?)?;
             let mut app = application(&name(index), &repository, ".");
             app["spec"]["destination"] = json!({ "name": name(index), "namespace": name(index) });
             api.create(HUB_NAMESPACE, &app)?;
@@ -71,17 +71,6 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     let is_quick = judge("From a shard's death until drift is healed on all its clusters", seconds, MOST_SECONDS, " s");
     ensure!(is_small && is_quick, "a target was missed");
     Ok(())
-}
-
-fn secret(bench: &Bench, name: &str, proxy: &Proxy) -> Result<Value> {
-    let identity = bench.cluster.admin_identity(&bench.swell.options.user)?;
-    let [authority, certificate, key] =
-        [bench.cluster.authority().pem(), identity.certificate, identity.key].map(|pem| BASE64_STANDARD.encode(pem));
-    let config = json!({ "tlsClientConfig": { "caData": authority, "certData": certificate, "keyData": key } });
-    let data = json!({ "name": name, "server": format!("https://{}", proxy.address()), "config": config.to_string() });
-    let mut secret = object("v1", "Secret", name, json!({ "stringData": data }));
-    secret.set_label("argocd.argoproj.io/secret-type", "cluster");
-    Ok(secret)
 }
 
 /// Lets the second shard take its part, kills it, and deletes a ConfigMap in every cluster.

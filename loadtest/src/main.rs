@@ -4,16 +4,19 @@ mod addons;
 mod bench;
 mod clusters;
 mod cold;
+mod compare;
 mod converge;
 mod drift;
 mod fairness;
 mod faults;
+mod hub;
 mod listing;
 mod measure;
 mod monorepo;
 mod set;
 mod soak;
 mod ui;
+mod usage;
 mod watching;
 mod waves;
 mod workload;
@@ -36,6 +39,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Benchmark {
+    /// Swell beside the floor, Argo CD and Flux: cold starts, commits, drift, restarts, memory and scale
+    Compare(compare::Options),
+    /// The real hub with simulated shards, at 50,000 Applications on 1,000 clusters
+    Hub(hub::Options),
     /// Many new Applications at once, against applying their objects directly
     Cold(cold::Options),
     /// What commits cost in one repository of many Applications: fetches, renders and time
@@ -72,6 +79,8 @@ fn main() -> Result<()> {
     let missing = || format!("there is no {}: run `cargo build --release`, or pass --swell", binary.display());
     let binary = std::fs::canonicalize(&binary).with_context(missing)?;
     match cli.benchmark {
+        Benchmark::Compare(options) => compare::run(&options, &binary),
+        Benchmark::Hub(options) => hub::run(&options, &binary),
         Benchmark::Monorepo(options) => monorepo::run(&options, &binary),
         Benchmark::Cold(options) => cold::run(&options, &binary),
         Benchmark::Set(options) => set::run(&options, &binary),

@@ -10,7 +10,10 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use swell_testbed::{AuditEntry, Daemon, Installation};
 
-use crate::bench::Bench;
+use crate::{
+    bench::Bench,
+    usage::{cpu_time, megabytes_in},
+};
 
 /// In MB of 10^6 bytes. The short-lived `git`, `helm` and `kustomize` processes are not counted.
 pub struct Memory {
@@ -47,11 +50,7 @@ impl Usage {
         let id = daemon.id().with_context(|| format!("{} is not running", daemon.name()))?;
         let read = |file| std::fs::read_to_string(format!("/proc/{id}/{file}")).context("measuring memory needs Linux");
         let text = read("smaps_rollup")? + &read("status")?;
-        let megabytes = |field| {
-            let line = text.lines().find_map(|line| line.strip_prefix(field));
-            let kilobytes = line.with_context(|| format!("/proc has no {field}"))?.trim_end_matches("kB").trim();
-            anyhow::Ok(kilobytes.parse::<f64>()? * 1024.0 / 1e6)
-        };
+        let megabytes = |field| megabytes_in(&text, field);
         // The kernel keeps no peak of the proportional size, so what was given back since is added in full.
         let (resident, others_share) = (megabytes("VmHWM:")?, megabytes("Rss:")? - megabytes("Pss:")?);
         Ok(Self { name: daemon.name().into(), resident, proportional: resident - others_share })
@@ -70,19 +69,23 @@ impl fmt::Display for Memory {
     }
 }
 
-/// Swell's requests to the API server: for each purpose, how many there were and how many were refused.
+/// Requests to the API server: for each purpose, how many there were and how many were refused.
 pub struct Calls(BTreeMap<String, (usize, usize)>);
 
 impl Calls {
     pub fn since(bench: &Bench, start: Timestamp) -> Result<Self> {
         let user = &bench.swell.options.user;
+        Ok(Self::of(&bench.cluster.audit.entries(|entry| entry.user == *user && entry.received >= start)?))
+    }
+
+    pub fn of(entries: &[AuditEntry]) -> Self {
         let mut calls = BTreeMap::<_, (usize, usize)>::new();
-        for entry in bench.cluster.audit.entries(|entry| entry.user == *user && entry.received >= start)? {
-            let (all, refused) = calls.entry(purpose(&entry)).or_default();
+        for entry in entries {
+            let (all, refused) = calls.entry(purpose(entry)).or_default();
             *all += 1;
             *refused += usize::from(entry.code >= 400);
         }
-        Ok(Self(calls))
+        Self(calls)
     }
 }
 
@@ -130,10 +133,11 @@ impl Idle {
                 break;
             }
         }
-        let (start, clock, cpu_before) = (Timestamp::now(), Instant::now(), cpu_time(&bench.swell)?);
+        let services = bench.swell.daemons(Installation::ALL)?;
+        let (start, clock, cpu_before) = (Timestamp::now(), Instant::now(), cpu_time(&services)?);
         activity()?;
         std::thread::sleep(span);
-        let (lasted, cpu) = (clock.elapsed(), cpu_time(&bench.swell)? - cpu_before);
+        let (lasted, cpu) = (clock.elapsed(), cpu_time(&services)? - cpu_before);
         let (leases, others): (Vec<_>, Vec<_>) =
             calls_since(start)?.into_iter().partition(|entry| entry.resource == "leases");
         others.iter().take(10).for_each(|entry| println!("  unexpected: {entry}"));
@@ -149,17 +153,6 @@ impl fmt::Display for Idle {
             "in {lasted:.0?}, {lease_calls} lease calls, {other_calls} other calls, {cpu:.0?} of CPU in all services"
         )
     }
-}
-
-fn cpu_time(swell: &Installation) -> Result<Duration> {
-    // Linux reports these to programs in hundredths of a second, whatever its own clock.
-    let mut ticks = 0;
-    for id in swell.daemons(Installation::ALL)?.into_iter().filter_map(Daemon::id) {
-        let stat = std::fs::read_to_string(format!("/proc/{id}/stat"))?;
-        let fields = stat.rsplit_once(')').context("/proc has changed its format")?.1.split_whitespace();
-        ticks += fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
-    }
-    Ok(Duration::from_millis(ticks * 10))
 }
 
 pub fn median(mut durations: Vec<Duration>) -> Duration {

@@ -13,7 +13,7 @@ use swell_manifest::Object;
 use swell_testbed::{GitRequest, Repository, wait_for};
 
 use crate::{
-    bench::{Bench, HUB_NAMESPACE, application, in_parallel},
+    bench::{Bench, HUB_NAMESPACE, REFRESH, application, in_parallel, renders},
     measure::Memory,
     workload::object,
 };
@@ -21,7 +21,6 @@ use crate::{
 /// How many Applications share a Kustomize base, or a value file.
 const TEAM: usize = 10;
 const NAMESPACE: &str = "default";
-const REFRESH: &str = "argocd.argoproj.io/refresh";
 const TEMPLATE: &str = "apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }} }
@@ -198,10 +197,8 @@ impl Monorepo {
     }
 
     fn counts(&self) -> Result<Counts> {
-        let logs: String = self.bench.swell.daemons("renderer")?.iter().map(|daemon| daemon.log()).collect();
-        let lines = logs.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let renders = lines.filter(|line| line["message"] == "rendered");
-        let mut rendered: Vec<_> = renders.map(|line| line.str_at("/application").to_owned()).collect();
+        let mut rendered: Vec<_> =
+            renders(&self.bench.swell)?.iter().map(|line| line.str_at("/application").to_owned()).collect();
         rendered.sort();
         Ok(Counts {
             requests: self.repository.count(GitRequest::Contact),

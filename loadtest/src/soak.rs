@@ -13,6 +13,7 @@ use swell_testbed::{Change, Daemon, Installation};
 
 use crate::{
     bench::{Bench, application},
+    usage::megabytes_in,
     workload::{deployment, object},
 };
 
@@ -119,8 +120,7 @@ fn sample(swell: &Installation) -> Result<Vec<(String, f64, f64)>> {
 fn own_memory(daemon: &Daemon) -> Result<f64> {
     let id = daemon.id().with_context(|| format!("{} is not running", daemon.name()))?;
     let status = std::fs::read_to_string(format!("/proc/{id}/status")).context("measuring memory needs Linux")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("/proc has no RssAnon")?;
-    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+    megabytes_in(&status, "RssAnon:")
 }
 
 /// A file that goes away meanwhile counts as nothing.

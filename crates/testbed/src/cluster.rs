@@ -34,7 +34,7 @@ pub struct Cluster {
     pub kubelet: Kubelet,
     controllers: Vec<Daemon>,
     api_server: Daemon,
-    _etcd: Daemon,
+    etcd: Daemon,
     access: Access,
     _ports: [Port; 3],
 }
@@ -93,11 +93,16 @@ impl Cluster {
 
         let kubelet = Kubelet::start(access.api(Self::KUBELET_USER, MASTERS)?, options)?;
         let audit = AuditLog::open(&access.folder.join("audit.log"), api.clone())?;
-        Ok(Self { api, audit, kubelet, controllers, api_server, _etcd: etcd, access, _ports: ports })
+        Ok(Self { api, audit, kubelet, controllers, api_server, etcd, access, _ports: ports })
     }
 
     pub fn url(&self) -> &str {
         &self.access.url
+    }
+
+    /// The API server, etcd and the controllers.
+    pub fn servers(&self) -> Vec<&Daemon> {
+        [&self.api_server, &self.etcd].into_iter().chain(&self.controllers).collect()
     }
 
     /// Holds the logs of the control plane.

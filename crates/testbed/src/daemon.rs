@@ -50,6 +50,14 @@ impl Daemon {
         self.process.lock().as_mut()?.ended()
     }
 
+    /// Fails if it has ended by itself.
+    pub fn check_alive(&self) -> Result<()> {
+        match self.ended() {
+            Some(status) => bail!("{} ended ({status}). Its log ends:\n{}", self.name, self.log_tail(30)),
+            None => Ok(()),
+        }
+    }
+
     /// Sends SIGTERM and waits. `None` if the process was not running or had to be killed.
     pub fn stop(&self) -> Option<ExitStatus> {
         let process = self.process.lock().take();

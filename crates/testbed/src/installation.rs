@@ -205,11 +205,6 @@ impl Installation {
 
     /// Fails if a process has ended that nobody stopped.
     pub fn check_alive(&self) -> Result<()> {
-        for Process { daemon, .. } in &self.processes {
-            if let Some(status) = daemon.ended() {
-                bail!("{} ended ({status}). Its log ends:\n{}", daemon.name(), daemon.log_tail(30));
-            }
-        }
-        Ok(())
+        self.processes.iter().try_for_each(|process| process.daemon.check_alive())
     }
 }
