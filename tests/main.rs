@@ -19,6 +19,7 @@ mod releases;
 mod running;
 mod sets;
 mod sources;
+mod switching;
 mod sync;
 mod tenancy;
 mod traces;

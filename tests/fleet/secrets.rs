@@ -148,3 +148,18 @@ fn refused_by_a_server_that_is_not_ready(hub: &Case) {
         api.patch("ClusterRoleBinding", "", name, &json!({ "subjects": subjects })).unwrap();
     }
 }
+
+#[test]
+fn check_writes_nothing_to_other_clusters_either() {
+    let (hub, remote) = (Private::up().start(), Remote::new("checked"));
+    remote.register(&hub, certificate("swell"), json!({}));
+    let case = remote.deploy(&hub);
+    case.synced();
+    hub.swell().stop(ALL).unwrap();
+    remote.register(&hub, certificate(&case.name), json!({}));
+    case.commit_objects([config_map("settings", "two")]);
+
+    let (code, text) = crate::switching::check(&case, &[]);
+    assert!(code == 2 && text.contains("would    change ConfigMap"), "{text}");
+    assert_eq!(crate::switching::writes_of(&pushed(), &case.name), [""; 0]);
+}

@@ -12,6 +12,8 @@ pub const REFRESH: &str = "argocd.argoproj.io/refresh";
 pub const REFRESH_TIMESTAMP: &str = "argocd.argoproj.io/refresh-timestamp";
 pub const DELETION_APPROVED: &str = "argocd.argoproj.io/deletion-approved";
 pub const MIGRATION_MANAGER: &str = "argocd.argoproj.io/client-side-apply-migration-manager";
+/// The name, and the `app.kubernetes.io/name`, of the workload that Swell takes the place of.
+pub const ARGO_CONTROLLER: &str = "argocd-application-controller";
 pub const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
 pub const MANIFEST_GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
 

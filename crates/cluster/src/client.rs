@@ -96,6 +96,7 @@ pub struct Client {
     pub(crate) kube: kube::Client,
     waits_when_throttled: bool,
     impersonated: Option<Arc<str>>,
+    is_read_only: bool,
     server: Arc<str>,
 }
 
@@ -106,7 +107,13 @@ impl Client {
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, concat!("swell/", env!("CARGO_PKG_VERSION")).parse()?));
         let server = without_login(config.cluster_url.to_string().trim_end_matches('/')).into();
-        Ok(Self { kube: kube::Client::try_from(config)?, waits_when_throttled: true, impersonated: None, server })
+        Ok(Self {
+            kube: kube::Client::try_from(config)?,
+            waits_when_throttled: true,
+            impersonated: None,
+            is_read_only: false,
+            server,
+        })
     }
 
     /// The cluster's name in metrics and spans.
@@ -121,6 +128,15 @@ impl Client {
     /// A client that sends each request once, and returns a 429 like any other refusal.
     pub fn without_repeats(&self) -> Self {
         Self { waits_when_throttled: false, ..self.clone() }
+    }
+
+    /// A client that refuses every write but a dry run. So do those made from it for other clusters.
+    pub fn read_only(&self) -> Self {
+        Self { is_read_only: true, ..self.clone() }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     /// A client whose requests, watches and logs aside, have only this user's rights.
@@ -256,6 +272,9 @@ impl Client {
         content_type: &str,
         body: Option<&Value>,
     ) -> Result<Value, ApiError> {
+        if self.is_read_only && method != Method::GET && !path.split(['?', '&']).any(|part| part == "dryRun=All") {
+            return Err(ApiError { code: 405, message: "this command writes nothing".into() });
+        }
         let mut tries = 0;
         loop {
             let request = (self.impersonated.iter())

@@ -236,7 +236,7 @@ impl Connections {
             tokio::task::spawn_blocking(move || (Client::new(config), turn).0).await?
         };
         let client = client.await.with_context(|| format!("cluster Secret {}", entry.secret))?;
-        Ok((entry, client))
+        Ok((entry, if self.hub.client.is_read_only() { client.read_only() } else { client }))
     }
 
     async fn turn(&self, entry: &ClusterEntry) -> OwnedMutexGuard<()> {

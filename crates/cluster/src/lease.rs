@@ -43,8 +43,11 @@ impl Lease {
         Ok(!lease.str_at("/spec/holderIdentity").is_empty())
     }
 
-    /// Acquires or renews. Returns whether it is ours.
+    /// Acquires or renews. Returns whether it is ours. Who cannot write is in nobody's way, and only needs an answer.
     pub async fn try_hold(&mut self) -> Result<bool, ApiError> {
+        if self.client.is_read_only() {
+            return self.client.read("/version", "application/json").await.map(|_| true);
+        }
         let current = match self.held.take() {
             Some(held) => Some(held),
             None => self.client.get(&Resource::leases(), &self.namespace, &self.name).await?,

@@ -1,6 +1,7 @@
 //! The swell command.
 
 mod appset;
+mod check;
 mod demo;
 mod health;
 mod leader;
@@ -37,6 +38,8 @@ enum Command {
         #[arg(value_name = "DIR")]
         folder: std::path::PathBuf,
     },
+    /// Says what would change if Swell took over from the Argo CD in a cluster. Writes nothing; exits with 2 if anything would
+    Check(check::Options),
     /// Runs all services in one process, with a NATS server of its own unless given one
     Up(up::Options),
     /// Runs the named services, for production
@@ -65,6 +68,10 @@ fn main() -> ExitCode {
     let result = match swell_client::parse::<Cli>().command {
         Command::Demo => block_on(demo::run()),
         Command::Sandbox { folder } => block_on(sandbox::run(&folder)),
+        Command::Check(options) => match block_on(check::run(options)) {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Spoke(command) => block_on(spoke::run(command)),
@@ -107,7 +114,7 @@ fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()
 }
 
-fn block_on(future: impl Future<Output = Result<()>>) -> Result<()> {
+fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = runtime()?;
     let result = runtime.block_on(future);
     // What had to finish has been waited for; a blocking call that hangs must not keep the process alive.

@@ -75,6 +75,10 @@ pub struct Common {
     #[arg(long, env = "SWELL_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
 
+    /// Start even though Argo CD's controller runs on the same Applications. The two will undo each other's work
+    #[arg(long, env = "SWELL_BESIDE_ARGO_CD")]
+    beside_argo_cd: bool,
+
     #[command(flatten)]
     pub bus: swell_bus::Options,
 
@@ -222,7 +226,11 @@ impl Services<'_> {
             Ok(candidate.run(context, term).boxed())
         };
         Ok(match service {
-            Service::Controller => alone("controller", context, work(swell_controller::run)).await?,
+            Service::Controller => {
+                let beside = common.beside_argo_cd;
+                alone("controller", context, work(move |context, hub| swell_controller::run(context, hub, beside)))
+                    .await?
+            }
             Service::RepoWatcher => {
                 let listener = bind(&mut addresses.repo_watcher_addr, "--repo-watcher-addr").await?;
                 let (options, address) = (common.repo_watcher.clone(), addresses.repo_watcher_addr);
@@ -303,7 +311,7 @@ async fn start(
     Ok(())
 }
 
-async fn drain(running: Running) -> Result<()> {
+pub async fn drain(running: Running) -> Result<()> {
     let all_ended = async {
         let (mut running, mut result) = (running, Ok(()));
         while let Some(ended) = running.join_next().await {

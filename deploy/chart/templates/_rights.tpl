@@ -12,6 +12,7 @@ controller:
   here:
     {{- include "swell.lease" "controller" | nindent 4 }}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $read }}, patch]}
+    - {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [list]}
     - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [{{ $read }}, create]}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-cm, argocd-cmd-params-cm], verbs: [list, watch]}
     - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}

@@ -12,7 +12,7 @@ pub fn in_cluster(client: &Client, hub_id: &str, cluster: &str, identity: &str) 
 /// In the cluster itself, where its credentials allow that; else on the hub. All shards must choose alike.
 pub async fn locate(hub: &Hub, cluster: &str, client: &Client, identity: &str) -> Result<Lease, ApiError> {
     let on_hub = Lease::new(&hub.client, &hub.namespace, format!("swell-{cluster}"), identity);
-    if cluster == IN_CLUSTER {
+    if cluster == IN_CLUSTER || client.is_read_only() {
         return Ok(on_hub);
     }
     let namespaces = Resource::namespaces();

@@ -234,7 +234,8 @@ impl Applier for Service {
         let trace = rpc::trace_of(&request);
         let mut orders = request.into_inner();
         let order = orders.message().await?.ok_or_else(|| Status::invalid_argument("no order"))?;
-        let (plan, control) = (Arc::new(Plan::require(order.plan)?), Control::require(order.control)?);
+        let (mut plan, control) = (Plan::require(order.plan)?, Control::require(order.control)?);
+        plan.dry_run |= self.hub.client.is_read_only();
         let span = trace.adopt(info_span!("execute", service = "applier", app = plan.writing.app, run = plan.run));
         span.in_scope(|| tracing::info!(tasks = plan.tasks.len(), "carrying out a plan"));
 
@@ -242,7 +243,7 @@ impl Applier for Service {
         let execution = Execution {
             tenure: self.tenure(&order.cluster)?,
             cluster: order.cluster,
-            plan,
+            plan: Arc::new(plan),
             control,
             orders,
             reports: reports.clone(),

@@ -6,31 +6,50 @@ mod application;
 mod attendance;
 mod bootstrap;
 mod events;
+mod findings;
 mod fold;
 mod join;
 mod metrics;
 mod order;
 mod queue;
+mod rival;
 mod run;
 mod spokes;
 mod world;
 
 use swell_bus::Context;
 use swell_cluster::{Hub, WriteOptions};
+use tokio::sync::watch;
+
+pub use self::findings::{Finding, Findings, Outcome};
 
 /// Not Argo CD's name, under which a parent Application applies this one's spec.
 const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell-controller") };
 
-pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
+pub async fn run(context: Context, hub: Hub, beside_argo_cd: bool) -> anyhow::Result<()> {
     let ready = context.readiness.register("controller");
     let work = async {
         bootstrap::prepare(&hub).await?;
+        if !beside_argo_cd {
+            rival::refuse(&hub).await?;
+        }
         let (bus, doubts) = (&context.bus, context.bus.doubts().await?);
-        let control = async { run::Controller::start(bus, hub.clone()).await.run(bus, doubts, ready).await };
+        let control = async { run::Controller::start(bus, hub.clone(), None).await.run(bus, doubts, ready).await };
         tokio::select! {
             () = control => Ok(()),
             Err(error) = spokes::admit(&context.bus, hub.clone()) => Err(error),
         }
+    };
+    context.shutdown.run_until_cancelled(work).await.unwrap_or(Ok(()))
+}
+
+/// Hands over what it finds instead of writing it. `findings` is `None` until the Applications are listed.
+pub async fn observe(context: Context, hub: Hub, findings: watch::Sender<Option<Findings>>) -> anyhow::Result<()> {
+    let (bus, ready) = (&context.bus, context.readiness.register("controller"));
+    let work = async {
+        let doubts = bus.doubts().await?;
+        run::Controller::start(bus, hub, Some(findings)).await.run(bus, doubts, ready).await;
+        Ok(())
     };
     context.shutdown.run_until_cancelled(work).await.unwrap_or(Ok(()))
 }

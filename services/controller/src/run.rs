@@ -1,6 +1,7 @@
 //! The controller's loop: watch the hub, publish, and write status.
 
 use std::{
+    borrow::Cow,
     collections::{HashMap, HashSet},
     time::Duration,
 };
@@ -13,7 +14,7 @@ use swell_cluster::{ApiError, Change, Hub, Patch, Resource};
 use swell_manifest::Object;
 use swell_proto::Report;
 use swell_telemetry::TraceParent;
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 use tracing::{Instrument, info_span};
 
 use crate::{
@@ -21,6 +22,7 @@ use crate::{
     application::Application,
     attendance::Attendance,
     events::{self, Recorder},
+    findings::{Finding, Findings},
     fold::fold,
     join,
     metrics::Series,
@@ -62,10 +64,12 @@ pub struct Controller {
     attendance: Attendance,
     queue: Queue,
     writes: FuturesUnordered<BoxFuture<'static, Written>>,
+    /// Takes the place of all writes.
+    findings: Option<watch::Sender<Option<Findings>>>,
 }
 
 impl Controller {
-    pub async fn start(bus: &Bus, hub: Hub) -> Self {
+    pub async fn start(bus: &Bus, hub: Hub, findings: Option<watch::Sender<Option<Findings>>>) -> Self {
         let mut watch = WorldWatch::start(&hub);
         Self {
             world: watch.current().await,
@@ -81,6 +85,7 @@ impl Controller {
             attendance: Attendance::start(bus).await,
             queue: Queue::default(),
             writes: FuturesUnordered::new(),
+            findings,
         }
     }
 
@@ -168,6 +173,10 @@ impl Controller {
                 let gone: Vec<_> = self.apps.keys().filter(|uid| !listed.contains(*uid)).cloned().collect();
                 gone.iter().for_each(|uid| self.remove(uid));
                 self.on_world_change();
+                if let Some(findings) = &self.findings {
+                    let all = self.apps.iter().map(|(uid, tracked)| (uid.clone(), self.finding(tracked)));
+                    findings.send_replace(Some(all.collect()));
+                }
             }
             Change::Put(object) if !self.world.manages(object.namespace()) => {}
             Change::Put(object) => {
@@ -214,6 +223,7 @@ impl Controller {
 
     fn remove(&mut self, uid: &str) {
         self.queue.remove(uid);
+        self.edit_findings(|findings| drop(findings.remove(uid)));
         let Some(tracked) = self.apps.remove(uid) else { return };
         self.reordered.extend(self.order.remove(&tracked.app));
         if let Some(cluster) = tracked.cluster {
@@ -318,20 +328,37 @@ impl Controller {
     /// The Application as it should be, if that differs from how it is.
     fn next(&self, uid: &str) -> Option<(&Tracked, Application)> {
         let tracked = self.apps.get(uid).filter(|tracked| !tracked.is_writing)?;
-        let report = self.report(tracked).map(|(report, _)| report);
-        let report = self.attendance.vet(tracked.cluster.as_deref(), &tracked.app, report, &self.world);
-        let next = fold(
-            &tracked.app,
-            report.as_deref(),
-            tracked.standing.error.as_deref(),
-            &self.world,
-            jiff::Timestamp::now().into(),
-        );
+        let next = self.fold(tracked).0;
         (next != tracked.app).then_some((tracked, next))
     }
 
+    /// Also returns the report that was believed.
+    fn fold(&self, tracked: &Tracked) -> (Application, Option<Cow<'_, Report>>) {
+        let report = self.report(tracked).map(|(report, _)| report);
+        let report = self.attendance.vet(tracked.cluster.as_deref(), &tracked.app, report, &self.world);
+        let (order_error, now) = (tracked.standing.error.as_deref(), jiff::Timestamp::now().into());
+        (fold(&tracked.app, report.as_deref(), order_error, &self.world, now), report)
+    }
+
+    fn finding(&self, tracked: &Tracked) -> Finding {
+        let (next, report) = self.fold(tracked);
+        Finding::of(&tracked.app, next, report.as_deref(), &self.world)
+    }
+
+    fn edit_findings(&self, edit: impl FnOnce(&mut Findings)) {
+        if let Some(findings) = &self.findings {
+            findings.send_if_modified(|findings| findings.as_mut().map(edit).is_some());
+        }
+    }
+
     fn schedule(&mut self, uid: &str) {
-        if let Some((tracked, next)) = self.next(uid) {
+        if self.findings.is_some() {
+            // The first conclusion stands: what follows it are dry runs of self-heals, or Argo CD's doing.
+            self.edit_findings(|findings| {
+                let open = self.apps.get(uid).filter(|_| findings.get(uid).is_none_or(Finding::is_pending));
+                findings.extend(open.map(|tracked| (uid.to_owned(), self.finding(tracked))));
+            });
+        } else if let Some((tracked, next)) = self.next(uid) {
             let is_writing = self.report(tracked).is_some_and(|(report, _)| report.writing);
             let is_awaited = !is_writing && self.order.is_awaited(&tracked.app);
             let urgency = if is_awaited { Urgency::Now } else { Urgency::of(&tracked.app, &next, is_writing) };

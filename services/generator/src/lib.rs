@@ -11,12 +11,18 @@ mod task;
 mod world;
 mod write;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use anyhow::Context as _;
 use swell_bus::{Context, rpc};
-use swell_cluster::Hub;
+use swell_cluster::{Hub, Resource};
+use swell_manifest::Object;
 use swell_proto::paths_client::PathsClient;
-use tokio::sync::{Semaphore, broadcast, watch};
+use swell_sets::Preview;
+use tokio::{
+    sync::{Semaphore, broadcast, watch},
+    time::timeout,
+};
 
 use self::{applications::Applications, world::World};
 
@@ -34,24 +40,66 @@ struct Shared {
     writing: Semaphore,
 }
 
-pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {
-    let ready = context.readiness.register("generator");
-    let paths = PathsClient::new(rpc::channel_to_repo_watcher(&context.bus, repo_watcher)?)
-        .max_decoding_message_size(rpc::LARGEST_MESSAGE);
-    let questions = context.bus.generators_questions().await?;
-    let serve = async {
-        let compiled = compiled::run(hub.clone(), context.bus.clone(), paths.clone());
-        let shared = Shared {
+impl Shared {
+    async fn new(hub: Hub, paths: PathsClient<rpc::Channel>) -> Arc<Self> {
+        Arc::new(Self {
             world: world::follow(&hub).await,
             hub,
             paths,
             applications: Applications::default(),
             pushes: broadcast::Sender::new(64),
             writing: Semaphore::new(WRITES_AT_ONCE),
-        };
-        let shared = Arc::new(shared);
+        })
+    }
+}
+
+fn paths(repo_watcher: SocketAddr, context: &Context) -> anyhow::Result<PathsClient<rpc::Channel>> {
+    let channel = rpc::channel_to_repo_watcher(&context.bus, repo_watcher)?;
+    Ok(PathsClient::new(channel).max_decoding_message_size(rpc::LARGEST_MESSAGE))
+}
+
+pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {
+    let ready = context.readiness.register("generator");
+    let paths = paths(repo_watcher, &context)?;
+    let questions = context.bus.generators_questions().await?;
+    let serve = async {
+        let compiled = compiled::run(hub.clone(), context.bus.clone(), paths.clone());
+        let shared = Shared::new(hub, paths).await;
         tokio::join!(router::run(shared.clone(), &context.bus, ready), previews::serve(shared, questions), compiled);
     };
     context.shutdown.run_until_cancelled(serve).await;
     Ok(())
+}
+
+pub struct SetPreview {
+    pub name: String,
+    pub changes: Result<Vec<Preview>, String>,
+}
+
+/// What each set would do to the Applications as they are now. `patience` is for each.
+pub async fn preview_all(
+    repo_watcher: SocketAddr,
+    context: &Context,
+    hub: Hub,
+    patience: Duration,
+) -> anyhow::Result<Vec<SetPreview>> {
+    let sets = match hub.client.list(&Resource::application_sets(), &hub.namespace, "").await {
+        Err(error) if error.is_not_found() => return Ok(Vec::new()),
+        sets => sets.context("cannot list the ApplicationSets")?,
+    };
+    let shared = timeout(patience, Shared::new(hub.clone(), paths(repo_watcher, context)?)).await;
+    let shared = &shared.context("cannot read the settings, projects and cluster Secrets")?;
+    for application in hub.client.list(&Resource::applications(), &hub.namespace, "").await? {
+        shared.applications.put(&application);
+    }
+    shared.applications.finish_listing();
+    let preview = async |set: serde_json::Value| {
+        let name = set.name().to_owned();
+        let changes = match timeout(patience, previews::preview(shared, set, None)).await {
+            Ok(changes) => changes.map_err(|status| status.message().to_owned()),
+            Err(_) => Err("its generators did not answer in time".to_owned()),
+        };
+        SetPreview { name, changes }
+    };
+    Ok(futures::future::join_all(sets.into_iter().map(preview)).await)
 }

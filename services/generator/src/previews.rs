@@ -1,11 +1,12 @@
-//! Answers what a set would do if a branch were merged. It writes nothing.
+//! Answers what a set would do, now or if a branch were merged. It writes nothing.
 
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
 use serde_json::{Value, json};
 use swell_bus::Question;
-use swell_proto::{Answer, ObjectKey, PlannedStep, SetPlanQuestion, query};
+use swell_manifest::Object;
+use swell_proto::{Answer, Branch, ObjectKey, PlannedStep, SetPlanQuestion, query};
 use swell_sets::{Preview, Set};
 use tokio::sync::Notify;
 use tonic::Status;
@@ -35,17 +36,27 @@ pub async fn serve(shared: Arc<Shared>, questions: impl Stream<Item = Question>)
 async fn plan(shared: &Arc<Shared>, question: SetPlanQuestion) -> Result<Answer, Status> {
     let SetPlanQuestion { set_json, branch } = question;
     let object: Value = serde_json::from_str(&set_json).map_err(|error| Status::invalid_argument(error.to_string()))?;
+    let namespace = object.namespace().to_owned();
+    let previews = preview(shared, object, Some(branch.unwrap_or_default())).await?;
+    Ok(Answer { steps: previews.into_iter().map(|preview| step(&namespace, preview)).collect(), ..Answer::default() })
+}
+
+/// With a branch that the set does not read, there is nothing to tell.
+pub async fn preview(shared: &Arc<Shared>, object: Value, merged: Option<Branch>) -> Result<Vec<Preview>, Status> {
     let (world, wake) = (shared.world.borrow().clone(), Arc::new(Notify::new()));
     let set = Arc::new(Set::read(&object, &world.settings));
-    let mut answers = Answers::new(wake.clone()).with_merged(branch.unwrap_or_default());
+    let (is_of_branch, mut answers) = (merged.is_some(), Answers::new(wake.clone()));
+    if let Some(branch) = merged {
+        answers = answers.with_merged(branch);
+    }
     let generation = loop {
         match answers.generate(shared, &set, &world).await {
             Some((generation, _)) => break generation,
             None => wake.notified().await,
         }
     };
-    if !answers.has_read_branch() {
-        return Ok(Answer::default());
+    if is_of_branch && !answers.has_read_branch() {
+        return Ok(Vec::new());
     }
     if let Some(error) = generation.errors().next() {
         return Err(Status::failed_precondition(error));
@@ -53,12 +64,11 @@ async fn plan(shared: &Arc<Shared>, question: SetPlanQuestion) -> Result<Answer,
     let live = shared.applications.snapshot();
     let live = live.ok_or_else(|| Status::unavailable("the generator has not listed the Applications yet"))?;
     let work = move || swell_sets::preview(&object, &world.settings, &generation, &live, jiff::Timestamp::now());
-    let previews = tokio::task::spawn_blocking(work).await.map_err(|_| Status::internal("planning failed"))?;
-    Ok(Answer { steps: previews.into_iter().map(|preview| step(&set, preview)).collect(), ..Answer::default() })
+    tokio::task::spawn_blocking(work).await.map_err(|_| Status::internal("planning failed"))
 }
 
-fn step(set: &Set, Preview { application: name, action, is_held, changes }: Preview) -> PlannedStep {
-    let namespace = set.namespace.clone();
+fn step(namespace: &str, Preview { application: name, action, is_held, changes }: Preview) -> PlannedStep {
+    let namespace = namespace.to_owned();
     PlannedStep {
         key: Some(ObjectKey { group: "argoproj.io".into(), kind: "Application".into(), namespace, name }),
         phase: "Generate".into(),

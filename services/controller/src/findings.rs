@@ -1,0 +1,59 @@
+//! What a controller that may not write has found out about each Application. No I/O.
+
+use std::collections::HashMap;
+
+use swell_api::{ApplicationStatus, OperationState};
+use swell_proto::Report;
+
+use crate::{application::Application, join::join, world::World};
+
+/// By uid.
+pub type Findings = HashMap<String, Finding>;
+
+#[derive(Clone)]
+pub struct Finding {
+    pub name: String,
+    /// As it is in the cluster.
+    pub status: ApplicationStatus,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone)]
+pub enum Outcome {
+    Pending,
+    /// It says that no controller should touch it.
+    Skipped,
+    Deleting,
+    Compared {
+        status: Box<ApplicationStatus>,
+        /// The dry run of the sync that Swell would start or finish.
+        operation: Option<Box<OperationState>>,
+    },
+}
+
+impl Finding {
+    /// `next` is the Application with the report folded in.
+    pub(crate) fn of(app: &Application, next: Application, report: Option<&Report>, world: &World) -> Self {
+        // Since a dry run mends nothing, later ones are self-heals that would never be.
+        let operation = report.and_then(|report| report.operations_json.first());
+        let operation = operation.and_then(|json| serde_json::from_str::<Box<OperationState>>(json).ok());
+        let is_compared = join(app, world).ok().is_none_or(|joined| {
+            let comparison = report.and_then(|report| report.comparison.as_ref());
+            comparison.is_some_and(|comparison| comparison.slot_id == joined.target_slot_id)
+        });
+        let outcome = match () {
+            () if app.is_skipped() => Outcome::Skipped,
+            () if app.is_deleted() => Outcome::Deleting,
+            () if !is_compared => Outcome::Pending,
+            () if operation.as_ref().is_some_and(|state| !state.is_finished() && !state.awaits_retry()) => {
+                Outcome::Pending
+            }
+            () => Outcome::Compared { status: Box::new(next.status), operation },
+        };
+        Self { name: world.instance_name(app), status: app.status.clone(), outcome }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.outcome, Outcome::Pending)
+    }
+}

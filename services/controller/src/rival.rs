@@ -1,0 +1,97 @@
+//! Finds an Argo CD controller that works on the same Applications. The two would undo each other's writes.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use futures::StreamExt;
+use serde_json::{Value, json};
+use swell_api::names;
+use swell_bus::Backoff;
+use swell_cluster::{ApiError, Change, Hub, Patch, Resource, Selection};
+use swell_manifest::Object;
+
+use crate::WRITES;
+
+/// Argo CD answers a refresh before anything else that it has to do.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+/// One of them may have a slow repository.
+const ASKED: usize = 3;
+
+pub async fn refuse(hub: &Hub) -> anyhow::Result<()> {
+    let mut backoff = Backoff::default();
+    loop {
+        match find(hub).await {
+            Ok(None) => return Ok(()),
+            Ok(Some(evidence)) => bail!(
+                "Argo CD's controller is running in the namespace {}: {evidence}. Stop it first, or pass --beside-argo-cd. \
+                 `swell check` says what Swell would change, and can run beside it",
+                hub.namespace
+            ),
+            Err(error) => tracing::warn!(%error, "waiting for the hub"),
+        }
+        backoff.wait().await;
+    }
+}
+
+async fn find(hub: &Hub) -> Result<Option<String>, ApiError> {
+    for (kind, plural) in [("StatefulSet", "statefulsets"), ("Deployment", "deployments")] {
+        let workloads = match hub.client.list(&Resource::new("apps", "v1", kind, plural), &hub.namespace, "").await {
+            Err(error) if error.code == 403 => Vec::new(),
+            listed => listed?,
+        };
+        let runs = |workload: &&Value| {
+            let name = workload.label("app.kubernetes.io/name").unwrap_or(workload.name());
+            name == names::ARGO_CONTROLLER && workload.int_at("/spec/replicas") != Some(0)
+        };
+        if let Some(workload) = workloads.iter().find(runs) {
+            return Ok(Some(format!("the {kind} {} is not scaled to 0", workload.name())));
+        }
+    }
+    Ok(answers_a_refresh(hub).await?.map(|name| format!("it has just refreshed the Application {name}")))
+}
+
+/// It holds no Lease, and may run anywhere, so it is asked. That happens only while statuses are still Argo CD's.
+async fn answers_a_refresh(hub: &Hub) -> Result<Option<String>, ApiError> {
+    let resource = Resource::applications();
+    let (some, _) = hub.client.list_metadata(&resource, &hub.namespace, "").await?;
+    let is_asked = |app: &&Value| {
+        is_anothers(app)
+            && !app.is_deleting()
+            && app.annotation(names::SKIP_RECONCILE).is_none_or(|skip| skip == "false")
+    };
+    let mut asked = Vec::new();
+    for app in some.iter().filter(is_asked).take(ASKED) {
+        let refresh = app.annotation(names::REFRESH).unwrap_or("normal");
+        let patch = json!({ "metadata": { "annotations": { names::REFRESH: refresh } } });
+        let written = hub.client.patch(&resource, (&hub.namespace, app.name()), Patch::Merge, &patch, WRITES).await;
+        asked.extend(written.ok());
+    }
+    if asked.is_empty() {
+        return Ok(None);
+    }
+    let answer = async |name: &str, version: u64| {
+        let mut changes = hub.client.watch(&resource, Selection::named(&hub.namespace, name));
+        while let Some(change) = changes.next().await {
+            if let Change::Put(app) = change
+                && app.version_number() > version
+                && app.annotation(names::REFRESH).is_none()
+            {
+                // The watch may leave out who wrote it, and another Swell is no rival.
+                let app = hub.client.get(&resource, &hub.namespace, name).await.ok()??;
+                return is_anothers(&app).then(|| name.to_owned());
+            }
+        }
+        None
+    };
+    let answers = asked.iter().map(|app| Box::pin(answer(app.name(), app.version_number())));
+    Ok(tokio::time::timeout(ANSWER_PATIENCE, futures::future::select_all(answers)).await.ok().and_then(|first| first.0))
+}
+
+/// Whether it was last compared by something other than Swell.
+fn is_anothers(app: &Value) -> bool {
+    app.list_at("/metadata/managedFields").iter().any(|entry| {
+        // Under Swell's CRD a status is owned whole.
+        let owns = |status: &Value| status.get("f:reconciledAt").is_some() || *status == json!({});
+        entry["manager"].as_str() != WRITES.manager && entry.pointer("/fieldsV1/f:status").is_some_and(owns)
+    })
+}
