@@ -54,7 +54,7 @@ enum Work {
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A folder with `argocd`, and with YAML files of its CRDs and argocd-cm. Needs redis-server on PATH
+    /// A folder with `argocd` and its `git-verify-wrapper.sh`, and with YAML files of its CRDs and argocd-cm. Needs redis-server on PATH
     #[arg(long, env = "SWELL_LOADTEST_ARGO_CD", value_name = "DIR")]
     argo_cd: Option<PathBuf>,
 

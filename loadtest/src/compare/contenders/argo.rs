@@ -53,7 +53,7 @@ impl Argo {
             format!("--namespace {HUB_NAMESPACE} --repo-server 127.0.0.1:{repo_server} --repo-server-plaintext");
         let processors = "--status-processors 50 --operation-processors 25";
         let commands = [
-            ("argocd-repo-server", repo_server, format!("{} --disable-tls", listen(repo_server)?)),
+            ("argocd-repo-server", repo_server, format!("{} --disable-tls --client-ca-path=", listen(repo_server)?)),
             ("argocd-server", server, format!("{} {client} --insecure", listen(server)?)),
             ("argocd-application-controller", controller, format!("--metrics-port {controller} {client} {processors}")),
         ];

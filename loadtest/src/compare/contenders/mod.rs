@@ -129,7 +129,8 @@ impl PeerHome {
     fn daemon(&self, name: &str, program: &Path, arguments: &str, env: &[(&str, &str)]) -> Result<Daemon> {
         let (mut command, folder) = (Command::new(program), self.folder.path());
         command.args(arguments.split_whitespace()).current_dir(folder).env_clear();
-        command.env("PATH", swell_tools::search_path()).env("KUBECONFIG", &self.kubeconfig);
+        let path = [self.programs.as_os_str(), &swell_tools::search_path()].join(":".as_ref());
+        command.env("PATH", path).env("KUBECONFIG", &self.kubeconfig);
         command.env("HOME", folder).env("TMPDIR", folder).envs(env.iter().copied());
         Daemon::new(name, folder, command)
     }
