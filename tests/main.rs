@@ -11,6 +11,7 @@ mod guarantees;
 mod health;
 mod inputs;
 mod install;
+mod manual;
 mod notifications;
 mod order;
 mod profiles;

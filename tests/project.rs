@@ -4,9 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
 use swell_tools::output;
 
-use crate::world::BINARY;
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// Everything that a crate is built from, directly or not.
 fn dependencies(package: &str) -> BTreeSet<String> {
@@ -67,11 +65,4 @@ fn optimised_builds_keep_a_bool_that_is_counted_and_branched_on() {
     rustc.args(["rustc", "-C", "opt-level=3"]).arg(folder.write("probe.rs", program).unwrap());
     output(rustc.current_dir(folder.path())).unwrap();
     assert_eq!(output(&mut Command::new(folder.join("probe"))).unwrap(), "2");
-}
-
-#[test]
-fn the_crds_in_deploy_are_current() {
-    let committed = fs::read_to_string(Path::new(ROOT).join("deploy/crds/swell.yaml")).unwrap();
-    let generated = output(Command::new(BINARY).arg("crds")).unwrap();
-    assert!(committed.trim_end() == generated, "deploy/crds is out of date: run `cargo xtask crds`");
 }

@@ -41,7 +41,7 @@ fn check_tells_what_the_first_day_would_bring_and_writes_nothing() {
 
     let objects = [("same", "1"), ("changed", "2"), ("added", "1")].map(|(name, value)| config_map(name, value));
     case.commit_objects(objects.into_iter().chain([job("migrate", "migrate:1").hook("PreSync")]));
-    broken.commit([("manifests.yaml", "kind: ConfigMap\napiVersion: [")]);
+    broken.commit([("manifests.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: [")]);
     orphan.create_app(json!({ "spec": { "project": "gone" } }));
     let template = json!({ "metadata": { "name": "{{name}}" }, "spec": case.app()["spec"] });
     let spec = json!({ "generators": [{ "list": { "elements": [{ "name": "generated" }] } }], "template": template });

@@ -7,9 +7,11 @@ mod health;
 mod leader;
 mod metrics;
 mod nats;
+mod reference;
 mod render;
 mod sandbox;
 mod serve;
+mod settings;
 mod signals;
 mod spoke;
 mod state;
@@ -59,6 +61,9 @@ enum Command {
     Completion { shell: clap_complete::Shell },
     /// Prints Swell's CustomResourceDefinitions as YAML
     Crds,
+    /// Prints a page of the manual
+    #[command(hide = true)]
+    Reference { page: reference::Page },
     /// Evaluates Jsonnet for a render, apart from the service that may have to stop it
     #[command(name = swell_render::jsonnet::SUBCOMMAND, hide = true)]
     Jsonnet,
@@ -84,6 +89,7 @@ fn main() -> ExitCode {
         Command::Client(command) => return swell_client::run(*command),
         Command::Completion { shell } => print_completion(shell),
         Command::Crds => print_crds(),
+        Command::Reference { page } => print(&reference::write(page, Cli::command())),
         Command::Jsonnet => return swell_render::jsonnet::main(),
     };
     match result {
@@ -103,7 +109,12 @@ fn print_completion(shell: clap_complete::Shell) -> Result<()> {
 
 fn print_crds() -> Result<()> {
     let documents: Vec<_> = swell_api::crds().iter().map(swell_manifest::yaml::write).collect();
-    Ok(std::io::stdout().write_all(documents.join("---\n").as_bytes())?)
+    print(&documents.join("---\n"))
+}
+
+/// Unlike `print!`, it does not panic when a pipe closes.
+fn print(text: &str) -> Result<()> {
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
 /// Swell mostly waits on the network, so more threads than this would only cost memory.

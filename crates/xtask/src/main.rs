@@ -18,7 +18,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   test [ARG...]  installs the tools and runs `cargo test --workspace ARG...`
   lint-ui        runs eslint and tsc on the web UI
   dist           builds a release archive in dist/
-  crds           writes deploy/crds from Swell's types";
+  generate       writes deploy/crds and docs/reference from Swell's code";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
@@ -49,12 +49,18 @@ fn run(arguments: &[&str]) -> Result<()> {
         }
         ["lint-ui"] => become_command(swell_tools::ui::npm()?.args(["run", "lint"])),
         ["dist"] => dist::build(),
-        ["crds"] => {
-            let crds = swell_tools::output(swell().arg("crds").stderr(Stdio::inherit()))?;
-            fs::write(format!("{ROOT}/deploy/crds/swell.yaml"), crds + "\n").context("cannot write deploy/crds")
+        ["generate"] => {
+            generate("deploy/crds/swell.yaml", &["crds"])?;
+            generate("docs/reference/commands.md", &["reference", "commands"])?;
+            generate("docs/reference/settings.md", &["reference", "settings"])
         }
         _ => bail!(USAGE),
     }
+}
+
+fn generate(file: &str, arguments: &[&str]) -> Result<()> {
+    let text = swell_tools::output(swell().args(arguments).stderr(Stdio::inherit()))?;
+    fs::write(format!("{ROOT}/{file}"), text + "\n").with_context(|| format!("cannot write {file}"))
 }
 
 fn cargo() -> Command {

@@ -1,10 +1,8 @@
 //! `swell check`: the real services, on a bus of their own and with clients that refuse to write.
 
 mod report;
-mod settings;
 
 use std::{
-    io::Write,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
     process::ExitCode,
@@ -18,7 +16,12 @@ use swell_controller::Findings;
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
 use self::report::Report;
-use crate::{nats::OwnNats, signals::StopSignals, state::StateDir};
+use crate::{
+    nats::OwnNats,
+    settings::{self, CONFIG_MAPS},
+    signals::StopSignals,
+    state::StateDir,
+};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -44,9 +47,6 @@ pub struct Options {
     /// How to print the report
     #[arg(long, short, env = "SWELL_OUTPUT", default_value = "text", value_name = "FORMAT")]
     output: Format,
-
-    #[command(flatten)]
-    repo_watcher: swell_repo_watcher::Options,
 
     #[command(flatten)]
     renderer: swell_renderer::Options,
@@ -91,7 +91,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         Format::Text => report.to_string(),
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
     };
-    std::io::stdout().write_all(text.as_bytes())?;
+    crate::print(&text)?;
     Ok(if report.ready { ExitCode::SUCCESS } else { ExitCode::from(2) })
 }
 
@@ -107,7 +107,10 @@ async fn start_services(
         listener.local_addr().map(|address| (listener, address))
     };
     let (repo_watcher, assessor, applier) = (listen().await?, listen().await?, listen().await?);
-    running.spawn(swell_repo_watcher::run(options.repo_watcher.clone(), repo_watcher.0, context.clone(), hub.clone()));
+    let seconds = options.timeout;
+    let fetching =
+        swell_repo_watcher::Options { repo_watcher_advertise: None, fetch_timeout: seconds, bundle_retention: seconds };
+    running.spawn(swell_repo_watcher::run(fetching, repo_watcher.0, context.clone(), hub.clone()));
     running.spawn(swell_renderer::run(options.renderer.clone(), context.clone()));
     running.spawn(swell_health_assessor::run(assessor.0, context.clone(), hub.clone()));
     running.spawn(swell_applier::run(applier.0, assessor.1, context.clone(), hub.clone()));
@@ -123,8 +126,8 @@ async fn gather(
     patience: Duration,
 ) -> Result<Report> {
     let maps = async {
-        let (mut config, mut parameters) = (hub.config_map("argocd-cm"), hub.config_map("argocd-cmd-params-cm"));
-        settings::not_honoured(&*loaded(&mut config).await, &*loaded(&mut parameters).await)
+        let [mut config, mut parameters] = CONFIG_MAPS.map(|(name, _)| hub.config_map(name));
+        settings::not_honoured([&*loaded(&mut config).await, &*loaded(&mut parameters).await])
     };
     let (applications, sets, settings) = tokio::join!(
         conclusions(findings, patience),
