@@ -278,3 +278,22 @@ fn logs_come_from_the_pods_of_the_application() {
     admin.swell(20, &format!("app logs {name} --kind Pod --name foreign --namespace default"));
     case.cluster.api.delete("Node", "", name).unwrap();
 }
+
+#[test]
+fn a_stateful_sets_claims_are_its_children_and_no_orphans() {
+    let case = Private::up().start();
+    let spec = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    let claim = |name| object("v1", "PersistentVolumeClaim", name, json!({ "spec": spec }));
+    let templates = json!({ "kind": "StatefulSet", "spec": { "volumeClaimTemplates": [claim("data")] } });
+    case.commit_objects([deployment("db", "db:1").with(templates), claim("own")]);
+    case.create_app(case.project(json!({ "orphanedResources": { "warn": true } })));
+    case.wait_exists("PersistentVolumeClaim", "data-db-0");
+    case.apply(claim("stray-db"));
+    let warning = case.wait_condition("OrphanedResourceWarning", "stray-db");
+    assert!(warning.starts_with("Application has 1 orphaned resources"), "{warning}");
+
+    let tree = User::admin(&case).get(&format!("/applications/{}/resource-tree", case.name));
+    let node = |name| tree.list_at("/nodes").iter().find(|node| node["name"] == name);
+    assert_eq!(node("data-db-0").unwrap()["parentRefs"][0]["name"], "db");
+    assert_eq!(node("stray-db"), None);
+}

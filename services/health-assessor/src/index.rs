@@ -9,6 +9,8 @@ use swell_manifest::ObjectKey;
 use swell_sync::{Catalog, GroupKind, Live, Sighting};
 use tokio::sync::mpsc;
 
+use crate::claims;
+
 type Key = Arc<ObjectKey>;
 type App = Arc<str>;
 pub type Follower = mpsc::UnboundedSender<(ObjectKey, Sighting)>;
@@ -97,7 +99,13 @@ impl Index {
             watched.filter(|(key, live)| may_be_orphan(key, live) && !self.interests.contains_key(&*live.owner));
         let swept =
             self.swept.iter().filter(move |key| key.namespace == namespace && !self.is_watched(&GroupKind::of(key)));
-        unclaimed.map(|(key, _)| &**key).chain(swept).filter(|key| !self.interested.contains_key(*key))
+        let sets = self.kinds.get(&claims::stateful_sets()).into_iter().flat_map(|kind| kind.objects.keys());
+        let sets: Vec<_> = sets.filter(|set| set.namespace == namespace).collect();
+        let is_made = move |key: &ObjectKey| sets.iter().any(|set| claims::template_of(key, set).is_some());
+        unclaimed
+            .map(|(key, _)| &**key)
+            .chain(swept)
+            .filter(move |key| !self.interested.contains_key(*key) && !is_made(key))
     }
 
     /// The kinds that someone asks about, or that hold tracked objects.

@@ -2,6 +2,7 @@
 //!
 //! It keeps a small record of each object, never the object, and decides nothing about syncing.
 
+mod claims;
 mod cluster;
 mod discovery;
 mod index;

@@ -6,14 +6,17 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 use swell_cluster::ApiError;
 use swell_manifest::{Object, ObjectKey};
 use swell_proto::{Finalizer, TreeNode};
 use swell_shard::Wire;
 use swell_sync::{Catalog, GroupKind, Summary};
 
-use crate::cluster::{Cluster, resource};
+use crate::{
+    claims,
+    cluster::{Cluster, resource},
+};
 
 const READS_AT_ONCE: usize = 8;
 /// So many objects of one kind and namespace are cheaper to list than to get.
@@ -40,7 +43,8 @@ const MADE_BY_OPERATORS: [&str; 14] = [
 fn child_kinds(parent: &ObjectKey, catalog: &Catalog) -> Vec<GroupKind> {
     let named: &[&str] = match (parent.group.as_str(), parent.kind.as_str()) {
         ("apps", "Deployment") => &["apps/ReplicaSet"],
-        ("apps", "StatefulSet" | "DaemonSet") => &["/Pod", "apps/ControllerRevision"],
+        ("apps", "StatefulSet") => &["/Pod", "apps/ControllerRevision", "/PersistentVolumeClaim"],
+        ("apps", "DaemonSet") => &["/Pod", "apps/ControllerRevision"],
         ("apps", "ReplicaSet") | ("batch", "Job") | ("", "ReplicationController") => &["/Pod"],
         ("batch", "CronJob") => &["batch/Job"],
         ("", "Service") => &["discovery.k8s.io/EndpointSlice"],
@@ -63,6 +67,17 @@ fn owners(object: &Value) -> impl Iterator<Item = &str> {
     object.list_at("/metadata/ownerReferences").iter().map(|owner| owner.str_at("/uid"))
 }
 
+/// Gives a claim the owner reference that its StatefulSet does not.
+fn attribute(claim: &mut Value, set: &Value) {
+    let key = ObjectKey::of(claim);
+    let Some(name) = claims::template_of(&key, &ObjectKey::of(set)) else { return };
+    if owners(claim).next().is_none()
+        && set.list_at("/spec/volumeClaimTemplates").iter().any(|template| template.name() == name)
+    {
+        claim["metadata"]["ownerReferences"] = json!([{ "uid": set.uid() }]);
+    }
+}
+
 impl Cluster {
     pub async fn tree(self: &Arc<Self>, roots: Vec<ObjectKey>) -> Result<Vec<TreeNode>, ApiError> {
         let catalog = &self.catalog.borrow().clone().unwrap_or_default();
@@ -72,17 +87,20 @@ impl Cluster {
         let (mut listed, mut candidates) = (BTreeSet::new(), HashMap::new());
         while !generation.is_empty() {
             let mut lists = Vec::new();
-            for object in generation {
-                let key = ObjectKey::of(&object);
+            for object in &generation {
+                let key = ObjectKey::of(object);
                 let wanted = child_kinds(&key, catalog).into_iter().map(|kind| (kind, key.namespace.clone()));
                 lists.extend(wanted.filter(|list| listed.insert(list.clone())));
                 if uids.insert(object.uid().to_owned()) {
-                    nodes.push(self.node(&object).await);
+                    nodes.push(self.node(object).await);
                 }
             }
             let list = |(kind, namespace)| self.dependents(catalog, kind, namespace);
             let found: Vec<_> = stream::iter(lists).map(list).buffered(READS_AT_ONCE).try_collect().await?;
             candidates.extend(found.into_iter().flatten().map(|object| (object.uid().to_owned(), object)));
+            for set in generation.iter().filter(|object| claims::stateful_sets().is(&ObjectKey::of(object))) {
+                candidates.values_mut().for_each(|claim| attribute(claim, set));
+            }
             let is_child = |uid: &String, object: &mut Value| {
                 !uids.contains(uid) && owners(object).any(|owner| uids.contains(owner))
             };
@@ -117,7 +135,7 @@ impl Cluster {
         stream::iter(reads).map(read).buffered(READS_AT_ONCE).try_concat().await
     }
 
-    /// The objects of a kind that have an owner, in the namespace of a possible one.
+    /// The objects of a kind that may have an owner, in the namespace of a possible one.
     async fn dependents(&self, catalog: &Catalog, kind: GroupKind, namespace: String) -> Result<Vec<Value>, ApiError> {
         let is_searched = |info: &&swell_sync::KindInfo| {
             info.watchable
@@ -126,7 +144,10 @@ impl Cluster {
         };
         let Some(info) = catalog.get(&kind).filter(is_searched) else { return Ok(Vec::new()) };
         match self.client.list(&resource(&kind, info), &namespace, "").await {
-            Ok(objects) => Ok(objects.into_iter().filter(|object| owners(object).next().is_some()).collect()),
+            Ok(mut objects) => {
+                objects.retain(|object| owners(object).next().is_some() || claims::is_claim(&ObjectKey::of(object)));
+                Ok(objects)
+            }
             // A kind that is forbidden or broken must not hide the rest of the tree.
             Err(error) if error.code != 0 => Ok(Vec::new()),
             Err(error) => Err(error),
