@@ -100,6 +100,20 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn the_space_of_overwritten_values_is_used_again() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path()).await;
+        for round in 0..20_000_u32 {
+            store.put((round % 5).to_string(), vec![round as u8; 2000]).await;
+            if round % 100 == 0 {
+                store.flush().await;
+            }
+        }
+        let size = fs::metadata(dir.path().join("db")).unwrap().len();
+        assert!(size < 10_000_000, "40 MB of writes to 10 kB of values left {size} bytes");
+    }
+
+    #[tokio::test]
     async fn a_folder_in_use_is_left_alone() {
         let dir = tempfile::tempdir().unwrap();
         let first = Store::open(dir.path()).await;
