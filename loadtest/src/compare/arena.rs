@@ -16,11 +16,7 @@ use super::{
     contenders::{Contender, USER},
     fleet::{App, Fleet, RELEASE, SETTINGS},
 };
-use crate::{
-    bench::{HUB_NAMESPACE, start_cluster},
-    usage::cpu_time,
-    workload::verify,
-};
+use crate::{bench::start_cluster, usage::cpu_time, workload::verify};
 
 /// A contender is quiet when it uses less than this share of a core.
 const QUIET: f64 = 0.1;
@@ -153,7 +149,7 @@ impl Arena {
         let took = start.elapsed();
         self.settle()?;
         let is_to_target =
-            |call: &&AuditEntry| call.is_write() && call.namespace != HUB_NAMESPACE && call.resource != "leases";
+            |call: &&AuditEntry| call.is_write() && fleet.apps.iter().any(|app| app.name == call.namespace);
         let writes = self.calls(since)?.iter().filter(is_to_target).count();
         Ok(Restart { took, renders: self.contender.renders().zip(renders).map(|(now, before)| now - before), writes })
     }

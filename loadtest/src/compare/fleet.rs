@@ -95,7 +95,9 @@ fn chart() -> Vec<File> {
         (format!("{CHART}/templates/{name}"), text.replace("its-name", "{{ .Release.Name }}"))
     };
     let description = (format!("{CHART}/Chart.yaml"), "apiVersion: v2\nname: service\nversion: 1.0.0\n".into());
-    service("its-name", "its-release").iter().map(file).map(template).chain([description]).collect()
+    // Flux refuses value files for a chart that has none of its own.
+    let defaults = (format!("{CHART}/values.yaml"), format!("{RELEASE}: none\n"));
+    service("its-name", "its-release").iter().map(file).map(template).chain([description, defaults]).collect()
 }
 
 impl Fleet {

@@ -15,8 +15,8 @@ use crate::{
 
 pub struct Applications {
     hub: Api,
-    /// Whether each names the paths that concern it, which Argo CD advises for a monorepo.
-    names_paths: bool,
+    /// Whether each has the annotation and the options with which Argo CD is fastest.
+    is_tuned: bool,
 }
 
 fn cluster_name(index: usize) -> String {
@@ -25,12 +25,12 @@ fn cluster_name(index: usize) -> String {
 
 impl Applications {
     /// Registers the clusters.
-    pub fn new(clusters: &[Cluster], names_paths: bool) -> Result<Self> {
+    pub fn new(clusters: &[Cluster], is_tuned: bool) -> Result<Self> {
         let hub = clusters[0].api.clone();
         for (index, cluster) in clusters.iter().enumerate().skip(1) {
             hub.create(HUB_NAMESPACE, &cluster_secret(cluster, USER, &cluster_name(index), cluster.url())?)?;
         }
-        Ok(Self { hub, names_paths })
+        Ok(Self { hub, is_tuned })
     }
 
     fn manifest(&self, app: &App, fleet: &Fleet) -> Value {
@@ -40,10 +40,12 @@ impl Applications {
         if app.source == Source::Helm {
             spec["source"]["path"] = CHART.into();
             spec["source"]["helm"] = json!({ "valueFiles": [format!("/{}", app.values_file())] });
-        } else {
-            spec["syncPolicy"]["syncOptions"] = json!([]);
         }
-        if self.names_paths {
+        // By default it applies every object, and parses the server's whole OpenAPI document for each sync.
+        let tuning = ["ApplyOutOfSyncOnly=true", "ServerSideApply=true", "Validate=false"];
+        let options = (app.source == Source::Helm).then_some("CreateNamespace=true").into_iter();
+        spec["syncPolicy"]["syncOptions"] = options.chain(tuning.into_iter().filter(|_| self.is_tuned)).collect();
+        if self.is_tuned {
             manifest.set_annotation("argocd.argoproj.io/manifest-generate-paths", format!(".;/{}", app.folder()));
         }
         manifest

@@ -34,9 +34,10 @@ impl Floor {
         output(command.current_dir(self.checkout.path()))
     }
 
-    fn fetch(&self, fleet: &Fleet) -> Result<()> {
-        self.run(git().args(["fetch", "--quiet", "--depth=1", fleet.repository.url(), "main"]))?;
-        self.run(git().args(["checkout", "--quiet", "FETCH_HEAD"])).map(drop)
+    /// Into a ref, so that the next fetch brings only what is new.
+    fn fetch(&self, fleet: &Fleet, paths: &[String]) -> Result<()> {
+        self.run(git().args(["fetch", "--quiet", "--depth=1", fleet.repository.url(), "+main:refs/fetched"]))?;
+        self.run(git().args(["checkout", "--quiet", "refs/fetched", "--"]).args(paths)).map(drop)
     }
 
     fn render(&self, app: &App) -> Result<Vec<Value>> {
@@ -69,12 +70,12 @@ impl Floor {
 
 impl Contender for Floor {
     fn deploy(&self, fleet: &Fleet) -> Result<()> {
-        self.fetch(fleet)?;
+        self.fetch(fleet, &[".".into()])?;
         in_parallel(&fleet.apps, |app| self.apply(app, |_| true))
     }
 
     fn announce(&self, fleet: &Fleet, push: &Push) -> Result<()> {
-        self.fetch(fleet)?;
+        self.fetch(fleet, &push.files)?;
         in_parallel(&push.changed, |index| self.apply(&fleet.apps[*index], |object| object.name() == SETTINGS))
     }
 

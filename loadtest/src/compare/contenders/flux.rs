@@ -39,6 +39,7 @@ impl Flux {
         }
         let storage = format!("127.0.0.1:{}", home.port()?);
         let artifacts = home.folder.join("artifacts");
+        std::fs::create_dir(&artifacts)?;
         let storage =
             format!("--storage-path {} --storage-addr {storage} --storage-adv-addr {storage}", artifacts.display());
         let mut services = Vec::new();
