@@ -89,6 +89,10 @@ fn swell_does_not_start_beside_argo_cds_controller_unless_told_to() {
     case.deploy([config_map("settings", "1")]);
     case.swell().stop(ALL).unwrap();
     case.commit_objects([config_map("settings", "2")]);
+    let template = json!({ "metadata": { "name": "{{name}}" }, "spec": case.app()["spec"] });
+    let spec = json!({ "generators": [{ "list": { "elements": [{ "name": "generated" }] } }], "template": template });
+    case.apply_in_hub(object("argoproj.io/v1alpha1", "ApplicationSet", "set", json!({ "spec": spec })));
+    let api = &case.world.hub.api;
     let process = case.swell().daemons(ALL).unwrap()[0];
     let refuses = |evidence: &str, meanwhile: &dyn Fn()| {
         process.start().unwrap();
@@ -96,8 +100,8 @@ fn swell_does_not_start_beside_argo_cds_controller_unless_told_to() {
         assert_eq!(process.wait().unwrap().code(), Some(1));
         assert!(process.log_tail(5).contains(evidence), "{}", process.log_tail(5));
         assert_eq!(case.value("settings"), "1");
+        assert_eq!(api.get("Application", case.hub_namespace(), "generated").unwrap(), None);
     };
-    let api = &case.world.hub.api;
     let workload = deployment("argocd-application-controller", "argocd:3");
     case.apply_in_hub(workload.clone());
     refuses("the Deployment argocd-application-controller is not scaled to 0", &|| {});
@@ -114,6 +118,7 @@ fn swell_does_not_start_beside_argo_cds_controller_unless_told_to() {
         case.wait_app("a refresh", |app| app.annotation(REFRESH).is_some());
         compare(2);
     });
+    api.delete("ApplicationSet", case.hub_namespace(), "set").unwrap();
     case.restart(ALL);
     case.synced();
 

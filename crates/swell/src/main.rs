@@ -9,6 +9,7 @@ mod metrics;
 mod nats;
 mod reference;
 mod render;
+mod rival;
 mod sandbox;
 mod serve;
 mod settings;

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use swell_api::names;
 use swell_bus::Backoff;
 use swell_cluster::{ApiError, Change, Hub, Patch, Resource, Selection};
+use swell_controller::WRITES;
 use swell_manifest::Object;
-
-use crate::WRITES;
 
 /// Argo CD answers a refresh before anything else that it has to do.
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
@@ -53,7 +52,10 @@ async fn find(hub: &Hub) -> Result<Option<String>, ApiError> {
 /// It holds no Lease, and may run anywhere, so it is asked. That happens only while statuses are still Argo CD's.
 async fn answers_a_refresh(hub: &Hub) -> Result<Option<String>, ApiError> {
     let resource = Resource::applications();
-    let (some, _) = hub.client.list_metadata(&resource, &hub.namespace, "").await?;
+    let (some, _) = match hub.client.list_metadata(&resource, &hub.namespace, "").await {
+        Err(error) if error.is_not_found() => return Ok(None),
+        listed => listed?,
+    };
     let is_asked = |app: &&Value| {
         is_anothers(app)
             && !app.is_deleting()

@@ -17,7 +17,7 @@ use swell_bus::{Bus, Context};
 use swell_cluster::Hub;
 use tokio::{net::TcpListener, sync::OnceCell, task::JoinSet};
 
-use crate::{leader::Candidate, signals::StopSignals, state::StateDir};
+use crate::{leader::Candidate, rival, signals::StopSignals, state::StateDir};
 
 /// Kubernetes sends SIGKILL after 30 seconds, and traces are still to be flushed.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
@@ -160,6 +160,21 @@ fn work<F: Future<Output = Result<()>> + Send + 'static>(
     Arc::new(move |context, hub| run(context, hub).boxed())
 }
 
+/// For the services that write Applications.
+fn unless_rivalled(service: &'static str, run: Work) -> Work {
+    work(move |context: Context, hub| {
+        let run = run.clone();
+        async move {
+            // The service says when it is ready, under the same name.
+            context.readiness.register(service);
+            match context.shutdown.run_until_cancelled(rival::refuse(&hub)).await {
+                Some(Ok(())) => run(context, hub).await,
+                refused => refused.unwrap_or(Ok(())),
+            }
+        }
+    })
+}
+
 impl Services<'_> {
     /// Runs until a signal arrives, a service fails, or `failure` does.
     pub async fn run(mut self, process: &str, failure: impl Future<Output = anyhow::Error>) -> Result<()> {
@@ -225,12 +240,11 @@ impl Services<'_> {
             };
             Ok(candidate.run(context, term).boxed())
         };
+        let unrivalled = async |service, context, run| {
+            alone(service, context, if common.beside_argo_cd { run } else { unless_rivalled(service, run) }).await
+        };
         Ok(match service {
-            Service::Controller => {
-                let beside = common.beside_argo_cd;
-                alone("controller", context, work(move |context, hub| swell_controller::run(context, hub, beside)))
-                    .await?
-            }
+            Service::Controller => unrivalled("controller", context, work(swell_controller::run)).await?,
             Service::RepoWatcher => {
                 let listener = bind(&mut addresses.repo_watcher_addr, "--repo-watcher-addr").await?;
                 let (options, address) = (common.repo_watcher.clone(), addresses.repo_watcher_addr);
@@ -251,8 +265,8 @@ impl Services<'_> {
             }
             Service::Generator => {
                 let address = addresses.repo_watcher_addr;
-                alone("generator", context, work(move |context, hub| swell_generator::run(address, context, hub)))
-                    .await?
+                let run = work(move |context, hub| swell_generator::run(address, context, hub));
+                unrivalled("generator", context, run).await?
             }
             Service::Renderer => swell_renderer::run(common.renderer.clone(), context).boxed(),
             Service::HealthAssessor => {
@@ -266,7 +280,7 @@ impl Services<'_> {
             Service::Planner => {
                 swell_planner::run(addresses.health_assessor_addr, addresses.applier_addr, context).boxed()
             }
-            Service::Notifier => alone("notifier", context, work(swell_notifier::run)).await?,
+            Service::Notifier => unrivalled("notifier", context, work(swell_notifier::run)).await?,
             Service::Gateway => {
                 let (own_routes, gateway) = swell_gateway::start(common.gateway.clone(), context, &hub().await?);
                 *routes = std::mem::take(routes).merge(own_routes);

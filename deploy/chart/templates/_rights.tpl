@@ -4,6 +4,7 @@
 {{- $write := "get, list, watch, create, patch, delete" }}
 {{- $edit := "get, list, watch, create, update, patch, delete" }}
 {{- $crds := "apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions]" }}
+{{- $findsArgoCd := "{apiGroups: [apps], resources: [statefulsets, deployments], verbs: [list]}" }}
 {{- $hasAddOns := or .Values.flux.enabled .Values.profiles.enabled }}
 {{- $flux := dict "source.toolkit.fluxcd.io" (list "gitrepositories" "ocirepositories" "helmrepositories" "helmcharts" "buckets") "kustomize.toolkit.fluxcd.io" (list "kustomizations") "helm.toolkit.fluxcd.io" (list "helmreleases") }}
 {{- $sveltos := dict "config.projectsveltos.io" (list "clusterprofiles" "profiles" "clustersummaries" "clusterreports") "lib.projectsveltos.io" (list "sveltosclusters" "eventsources" "eventtriggers") }}
@@ -12,7 +13,7 @@ controller:
   here:
     {{- include "swell.lease" "controller" | nindent 4 }}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $read }}, patch]}
-    - {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [list]}
+    - {{ $findsArgoCd }}
     - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [{{ $read }}, create]}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-cm, argocd-cmd-params-cm], verbs: [list, watch]}
     - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
@@ -31,6 +32,7 @@ controller:
 generator:
   here:
     {{- include "swell.lease" "generator" | nindent 4 }}
+    - {{ $findsArgoCd }}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $write }}]}
     - {apiGroups: [argoproj.io], resources: [applicationsets], verbs: [{{ $read }}, patch]}
     - {apiGroups: [argoproj.io], resources: [applicationsets/status], verbs: [patch]}
@@ -64,6 +66,7 @@ repo-watcher:
 notifier:
   here:
     {{- include "swell.lease" "notifier" | nindent 4 }}
+    - {{ $findsArgoCd }}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $read }}, patch]}
     - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [list, watch]}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-cmd-params-cm, argocd-notifications-cm, argocd-tls-certs-cm], verbs: [list, watch]}

@@ -12,7 +12,6 @@ mod join;
 mod metrics;
 mod order;
 mod queue;
-mod rival;
 mod run;
 mod spokes;
 mod world;
@@ -24,15 +23,12 @@ use tokio::sync::watch;
 pub use self::findings::{Finding, Findings, Outcome};
 
 /// Not Argo CD's name, under which a parent Application applies this one's spec.
-const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell-controller") };
+pub const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell-controller") };
 
-pub async fn run(context: Context, hub: Hub, beside_argo_cd: bool) -> anyhow::Result<()> {
+pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
     let ready = context.readiness.register("controller");
     let work = async {
         bootstrap::prepare(&hub).await?;
-        if !beside_argo_cd {
-            rival::refuse(&hub).await?;
-        }
         let (bus, doubts) = (&context.bus, context.bus.doubts().await?);
         let control = async { run::Controller::start(bus, hub.clone(), None).await.run(bus, doubts, ready).await };
         tokio::select! {
