@@ -11,7 +11,7 @@ use crate::remote::Credentials;
 
 const DEFAULT_POLL: Duration = Duration::from_secs(120);
 const MIRRORS: &str = "swell.mirrors";
-const OUTSIDE_PROJECT: &str = "swell.remoteInputs.outsideProject";
+pub const OUTSIDE_PROJECT: &str = "swell.remoteInputs.outsideProject";
 
 pub struct Config {
     /// Its `problems` include this module's.

@@ -118,6 +118,10 @@ fn installs_argo_cd(status: &ApplicationStatus) -> bool {
 
 fn differences(theirs: &ApplicationStatus, ours: &ApplicationStatus) -> Vec<String> {
     let mut found = Vec::new();
+    // Neither can compare it. Argo CD calls that Healthy if nothing is deployed.
+    if [theirs, ours].iter().all(|status| status.sync.status == SyncCode::Unknown) {
+        return found;
+    }
     let mut compare = |what: &str, theirs: String, ours: String| {
         if theirs != ours {
             let theirs = if theirs.is_empty() { "nothing" } else { &theirs };

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::{Asker, InputSecrets, Remote, Remotes, probe::Life, url};
 use crate::{
-    config::Config,
+    config::{Config, OUTSIDE_PROJECT},
     git::{Commit, Refs, is_abbreviated_commit, is_commit},
 };
 
@@ -61,7 +61,9 @@ impl Lookup<'_> {
         } else if self.config.fetch_outside_project {
             credentials.anonymous(&url)
         } else {
-            return Err(Error::input(format!("{named} is not permitted in project {project}: add it to sourceRepos")));
+            return Err(Error::input(format!(
+                "{named} is not permitted in project {project}: add it to sourceRepos, or set {OUTSIDE_PROJECT} to anonymous in argocd-cm"
+            )));
         };
         if let Some(key) = access.unsupported_key() {
             return Err(Error::input(format!(
