@@ -12,11 +12,15 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new(purpose: &str) -> Result<Self> {
+        Self::within(&std::env::temp_dir(), purpose)
+    }
+
+    pub fn within(parent: &Path, purpose: &str) -> Result<Self> {
         use std::os::unix::fs::PermissionsExt;
         let mut builder = tempfile::Builder::new();
         let prefix = format!("swell-{purpose}-");
         builder.prefix(&prefix).permissions(std::fs::Permissions::from_mode(0o700));
-        let path = builder.tempdir().context("cannot make a temporary folder")?.keep();
+        let path = builder.tempdir_in(parent).context("cannot make a temporary folder")?.keep();
         let keep = std::env::var_os("SWELL_TESTBED_KEEP").is_some();
         // A server that is being killed at the same moment may still add a file.
         let script = r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_manifest::Object;
-use swell_testbed::{Api, Cluster, Daemon};
+use swell_testbed::{Api, Cluster, Daemon, Scratch};
 
 use super::{Contender, PeerHome, USER, launch};
 use crate::{
@@ -24,6 +24,7 @@ pub struct Flux {
     services: Vec<Daemon>,
     hub: Api,
     _home: PeerHome,
+    _in_memory: Scratch,
 }
 
 fn kubeconfig_name(cluster: usize) -> String {
@@ -42,15 +43,18 @@ impl Flux {
         std::fs::create_dir(&artifacts)?;
         let storage =
             format!("--storage-path {} --storage-addr {storage} --storage-adv-addr {storage}", artifacts.display());
+        // Each reconciliation unpacks the whole repository, so its manual advises a RAM disk.
+        let in_memory = Scratch::within(Path::new("/dev/shm"), "flux")?;
+        let temporary = in_memory.path().display().to_string();
         let mut services = Vec::new();
         for (name, own) in [("source-controller", &*storage), ("kustomize-controller", ""), ("helm-controller", "")] {
             let (health, metrics) = (home.port()?, home.port()?);
             let arguments =
                 format!("--health-addr 127.0.0.1:{health} --metrics-addr 127.0.0.1:{metrics} {TUNING} {own}");
-            let env = [("RUNTIME_NAMESPACE", HUB_NAMESPACE)];
+            let env = [("RUNTIME_NAMESPACE", HUB_NAMESPACE), ("TMPDIR", &temporary)];
             launch(services.push_mut(home.daemon(name, &home.programs.join(name), &arguments, &env)?), metrics)?;
         }
-        Ok(Self { services, hub, _home: home })
+        Ok(Self { services, hub, _home: home, _in_memory: in_memory })
     }
 
     fn request(&self, kind: &str, name: &str) -> Result<()> {
