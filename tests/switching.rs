@@ -24,6 +24,13 @@ pub fn writes_of(cluster: &Cluster, user: &str) -> Vec<String> {
     writes.iter().map(ToString::to_string).collect()
 }
 
+/// The set `set`, which makes the Application `generated`.
+fn create_set(case: &Case) {
+    let template = json!({ "metadata": { "name": "{{name}}" }, "spec": case.app()["spec"] });
+    let spec = json!({ "generators": [{ "list": { "elements": [{ "name": "generated" }] } }], "template": template });
+    case.apply_in_hub(object("argoproj.io/v1alpha1", "ApplicationSet", "set", json!({ "spec": spec })));
+}
+
 #[test]
 fn check_tells_what_the_first_day_would_bring_and_writes_nothing() {
     let case = Private::up().settings(json!({ "timeout.reconciliation": "24h", "exec.enabled": "false" })).start();
@@ -43,9 +50,7 @@ fn check_tells_what_the_first_day_would_bring_and_writes_nothing() {
     case.commit_objects(objects.into_iter().chain([job("migrate", "migrate:1").hook("PreSync")]));
     broken.commit([("manifests.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: [")]);
     orphan.create_app(json!({ "spec": { "project": "gone" } }));
-    let template = json!({ "metadata": { "name": "{{name}}" }, "spec": case.app()["spec"] });
-    let spec = json!({ "generators": [{ "list": { "elements": [{ "name": "generated" }] } }], "template": template });
-    case.apply_in_hub(object("argoproj.io/v1alpha1", "ApplicationSet", "set", json!({ "spec": spec })));
+    create_set(&case);
     case.set_settings(json!({ "dex.config": "connectors: []", "exec.enabled": "true" }));
 
     let (code, text) = check(&case, &["-o", "json"]);
@@ -89,9 +94,7 @@ fn swell_does_not_start_beside_argo_cds_controller_unless_told_to() {
     case.deploy([config_map("settings", "1")]);
     case.swell().stop(ALL).unwrap();
     case.commit_objects([config_map("settings", "2")]);
-    let template = json!({ "metadata": { "name": "{{name}}" }, "spec": case.app()["spec"] });
-    let spec = json!({ "generators": [{ "list": { "elements": [{ "name": "generated" }] } }], "template": template });
-    case.apply_in_hub(object("argoproj.io/v1alpha1", "ApplicationSet", "set", json!({ "spec": spec })));
+    create_set(&case);
     let api = &case.world.hub.api;
     let process = case.swell().daemons(ALL).unwrap()[0];
     let refuses = |evidence: &str, meanwhile: &dyn Fn()| {
