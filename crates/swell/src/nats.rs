@@ -17,6 +17,8 @@ use crate::state::{StateDir, random_token, write_private};
 
 /// It loads its streams before it listens, which takes a while on a slow disk.
 const START_PATIENCE: Duration = Duration::from_secs(120);
+/// Where our own server keeps its streams, from its folder.
+const STORE: &str = ".";
 const STOP_PATIENCE: Duration = Duration::from_secs(4);
 
 pub struct OwnNats {
@@ -26,10 +28,14 @@ pub struct OwnNats {
 }
 
 /// Writes the server's certificate and key into a folder, and returns a configuration that takes spokes. It
-/// names them as they are called from that folder.
-pub fn config_for_spokes(operator: &Operator, address: SocketAddr, folder: &Path) -> Result<Value> {
+/// names them, and the `store` for JetStream, as they are called from that folder.
+pub fn config_for_spokes(operator: &Operator, address: SocketAddr, folder: &Path, store: &str) -> Result<Value> {
     let identity = operator.server_identity()?;
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    // NATS loads an account at its start if its folder is not empty, and otherwise at its first use. Two first uses
+    // at once load it twice, and the server then loses track of the account's streams.
+    let account = folder.join(store).join("jetstream").join(operator.account_id()?);
+    fs::create_dir_all(&account).with_context(|| format!("cannot make {}", account.display()))?;
+    write_private(&account, "load-at-start", "")?;
     write_private(folder, "tls.crt", &identity.certificate)?;
     write_private(folder, "tls.key", &identity.key)?;
     let mut config = operator.server_config()?;
@@ -37,6 +43,7 @@ pub fn config_for_spokes(operator: &Operator, address: SocketAddr, folder: &Path
     // The defaults, 2 s each, are too short for a busy hub and a distant spoke.
     config["tls"] = json!({ "cert_file": "tls.crt", "key_file": "tls.key", "timeout": 10 });
     config["authorization"] = json!({ "timeout": 10 });
+    config["jetstream"] = json!({ "store_dir": store });
     Ok(config)
 }
 
@@ -97,7 +104,7 @@ impl OwnNats {
 
     pub fn spawn_for_spokes(state: &StateDir, operator: &Operator, address: SocketAddr) -> Result<Self> {
         anyhow::ensure!(address.port() != 0, "--spoke-listen needs a fixed port, for spokes to find it");
-        Self::start(state, config_for_spokes(operator, address, &state.path.join("nats"))?, None)
+        Self::start(state, config_for_spokes(operator, address, &state.path.join("nats"), STORE)?, None)
     }
 
     fn start(state: &StateDir, mut config: Value, token: Option<String>) -> Result<Self> {
@@ -111,7 +118,7 @@ impl OwnNats {
         fs::create_dir_all(folder.join("ports"))?;
 
         config["ports_file_dir"] = "ports".into();
-        config["jetstream"] = json!({ "store_dir": "." });
+        config["jetstream"] = json!({ "store_dir": STORE });
         let config = state.write_private("nats/server.conf", &format!("{config:#}"))?;
         let log = File::create(folder.join("server.log"))?;
         let mut command = Command::new(program);

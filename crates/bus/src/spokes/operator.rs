@@ -90,7 +90,7 @@ impl Operator {
         self.login_to(SYSTEM)
     }
 
-    pub(super) fn account_id(&self) -> Result<String> {
+    pub fn account_id(&self) -> Result<String> {
         Ok(self.account(SWELL)?.public_key())
     }
 

@@ -115,9 +115,8 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Revoke { name, hub } => revoke(&name, &hub.connect().await?).await,
         Command::NatsConfig { folder, spoke_listen, server, secret } => {
             let operator = secret.operator()?;
-            let mut config = config_for_spokes(&operator, spoke_listen, &folder)?;
+            let mut config = config_for_spokes(&operator, spoke_listen, &folder, "data")?;
             server.configure(&mut config, &operator, &folder)?;
-            config["jetstream"] = json!({ "store_dir": "data" });
             write_private(&folder, "nats.conf", &format!("{config:#}\n"))?;
             eprintln!("Run `nats-server --config nats.conf` in {}, and the hub with --spokes.", folder.display());
             Ok(())
