@@ -10,6 +10,29 @@ use super::*;
 
 const SECRET: &str = "the secret of this test's hub";
 
+/// NATS, as `swell spoke nats-config` sets it up.
+struct OwnServer {
+    daemon: Daemon,
+    address: SocketAddr,
+    folder: Scratch,
+}
+
+impl OwnServer {
+    fn configure(address: SocketAddr, flags: &[&str]) -> Self {
+        let (mut configure, folder) = (Command::new(BINARY), Scratch::new("nats").unwrap());
+        configure.args(["spoke", "nats-config", "--spoke-listen", &address.to_string()]).args(flags).arg(folder.path());
+        succeed(configure.env_clear().env("SWELL_SECRET", SECRET).output().unwrap());
+        let mut server = Command::new(Tool::NATS.ensure().unwrap());
+        server.args(["--config", "nats.conf"]).current_dir(folder.path());
+        Self { daemon: Daemon::new("nats-server", folder.path(), server).unwrap(), address, folder }
+    }
+
+    fn start(&self) {
+        self.daemon.start().unwrap();
+        self.daemon.wait_until(|| std::net::TcpStream::connect(self.address).is_ok()).unwrap();
+    }
+}
+
 /// A plain NATS client with a spoke's credentials.
 struct Guest {
     client: Client,
@@ -42,19 +65,10 @@ impl Guest {
 
 #[test]
 fn a_spokes_credentials_reach_only_its_own_cluster_and_only_until_they_are_revoked() {
-    let (port, folder) = (Port::reserve().unwrap(), Scratch::new("nats").unwrap());
+    let port = Port::reserve().unwrap();
     let address = port.address();
-    let mut configure = Command::new(BINARY);
-    configure.args(["spoke", "nats-config", "--spoke-listen", &address.to_string()]).arg(folder.path());
-    succeed(configure.env_clear().env("SWELL_SECRET", SECRET).output().unwrap());
-    let mut server = Command::new(Tool::NATS.ensure().unwrap());
-    server.args(["--config", "nats.conf"]).current_dir(folder.path());
-    let nats = Daemon::new("nats-server", folder.path(), server).unwrap();
-    let start_nats = || {
-        nats.start().unwrap();
-        nats.wait_until(|| std::net::TcpStream::connect(address).is_ok()).unwrap();
-    };
-    start_nats();
+    let nats = OwnServer::configure(address, &[]);
+    nats.start();
     let hub = Private::with_layout(Layout::Up).env("SWELL_NATS", format!("tls://{address}"));
     let hub = hub.env("SWELL_SECRET", SECRET).env("SWELL_SPOKES", true).start();
     let admitted = |install: &Install| {
@@ -83,9 +97,9 @@ fn a_spokes_credentials_reach_only_its_own_cluster_and_only_until_they_are_revok
 
     // NATS alone, with no memory of anything, admits no spoke; the hub then admits the one that is left.
     hub.swell().stop(ALL).unwrap();
-    nats.kill();
-    std::fs::remove_dir_all(folder.join("data")).unwrap();
-    start_nats();
+    nats.daemon.kill();
+    std::fs::remove_dir_all(nats.folder.join("data")).unwrap();
+    nats.start();
     assert_eq!([refusal(&one), refusal(&two)], [REFUSED; 2]);
     hub.restart(ALL);
     admitted(&two);
@@ -130,4 +144,14 @@ fn is_confined(hub: &Case, guest: &Guest, own: &str, other: &str) {
         block_on(async move { drop(client.subscribe(target).await.unwrap()) });
         guest.wait_refused(hub, "subscription", subject);
     }
+}
+
+/// Were it left to the first logins, two at once would make the server lose track of the account's streams.
+#[test]
+fn nats_loads_the_account_before_anyone_logs_in() {
+    let (clients, monitor) = (Port::reserve().unwrap(), Port::reserve().unwrap());
+    let nats = OwnServer::configure(clients.address(), &["--monitor-listen", &monitor.address().to_string()]);
+    nats.start();
+    let report = swell_testbed::get(&format!("http://{}/jsz", monitor.address())).unwrap();
+    assert_eq!(yaml(&report.body)["accounts"], 1);
 }
