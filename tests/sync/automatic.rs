@@ -305,3 +305,30 @@ fn a_parents_waves_wait_for_its_children() {
     parent.synced();
     second.synced();
 }
+
+#[test]
+fn more_applications_than_may_write_at_once_all_get_their_turn() {
+    let case = Private::up().start();
+    case.create_namespace();
+    let names: Vec<_> = (0..40).map(|index| format!("{}-{index:02}", case.name)).collect();
+    case.commit(names.iter().map(|name| (format!("{name}/it.json"), config_map(name, "x"))));
+    let gate = std::sync::Arc::new(std::sync::OnceLock::new());
+    let held = gate.clone();
+    let _webhook = case.validate("configmaps", move |_| {
+        held.wait();
+        Verdict::Allow
+    });
+    for name in &names {
+        case.create_app(json!({ "metadata": { "name": name }, "spec": { "source": { "path": name } } }));
+    }
+    let begun = || case.log(ALL).matches("starting an automatic sync").count();
+    case.eventually("all syncs to begin", begun, |count| *count >= names.len());
+    gate.set(()).unwrap();
+
+    for name in &names {
+        let is_done = |app: &Value| sync(app) == "Synced" && phase(app) == "Succeeded";
+        case.eventually(name, || case.get_in_hub("Application", name), is_done);
+    }
+    let written = case.writes().filter(|entry| entry.resource == "configmaps" && entry.succeeded());
+    assert_eq!(written.summary().len(), names.len());
+}

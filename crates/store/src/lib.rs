@@ -3,23 +3,26 @@
 //! Everything in it can be rebuilt, so no failure here is an error: a damaged folder is dropped,
 //! and a failed read is a miss.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, sync::Arc};
 
-use tokio::task::spawn_blocking;
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 /// sled's default is 1 GiB; the operating system's page cache does the same job for free.
 const MEMORY_BYTES: u64 = 2 << 20;
+/// Each call takes a thread, and each thread keeps memory of its own.
+const CALLS_AT_ONCE: usize = 2;
 
 #[derive(Clone)]
 pub struct Store {
     db: Option<sled::Db>,
+    turns: Arc<Semaphore>,
 }
 
 impl Store {
     pub async fn open(dir: impl AsRef<Path>) -> Self {
         let dir = dir.as_ref().to_owned();
         let db = spawn_blocking(move || open_or_rebuild(&dir)).await.ok().flatten();
-        Self { db }
+        Self { db, turns: Semaphore::new(CALLS_AT_ONCE).into() }
     }
 
     pub async fn get(&self, key: impl Into<Vec<u8>>) -> Option<Vec<u8>> {
@@ -61,6 +64,7 @@ impl Store {
         work: impl FnOnce(&sled::Db) -> sled::Result<T> + Send + 'static,
     ) -> Option<T> {
         let db = self.db.clone()?;
+        let _turn = self.turns.acquire().await;
         let result = spawn_blocking(move || work(&db)).await.ok()?;
         result.inspect_err(|error| tracing::warn!(%error, "the cache failed")).ok()
     }

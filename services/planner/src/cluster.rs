@@ -11,13 +11,14 @@ use swell_proto::{ClusterSettings, Desired, Intent};
 use swell_sync::{Catalog, Claims, Position, tier_of};
 use tokio::sync::watch;
 
-use crate::{link::Link, mailbox::Mailbox};
+use crate::{link::Link, mailbox::Mailbox, turn::Turns};
 
 pub struct Cluster {
     pub id: String,
     pub link: watch::Sender<Link>,
     pub catalog: watch::Sender<Arc<Catalog>>,
     pub settings: watch::Sender<Option<Arc<ClusterSettings>>>,
+    pub turns: Turns,
     members: Mutex<Members>,
 }
 
@@ -78,6 +79,7 @@ impl Cluster {
             link: watch::Sender::new(Link::Standby),
             catalog: watch::Sender::default(),
             settings: watch::Sender::default(),
+            turns: Turns::default(),
             members: Mutex::default(),
         }
     }

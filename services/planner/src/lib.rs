@@ -11,6 +11,7 @@ mod link;
 mod mailbox;
 mod router;
 mod sharing;
+mod turn;
 
 use std::{
     net::SocketAddr,

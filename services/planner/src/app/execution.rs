@@ -13,11 +13,14 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming};
 
-use super::{App, live::verdict_of};
+use super::{App, live::verdict_of, rendered::Slot, spec::Spec};
+use crate::turn::Turn;
 
 /// How long a finished hook is held for the bus to store its result. A shard that is cut off goes on
 /// with the result in memory.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(5);
+
+const QUEUED: &str = "waiting for its turn: other Applications of the project are being synced to the cluster";
 
 pub struct Execution {
     /// `None` for a step of a deletion.
@@ -62,6 +65,26 @@ impl App {
         let is_early = self.resume_at > Timestamp::now();
         self.wake_by(is_early.then_some(self.resume_at));
         !is_early
+    }
+
+    /// Or about to be.
+    pub(super) fn is_writing(&self) -> bool {
+        self.is_queued || self.execution.as_ref().is_some_and(|execution| !execution.waiting)
+    }
+
+    pub(super) fn turn(&mut self, spec: &Spec) -> &mut Turn {
+        self.turn.get_or_insert_with(|| self.cluster.turns.ask(&spec.scope.spec.project, self.mailbox.clone()))
+    }
+
+    /// Whether the journal's operation must wait for a turn. One that is to stop needs none.
+    pub(super) fn awaits_turn(&mut self, spec: &Spec, slot: &Slot) -> bool {
+        self.is_queued = !self.turn(spec).has_come() && self.stop(spec, slot).is_none();
+        match self.journal.current() {
+            Some(state) if self.is_queued => state.message = QUEUED.into(),
+            Some(state) if state.message == QUEUED => state.message.clear(),
+            _ => {}
+        }
+        self.is_queued
     }
 
     pub(super) async fn execute(

@@ -176,7 +176,7 @@ impl App {
 
     /// Dry runs of the targets with these indexes, in order.
     pub(super) async fn judge(
-        &self,
+        &mut self,
         spec: &Spec,
         rendered: &Rendered,
         indexes: &BTreeSet<usize>,
@@ -184,6 +184,7 @@ impl App {
         if indexes.is_empty() {
             return Ok(Vec::new());
         }
+        self.turn(spec).wait().await;
         let options = spec.scope.options();
         let manifests = rendered.manifests(spec).map_err(Status::internal)?;
         let chosen =

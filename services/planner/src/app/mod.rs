@@ -34,6 +34,7 @@ use crate::{
     cluster::Cluster,
     link::{Link, Session},
     mailbox::{Letters, Mailbox},
+    turn::Turn,
 };
 
 pub struct App {
@@ -58,6 +59,10 @@ pub struct App {
     /// The manifests of the journal's current operation, with its id.
     operand: Option<(swell_api::OperationId, Arc<Rendered>)>,
     execution: Option<Execution>,
+    /// For dry runs and writes. It is given up as soon as the Application waits for anything else.
+    turn: Option<Turn>,
+    /// An operation waits for nothing but that turn.
+    is_queued: bool,
     deleting: Deleting,
     out_of_sync_since: Option<Timestamp>,
     /// For verdicts that are guesses, and for failures whose cause may clear.
@@ -98,6 +103,8 @@ impl App {
             journal: Journal::default(),
             operand: None,
             execution: None,
+            turn: None,
+            is_queued: false,
             deleting: Deleting::default(),
             out_of_sync_since: None,
             doubt_probe: Probe::default(),
@@ -127,6 +134,9 @@ impl App {
             if self.execution.is_none() {
                 self.cluster.members().unreserve(&self.name);
             }
+            if !self.is_writing() {
+                self.turn = None;
+            }
 
             let awaits_kind = self.target.as_ref().is_some_and(|target| target.has_unknown_kinds);
             let pause =
@@ -149,7 +159,7 @@ impl App {
     }
 
     async fn step(&mut self, letters: Letters, link: Link) {
-        self.wake_at = None;
+        (self.wake_at, self.is_queued) = (None, false);
         let Some(intent) = letters.intent.clone() else { return };
         let session = match &link {
             Link::Up(session) => Some(session.clone()),
@@ -197,7 +207,7 @@ impl App {
         self.mailbox.set_snapshot(Some(Snapshot { spec: spec.clone(), target, error }));
         self.stake_claims(spec, letters, &slot);
         self.steer(spec, &slot);
-        if self.execution.as_ref().is_some_and(|execution| !execution.waiting) {
+        if self.is_writing() {
             // What it writes is about to be in sync; asking the API server now would be wasted.
             return Ok(());
         }
@@ -210,7 +220,7 @@ impl App {
         }
         if self.execution.is_none() {
             self.continue_operation(spec, letters, &slot).await?;
-            if self.execution.is_some() {
+            if self.execution.is_some() || self.is_queued {
                 return Ok(());
             }
         }

@@ -48,8 +48,9 @@ impl App {
         let condition = if is_idle { self.sync_automatically(spec, rendered, &comparison).await? } else { None };
         let starts = is_idle && self.journal.current().is_some();
         self.report_comparison(spec, rendered, &comparison, &view, condition);
-        if starts {
-            self.launch(spec, &Slot::Ready(rendered.clone()), rendered, &comparison).await?;
+        let slot = Slot::Ready(rendered.clone());
+        if starts && !self.awaits_turn(spec, &slot) {
+            self.launch(spec, &slot, rendered, &comparison).await?;
         }
         Ok(())
     }
@@ -175,7 +176,7 @@ impl App {
             }
         }
         let Some(mut rendered) = self.await_retry(spec, slot, operand).await? else { return Ok(()) };
-        if self.awaits_dependencies(spec, slot, &rendered) || !self.may_execute() {
+        if self.awaits_dependencies(spec, slot, &rendered) || !self.may_execute() || self.awaits_turn(spec, slot) {
             return Ok(());
         }
         rendered = match rendered.renew(spec, self.catalog()) {

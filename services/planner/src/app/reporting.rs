@@ -23,7 +23,7 @@ impl App {
     pub(super) fn publish(&mut self) {
         let is_deleting = self.spec.as_ref().is_some_and(|spec| spec.intent.deletion.is_some());
         self.report.deletion = is_deleting.then(|| self.deleting.progress());
-        self.report.writing = self.execution.as_ref().is_some_and(|execution| !execution.waiting);
+        self.report.writing = self.is_writing();
         let report = proto::Report {
             operations_json: self.journal.unrecorded().iter().map(to_json).collect(),
             ..self.report.clone()
