@@ -53,8 +53,8 @@ pub struct Controller {
     events: Recorder,
     watch: WorldWatch,
     world: World,
-    /// By uid.
-    apps: HashMap<String, Tracked>,
+    /// By uid. Boxed, since a table has up to twice the room that it needs.
+    apps: HashMap<String, Box<Tracked>>,
     /// The uids that the running listing has shown.
     listed: Option<HashSet<String>>,
     reports: HashMap<Address, (Report, TraceParent)>,
@@ -206,7 +206,7 @@ impl Controller {
                 let failures = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
                 self.apps.insert(
                     uid.clone(),
-                    Tracked {
+                    Box::new(Tracked {
                         app,
                         standing: Standing::default(),
                         cluster: None,
@@ -214,7 +214,7 @@ impl Controller {
                         failures,
                         not_before: Instant::now(),
                         series: Series::default(),
-                    },
+                    }),
                 );
             }
         }
@@ -268,7 +268,9 @@ impl Controller {
     }
 
     fn publish(&mut self, uid: &str) {
-        let Some(Tracked { app, standing, cluster: previous, .. }) = self.apps.get(uid) else { return };
+        let Some(Tracked { app, standing, cluster: previous, .. }) = self.apps.get(uid).map(Box::as_ref) else {
+            return;
+        };
         let _span = info_span!("intend", service = "controller", app = app.name).entered();
         let (mut intent, sources) = match join::join(app, &self.world) {
             Ok(joined) if !app.is_skipped() => joined.messages(app, &self.world),
@@ -310,14 +312,15 @@ impl Controller {
     }
 
     fn on_attendance(&mut self, clusters: HashSet<String>) {
-        for cluster in clusters {
-            let members = self.apps.iter().filter(|(_, tracked)| tracked.cluster.as_ref() == Some(&cluster));
-            let uids: Vec<_> = members.map(|(uid, _)| uid.clone()).collect();
-            if uids.is_empty() {
-                self.attendance.excuse(&cluster);
+        let (mut empty, mut members) = (clusters.clone(), Vec::new());
+        for (uid, tracked) in &self.apps {
+            if let Some(cluster) = tracked.cluster.as_ref().filter(|cluster| clusters.contains(*cluster)) {
+                empty.remove(cluster);
+                members.push(uid.clone());
             }
-            uids.iter().for_each(|uid| self.schedule(uid));
         }
+        empty.iter().for_each(|cluster| self.attendance.excuse(cluster));
+        members.iter().for_each(|uid| self.schedule(uid));
     }
 
     /// Only the Application's own cluster is believed about it.
@@ -363,13 +366,13 @@ impl Controller {
             let is_awaited = !is_writing && self.order.is_awaited(&tracked.app);
             let urgency = if is_awaited { Urgency::Now } else { Urgency::of(&tracked.app, &next, is_writing) };
             let not_before = tracked.not_before;
-            self.queue.push(uid, urgency, not_before);
+            self.queue.push(uid, urgency, not_before, Instant::now());
         }
     }
 
     fn start_writes(&mut self) {
         while self.writes.len() < WRITES_AT_ONCE
-            && let Some(uid) = self.queue.pop_due()
+            && let Some(uid) = self.queue.pop_due(Instant::now())
         {
             let Some((tracked, next)) = self.next(&uid) else { continue };
             let (patch, events) = (patch(&tracked.app, &next), events::between(&tracked.app, &next));
