@@ -109,6 +109,22 @@ fn an_object_that_would_be_refused_stops_the_sync_before_any_write() {
 }
 
 #[test]
+fn a_malformed_object_is_found_even_if_its_namespace_is_still_to_be_made() {
+    let case = Case::new();
+    let misspelt = service("web").with(json!({ "spec": { "prots": [] } }));
+    let mistyped = deployment("web", "web:1").with(json!({ "spec": { "replicas": "two" } }));
+    case.commit_objects([namespace(&case.name), config_map("fine", "x"), misspelt, mistyped]);
+    case.create_app(no_retries().with(options(&[])));
+
+    let app = case.wait_phase("Failed");
+    assert!(message(&app).contains("prots") && message(&app).contains("replicas"), "{}", message(&app));
+    assert_eq!(case.writes().summary(), [""; 0]);
+    // A conflict comes before admission, which would have been slow to answer 404.
+    let tries = case.calls().filter(|call| call.name == "fine");
+    assert_eq!(tries.iter().map(|call| call.code).collect::<Vec<_>>(), [409]);
+}
+
+#[test]
 fn a_refusal_that_an_earlier_wave_lifts_stops_nothing() {
     let case = Case::new();
     let pod = object(

@@ -161,6 +161,7 @@ async fn perform(writer: &Writer, effect: Effect, seen: Option<Live>) -> Result<
     let work = async {
         match effect.verb {
             Verb::DryRun => writer.try_out(task, seen).await,
+            Verb::Proofread => writer.proofread(task, seen).await,
             Verb::Write if task.writes_marker() => writer.write_marker(task).await,
             Verb::Prune if task.release().is_some() => writer.prune_marker(task).await,
             Verb::Write => writer.write(task, seen).await,

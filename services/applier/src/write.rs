@@ -294,6 +294,18 @@ impl Writer {
         self.preview(&resource, task, &mut Draft::new(task), &mut basis).await.map(|_| Outcome::Done)
     }
 
+    /// Whether the server can read the manifest, and the user may write it. An apply that names a uid and finds no
+    /// object ends in a conflict just before admission, which would wait for the namespace and then look it up.
+    pub async fn proofread(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
+        if seen.is_some() || task.action != Action::Apply || task.replace {
+            return self.try_out(task, seen).await;
+        }
+        let resource = self.tenure.kinds.resource(&self.tenure.reader, task).await?;
+        let mut draft = Draft::new(task);
+        draft.manifest["metadata"]["uid"] = "nothing-has-this-uid".into();
+        self.preview(&resource, task, &mut draft, &mut Basis::Absent).await.map(|_| Outcome::Done)
+    }
+
     /// The server validates a new object before it finds that the name is taken.
     async fn try_creating(&self, resource: &Resource, task: &Task) -> Result<(), Failure> {
         let options = WriteOptions { dry_run: true, strict: task.validate, manager: None };

@@ -31,6 +31,8 @@ pub struct Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     DryRun,
+    /// A dry run for a namespace that is still to be made. Admission would refuse it for that, so it is stopped before.
+    Proofread,
     /// Apply the manifest, or first delete what stands in its way.
     Write,
     /// Read the object directly, for when the watch cannot be trusted to know.
@@ -156,7 +158,7 @@ impl Machine {
         self.now = now;
         self.steps[effect.task].busy = false;
         match effect.verb {
-            Verb::DryRun => self.checked(effect.task, outcome),
+            Verb::DryRun | Verb::Proofread => self.checked(effect.task, outcome),
             Verb::Release | Verb::Discard => {}
             Verb::Write | Verb::Read | Verb::Prune => self.carried_out(effect, outcome),
         }

@@ -38,6 +38,10 @@ impl Machine {
             return Some(Stage::Waves);
         }
         let changes: Vec<_> = (0..self.steps.len()).filter(|task| self.would_change(*task)).collect();
+        let is_new_namespace = |task: &&usize| {
+            GroupKind::namespace().is(&self.plan.tasks[**task].key) && self.sighting(**task) == Some(&Sighting::Absent)
+        };
+        let new_namespaces: Vec<_> = changes.iter().filter(is_new_namespace).copied().collect();
         for &task in &changes {
             if std::mem::replace(&mut self.steps[task].checked, true) {
                 continue;
@@ -49,7 +53,11 @@ impl Machine {
                 }
             // A lone write is its own test.
             } else if !planned.is_prune() && (self.plan.dry_run || (!planned.accepted && changes.len() > 1)) {
-                self.start(task, Verb::DryRun);
+                let makes_it = |&other: &usize| {
+                    let maker = &self.plan.tasks[other];
+                    other < task && !maker.is_prune() && maker.key.name == planned.key.namespace
+                };
+                self.start(task, if new_namespaces.iter().any(makes_it) { Verb::Proofread } else { Verb::DryRun });
             }
         }
         if self.is_busy() {

@@ -47,7 +47,7 @@ impl Request {
             |cluster: &mut Cluster, key| cluster.change(key, |object| object["metadata"]["finalizers"] = Value::Null);
         let delete = |live: &Live| Write::Delete(fence::delete_if_unchanged(live, "Foreground"));
         self.sent = Some(match (self.effect.verb, &self.basis) {
-            (Verb::DryRun, _) => return Some(Outcome::Done),
+            (Verb::DryRun | Verb::Proofread, _) => return Some(Outcome::Done),
             (Verb::Read, Some(live)) => return Some(Outcome::Found(Box::new(live.clone()))),
             (Verb::Read | Verb::Prune, None) => return Some(Outcome::Gone),
             (Verb::Release | Verb::Discard, live) => {
