@@ -112,3 +112,17 @@ fn what_is_no_push_is_answered_with_the_reason() {
     let lost = announce(&case, "github", "");
     assert!(lost.status == 503 && lost.body.contains("NATS"), "{lost:?}");
 }
+
+#[test]
+fn a_push_that_names_the_wrong_files_still_brings_its_commit() {
+    let case = without_polling().start();
+    case.commit([("app/it.json", config_map("settings", "old"))]);
+    case.create_app(json!({ "spec": { "source": { "path": "app" } } }));
+    case.synced();
+
+    case.commit([("app/it.json", config_map("settings", "new"))]);
+    let push = json!({ "repository": { "clone_url": case.repo.url() }, "commits": [{ "modified": ["docs/a.md"] }] });
+    assert_eq!(send(&case, &[("X-GitHub-Event", "push")], &push.to_string()).status, 200);
+    case.synced();
+    assert_eq!(case.value("settings"), "new");
+}

@@ -17,6 +17,7 @@ pub struct Pushed {
     pub repository_urls: Vec<String>,
     pub refs: Vec<String>,
     pub received_at: u64,
+    pub changed_folders: Vec<String>,
 }
 
 #[derive(Clone, Copy)]

@@ -1,14 +1,17 @@
 //! Runs a program under limits of time, output and memory.
 
 use std::{
+    env,
+    ffi::OsStr,
     io,
+    path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
     time::Duration,
 };
 
 use nix::{
     sys::signal::{Signal, killpg},
-    unistd::Pid,
+    unistd::{AccessFlags, Pid, access},
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -44,6 +47,16 @@ impl Drop for Group {
             let _ = killpg(leader, Signal::SIGKILL);
         }
     }
+}
+
+/// A program's path, or its name if it is not on PATH. To start a bare name in an environment of its own, Rust copies
+/// this whole process first.
+pub fn locate(program: impl AsRef<OsStr>) -> PathBuf {
+    let (program, folders) = (Path::new(&program), env::var_os("PATH").unwrap_or_default());
+    let found = env::split_paths(&folders)
+        .map(|folder| folder.join(program))
+        .find(|path| program.components().count() == 1 && path.is_file() && access(path, AccessFlags::X_OK).is_ok());
+    found.filter(|path| path.is_absolute()).unwrap_or_else(|| program.into())
 }
 
 /// Fails if the program cannot start, passes a limit or is killed. `name` stands for it in errors.

@@ -14,6 +14,8 @@ use crate::{Facts, Id};
 
 /// Where in the scratch folder the source's own repository lies.
 pub(crate) const REPOSITORY: &str = "repo";
+/// With a number, where another source's repository lies.
+pub(crate) const OTHER_SOURCE: &str = "source-";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -143,6 +145,18 @@ impl Recipe {
         };
         ids.extend(self.files.values().filter_map(File::id).cloned());
         ids
+    }
+
+    /// The folders of the files that it reads, each from the root of its repository, with repeats.
+    pub fn folders_read(&self) -> impl Iterator<Item = &str> {
+        let inner = match &self.tool {
+            Tool::Plugin { otherwise: Ok(recipe), .. } | Tool::Compiled { source: recipe, .. } => Some(&recipe.files),
+            _ => None,
+        };
+        let files = self.files.iter().chain(inner.into_iter().flatten()).filter(|(_, file)| **file != File::Folder);
+        let places = files.filter_map(|(path, _)| path.split_once('/'));
+        let paths = places.filter(|(place, _)| *place == REPOSITORY || place.starts_with(OTHER_SOURCE));
+        paths.map(|(_, path)| path.rsplit_once('/').map_or("", |(folder, _)| folder))
     }
 
     pub fn is_compiled(&self) -> bool {

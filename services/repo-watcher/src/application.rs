@@ -18,6 +18,7 @@ use crate::{
     Shared,
     answers::{Action, Answers, SLOTS, Slot},
     config::Config,
+    hints::Footprint,
     jobs::Offer,
     remote::{Asker, ClusterFacts},
     request::{Request, Wanted},
@@ -133,6 +134,8 @@ impl Handle {
             facts,
             inbox: inbox.clone(),
             followed: Vec::new(),
+            has_remote_moved: false,
+            footprint: Footprint::default(),
             offers: [None, None],
             answered_at: Instant::now(),
             retry_at: None,
@@ -159,6 +162,9 @@ struct Task {
     inbox: Arc<Inbox>,
     config: watch::Receiver<Arc<Config>>,
     followed: Vec<watch::Receiver<()>>,
+    has_remote_moved: bool,
+    /// Of the target revision. Empty while a slot is unanswered, so that it waits for nobody.
+    footprint: Footprint,
     /// Each with its share in [`Shared::urgent_work`].
     offers: [Option<(Offer, watch::Receiver<()>)>; 2],
     /// What changed at a remote after this time is the cause of the next answer.
@@ -180,6 +186,17 @@ impl Task {
             if self.inbox.state.lock().is_paused || Box::pin(self.reconcile()).await {
                 self.woken().await;
             }
+            if std::mem::take(&mut self.has_remote_moved) {
+                self.stand_by().await;
+            }
+        }
+    }
+
+    /// Anything that is asked of this very Application ends the wait.
+    async fn stand_by(&self) {
+        tokio::select! {
+            () = self.shared.hints.stand_by(&self.footprint) => {}
+            () = self.inbox.wake.notified() => {}
         }
     }
 
@@ -191,7 +208,7 @@ impl Task {
             let _ = select_all(self.followed.iter_mut().map(|signal| Box::pin(signal.changed()))).await;
         };
         tokio::select! {
-            () = followed => {}
+            () = followed => self.has_remote_moved = true,
             () = self.inbox.wake.notified() => {}
             Ok(()) = self.config.changed() => {}
             () = sleep_until(self.retry_at.unwrap_or_else(Instant::now)), if self.retry_at.is_some() => {
@@ -208,6 +225,7 @@ impl Task {
         let (sources, planned) = self.plan().await;
         let mut must_retry = planned.is_none();
         let mut is_answered = true;
+        self.footprint = Footprint::default();
 
         for slot in SLOTS {
             let mut state = self.inbox.state.lock();
@@ -223,10 +241,13 @@ impl Task {
             self.offers[slot as usize].take_if(|_| !state.answers.is_pending(slot));
         }
         for Planned { slot, wanted, trace } in planned.into_iter().flatten() {
-            let Some(wanted) = wanted else {
-                is_answered = false;
+            let Some(mut wanted) = wanted else {
+                (is_answered, self.footprint) = (false, Footprint::default());
                 continue;
             };
+            if slot == Slot::Target {
+                self.footprint = std::mem::take(&mut wanted.footprint);
+            }
             must_retry |= wanted.is_passing;
             let action = self.inbox.state.lock().answers.decide(slot, &wanted.desired);
             let is_spared = matches!(&action, Action::Publish(answer) if !answer.inputs.is_empty());

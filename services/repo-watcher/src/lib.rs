@@ -7,6 +7,7 @@ mod collector;
 mod config;
 mod fetcher;
 mod git;
+mod hints;
 mod jobs;
 mod paths;
 mod remote;
@@ -30,6 +31,7 @@ use tonic::service::Routes;
 pub use self::fetcher::Fetcher;
 use self::{
     config::Config,
+    hints::Hints,
     jobs::Jobs,
     remote::{InputSecrets, Remotes},
 };
@@ -68,6 +70,7 @@ struct Shared {
     publishing: Semaphore,
     /// Has a receiver for each plan under way and each render not yet answered.
     urgent_work: watch::Sender<()>,
+    hints: Hints,
     jobs: Jobs,
 }
 
@@ -98,6 +101,7 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
             planning: Seats::new(PLANNING_SEATS, PLANNING_PATIENCE),
             publishing: Semaphore::new(PUBLISHES_AT_ONCE),
             urgent_work: watch::Sender::new(()),
+            hints: Hints::default(),
             jobs,
         });
         paths.0.get_or_init(|| shared.clone());

@@ -7,6 +7,7 @@ use swell_render::{Application, Cause, Error, Plan, Step, without_userinfo};
 use crate::{
     Shared,
     config::Config,
+    hints::Footprint,
     jobs::Job,
     remote::{Asker, ClusterFacts, Lookup},
 };
@@ -23,6 +24,8 @@ pub struct Wanted {
     pub desired: Desired,
     /// The error may pass with no remote changing.
     pub is_passing: bool,
+    /// Empty after an error, which a change anywhere may mend.
+    pub footprint: Footprint,
     steps: Vec<Option<(String, Step)>>,
     keeps_unstable_fields: bool,
 }
@@ -31,13 +34,14 @@ impl Request<'_> {
     /// `None` while an input is on its way. Blocks.
     pub fn plan(&self, shared: &Shared, config: &Config, facts: &ClusterFacts, asker: &Asker) -> Option<Wanted> {
         let mut commits = Vec::new();
-        let Plan { revisions, outcome } = match self.application() {
+        let application = self.application();
+        let Plan { revisions, outcome } = match &application {
             Ok(application) => {
                 let lookup = Lookup {
                     remotes: &shared.remotes,
                     inputs: shared.inputs.for_namespace(&self.sources.namespace),
                     config,
-                    application: &application,
+                    application,
                     allowed_repositories: &self.sources.allowed_repositories,
                     facts,
                     asker,
@@ -50,9 +54,9 @@ impl Request<'_> {
                         described => commits.push(described.unwrap_or_default()),
                     }
                 }
-                shared.planner.plan(&application, &config.render, &lookup)
+                shared.planner.plan(application, &config.render, &lookup)
             }
-            Err(error) => Plan { revisions: Vec::new(), outcome: Err(error) },
+            Err(error) => Plan { revisions: Vec::new(), outcome: Err(error.clone()) },
         };
 
         let mut desired = Desired {
@@ -77,18 +81,23 @@ impl Request<'_> {
                 return Some(Wanted {
                     desired,
                     is_passing: error.cause == Cause::Passing,
+                    footprint: Footprint::default(),
                     steps: Vec::new(),
                     keeps_unstable_fields,
                 });
             }
         };
         desired.warnings.extend(steps.iter().flatten().flat_map(|step| step.warnings.clone()));
+        let sources = || application.iter().flat_map(|application| &application.sources);
+        let own_folders = sources().zip(&steps).filter(|(_, step)| step.is_some()).map(|(source, _)| &*source.path);
+        let folders = own_folders.chain(steps.iter().flatten().flat_map(|step| step.recipe.folders_read()));
+        let footprint = Footprint::new(sources().map(|source| source.repo_url.trim()), folders);
         let steps: Vec<_> = steps.into_iter().map(|step| step.map(|step| (self.key(&step), step))).collect();
         let keys: Vec<_> = steps.iter().map(|step| step.as_ref().map(|(key, _)| key)).collect();
         let inputs = serde_json::json!([keys, keeps_unstable_fields, desired.warnings]).to_string();
         // Keyed, because a plain hash would let a weak password among the parameters be guessed.
         desired.inputs = shared.bus.key("inputs").digest(inputs.as_bytes());
-        Some(Wanted { desired, is_passing: false, steps, keeps_unstable_fields })
+        Some(Wanted { desired, is_passing: false, footprint, steps, keeps_unstable_fields })
     }
 
     fn application(&self) -> Result<Application, Error> {

@@ -66,6 +66,7 @@ pub async fn run(shared: Arc<Shared>, retention: Duration, ready: Ready) {
                 router.facts.entry(address.cluster).or_default().set(facts);
             },
             update = pushes.next() => if let Update::Put { event, trace, .. } = update {
+                shared.hints.note(&event);
                 shared.remotes.pushed(&event, &trace);
             },
             _ = sweep.tick(), if !was_replaying => router.sweep().await,

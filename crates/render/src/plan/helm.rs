@@ -147,7 +147,7 @@ fn locate<'a>(job: &Job<'a>, written: &str) -> Result<Location<'a>> {
             job.origins,
             &source.repo_url,
             job.checkouts[index].files.clone(),
-            format!("source-{}", index + 1),
+            format!("{}{}", crate::recipe::OTHER_SOURCE, index + 1),
         );
         return Ok(Location::File { tree, path: path::join("", &job.variables.expand(rest))? });
     }

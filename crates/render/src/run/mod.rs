@@ -333,7 +333,7 @@ impl Runner {
 
 /// A command that inherits no credentials, no kubeconfig and no Helm plugins, and cannot clone.
 fn sealed(program: impl AsRef<OsStr>, scratch: &Scratch) -> Command {
-    let mut command = Command::new(program);
+    let mut command = Command::new(process::locate(program));
     command.current_dir(&scratch.path).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
     command.env("HOME", &scratch.path).env("TMPDIR", &scratch.path).env("GIT_ALLOW_PROTOCOL", "none");
     command

@@ -1,6 +1,6 @@
 //! Reads the repository and the refs out of each host's push event.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use axum::http::HeaderMap;
 use serde::Deserialize;
@@ -15,6 +15,7 @@ const LARGEST_FIELD: usize = 4 << 20;
 /// These keep the event far below what NATS takes. The refs are only for the log.
 const MOST_ITEMS: usize = 20;
 const LONGEST_ITEM: usize = 2048;
+const MOST_FOLDERS: usize = 200;
 
 /// The top-level fields that any host uses for what we need. The rest is skipped without being kept.
 #[derive(Deserialize)]
@@ -33,6 +34,8 @@ struct Fields<'a> {
     changes: Option<&'a RawValue>,
     #[serde(borrow)]
     resource: Option<&'a RawValue>,
+    #[serde(borrow)]
+    commits: Option<&'a RawValue>,
 }
 
 /// `None` for any other event. A push has at least one URL.
@@ -92,7 +95,17 @@ pub fn read(host: Host, headers: &HeaderMap, body: &[u8]) -> Result<Option<Pushe
     if repository_urls.is_empty() {
         return Err(malformed(format!("the push names no repository where {} puts it", host.name())));
     }
-    Ok(Some(Pushed { repository_urls, refs: bounded(refs), received_at: 0 }))
+    let changed_folders = changed_folders(&parse(fields.commits).unwrap_or_default());
+    Ok(Some(Pushed { repository_urls, refs: bounded(refs), received_at: 0, changed_folders }))
+}
+
+/// GitHub, Gitea and GitLab list each commit's files. Empty unless all can be passed on.
+fn changed_folders(commits: &Value) -> Vec<String> {
+    let lists = commits.list_at("").iter().flat_map(|it| ["/added", "/modified", "/removed"].map(|at| it.list_at(at)));
+    let files = lists.flatten().filter_map(Value::as_str);
+    let folders: BTreeSet<_> = files.map(|file| file.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
+    let fit = folders.len() <= MOST_FOLDERS && folders.iter().all(|folder| folder.len() <= LONGEST_ITEM);
+    folders.into_iter().filter(|_| fit).map(String::from).collect()
 }
 
 /// By default GitHub sends a form whose one field holds the JSON.
@@ -147,6 +160,21 @@ mod tests {
         let expected = ["https://dev.azure.com/team/shop/_git/deploy", "git@ssh.dev.azure.com:v3/team/shop/deploy"];
         assert_eq!(pushed.repository_urls, expected);
         assert_eq!(pushed.refs, ["refs/heads/main"]);
+    }
+
+    #[test]
+    fn changed_folders_are_passed_on_all_or_not_at_all() {
+        let folders = |commits: Value| {
+            let body = json!({ "repository": { "html_url": "http://localhost/a" }, "commits": commits });
+            pushed(("x-github-event", "push"), &body.to_string()).unwrap().changed_folders
+        };
+        let commits =
+            json!([{ "added": ["a/b/c.yaml", "README"] }, { "modified": ["a/b/d.yaml"], "removed": ["e/f"] }]);
+        assert_eq!(folders(commits), ["", "a/b", "e"]);
+        let many: Vec<_> = (0..=MOST_FOLDERS).map(|index| format!("{index}/file")).collect();
+        for commits in [json!([{ "added": many }]), json!([{ "message": "x".repeat(LARGEST_FIELD) }]), json!(3)] {
+            assert!(folders(commits).is_empty());
+        }
     }
 
     #[test]

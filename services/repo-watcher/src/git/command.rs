@@ -41,7 +41,7 @@ const SSH: &str = r#"ssh -F /dev/null -o BatchMode=yes -o ConnectTimeout=15 -o S
 
 /// For work on a clone that needs no server.
 pub fn local(git_dir: &Path) -> Command {
-    let mut command = Command::new("git");
+    let mut command = Command::new(process::locate("git"));
     command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
     command.env("GIT_DIR", git_dir).env("HOME", git_dir).env("GIT_TERMINAL_PROMPT", "0").current_dir("/");
     command
