@@ -87,8 +87,9 @@ impl Bench {
     }
 
     /// Does what a Git host does after a push.
-    pub fn announce(&self, repository: &Repository) -> Result<()> {
-        let push = json!({ "ref": "refs/heads/main", "repository": { "clone_url": repository.url() } });
+    pub fn announce(&self, repository: &Repository, files: &[String]) -> Result<()> {
+        let (repository, commits) = (json!({ "clone_url": repository.url() }), json!([{ "modified": files }]));
+        let push = json!({ "ref": "refs/heads/main", "repository": repository, "commits": commits });
         let url = format!("{}/api/webhook", self.swell.url()?);
         let reply = swell_testbed::post(&url, &[("X-GitHub-Event", "push")], push.to_string())?;
         anyhow::ensure!(reply.status == 200, "the webhook answered {}: {}", reply.status, reply.body);

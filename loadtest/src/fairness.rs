@@ -124,7 +124,7 @@ fn compare(bench: &Bench, what: &str, crowd: &[Value], jobs: impl Fn() -> Vec<Du
     let deliver = |value: String| {
         commit(&value)?;
         let start = Instant::now();
-        bench.announce(&quiet)?;
+        bench.announce(&quiet, &[])?;
         while events.recv_timeout(PATIENCE)?["object"]["data"]["value"] != value {}
         anyhow::Ok(start.elapsed())
     };

@@ -16,11 +16,11 @@ use serde_json::{Value, json};
 use swell_bus::{Address, Bus, Outbox, Update, stage};
 use swell_manifest::{Object, ObjectKey, yaml};
 use swell_proto::{Comparison, Desired, Heartbeat, Intent, Report};
-use swell_testbed::{Daemon, Installation, InstallationOptions, Port};
+use swell_testbed::{Installation, InstallationOptions, Port};
 
 use crate::{
     bench::{Bench, HUB_NAMESPACE, application, cluster_secret, in_parallel},
-    usage::{cpu_time, memory},
+    usage::Spending,
     workload,
 };
 
@@ -78,33 +78,34 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     println!("{} Applications on {} simulated clusters\n", apps.len(), clusters.len());
 
     let daemons = [bench.swell.daemons(Installation::ALL)?, vec![&bench.swell.nats()?.daemon], bench.cluster.servers()];
-    let mut phase = Phase::begin(daemons.into_iter().flatten().filter(|daemon| daemon.id().is_some()).collect())?;
+    let mut spending = Spending::begin(daemons.into_iter().flatten().filter(|daemon| daemon.id().is_some()).collect())?;
+    let start = Instant::now();
     in_parallel(&apps, |(cluster, service)| {
         let mut app = application(&format!("{cluster}-{service}"), &repository, service);
         app["spec"]["destination"] = json!({ "name": cluster, "namespace": service });
         bench.cluster.api.create(HUB_NAMESPACE, &app).map(drop)
     })?;
-    phase.note("All Applications exist");
+    note(start, "All Applications exist");
     await_reports(&reports, &revision, apps.len(), |_| {})?;
-    phase.note("The shards have all manifests");
+    note(start, "The shards have all manifests");
     bench.converged(apps.len(), &revision)?;
-    phase.note("All statuses are written");
-    phase.end()?;
+    note(start, "All statuses are written");
+    spending.print()?;
 
     let mut changed = workload::service(&services[0]).swap_remove(0);
     changed["data"]["owner"] = "someone else".into();
     let (revision, mut changes) = (repository.commit([file(&changed)])?, 0);
-    phase.start = Instant::now();
-    bench.announce(&repository)?;
+    let start = Instant::now();
+    bench.announce(&repository, &[file(&changed).0])?;
     await_reports(&reports, &revision, apps.len(), |report| {
         changes += usize::from(report.is_changed);
         if report.is_changed && changes == clusters.len() {
-            phase.note("A commit to one Application of each cluster has reached the shards");
+            note(start, "A commit to one Application of each cluster has reached the shards");
         }
     })?;
-    phase.note("The shards have the new revision for all others");
+    note(start, "The shards have the new revision for all others");
     ensure!(changes == clusters.len(), "{changes} Applications got new manifests, and not {}", clusters.len());
-    phase.end()
+    spending.print()
 }
 
 fn await_reports(
@@ -124,34 +125,8 @@ fn await_reports(
     Ok(())
 }
 
-/// Tells what each process has spent.
-struct Phase<'a> {
-    start: Instant,
-    spent: Vec<(&'a Daemon, Duration)>,
-}
-
-impl<'a> Phase<'a> {
-    fn begin(daemons: Vec<&'a Daemon>) -> Result<Self> {
-        let spent = daemons.into_iter().map(|daemon| Ok((daemon, cpu_time(&[daemon])?))).collect::<Result<_>>()?;
-        Ok(Self { start: Instant::now(), spent })
-    }
-
-    fn note(&self, what: &str) {
-        println!("{what}: {:.1?}", self.start.elapsed());
-    }
-
-    fn end(&mut self) -> Result<()> {
-        for (daemon, before) in &mut self.spent {
-            let now = cpu_time(&[daemon])?;
-            println!(
-                "  {:<16} {:>8.1?} of CPU {:>7.0} MB",
-                daemon.name(),
-                now - std::mem::replace(before, now),
-                memory(&[daemon])
-            );
-        }
-        Ok(())
-    }
+fn note(start: Instant, what: &str) {
+    println!("{what}: {:.1?}", start.elapsed());
 }
 
 #[derive(Default)]

@@ -58,7 +58,7 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
         commits += 1;
         let name = &names[commits % names.len()];
         let revision = repository.commit_to("main", [manifests(name, commits)])?;
-        bench.announce(&repository)?;
+        bench.announce(&repository, &[])?;
         bench.converged(names.len(), &revision)?;
         let added = bench.cluster.api.get("ConfigMap", name, &format!("release-{commits}"))?;
         ensure!(added.is_some(), "{name} is said to be Synced, but commit {commits} is not deployed");

@@ -53,6 +53,24 @@ pub fn cpu_time(daemons: &[&Daemon]) -> Result<Duration> {
     Ok(Duration::from_millis(ticks * 10))
 }
 
+/// What each of some processes has spent since the last look.
+pub struct Spending<'a>(Vec<(&'a Daemon, Duration)>);
+
+impl<'a> Spending<'a> {
+    pub fn begin(daemons: Vec<&'a Daemon>) -> Result<Self> {
+        daemons.into_iter().map(|daemon| Ok((daemon, cpu_time(&[daemon])?))).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn print(&mut self) -> Result<()> {
+        for (daemon, before) in &mut self.0 {
+            let now = cpu_time(&[daemon])?;
+            let spent = now - std::mem::replace(before, now);
+            println!("  {:<30} {spent:>8.1?} of CPU {:>7.1} MB", daemon.name(), memory(&[daemon]));
+        }
+        Ok(())
+    }
+}
+
 /// Those after the name, which may hold spaces. The second is the parent.
 fn stat_fields(id: u32) -> Result<Vec<String>> {
     let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;

@@ -16,7 +16,12 @@ use super::{
     contenders::{Contender, USER},
     fleet::{App, Fleet, RELEASE, SETTINGS},
 };
-use crate::{bench::start_cluster, usage::cpu_time, workload::verify};
+use crate::{
+    bench::start_cluster,
+    measure::Calls,
+    usage::{Spending, cpu_time},
+    workload::verify,
+};
 
 /// A contender is quiet when it uses less than this share of a core.
 const QUIET: f64 = 0.1;
@@ -78,6 +83,16 @@ impl Arena {
             let apps = fleet.apps.iter().filter(|app| app.cluster == index);
             verify(&cluster.api, &apps.flat_map(App::objects).collect::<Vec<_>>())
         })
+    }
+
+    /// Does the work, and prints its requests to the hub and what each process spent on it.
+    pub fn profiled<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let daemons = self.daemons().into_iter().chain(self.clusters.iter().flat_map(Cluster::servers)).collect();
+        let (mut spending, since) = (Spending::begin(daemons)?, Timestamp::now());
+        let result = work()?;
+        spending.print()?;
+        println!("{}", Calls::of(&self.calls(since)?));
+        Ok(result)
     }
 
     /// So that what one trial left to do is not charged to the next.
@@ -144,9 +159,10 @@ impl Arena {
         self.stop();
         self.contender.ask_for_refresh(fleet)?;
         let (renders, since, start) = (self.contender.renders(), Timestamp::now(), Instant::now());
-        self.start()?;
-        self.contender.converged(fleet)?;
-        let took = start.elapsed();
+        let took = self.profiled(|| {
+            self.start()?;
+            self.contender.converged(fleet).map(|()| start.elapsed())
+        })?;
         self.settle()?;
         let is_to_target =
             |call: &&AuditEntry| call.is_write() && fleet.apps.iter().any(|app| app.name == call.namespace);

@@ -135,7 +135,8 @@ impl Comparison<'_> {
         if self.wants(Work::Helm) {
             for who in contenders {
                 let fleet = Fleet::releases(count.div_ceil(HELM_PART), HELM_CLUSTERS)?;
-                let took = self.arena(who, &fleet)?.cold(&fleet).with_context(|| who.name())?;
+                let arena = self.arena(who, &fleet)?;
+                let took = arena.profiled(|| arena.cold(&fleet)).with_context(|| who.name())?;
                 self.results.add(Figure::ColdHelm, who, took.as_secs_f64());
             }
         }
@@ -155,18 +156,9 @@ impl Comparison<'_> {
 
     fn monorepo(&mut self, who: Who, count: usize) -> Result<(Arena, Fleet)> {
         let mut fleet = Fleet::monorepo(count)?;
-        let (arena, since) = (self.arena(who, &fleet)?, Timestamp::now());
-        let (took, peak) = usage::with_peak(&arena.daemons(), || arena.cold(&fleet))?;
+        let arena = self.arena(who, &fleet)?;
+        let (took, peak) = arena.profiled(|| usage::with_peak(&arena.daemons(), || arena.cold(&fleet)))?;
         self.results.add(Figure::Cold, who, took.as_secs_f64());
-        println!("{}", Calls::of(&arena.calls(since)?));
-        for daemon in [arena.daemons(), arena.clusters[0].servers()].concat() {
-            println!(
-                "  {:<30} {:>8.1?} of CPU {:>7.1} MB",
-                daemon.name(),
-                cpu_time(&[daemon])?,
-                usage::memory(&[daemon])
-            );
-        }
         arena.settle()?;
         if who != Who::Floor {
             self.results.add(Figure::PeakMemory, who, peak);
@@ -192,7 +184,7 @@ impl Comparison<'_> {
         }
         if self.wants(Work::Commits) {
             let mut releases = arena.releases(&fleet)?;
-            let took = arena.commit(&mut fleet, (0..count).collect(), &mut releases)?;
+            let took = arena.profiled(|| arena.commit(&mut fleet, (0..count).collect(), &mut releases))?;
             self.results.add(Figure::CommitToAll, who, took.as_secs_f64());
             arena.contender.converged(&fleet)?;
             arena.settle()?;
@@ -235,7 +227,7 @@ impl Comparison<'_> {
     fn scale(&mut self, count: usize) -> Result<()> {
         let fleet = Fleet::monorepo(count)?;
         let arena = self.arena(Who::Swell, &fleet)?;
-        let (took, peak) = usage::with_peak(&arena.daemons(), || arena.cold(&fleet))?;
+        let (took, peak) = arena.profiled(|| usage::with_peak(&arena.daemons(), || arena.cold(&fleet)))?;
         println!("Swell, {count} Applications: {took:.1?}, {peak:.0} MB");
         for (figure, base, large) in
             [(Figure::ScaleTime, Figure::Cold, took.as_secs_f64()), (Figure::ScaleMemory, Figure::PeakMemory, peak)]
