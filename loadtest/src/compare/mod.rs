@@ -2,6 +2,7 @@
 
 mod arena;
 mod chart;
+mod choice;
 mod contenders;
 mod fleet;
 mod renderers;
@@ -19,6 +20,7 @@ use swell_testbed::AuditEntry;
 
 use self::{
     arena::Arena,
+    choice::{Choice, Work},
     contenders::{Programs, USER, Who},
     fleet::Fleet,
     results::{Figure, Results},
@@ -39,19 +41,6 @@ const LONGEST_SERIES: Duration = Duration::from_secs(150);
 /// From one change being applied to the next.
 const PAUSE: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Work {
-    /// With the memory. Drift, commits, restart and idle begin with it anyway
-    Cold,
-    Drift,
-    Commits,
-    Restart,
-    Idle,
-    Helm,
-    Scale,
-    Renderers,
-}
-
 #[derive(clap::Args)]
 pub struct Options {
     /// A folder with `argocd` and its `git-verify-wrapper.sh`, and with YAML files of its CRDs and argocd-cm. Needs redis-server on PATH
@@ -70,13 +59,8 @@ pub struct Options {
     #[arg(long, env = "SWELL_LOADTEST_RUNS", default_value = "1")]
     runs: NonZeroUsize,
 
-    /// Only this work
-    #[arg(long, env = "SWELL_LOADTEST_ONLY", value_delimiter = ',', value_name = "WORK")]
-    only: Vec<Work>,
-
-    /// Leave these contenders out
-    #[arg(long, env = "SWELL_LOADTEST_WITHOUT", value_delimiter = ',', value_name = "WHO")]
-    without: Vec<Who>,
+    #[command(flatten)]
+    choice: Choice,
 
     /// For how many seconds to watch the idle contenders
     #[arg(long, env = "SWELL_LOADTEST_SECONDS", default_value = "600")]
@@ -111,40 +95,40 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
 }
 
 impl Comparison<'_> {
-    fn wants(&self, work: Work) -> bool {
-        self.options.only.is_empty() || self.options.only.contains(&work)
+    fn wants(&self, who: Who, work: Work) -> bool {
+        self.programs.has(who) && self.options.choice.includes(who, work)
     }
 
     fn run(&mut self) -> Result<()> {
-        let takes_part = |who: &Who| self.programs.has(*who) && !self.options.without.contains(who);
-        let contenders: Vec<_> = Who::ALL.into_iter().filter(takes_part).collect();
-        let count = self.options.applications.get();
-        let monorepo = [Work::Cold, Work::Drift, Work::Commits, Work::Restart, Work::Idle, Work::Scale];
-        if monorepo.into_iter().any(|work| self.wants(work)) {
-            let mut resting = Vec::new();
-            for who in contenders.iter().copied() {
+        use Work::*;
+        let (count, mut resting) = (self.options.applications.get(), Vec::new());
+        for who in Who::ALL {
+            if [Cold, Drift, Restart, CommitToAll, CommitToOne, Idle, Scale]
+                .into_iter()
+                .any(|work| self.wants(who, work))
+            {
                 let (arena, fleet) = self.monorepo(who, count).with_context(|| who.name())?;
-                if self.wants(Work::Idle) && who != Who::Floor {
+                if self.wants(who, Idle) {
                     arena.stop();
                     arena.clusters[0].down();
                     resting.push((who, arena, fleet));
                 }
             }
-            self.idle(&resting)?;
         }
-        if self.wants(Work::Helm) {
-            for who in contenders {
+        self.idle(resting)?;
+        for who in Who::ALL {
+            if self.wants(who, Helm) {
                 let fleet = Fleet::releases(count.div_ceil(HELM_PART), HELM_CLUSTERS)?;
                 let arena = self.arena(who, &fleet)?;
                 let took = arena.profiled(|| arena.cold(&fleet)).with_context(|| who.name())?;
                 self.results.add(Figure::ColdHelm, who, took.as_secs_f64());
             }
         }
-        if self.wants(Work::Renderers) {
+        if self.wants(Who::Swell, Renderers) {
             let gain = renderers::gain(&self.programs.swell, count.div_ceil(HELM_PART))?;
             self.results.add(Figure::TwoRenderers, Who::Swell, gain);
         }
-        if self.wants(Work::Scale) {
+        if self.wants(Who::Swell, Scale) {
             self.scale(count * SCALE)?;
         }
         Ok(())
@@ -165,8 +149,7 @@ impl Comparison<'_> {
             self.results.add(Figure::SettledMemory, who, usage::memory(&arena.daemons()));
         }
 
-        // Flux looks for drift only at its interval.
-        if self.wants(Work::Drift) && who != Who::Flux {
+        if self.wants(who, Work::Drift) {
             let (mut releases, api) = (arena.releases(&fleet)?, arena.clusters[0].admin_api(USER)?);
             let times = series(DRIFTS, count, |index| {
                 let app = &fleet.apps[index];
@@ -176,18 +159,21 @@ impl Comparison<'_> {
             })?;
             self.results.extend(Figure::Drift, who, times);
         }
-        if self.wants(Work::Restart) && who != Who::Floor {
+        if self.wants(who, Work::Restart) {
             let restart = arena.restart(&fleet)?;
             self.results.add(Figure::Restart, who, restart.took.as_secs_f64());
             self.results.add(Figure::RestartWrites, who, restart.writes as f64);
             restart.renders.into_iter().for_each(|count| self.results.add(Figure::RestartRenders, who, count as f64));
         }
-        if self.wants(Work::Commits) {
+        if self.wants(who, Work::CommitToAll) {
             let mut releases = arena.releases(&fleet)?;
             let took = arena.profiled(|| arena.commit(&mut fleet, (0..count).collect(), &mut releases))?;
             self.results.add(Figure::CommitToAll, who, took.as_secs_f64());
             arena.contender.converged(&fleet)?;
             arena.settle()?;
+        }
+        if self.wants(who, Work::CommitToOne) {
+            let mut releases = arena.releases(&fleet)?;
             let times = series(COMMITS, count, |index| arena.commit(&mut fleet, vec![index], &mut releases))?;
             self.results.add(Figure::CommitP99, who, results::percentile(&times, 99));
             self.results.extend(Figure::CommitP50, who, times);
@@ -197,18 +183,21 @@ impl Comparison<'_> {
     }
 
     /// All at once, to save time. Each has its own API server, and CPU time does not suffer from company.
-    fn idle(&mut self, resting: &[(Who, Arena, Fleet)]) -> Result<()> {
+    fn idle(&mut self, resting: Vec<(Who, Arena, Fleet)>) -> Result<()> {
         if resting.is_empty() {
             return Ok(());
         }
-        for (_, arena, _) in resting {
+        for (_, arena, fleet) in &resting {
             arena.clusters[0].up()?;
+            // The answers show when the work of starting is over.
+            arena.contender.ask_for_refresh(fleet)?;
             arena.start()?;
         }
-        for (_, arena, fleet) in resting {
+        for (_, arena, fleet) in &resting {
             arena.contender.converged(fleet)?;
             arena.settle()?;
         }
+        println!("At rest for {} s", self.options.idle);
         let cpu = || resting.iter().map(|(_, arena, _)| cpu_time(&arena.daemons())).collect::<Result<Vec<_>>>();
         let (since, before) = (Timestamp::now(), cpu()?);
         std::thread::sleep(Duration::from_secs(self.options.idle));
