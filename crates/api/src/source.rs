@@ -20,14 +20,15 @@ pub struct ApplicationSource {
     /// A branch, tag, commit, chart version or semver range. Empty means HEAD.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub target_revision: String,
+    // Boxed: at most one is set, and each Application's status and history hold many copies of a source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub helm: Option<Helm>,
+    pub helm: Option<Box<Helm>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub kustomize: Option<Kustomize>,
+    pub kustomize: Option<Box<Kustomize>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub directory: Option<Directory>,
+    pub directory: Option<Box<Directory>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub plugin: Option<Plugin>,
+    pub plugin: Option<Box<Plugin>>,
     /// The chart's name, when repoURL is a Helm repository.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub chart: String,

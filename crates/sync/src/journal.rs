@@ -49,6 +49,8 @@ impl Journal {
         self.highest_sequence = self.highest_sequence.max(state.id().sequence);
         // An operation that was left unfinished by a predecessor will never be resumed now.
         self.operations.retain(OperationState::is_finished);
+        // There is seldom more than one, and a push would make room for four.
+        self.operations.reserve_exact(1);
         self.operations.push(state);
         if self.operations.len() > MOST_UNRECORDED {
             self.operations.remove(0);

@@ -67,6 +67,16 @@ impl Application {
         application
     }
 
+    /// Lists that were parsed or pushed to have up to four times the room that they need.
+    pub fn shrink(&mut self) {
+        let status = &mut self.status;
+        status.resources.shrink_to_fit();
+        status.history.shrink_to_fit();
+        if let Some(result) = status.operation_state.as_mut().and_then(|state| state.sync_result.as_mut()) {
+            result.resources.shrink_to_fit();
+        }
+    }
+
     fn refresh_request(&self) -> [Option<&String>; 2] {
         [names::REFRESH, names::REFRESH_TIMESTAMP].map(|name| self.annotations.get(name))
     }

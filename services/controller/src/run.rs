@@ -194,7 +194,8 @@ impl Controller {
         }
     }
 
-    fn put(&mut self, app: Application) {
+    fn put(&mut self, mut app: Application) {
+        app.shrink();
         let uid = app.uid.clone();
         self.reordered.extend(self.order.put(&app, self.world.orders_siblings()));
         match self.apps.get_mut(&uid) {

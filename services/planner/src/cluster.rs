@@ -114,8 +114,7 @@ impl Cluster {
 
 /// Where an Application stands on its branches. One that is invalid stands nowhere, so that nobody
 /// waits for it.
-pub fn position(intent: &Intent, desired: Option<&Desired>) -> Position {
-    let spec: ApplicationSpec = serde_json::from_str(&intent.spec_json).unwrap_or_default();
+pub fn position(intent: &Intent, spec: &ApplicationSpec, desired: Option<&Desired>) -> Position {
     let desired = desired.filter(|desired| desired.slot_id == intent.target_slot_id);
     if intent.suspended {
         return Position::default();
@@ -124,7 +123,7 @@ pub fn position(intent: &Intent, desired: Option<&Desired>) -> Position {
         commits: swell_policy::branches(spec.all_sources(), desired.map_or(&[], |desired| &desired.revisions)),
         sequence: desired.map_or(0, |desired| desired.sequence),
         failed: false,
-        namespace: spec.destination.namespace,
+        namespace: spec.destination.namespace.clone(),
         tier: tier_of(&intent.annotations),
     }
 }

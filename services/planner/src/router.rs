@@ -128,7 +128,8 @@ impl Router {
                 let (cluster, mailbox) = (self.cluster(&address.cluster), self.mailbox(&address));
                 let is_new = !mailbox.has_intent();
                 if is_new {
-                    cluster.join(&event.instance_name, mailbox.clone(), position(&event, None));
+                    let spec = serde_json::from_str(&event.spec_json).unwrap_or_default();
+                    cluster.join(&event.instance_name, mailbox.clone(), position(&event, &spec, None));
                 }
                 let name = event.instance_name.clone();
                 mailbox.post(|letters| letters.intent = Some(Arc::new(event)));

@@ -136,7 +136,8 @@ impl App {
         };
         // A render whose manifests have not been read says nothing yet about what is wanted.
         let desired = letters.desired.as_deref().filter(|_| !matches!(slot, Slot::Pending));
-        let position = Position { failed: matches!(slot, Slot::Failed(..)), ..position(&spec.intent, desired) };
+        let position =
+            Position { failed: matches!(slot, Slot::Failed(..)), ..position(&spec.intent, &spec.scope.spec, desired) };
         changed |= members.claims.set_position(&self.name, position);
         if changed {
             members.claims_changed(&self.name);
