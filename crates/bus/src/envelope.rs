@@ -10,9 +10,9 @@ use swell_telemetry::TraceParent;
 const TOMBSTONE: &str = "Swell-Tombstone";
 const ENCODING: &str = "Content-Encoding";
 
-/// NATS refuses messages over 1 MiB. Compressed, the report of the largest Application that the API
-/// server can store fits.
-const COMPRESS_ABOVE: usize = 32 << 10;
+/// Both its publisher and NATS keep each level. NATS also refuses messages over 1 MiB; compressed, the report of
+/// the largest Application that the API server can store fits.
+const COMPRESS_ABOVE: usize = 1 << 10;
 const LARGEST_EVENT: u64 = 64 << 20;
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl Envelope {
     pub fn of(event: &impl prost::Message) -> Self {
         let plain = event.encode_to_vec();
         let compressed = plain.len() > COMPRESS_ABOVE;
-        let payload = if compressed { gzip(&plain) } else { plain }.into();
+        let payload = if compressed { gzip(&plain) } else { plain }.into_boxed_slice().into();
         Self { payload, tombstone: false, trace: TraceParent::current(), compressed }
     }
 
