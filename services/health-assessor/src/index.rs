@@ -1,7 +1,7 @@
 //! The records of one cluster, and who wants to hear of changes to them. No I/O.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -27,7 +27,8 @@ pub enum Listing {
 struct Kind {
     /// By namespace; the empty name stands for all.
     listings: HashMap<String, Listing>,
-    objects: HashMap<Key, Live>,
+    /// In order, so that one namespace can be read without the others.
+    objects: BTreeMap<Key, Box<Live>>,
 }
 
 #[derive(Default, PartialEq)]
@@ -46,8 +47,8 @@ pub struct Index {
     interested: HashMap<Key, Vec<App>>,
     orphan_monitors: HashMap<String, HashSet<App>>,
     followers: HashMap<ObjectKey, Vec<Follower>>,
-    /// Untracked top-level objects of kinds that are not watched, as of the last sweep.
-    swept: Vec<ObjectKey>,
+    /// Untracked top-level objects of kinds that are not watched, as of the last sweep. By namespace.
+    swept: HashMap<String, Vec<ObjectKey>>,
     /// Applications that have not been told yet.
     pub changed: HashSet<App>,
 }
@@ -75,9 +76,7 @@ impl Index {
             None => Some(Sighting::Unreadable("the cluster's Secret limits Swell to other namespaces".into())),
             Some(Listing::Running) => None,
             Some(Listing::Failed(why)) => Some(Sighting::Unreadable(why.clone())),
-            Some(Listing::Done) => {
-                Some(kind.objects.get(key).map_or(Sighting::Absent, |live| Sighting::Present(Box::new(live.clone()))))
-            }
+            Some(Listing::Done) => Some(kind.objects.get(key).cloned().map_or(Sighting::Absent, Sighting::Present)),
         }
     }
 
@@ -92,15 +91,18 @@ impl Index {
         self.tracked.get(app).into_iter().flatten().map(|key| &**key)
     }
 
+    fn objects_in(&self, kind: &GroupKind, namespace: &str) -> impl Iterator<Item = (&Key, &Live)> {
+        let from_first = self.kinds.get(kind).map(|held| held.objects.range(kind.key(namespace, "")..));
+        let objects = from_first.into_iter().flatten().map(|(key, live)| (key, &**live));
+        objects.take_while(move |(key, _)| key.namespace == namespace)
+    }
+
     pub fn orphans_in(&self, namespace: &str) -> impl Iterator<Item = &ObjectKey> {
-        let watched =
-            self.kinds.values().flat_map(|kind| &kind.objects).filter(move |(key, _)| key.namespace == namespace);
+        let watched = self.kinds.keys().flat_map(|kind| self.objects_in(kind, namespace));
         let unclaimed =
             watched.filter(|(key, live)| may_be_orphan(key, live) && !self.interests.contains_key(&*live.owner));
-        let swept =
-            self.swept.iter().filter(move |key| key.namespace == namespace && !self.is_watched(&GroupKind::of(key)));
-        let sets = self.kinds.get(&claims::stateful_sets()).into_iter().flat_map(|kind| kind.objects.keys());
-        let sets: Vec<_> = sets.filter(|set| set.namespace == namespace).collect();
+        let swept = self.swept.get(namespace).into_iter().flatten().filter(|key| !self.is_watched(&GroupKind::of(key)));
+        let sets: Vec<_> = self.objects_in(&claims::stateful_sets(), namespace).map(|(key, _)| key.clone()).collect();
         let is_made = move |key: &ObjectKey| sets.iter().any(|set| claims::template_of(key, set).is_some());
         unclaimed
             .map(|(key, _)| &**key)
@@ -119,6 +121,13 @@ impl Index {
         let mut kinds: HashSet<_> = asked.chain(holding).collect::<HashSet<_>>().into_iter().cloned().collect();
         kinds.extend(self.followers.keys().map(GroupKind::of));
         kinds
+    }
+
+    /// One copy of a key serves the object's record and all who ask about it.
+    pub fn shared(&self, key: &ObjectKey) -> Key {
+        let recorded = || Some(self.kinds.get(&GroupKind::of(key))?.objects.get_key_value(key)?.0);
+        let known = self.interested.get_key_value(key).map(|(key, _)| key).or_else(recorded);
+        known.cloned().unwrap_or_else(|| Arc::new(key.clone()))
     }
 
     pub fn set_interest(&mut self, app: &str, interest: Interest) {
@@ -164,9 +173,9 @@ impl Index {
 
     /// Sets or, with `None`, removes one record.
     pub fn put(&mut self, key: ObjectKey, live: Option<Live>) {
+        let key = self.shared(&key);
         let Some(kind) = self.kinds.get_mut(&GroupKind::of(&key)) else { return };
-        let (key, old) =
-            kind.objects.remove_entry(&key).map_or_else(|| (Arc::new(key), None), |(key, old)| (key, Some(old)));
+        let old = kind.objects.remove(&key);
         let (old_owner, new_owner) =
             (old.as_ref().map_or("", |old| &old.owner), live.as_ref().map_or("", |live| &live.owner));
         if old_owner != new_owner {
@@ -189,7 +198,7 @@ impl Index {
         if old.is_some() != live.is_some() || old_owner != new_owner {
             self.changed.extend(self.orphan_monitors.get(&key.namespace).into_iter().flatten().cloned());
         }
-        kind.objects.extend(live.map(|live| (key.clone(), live)));
+        kind.objects.extend(live.map(|live| (key.clone(), Box::new(live))));
         self.tell_followers(&key);
     }
 
@@ -206,7 +215,7 @@ impl Index {
     }
 
     pub fn add_kind(&mut self, kind: &GroupKind, listings: impl IntoIterator<Item = (String, Listing)>) {
-        self.kinds.insert(kind.clone(), Kind { listings: listings.into_iter().collect(), objects: HashMap::new() });
+        self.kinds.insert(kind.clone(), Kind { listings: listings.into_iter().collect(), objects: BTreeMap::new() });
     }
 
     /// Its objects are not reported as deleted: they are merely no longer known.
@@ -249,7 +258,8 @@ impl Index {
     }
 
     pub fn set_swept(&mut self, swept: Vec<ObjectKey>) {
-        self.swept = swept;
+        self.swept.clear();
+        swept.into_iter().for_each(|key| self.swept.entry(key.namespace.clone()).or_default().push(key));
         self.changed.extend(self.orphan_monitors.values().flatten().cloned());
     }
 
@@ -302,6 +312,18 @@ mod tests {
         assert_eq!(index.sighting(&key), Some(Sighting::Unreadable("down".into())));
         index.set_listing(&kind, "", Listing::Done);
         assert_eq!(index.sighting(&key), Some(Sighting::Absent));
+    }
+
+    #[test]
+    fn orphans_are_those_of_one_namespace_and_not_of_its_neighbours() {
+        let (mut index, kind, _) = watched();
+        let (unwatched, namespaces) = (GroupKind::new("", "Secret"), ["n", "ns", "ns-2"]);
+        for namespace in namespaces {
+            index.put(kind.key(namespace, "stray"), Some(Live::default()));
+            index.put(kind.key(namespace, "ours"), Some(Live { owner: "web".into(), ..Live::default() }));
+        }
+        index.set_swept(namespaces.map(|namespace| unwatched.key(namespace, "old")).into());
+        assert_eq!(Vec::from_iter(index.orphans_in("ns")), [&kind.key("ns", "stray"), &unwatched.key("ns", "old")]);
     }
 
     #[test]

@@ -147,7 +147,7 @@ async fn observe(cluster: Arc<Cluster>, mut request: proto::ObserveRequest) -> R
     cluster.update(|state| {
         kinds.iter().for_each(|kind| cluster.ensure_watched(state, kind));
         let interest = Interest {
-            keys: keys.iter().cloned().map(Arc::new).collect(),
+            keys: keys.iter().map(|key| state.index.shared(key)).collect(),
             kinds,
             orphans_in: request.orphans_in.clone(),
         };
