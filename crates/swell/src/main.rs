@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod health;
 mod leader;
+mod memory;
 mod metrics;
 mod nats;
 mod reference;

@@ -199,6 +199,7 @@ impl Services<'_> {
         }
         let server = axum::serve(listener, routes).with_graceful_shutdown(context.shutdown.clone().cancelled_owned());
         running.spawn(async { Ok(server.await?) });
+        tokio::spawn(crate::memory::trim_forever());
         tracing::info!(listen = %self.common.listen, version = env!("CARGO_PKG_VERSION"), "{process} started");
 
         let result = tokio::select! {
