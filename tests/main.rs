@@ -14,6 +14,7 @@ mod install;
 mod manual;
 mod notifications;
 mod order;
+mod paging;
 mod profiles;
 mod project;
 mod releases;

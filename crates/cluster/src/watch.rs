@@ -1,20 +1,25 @@
 //! A watch that never ends: it lists, follows, and lists again after any failure.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use futures::{StreamExt, stream, stream::BoxStream};
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject},
-    runtime::{watcher, watcher::Event},
+use kube::core::{
+    ListMeta, ObjectList, Request, WatchEvent,
+    params::{ListParams, WatchParams},
 };
-use serde_json::Value;
+use serde_json::{Map, Value, value::RawValue};
+use swell_manifest::Object;
+use tokio::time::timeout;
 
 use crate::{ApiError, Client, Resource};
 
 /// Small pages bound memory. A CRD can be a megabyte.
 const PAGE: u32 = 200;
 const CRD_PAGE: u32 = 20;
+
+/// The server is asked to end each watch after so long. One that stays silent for longer has been cut unnoticed.
+const WATCH_SECONDS: u32 = 290;
+const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 
 pub enum Change {
     /// A full listing follows. What it leaves out by [`Change::Listed`] is gone.
@@ -42,36 +47,63 @@ impl Selection {
     pub fn named(namespace: &str, name: &str) -> Self {
         Self { fields: Some(format!("metadata.name={name}")), ..Self::in_namespace(namespace) }
     }
+
+    async fn list(&self, kube: &kube::Client, resource: &Resource, token: Option<String>) -> kube::Result<Page> {
+        let parameters = ListParams {
+            label_selector: self.labels.clone(),
+            field_selector: self.fields.clone(),
+            limit: Some(if *resource == Resource::crds() { CRD_PAGE } else { PAGE }),
+            continue_token: token,
+            ..ListParams::default()
+        };
+        let request = Request::new(resource.collection_path(&self.namespace)).list(&parameters);
+        let list: ObjectList<_> = kube.request(request.map_err(kube::Error::BuildRequest)?).await?;
+        Ok(Page { objects: list.items.into(), end: Some(list.metadata) })
+    }
+
+    fn watch_request(&self, resource: &Resource, version: &str) -> kube::Result<http::Request<Vec<u8>>> {
+        let parameters = WatchParams {
+            label_selector: self.labels.clone(),
+            field_selector: self.fields.clone(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
+        let request = Request::new(resource.collection_path(&self.namespace)).watch(&parameters, version);
+        request.map_err(kube::Error::BuildRequest)
+    }
 }
 
 struct Watch {
-    api: Api<DynamicObject>,
-    resource: ApiResource,
-    config: watcher::Config,
-    events: Option<BoxStream<'static, watcher::Result<Event<DynamicObject>>>>,
+    kube: kube::Client,
+    resource: Resource,
+    selection: Selection,
+    stage: Stage,
     failures: u32,
+}
+
+enum Stage {
+    Starting,
+    Listing(Page),
+    /// Between two requests, with the resourceVersion to go on from.
+    Resuming(String),
+    Following(String, BoxStream<'static, kube::Result<WatchEvent<Fields>>>),
+}
+
+type Fields = Map<String, Value>;
+
+/// Each object is text until its turn comes: as trees, a page would be ten times as large. kube's `watcher` has no
+/// way to do that.
+#[derive(Default)]
+struct Page {
+    objects: VecDeque<Box<RawValue>>,
+    /// `None` before the first page.
+    end: Option<ListMeta>,
 }
 
 impl Client {
     pub fn watch(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
-        let page = if *resource == Resource::crds() { CRD_PAGE } else { PAGE };
-        let resource = ApiResource {
-            group: resource.group.clone(),
-            version: resource.version.clone(),
-            api_version: resource.api_version(),
-            kind: resource.kind.clone(),
-            plural: resource.plural.clone(),
-        };
-        let api = match selection.namespace.as_str() {
-            "" => Api::all_with(self.kube.clone(), &resource),
-            namespace => Api::namespaced_with(self.kube.clone(), namespace, &resource),
-        };
-        let config = watcher::Config {
-            label_selector: selection.labels,
-            field_selector: selection.fields,
-            ..Default::default()
-        };
-        let watch = Watch { api, resource, config: config.page_size(page), events: None, failures: 0 };
+        let (kube, resource) = (self.kube.clone(), resource.clone());
+        let watch = Watch { kube, resource, selection, stage: Stage::Starting, failures: 0 };
         stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
     }
 }
@@ -79,53 +111,91 @@ impl Client {
 impl Watch {
     async fn next(&mut self) -> Change {
         loop {
-            if self.events.is_none() && self.failures > 0 {
-                // The jitter spreads the listings after a server's restart, which ends every watch.
-                let delay = Duration::from_millis(50 << self.failures.min(7));
-                tokio::time::sleep(delay.mul_f64(rand::random_range(0.5..1.0))).await;
-            }
-            let events = self.events.get_or_insert_with(|| watcher(self.api.clone(), self.config.clone()).boxed());
-            let error = match events.next().await {
-                Some(Ok(Event::Init)) => return Change::Listing,
-                Some(Ok(Event::InitDone)) => {
-                    // Not zero: a server that allows listing but not watching must not be hammered.
-                    self.failures = self.failures.min(4);
-                    return Change::Listed;
+            match self.advance().await {
+                Ok(Some(change)) => return change,
+                Ok(None) => {}
+                Err(error) => {
+                    // Resuming would be cheaper, but gives no sign of success while the kind is quiet.
+                    self.stage = Stage::Starting;
+                    self.failures += 1;
+                    if error.code != 410 {
+                        return Change::Failed(error);
+                    }
                 }
-                Some(Ok(Event::InitApply(object))) => return Change::Put(self.to_json(object)),
-                Some(Ok(Event::Apply(object))) => {
-                    self.failures = 0;
-                    return Change::Put(self.to_json(object));
-                }
-                Some(Ok(Event::Delete(object))) => return Change::Deleted(self.to_json(object)),
-                Some(Err(error)) => describe(error),
-                None => ApiError { code: 0, message: "the watch ended".into() },
-            };
-            // Resuming would be cheaper, but gives no sign of success while the kind is quiet.
-            self.events = None;
-            self.failures += 1;
-            if error.code != 410 {
-                return Change::Failed(error);
             }
         }
     }
 
-    /// Items of a list come without their type.
-    fn to_json(&self, object: DynamicObject) -> Value {
-        let mut json = if object.data.is_object() { object.data } else { Value::Object(Default::default()) };
-        json["metadata"] = serde_json::to_value(object.metadata).unwrap_or_default();
-        json["apiVersion"] = self.resource.api_version.as_str().into();
-        json["kind"] = self.resource.kind.as_str().into();
-        json
+    async fn advance(&mut self) -> Result<Option<Change>, ApiError> {
+        match &mut self.stage {
+            Stage::Starting => {
+                if self.failures > 0 {
+                    // The jitter spreads the listings after a server's restart, which ends every watch.
+                    let delay = Duration::from_millis(50 << self.failures.min(7));
+                    tokio::time::sleep(delay.mul_f64(rand::random_range(0.5..1.0))).await;
+                }
+                self.stage = Stage::Listing(Page::default());
+                Ok(Some(Change::Listing))
+            }
+            Stage::Listing(page) => match (page.objects.pop_front(), &page.end) {
+                (Some(text), _) => {
+                    let object = serde_json::from_str(text.get()).map_err(kube::Error::SerdeError)?;
+                    Ok(Some(Change::Put(typed(object, &self.resource))))
+                }
+                (None, Some(end)) if end.continue_.as_ref().is_none_or(String::is_empty) => {
+                    self.stage = Stage::Resuming(required_version(end.resource_version.as_deref())?);
+                    // Not zero: a server that allows listing but not watching must not be hammered.
+                    self.failures = self.failures.min(4);
+                    Ok(Some(Change::Listed))
+                }
+                (None, end) => {
+                    let token = end.as_ref().and_then(|end| end.continue_.clone());
+                    *page = self.selection.list(&self.kube, &self.resource, token).await?;
+                    Ok(None)
+                }
+            },
+            Stage::Resuming(version) => {
+                let request = self.selection.watch_request(&self.resource, version)?;
+                if let Ok(events) = timeout(LONGEST_SILENCE, self.kube.request_events(request)).await {
+                    self.stage = Stage::Following(std::mem::take(version), events?.boxed());
+                }
+                Ok(None)
+            }
+            Stage::Following(version, events) => {
+                let Ok(Some(event)) = timeout(LONGEST_SILENCE, events.next()).await else {
+                    self.stage = Stage::Resuming(std::mem::take(version));
+                    return Ok(None);
+                };
+                let (object, change): (_, fn(_) -> _) = match event? {
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, Change::Put),
+                    WatchEvent::Deleted(object) => (object, Change::Deleted),
+                    WatchEvent::Bookmark(bookmark) => {
+                        *version = bookmark.metadata.resource_version;
+                        return Ok(None);
+                    }
+                    WatchEvent::Error(status) => return Err(ApiError { code: status.code, message: status.message }),
+                };
+                let object = typed(object, &self.resource);
+                *version = required_version(Some(object.resource_version()))?;
+                self.failures = 0;
+                Ok(Some(change(object)))
+            }
+        }
     }
 }
 
-fn describe(error: watcher::Error) -> ApiError {
-    match error {
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => error.into(),
-        watcher::Error::WatchError(status) => ApiError { code: status.code, message: status.message },
-        error => ApiError { code: 0, message: error.to_string() },
-    }
+/// Items of a list come without their type.
+fn typed(mut object: Fields, resource: &Resource) -> Value {
+    object.insert("apiVersion".into(), resource.api_version().into());
+    object.insert("kind".into(), resource.kind.as_str().into());
+    object.into()
 }
+
+/// A watch from no version would not show what has been deleted since.
+fn required_version(version: Option<&str>) -> Result<String, ApiError> {
+    let missing = || ApiError { code: 0, message: "the server gives no resourceVersion to watch from".into() };
+    version.filter(|version| !version.is_empty()).map(String::from).ok_or_else(missing)
+}
+
+#[cfg(test)]
+mod tests;

@@ -34,7 +34,7 @@ pub struct Options {
     pub log_format: Option<LogFormat>,
 
     /// What to log: a level, or tracing directives such as "warn,swell_planner=debug"
-    #[arg(long, env = "SWELL_LOG_LEVEL", default_value = "warn,swell=info,kube_client=off,kube_runtime=off")]
+    #[arg(long, env = "SWELL_LOG_LEVEL", default_value = "warn,swell=info,kube_client=off")]
     pub log_level: String,
 }
 
