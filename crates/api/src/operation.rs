@@ -142,6 +142,7 @@ const ID_INFO: &str = "swell.cd/operation";
 
 const TRACE_INFO: &str = "swell.cd/trace";
 const WAVES_INFO: &str = "swell.cd/waves";
+const SHORTENED_INFO: &str = "swell.cd/shortened";
 const UNCONFIRMED_INFO: &str = "swell.cd/unconfirmed-prunes";
 const MOST_UNCONFIRMED: usize = 500;
 /// Every status write carries the timeline, so it is kept short.
@@ -177,7 +178,7 @@ impl std::fmt::Display for OperationId {
 }
 
 fn is_users(info: &Info) -> bool {
-    ![ID_INFO, TRACE_INFO, WAVES_INFO, UNCONFIRMED_INFO].contains(&info.name.as_str())
+    ![ID_INFO, TRACE_INFO, WAVES_INFO, SHORTENED_INFO, UNCONFIRMED_INFO].contains(&info.name.as_str())
 }
 
 impl OperationState {
@@ -195,6 +196,17 @@ impl OperationState {
         self.operation.info.retain(|info| info.name != name);
         self.operation.info.extend((!value.is_empty()).then(|| Info { name: name.into(), value }));
         self.operation.info.sort_by_key(|info| [TRACE_INFO, WAVES_INFO].iter().position(|own| *own == info.name));
+    }
+
+    /// Whether results were left out to save room. An object with no result may then have been applied all the same.
+    pub fn is_shortened(&self) -> bool {
+        !self.info(SHORTENED_INFO).is_empty()
+    }
+
+    pub fn mark_shortened(&mut self) {
+        if !self.is_shortened() {
+            self.set_info(SHORTENED_INFO, "true".into());
+        }
     }
 
     pub fn trace_id(&self) -> &str {

@@ -107,6 +107,12 @@ impl Condition {
     pub const CONFIGURATION_WARNING: &str = "ConfigurationWarning";
     /// Why an Application that is out of sync, or being deleted, waits.
     pub const WAITING: &str = "WaitingWarning";
+    /// A part of Swell cannot see what it depends on, so the status may be out of date.
+    pub const STALE: &str = "StaleWarning";
+    /// The status leaves something out, to fit in the object.
+    pub const SHORTENED: &str = "StatusShortenedWarning";
+    /// The API server refuses the status, so the one that is shown is old.
+    pub const STATUS_ERROR: &str = "StatusError";
 
     pub fn new(r#type: &str, message: impl Into<String>) -> Self {
         Self { r#type: r#type.to_owned(), message: message.into(), last_transition_time: None }

@@ -43,7 +43,7 @@ impl World {
     pub fn new(namespace: &str, projects: Arc<Projects>, clusters: Arc<Clusters>, config: Arc<Data>) -> Self {
         let mut data = (*config).clone();
         data.retain(|key, _| SHARD_KEYS.iter().any(|prefix| key.starts_with(prefix)));
-        let settings = ClusterSettings { id: short_digest(&data), data, spoke: false };
+        let settings = ClusterSettings { id: short_digest(&data), data, ..ClusterSettings::default() };
         Self {
             namespace: namespace.into(),
             projects,

@@ -119,8 +119,8 @@ impl Sharing {
             claimed: self.claims.keys().cloned().collect(),
             attended: attended.map(|(id, _)| id.clone()).collect(),
             able,
-            leaving: false,
             host: std::env::var("HOSTNAME").unwrap_or_default(),
+            ..Heartbeat::default()
         }
     }
 
