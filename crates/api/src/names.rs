@@ -35,8 +35,14 @@ pub const DEPENDS_ON: &str = "swell.cd/depends-on";
 pub const SUSPENDED: &str = "swell.cd/suspended";
 /// On an Application: how long one of its operations may take.
 pub const SYNC_DEADLINE: &str = "swell.cd/sync-deadline";
-/// On an Application: fields that differ between identical renders keep their live values.
+/// On an Application: unless it is `false`, fields that differ between identical renders keep their live values.
 pub const KEEP_UNSTABLE_FIELDS: &str = "swell.cd/keep-unstable-fields";
+/// In an operation's `info`: the generated fields that get new values, as `all` or a list of `KIND/NAME[/POINTER]`.
+pub const REGENERATE: &str = "swell.cd/regenerate";
+/// On a Secret or a ConfigMap: names the render that last changed its data.
+pub const DATA_REVISION: &str = "swell.cd/data-revision";
+/// On a workload: a digest of each [`DATA_REVISION`] that its Pods have been rolled for.
+pub const ROLLED_FOR: &str = "swell.cd/rolled-for";
 /// On a `Sources` event: its answer also gives each commit's author, message and tags.
 pub const DESCRIBE_COMMITS: &str = "swell.cd/describe-commits";
 /// On an Application: fields added with `kubectl edit`, `patch` and the like are drift too.

@@ -120,6 +120,7 @@ impl Wire for Task {
             planned_owner: self.planned_owner.clone(),
             confirmation: self.confirmation.clone(),
             marks: self.marks.clone(),
+            autoscaled: self.autoscaled,
         }
     }
 
@@ -152,6 +153,7 @@ impl Wire for Task {
             planned_owner: message.planned_owner,
             confirmation: message.confirmation,
             marks: message.marks,
+            autoscaled: message.autoscaled,
         })
     }
 }

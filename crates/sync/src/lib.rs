@@ -4,6 +4,7 @@
 //! ask, and act.
 
 pub mod auto;
+pub mod autoscaling;
 mod catalog;
 mod claims;
 mod compare;

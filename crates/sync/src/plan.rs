@@ -87,6 +87,8 @@ pub struct Task {
     pub confirmation: String,
     /// For the prune of an inherited object: the marks that it must still have.
     pub marks: Vec<u64>,
+    /// An autoscaler among the Application's manifests scales it.
+    pub autoscaled: bool,
 }
 
 impl Task {

@@ -171,6 +171,7 @@ fn apply_task(entry: &Entry, manifest: Value, request: &Request, options: &Optio
         force,
         validate: !options.is_off("Validate") && !own.is_off("Validate"),
         crd_included: target.crd_included,
+        autoscaled: target.autoscaled,
         may_depend_on_others: options.is_on("SkipDryRunOnMissingResource") || own.is_on("SkipDryRunOnMissingResource"),
         planned_owner: entry.live.map(|live| live.owner.to_string()).unwrap_or_default(),
         ..Task::default()

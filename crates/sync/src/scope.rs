@@ -105,6 +105,7 @@ impl Scope {
             json_pointers: rule.json_pointers,
             jq_path_expressions: rule.jq_path_expressions,
             managed_fields_managers: rule.managed_fields_managers,
+            ..ignore::Rule::default()
         });
         let ignored: Vec<_> = own.chain(self.settings.ignore_rules.iter().chain(kept).cloned()).collect();
         let manager = self.annotation(names::MIGRATION_MANAGER).unwrap_or(KUBECTL_APPLY);

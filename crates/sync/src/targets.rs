@@ -1,12 +1,14 @@
 //! Turns rendered manifests into what is applied: placed, normalised, and stamped.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 use swell_api::Condition;
 use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
 
-use crate::{Action, Catalog, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Summary, Task, flux};
+use crate::{
+    Action, Catalog, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Summary, Task, autoscaling, flux,
+};
 
 /// A manifest without its body, which is unpacked again only when it is needed.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +21,8 @@ pub struct Target {
     pub generated_name: bool,
     /// Its CRD is among the manifests.
     pub crd_included: bool,
+    /// An autoscaler among the manifests scales it.
+    pub autoscaled: bool,
     /// Why the project forbids it. Such an object is not even read.
     pub forbidden: Option<Box<str>>,
 }
@@ -40,6 +44,7 @@ impl Target {
             version: self.version.to_string(),
             action: if self.is_ordinary() { Action::Apply } else { Action::Hook(Default::default()) },
             validate: !options.is_off("Validate") && !self.directives.options.is_off("Validate"),
+            autoscaled: self.autoscaled,
             manifest,
             ..Task::default()
         }
@@ -110,6 +115,8 @@ impl Targets {
 
         let (mut list, manifests): (Vec<_>, Vec<_>) = prepared.into_iter().flatten().unzip();
         list.shrink_to_fit();
+        let scaled: HashSet<_> = manifests.iter().filter_map(autoscaling::scaled_by).collect();
+        list.iter_mut().for_each(|target| target.autoscaled = scaled.contains(&target.key));
         let deployed = list.iter().zip(&manifests).filter(|(target, _)| target.is_ordinary());
         let summary = Summary::of(deployed.map(|(_, manifest)| manifest));
         Ok((Self { list, conditions, summary }, manifests))
@@ -163,6 +170,7 @@ impl Targets {
             directives,
             generated_name,
             crd_included,
+            autoscaled: false,
         })
     }
 

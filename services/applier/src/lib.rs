@@ -8,6 +8,7 @@ mod execute;
 mod judge;
 mod kinds;
 mod lease;
+mod read;
 mod release;
 mod remove;
 mod service;

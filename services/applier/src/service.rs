@@ -227,6 +227,12 @@ impl Applier for Service {
         Ok(Response::new(proto::Judgements { judgements: judgements.instrument(span).await? }))
     }
 
+    async fn read(&self, request: Request<proto::JudgeRequest>) -> Result<Response<proto::LiveBodies>, Status> {
+        let (writer, _, tasks) = self.prepare_judging(request.into_inner())?;
+        let bodies = stream::iter(tasks).map(|task| writer.live_body(task)).buffered(JUDGED_AT_ONCE);
+        Ok(Response::new(proto::LiveBodies { objects_json: bodies.try_collect().await? }))
+    }
+
     async fn execute(
         &self,
         request: Request<Streaming<proto::Order>>,

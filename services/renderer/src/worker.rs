@@ -210,5 +210,6 @@ fn report_unstable(unstable: Vec<UnstableFields>, keep: bool, desired: &mut Desi
         namespace: object.namespace,
         name: object.name,
         pointers,
+        fields_json: String::new(),
     }));
 }

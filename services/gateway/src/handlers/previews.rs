@@ -51,7 +51,8 @@ struct Preview {
 
 impl Preview {
     fn alternative(&self) -> Alternative {
-        Alternative { bundle: self.desired.bundle.clone(), ..Alternative::default() }
+        let Desired { bundle, kept_fields, .. } = &self.desired;
+        Alternative { bundle: bundle.clone(), kept_fields: kept_fields.clone(), ..Alternative::default() }
     }
 }
 
