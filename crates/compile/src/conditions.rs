@@ -68,8 +68,10 @@ pub fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
     status.list_at("/conditions").iter().find(|one| one["type"] == name).unwrap_or(&Value::Null)
 }
 
-pub fn shorten(message: &str) -> &str {
-    &message[..message.floor_char_boundary(LONGEST_MESSAGE)]
+/// Every message passes this on its way into a status, and is masked here too.
+pub fn shorten(message: &str) -> String {
+    let message = swell_mask::text(message);
+    message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned()
 }
 
 /// The first few, and how many more there are.

@@ -108,8 +108,11 @@ pub fn conflicts(pass: &Pass, application: &Value) -> Result<Vec<String>> {
         };
         let object =
             object.strip_prefix("Secret/swell.release.v1.").map_or(object.into(), |name| format!("release {name}"));
-        let holder = holder.split([' ', ':', ';', ',']).next().unwrap_or(holder);
-        Ok(format!("{} wants {object}, which {} has", describe(application.name())?, describe(holder)?))
+        let holder = match holder.starts_with("one of another project") {
+            true => "an Application of another project".to_owned(),
+            false => describe(holder.split([' ', ':', ';', ',']).next().unwrap_or(holder))?,
+        };
+        Ok(format!("{} wants {object}, which {holder} has", describe(application.name())?))
     };
     let mut all = conditions(application, Condition::SHARED_RESOURCE).map(explain).collect::<Result<Vec<_>>>()?;
     all.sort_by_key(|conflict| !conflict.contains(" wants release "));

@@ -7,12 +7,11 @@ pub mod client_side;
 pub mod fields;
 mod fingerprint;
 pub mod ignore;
-mod mask;
 mod normalize;
 pub mod ownership;
 mod verdict;
 
 pub use fingerprint::fingerprint;
-pub use mask::mask;
 pub use normalize::{drop_refused_nulls, is_built_in, normalize};
+pub use swell_mask::states as mask;
 pub use verdict::{Comparer, Prediction};

@@ -1,6 +1,4 @@
-use std::{fmt::Display, io, sync::LazyLock};
-
-use regex::Regex;
+use std::{fmt::Display, io};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -47,11 +45,4 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         Self::passing(error.to_string())
     }
-}
-
-/// Removes the user and password from every web address in a text.
-pub fn without_userinfo(text: &str) -> String {
-    static USERINFO: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"((?i-u:https?|oci|socks5h?)://)[^/ \n]*@").expect("the pattern is valid"));
-    if text.contains('@') { USERINFO.replace_all(text, "$1").into_owned() } else { text.to_owned() }
 }

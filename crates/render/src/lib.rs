@@ -21,7 +21,7 @@ mod snapshot;
 mod sops;
 
 pub use cache::Cache;
-pub use error::{Cause, Error, Result, without_userinfo};
+pub use error::{Cause, Error, Result};
 pub use origins::{Checkout, Facts, Origin, Origins};
 pub use plan::{Application, Plan, Planner, Step, selection::Selection};
 pub use recipe::Recipe;
@@ -29,6 +29,7 @@ pub use run::{Contents, Options, Rendered, Runner, UnstableFields, read_manifest
 pub use seats::Seats;
 pub use settings::Settings;
 pub use snapshot::{Blob, Entry, Folder, Id, Kind, LARGEST_INPUT, Listing, Memory, Snapshot};
+pub use swell_mask::without_logins as without_userinfo;
 
 #[cfg(test)]
 mod tests;

@@ -88,8 +88,15 @@ pub async fn run(name: &str, command: &mut Command, input: &[u8], limits: Limits
     let read_complaint = async {
         // The cause usually comes last, after any warnings.
         let mut text = Vec::with_capacity(LONGEST_COMPLAINT);
+        let mut is_cut = false;
         while stderr.read_buf(&mut text).await? > 0 {
-            text.drain(..text.len().saturating_sub(LONGEST_COMPLAINT));
+            is_cut |= text.drain(..text.len().saturating_sub(LONGEST_COMPLAINT)).len() > 0;
+        }
+        if is_cut {
+            // The rest of a secret that was cut in two would not be recognised, and so not masked.
+            let first_break = |mark: u8| text.trim_ascii_end().iter().position(|byte| *byte == mark);
+            let end = first_break(b'\n').or(first_break(b' ')).unwrap_or(0);
+            text.drain(..end);
         }
         Ok(String::from_utf8_lossy(&text).trim().to_owned())
     };

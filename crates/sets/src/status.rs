@@ -61,7 +61,7 @@ impl<'a> Report<'a> {
             r#type: kind.into(),
             status: status.into(),
             reason: reason.into(),
-            message,
+            message: swell_mask::text(&message).into_owned(),
             last_transition_time,
         }
     }

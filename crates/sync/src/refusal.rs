@@ -1,9 +1,8 @@
 //! Reads the API server's refusals. They are told apart by their text, because that is all that an
 //! operation's record keeps, whether Swell or Argo CD wrote it.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
-use swell_manifest::Object;
+use swell_mask::{Known, MASK};
 
 use crate::Task;
 
@@ -88,24 +87,16 @@ pub fn unknown_kind(task: &Task) -> String {
 
 /// The server quotes what it refuses, even from a Secret, so for those only the complaint is kept.
 pub fn redact(message: &str, manifest: &Value) -> String {
-    let is_secret = manifest.kind() == "Secret" && manifest.api_version() == "v1";
+    let is_secret = swell_mask::is_secret(manifest);
     // These quote the whole object, as it was before and after the patch.
     let dumps = ["Invalid value: \"{", "Invalid value: \"map[", "Invalid value: {", "Invalid value: map["];
     let quotes: &[&str] = if is_secret { &[", got ", "cannot unmarshal", "Invalid value: 0x"] } else { &[] };
     let cut = dumps.iter().filter(|_| is_secret).chain(quotes).filter_map(|marker| message.find(marker)).min();
-    let mut message =
+    let message =
         cut.map_or(message.to_owned(), |cut| format!("{} (a Secret's value is not shown)", message[..cut].trim_end()));
-    if is_secret {
-        let values = ["data", "stringData"].into_iter().filter_map(|field| manifest[field].as_object()).flatten();
-        for written in values.filter_map(|(_, value)| value.as_str()) {
-            let decoded = STANDARD.decode(written).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-            // Replacing shorter ones would garble the message, and so give them away.
-            for value in [Some(written), decoded.as_deref()].into_iter().flatten().filter(|value| value.len() >= 4) {
-                message = message.replace(value, "++++++++");
-            }
-        }
-    }
-    shorten(message)
+    let mut known = Known::default();
+    known.add_secret(manifest);
+    shorten(known.hide(&message, MASK))
 }
 
 /// A refused Pod template is quoted whole; the object is named at the start and the reason at the end.

@@ -1,11 +1,13 @@
 //! One flat JSON object per log line, with the fields of the enclosing spans and the trace id.
 
-use std::{fmt, io, io::Write};
+use std::{fmt, io::Write};
 
 use opentelemetry::trace::TraceContextExt;
 use serde_json::{Map, Value};
 use tracing::{Event, Subscriber, field, span};
 use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
+
+use crate::masking::MaskedStderr;
 
 pub struct JsonLines;
 
@@ -75,7 +77,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for JsonLines {
             line.set("trace_id", span.span_context().trace_id().to_string());
             line.set("span_id", span.span_context().span_id().to_string());
         }
-        // One write, so that lines from several threads never mix.
-        let _ = io::stderr().write_all(format!("{}\n", Value::Object(line.0)).as_bytes());
+        let _ = MaskedStderr.write_all(format!("{}\n", Value::Object(line.0)).as_bytes());
     }
 }

@@ -5,6 +5,7 @@
 
 mod export;
 mod json;
+mod masking;
 pub mod metrics;
 mod trace_parent;
 
@@ -59,7 +60,7 @@ pub fn init(options: &Options, service_name: &str) -> anyhow::Result<Telemetry> 
     }
     let mut provider = SdkTracerProvider::builder().with_resource(resource.build());
     if let Some(exporter) = export::exporter()? {
-        provider = provider.with_batch_exporter(exporter);
+        provider = provider.with_batch_exporter(masking::MaskedSpans(exporter));
     }
     let provider = provider.build();
 
@@ -75,7 +76,7 @@ pub fn init(options: &Options, service_name: &str) -> anyhow::Result<Telemetry> 
     let default_format = if terminal { LogFormat::Text } else { LogFormat::Json };
     let logs = match options.log_format.unwrap_or(default_format) {
         LogFormat::Json => json::JsonLines.boxed(),
-        LogFormat::Text => fmt::layer().with_ansi(terminal).with_writer(io::stderr).boxed(),
+        LogFormat::Text => fmt::layer().with_ansi(terminal).with_writer(|| masking::MaskedStderr).boxed(),
     };
 
     tracing_subscriber::registry().with(traces).with(logs.with_filter(filter)).try_init()?;

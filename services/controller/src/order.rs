@@ -206,7 +206,10 @@ impl Order {
 
         let mut dependencies = Dependencies::default();
         for (other, crowded_wave) in named.chain(siblings).filter_map(|(id, wave)| Some((self.nodes.get(id)?, wave))) {
-            let name = || crowded_wave.map_or(other.name.clone(), |wave| format!("wave {wave}"));
+            let name = || match &other.family {
+                Some((_, wave)) if crowded_wave.is_some() || !self.may_name(other, node) => format!("wave {wave}"),
+                _ => other.name.clone(),
+            };
             if !other.is_ready {
                 return Some(Dependencies {
                     waiting: format!("waiting for application {} to be Synced and Healthy", name()),
@@ -242,13 +245,26 @@ impl Order {
         let holder =
             named.filter(|other| other.project == node.project).chain(later.filter(|other| other.is_deleted)).next()?;
         Some(match holder.is_deleted {
-            true => format!("waiting for application {}, which comes after this one, to be deleted", holder.name),
+            true => format!(
+                "waiting for application {}, which comes after this one, to be deleted",
+                self.shown(holder, node)
+            ),
             false => format!(
                 "application {} depends on this one: delete it, or change its {}",
                 holder.name,
                 names::DEPENDS_ON
             ),
         })
+    }
+
+    /// A tenant learns no name in another project, but those that it has written itself.
+    fn may_name(&self, other: &Node, reader: &Node) -> bool {
+        let is_named = |id: &Id| self.nodes.get(id).is_some_and(|named| named.uid == other.uid);
+        other.project == reader.project || reader.depends_on.iter().any(is_named)
+    }
+
+    fn shown<'a>(&self, other: &'a Node, reader: &Node) -> &'a str {
+        if self.may_name(other, reader) { &other.name } else { "(of another project)" }
     }
 
     /// The names along a way from an Application back to itself.
@@ -264,7 +280,8 @@ impl Order {
             }
         }
         let back = std::iter::successors(Some(*came_from.get(start)?), |id| (*id != start).then(|| came_from[id]));
-        let mut names: Vec<_> = [start].into_iter().chain(back).map(|id| self.nodes[id].name.as_str()).collect();
+        let mut names: Vec<_> =
+            [start].into_iter().chain(back).map(|id| self.shown(&self.nodes[id], &self.nodes[start])).collect();
         names.reverse();
         Some(names)
     }
@@ -293,6 +310,14 @@ mod tests {
         let affected = order.put(&app("c", "", ""), false);
         assert!(["a", "b"].iter().all(|uid| affected.contains(&uid.to_string())));
         assert_eq!(order.standing(&apps[0]).error, None);
+    }
+
+    #[test]
+    fn a_cycle_names_no_application_of_another_project_that_its_reader_has_not_named() {
+        let apps = [app("a", "b", "tenant"), app("b", "c", "other"), app("c", "a", "other")];
+        let mut order = Order::default();
+        apps.iter().for_each(|app| drop(order.put(app, false)));
+        assert!(order.standing(&apps[0]).error.unwrap().ends_with("a → b → (of another project) → a"));
     }
 
     #[test]

@@ -109,10 +109,7 @@ impl Config {
 
     /// For text that may quote a request, on its way into a log or an Event.
     pub fn redact(&self, text: &str) -> String {
-        const SHORTEST_SECRET: usize = 4;
-        let secrets =
-            self.secrets.values().map(|secret| secret.trim()).filter(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+        swell_mask::Known::from_iter(self.secrets.values()).hide(text, "***")
     }
 }
 

@@ -41,6 +41,11 @@ impl World {
     /// `variables` include `diagnosis`.
     pub fn compose(&self, templates: &[String], to: &Destination, mut variables: Value) -> Result<Message, String> {
         let receiver = self.config.receivers.get(&to.service).ok_or("there is no such service")?;
+        // Only the administrator's own `secrets` and `context` reach a template as they are.
+        for name in ["app", "appProject", "diagnosis", "repo"] {
+            swell_mask::inputs(&mut variables[name]);
+            swell_mask::json(&mut variables[name]);
+        }
         (variables["serviceType"], variables["recipient"]) = (to.service.clone().into(), to.recipient.clone().into());
         if variables["context"]["notificationType"].is_null() {
             variables["context"]["notificationType"] = to.service.clone().into();

@@ -25,7 +25,10 @@ impl Runner {
         let render = async || {
             let mut plaintexts = Vec::new();
             let rendered = self.compiled_once(source, steps, contents, &mut plaintexts).await;
-            rendered.map_err(|Error { cause, message }| Error { cause, message: redact::mask(message, plaintexts) })
+            rendered.map_err(|Error { cause, message }| Error {
+                cause,
+                message: redact::of_plaintexts(&message, plaintexts),
+            })
         };
         let mut rendered = render().await?;
         if may_vary {

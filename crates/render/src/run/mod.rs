@@ -160,16 +160,8 @@ impl Runner {
             Err(error) if !recipe.is_quick() => error,
             result => return result,
         };
-        let arguments = match recipe.first_tool() {
-            Tool::Helm { arguments, .. } => arguments.join("\n"),
-            _ => String::new(),
-        };
-        let contents = contents.clone();
-        blocking(move || {
-            let inputs = contents.files.values().map(Vec::as_slice).chain([arguments.as_bytes()]);
-            Err(Error { cause, message: redact::redact(message, inputs) })
-        })
-        .await
+        let (recipe, contents) = (recipe.clone(), contents.clone());
+        blocking(move || Err(Error { cause, message: redact::of_recipe(&message, &recipe, &contents) })).await
     }
 
     async fn run_tool(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Rendered> {
@@ -319,6 +311,7 @@ impl Runner {
             |line: &&str| line.is_empty() || line.starts_with("# Warning:") || line.starts_with("Use --debug");
         let complaint = output.stderr.lines().filter(|line| !is_advice(line)).collect::<Vec<_>>().join("\n");
         let complaint = if complaint.is_empty() { output.status.to_string() } else { scratch.tidy(&complaint) };
+        let complaint = blocking(move || Ok(redact::of_output(&complaint, &output.stdout))).await?;
         Err(Error::input(format!("{name}: {}", complaint.trim_start_matches("Error: "))))
     }
 

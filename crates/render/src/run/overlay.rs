@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use swell_api::names::HELM_HOOK;
 use swell_manifest::{Object, ObjectKey, yaml};
 
-use super::{Runner, blocking, read_output, redact::redact, scratch::Scratch, sealed};
+use super::{Runner, blocking, read_output, redact, scratch::Scratch, sealed};
 use crate::{Error, Result};
 
 impl Runner {
@@ -36,7 +36,7 @@ impl Runner {
             self.call("kustomize", &mut command, &[], &scratch).await.map_err(|Error { cause, message }| {
                 let secrets = objects.iter().filter(|object| object.kind() == "Secret").chain([overlay]);
                 let secrets: Vec<_> = secrets.map(yaml::write).collect();
-                Error { cause, message: redact(message, secrets.iter().map(String::as_bytes)) }
+                Error { cause, message: redact::of_manifests(&message, &secrets) }
             })?;
         Ok(read_output("kustomize", output).await?.into_iter().chain(others).collect())
     }

@@ -7,6 +7,7 @@ mod guards;
 mod helm;
 mod jsonnet;
 mod kustomize;
+mod leaks;
 mod plugins;
 mod sops;
 

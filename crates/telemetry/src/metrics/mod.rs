@@ -80,11 +80,7 @@ pub fn count_lookups(cache: &str, hits: usize, misses: usize) {
 
 /// For a label: anyone who can scrape can read it.
 pub fn without_login(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
-    match rest.rsplit_once('@') {
-        Some((login, rest)) if scheme != "ssh" || login.contains(':') => format!("{scheme}://{rest}"),
-        _ => url.to_owned(),
-    }
+    swell_mask::without_logins(url)
 }
 
 /// Everything that this process measures, in [`TEXT_FORMAT`]. It takes a while for a large fleet.
