@@ -3,6 +3,7 @@
 mod automatic;
 mod bad_input;
 mod deletion;
+mod fields;
 mod hooks;
 mod operations;
 mod options;

@@ -9,7 +9,7 @@ use crate::normalize;
 /// All annotations together may hold 256 KiB.
 const LARGEST_ANNOTATION: usize = 200 << 10;
 
-fn last_applied(live: &Value) -> Option<Value> {
+pub(crate) fn last_applied(live: &Value) -> Option<Value> {
     let mut last: Value = serde_json::from_str(live.annotation(names::LAST_APPLIED)?).ok()?;
     last.is_object().then(|| {
         normalize(&mut last);

@@ -1,10 +1,13 @@
 //! Reads and rewrites `metadata.managedFields`.
 
+mod departed;
+
 use serde_json::{Value, json};
 use swell_api::names;
 use swell_manifest::Object;
 
-use crate::normalize::remove;
+use self::departed::Earlier;
+use crate::{client_side::last_applied, normalize::remove};
 
 const OUR_MANAGER: &str = "argocd-controller";
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
@@ -53,6 +56,12 @@ impl Predecessor {
     }
 }
 
+/// Whether the entry is that of another tool that deploys manifests, as opposed to a controller's.
+fn is_deployer(entry: &Value) -> bool {
+    let is_kubectl = matches!(entry.str_at("/manager"), "kubectl" | "kubectl-create") && is_main(entry);
+    is_kubectl || Predecessor::of_entry(entry).is_some()
+}
+
 fn is_main(entry: &Value) -> bool {
     entry.str_at("/subresource").is_empty()
 }
@@ -87,6 +96,8 @@ pub struct Fold<'a> {
     pub manual_edits: bool,
     /// A manifest that replaces what Flux, Helm or Sveltos applied.
     pub successor: Option<&'a Value>,
+    /// What has left this manifest is taken from the tools that deployed the object earlier.
+    pub manifest: Option<&'a Value>,
 }
 
 impl Fold<'_> {
@@ -102,14 +113,43 @@ impl Fold<'_> {
     }
 
     pub fn is_needed(&self, live: &Value) -> bool {
-        entries(live).iter().any(|entry| self.takes(entry, live))
+        entries(live).iter().any(|entry| self.takes(entry, live)) || !departed::is_empty(&self.departed(live))
+    }
+
+    /// The fields that have left the manifest, and that another tool's entry would keep alive.
+    fn departed(&self, live: &Value) -> Value {
+        let theirs = union(entries(live).iter().filter(|entry| is_deployer(entry)));
+        if self.manifest.is_none() || departed::is_empty(&theirs) {
+            return json!({});
+        }
+        let (owned, last) = (our_fields(live), last_applied(live));
+        departed::among(&theirs, Earlier { owned: Some(&owned), last_applied: last.as_ref() }, self.manifest)
+    }
+
+    /// Removes those fields from a dry run's answer, which was given before they were taken.
+    pub(crate) fn remove_departed(&self, predicted: &mut Value, live: &Value) {
+        let departed = self.departed(live);
+        if !departed::is_empty(&departed) {
+            let others = union(entries(predicted).iter().filter(|entry| !is_deployer(entry)));
+            remove_fields(predicted, &departed, &others);
+        }
+    }
+
+    /// All that is ours after folding, as one FieldsV1 tree.
+    pub fn fields(&self, live: &Value) -> Value {
+        let mut fields = union(entries(live).iter().filter(|entry| is_ours(entry) || self.takes(entry, live)));
+        merge(&mut fields, &self.departed(live));
+        fields
     }
 
     /// The new `managedFields`. It changes neither content nor generation.
     pub fn managed_fields(&self, live: &Value) -> Value {
         let (taken, mut kept): (Vec<_>, Vec<_>) =
             entries(live).iter().cloned().partition(|entry| is_ours(entry) || self.takes(entry, live));
-        let mut fields = union(&taken);
+        let (mut fields, departed) = (self.fields(live), self.departed(live));
+        for entry in kept.iter_mut().filter(|entry| is_deployer(entry)) {
+            departed::subtract(&mut entry["fieldsV1"], &departed);
+        }
         // Were these ours, the next apply would delete them, and so bump a Deployment's generation.
         if let Some(annotations) = fields.pointer_mut("/f:metadata/f:annotations") {
             remove(annotations, ".");
@@ -141,8 +181,39 @@ impl Fold<'_> {
 /// Whether writing the object may take more than one apply, and so needs all of it read first.
 pub fn has_history(live: &Value) -> bool {
     live.annotation(names::LAST_APPLIED).is_some()
-        || Fold { client_side_manager: Some(KUBECTL_APPLY), manual_edits: true, successor: None }.is_needed(live)
-        || entries(live).iter().any(|entry| Predecessor::of_entry(entry).is_some())
+        || Fold { client_side_manager: Some(KUBECTL_APPLY), manual_edits: true, ..Fold::default() }.is_needed(live)
+        || entries(live).iter().any(is_deployer)
+}
+
+/// Whether another tool deployed the object, and nothing records which of its fields are the manifest's.
+pub(crate) fn awaits_adoption(live: &Value) -> bool {
+    !was_applied(live) && entries(live).iter().any(is_deployer)
+}
+
+/// Whether some manager's fields are recorded under another API version.
+pub fn has_other_versions(live: &Value, api_version: &str) -> bool {
+    entries(live).iter().any(|entry| entry.api_version() != api_version)
+}
+
+/// Records all of these `managedFields` under one API version, which must have the same paths as the others.
+pub fn align_versions(entries: &mut Value, api_version: &str) {
+    let mut aligned: Vec<Value> = Vec::new();
+    for mut entry in entries.as_array_mut().map(std::mem::take).unwrap_or_default() {
+        entry["apiVersion"] = api_version.into();
+        let is_same =
+            |other: &&mut Value| ["manager", "operation", "subresource"].iter().all(|key| other[key] == entry[key]);
+        match aligned.iter_mut().find(is_same) {
+            Some(same) => merge(&mut same["fieldsV1"], &entry["fieldsV1"]),
+            None => aligned.push(entry),
+        }
+    }
+    *entries = aligned.into();
+}
+
+/// The fields that we own and that `manifest` lacks, as a FieldsV1 tree.
+pub fn departed_fields(live: &Value, manifest: &Value) -> Value {
+    let owned = our_fields(live);
+    departed::among(&owned, Earlier { owned: Some(&owned), last_applied: None }, Some(manifest))
 }
 
 /// Whether the object came from a manifest, as opposed to being made by a controller.
@@ -162,8 +233,10 @@ pub(crate) fn remove_manual_additions(predicted: &mut Value) {
     remove_fields(predicted, &manual, &others);
 }
 
-fn remove_fields(value: &mut Value, fields: &Value, spared: &Value) {
+/// Removes what the FieldsV1 tree `fields` names and `spared` does not.
+pub fn remove_fields(value: &mut Value, fields: &Value, spared: &Value) {
     match value {
+        _ if fields.is_null() => {}
         Value::Object(object) => object.retain(|name, child| {
             let step = format!("f:{name}");
             let Some(inner) = fields.get(&step) else { return true };
@@ -194,15 +267,16 @@ pub(crate) fn item_fields<'a>(list_fields: &'a Value, item: &Value) -> Option<&'
     list_fields.as_object()?.iter().find(|(step, _)| names_item(step)).map(|(_, fields)| fields)
 }
 
-fn union<'a>(entries: impl IntoIterator<Item = &'a Value>) -> Value {
-    fn merge(into: &mut Value, from: &Value) {
-        for (step, inner) in from.as_object().into_iter().flatten() {
-            if into[step].is_null() {
-                into[step] = json!({});
-            }
-            merge(&mut into[step], inner);
+fn merge(into: &mut Value, from: &Value) {
+    for (step, inner) in from.as_object().into_iter().flatten() {
+        if into[step].is_null() {
+            into[step] = json!({});
         }
+        merge(&mut into[step], inner);
     }
+}
+
+fn union<'a>(entries: impl IntoIterator<Item = &'a Value>) -> Value {
     let mut all = json!({});
     entries.into_iter().for_each(|entry| merge(&mut all, &entry["fieldsV1"]));
     all
@@ -249,6 +323,35 @@ mod tests {
             assert_eq!(folded.as_array().unwrap().last().unwrap()["fieldsV1"], taken);
         }
         assert!(!Fold::default().is_needed(&live));
+    }
+
+    #[test]
+    fn a_field_that_left_is_taken_from_other_tools_but_not_from_controllers() {
+        let fields = |names: &[&str]| json!({"f:data": Value::from_iter(names.iter().map(|name| (format!("f:{name}"), json!({}))))});
+        let live = json!({"metadata": {"managedFields": [
+            entry("helm", "Update", fields(&["gone", "helms", "stays"])),
+            entry("operator", "Apply", fields(&["gone"])),
+            entry(OUR_MANAGER, "Apply", fields(&["gone", "stays"])),
+        ]}});
+        let (before, after) = (json!({"data": {"gone": "", "stays": ""}}), json!({"data": {"stays": ""}}));
+        assert!(!Fold { manifest: Some(&before), ..Fold::default() }.is_needed(&live));
+
+        let fold = Fold { manifest: Some(&after), ..Fold::default() };
+        assert!(fold.is_needed(&live));
+        let folded = fold.managed_fields(&live);
+        assert_eq!(
+            [&folded[0]["fieldsV1"], &folded[1]["fieldsV1"]],
+            [&fields(&["helms", "stays"]), &fields(&["gone"])]
+        );
+        assert!(!fold.is_needed(&json!({"metadata": {"managedFields": folded}})));
+    }
+
+    #[test]
+    fn a_managers_records_of_two_versions_become_one() {
+        let mut entries = json!([entry("a", "Update", json!({"f:x": {}})), entry("a", "Update", json!({"f:y": {}}))]);
+        entries[1]["apiVersion"] = "v2".into();
+        align_versions(&mut entries, "v1");
+        assert_eq!(entries, json!([entry("a", "Update", json!({"f:x": {}, "f:y": {}}))]));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use crate::{
     fingerprint::DEPLOYMENT_REVISION,
     ignore::Rules,
     normalize::remove,
-    ownership::{Fold, item_fields, our_fields, remove_manual_additions},
+    ownership::{Fold, awaits_adoption, item_fields, our_fields, remove_manual_additions},
 };
 
 /// How one object is compared.
@@ -35,10 +35,11 @@ impl Comparer<'_> {
     /// `answer` is what the server returned for a dry run of `manifest` over `live`.
     pub fn predict(&self, manifest: &Value, live: &Value, answer: Value) -> Result<Prediction, String> {
         let mut predicted = answer;
-        let client_side = Fold { manual_edits: false, successor: None, ..self.fold }.is_needed(live);
+        let client_side = Fold { manual_edits: false, successor: None, manifest: None, ..self.fold }.is_needed(live);
         if client_side {
             remove_dropped_fields(&mut predicted, manifest, live);
         }
+        Fold { manifest: self.fold.manifest.map(|_| manifest), ..self.fold }.remove_departed(&mut predicted, live);
         if self.fold.manual_edits {
             remove_manual_additions(&mut predicted);
         }
@@ -48,7 +49,9 @@ impl Comparer<'_> {
 
         let tracked_by_label = self
             .legacy_label
-            .filter(|(label, app)| live.label(label) == Some(app) && live.annotation(names::TRACKING_ID).is_none());
+            .filter(|(label, app)| live.label(label) == Some(app) && live.annotation(names::TRACKING_ID).is_none())
+            // Charts set that label too.
+            .filter(|_| !awaits_adoption(&live));
         for object in [&mut live, &mut predicted] {
             self.strip_noise(object);
             if let Some((label, _)) = tracked_by_label {
@@ -95,12 +98,15 @@ fn differs(live: &Value, predicted: &Value, wanted: Option<&Value>, owned: Optio
             live.keys().any(|name| !predicted.contains_key(name))
                 || predicted.iter().any(|(name, field)| {
                     let wanted = wanted.and_then(|wanted| wanted.get(name));
-                    differs(
-                        live.get(name).unwrap_or(&Value::Null),
-                        field,
-                        wanted,
-                        inner(owned, |owned| owned.get(format!("f:{name}"))),
-                    )
+                    // In Helm values, a null removes a default.
+                    let adds_null = field.is_null() && wanted.is_some() && !live.contains_key(name);
+                    adds_null
+                        || differs(
+                            live.get(name).unwrap_or(&Value::Null),
+                            field,
+                            wanted,
+                            inner(owned, |owned| owned.get(format!("f:{name}"))),
+                        )
                 })
         }
         (Value::Array(live), Value::Array(predicted)) if live.len() == predicted.len() => {
@@ -176,6 +182,13 @@ mod tests {
         assert!(check(json!({"a": 1}), json!({"f:b": {}}), json!({}), json!({"a": 1})));
         assert!(check(json!({}), json!({"f:a": {}}), json!({"a": 1}), json!({})));
         assert!(check(json!({}), json!({"f:replicas": {}}), json!({"replicas": 3}), json!({"replicas": 1})));
+    }
+
+    #[test]
+    fn a_null_that_the_server_would_store_is_a_change() {
+        let (owned, with_null) = (json!({"f:a": {}}), json!({"a": 1, "b": null}));
+        assert!(check(with_null.clone(), owned.clone(), json!({"a": 1}), with_null.clone()));
+        assert!(!check(with_null, owned, json!({"a": 1}), json!({"a": 1})));
     }
 
     #[test]

@@ -2,7 +2,8 @@
 //! refusal has a way around it.
 
 use serde_json::{Value, json};
-use swell_drift::ownership::Fold;
+use swell_drift::ownership::{Fold, has_other_versions};
+use swell_manifest::Object;
 
 use crate::{GroupKind, Task, refusal};
 
@@ -17,6 +18,9 @@ pub enum Remedy {
     Recreate,
     /// The server takes a moment to use a CRD's new schema.
     AwaitSchema,
+    /// Record every manager's fields under the manifest's API version. The server reads the object in each recorded
+    /// version, and an older one may not know all of its fields.
+    AlignVersions,
 }
 
 impl Remedy {
@@ -25,6 +29,10 @@ impl Remedy {
             return Some(Self::ClientSide);
         }
         if refusal::is_unknown_field(message) {
+            let is_about_manifest = message.contains("failed to create typed patch");
+            if !is_about_manifest && live.is_some_and(|live| has_other_versions(live, task.manifest.api_version())) {
+                return Some(Self::AlignVersions);
+            }
             return if task.validate { task.crd_included.then_some(Self::AwaitSchema) } else { Some(Self::ClientSide) };
         }
         let live = live.filter(|_| message.contains("is invalid") || refusal::is_immutable(message))?;

@@ -64,7 +64,8 @@ impl Writer {
             let answer = self.preview(&resource, task, &mut draft, basis).await?;
             let Some(live) = basis.object().filter(|_| !answer.is_null()) else { return Ok(None) };
             let is_same_version = answer.resource_version() == live.resource_version();
-            let prediction = self.comparer(task, ignored).predict(&draft.manifest, live, answer);
+            let manifest = self.with_replicas(task, &draft.manifest, live).await?;
+            let prediction = self.comparer(task, ignored).predict(&manifest, live, answer);
             let mut prediction = prediction.map_err(|message| swell_cluster::ApiError { code: 400, message })?;
             prediction.differs |= draft.needs_repair;
             // A change between the read and the dry run may be all the difference.

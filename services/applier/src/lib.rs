@@ -11,6 +11,7 @@ mod lease;
 mod read;
 mod release;
 mod remove;
+mod replicas;
 mod service;
 mod tenure;
 mod write;

@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use serde_json::{Value, json};
 use swell_api::names;
 use swell_cluster::{ApiError, Patch, Resource, WriteOptions};
-use swell_drift::{client_side, drop_refused_nulls, ignore::Rules, ownership::Fold};
+use swell_drift::{
+    client_side, drop_refused_nulls,
+    ignore::Rules,
+    ownership::{self, Fold},
+};
 use swell_manifest::Object;
 use swell_sync::{
     Action, Live, Plan, Task, fence, flux,
@@ -14,7 +18,7 @@ use swell_sync::{
 };
 
 use crate::{
-    kinds,
+    kinds, replicas,
     tenure::{Failure, Fenced, Tenure, Turns, is_stale},
 };
 
@@ -58,6 +62,8 @@ pub struct Draft {
     pub manifest: Value,
     client_side: bool,
     fold_manual_edits: bool,
+    /// The records of other API versions stand in the way of an apply.
+    align_versions: bool,
     /// For a dry run, which cannot clear the strategy first.
     cleared_strategy: Option<Value>,
     /// The dry run stands in for steps that it cannot take, so the object is not in sync.
@@ -70,6 +76,7 @@ impl Draft {
             manifest: task.manifest.clone(),
             client_side: false,
             fold_manual_edits: false,
+            align_versions: false,
             cleared_strategy: None,
             needs_repair: false,
         }
@@ -89,6 +96,7 @@ impl Writer {
             client_side_manager: writing.client_side_manager.as_deref(),
             manual_edits: manual_edits || writing.revert_manual_edits,
             successor: writing.takes_over.then_some(&task.manifest),
+            manifest: writing.client_side_manager.as_ref().map(|_| &task.manifest),
         }
     }
 
@@ -129,6 +137,7 @@ impl Writer {
                     || flux::only_creates(&task.manifest)
                     || has_other_manager
                     || is_adopted
+                    || replicas::may_be_reset(task)
                     || self.respected.applies_to(&task.key))
         };
         match seen {
@@ -160,6 +169,7 @@ impl Writer {
             match (Remedy::for_refusal(&error.message, task, basis.object()), basis.object()) {
                 (Some(Remedy::ClientSide), _) if !draft.client_side => draft.client_side = true,
                 (Some(Remedy::FoldManualEdits), _) if !draft.fold_manual_edits => draft.fold_manual_edits = true,
+                (Some(Remedy::AlignVersions), _) => draft.align_versions = true,
                 (Some(Remedy::ClearStrategy(patch)), _) => draft.cleared_strategy = Some(patch),
                 (Some(Remedy::AwaitSchema), _) => tokio::time::sleep(SCHEMA_PAUSE).await,
                 (Some(Remedy::Recreate), Some(live)) => match self.make_way(&resource, task, live).await {
@@ -230,9 +240,15 @@ impl Writer {
                 .await?;
         }
         let fold = self.fold(task, draft.fold_manual_edits);
-        if fold.is_needed(live) && !draft.client_side && !task.replace && task.action != Action::EnsureNamespace {
+        let folds =
+            fold.is_needed(live) && !draft.client_side && !task.replace && task.action != Action::EnsureNamespace;
+        if folds || draft.align_versions {
+            let mut entries = if folds { fold.managed_fields(live) } else { live["metadata"]["managedFields"].clone() };
+            if draft.align_versions {
+                ownership::align_versions(&mut entries, task.manifest.api_version());
+            }
             let patch = json!([
-                {"op": "replace", "path": "/metadata/managedFields", "value": fold.managed_fields(live)},
+                {"op": "replace", "path": "/metadata/managedFields", "value": entries},
                 {"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()},
             ]);
             *live = self.tenure.write(resource, &task.key, Fenced::Patch(Patch::Json, &patch), HOUSEKEEPING).await?;
@@ -248,9 +264,17 @@ impl Writer {
         basis: &Basis,
         dry_run: bool,
     ) -> Result<Value, Failure> {
-        let mut body = draft.manifest.clone();
+        let mut body = match basis.object() {
+            Some(live) => self.with_replicas(task, &draft.manifest, live).await?,
+            None => draft.manifest.clone(),
+        };
+        // The dry run of a merge patch does not show the fields that an apply would remove.
+        let mut departed = Value::Null;
         if let Some(live) = basis.object() {
             self.respected.keep_live(&task.key, &mut body, live).map_err(|message| ApiError { code: 400, message })?;
+            if draft.align_versions && dry_run {
+                departed = ownership::departed_fields(live, &body);
+            }
             if draft.client_side {
                 body = client_side::merge_patch(&body, live);
             }
@@ -281,7 +305,10 @@ impl Writer {
             _ => Fenced::Patch(Patch::Apply, &body),
         };
         let strict = task.validate && !draft.client_side;
-        self.tenure.write(resource, &task.key, write, WriteOptions { dry_run, strict, manager: None }).await
+        let options = WriteOptions { dry_run, strict, manager: None };
+        let mut answer = self.tenure.write(resource, &task.key, write, options).await?;
+        ownership::remove_fields(&mut answer, &departed, &Value::Null);
+        Ok(answer)
     }
 
     /// Whether the server would accept the write, without making it.
@@ -351,6 +378,7 @@ impl Writer {
                 }
                 _ if draft.client_side => return Err(self.explain(error, task).into()),
                 Some(Remedy::ClientSide) => {}
+                Some(Remedy::AlignVersions) => draft.align_versions = true,
                 // A merge patch replaces lists whole, and so shows what an apply would do after folding.
                 _ if is_unfolded || remedy == Some(Remedy::FoldManualEdits) => draft.needs_repair = true,
                 _ => return Err(self.explain(error, task).into()),

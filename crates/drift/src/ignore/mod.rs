@@ -1,5 +1,6 @@
 //! `ignoreDifferences`: fields that are left out of the comparison, and on request out of a sync.
 
+mod equivalent;
 mod jq;
 mod keep;
 mod managers;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use swell_manifest::ObjectKey;
 
+pub use equivalent::KnownTypeField;
 use selection::Selection;
 pub use settings::rules_from_settings;
 
@@ -39,6 +41,9 @@ pub struct Rule {
     pub jq_path_expressions: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub managed_fields_managers: Vec<String>,
+    /// Fields that are compared by meaning. Only `argocd-cm` can name them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub known_type_fields: Vec<KnownTypeField>,
 }
 
 /// Rules that are ready to run. Cheap to clone.
@@ -54,6 +59,7 @@ struct Compiled {
     pointers: Vec<Vec<String>>,
     expressions: Vec<jq::Expression>,
     managers: Vec<String>,
+    known_types: Vec<(String, equivalent::Type)>,
 }
 
 impl Rules {
@@ -68,7 +74,8 @@ impl Rules {
         self.matching(key).next().is_some()
     }
 
-    /// Removes the ignored fields from both objects. `live` must still have its `managedFields`.
+    /// Removes the ignored fields from both objects, and spells alike the values that mean the same. `live` must still
+    /// have its `managedFields`.
     ///
     /// Fails, changing nothing, if an expression runs into its limits.
     pub fn strip(&self, key: &ObjectKey, live: &mut Value, predicted: &mut Value) -> Result<(), String> {
@@ -90,6 +97,10 @@ impl Rules {
         in_predicted.remove_from(predicted);
         in_live.merge(in_predicted);
         in_live.drop_emptied(live, predicted);
+        equivalent::respell_built_in(key, predicted, live);
+        for (path, r#type) in self.matching(key).flat_map(|rule| &rule.known_types) {
+            equivalent::respell_at(path, *r#type, predicted, live);
+        }
         Ok(())
     }
 
@@ -147,7 +158,17 @@ impl Compiled {
             .iter()
             .filter_map(|text| jq::Expression::compile(text).map_err(&mut report).ok())
             .collect();
+        let mut known_types = Vec::new();
+        for KnownTypeField { field, r#type: name } in rule.known_type_fields {
+            match equivalent::Type::named(&name) {
+                Some(known) => known_types.push((field, known)),
+                None => problems.push(format!(
+                    "the type {name:?} is not known: use core/Quantity, meta/v1/Duration, or one such as core/v1/PodSpec"
+                )),
+            }
+        }
         Some(Self {
+            known_types,
             group,
             kind,
             name: rule.name,

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use swell_manifest::yaml;
 
-use super::{Rule, Rules};
+use super::{KnownTypeField, Rule, Rules};
 
 const COMBINED_KEY: &str = "resource.customizations";
-const KEY_PREFIX: &str = "resource.customizations.ignoreDifferences.";
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -23,36 +22,10 @@ struct Setting {
 ///
 /// The rules that are returned compile without problems, so none is blamed on an Application.
 pub fn rules_from_settings(settings: &BTreeMap<String, String>) -> (Vec<Rule>, Vec<String>) {
-    // By group and kind. A key for one kind replaces that kind's entry in the combined key.
-    let mut sources: BTreeMap<(String, String), (String, Value)> = BTreeMap::new();
-    let mut add = |(group, kind): (&str, &str), origin, value| {
-        sources.insert((group.to_owned(), kind.to_owned()), (origin, value))
-    };
-    // The health checks read these keys too, and report those that are malformed as a whole.
-    if let Some(Ok(Value::Object(entries))) = settings.get(COMBINED_KEY).map(|text| yaml::read_one(text.as_bytes())) {
-        for (target, entry) in &entries {
-            if let Some(setting) = entry.get("ignoreDifferences") {
-                add(
-                    target.split_once('/').unwrap_or(("", target)),
-                    format!("{COMBINED_KEY}: {target}"),
-                    setting.clone(),
-                );
-            }
-        }
-    }
-    for (key, text) in settings {
-        let target = match key.strip_prefix(KEY_PREFIX) {
-            Some("all") => ("*", "*"),
-            Some(subject) => subject.split_once('_').unwrap_or(("", subject)),
-            None => continue,
-        };
-        add(target, key.clone(), text.as_str().into());
-    }
-
     let (mut rules, mut problems) = (Vec::new(), Vec::new());
-    for ((group, kind), (origin, value)) in sources {
+    for ((group, kind), (origin, value)) in customizations(settings, "ignoreDifferences") {
         let mut report = |problem: &str| problems.push(format!("{origin}: {problem}"));
-        let Ok(setting) = parse(value).map_err(|problem| report(&problem)) else {
+        let Ok(setting) = parse::<Setting>(value).map_err(|problem| report(&problem)) else {
             continue;
         };
         let mut works = |rule: Rule| Rules::compile(vec![rule]).1.iter().map(|problem| report(problem)).count() == 0;
@@ -67,13 +40,58 @@ pub fn rules_from_settings(settings: &BTreeMap<String, String>) -> (Vec<Rule>, V
         let managed_fields_managers = setting.managed_fields_managers.unwrap_or_default();
         rules.push(Rule { json_pointers, jq_path_expressions, managed_fields_managers, ..bare });
     }
+    for ((group, kind), (origin, value)) in customizations(settings, "knownTypeFields") {
+        let mut report = |problem: &str| problems.push(format!("{origin}: {problem}"));
+        let Ok(mut known_type_fields) = parse::<Vec<KnownTypeField>>(value).map_err(|problem| report(&problem)) else {
+            continue;
+        };
+        let bare = Rule { group, kind, ..Rule::default() };
+        known_type_fields.retain(|field| {
+            let rule = Rule { known_type_fields: vec![field.clone()], ..bare.clone() };
+            Rules::compile(vec![rule]).1.iter().map(|problem| report(problem)).count() == 0
+        });
+        if !known_type_fields.is_empty() {
+            rules.push(Rule { known_type_fields, ..bare });
+        }
+    }
     (rules, problems)
 }
 
-fn parse(value: Value) -> Result<Setting, String> {
+/// The customizations with this name by group and kind, each with where it stands. A key for one kind replaces that
+/// kind's entry in the combined key.
+fn customizations(settings: &BTreeMap<String, String>, name: &str) -> BTreeMap<(String, String), (String, Value)> {
+    let mut found = BTreeMap::new();
+    let mut add = |(group, kind): (&str, &str), origin: String, value: Value| {
+        found.insert((group.to_owned(), kind.to_owned()), (origin, value));
+    };
+    // The health checks read these keys too, and report those that are malformed as a whole.
+    if let Some(Ok(Value::Object(entries))) = settings.get(COMBINED_KEY).map(|text| yaml::read_one(text.as_bytes())) {
+        for (target, entry) in &entries {
+            if let Some(setting) = entry.get(name) {
+                add(
+                    target.split_once('/').unwrap_or(("", target)),
+                    format!("{COMBINED_KEY}: {target}"),
+                    setting.clone(),
+                );
+            }
+        }
+    }
+    let prefix = format!("{COMBINED_KEY}.{name}.");
+    for (key, text) in settings {
+        let target = match key.strip_prefix(&prefix) {
+            Some("all") => ("*", "*"),
+            Some(subject) => subject.split_once('_').unwrap_or(("", subject)),
+            None => continue,
+        };
+        add(target, key.clone(), text.as_str().into());
+    }
+    found
+}
+
+fn parse<T: DeserializeOwned + Default>(value: Value) -> Result<T, String> {
     let value = match value {
         Value::String(text) => yaml::read_one(text.as_bytes()).map_err(|error| error.to_string())?,
         other => other,
     };
-    serde_json::from_value::<Option<Setting>>(value).map(Option::unwrap_or_default).map_err(|error| error.to_string())
+    serde_json::from_value::<Option<T>>(value).map(Option::unwrap_or_default).map_err(|error| error.to_string())
 }

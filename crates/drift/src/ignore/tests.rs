@@ -259,3 +259,22 @@ fn system_wide_rules_come_from_both_kinds_of_key() {
     assert!(problems[0].starts_with("resource.customizations.ignoreDifferences.Secret: unknown field `jsonPointer`"));
     assert!(problems[1].starts_with("resource.customizations.ignoreDifferences.apps_Deployment: "));
 }
+
+#[test]
+fn known_types_are_read_from_both_forms_of_the_settings() {
+    let settings = [
+        (
+            "resource.customizations",
+            "apps/Deployment: {knownTypeFields: [{field: spec.items.cpu, type: core/Quantity}]}",
+        ),
+        ("resource.customizations.knownTypeFields.Secret", "[{field: data, type: Quantity}]"),
+    ];
+    let (rules, problems) = rules_from_settings(&settings.map(|(key, text)| (key.to_owned(), text.to_owned())).into());
+    assert_eq!(problems.len(), 1, "{problems:?}");
+    assert!(problems[0].starts_with("resource.customizations.knownTypeFields.Secret: the type \"Quantity\""));
+
+    let mut live = value("spec: {items: [{cpu: 500m, other: 500m}, {cpu: 500m}]}");
+    let mut predicted = value("spec: {items: [{cpu: '0.5', other: '0.5'}, {cpu: '0.6'}]}");
+    Rules::compile(rules).0.strip(&key(), &mut live, &mut predicted).unwrap();
+    assert_eq!(predicted, value("spec: {items: [{cpu: 500m, other: '0.5'}, {cpu: '0.6'}]}"));
+}

@@ -1,0 +1,50 @@
+//! Hands a workload's replica count over to its autoscaler.
+//!
+//! An apply resets a field that has left the manifest, so the count would drop to 1. It is sent along instead, until
+//! the autoscaler's first change has made the field its own.
+
+use serde_json::Value;
+use swell_cluster::{ApiError, Resource};
+use swell_manifest::Object;
+use swell_sync::{Action, Task, autoscaling::scaled_by};
+
+use crate::write::Writer;
+
+const REPLICAS: &str = "/spec/replicas";
+
+/// Whether the object must be read before it is written, to see what becomes of its count.
+pub fn may_be_reset(task: &Task) -> bool {
+    let is_workload = matches!(
+        (task.key.group.as_str(), task.key.kind.as_str()),
+        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") | ("argoproj.io", "Rollout")
+    );
+    (is_workload || task.autoscaled)
+        && task.action == Action::Apply
+        && task.manifest["spec"].is_object()
+        && task.manifest.at(REPLICAS).is_none()
+}
+
+impl Writer {
+    /// The manifest, with the live count if the write would reset it under an autoscaler.
+    pub async fn with_replicas(&self, task: &Task, manifest: &Value, live: &Value) -> Result<Value, ApiError> {
+        let mut manifest = manifest.clone();
+        if let Some(count) = live.at(REPLICAS).filter(|_| may_be_reset(task))
+            && (task.replace || self.fold(task, false).fields(live).at("/f:spec/f:replicas").is_some())
+            && (task.autoscaled || self.has_autoscaler(task).await?)
+        {
+            manifest["spec"]["replicas"] = count.clone();
+        }
+        Ok(manifest)
+    }
+
+    /// Looks for one that something else has deployed.
+    async fn has_autoscaler(&self, task: &Task) -> Result<bool, ApiError> {
+        let resource = Resource::new("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
+        match self.tenure.reader.list(&resource, &task.key.namespace, "").await {
+            Ok(autoscalers) => Ok(autoscalers.iter().filter_map(scaled_by).any(|scaled| scaled == task.key)),
+            // An account that may not see autoscalers still deploys.
+            Err(error) if matches!(error.code, 403 | 404) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+}
