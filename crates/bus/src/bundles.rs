@@ -17,6 +17,8 @@ use crate::{
 
 pub(crate) const STREAM: &str = "SWELL_BUNDLES";
 const SUBJECTS: &str = "swell.v1.*.bundle.>";
+/// It is no first chunk, so no listing shows it.
+pub(crate) const PROBE_SUBJECT: &str = "swell.v1._hub.bundle.probe.1";
 
 /// A shorter message ends the bundle.
 const CHUNK_BYTES: usize = 512 << 10;
@@ -88,8 +90,13 @@ impl Bundles {
         for index in (0..=bundle.0.len() / CHUNK_BYTES).rev() {
             let chunk = &bundle.0[index * CHUNK_BYTES..bundle.0.len().min((index + 1) * CHUNK_BYTES)];
             let sealed = Bytes::from(self.key.seal(chunk.to_vec()));
+            let bytes = sealed.len();
             let publish = async { self.bus.jetstream().publish(self.subject(&digest, index), sealed).await?.await };
-            publish.await.inspect_err(|_| self.bus.recheck_streams()).map_err(anyhow::Error::from)?;
+            if let Err(error) = publish.await {
+                self.bus.recheck_streams();
+                self.bus.writes.record_error(&error, bytes);
+                return Err(anyhow::Error::from(error).into());
+            }
         }
         Ok(digest)
     }

@@ -8,15 +8,19 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::{Stream, StreamExt};
 
-use crate::{Backoff, Bus};
+use crate::{Address, Backoff, Bus, Stage, presence::HUB};
 
-const SUBJECT: &str = "swell.v1._hub.confirm.intents";
+/// Requests over core NATS. A spoke asks under its own cluster, and a shard of the hub under `_hub`.
+pub(crate) const CONFIRM: Stage<()> = Stage::new("confirm");
+pub(crate) const INTENTS: &str = "intents";
 /// It doubles with each request that is not answered in time, since a large fleet takes a while.
 const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_PATIENCE: Duration = Duration::from_secs(60);
 
 /// A subscriber that waits for the controller's word.
 pub struct Doubt {
+    /// The cluster whose Intents it reads; `None` for all.
+    pub cluster: Option<String>,
     bus: Bus,
     reply: async_nats::Subject,
 }
@@ -29,12 +33,20 @@ impl Doubt {
     }
 }
 
+/// A spoke must not get the hub to publish where the spoke itself may not.
+pub(crate) fn inbox_of(request: async_nats::Message) -> Option<async_nats::Subject> {
+    request.reply.filter(|reply| reply.starts_with("_INBOX"))
+}
+
 impl Bus {
     pub async fn doubts(&self) -> anyhow::Result<impl Stream<Item = Doubt> + use<>> {
+        let filter = CONFIRM.subject(&Address::new("*", INTENTS));
         let (requests, bus) =
-            (self.client().subscribe(SUBJECT).await.context("cannot listen for shards")?, self.clone());
+            (self.client().subscribe(filter).await.context("cannot listen for shards")?, self.clone());
         Ok(requests.filter_map(move |request| {
-            std::future::ready(request.reply.map(|reply| Doubt { bus: bus.clone(), reply }))
+            let asker = Address::from_subject(&request.subject).map(|address| address.cluster);
+            let cluster = asker.filter(|cluster| cluster != HUB);
+            std::future::ready(inbox_of(request).map(|reply| Doubt { cluster, bus: bus.clone(), reply }))
         }))
     }
 
@@ -42,9 +54,10 @@ impl Bus {
     pub(crate) async fn confirm_intents(&self) {
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
         let mut patience = FIRST_PATIENCE;
+        let subject = CONFIRM.subject(&Address::new(self.circle(), INTENTS));
         for tries in 1_u64.. {
             let request = async_nats::Request::new().timeout(Some(patience));
-            match self.client().send_request(SUBJECT, request).await {
+            match self.client().send_request(subject.clone(), request).await {
                 Ok(_) => return,
                 Err(error) if error.kind() == async_nats::RequestErrorKind::TimedOut => {
                     patience = MOST_PATIENCE.min(patience * 2);

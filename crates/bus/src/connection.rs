@@ -19,6 +19,7 @@ use crate::{
     envelope::Envelope,
     spokes::{Doorkeeper, Operator, SpokeCredentials},
     stage,
+    stall::{self, Stall, WriteMonitor},
 };
 
 pub(crate) const LEVELS_STREAM: &str = "SWELL_LEVELS";
@@ -28,6 +29,10 @@ const STREAM_CHECK: Duration = Duration::from_secs(30);
 /// A connection that stays silent for three of these is taken for cut. A spoke must notice soon, to hold its prunes.
 const PING: Duration = Duration::from_secs(10);
 const SPOKE_PING: Duration = Duration::from_secs(2);
+/// NATS's default, for as long as the server has not told its own.
+const DEFAULT_MAX_PAYLOAD: usize = 1 << 20;
+/// They count towards the payload.
+const ROOM_FOR_HEADERS: usize = 1 << 10;
 /// How often at most a spoke starts afresh because of failures.
 const SPOKE_RECHECK: Duration = Duration::from_secs(10);
 
@@ -71,6 +76,7 @@ pub struct Bus {
     connections: watch::Receiver<u64>,
     recheck: Arc<Notify>,
     role: Arc<Role>,
+    pub(crate) writes: Arc<WriteMonitor>,
     /// For a replica that leads, when its Lease runs out.
     term: Option<watch::Receiver<Instant>>,
 }
@@ -148,7 +154,11 @@ impl Bus {
             Role::Spoke(_) => tokio::spawn(follow_connections(connected.clone(), recheck.clone(), epochs)),
             _ => tokio::spawn(supervise(jetstream.clone(), replicas, connected.clone(), recheck.clone(), epochs)),
         };
-        Ok(Self { client, jetstream, key, epoch, connections: connected, recheck, role: Arc::new(role), term: None })
+        let (role, writes) = (Arc::new(role), Arc::<WriteMonitor>::default());
+        if !matches!(*role, Role::Spoke(_)) {
+            tokio::spawn(stall::probe_forever(jetstream.clone(), Arc::downgrade(&writes)));
+        }
+        Ok(Self { client, jetstream, key, epoch, connections: connected, recheck, role, writes, term: None })
     }
 
     /// Publishes nothing once the time has passed. A leader that wakes from a pause may run on for a moment, and
@@ -211,6 +221,20 @@ impl Bus {
         self.client.connection_state() == async_nats::connection::State::Connected
     }
 
+    /// Set once this process has been unable to store anything for some seconds.
+    pub fn stall(&self) -> Option<Stall> {
+        self.writes.stall()
+    }
+
+    /// Whether NATS takes an event of this size. An [`Outbox`] drops one that it does not.
+    pub fn can_carry(&self, event: &impl prost::Message) -> bool {
+        let limit = match self.client.server_info().max_payload {
+            0 => DEFAULT_MAX_PAYLOAD,
+            limit => limit,
+        };
+        event.encoded_len() + ROOM_FOR_HEADERS <= limit || Envelope::of(event).payload.len() + ROOM_FOR_HEADERS <= limit
+    }
+
     /// Wakes whenever the connection is made or lost.
     pub fn connection_changes(&self) -> watch::Receiver<u64> {
         self.connections.clone()
@@ -222,12 +246,17 @@ impl Bus {
     }
 
     pub fn subscribe<E: prost::Message + Default + 'static>(&self, stage: Stage<E>) -> Subscription<E> {
-        Subscription::start(self.clone(), stage, false)
+        Subscription::start(self.clone(), stage, self.filter(stage), false)
     }
 
-    /// Each replay waits for the controller to bring the Intents up to date. A spoke may not ask for that.
+    /// Follows the Intents of one cluster only.
+    pub fn subscribe_to_intents_of(&self, cluster: &str) -> Subscription<swell_proto::Intent> {
+        Subscription::start(self.clone(), stage::INTENT, stage::INTENT.filter_in(cluster), false)
+    }
+
+    /// Each replay waits for the controller to bring the Intents up to date.
     pub fn subscribe_to_confirmed_intents(&self) -> Subscription<swell_proto::Intent> {
-        Subscription::start(self.clone(), stage::INTENT, self.spoke().is_none())
+        Subscription::start(self.clone(), stage::INTENT, self.filter(stage::INTENT), true)
     }
 
     pub fn outbox(&self) -> Outbox {
@@ -315,12 +344,21 @@ impl Bus {
         if let Some(sequence) = expected_sequence {
             headers.insert(async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, sequence.to_string());
         }
-        let acknowledged = self.jetstream.publish_with_headers(subject, headers, envelope.payload.clone()).await?;
-        acknowledged.await.map(drop).inspect_err(|error| {
-            if error.kind() == PublishErrorKind::StreamNotFound {
-                self.recheck_streams();
+        let publish =
+            async { self.jetstream.publish_with_headers(subject, headers, envelope.payload.clone()).await?.await };
+        let outcome = publish.await.map(drop);
+        match &outcome {
+            // On the hub, a stall ends when the probe finds that all streams work.
+            Ok(()) if self.spoke().is_none() => {}
+            Ok(()) => self.writes.record_success(),
+            Err(error) => {
+                if error.kind() == PublishErrorKind::StreamNotFound {
+                    self.recheck_streams();
+                }
+                self.writes.record_error(error, envelope.payload.len());
             }
-        })
+        }
+        outcome
     }
 }
 

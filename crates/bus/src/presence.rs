@@ -11,7 +11,7 @@ use crate::{Address, Bus, Stage};
 
 pub(crate) const PRESENCE: Stage<Heartbeat> = Stage::new("presence");
 /// Stands for the cluster in the subjects of the hub's shards.
-const HUB: &str = "_hub";
+pub(crate) const HUB: &str = "_hub";
 const SEND_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Heard {
@@ -22,6 +22,8 @@ pub struct Heard {
 impl Bus {
     /// Dropped, not queued, while NATS cannot be reached.
     pub async fn beat(&self, shard: &str, heartbeat: &Heartbeat) {
+        let stall = self.stall().map(|stall| stall.to_string()).unwrap_or_default();
+        let heartbeat = Heartbeat { stall, ..heartbeat.clone() };
         let send = async {
             let subject = PRESENCE.subject(&Address::new(self.circle(), shard));
             self.client().publish(subject, heartbeat.encode_to_vec().into()).await.ok()?;
@@ -47,7 +49,7 @@ impl Bus {
         Ok(messages.filter_map(|message| std::future::ready(read(&message.subject, &message.payload))))
     }
 
-    fn circle(&self) -> &str {
+    pub(crate) fn circle(&self) -> &str {
         self.spoke().map_or(HUB, |spoke| &spoke.cluster)
     }
 }

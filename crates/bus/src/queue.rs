@@ -19,7 +19,7 @@ pub const QUICK: Stage<RenderRequest> = Stage::new("read");
 /// For renders that run a tool.
 pub const SLOW: Stage<RenderRequest> = Stage::new("render");
 
-const STREAM: &str = "SWELL_RENDERS";
+pub(crate) const STREAM: &str = "SWELL_RENDERS";
 
 /// How soon the work of a renderer that died goes to another.
 const ACK_WAIT: Duration = Duration::from_secs(10);

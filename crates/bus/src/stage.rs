@@ -12,10 +12,21 @@ pub const FACTS: Stage<proto::ClusterFacts> = Stage::new("facts");
 pub const INTENT: Stage<proto::Intent> = Stage::new("intent");
 pub const SETTINGS: Stage<proto::ClusterSettings> = Stage::new("settings");
 pub const REPORT: Stage<proto::Report> = Stage::new("report");
+/// Written only to see whether the stream still stores.
+pub(crate) const PROBE: Stage<()> = Stage::new("probe");
 
 /// The stages that the stream of levels keeps, one message per subject.
-pub(crate) const LEVELS: &[&str] =
-    &[SOURCES.name, PUSHED.name, DESIRED.name, PINNED.name, FACTS.name, INTENT.name, SETTINGS.name, REPORT.name];
+pub(crate) const LEVELS: &[&str] = &[
+    SOURCES.name,
+    PUSHED.name,
+    DESIRED.name,
+    PINNED.name,
+    FACTS.name,
+    INTENT.name,
+    SETTINGS.name,
+    REPORT.name,
+    PROBE.name,
+];
 
 /// A stage, and the type of its events.
 pub struct Stage<E> {

@@ -43,9 +43,12 @@ pub struct Subscription<E> {
 }
 
 impl<E: prost::Message + Default + 'static> Subscription<E> {
-    pub(crate) fn start(bus: Bus, stage: Stage<E>, confirms: bool) -> Self {
+    pub(crate) fn start(bus: Bus, stage: Stage<E>, filter: String, confirms: bool) -> Self {
         let (sender, updates) = mpsc::channel(64);
-        Self { updates, _reader: AbortOnDropHandle::new(tokio::spawn(read_forever(bus, stage, confirms, sender))) }
+        Self {
+            updates,
+            _reader: AbortOnDropHandle::new(tokio::spawn(read_forever(bus, stage, filter, confirms, sender))),
+        }
     }
 
     /// Safe to use in `select!`.
@@ -61,6 +64,7 @@ impl<E: prost::Message + Default + 'static> Subscription<E> {
 async fn read_forever<E: prost::Message + Default>(
     bus: Bus,
     stage: Stage<E>,
+    filter: String,
     confirms: bool,
     updates: mpsc::Sender<Update<E>>,
 ) {
@@ -76,7 +80,7 @@ async fn read_forever<E: prost::Message + Default>(
             if confirms {
                 bus.confirm_intents().await;
             }
-            read(&bus, stage, &updates).await
+            read(&bus, &filter, &updates).await
         };
         tokio::select! {
             biased;
@@ -93,7 +97,7 @@ async fn read_forever<E: prost::Message + Default>(
 
 async fn read<E: prost::Message + Default>(
     bus: &Bus,
-    stage: Stage<E>,
+    filter: &str,
     updates: &mpsc::Sender<Update<E>>,
 ) -> anyhow::Result<std::convert::Infallible> {
     let send = async |update| updates.send(update).await.map_err(|_| anyhow!("nobody listens"));
@@ -102,7 +106,7 @@ async fn read<E: prost::Message + Default>(
         deliver_subject: bus.client().new_inbox(),
         // With a name, the request carries the filter in its subject, where NATS can check a spoke's right to it.
         name: Some(format!("{:032x}", rand::random::<u128>())),
-        filter_subject: bus.filter(stage),
+        filter_subject: filter.to_owned(),
         ..Default::default()
     };
     let consumer = stream.create_consumer(config).await?;

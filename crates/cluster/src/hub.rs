@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use anyhow::Context;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use futures::StreamExt;
+use futures::{StreamExt, stream::BoxStream};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 use swell_manifest::Object;
 use tokio::sync::watch;
 
-use crate::{Change, Client, IN_CLUSTER_SERVER, Resource, Selection};
+use crate::{Change, Client, IN_CLUSTER_SERVER, Resource, Selection, StaleWatches, stale::Monitor};
 
 /// A ConfigMap's or a Secret's data, as text.
 pub type Data = BTreeMap<String, String>;
@@ -30,6 +30,8 @@ pub struct Hub {
     pub client: Client,
     /// Where Argo CD's objects live; usually `argocd`.
     pub namespace: String,
+    /// Of the watches that were made through this value and its clones.
+    pub stale: watch::Sender<StaleWatches>,
 }
 
 impl Hub {
@@ -43,7 +45,22 @@ impl Hub {
             }
             None => kube::Config::infer().await.context("no cluster found: set --kubeconfig")?,
         };
-        Ok(Self { client: Client::new(config)?.known_as(IN_CLUSTER_SERVER), namespace: namespace.to_owned() })
+        let client = Client::new(config)?.known_as(IN_CLUSTER_SERVER);
+        Ok(Self { client, namespace: namespace.to_owned(), stale: watch::Sender::default() })
+    }
+
+    /// For a service that shares a process: another's failing watch does not count as its own.
+    pub fn with_own_watches(self) -> Self {
+        Self { stale: watch::Sender::default(), ..self }
+    }
+
+    /// Like [`Client::watch`], but it is among [`Self::stale`] while it keeps failing.
+    pub fn watch(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
+        let mut monitor = Monitor::new(&resource.plural, self.stale.clone());
+        self.client
+            .watch(resource, selection)
+            .inspect(move |change| monitor.see(change, tokio::time::Instant::now()))
+            .boxed()
     }
 
     /// Follows one ConfigMap; an absent one is empty. The watch ends with its last receiver.
@@ -74,7 +91,7 @@ impl Hub {
         summarise: impl Fn(&BTreeMap<String, Value>) -> T + Send + 'static,
     ) -> Watched<T> {
         let (sender, receiver) = watch::channel(None::<Arc<T>>);
-        let mut changes = self.client.watch(&resource, selection);
+        let mut changes = self.watch(&resource, selection);
         tokio::spawn(async move {
             let mut objects = BTreeMap::new();
             let mut listing = true;

@@ -6,6 +6,7 @@ mod hub;
 pub mod lease;
 mod measure;
 mod resource;
+mod stale;
 mod watch;
 
 pub use client::{ApiError, Client, Patch, WriteOptions};
@@ -13,4 +14,5 @@ pub use clusters::{ClusterEntry, Clusters, Connections, IN_CLUSTER, IN_CLUSTER_S
 pub use hub::{Data, Hub, Secret, Watched, loaded};
 pub use lease::Lease;
 pub use resource::Resource;
+pub use stale::{STALE_AFTER, StaleWatch, StaleWatches};
 pub use watch::{Change, Selection};

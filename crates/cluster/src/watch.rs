@@ -20,6 +20,8 @@ const CRD_PAGE: u32 = 20;
 /// The server is asked to end each watch after so long. One that stays silent for longer has been cut unnoticed.
 const WATCH_SECONDS: u32 = 290;
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+/// Above the API server's own 60 s, so that its better message usually comes first.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(65);
 
 pub enum Change {
     /// A full listing follows. What it leaves out by [`Change::Listed`] is gone.
@@ -150,15 +152,18 @@ impl Watch {
                 }
                 (None, end) => {
                     let token = end.as_ref().and_then(|end| end.continue_.clone());
-                    *page = self.selection.list(&self.kube, &self.resource, token).await?;
+                    let listed = timeout(PAGE_TIMEOUT, self.selection.list(&self.kube, &self.resource, token)).await;
+                    *page = listed.map_err(|_| no_answer())??;
                     Ok(None)
                 }
             },
             Stage::Resuming(version) => {
                 let request = self.selection.watch_request(&self.resource, version)?;
-                if let Ok(events) = timeout(LONGEST_SILENCE, self.kube.request_events(request)).await {
-                    self.stage = Stage::Following(std::mem::take(version), events?.boxed());
-                }
+                self.stage = match timeout(LONGEST_SILENCE, self.kube.request_events(request)).await {
+                    Ok(events) => Stage::Following(std::mem::take(version), events?.boxed()),
+                    // A proxy may keep a quiet watch's headers back. Only a listing tells that from a dead link.
+                    Err(_) => Stage::Starting,
+                };
                 Ok(None)
             }
             Stage::Following(version, events) => {
@@ -182,6 +187,10 @@ impl Watch {
             }
         }
     }
+}
+
+fn no_answer() -> ApiError {
+    ApiError { code: 0, message: "cannot reach the API server: it does not answer".into() }
 }
 
 /// Items of a list come without their type.

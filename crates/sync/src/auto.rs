@@ -1,5 +1,7 @@
 //! Whether an Application that is out of sync is synced unasked.
 
+pub mod direction;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -93,7 +95,7 @@ pub fn decide(situation: &Situation) -> Decision {
         .into_iter()
         .filter(|key| !was_applied(key) && comparison.entries.iter().any(|entry| entry.target.key == **key))
         .collect();
-    if left_out.is_empty() || last.is_from_argo() || !previous.resources.is_empty() {
+    if left_out.is_empty() || last.is_from_argo() || last.is_shortened() || !previous.resources.is_empty() {
         return Decision::Nothing;
     }
     start(situation, left_out, 0)

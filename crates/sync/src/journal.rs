@@ -7,6 +7,7 @@ use swell_api::{OperationId, OperationPhase, OperationState};
 
 /// A spoke that is cut off keeps healing; the hub needs no more than a history's worth of that.
 const MOST_UNRECORDED: usize = 10;
+const MAX_ENDED_REQUESTS: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Journal {
@@ -17,6 +18,8 @@ pub struct Journal {
     /// A request that the controller has accepted while another operation was still running.
     queued: Option<OperationState>,
     highest_sequence: u64,
+    /// The ids of the last requests that are known to have ended, oldest first.
+    ended_requests: Vec<String>,
 }
 
 impl Journal {
@@ -45,7 +48,28 @@ impl Journal {
         self.highest_sequence + 1
     }
 
+    pub fn ended_requests(&self) -> &[String] {
+        &self.ended_requests
+    }
+
+    /// Takes in [`Self::ended_requests`] of an earlier holder of the cluster.
+    pub fn learn_ended_requests(&mut self, ids: impl IntoIterator<Item = String>) {
+        for id in ids {
+            if !self.ended_requests.contains(&id) {
+                self.ended_requests.push(id);
+            }
+        }
+        self.ended_requests.drain(..self.ended_requests.len().saturating_sub(MAX_ENDED_REQUESTS));
+    }
+
+    fn note_ended_requests(&mut self) {
+        let requests = self.operations.iter().filter(|state| !state.operation.initiated_by.automated);
+        let ended: Vec<_> = requests.filter(|state| state.is_finished()).map(|state| state.id().to_string()).collect();
+        self.learn_ended_requests(ended);
+    }
+
     pub fn begin(&mut self, state: OperationState) {
+        self.note_ended_requests();
         self.highest_sequence = self.highest_sequence.max(state.id().sequence);
         // An operation that was left unfinished by a predecessor will never be resumed now.
         self.operations.retain(OperationState::is_finished);
@@ -60,6 +84,7 @@ impl Journal {
 
     /// Takes in the durable record. `running` is the operation that an applier is carrying out now.
     pub fn learn_record(&mut self, record: &OperationState, running: Option<OperationId>) {
+        self.note_ended_requests();
         let id = record.id();
         let position = self.operations.iter().position(|state| state.id() == id);
         let is_request = !record.is_finished() && !record.operation.initiated_by.automated;
@@ -84,7 +109,8 @@ impl Journal {
                 self.first_is_recorded = record.is_finished();
                 self.begin(record.clone());
             }
-            None => {}
+            // The record has gone back, as after a restore of the hub, and has to be told again.
+            None => self.first_is_recorded = false,
         }
     }
 
@@ -134,7 +160,19 @@ mod tests {
         journal.learn_record(&second, None);
         assert_eq!(journal.unrecorded(), []);
         journal.learn_record(&first, None);
-        assert_eq!(journal.last(), Some(&second));
+        assert_eq!(journal.unrecorded(), [second]);
+    }
+
+    #[test]
+    fn a_request_that_an_old_status_shows_running_is_known_to_have_ended() {
+        let request = |phase| operation(1, false, phase);
+        let mut journal = Journal::default();
+        journal.learn_record(&request(OperationPhase::Running), None);
+        assert_eq!(journal.ended_requests(), [""; 0]);
+        journal.learn_record(&request(OperationPhase::Succeeded), None);
+        journal.learn_record(&operation(2, true, OperationPhase::Succeeded), None);
+        journal.learn_record(&request(OperationPhase::Running), None);
+        assert_eq!(journal.ended_requests(), [request(OperationPhase::Running).id().to_string()]);
     }
 
     #[test]

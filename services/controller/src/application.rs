@@ -6,6 +6,8 @@ use serde_json::Value;
 use swell_api::{ApplicationSpec, ApplicationStatus, Operation, Time, names};
 use swell_manifest::{Digest, Object};
 
+use crate::size::{self, json_size};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Application {
     pub name: String,
@@ -26,6 +28,10 @@ pub struct Application {
     pub status: ApplicationStatus,
     /// Names the refresh that the annotation asks for; empty if none.
     pub refresh: String,
+    /// In bytes of JSON, as the object was last read.
+    pub size_without_status: usize,
+    /// The size up to which the whole object may grow.
+    pub size_limit: usize,
 }
 
 impl Application {
@@ -35,6 +41,10 @@ impl Application {
         let annotations =
             annotations.filter(|(name, _)| name.starts_with("argocd.argoproj.io/") || name.starts_with("swell.cd/"));
         let spec = swell_api::read::<ApplicationSpec>("spec", &object["spec"]);
+        let metadata_size = json_size(&object["metadata"]);
+        let fitting = |(spec, _): (ApplicationSpec, Vec<String>)| {
+            size::check_spec(&spec, metadata_size).map(|()| spec).map_err(|error| error.to_string())
+        };
         let mut application = Self {
             name: object.name().into(),
             namespace: object.namespace().into(),
@@ -52,12 +62,14 @@ impl Application {
                 .collect(),
             deleted_at: object.str_at("/metadata/deletionTimestamp").into(),
             unknown_fields: spec.as_ref().map(|(_, unknown)| unknown.clone()).unwrap_or_default(),
-            spec: spec.map(|(spec, _)| spec),
+            spec: spec.and_then(fitting),
             operation: object["operation"]
                 .is_object()
                 .then(|| Ok(swell_api::read("operation", &object["operation"])?.0)),
             status: read_status(&object["status"]),
             refresh: String::new(),
+            size_without_status: metadata_size + json_size(&object["spec"]) + json_size(&object["operation"]),
+            size_limit: previous.map_or(size::MAX_OBJECT_BYTES, |previous| previous.size_limit),
         };
         if application.annotations.contains_key(names::REFRESH) {
             let unchanged = previous.filter(|previous| previous.refresh_request() == application.refresh_request());

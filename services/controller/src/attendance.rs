@@ -1,4 +1,5 @@
-//! Notices clusters that no shard reports on, so that an old report does not pass for the present.
+//! Notices a bus that has stalled, a repo-watcher in trouble, and clusters that no shard reports on, so that an old
+//! report does not pass for the present.
 
 use std::{
     borrow::Cow,
@@ -16,16 +17,27 @@ use crate::{application::Application, join::join, world::World};
 
 /// In seconds of listening. Longer than a takeover, which is not worth two writes to every status.
 const PATIENCE: u32 = 25;
+/// For the same reason, longer than a restart of NATS.
+const STALL_TIMEOUT: Duration = Duration::from_secs(15);
+const PING_INTERVAL: Duration = Duration::from_secs(2);
 const UNATTENDED: &str = "its state is not known";
+const OVERSIZED: &str = "it is too large for NATS: raise max_payload there, or move inline values to a file";
 
 pub struct Attendance {
     bus: Bus,
     heartbeats: BoxStream<'static, Heard>,
+    pings: BoxStream<'static, Option<String>>,
     seconds: Interval,
     /// For each cluster that has Applications.
     silent_for: HashMap<String, u32>,
     /// Those that have been attended since this process started.
     heard_of: HashSet<String>,
+    /// By cluster, why the shard that holds it cannot report.
+    stalled_shards: HashMap<String, String>,
+    /// Why nothing passes the bus, once that has lasted.
+    stall: Option<String>,
+    /// Why the repo-watcher may miss commits, and for how many seconds of listening.
+    repo_watcher_trouble: Option<(String, u32)>,
 }
 
 impl Attendance {
@@ -35,9 +47,24 @@ impl Attendance {
             // Only a connection that has been closed for good refuses, and then no second is counted.
             Err(_) => futures::stream::pending().boxed(),
         };
+        let pings = futures::stream::unfold(bus.clone(), |bus| async move {
+            tokio::time::sleep(PING_INTERVAL).await;
+            let trouble = bus.repo_watcher_trouble().await;
+            Some((trouble, bus))
+        });
         let mut seconds = tokio::time::interval(Duration::from_secs(1));
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { bus: bus.clone(), heartbeats, seconds, silent_for: HashMap::new(), heard_of: HashSet::new() }
+        Self {
+            bus: bus.clone(),
+            heartbeats,
+            pings: pings.boxed(),
+            seconds,
+            silent_for: HashMap::new(),
+            heard_of: HashSet::new(),
+            stalled_shards: HashMap::new(),
+            stall: None,
+            repo_watcher_trouble: None,
+        }
     }
 
     /// Starts the clock for a cluster, unless it runs.
@@ -48,37 +75,72 @@ impl Attendance {
     /// Stops the clock for a cluster that has no Applications, since no shard attends those.
     pub fn excuse(&mut self, cluster: &str) {
         self.silent_for.remove(cluster);
+        self.stalled_shards.remove(cluster);
     }
 
     /// Waits for clusters to fall silent or come back, and returns them. Safe to use in `select!`.
     pub async fn changed(&mut self) -> HashSet<String> {
         let mut changed = HashSet::new();
         while changed.is_empty() {
+            let before = (self.stall.clone(), self.warning());
             tokio::select! {
-                Some(heard) = self.heartbeats.next() => {
-                    for cluster in heard.heartbeat.attended {
-                        let silence = self.silent_for.get_mut(&cluster).map(std::mem::take);
-                        if self.heard_of.insert(cluster.clone()) || silence >= Some(PATIENCE) {
-                            changed.insert(cluster);
-                        }
-                    }
+                Some(heard) = self.heartbeats.next() => self.hear(heard, &mut changed),
+                Some(trouble) = self.pings.next() => {
+                    let seconds = self.repo_watcher_trouble.as_ref().map_or(0, |(_, seconds)| *seconds);
+                    self.repo_watcher_trouble = trouble.map(|trouble| (trouble, seconds));
                 }
-                _ = self.seconds.tick() => {
-                    for (cluster, silence) in self.silent_for.iter_mut().filter(|_| self.bus.is_connected()) {
-                        *silence = silence.saturating_add(1);
-                        changed.extend((*silence == PATIENCE).then(|| cluster.clone()));
-                    }
-                }
+                _ = self.seconds.tick() => self.count_second(&mut changed),
+            }
+            if before != (self.stall.clone(), self.warning()) {
+                changed.extend(self.silent_for.keys().cloned());
             }
         }
         changed
     }
 
-    /// The report, with Unknown in place of its comparison if nobody stands behind it.
+    fn hear(&mut self, Heard { heartbeat, .. }: Heard, changed: &mut HashSet<String>) {
+        for cluster in heartbeat.attended {
+            if !heartbeat.stall.is_empty() {
+                self.stalled_shards.insert(cluster, heartbeat.stall.clone());
+                continue;
+            }
+            self.stalled_shards.remove(&cluster);
+            let silence = self.silent_for.get_mut(&cluster).map(std::mem::take);
+            if self.heard_of.insert(cluster.clone()) || silence >= Some(PATIENCE) {
+                changed.insert(cluster);
+            }
+        }
+    }
+
+    fn count_second(&mut self, changed: &mut HashSet<String>) {
+        let stall = self.bus.stall();
+        self.stall = stall.as_ref().filter(|stall| stall.duration >= STALL_TIMEOUT).map(ToString::to_string);
+        // While the bus itself fails, nobody else is to blame for being silent.
+        if stall.is_some() || !self.bus.is_connected() {
+            return;
+        }
+        for (cluster, silence) in &mut self.silent_for {
+            *silence = silence.saturating_add(1);
+            changed.extend((*silence == PATIENCE).then(|| cluster.clone()));
+        }
+        if let Some((_, seconds)) = &mut self.repo_watcher_trouble {
+            *seconds = seconds.saturating_add(1);
+        }
+    }
+
+    /// For every Application, while the repo-watcher may miss commits.
+    pub fn warning(&self) -> Option<Condition> {
+        let (trouble, _) = self.repo_watcher_trouble.as_ref().filter(|(_, seconds)| *seconds >= PATIENCE)?;
+        Some(Condition::new(Condition::STALE, trouble))
+    }
+
+    /// The report, with Unknown in place of its comparison if nobody stands behind it. `is_oversized` tells that the
+    /// Application's Intent does not pass the bus.
     pub fn vet<'a>(
         &self,
         cluster: Option<&str>,
         app: &Application,
+        is_oversized: bool,
         report: Option<&'a Report>,
         world: &World,
     ) -> Option<Cow<'a, Report>> {
@@ -87,10 +149,36 @@ impl Attendance {
         let is_unattended = |cluster: &&str| {
             self.silent_for.get(*cluster) >= Some(&PATIENCE) || (!self.heard_of.contains(*cluster) && was_unattended())
         };
-        let Some(joined) = cluster.filter(is_unattended).and_then(|_| join(app, world).ok()) else {
+        let is_unknown = self.stall.is_some() || is_oversized || cluster.as_ref().is_some_and(is_unattended);
+        let Some(joined) = is_unknown.then(|| join(app, world).ok()).flatten() else {
             return report.map(Cow::Borrowed);
         };
-        let why = match &joined.cluster.spoke {
+        let (message, refresh) = match &self.stall {
+            // The refresh stays asked for, so that it is carried out when the bus is back.
+            Some(stall) => (stall.clone(), String::new()),
+            None if is_oversized => (OVERSIZED.to_owned(), app.refresh.clone()),
+            None => {
+                let why = self.why_unattended(joined.cluster);
+                (format!("cluster {}: {UNATTENDED}, because {why}", joined.cluster.server), app.refresh.clone())
+            }
+        };
+        let sync = SyncStatus { status: SyncCode::Unknown, ..app.status.sync.clone() };
+        let comparison = Comparison {
+            slot_id: joined.target_slot_id,
+            refresh,
+            sync_json: serde_json::to_string(&sync).unwrap_or_default(),
+            health: "Unknown".into(),
+            conditions: vec![proto::Condition { r#type: Condition::COMPARISON_ERROR.into(), message }],
+            ..Comparison::default()
+        };
+        Some(Cow::Owned(Report { comparison: Some(comparison), writing: false, ..report.cloned().unwrap_or_default() }))
+    }
+
+    fn why_unattended(&self, cluster: &swell_cluster::ClusterEntry) -> String {
+        if let Some(stall) = self.stalled_shards.get(&cluster.id) {
+            return format!("its shard cannot report: {stall:.500}");
+        }
+        let why = match &cluster.spoke {
             None => "no shard holds it: check that a planner, an applier and a health-assessor run and reach NATS",
             Some(signer) if signer == swell_cluster::REVOKED => {
                 "its spoke has been revoked: `swell spoke add --replace` issues new credentials"
@@ -100,16 +188,6 @@ impl Attendance {
             }
             Some(_) => "its spoke is not in touch with the hub: check that it runs and reaches NATS",
         };
-        let message = format!("cluster {}: {UNATTENDED}, because {why}", joined.cluster.server);
-        let sync = SyncStatus { status: SyncCode::Unknown, ..app.status.sync.clone() };
-        let comparison = Comparison {
-            slot_id: joined.target_slot_id,
-            refresh: app.refresh.clone(),
-            sync_json: serde_json::to_string(&sync).unwrap_or_default(),
-            health: "Unknown".into(),
-            conditions: vec![proto::Condition { r#type: Condition::COMPARISON_ERROR.into(), message }],
-            ..Comparison::default()
-        };
-        Some(Cow::Owned(Report { comparison: Some(comparison), writing: false, ..report.cloned().unwrap_or_default() }))
+        why.to_owned()
     }
 }

@@ -54,6 +54,11 @@ impl Recorder {
     }
 }
 
+/// For an Application whose status cannot even say so itself.
+pub fn status_refused(refusal: &str) -> Event {
+    Event { reason: "StatusNotWritten", is_warning: true, message: format!("The status cannot be written: {refusal}") }
+}
+
 /// A sync that is over before its start was written gets one event, for its end.
 pub fn between(before: &Application, after: &Application) -> Vec<Event> {
     let mut events = Vec::new();

@@ -9,19 +9,23 @@ use swell_proto::{Comparison, DeletionProgress, Report};
 use crate::{
     application::Application,
     join::{Joined, join},
+    size,
     world::World,
 };
 
 const DEFAULT_HISTORY: i64 = 10;
+/// The conditions that do not come from a comparison, and so are found anew each time.
+const RENEWED: [&str; 6] = [
+    Condition::INVALID_SPEC,
+    Condition::DELETION_ERROR,
+    Condition::DEPENDENCY_ERROR,
+    Condition::STALE,
+    Condition::SHORTENED,
+    Condition::STATUS_ERROR,
+];
 
-/// The Application as it should be.
-pub fn fold(
-    app: &Application,
-    report: Option<&Report>,
-    order_error: Option<&str>,
-    world: &World,
-    now: Time,
-) -> Application {
+/// The Application as it should be. `own` are the conditions that the controller has found itself.
+pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world: &World, now: Time) -> Application {
     let mut next = app.clone();
     if app.is_skipped() {
         return next;
@@ -40,9 +44,13 @@ pub fn fold(
         Ok(joined) => fold_valid(&mut next, &joined, report, now),
         Err(error) => fold_invalid(&mut next, world, error, now),
     };
-    conditions.extend(order_error.map(|error| Condition::new(Condition::DEPENDENCY_ERROR, error)));
-    next.status.conditions =
-        conditions.into_iter().map(|condition| stamp(condition, &app.status.conditions, now)).collect();
+    conditions.extend_from_slice(own);
+    next.status.conditions = conditions;
+    let comparison = report.and_then(|report| report.comparison.as_ref());
+    let has_new_resources = comparison.is_some_and(|comparison| !comparison.resources_json.is_empty());
+    let shortened = size::shorten(&mut next, &app.status.conditions, has_new_resources);
+    let conditions = std::mem::take(&mut next.status.conditions).into_iter().chain(shortened);
+    next.status.conditions = conditions.map(|condition| stamp(condition, &app.status.conditions, now)).collect();
 
     let status = &mut next.status;
     let is_transition = status.health.status != app.status.health.status;
@@ -54,6 +62,18 @@ pub fn fold(
         status.resource_health_source.clear();
     }
     next
+}
+
+/// The status on record, with a word that a newer one was refused; `None` if it has that word.
+pub fn mark_refused(app: &Application, refusal: &str, now: Time) -> Option<Application> {
+    if app.status.conditions.iter().any(|condition| condition.r#type == Condition::STATUS_ERROR) {
+        return None;
+    }
+    let mut marked = app.clone();
+    let message = format!("the status is old, because the API server refuses the new one: {refusal:.500}");
+    marked.status.conditions.push(stamp(Condition::new(Condition::STATUS_ERROR, message), &[], now));
+    marked.status.sync.status = SyncCode::Unknown;
+    Some(marked)
 }
 
 /// A condition that goes on keeps its time.
@@ -92,10 +112,7 @@ fn fold_valid(app: &mut Application, joined: &Joined, report: Option<&Report>, n
         Some(comparison) => fold_comparison(app, comparison, joined),
         // Until the new spec has been compared, what was said of the old one stands.
         None => {
-            let is_renewed = |kind: &str| {
-                [Condition::INVALID_SPEC, Condition::DELETION_ERROR, Condition::DEPENDENCY_ERROR].contains(&kind)
-                    || app.is_deleted()
-            };
+            let is_renewed = |kind: &str| RENEWED.contains(&kind) || app.is_deleted();
             let kept = app
                 .status
                 .conditions
@@ -119,9 +136,11 @@ fn fold_comparison(app: &mut Application, comparison: &Comparison, joined: &Join
         message: comparison.health_message.clone(),
         last_transition_time: None,
     };
+    if comparison.has_summary || !comparison.resources_json.is_empty() {
+        status.summary = Summary { images: comparison.images.clone(), external_urls: comparison.external_urls.clone() };
+    }
     if let Ok(resources) = serde_json::from_str(&comparison.resources_json) {
         status.resources = resources;
-        status.summary = Summary { images: comparison.images.clone(), external_urls: comparison.external_urls.clone() };
         (status.source_type, status.source_types) = match joined.spec.is_multi_source() {
             true => (String::new(), comparison.source_types.clone()),
             false => (comparison.source_types.first().cloned().unwrap_or_default(), Vec::new()),

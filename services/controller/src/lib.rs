@@ -13,6 +13,7 @@ mod metrics;
 mod order;
 mod queue;
 mod run;
+mod size;
 mod spokes;
 mod world;
 
@@ -26,7 +27,7 @@ pub use self::findings::{Finding, Findings, Outcome};
 pub const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell-controller") };
 
 pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
-    let ready = context.readiness.register("controller");
+    let (ready, hub) = (context.readiness.register("controller"), hub.with_own_watches());
     let work = async {
         bootstrap::prepare(&hub).await?;
         let (bus, doubts) = (&context.bus, context.bus.doubts().await?);

@@ -8,12 +8,15 @@ use std::{
 
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use serde_json::{Value, json};
-use swell_api::names;
+use swell_api::{Condition, names};
 use swell_bus::{Address, Backoff, Bus, Doubt, Outbox, Ready, Update, stage};
 use swell_cluster::{ApiError, Change, Hub, Patch, Resource};
 use swell_manifest::Object;
-use swell_proto::Report;
-use swell_telemetry::TraceParent;
+use swell_proto::{ClusterSettings, Report};
+use swell_telemetry::{
+    TraceParent,
+    metrics::{Row, Table},
+};
 use tokio::{sync::watch, time::Instant};
 use tracing::{Instrument, info_span};
 
@@ -23,15 +26,24 @@ use crate::{
     attendance::Attendance,
     events::{self, Recorder},
     findings::{Finding, Findings},
-    fold::fold,
+    fold::{fold, mark_refused},
     join,
     metrics::Series,
     order::{Order, Standing},
     queue::{Queue, Urgency},
+    size,
     world::{World, WorldWatch},
 };
 
 const WRITES_AT_ONCE: usize = 4;
+/// So many failed writes in a row are no longer a passing fault.
+const MAX_SILENT_FAILURES: u32 = 5;
+
+static REFUSED: Table = Table::new(
+    "swell_app_status_refused",
+    "1 while the API server keeps refusing an Application's status.",
+    &["namespace", "name"],
+);
 
 struct Tracked {
     app: Application,
@@ -39,7 +51,12 @@ struct Tracked {
     /// The cluster on whose subjects it is published.
     cluster: Option<String>,
     is_writing: bool,
+    /// Its Intent is larger than NATS takes.
+    is_oversized: bool,
     failures: Backoff,
+    failed_writes: u32,
+    /// While its status keeps being refused.
+    refused: Option<Row>,
     not_before: Instant,
     series: Series,
 }
@@ -48,6 +65,7 @@ struct Tracked {
 type Written = (Box<Application>, Result<Value, ApiError>);
 
 pub struct Controller {
+    bus: Bus,
     hub: Hub,
     outbox: Outbox,
     events: Recorder,
@@ -62,6 +80,8 @@ pub struct Controller {
     /// The uids whose standing in the order is to be looked at again.
     reordered: HashSet<String>,
     attendance: Attendance,
+    /// Why what is known of the hub may be out of date.
+    stale: Option<String>,
     queue: Queue,
     writes: FuturesUnordered<BoxFuture<'static, Written>>,
     /// Takes the place of all writes.
@@ -74,6 +94,8 @@ impl Controller {
         Self {
             world: watch.current().await,
             watch,
+            bus: bus.clone(),
+            stale: None,
             outbox: bus.outbox(),
             events: Recorder::start(hub.client.clone()),
             hub,
@@ -90,7 +112,8 @@ impl Controller {
     }
 
     pub async fn run(mut self, bus: &Bus, doubts: impl Stream<Item = Doubt>, ready: Ready) {
-        let mut changes = self.hub.client.watch(&Resource::applications(), self.world.applications());
+        let mut stale_watches = self.hub.stale.subscribe();
+        let mut changes = self.hub.watch(&Resource::applications(), self.world.applications());
         while let Some(change) = changes.next().await {
             let is_listed = matches!(change, Change::Listed);
             self.on_change(change);
@@ -102,7 +125,17 @@ impl Controller {
         let mut doubts = std::pin::pin!(doubts);
         // Those who wait for the Intents to be read and repeated, and the Intents that have been read.
         let (mut doubters, mut on_bus) = (Vec::<Doubt>::new(), HashSet::new());
+        // Those who asked during a reading get the next, so that no spoke can keep one from ending.
+        let mut next_doubters = Vec::<Doubt>::new();
         loop {
+            if intents.is_none() && !next_doubters.is_empty() {
+                doubters = std::mem::take(&mut next_doubters);
+                let is_only = |cluster: &&String| doubters.iter().all(|doubt| doubt.cluster.as_ref() == Some(*cluster));
+                intents = Some(match doubters[0].cluster.as_ref().filter(is_only) {
+                    Some(cluster) => bus.subscribe_to_intents_of(cluster),
+                    None => bus.subscribe(stage::INTENT),
+                });
+            }
             self.start_writes();
             let due = self.queue.next_due().filter(|_| self.writes.len() < WRITES_AT_ONCE);
             tokio::select! {
@@ -122,14 +155,17 @@ impl Controller {
                     }
                     Update::Reset | Update::Removed { .. } => {}
                 },
-                Some(doubt) = doubts.next() => {
-                    doubters.push(doubt);
-                    intents = Some(bus.subscribe(stage::INTENT));
+                Some(doubt) = doubts.next() => next_doubters.push(doubt),
+                Ok(()) = stale_watches.changed() => {
+                    let stale = stale_watches.borrow_and_update().first().map(ToString::to_string);
+                    if std::mem::replace(&mut self.stale, stale) != self.stale {
+                        self.on_stale_change();
+                    }
                 }
                 () = self.watch.changed() => {
                     let previous = std::mem::replace(&mut self.world, self.watch.current().await);
                     if previous.other_namespaces != self.world.other_namespaces {
-                        changes = self.hub.client.watch(&Resource::applications(), self.world.applications());
+                        changes = self.hub.watch(&Resource::applications(), self.world.applications());
                     }
                     self.on_world_change();
                 }
@@ -145,6 +181,18 @@ impl Controller {
             self.reordered.extend(self.order.put(&tracked.app, self.world.orders_siblings()));
         }
         self.apps.keys().cloned().collect::<Vec<_>>().iter().for_each(|uid| self.reconsider(uid));
+    }
+
+    /// Acts during a listing too, since one that keeps failing never ends.
+    fn on_stale_change(&mut self) {
+        let clusters: HashSet<_> = self.apps.values().filter_map(|tracked| tracked.cluster.as_ref()).collect();
+        clusters.into_iter().for_each(|cluster| self.publish_settings(cluster));
+        self.apps.keys().cloned().collect::<Vec<_>>().iter().for_each(|uid| self.schedule(uid));
+    }
+
+    fn publish_settings(&self, cluster: &str) {
+        let settings = ClusterSettings { hub_is_stale: self.stale.is_some(), ..self.world.settings_of(cluster) };
+        self.outbox.put(stage::SETTINGS, &Address::of_cluster(cluster), &settings);
     }
 
     fn reorder(&mut self) {
@@ -212,7 +260,10 @@ impl Controller {
                         standing: Standing::default(),
                         cluster: None,
                         is_writing: false,
+                        is_oversized: false,
                         failures,
+                        failed_writes: 0,
+                        refused: None,
                         not_before: Instant::now(),
                         series: Series::default(),
                     }),
@@ -251,9 +302,12 @@ impl Controller {
     }
 
     /// What the bus holds may be an old copy, so it is all sent again before anyone is told to believe it.
-    fn confirm(&self, on_bus: HashSet<Address>, doubters: Vec<Doubt>) {
+    fn confirm(&self, mut on_bus: HashSet<Address>, doubters: Vec<Doubt>) {
         if doubters.is_empty() {
             return;
+        }
+        if let Some(clusters) = doubters.iter().map(|doubt| doubt.cluster.as_ref()).collect::<Option<HashSet<_>>>() {
+            on_bus.retain(|address| clusters.contains(&address.cluster));
         }
         for address in &on_bus {
             self.outbox.repeat(stage::SETTINGS, &Address::of_cluster(&address.cluster));
@@ -287,7 +341,7 @@ impl Controller {
 
         if let Some(cluster) = &cluster {
             let address = Address::new(cluster, uid);
-            self.outbox.put(stage::SETTINGS, &Address::of_cluster(cluster), &self.world.settings_of(cluster));
+            self.publish_settings(cluster);
             self.attendance.expect(cluster);
             self.outbox.put(stage::INTENT, &address, &intent);
             match sources {
@@ -298,7 +352,10 @@ impl Controller {
         if let Some(left) = left {
             self.withdraw(&Address::new(left, uid));
         }
-        self.apps.entry(uid.to_owned()).and_modify(|tracked| tracked.cluster = cluster);
+        let is_oversized = !self.bus.can_carry(&intent);
+        self.apps
+            .entry(uid.to_owned())
+            .and_modify(|tracked| (tracked.cluster, tracked.is_oversized) = (cluster, is_oversized));
     }
 
     fn on_report(&mut self, update: Update<Report>) {
@@ -339,9 +396,21 @@ impl Controller {
     /// Also returns the report that was believed.
     fn fold(&self, tracked: &Tracked) -> (Application, Option<Cow<'_, Report>>) {
         let report = self.report(tracked).map(|(report, _)| report);
-        let report = self.attendance.vet(tracked.cluster.as_deref(), &tracked.app, report, &self.world);
-        let (order_error, now) = (tracked.standing.error.as_deref(), jiff::Timestamp::now().into());
-        (fold(&tracked.app, report.as_deref(), order_error, &self.world, now), report)
+        let Tracked { app, cluster, standing, is_oversized, .. } = tracked;
+        let report = self.attendance.vet(cluster.as_deref(), app, *is_oversized, report, &self.world);
+        let stale = |watch| format!("the controller {watch}. It may miss changes, so nothing is deleted meanwhile");
+        let own = [
+            standing.error.as_deref().map(|error| Condition::new(Condition::DEPENDENCY_ERROR, error)),
+            self.stale.as_ref().map(|watch| Condition::new(Condition::STALE, stale(watch))),
+            self.attendance.warning(),
+        ];
+        let own: Vec<_> = own.into_iter().flatten().collect();
+        let mut next = fold(app, report.as_deref(), &own, &self.world, jiff::Timestamp::now().into());
+        // A cluster that seems to be gone may only be missing from an old list.
+        if self.stale.is_some() && app.is_deleted() {
+            next.finalizers.clone_from(&app.finalizers);
+        }
+        (next, report)
     }
 
     fn finding(&self, tracked: &Tracked) -> Finding {
@@ -401,20 +470,43 @@ impl Controller {
         match answer {
             Ok(object) if !is_newer(&tracked.app.version, object.resource_version()) => {
                 tracked.failures.reset();
+                (tracked.failed_writes, tracked.refused) = (0, None);
                 // What was sent, not what came back: a CRD that drops a field must not cause a loop.
                 sent.version = object.resource_version().into();
                 return self.put(*sent);
             }
-            Ok(_) => {}
+            Ok(_) => (tracked.failed_writes, tracked.refused) = (0, None),
             Err(error) if error.is_conflict() && tracked.app.version != sent.version => {}
             Err(error) => {
+                tracked.not_before = Instant::now() + tracked.failures.next_delay();
                 if !error.is_conflict() && !error.is_not_found() {
                     tracing::warn!(app = sent.name, %error, "cannot write the status");
+                    tracked.app.size_limit = size::lower_limit(&sent, &error).unwrap_or(tracked.app.size_limit);
+                    // A hub that does not answer takes no word of it either.
+                    tracked.failed_writes += u32::from(error.code != 0);
+                    if tracked.failed_writes >= MAX_SILENT_FAILURES {
+                        self.tell_of_refusal(&sent.uid, &error);
+                    }
                 }
-                tracked.not_before = Instant::now() + tracked.failures.next_delay();
             }
         }
         self.schedule(&sent.uid);
+    }
+
+    /// Says in every way that is left that the status on record is old.
+    fn tell_of_refusal(&mut self, uid: &str, error: &ApiError) {
+        let Some(Tracked { app, refused, .. }) = self.apps.get_mut(uid).map(Box::as_mut) else { return };
+        if refused.is_none() {
+            *refused = Some(REFUSED.row(&[&app.namespace, &app.name], 1.0));
+            self.events.record(app, vec![events::status_refused(&error.message)]);
+        }
+        let Some(marked) = mark_refused(app, &error.message, jiff::Timestamp::now().into()) else { return };
+        let (client, patch) = (self.hub.client.clone(), patch(app, &marked));
+        // The watch brings the outcome. If this is refused as well, it is tried again after the next failure.
+        tokio::spawn(async move {
+            let name = (marked.namespace.as_str(), marked.name.as_str());
+            let _ = client.patch(&Resource::applications(), name, Patch::Json, &patch, WRITES).await;
+        });
     }
 }
 

@@ -7,6 +7,7 @@ mod answering;
 mod app;
 mod assignment;
 mod cluster;
+mod freshness;
 mod link;
 mod mailbox;
 mod router;
@@ -35,7 +36,7 @@ struct Shard {
     id: String,
     bus: Bus,
     outbox: Outbox,
-    /// All that the bus holds has been read since the connection was last made.
+    /// All that the bus holds has been read since the connection was last made, and the controller can see the hub.
     is_caught_up: AtomicBool,
     /// Verdicts, by Application, so that a restart needs no dry runs.
     store: Store,

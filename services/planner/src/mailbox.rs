@@ -21,6 +21,8 @@ pub struct Mailbox {
 pub struct Letters {
     pub intent: Option<Arc<Intent>>,
     pub desired: Option<Arc<Desired>>,
+    /// A sequence of `desired` that the repo-watcher has called its newest while this process ran.
+    pub confirmed: Option<u64>,
     pub pinned: Option<Arc<Desired>>,
     /// The report on the bus, while it is another process's.
     pub foreign_report: Option<Arc<Report>>,

@@ -1,7 +1,7 @@
 //! Sorts the bus's events into mailboxes, and starts a task for each Application.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, atomic::Ordering},
 };
 
@@ -15,6 +15,7 @@ use crate::{
     Shard, answering,
     app::App,
     cluster::{Cluster, position},
+    freshness::Unconfirmed,
     mailbox::{Letters, Mailbox, keep_newer},
     sharing::Candidates,
 };
@@ -26,6 +27,9 @@ struct Router {
     clusters: HashMap<String, Arc<Cluster>>,
     /// A cluster is competed for, and watched, only while it has Applications.
     candidates: watch::Sender<Candidates>,
+    unconfirmed: Unconfirmed,
+    /// The clusters whose settings say that the controller cannot watch the hub.
+    stale: HashSet<String>,
 }
 
 pub async fn run(
@@ -35,7 +39,15 @@ pub async fn run(
     shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
     let bus = shard.bus.clone();
-    let mut router = Router { shard, shutdown, mailboxes: HashMap::new(), clusters: HashMap::new(), candidates };
+    let mut router = Router {
+        shard,
+        shutdown,
+        mailboxes: HashMap::new(),
+        clusters: HashMap::new(),
+        candidates,
+        unconfirmed: Unconfirmed::new(bus.clone()),
+        stale: HashSet::new(),
+    };
     let (mut intents, mut desired, mut pinned) =
         (bus.subscribe_to_confirmed_intents(), bus.subscribe(stage::DESIRED), bus.subscribe(stage::PINNED));
     let (mut reports, mut settings) = (bus.subscribe(stage::REPORT), bus.subscribe(stage::SETTINGS));
@@ -50,7 +62,8 @@ pub async fn run(
         let mut born = None;
         tokio::select! {
             update = intents.next() => born = router.intent(note(&mut caught_up[0], update)),
-            update = desired.next() => router.render(note(&mut caught_up[1], update), |letters| &mut letters.desired),
+            update = desired.next() => router.desired(note(&mut caught_up[1], update), caught_up[1]),
+            confirmed = router.unconfirmed.next(), if caught_up[1] => router.confirm(confirmed),
             update = pinned.next() => router.render(note(&mut caught_up[2], update), |letters| &mut letters.pinned),
             update = reports.next() => router.report(note(&mut caught_up[3], update)),
             update = settings.next() => router.settings(note(&mut caught_up[4], update)),
@@ -64,7 +77,8 @@ pub async fn run(
             }
         }
         let is_caught_up = caught_up == [true; 5];
-        if router.shard.is_caught_up.swap(is_caught_up, Ordering::AcqRel) != is_caught_up {
+        let is_current = is_caught_up && !router.is_hub_stale();
+        if router.shard.is_caught_up.swap(is_current, Ordering::AcqRel) != is_current {
             router.wake_pruners();
         }
         match &mut waiting {
@@ -100,6 +114,11 @@ impl Router {
 
     fn wake_pruners(&self) {
         self.clusters.values().for_each(|cluster| cluster.members().wake_pruners());
+    }
+
+    /// Nobody renews the settings of a cluster that has no Applications.
+    fn is_hub_stale(&self) -> bool {
+        self.stale.iter().any(|id| self.clusters.get(id).is_some_and(|cluster| cluster.load() > 0))
     }
 
     fn is_candidate(&self, cluster: &Cluster) -> bool {
@@ -144,6 +163,45 @@ impl Router {
                 None
             }
             Update::Reset | Update::CaughtUp => None,
+        }
+    }
+
+    /// A render that arrives after the replay, `is_live`, has just been made. One in the replay may be of any age.
+    fn desired(&mut self, update: Update<Desired>, is_live: bool) {
+        match &update {
+            Update::Put { address, event, trace } if is_live => {
+                self.unconfirmed.remove(address);
+                return self.mailbox(address).post(|letters| {
+                    letters.confirmed = letters.confirmed.max(Some(event.sequence));
+                    if keep_newer(&mut letters.desired, event.clone()) {
+                        letters.trace = Some(trace.clone());
+                    }
+                });
+            }
+            Update::Put { address, .. } => {
+                let mut is_confirmed = false;
+                self.mailbox(address).post(|letters| {
+                    // Another shard may have deployed newer renders while this one was not listening.
+                    if letters.foreign_report.is_some() {
+                        letters.confirmed = None;
+                    }
+                    is_confirmed = letters.confirmed.is_some();
+                });
+                if !is_confirmed {
+                    self.unconfirmed.insert(address.clone());
+                }
+            }
+            Update::Removed { address } => self.unconfirmed.remove(address),
+            Update::Reset | Update::CaughtUp => {}
+        }
+        self.render(update, |letters| &mut letters.desired);
+    }
+
+    fn confirm(&self, confirmed: Vec<(Address, u64)>) {
+        for (address, sequence) in confirmed {
+            if let Some(mailbox) = self.mailboxes.get(&address) {
+                mailbox.post(|letters| letters.confirmed = letters.confirmed.max(Some(sequence)));
+            }
         }
     }
 
@@ -200,7 +258,13 @@ impl Router {
     }
 
     fn settings(&mut self, update: Update<ClusterSettings>) {
-        if let Update::Put { address, event, .. } = update {
+        if let Update::Put { address, mut event, .. } = update {
+            // It is kept apart, since any change of the settings makes the shard list the cluster again.
+            if std::mem::take(&mut event.hub_is_stale) {
+                self.stale.insert(address.cluster.clone());
+            } else {
+                self.stale.remove(&address.cluster);
+            }
             let settings = Some(Arc::new(event));
             let cluster = self.cluster(&address.cluster);
             cluster.settings.send_if_modified(|held| std::mem::replace(held, settings.clone()) != settings);

@@ -4,8 +4,9 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::future::select_all;
 use parking_lot::Mutex;
+use swell_api::source::ApplicationSource;
 use swell_bus::{Address, Backoff, Stage, stage};
-use swell_proto::{Desired, Sources};
+use swell_proto::{Desired, NewestRender, Sources};
 use swell_telemetry::TraceParent;
 use tokio::{
     sync::{Notify, watch},
@@ -20,7 +21,7 @@ use crate::{
     config::Config,
     hints::Footprint,
     jobs::Offer,
-    remote::{Asker, ClusterFacts},
+    remote::{Asker, ClusterFacts, url},
     request::{Request, Wanted},
 };
 
@@ -64,6 +65,8 @@ pub struct State {
     distrust_before: Option<Instant>,
     /// The highest sequence that this task has used, or found at its start.
     last_sequence: u64,
+    /// The target's answer on the bus is for all that this task has heard of.
+    is_up_to_date: bool,
     /// While the bus is being read again, what it holds is unknown.
     pub is_paused: bool,
 }
@@ -83,6 +86,7 @@ impl State {
             salt: latest.map(|desired| desired.salt.clone()).unwrap_or_default(),
             distrust_before: None,
             last_sequence: latest.map_or(0, |desired| desired.sequence),
+            is_up_to_date: false,
             is_paused: false,
         };
         for (slot, desired) in SLOTS.into_iter().zip(on_bus) {
@@ -112,6 +116,19 @@ impl State {
             }
         }
         (self.sources, self.trace) = (Arc::new(sources), trace);
+    }
+
+    /// `None` while a newer one may be on its way. `pushed` are the repositories that are still to be looked at.
+    pub fn newest_render(&self, pushed: &[String]) -> Option<NewestRender> {
+        let desired = self.answers.on_bus(Slot::Target).filter(|_| self.is_up_to_date && !self.is_paused)?;
+        if !pushed.is_empty() {
+            let sources: Vec<ApplicationSource> =
+                serde_json::from_str(&self.sources.target.as_ref()?.sources_json).ok()?;
+            if sources.iter().any(|source| pushed.contains(&url::loosely(&source.repo_url))) {
+                return None;
+            }
+        }
+        Some(NewestRender { sequence: desired.sequence, revisions: desired.revisions.clone() })
     }
 
     pub fn observe(&mut self, slot: Slot, desired: Desired) {
@@ -146,7 +163,10 @@ impl Handle {
 
     /// Changes the state, and wakes the task.
     pub fn update(&self, change: impl FnOnce(&mut State)) {
-        change(&mut self.inbox.state.lock());
+        let mut state = self.inbox.state.lock();
+        change(&mut state);
+        state.is_up_to_date = false;
+        drop(state);
         self.inbox.wake.notify_one();
     }
 
@@ -180,12 +200,18 @@ struct Planned {
     trace: TraceParent,
 }
 
+/// What an answer shares with the request for it.
+fn identity(desired: &Desired) -> (String, String, Vec<String>) {
+    (desired.slot_id.clone(), desired.inputs.clone(), desired.revisions.clone())
+}
+
 impl Task {
     async fn run(mut self) {
         loop {
             if self.inbox.state.lock().is_paused || Box::pin(self.reconcile()).await {
                 self.woken().await;
             }
+            self.inbox.state.lock().is_up_to_date = false;
             if std::mem::take(&mut self.has_remote_moved) {
                 self.stand_by().await;
             }
@@ -225,6 +251,7 @@ impl Task {
         let (sources, planned) = self.plan().await;
         let mut must_retry = planned.is_none();
         let mut is_answered = true;
+        let mut target = None;
         self.footprint = Footprint::default();
 
         for slot in SLOTS {
@@ -247,6 +274,7 @@ impl Task {
             };
             if slot == Slot::Target {
                 self.footprint = std::mem::take(&mut wanted.footprint);
+                target = Some(identity(&wanted.desired));
             }
             must_retry |= wanted.is_passing;
             let action = self.inbox.state.lock().answers.decide(slot, &wanted.desired);
@@ -271,6 +299,10 @@ impl Task {
         }
 
         let mut state = self.inbox.state.lock();
+        state.is_up_to_date = Arc::ptr_eq(&state.sources, &sources)
+            && !state.answers.is_pending(Slot::Target)
+            && target.is_some()
+            && target == state.answers.on_bus(Slot::Target).map(identity);
         if is_answered && Arc::ptr_eq(&state.sources, &sources) {
             (self.answered_at, state.trace) = (started, TraceParent::default());
         }

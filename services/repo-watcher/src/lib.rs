@@ -19,7 +19,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use swell_bus::{Bus, Context, Outbox, rpc};
-use swell_cluster::Hub;
+use swell_cluster::{Hub, StaleWatches};
 use swell_proto::{paths_server::PathsServer, renders_server::RendersServer};
 use swell_render::{Planner, Seats};
 use tokio::{
@@ -63,6 +63,7 @@ struct Shared {
     /// For tombstones. A `Desired` is published by compare-and-swap.
     outbox: Outbox,
     config: watch::Receiver<Arc<Config>>,
+    stale: watch::Receiver<StaleWatches>,
     remotes: Arc<Remotes>,
     inputs: InputSecrets,
     planner: Planner,
@@ -88,6 +89,7 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
     let routes = Routes::new(RendersServer::new(jobs.clone())).add_service(PathsServer::new(paths.clone()));
 
     let watch = async {
+        let hub = hub.with_own_watches();
         let config = config::follow(&hub).await;
         let folder = context.state_dir.join("repo-watcher");
         let remotes = Remotes::new(&folder, Duration::from_secs(options.fetch_timeout), config.clone());
@@ -96,6 +98,7 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
             outbox: context.bus.outbox(),
             inputs: InputSecrets::new(hub.clone(), &config),
             config,
+            stale: hub.stale.subscribe(),
             remotes: Arc::new(remotes.with_context(|| format!("cannot use {}", folder.display()))?),
             planner: Planner::default(),
             planning: Seats::new(PLANNING_SEATS, PLANNING_PATIENCE),
@@ -105,7 +108,8 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
             jobs,
         });
         paths.0.get_or_init(|| shared.clone());
-        router::run(shared, Duration::from_secs(options.bundle_retention), ready).await;
+        let questions = context.bus.freshness_questions().await?;
+        router::run(shared, Duration::from_secs(options.bundle_retention), questions, ready).await;
         anyhow::Ok(())
     };
     let ended = tokio::select! {

@@ -6,8 +6,9 @@ use std::{
     time::Duration,
 };
 
-use swell_bus::{Address, Bundles, Ready, Update, stage};
-use swell_proto::{Desired, Sources};
+use futures::{Stream, StreamExt};
+use swell_bus::{Address, Bundles, FreshnessQuestion, Ready, Update, stage};
+use swell_proto::{Desired, Freshness, Sources};
 use swell_render::Facts;
 use swell_telemetry::TraceParent;
 use tokio::time::{Instant, MissedTickBehavior};
@@ -38,7 +39,13 @@ struct Router {
     collector: Collector,
 }
 
-pub async fn run(shared: Arc<Shared>, retention: Duration, ready: Ready) {
+pub async fn run(
+    shared: Arc<Shared>,
+    retention: Duration,
+    questions: impl Stream<Item = FreshnessQuestion>,
+    ready: Ready,
+) {
+    let mut questions = std::pin::pin!(questions);
     let bus = &shared.bus;
     let (mut sources, mut facts, mut pushes) =
         (bus.subscribe(stage::SOURCES), bus.subscribe(stage::FACTS), bus.subscribe(stage::PUSHED));
@@ -69,6 +76,10 @@ pub async fn run(shared: Arc<Shared>, retention: Duration, ready: Ready) {
                 shared.hints.note(&event);
                 shared.remotes.pushed(&event, &trace);
             },
+            Some(question) = questions.next() => {
+                let freshness = router.freshness(&question.applications);
+                question.answer(freshness).await;
+            }
             _ = sweep.tick(), if !was_replaying => router.sweep().await,
         }
         match (was_replaying, router.is_replaying()) {
@@ -85,6 +96,18 @@ pub async fn run(shared: Arc<Shared>, retention: Duration, ready: Ready) {
 impl Router {
     fn is_replaying(&self) -> bool {
         self.replaying.contains(&true)
+    }
+
+    fn freshness(&self, applications: &[Address]) -> Freshness {
+        let pushed = self.shared.remotes.with_unread_push();
+        let newest = applications.iter().filter_map(|address| {
+            let render = self.applications.get(address)?.inspect(|state| state.newest_render(&pushed))?;
+            Some((address.name.clone(), render))
+        });
+        let stall =
+            self.shared.bus.stall().map(|stall| format!("the repo-watcher cannot pass new commits on: {stall}"));
+        let stale = || self.shared.stale.borrow().first().map(|watch| format!("the repo-watcher {watch}"));
+        Freshness { newest: newest.collect(), trouble: stall.or_else(stale).unwrap_or_default() }
     }
 
     fn on_sources(&mut self, update: Update<Sources>) {

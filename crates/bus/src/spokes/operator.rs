@@ -146,6 +146,7 @@ fn spoke_permissions(cluster: &str) -> Value {
         stage::FACTS.filter_in(cluster),
         PRESENCE.filter_in(cluster),
         query::ANSWER.filter_in(cluster),
+        crate::confirmation::CONFIRM.filter_in(cluster),
         format!("$JS.API.CONSUMER.CREATE.{LEVELS_STREAM}.*.swell.v1.{cluster}.>"),
         format!("$JS.API.DIRECT.GET.{}.swell.v1.{cluster}.>", bundles::STREAM),
         format!("$JS.FC.{LEVELS_STREAM}.>"),

@@ -44,7 +44,7 @@ fn automatic(sequence: u64, phase: OperationPhase) -> OperationState {
 
 fn folded(app: &Application, operations: &[OperationState]) -> Application {
     let operations_json = operations.iter().map(|state| serde_json::to_string(state).unwrap()).collect();
-    fold(app, Some(&Report { operations_json, ..Report::default() }), None, &world(), Time::default())
+    fold(app, Some(&Report { operations_json, ..Report::default() }), &[], &world(), Time::default())
 }
 
 #[test]

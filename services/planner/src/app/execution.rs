@@ -165,7 +165,8 @@ impl App {
         self.execution = (!is_finished).then_some(execution);
     }
 
-    fn record_progress(&mut self, progress: Progress) {
+    fn record_progress(&mut self, mut progress: Progress) {
+        self.restrict_outcome(&mut progress);
         let Some(state) = self.journal.current() else { return };
         state.sync_result.get_or_insert_default().resources = progress.results;
         state.add_waves(progress.waves);

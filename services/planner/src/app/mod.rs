@@ -3,6 +3,7 @@
 mod control;
 mod deleting;
 mod dependencies;
+mod direction;
 mod execution;
 mod live;
 mod measuring;
@@ -14,6 +15,7 @@ mod spec;
 use std::{future::pending, sync::Arc, time::Duration};
 
 use deleting::Deleting;
+use direction::Clearance;
 use execution::Execution;
 use jiff::Timestamp;
 use live::Probe;
@@ -58,6 +60,9 @@ pub struct App {
     journal: Journal,
     /// The manifests of the journal's current operation, with its id.
     operand: Option<(swell_api::OperationId, Arc<Rendered>)>,
+    /// See [`Letters::confirmed`].
+    confirmed: Option<u64>,
+    clearance: Clearance,
     execution: Option<Execution>,
     /// For dry runs and writes. It is given up as soon as the Application waits for anything else.
     turn: Option<Turn>,
@@ -102,6 +107,8 @@ impl App {
             hard_refresh: String::new(),
             journal: Journal::default(),
             operand: None,
+            confirmed: None,
+            clearance: Clearance::None,
             execution: None,
             turn: None,
             is_queued: false,
@@ -160,6 +167,7 @@ impl App {
 
     async fn step(&mut self, letters: Letters, link: Link) {
         (self.wake_at, self.is_queued) = (None, false);
+        self.confirmed = letters.confirmed;
         let Some(intent) = letters.intent.clone() else { return };
         let session = match &link {
             Link::Up(session) => Some(session.clone()),

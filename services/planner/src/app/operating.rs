@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
-use swell_api::{Condition, Info, OperationId, OperationPhase, OperationState, SyncCode, SyncResult};
+use swell_api::{Condition, OperationId, OperationPhase, OperationState, SyncCode, SyncResult};
 use swell_bus::Bundle;
 use swell_manifest::yaml;
 use swell_proto::Desired;
@@ -17,21 +17,12 @@ use tonic::Status;
 
 use super::{
     App,
+    direction::Clearance,
     live::Probe,
     rendered::{Rendered, Slot},
     spec::Spec,
 };
 use crate::mailbox::Letters;
-
-/// In an automatic operation's `info`: the sequence of the render that it began with.
-const RENDER_INFO: &str = "swell.cd/render";
-
-/// A bus that was restored from an old copy offers old manifests, and a planner that has just started knows no newer.
-fn is_outdated(desired: &Desired, wanted: &SyncResult, last: &OperationState) -> bool {
-    let info = last.operation.info.iter().find(|info| info.name == RENDER_INFO);
-    let is_older = info.and_then(|info| info.value.parse::<u64>().ok()).is_some_and(|synced| desired.sequence < synced);
-    is_older && last.sync_result.as_ref().is_some_and(|synced| synced.all_revisions() != wanted.all_revisions())
-}
 
 impl App {
     /// Compares the target revision, reports, and starts an automatic sync if one is due.
@@ -74,7 +65,7 @@ impl App {
             SyncResult::of(scope.spec.all_sources(), &rendered.desired.revisions, scope.spec.is_multi_source());
         let (last, out_of_sync_since) = (self.journal.last(), self.out_of_sync_since.unwrap_or(now));
         let may_prune = self.may_prune();
-        let mut operation = match auto::decide(&Situation {
+        let operation = match auto::decide(&Situation {
             scope,
             comparison,
             wanted: &wanted,
@@ -92,8 +83,7 @@ impl App {
             }
             Decision::Start(operation) => operation,
         };
-        if last.is_some_and(|last| is_outdated(&rendered.desired, &wanted, last)) {
-            let why = "NATS holds older manifests than those last synced: waiting for the repo-watcher, or a refresh";
+        if let Some(why) = self.start_refusal(rendered) {
             return Ok(Some(Condition::new(Condition::WAITING, why)));
         }
         if let Some(why) = spec.window_refusal(false, None) {
@@ -112,11 +102,11 @@ impl App {
             self.journal.next_sequence(),
             [&scope.uid, &predecessor, &rendered.desired.bundle].map(String::as_str),
         );
-        operation.info.push(Info { name: RENDER_INFO.into(), value: rendered.desired.sequence.to_string() });
         let mut state = OperationState::begin(*operation, id, now.into());
         state.sync_result = Some(wanted);
         tracing::info!(operation = %id, revision = rendered.revision(), "starting an automatic sync");
         self.journal.begin(state);
+        self.clearance = Clearance::Granted(id);
         self.operand = Some((id, rendered.clone()));
         Ok(None)
     }
@@ -167,6 +157,9 @@ impl App {
 
     async fn advance_operation(&mut self, spec: &Spec, letters: &Letters, slot: &Slot) -> Result<(), Status> {
         let operand = self.find_operand(spec, letters, slot).await;
+        if !self.may_resume(spec, slot, &operand) {
+            return Ok(());
+        }
         if let Some(Stop::Terminate(message) | Stop::Supersede(message)) = self.stop(spec, slot) {
             // Only the applier can deal with hooks that may exist, and only with their manifests.
             let may_hold_hooks = self.journal.last().is_some_and(|state| !state.awaits_retry());
@@ -337,7 +330,8 @@ impl App {
             .manifests(spec)
             .and_then(|manifests| swell_sync::plan(&spec.scope, comparison, manifests, &request))
         {
-            Ok(plan) => {
+            Ok(mut plan) => {
+                self.restrict_plan(&mut plan);
                 self.execute(plan, Some(id), rendered.targets.clone(), |app, keys, prunes| {
                     app.operation_control(spec, target, keys, prunes)
                 })

@@ -24,10 +24,12 @@ impl App {
         let is_deleting = self.spec.as_ref().is_some_and(|spec| spec.intent.deletion.is_some());
         self.report.deletion = is_deleting.then(|| self.deleting.progress());
         self.report.writing = self.is_writing();
-        let report = proto::Report {
+        let mut report = proto::Report {
             operations_json: self.journal.unrecorded().iter().map(to_json).collect(),
+            ended_requests: self.journal.ended_requests().to_vec(),
             ..self.report.clone()
         };
+        fit(&mut report, |report| self.shard.bus.can_carry(report));
         // A planner that has only just started must not blank what its predecessor said.
         if self.has_news() || self.spec.as_ref().is_some_and(|spec| spec.intent.suspended) {
             self.shard.outbox.put(stage::REPORT, &self.address, &report);
@@ -105,6 +107,27 @@ impl App {
     }
 }
 
+/// A report that NATS refuses would leave the last one standing for ever.
+fn fit(report: &mut proto::Report, fits: impl Fn(&proto::Report) -> bool) {
+    if fits(report) {
+        return;
+    }
+    // The later operations follow, one by one, as the record catches up.
+    report.operations_json.truncate(1);
+    if fits(report) {
+        return;
+    }
+    if let Some(comparison) = &mut report.comparison {
+        let sync = SyncStatus { status: SyncCode::Unknown, ..SyncStatus::default() };
+        let message = "its status is too large for NATS: raise max_payload there, or split the Application".into();
+        comparison.conditions = vec![proto::Condition { r#type: Condition::COMPARISON_ERROR.into(), message }];
+        (comparison.sync_json, comparison.resources_json) = (to_json(&sync), String::new());
+    }
+    if !fits(report) {
+        report.operations_json.clear();
+    }
+}
+
 fn outline(
     spec: &Spec,
     desired: &Desired,
@@ -148,4 +171,25 @@ fn orphan_warning(view: &View) -> Option<Condition> {
     named.truncate(NAMED_ORPHANS);
     let message = format!("Application has {} orphaned resources, such as {}", view.orphans.len(), named.join(", "));
     (!named.is_empty()).then(|| Condition::new(Condition::ORPHANED_RESOURCE, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_that_is_too_large_sheds_later_operations_and_then_says_so() {
+        let fitted = |limit: usize| {
+            let comparison = Some(proto::Comparison { resources_json: "r".repeat(10), ..Default::default() });
+            let operations_json = vec!["1".repeat(10), "2".repeat(10)];
+            let mut report = proto::Report { comparison, operations_json, ..Default::default() };
+            fit(&mut report, |report| {
+                report.operations_json.concat().len() + report.comparison.as_ref().unwrap().resources_json.len()
+                    <= limit
+            });
+            (report.operations_json.concat(), report.comparison.unwrap().conditions.len())
+        };
+        assert_eq!(fitted(30).0.len(), 20);
+        assert_eq!([20, 10, 5].map(fitted), [("1".repeat(10), 0), ("1".repeat(10), 1), (String::new(), 1)]);
+    }
 }

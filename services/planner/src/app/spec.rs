@@ -35,6 +35,8 @@ impl App {
             self.journal.learn_report(
                 report.operations_json.iter().filter_map(|json| serde_json::from_str(json).ok()).collect(),
             );
+            self.journal.learn_ended_requests(report.ended_requests.iter().cloned());
+            self.clearance = super::Clearance::None;
             self.deleting.learn(report.deletion.as_ref());
         }
         let record = serde_json::from_str::<OperationState>(&intent.operation_state_json).ok();

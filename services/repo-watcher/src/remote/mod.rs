@@ -80,6 +80,11 @@ impl Remotes {
         let followed = self.refs.recheck(|(remote, _)| is_named(remote), trace);
         tracing::debug!(repository = urls.first(), refs = ?pushed.refs, followed, "told of a push");
     }
+
+    /// The repositories with a push that has not been looked at yet, as [`url::loosely`] writes them.
+    pub fn with_unread_push(&self) -> Vec<String> {
+        self.refs.rechecking().iter().map(|(remote, _)| url::loosely(&remote.named)).collect()
+    }
 }
 
 impl Remote {

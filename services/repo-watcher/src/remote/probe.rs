@@ -76,6 +76,8 @@ struct Probe<T> {
 struct State<T> {
     answer: Option<Answer<T>>,
     last_start: Option<Instant>,
+    /// When it was last told that its answer has changed.
+    outdated_at: Option<Instant>,
     /// How many wait for a check that has not begun, and the first one's trace.
     demands: u32,
     demand_trace: TraceParent,
@@ -165,7 +167,19 @@ where
     pub fn recheck(&self, matches: impl Fn(&K) -> bool, trace: &TraceParent) -> usize {
         let probes = self.probes.lock();
         let matching = probes.iter().filter(|(key, _)| matches(key));
-        matching.map(|(_, (probe, _))| probe.demand(&mut probe.state.lock(), trace)).count()
+        let recheck = |probe: &Probe<T>| {
+            let mut state = probe.state.lock();
+            state.outdated_at = Some(Instant::now());
+            probe.demand(&mut state, trace);
+        };
+        matching.map(|(_, (probe, _))| recheck(probe)).count()
+    }
+
+    /// The keys whose [`Self::recheck`] has no answer yet.
+    pub fn rechecking(&self) -> Vec<K> {
+        let is_outdated = |state: &State<T>| state.outdated_at > state.answer.as_ref().map(|answer| answer.asked_at);
+        let probes = self.probes.lock();
+        probes.iter().filter(|(_, (probe, _))| is_outdated(&probe.state.lock())).map(|(key, _)| key.clone()).collect()
     }
 
     /// Returns once every check has ended, and with it any program that it ran.
@@ -181,7 +195,13 @@ where
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let state = State { answer: None, last_start: None, demands: 0, demand_trace: TraceParent::default() };
+        let state = State {
+            answer: None,
+            last_start: None,
+            outdated_at: None,
+            demands: 0,
+            demand_trace: TraceParent::default(),
+        };
         let probe = Arc::new(Probe {
             state: Mutex::new(state),
             demanded: Notify::new(),
