@@ -1,14 +1,17 @@
-//! What a project allows, and when.
+//! What a project, a role or a setting allows, and when.
 
 mod glob;
 mod project;
+mod projects;
 pub mod rbac;
 mod repositories;
 mod selector;
+pub mod settings;
 mod windows;
 
 pub use glob::glob_matches;
 pub use project::{Target, destination_allowed, is_orphan_ignored, namespace_listed, object_allowed, service_account};
+pub use projects::{DeclaredProject, GlobalProjectsError, ProjectError, projects_in_force};
 pub use repositories::{branches, follows, normalize_url, repository_allowed};
 pub use selector::Selector;
-pub use windows::{Windows, window_applies};
+pub use windows::{Windows, window_applies, windows_for};

@@ -12,7 +12,8 @@ pub struct Target {
     pub name: String,
 }
 
-/// A `!pattern` matches all but its matches, and also denies those whatever other entries say.
+/// A `!pattern` matches all but its matches, and also denies those whatever other entries say. As in Argo CD, a denied
+/// name is denied in every namespace, and so is a cluster that has no name.
 pub fn destination_allowed(project: &ProjectSpec, cluster: &Target, namespace: &str) -> bool {
     let matches = |pattern: &str, text: &str| match pattern.strip_prefix('!') {
         Some(denied) => !glob_matches(denied, text),
@@ -21,12 +22,14 @@ pub fn destination_allowed(project: &ProjectSpec, cluster: &Target, namespace: &
     let denies = |pattern: &str, text: &str| pattern.starts_with('!') && !matches(pattern, text);
     let mut allowed = false;
     for entry in &project.destinations {
+        let server = entry.server.trim_end_matches('/');
         let by_name = !cluster.name.is_empty() && matches(&entry.name, &cluster.name);
-        let cluster_matches = by_name || matches(entry.server.trim_end_matches('/'), &cluster.server);
+        let cluster_matches = by_name || matches(server, &cluster.server);
         let namespace_matches = matches(&entry.namespace, namespace);
         if cluster_matches && namespace_matches {
             allowed = true;
-        } else if (namespace_matches && (denies(&entry.name, &cluster.name) || denies(&entry.server, &cluster.server)))
+        } else if (entry.name.starts_with('!') && !by_name)
+            || (namespace_matches && denies(server, &cluster.server))
             || (cluster_matches && denies(&entry.namespace, namespace))
         {
             return false;
@@ -136,6 +139,10 @@ mod tests {
             (&[("", "dev", "*")], false),
             (&[("*", "", "*"), ("*", "", "!team-a")], false),
             (&[("*", "", "*"), ("!https://prod.*", "", "*")], false),
+            (&[("*", "", "*"), ("!https://prod.example/", "", "*")], false),
+            (&[("", "!prod", ""), ("*", "", "*")], false),
+            (&[("*", "", "*"), ("", "!prod", "other-*")], false),
+            (&[("", "!dev", ""), ("*", "", "*")], true),
             (&[("*", "", "*"), ("https://dev.example", "", "!team-a")], true),
         ];
         for (destinations, expected) in cases {

@@ -155,6 +155,7 @@ pub struct Rbac {
     /// Each counts only for its own project's objects.
     projects: HashMap<String, Lines>,
     default_role: String,
+    error: Option<String>,
     /// The claims that hold a user's groups.
     pub scopes: Vec<String>,
 }
@@ -167,10 +168,10 @@ impl Rbac {
     ) -> (Self, Vec<String>) {
         let setting = |key: &str| settings.get(key).map_or("", |value| value.trim());
         let as_regex = setting("policy.matchMode") == "regex";
-        let (mut global, mut problems, mut is_broken) = (Lines::built_in(), Vec::new(), false);
+        let (mut global, mut problems, mut broken) = (Lines::built_in(), Vec::new(), None);
         if !["", "glob", "regex"].contains(&setting("policy.matchMode")) {
             problems.push("argocd-rbac-cm: policy.matchMode must be glob or regex".into());
-            is_broken = true;
+            broken = problems.last().cloned();
         }
         for (key, text) in settings {
             if !(key.starts_with("policy.") && key.ends_with(".csv")) {
@@ -181,7 +182,7 @@ impl Rbac {
             }
             for (index, line) in text.lines().enumerate() {
                 let problem = global.add(line, as_regex).unwrap_or_else(|error| {
-                    is_broken = true;
+                    broken = Some(format!("argocd-rbac-cm {key}, line {}: {error}", index + 1));
                     Some(format!("{error}; only the built-in roles apply until it is fixed"))
                 });
                 problems.extend(problem.map(|problem| format!("argocd-rbac-cm {key}, line {}: {problem}", index + 1)));
@@ -197,8 +198,19 @@ impl Rbac {
         let projects = projects.into_iter().filter_map(compile).collect();
         let scopes = Some(setting("scopes")).filter(|scopes| !scopes.is_empty()).unwrap_or("groups");
         let scopes = scopes.split(',').map(|scope| scope.trim_matches(['[', ']', ' ', '"', '\'']).to_owned()).collect();
-        let global = if is_broken { Lines::built_in() } else { global };
-        (Self { global, projects, default_role: setting("policy.default").to_owned(), scopes }, problems)
+        let global = if broken.is_some() { Lines::built_in() } else { global };
+        (Self { global, projects, default_role: setting("policy.default").to_owned(), error: broken, scopes }, problems)
+    }
+
+    /// Why only the built-in roles apply.
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
+    }
+
+    /// Whether any rule of `argocd-rbac-cm` or of a project denies.
+    pub fn has_denials(&self) -> bool {
+        let layers = std::iter::once(&self.global).chain(self.projects.values());
+        layers.flat_map(|lines| lines.rules.values().flatten()).any(|rule| !rule.allows)
     }
 
     /// The default role, the user and each group are tried separately: a deny wins only within one of them.

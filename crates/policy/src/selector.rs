@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use swell_api::set::LabelSelector;
+
 pub struct Selector(pub Vec<Requirement>);
 
 pub struct Requirement {
@@ -27,6 +29,22 @@ impl Selector {
             .filter(|_| !text.trim().is_empty())
             .map(|part| Requirement::parse(part.trim()).ok_or_else(|| invalid(part)));
         requirements.collect::<Result<_, _>>().map(Self)
+    }
+
+    /// `None` if an expression has no known operator, or values that do not suit it.
+    pub fn of(selector: &LabelSelector) -> Option<Self> {
+        let equal = |(key, value): (&String, &String)| {
+            Some(Requirement { key: key.clone(), values: Some(vec![value.clone()]), negated: false })
+        };
+        let expressions = selector.match_expressions.iter().map(|expression| {
+            let values = match (expression.operator.as_str(), expression.values.is_empty()) {
+                ("In" | "NotIn", false) => Some(expression.values.clone()),
+                ("Exists" | "DoesNotExist", true) => None,
+                _ => return None,
+            };
+            Some(Requirement { key: expression.key.clone(), values, negated: expression.operator.contains("Not") })
+        });
+        selector.match_labels.iter().map(equal).chain(expressions).collect::<Option<_>>().map(Self)
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {

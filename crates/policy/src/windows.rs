@@ -7,11 +7,29 @@ use croner::{
     parser::{CronParser, Seconds, Year},
 };
 use jiff::{Timestamp, tz::TimeZone};
-use swell_api::{SyncWindow, parse_duration};
+use swell_api::{Destination, SyncWindow, parse_duration};
 
 use crate::{Target, glob_matches};
 
-/// Whether a project's window is about this Application.
+/// A project's windows that are about this Application.
+///
+/// Argo CD knows a cluster only as the Application wrote it. A window that names it the other way counts too, unless it
+/// would allow a time that Argo CD's windows do not.
+pub fn windows_for(
+    windows: &[SyncWindow],
+    application: &str,
+    cluster: &Target,
+    destination: &Destination,
+) -> Vec<SyncWindow> {
+    let written = Target { server: destination.server.clone(), name: destination.name.clone() };
+    let applies = |window: &SyncWindow, cluster| window_applies(window, application, cluster, &destination.namespace);
+    let is_limited = windows.iter().any(|window| window.kind == "allow" && applies(window, &written));
+    let counts = |window: &&SyncWindow| {
+        applies(window, &written) || (applies(window, cluster) && !(is_limited && window.kind == "allow"))
+    };
+    windows.iter().filter(counts).cloned().collect()
+}
+
 pub fn window_applies(window: &SyncWindow, application: &str, cluster: &Target, namespace: &str) -> bool {
     let selectors = [
         (&window.applications, [application, application]),
@@ -167,6 +185,17 @@ mod tests {
             Windows::compile(&[SyncWindow { time_zone: "Europe/Paris".into(), ..window("deny", 10) }]).unwrap();
         assert_eq!(windows.next_change(at("07:00")), Some(at("08:00")));
         assert_eq!(windows.next_change(at("08:00")), Some(at("10:00")));
+    }
+
+    #[test]
+    fn another_name_of_the_cluster_never_allows_more() {
+        let cluster = Target { server: "https://prod.example".into(), name: "prod".into() };
+        let destination = Destination { server: cluster.server.clone(), ..Destination::default() };
+        let by_name = |kind| SyncWindow { clusters: vec!["prod".into()], ..window(kind, 10) };
+        let nightly = SyncWindow { applications: vec!["*".into()], ..window("allow", 2) };
+        let assigned = |windows: &[SyncWindow]| windows_for(windows, "web", &cluster, &destination);
+        assert_eq!(assigned(&[by_name("allow")]), [by_name("allow")]);
+        assert_eq!(assigned(&[by_name("allow"), by_name("deny"), nightly.clone()]), [by_name("deny"), nightly]);
     }
 
     #[test]
