@@ -1,6 +1,7 @@
 //! From repositories, registries and web servers to manifests in the cluster.
 
 mod access;
+mod attributes;
 mod charts;
 mod economy;
 mod faults;

@@ -43,6 +43,11 @@ pub trait Snapshot: Send + Sync {
     fn root(&self) -> Id;
     fn list(&self, folder: &Id) -> Result<Arc<Listing>>;
     fn read(&self, file: &Id) -> Result<Bytes>;
+
+    /// For a commit: its files without the conversions that `.gitattributes` asks of a checkout.
+    fn without_attributes(self: Arc<Self>) -> Option<Arc<dyn Snapshot>> {
+        None
+    }
 }
 
 /// A file's content, not read yet.

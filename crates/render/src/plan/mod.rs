@@ -115,13 +115,19 @@ impl Planner {
             Err(error) => return Plan { revisions: Vec::new(), outcome: Err(error) },
         };
         let resolved = resolved.into_iter().enumerate().map(|(index, result)| application.numbered(index, result));
-        let checkouts = match resolved.collect::<Result<Vec<_>>>() {
+        let mut checkouts = match resolved.collect::<Result<Vec<_>>>() {
             Ok(checkouts) if !checkouts.is_empty() => checkouts,
             Ok(_) => {
                 return Plan { revisions: Vec::new(), outcome: Err(Error::input("the Application has no source")) };
             }
             Err(error) => return Plan { revisions: Vec::new(), outcome: Err(error) },
         };
+        // Flux, whose sources compiled Applications stand for, applies no attributes.
+        for checkout in checkouts.iter_mut().filter(|_| inputs.is_some()) {
+            if let Some(files) = checkout.files.clone().without_attributes() {
+                checkout.files = files;
+            }
+        }
         let steps = (0..checkouts.len()).map(|index| {
             application.numbered(index, self.step(application, index, &checkouts, inputs.as_deref(), settings, origins))
         });

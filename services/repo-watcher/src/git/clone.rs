@@ -176,6 +176,14 @@ impl BareClone {
         self.runtime.block_on(smudge).map_err(|error| remote.failure("fetch a Git LFS object from", error))
     }
 
+    /// Runs Git with a folder as its work tree, and with none of the machine's settings. Blocks.
+    pub(super) fn in_work_tree(&self, folder: &Path, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let mut git = command::local(&self.git_dir);
+        git.current_dir(folder).env("GIT_WORK_TREE", folder).args(arguments);
+        git.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_ATTR_NOSYSTEM", "1");
+        self.runtime.block_on(command::run(git, input, self.timeout))
+    }
+
     fn damaged(&self) -> Error {
         *self.damaged_at.lock() = Some(Instant::now());
         Error::passing("cannot read the local clone; it will be fetched again")

@@ -1,5 +1,6 @@
 //! Git repositories: a bare, shallow clone of each, kept by the `git` program.
 
+mod attributes;
 mod clone;
 mod command;
 mod commit;
