@@ -42,7 +42,7 @@ x-service-with-cluster: &service-with-cluster
     sandbox: {condition: service_healthy, required: false, restart: true}
 
 services:
-  gateway: {<<: *service-with-cluster, command: serve gateway --listen 127.0.0.1:8080}
+  gateway: {<<: *service-with-cluster, command: serve gateway --listen 127.0.0.1:8080 --metrics-listen 127.0.0.1:9008}
   controller: {<<: *service-with-cluster, command: serve controller --listen 127.0.0.1:9001}
   generator: {<<: *service-with-cluster, command: serve generator --listen 127.0.0.1:9002}
   repo-watcher: {<<: *service-with-cluster, command: serve repo-watcher --listen 127.0.0.1:9003}

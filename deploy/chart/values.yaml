@@ -5,8 +5,7 @@ imagePullSecrets: []
 # "hub" installs every service and NATS. "spoke" installs only shards, which serve their own cluster and dial a hub.
 mode: hub
 
-# A Secret whose key `secret` holds 16 or more random characters. Without one, the first install generates it.
-# Name one if the chart is rendered with no cluster to look at, as by `helm template` or by Swell itself.
+# A Secret whose key `secret` holds 16 or more random characters. Without one, RELEASE-secret is made once, in the cluster.
 existingSecret: ""
 
 spoke:

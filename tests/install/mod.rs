@@ -3,6 +3,7 @@
 mod pods;
 mod replicas;
 mod restore;
+mod secret;
 
 use std::{process::Command, sync::Arc};
 
@@ -73,8 +74,6 @@ fn the_chart_runs_two_of_everything_within_the_rights_that_it_grants() {
     wait(&cluster, ("CustomResourceDefinition", "", monitors.name()), |crd| truth(crd, "Established") == "True");
 
     install(&cluster, HUB, "serviceMonitor.enabled=true");
-    let secret = || cluster.api.get("Secret", HUB, "swell-secret").unwrap().unwrap()["data"].clone();
-    let first_secret = secret();
     for component in ["controller", "generator", "repo-watcher", "notifier", "gateway", "renderer"] {
         for (verb, resource) in [("list", "secrets"), ("create", "pods"), ("list", "applications.argoproj.io")] {
             assert!(!may(&cluster, component, verb, resource, "default"), "{component} may {verb} {resource}");
@@ -83,7 +82,6 @@ fn the_chart_runs_two_of_everything_within_the_rights_that_it_grants() {
         assert_eq!(may(&cluster, component, "list", "secrets", HUB), !["renderer", "notifier"].contains(&component));
     }
     install(&cluster, HUB, "serviceMonitor.enabled=true,flux.enabled=true,profiles.enabled=true");
-    assert_eq!(secret(), first_secret, "an upgrade keeps the secret");
 
     // The autoscaler needs no metrics to reach its least number.
     let pods = Pods::start(&cluster, HUB, 15, |_| true);
@@ -175,6 +173,8 @@ fn monitors_scrape_every_service(cluster: &Cluster, pods: &Pods) {
         }
     }
     assert_eq!(scraped, pods.containers.len() - pods.of("nats").len());
+    let for_ingress = swell_testbed::get(&format!("http://{}:8080/metrics", pods.of("gateway")[0].ip)).unwrap();
+    assert_eq!(for_ingress.status, 404);
 }
 
 fn add_ons_run(cluster: &Cluster, repository: &Repository) {

@@ -61,6 +61,8 @@ impl Pods {
 
         let (cluster, namespace, folder) = (cluster.clone(), namespace.into(), Scratch::new("pods").unwrap());
         let mut all = Self { containers: Vec::new(), cluster, namespace, addresses, folder };
+        // A kubelet retries a container until its Secret exists, and an init container may be what makes it.
+        pods.iter().for_each(|pod| all.initialise(pod));
         pods.iter().for_each(|pod| all.run(pod));
         all.containers.iter().for_each(Container::wait_until_ready);
         all
@@ -70,10 +72,13 @@ impl Pods {
         self.containers.iter().filter(|container| container.service == service).collect()
     }
 
-    fn run(&mut self, pod: &Value) {
+    fn initialise(&self, pod: &Value) {
         for container in pod.list_at("/spec/initContainers") {
             swell_tools::output(&mut self.command(pod, container)).unwrap();
         }
+    }
+
+    fn run(&mut self, pod: &Value) {
         for container in pod.list_at("/spec/containers") {
             let name = format!("{}.{}", pod.name(), container.str_at("/name"));
             let daemon = Daemon::new(&name, self.folder.path(), self.command(pod, container)).unwrap();

@@ -109,7 +109,7 @@ fn a_scrape_tells_the_truth_and_holds_all_that_dashboards_and_alerts_name() {
         "subscriptions": [{"recipients": ["log"], "triggers": ["always"]}],
     }));
     let case = Private::up().object(notifications).start();
-    let url = format!("{}/metrics", case.swell().url().unwrap());
+    let url = case.swell().metrics_url("up").unwrap();
     let scrape = || swell_testbed::get(&url).unwrap().body;
     let expect = |metric: &str, labels: &[&str], expected: f64| {
         case.eventually(&format!("{metric}{labels:?} to be {expected}"), scrape, |page| {
@@ -167,10 +167,8 @@ fn a_scrape_tells_the_truth_and_holds_all_that_dashboards_and_alerts_name() {
         assert_eq!(unknown_in(&format!("{metric}{{{labels}}}"), &exposed), [""; 0], "of {metric}");
     }
 
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    let request = client.get(&url).header("x-forwarded-for", "127.0.0.1");
-    let through_proxy = swell_testbed::block_on(async move { request.send().await });
-    assert_eq!(through_proxy.unwrap().status(), 403);
+    let beside_users = swell_testbed::get(&format!("{}/metrics", case.swell().url().unwrap())).unwrap();
+    assert!(beside_users.status == 404 && !beside_users.body.contains(&case.name), "{beside_users:?}");
     case.delete_app();
     case.eventually("its series to go with the Application", scrape, |page| !page.contains(&own));
 }

@@ -12,6 +12,7 @@ mod reference;
 mod render;
 mod rival;
 mod sandbox;
+mod secret;
 mod serve;
 mod settings;
 mod signals;
@@ -51,6 +52,8 @@ enum Command {
     /// Issues and revokes the credentials of shards that run in their own clusters and dial the hub
     #[command(subcommand)]
     Spoke(spoke::Command),
+    /// Creates the Secret that holds SWELL_SECRET, unless it exists. The chart runs it
+    InitSecret(secret::Options),
     /// Judges the health of objects in files, with no cluster
     Health(health::Options),
     /// Prints the manifests of a source's folder, or of a file of Applications, without a cluster
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Spoke(command) => block_on(spoke::run(command)),
+        Command::InitSecret(options) => block_on(secret::run(options)),
         Command::Health(options) => health::run(options),
         Command::Render(options) => block_on(render::run(options)),
         Command::Appset(options) => match appset::run(*options) {

@@ -1,24 +1,42 @@
-//! `/metrics`, beside the probes.
+//! `/metrics`. It names every tenant's Applications and asks for no login, so it never shares the gateway's port.
 
+use std::net::{Ipv4Addr, SocketAddr};
+
+use anyhow::{Context, Result};
 use axum::{
     Router,
-    http::{HeaderMap, StatusCode, header},
+    http::{StatusCode, header},
     response::IntoResponse,
     routing::get,
 };
 use swell_bus::Bus;
 use swell_telemetry::metrics::{self, Table};
+use tokio::net::TcpListener;
 
 static CONNECTED: Table = Table::new("swell_nats_connected", "1 while the process is connected to NATS.", &[]);
 
-/// Metrics name every tenant's Applications and ask for no login. So where users come in by the same address,
-/// a request that came through their proxy gets none.
-pub fn routes(bus: Bus, faces_users: bool) -> Router {
-    let scrape = move |headers: HeaderMap| async move {
-        if faces_users && ["forwarded", "x-forwarded-for"].iter().any(|name| headers.contains_key(*name)) {
-            return (StatusCode::FORBIDDEN, "metrics are not served through a proxy: scrape directly\n")
-                .into_response();
+/// On loopback, for a process with the gateway that names no other.
+const DEFAULT_PORT: u16 = 8084;
+
+/// The port for metrics alone. `None` if they may stay beside the probes, since no user comes in there.
+pub async fn listener(asked: Option<SocketAddr>, has_gateway: bool) -> Result<Option<TcpListener>> {
+    let listener = match asked {
+        Some(address) => TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}: choose another --metrics-listen"))?,
+        // A second Swell on the machine takes any free port.
+        None if has_gateway => {
+            let choices = [DEFAULT_PORT, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+            TcpListener::bind(&choices[..]).await.context("cannot listen on loopback: set --metrics-listen")?
         }
+        None => return Ok(None),
+    };
+    tracing::info!(metrics_listen = %listener.local_addr()?, "serving metrics");
+    Ok(Some(listener))
+}
+
+pub fn routes(bus: Bus) -> Router {
+    let scrape = move || async move {
         let _connected = CONNECTED.row(&[], bus.is_connected().into());
         match tokio::task::spawn_blocking(metrics::page).await {
             Ok(page) => ([(header::CONTENT_TYPE, metrics::TEXT_FORMAT)], page).into_response(),
@@ -26,4 +44,9 @@ pub fn routes(bus: Bus, faces_users: bool) -> Router {
         }
     };
     Router::new().route("/metrics", get(scrape))
+}
+
+/// For the port that does not serve them, or a scraper would get the web UI's page.
+pub fn signpost() -> Router {
+    Router::new().route("/metrics", get((StatusCode::NOT_FOUND, "metrics are served at --metrics-listen\n")))
 }

@@ -17,7 +17,7 @@ use swell_bus::{Bus, Context};
 use swell_cluster::Hub;
 use tokio::{net::TcpListener, sync::OnceCell, task::JoinSet};
 
-use crate::{leader::Candidate, rival, signals::StopSignals, state::StateDir};
+use crate::{leader::Candidate, metrics, rival, signals::StopSignals, state::StateDir};
 
 /// Kubernetes sends SIGKILL after 30 seconds, and traces are still to be flushed.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
@@ -71,9 +71,13 @@ pub struct Common {
     #[arg(long, env = "SWELL_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
 
-    /// Where to serve /readyz, /healthz, /metrics and the gateway, in plain HTTP
+    /// Where to serve /readyz, /healthz and the gateway, in plain HTTP
     #[arg(long, env = "SWELL_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+
+    /// Where to serve /metrics [default: 127.0.0.1:8084 in a process with the gateway, else at --listen]
+    #[arg(long, env = "SWELL_METRICS_LISTEN", value_name = "IP:PORT")]
+    metrics_listen: Option<SocketAddr>,
 
     /// Start even though Argo CD's controller runs on the same Applications. The two will undo each other's work
     #[arg(long, env = "SWELL_BESIDE_ARGO_CD")]
@@ -191,8 +195,16 @@ impl Services<'_> {
         let (mut running, hub) = (Running::new(), OnceCell::new());
         let mut routes =
             Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readyz)).with_state(context.clone());
-        let faces_users = self.chosen.contains(&Service::Gateway) && self.chosen.len() > 1;
-        routes = routes.merge(crate::metrics::routes(context.bus.clone(), faces_users));
+        let scrapes = metrics::routes(context.bus.clone());
+        match metrics::listener(self.common.metrics_listen, self.chosen.contains(&Service::Gateway)).await? {
+            None => routes = routes.merge(scrapes),
+            Some(own) => {
+                routes = routes.merge(metrics::signpost());
+                let server =
+                    axum::serve(own, scrapes).with_graceful_shutdown(context.shutdown.clone().cancelled_owned());
+                running.spawn(async { Ok(server.await?) });
+            }
+        }
         for &service in self.chosen {
             let future = self.prepare(service, context.clone(), &hub, &mut routes).await?;
             start(service, future, &context, &mut running).await?;

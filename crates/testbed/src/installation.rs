@@ -50,6 +50,8 @@ struct Process {
     service: &'static str,
     shard: Option<usize>,
     http: Port,
+    /// Only beside the gateway. The others serve metrics at `http`.
+    metrics: Option<Port>,
 }
 
 impl Installation {
@@ -103,9 +105,11 @@ impl Installation {
         command.env_clear().env("PATH", swell_tools::search_path()).env("HOME", self.folder.path());
         command.env("TMPDIR", self.folder.path()).env("SWELL_STATE_DIR", self.state_dir(&name));
         command.env("SWELL_NAMESPACE", &self.options.namespace).env("SWELL_LISTEN", http.address().to_string());
+        let metrics = ["up", "gateway"].contains(&service).then(Port::reserve).transpose()?;
+        command.envs(metrics.iter().map(|port| ("SWELL_METRICS_LISTEN", port.address().to_string())));
         command.envs(env.iter().cloned()).envs(self.options.env.iter().cloned());
         let daemon = Daemon::new(&name, self.folder.path(), command)?;
-        self.processes.push(Process { daemon, service, shard: index.filter(|_| service != "renderer"), http });
+        self.processes.push(Process { daemon, service, shard: index.filter(|_| service != "renderer"), http, metrics });
         Ok(())
     }
 
@@ -126,6 +130,12 @@ impl Installation {
     /// The base URL of the first chosen process.
     pub fn url_of(&self, which: &str) -> Result<String> {
         Ok(format!("http://{}", self.chosen(which)?[0].http.address()))
+    }
+
+    /// Where to scrape the first chosen process.
+    pub fn metrics_url(&self, which: &str) -> Result<String> {
+        let process = self.chosen(which)?[0];
+        Ok(format!("http://{}/metrics", process.metrics.as_ref().unwrap_or(&process.http).address()))
     }
 
     /// The base URL of the gateway.

@@ -77,3 +77,13 @@ spec:
   selector: {matchLabels: {{ include "swell.selector" (initial .) }}}
 {{- end }}
 {{- end }}
+
+{{/* The volume that holds the token of the Pod's ServiceAccount. */}}
+{{- define "swell.account" -}}
+- name: account
+  projected:
+    sources:
+      - serviceAccountToken: {path: token, expirationSeconds: 3600}
+      - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+      - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
+{{- end }}

@@ -10,7 +10,7 @@ spec:
   ports:
     - {name: https, port: 443, targetPort: https}
     {{- if eq .Values.gateway.service.type "ClusterIP" }}
-    # For an Ingress that ends TLS. It also serves /metrics, so it stays inside the cluster.
+    # For an Ingress that ends TLS. It is plain HTTP, so it stays inside the cluster.
     - {name: http, port: 80, targetPort: gateway}
     {{- end }}
 {{- end }}

@@ -12,7 +12,7 @@ spec:
   selector: {{ include "swell.selector" (list $ $name) }}
   ports:
     {{- range $index, $port := $component.services }}
-    - {name: {{ $port }}, port: {{ add 8080 (mul 10 $index) }}}
+    - {name: {{ $port }}, port: {{ ternary 8084 (add 8080 (mul 10 $index)) (eq $port "gateway") }}}
     {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -24,7 +24,19 @@ spec:
     spec:
       {{- include "swell.pod" $it | nindent 6 }}
       enableServiceLinks: false
+      {{- if not .Values.existingSecret }}
+      serviceAccountName: {{ .Release.Name }}-init-secret
+      {{- end }}
       initContainers:
+        {{- if not .Values.existingSecret }}
+        # Every other container waits for this Secret. Only this one has the account's token.
+        - name: init-secret
+          image: {{ include "swell.image" . }}
+          args: [init-secret, {{ .Release.Name }}-secret, --namespace={{ .Release.Namespace }}]
+          resources: {{ toJson .Values.nats.resources }}
+          {{ include "swell.confined" . }}
+          volumeMounts: [{name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}]
+        {{- end }}
         # Derives the certificates and the accounts from the secret, which the server itself never sees.
         - name: configure
           image: {{ include "swell.image" . }}
@@ -60,9 +72,13 @@ spec:
           resources: {{ toJson .Values.nats.resources }}
           {{ include "swell.confined" . }}
           volumeMounts: [{name: nats, mountPath: /nats}]
-      {{- if not .Values.nats.storage }}
-      volumes: [{name: nats, emptyDir: {}}]
-      {{- end }}
+      volumes:
+        {{- if not .Values.nats.storage }}
+        - {name: nats, emptyDir: {}}
+        {{- end }}
+        {{- if not .Values.existingSecret }}
+        {{- include "swell.account" . | nindent 8 }}
+        {{- end }}
   {{- with .Values.nats.storage }}
   volumeClaimTemplates:
     - metadata: {name: nats}

@@ -13,7 +13,7 @@ spec:
     - from: {{ toJson . }}
       ports:
         {{- range $component.services }}
-        - port: {{ . }}
+        - port: {{ ternary "metrics" . (eq . "gateway") }}
         {{- end }}
     {{- end }}
     {{- if eq $name "gateway" }}

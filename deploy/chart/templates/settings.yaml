@@ -1,20 +1,10 @@
 {{- $isHub := eq .Values.mode "hub" }}
-{{- if not (ternary .Values.existingSecret .Values.spoke.existingSecret $isHub) }}
+{{- if not (or $isHub .Values.spoke.existingSecret) }}
 apiVersion: v1
 kind: Secret
-metadata:
-  {{- include "swell.metadata" (list . "secret") | nindent 2 }}
-  {{- if $isHub }}
-  # Spokes' credentials depend on it, so it outlives the release.
-  annotations: {helm.sh/resource-policy: keep}
-  {{- end }}
+metadata: {{- include "swell.metadata" (list . "secret") | nindent 2 }}
 data:
-  {{- if $isHub }}
-  {{- $earlier := lookup "v1" "Secret" .Release.Namespace (print .Release.Name "-secret") }}
-  secret: {{ dig "data" "secret" (randAlphaNum 48 | b64enc) $earlier }}
-  {{- else }}
   credentials: {{ required "set spoke.credentials to what `swell spoke add NAME --credentials-only` prints" .Values.spoke.credentials | b64enc }}
-  {{- end }}
 {{- end }}
 
 {{- if and $isHub .Values.configMaps.create }}

@@ -60,6 +60,7 @@ spec:
             - {name: SWELL_RENDER_WORKERS, value: {{ $own.workers | quote }}}
             {{- else if eq $name "gateway" }}
             - {name: SWELL_TLS_LISTEN, value: "{{ $any }}:8443"}
+            - {name: SWELL_METRICS_LISTEN, value: "{{ $any }}:8084"}
             {{- end }}
             {{- range concat $.Values.env ($own.env | default list) }}
             - {{ toJson . }}
@@ -70,6 +71,7 @@ spec:
             - {name: grpc, containerPort: 8081}
             {{- else if eq $name "gateway" }}
             - {name: https, containerPort: 8443}
+            - {name: metrics, containerPort: 8084}
             {{- end }}
           # Liveness asks nothing of NATS or the hub: a shard that is cut off must go on healing.
           livenessProbe: {httpGet: {path: /healthz, port: {{ $port }}}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6}
@@ -96,12 +98,7 @@ spec:
         - {name: {{ . }}-tmp, emptyDir: {}}
         {{- end }}
         {{- if ne $name "renderer" }}
-        - name: account
-          projected:
-            sources:
-              - serviceAccountToken: {path: token, expirationSeconds: 3600}
-              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
-              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
+        {{- include "swell.account" $ | nindent 8 }}
         {{- end }}
 {{- include "swell.budget" (list $ $name (ternary $.Values.renderer.autoscaling.maxReplicas $own.replicas $isScaled)) }}
 {{- if $isScaled }}
