@@ -1,4 +1,4 @@
-//! What happens to every request, whatever its transport: login, authorisation, the handler, the audit.
+//! What happens to every request, whatever its transport: login, authorisation, the handler, masking, the audit.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,13 +13,16 @@ use tracing::Instrument;
 use crate::{
     Api,
     cache::{Entry, project_of},
-    error::{Error, Result},
+    error::{Code, Error, Result},
     handlers::sets,
     hub::{check_name, without_managed_fields},
     login::{Caller, authenticate, now},
+    masking,
     routes::{Access, Route},
     world::World,
 };
+
+pub const LOG_OUT: &str = "session.SessionService/Delete";
 
 pub enum Reply {
     One(Value),
@@ -190,6 +193,8 @@ pub struct Admitted {
 pub async fn admit(api: &Arc<Api>, route: &'static Route, token: &str) -> Result<Admitted> {
     let world = api.world()?;
     let caller = match authenticate(api, &world, token).await {
+        // A logout must not seem to succeed while its token cannot be checked.
+        Err(error) if route.rpc == LOG_OUT && error.code != Code::Unauthenticated => return Err(error),
         Err(_) if matches!(route.access, Access::Public) => Caller::default(),
         caller => caller?,
     };
@@ -220,10 +225,12 @@ impl Admitted {
 
     async fn answer(mut self) -> Result<Reply> {
         let mut object = String::new();
-        let reply = match self.call.authorise(&self.route.access, &mut object).await {
-            Ok(()) => (self.route.handler)(self.call.clone()).await,
-            Err(error) => Err(error),
+        let reply = async {
+            self.call.authorise(&self.route.access, &mut object).await?;
+            masking::restore(&mut self.call).await?;
+            (self.route.handler)(self.call.clone()).await
         };
+        let reply = reply.await;
         let (service, method) = self.route.rpc.split_once('/').unwrap_or_default();
         let code = reply.as_ref().err().map_or("OK".into(), |error| format!("{:?}", error.code));
         HANDLED.add(&[service, method, &code], 1);
@@ -231,8 +238,16 @@ impl Admitted {
             self.audit(&object, reply.as_ref().err());
         }
         Ok(match reply? {
-            Reply::Many(items) => Reply::Many(self.while_authorised(items)),
-            one => one,
+            Reply::One(answer) => Reply::One(masking::answer(&self.call, answer)),
+            Reply::Many(items) => {
+                let mut call = self.call.clone();
+                let masked = items.map(move |item| {
+                    // The caller's rights may have changed since the stream began.
+                    call.world = call.api.world()?;
+                    Ok(masking::answer(&call, item?))
+                });
+                Reply::Many(self.while_authorised(masked.boxed()))
+            }
         })
     }
 

@@ -18,6 +18,7 @@ const LONGEST_MESSAGE: usize = 4000;
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let mut message = message.into();
+        swell_mask::text_in_place(&mut message);
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
         Self { code, message }
     }

@@ -2,7 +2,7 @@
 //! and push webhooks.
 //!
 //! A request goes from `transport` through `call`, which holds the one authorisation check, to the
-//! handler that `routes` names.
+//! handler that `routes` names. Its answer returns through `masking`.
 
 mod cache;
 mod call;
@@ -11,6 +11,7 @@ mod foreign;
 mod handlers;
 mod hub;
 mod login;
+mod masking;
 mod routes;
 mod row;
 mod settings;

@@ -1,8 +1,10 @@
-//! What the gateway reads from `argocd-cm` and `argocd-secret`.
+//! What the gateway reads from `argocd-cm`, `argocd-secret` and the list of logouts.
 
 use std::sync::Arc;
 
 use swell_cluster::{Data, Hub, Secret, Watched, loaded};
+
+use crate::login::logouts;
 
 const LIMIT_KEY: &str = "webhook.maxPayloadSizeMB";
 const DEFAULT_LIMIT_MB: u16 = 50;
@@ -13,12 +15,14 @@ pub struct Settings {
     config: Watched<Data>,
     secret: Watched<Data>,
     referable: Watched<Vec<Secret>>,
+    logouts: Watched<Data>,
 }
 
 pub struct Snapshot {
     pub config: Arc<Data>,
     pub secret: Arc<Data>,
     pub referable: Arc<Vec<Secret>>,
+    pub logouts: Arc<Data>,
 }
 
 impl Settings {
@@ -27,6 +31,7 @@ impl Settings {
             config: hub.config_map("argocd-cm"),
             secret: hub.secret("argocd-secret"),
             referable: hub.secrets(REFERABLE),
+            logouts: hub.secret(logouts::SECRET),
         }
     }
 
@@ -41,6 +46,7 @@ impl Settings {
             _ = self.config.changed() => {}
             _ = self.secret.changed() => {}
             _ = self.referable.changed() => {}
+            _ = self.logouts.changed() => {}
         }
     }
 
@@ -49,6 +55,7 @@ impl Settings {
             config: loaded(&mut self.config).await,
             secret: loaded(&mut self.secret).await,
             referable: loaded(&mut self.referable).await,
+            logouts: loaded(&mut self.logouts).await,
         }
     }
 }

@@ -8,9 +8,7 @@ use swell_api::{
 use swell_diagnosis::profile::FEATURES;
 use swell_manifest::Object;
 
-use crate::{handlers::kinds::without_password, hub::without_managed_fields};
-
-const MASK: &str = "++++++++";
+use crate::hub::without_managed_fields;
 
 pub fn trimmed(kind: Kind, object: Value) -> Value {
     let mut object = without_managed_fields(object);
@@ -20,8 +18,10 @@ pub fn trimmed(kind: Kind, object: Value) -> Value {
             object["spec"] = only(&object["spec"], &["syncMode", "dependsOn"])
         }
         foreign::CLUSTER_SUMMARY => trim_summary(&mut object),
-        _ => mask(&mut object),
+        _ => {}
     }
+    swell_mask::inputs(&mut object);
+    swell_mask::json(&mut object);
     object
 }
 
@@ -41,38 +41,4 @@ fn trim_summary(summary: &mut Value) {
     let mut status = only(&summary["status"], &["dependencies", "suspensionReason", "failureMessage"]);
     status["featureSummaries"] = features.collect();
     (summary["spec"], summary["status"]) = (spec, status);
-}
-
-/// Values, variables and patches often hold passwords, and nothing says which.
-fn mask(object: &mut Value) {
-    for pointer in ["/spec/values", "/spec/postBuild/substitute"] {
-        match object.pointer_mut(pointer) {
-            Some(Value::Object(entries)) => entries.values_mut().for_each(|value| *value = MASK.into()),
-            Some(other) => *other = MASK.into(),
-            None => {}
-        }
-    }
-    object.get_mut("spec").into_iter().for_each(mask_patches);
-    let url = object.str_at("/spec/url").to_owned();
-    let safe = without_password(&url);
-    if safe != url {
-        // A failed fetch quotes it.
-        let conditions = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten();
-        for message in conditions.filter_map(|condition| condition.get_mut("message")) {
-            *message = message.as_str().unwrap_or_default().replace(&url, &safe).into();
-        }
-        object["spec"]["url"] = safe.into();
-    }
-}
-
-/// At any depth, for a HelmRelease's post-renderers and the fields of older versions.
-fn mask_patches(value: &mut Value) {
-    match value {
-        Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| match name.as_str() {
-            "patch" | "patchesStrategicMerge" => *value = MASK.into(),
-            _ => mask_patches(value),
-        }),
-        Value::Array(items) => items.iter_mut().for_each(mask_patches),
-        _ => {}
-    }
 }

@@ -50,13 +50,9 @@ pub fn field<'a>(secret: &'a Secret, key: &str) -> &'a str {
     secret.data.get(key).map_or("", |value| value.trim())
 }
 
+/// The address by which the API and the policy know a cluster or a repository.
 pub fn without_password(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
-    match rest.rsplit_once('@') {
-        // Over HTTP, a lone user is often a token.
-        Some((user, host)) if scheme.starts_with("http") || user.contains(':') => format!("{scheme}://{host}"),
-        _ => url.to_owned(),
-    }
+    swell_mask::without_logins(url)
 }
 
 fn flat_secret(sent: &Value) -> Secret {

@@ -76,12 +76,12 @@ pub async fn list(call: Call) -> Result<Value> {
         entries.pop();
         list["metadata"]["continue"] = entries.last().map(|last| &*last.key).into();
     }
-    list["items"] = entries.iter().map(|entry| narrow(entry.object(), call.text("fields"), "items.")).collect();
+    list["items"] = entries.iter().map(|entry| entry.object()).collect();
     Ok(list)
 }
 
 /// Keeps the paths in `fields`, such as `items.metadata.name,items.spec`; or after a leading `-`, drops them.
-fn narrow(mut app: Value, fields: &str, prefix: &str) -> Value {
+pub fn narrow(mut app: Value, fields: &str, prefix: &str) -> Value {
     if fields.is_empty() {
         return app;
     }
@@ -118,9 +118,8 @@ pub async fn watch(call: Call) -> Result<Stream> {
         let mut show = |Event { kind, entry }| {
             // The policy may have changed since the stream began.
             call.world = call.api.world().ok()?;
-            let application = || narrow(entry.object(), call.text("fields"), "result.application.");
             (entry.version >= since && filter.keeps(&call, &entry))
-                .then(|| json!({"type": kind, "application": application()}))
+                .then(|| json!({"type": kind, "application": entry.object()}))
         };
         std::future::ready(event.map(&mut show).transpose())
     });

@@ -52,8 +52,9 @@ pub async fn follow(call: Call) -> Result<Stream> {
     let (negated, wanted) = (call.text("filter").starts_with('!'), fold(call.text("filter").trim_start_matches('!')));
     let entry = |line: LogLine, last: bool| json!({"content": line.text, "podName": line.pod, "timeStamp": line.time, "timeStampStr": line.time, "last": last});
     let lines = answers.map_ok(|answer| stream::iter(answer.log_lines).map(Ok)).try_flatten().try_filter(move |line| {
+        // The filter must not tell what is behind a mask.
         std::future::ready(
-            fold(&line.text).contains(&wanted) != negated
+            fold(&swell_mask::text(&line.text)).contains(&wanted) != negated
                 && line.time.parse().map_or(true, |time: Timestamp| time <= until),
         )
     });

@@ -3,7 +3,7 @@
 pub mod accounts;
 pub mod applications;
 pub mod automation;
-mod compiled;
+pub mod compiled;
 pub mod diagnosis;
 pub mod fleet;
 pub mod flux;

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     call::Call,
     error::{Code, Error, Result},
+    masking,
 };
 
 const RENDER_PATIENCE: Duration = Duration::from_secs(180);
@@ -215,7 +216,9 @@ pub async fn plan_set(call: Call) -> Result<Value> {
     let answer =
         tokio::time::timeout(RENDER_PATIENCE, call.api.context.bus.ask_generator(call.app.uid(), &query)).await;
     let late = |_| Error::new(Code::DeadlineExceeded, format!("no plan after {} s", RENDER_PATIENCE.as_secs()));
-    let mut steps = answer.map_err(late)?.map_err(shard::refusal)?.steps;
+    let mut answer = answer.map_err(late)?.map_err(shard::refusal)?;
+    masking::objects(&call, &mut answer);
+    let mut steps = answer.steps;
     // A branch can make a set generate any name, and the changes would show what that Application holds.
     for step in &mut steps {
         let entry = step.key.as_ref().and_then(|key| call.api.applications.get(&key.namespace, &key.name));

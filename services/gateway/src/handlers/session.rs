@@ -6,7 +6,7 @@ use swell_api::parse_duration;
 use crate::{
     call::Call,
     error::{Error, Result},
-    login::{accounts::LOGIN, tokens},
+    login::{accounts::LOGIN, logouts, tokens},
 };
 
 const SESSION_KEY: &str = "users.session.duration";
@@ -34,8 +34,11 @@ pub async fn log_in(call: Call) -> Result<Value> {
     Ok(json!({"token": tokens::sign(&call.world, format!("{name}:{LOGIN}"), &record)?}))
 }
 
-/// The empty token clears the cookie.
-pub async fn log_out(_: Call) -> Result<Value> {
+/// Ends the caller's token. The empty token in the answer clears the cookie.
+pub async fn log_out(call: Call) -> Result<Value> {
+    if call.caller.is_somebody() {
+        logouts::add(&call.api, &call.caller).await?;
+    }
     Ok(json!({"token": ""}))
 }
 

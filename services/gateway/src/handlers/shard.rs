@@ -8,6 +8,7 @@ use swell_proto::{Answer, ObjectKey, Query, query::Question};
 use crate::{
     call::Call,
     error::{Code, Error, Result},
+    masking,
 };
 
 pub fn address(call: &Call) -> Result<Address> {
@@ -19,7 +20,10 @@ pub fn address(call: &Call) -> Result<Address> {
 }
 
 pub async fn ask(call: &Call, question: Question) -> Result<Answer> {
-    call.api.context.bus.ask(&address(call)?, &Query { question: Some(question) }).await.map_err(refusal)
+    let query = Query { question: Some(question) };
+    let mut answer = call.api.context.bus.ask(&address(call)?, &query).await.map_err(refusal)?;
+    masking::objects(call, &mut answer);
+    Ok(answer)
 }
 
 pub fn refusal(status: tonic::Status) -> Error {

@@ -22,8 +22,10 @@ use super::{
 };
 use crate::{
     Api,
+    call::{LOG_OUT, admit},
     error::{Error, Result},
-    transport::{TOKEN_COOKIE, cookie, refusal},
+    routes::ROUTES,
+    transport::{TOKEN_COOKIE, cookie, refusal, token},
     world::World,
 };
 
@@ -35,16 +37,19 @@ type Parameters = Query<HashMap<String, String>>;
 
 pub fn routes(api: Arc<Api>) -> Router {
     let answer = |result: Result<Response>| result.unwrap_or_else(|error| refusal(&error));
+    let log_out = async move |State(api), headers| answer(end_session(api, headers).await);
     Router::new()
         .route("/auth/login", get(async move |State(api), query| answer(begin(api, query).await)))
         .route("/auth/callback", get(async move |State(api), headers, query| answer(finish(api, headers, query).await)))
-        .route(
-            "/auth/logout",
-            get(async |State(api): State<Arc<Api>>| {
-                ([(header::SET_COOKIE, api.session_cookie(TOKEN_COOKIE, ""))], Redirect::to("/"))
-            }),
-        )
+        .route("/auth/logout", get(log_out).post(log_out))
         .with_state(api)
+}
+
+/// `argocd logout` posts to it, with its token in the cookie.
+async fn end_session(api: Arc<Api>, headers: HeaderMap) -> Result<Response> {
+    let route = ROUTES.iter().find(|route| route.rpc == LOG_OUT).expect("the API has a route to log out");
+    admit(&api, route, token(&headers)).await?.run(json!({})).await?;
+    Ok(([(header::SET_COOKIE, api.session_cookie(TOKEN_COOKIE, ""))], Redirect::to("/")).into_response())
 }
 
 fn own_url(world: &World, path: &str) -> Result<Url> {

@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod bootstrap;
 pub mod browser;
+pub mod logouts;
 pub mod oidc;
 pub mod passwords;
 pub mod tokens;
@@ -27,6 +28,7 @@ pub struct Caller {
     pub account: Option<String>,
     pub issued: i64,
     pub expires: Option<i64>,
+    pub id: logouts::TokenId,
 }
 
 impl Caller {
@@ -46,6 +48,10 @@ pub async fn authenticate(api: &Api, world: &World, token: &str) -> Result<Calle
         tokens::ISSUER => tokens::verify(world, token)?,
         issuer => api.provider.verify(world, issuer, token).await?,
     };
+    let caller = Caller { id: logouts::TokenId::new(token, &claims), ..caller };
+    if logouts::includes(&world.settings.logouts, &caller) {
+        return Err(invalid_session("the token was logged out: log in again"));
+    }
     match caller.expires {
         Some(expires) if expires <= now() => Err(invalid_session("the token has expired")),
         _ => Ok(caller),

@@ -190,6 +190,7 @@ fn caller(world: &World, claims: &Value) -> Caller {
         account: None,
         issued: claims["iat"].as_f64().unwrap_or_default() as i64,
         expires: Some(claims["exp"].as_f64().unwrap_or_default() as i64),
+        ..Caller::default()
     }
 }
 

@@ -99,5 +99,6 @@ pub fn verify(world: &World, token: &str) -> Result<Caller> {
         issuer: ISSUER.into(),
         issued: claims.iat,
         expires: claims.exp,
+        ..Caller::default()
     })
 }

@@ -85,7 +85,7 @@ fn explicit_token(headers: &HeaderMap) -> Option<&str> {
     bearer.map(|(_, token)| token.trim()).or(Some(header_text(headers, "token"))).filter(|token| !token.is_empty())
 }
 
-fn token(headers: &HeaderMap) -> &str {
+pub fn token(headers: &HeaderMap) -> &str {
     explicit_token(headers).or_else(|| cookie(headers, TOKEN_COOKIE)).unwrap_or_default()
 }
 
