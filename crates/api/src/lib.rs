@@ -7,6 +7,7 @@ mod application;
 mod crd;
 pub mod foreign;
 pub mod generators;
+pub mod handover;
 pub mod inputs;
 pub mod names;
 mod operation;

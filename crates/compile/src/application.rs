@@ -6,6 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use swell_api::{
+    handover,
     inputs::{self, Inputs},
     names,
 };
@@ -27,7 +28,8 @@ pub const ADOPTED: &str = "swell.cd/adopted";
 /// On a release's Application: the last try that followed a failure.
 pub const TRY: &str = "swell.cd/try";
 /// The annotations that are the generator's to set and to remove.
-const ANNOTATIONS: [&str; 9] = [
+const ANNOTATIONS: [&str; 10] = [
+    handover::PAUSED,
     TRY,
     names::TIER,
     names::INHERITS,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
-use swell_api::{foreign::Kind, names};
+use swell_api::{foreign::Kind, handover, names};
 use swell_manifest::{Digest, Object};
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     application::{inputs_in_use, is_inputs},
     json::{Texts, encoded, remove},
     pass::Result,
-    world::{APPLICATION, SECRET},
+    world::{APPLICATION, SECRET, is_copy},
 };
 
 /// A digest of the unit, whose name may be too long for a label.
@@ -88,9 +88,21 @@ impl Owner {
         self.secrets.iter().filter(is_spare).try_for_each(|secret| pass.delete(SECRET, secret))
     }
 
-    /// The unit's object is gone without our consent, or has let go. What was deployed stays.
+    /// The unit's object is gone without our consent, or has let go. What was deployed stays. An Application that came
+    /// from a backup stays too, since the object may be yet to come.
     pub fn clear(&self, pass: &mut Pass) -> Result {
-        self.applications.iter().try_for_each(|application| abandon(pass, application))?;
+        for application in &self.applications {
+            if is_copy(application) {
+                let why = format!(
+                    "it was restored without {}, which it is compiled from. Restore that too, or delete this Application, \
+                     which leaves its objects",
+                    self.unit
+                );
+                hold(pass, application, &why)?;
+            } else {
+                abandon(pass, application)?;
+            }
+        }
         self.tidy(pass, self.applications.is_empty())
     }
 
@@ -112,7 +124,15 @@ pub fn short_id(text: &str) -> String {
 fn manual(application: &Value) -> Value {
     let mut next = application.clone();
     next.pointer_mut("/spec/syncPolicy").into_iter().for_each(|policy| remove(policy, "automated"));
+    next.remove_annotation(handover::PAUSED);
     next
+}
+
+/// Nothing is written for it, not even on request. The pause ends with the same write that brings its sources up to date.
+pub fn hold(pass: &mut Pass, application: &Arc<Value>, why: &str) -> Result {
+    let mut next = Value::clone(application);
+    next.set_annotation(handover::PAUSED, why);
+    pass.update(APPLICATION, application, &next)
 }
 
 /// It writes no more, and yields its objects to whoever wants them.

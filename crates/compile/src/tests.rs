@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 use swell_api::foreign::{
-    CAPI_CLUSTER, CLUSTER_PROFILE, CLUSTER_SUMMARY, GIT_REPOSITORY, KUSTOMIZATION, Kind, SVELTOS_CLUSTER,
+    CAPI_CLUSTER, CLUSTER_PROFILE, CLUSTER_SUMMARY, EVENT_TRIGGER, GIT_REPOSITORY, KUSTOMIZATION, Kind, SVELTOS_CLUSTER,
 };
 use swell_manifest::Object;
 
@@ -32,8 +32,7 @@ impl World for Hub {
             .objects
             .iter()
             .filter(|one| objects.includes(one) && filter.admits(one))
-            .cloned()
-            .map(Arc::new)
+            .map(|one| Arc::new(objects.shape(one.clone())))
             .collect())
     }
 }
@@ -205,5 +204,76 @@ fn profiles_run_unasked_only_where_nothing_else_runs_them_and_flux_never_does() 
         let mut pass = Pass::new(&hub, namespace, jiff::Timestamp::UNIX_EPOCH, &refusals);
         let kinds: Vec<_> = crate::units(&mut pass).unwrap().0.into_iter().map(|unit| unit.kind).collect();
         assert_eq!((kinds, pass.writes.is_empty()), (Vec::from_iter(runs.then_some(CLUSTER_PROFILE)), !runs));
+    }
+}
+
+#[test]
+fn a_summary_from_a_backup_withdraws_nothing_until_the_restored_profile_has_wanted_it() {
+    for was_wanted in [false, true] {
+        let mut hub = with_profile();
+        hub.only(CLUSTER_PROFILE)["metadata"]["uid"] = "restored".into();
+        if was_wanted {
+            hub.pass(CLUSTER_PROFILE, "/base");
+        }
+        hub.only(SVELTOS_CLUSTER).set_label("env", "test");
+        hub.only(CLUSTER_SUMMARY)["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+        let refusals = BTreeMap::new();
+        let mut pass = Pass::new(&hub, "argocd", jiff::Timestamp::UNIX_EPOCH, &refusals);
+        reconcile(&mut pass, &format!("ClusterSummary/{SUMMARY}").parse().unwrap()).unwrap();
+        let Write::Patch(APPLICATION, _, patch) = &pass.writes[0] else { panic!("{:?}", pass.writes) };
+        assert_eq!(patch.str_at("/metadata/finalizers/0").starts_with("resources-finalizer"), was_wanted);
+    }
+}
+
+#[test]
+fn an_application_whose_owner_is_missing_stays_if_it_came_from_a_backup() {
+    for (manager, stays) in [("kubectl", true), (crate::MANAGER, false)] {
+        let mut hub = with_profile();
+        let entry = json!({"manager": manager, "fieldsV1": {"f:metadata": {"f:labels": {}}}});
+        hub.only(APPLICATION)["metadata"]["managedFields"] = json!([entry]);
+        hub.objects.retain(|object| object.kind() != CLUSTER_SUMMARY.kind);
+        hub.pass(CLUSTER_SUMMARY, SUMMARY);
+        let left = hub.objects.iter().find(|object| object.kind() == APPLICATION.kind);
+        assert_eq!(left.map(|left| left.annotation("swell.cd/paused").is_some()), stays.then_some(true));
+    }
+}
+
+#[test]
+fn a_generated_profile_stays_while_its_trigger_or_its_cluster_is_not_restored() {
+    let mut hub = Hub::default();
+    let labels =
+        json!({"swell.cd/owner": crate::owner::short_id("EventTrigger//events"), "swell.cd/event-cluster": "east"});
+    let metadata = json!({"labels": labels, "annotations": {"swell.cd/trigger-uid": "old"}});
+    hub.add(CLUSTER_PROFILE, "/generated", json!({ "metadata": metadata }));
+    let deletes =
+        |hub: &mut Hub| hub.pass(EVENT_TRIGGER, "/events").contains(&"delete ClusterProfile generated".into());
+    assert!(!deletes(&mut hub));
+    hub.add(EVENT_TRIGGER, "/events", json!({"metadata": {"uid": "new"}, "spec": {"eventSourceName": "source"}}));
+    assert!(!deletes(&mut hub));
+    hub.only(EVENT_TRIGGER)["metadata"]["uid"] = "old".into();
+    assert!(deletes(&mut hub));
+}
+
+#[test]
+fn swell_stands_back_for_a_flux_controller_that_can_see_the_object() {
+    let deployments = Kind { group: "apps", version: "v1", kind: "Deployment", plural: "deployments" };
+    let bindings = Kind { group: "rbac.authorization.k8s.io", version: "v1", kind: "ClusterRoleBinding", plural: "" };
+    let confined = json!({"template": {"spec": {"containers": [{"args": ["--watch-all-namespaces=false"]}]}}});
+    for (key, spec, stands_back) in [
+        ("flux-system/kustomize-controller", json!({"replicas": 1}), true),
+        ("flux-system/kustomize-controller", json!({"replicas": 0}), false),
+        ("flux-system/helm-controller", json!({"replicas": 1}), false),
+        ("flux-system/kustomize-controller", confined.clone(), false),
+        ("tenant/kustomize-controller", confined, true),
+        ("stranger/kustomize-controller", json!({}), false),
+        ("gitops/kustomize-controller", json!({}), true),
+    ] {
+        let mut hub = Hub::default();
+        hub.add(bindings, "/flux", json!({"subjects": [{"namespace": "gitops", "name": "default"}]}));
+        hub.add(deployments, key, json!({ "spec": spec }));
+        hub.add(KUSTOMIZATION, "tenant/app", json!({"spec": {"sourceRef": {"kind": "GitRepository", "name": "git"}}}));
+        hub.pass(KUSTOMIZATION, "tenant/app");
+        let first = &hub.only(KUSTOMIZATION)["status"]["conditions"][0]["type"];
+        assert_eq!(first, if stands_back { "OtherController" } else { "Ready" }, "{key} {spec}");
     }
 }

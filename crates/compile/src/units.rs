@@ -13,7 +13,7 @@ use swell_manifest::Object;
 
 use crate::{
     Filter, Objects, Pass, Stop, flux,
-    owner::Owner,
+    owner::{OWNER, Owner, hold},
     pass::Result,
     profiles,
     world::{APPLICATION, CRD, SECRET},
@@ -71,6 +71,11 @@ pub fn units(pass: &mut Pass) -> Result<(BTreeSet<Unit>, Vec<String>)> {
     for (family, installed, foreign) in FAMILIES {
         match is_on(pass, family) {
             Ok(true) => {}
+            Ok(false) if family == "flux" => {
+                let stop = pause_leftovers(pass).err().filter(|stop| *stop != Stop::Pending);
+                problems.extend(stop.map(|stop| stop.message().to_owned()));
+                continue;
+            }
             Ok(false) => continue,
             Err(Stop::Pending) => return Err(Stop::Pending),
             Err(stop) => {
@@ -104,6 +109,14 @@ pub fn units(pass: &mut Pass) -> Result<(BTreeSet<Unit>, Vec<String>)> {
     Ok((units, problems))
 }
 
+/// With Flux's objects turned off, nothing would notice Flux start, and their Applications would undo what it deploys.
+fn pause_leftovers(pass: &mut Pass) -> Result {
+    let why = "swell.flux.enabled is off in argocd-cm: turn it on, or run `swell flux hand-back`";
+    let applications = pass.list(pass.compiled(APPLICATION), Filter::Label(names::COMPILED, "flux".into()))?;
+    let mut leftovers = applications.iter().filter(|application| application.label(OWNER).is_some());
+    leftovers.try_for_each(|application| hold(pass, application, why))
+}
+
 /// Profiles run unasked only where nothing else would run them too: not beside Sveltos, and in one Swell of a cluster.
 fn is_on(pass: &Pass, family: &str) -> Result<bool> {
     match pass.setting(&format!("swell.{family}.enabled"))?.as_str() {
@@ -135,8 +148,11 @@ pub fn reconcile(pass: &mut Pass, unit: &Unit) -> Result {
     let mut owner = Owner::load(pass, unit)?;
     let key = Filter::Key(format!("{}/{}", unit.namespace, unit.name));
     let Some(object) = pass.list(Objects::of(unit.kind), key)?.pop() else {
-        if unit.kind == foreign::EVENT_TRIGGER {
-            profiles::forget_trigger(pass, &owner)?;
+        // A trigger that is deleted takes its profiles along. One that is missing may be yet to be restored.
+        if unit.kind == foreign::EVENT_TRIGGER
+            && owner.owned(pass, CLUSTER_PROFILE)?.iter().any(|profile| !profile.is_deleting())
+        {
+            return Err(Stop::Waiting("it does not exist, and its ClusterProfiles stay until they are deleted".into()));
         }
         return owner.clear(pass);
     };

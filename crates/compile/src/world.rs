@@ -18,6 +18,21 @@ pub const CRD: Kind = kind("apiextensions.k8s.io", "v1", "CustomResourceDefiniti
 /// The hub's own address as a destination.
 pub const HUB: &str = "https://kubernetes.default.svc";
 
+/// The field manager of a pass's writes.
+pub const MANAGER: &str = "swell-generator";
+/// What is kept of an Application's managed fields.
+const IS_COPY: &str = "swell.cd/is-copy";
+
+/// Whether somebody else created a compiled Application, as a restore does.
+pub fn is_copy(application: &Value) -> bool {
+    application[IS_COPY] == true
+}
+
+fn was_compiled_here(application: &Value) -> bool {
+    let labelled = |entry: &Value| entry["manager"] == MANAGER && entry.at("/fieldsV1/f:metadata/f:labels").is_some();
+    application.list_at("/metadata/managedFields").iter().any(labelled)
+}
+
 pub trait World {
     /// What the filter lets through of the answer. When that changes, the pass is run again.
     fn read(&self, question: &Question, filter: Filter) -> Result<Vec<Arc<Value>>, Unknown>;
@@ -94,6 +109,9 @@ impl Objects {
         let is_record = self.labels.iter().any(|(key, value)| key == "owner" && value == "helm");
         if is_record {
             return crate::releases::shape(&object);
+        }
+        if self.kind == APPLICATION.kind && !self.labels.is_empty() && !was_compiled_here(&object) {
+            object[IS_COPY] = true.into();
         }
         let unread: &[(&str, &str)] = match self.kind.as_str() {
             "Application" if self.group == APPLICATION.group && !self.labels.is_empty() => {

@@ -68,12 +68,10 @@ impl Automation {
         let automated = &app["spec"]["syncPolicy"]["automated"];
         // A RollingSync turns automation off in its Applications, and starts their syncs itself.
         let is_of_set = app.list_at("/metadata/ownerReferences").iter().any(|owner| owner["kind"] == "ApplicationSet");
-        // The generator takes the whole policy off one of its own that is suspended.
-        let is_held = [names::COMPILED_FROM, names::SUSPENDED].iter().all(|key| app.annotation(key).is_some());
         match automated["enabled"] == false {
-            _ if is_held => Self::Suspended,
+            _ if app.annotation(names::SUSPENDED).is_some() => Self::Suspended,
             false if automated.is_object() => Self::Automatic,
-            true if !is_of_set || app.annotation(names::SUSPENDED).is_some() => Self::Suspended,
+            true if !is_of_set => Self::Suspended,
             _ => Self::Manual,
         }
     }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 use swell_api::{
-    ApplicationSpec, Operation, OperationPhase, SyncCode, SyncStatus,
+    ApplicationSpec, Operation, OperationPhase, SyncCode, SyncStatus, handover, names,
     set::{Generated, GeneratedMetadata},
 };
 use swell_manifest::Object;
@@ -16,6 +16,8 @@ pub struct LiveApplication {
     pub uid: String,
     pub(crate) content: Generated,
     pub(crate) owners: Vec<Value>,
+    /// Its reference to its set was written by somebody else, as from a backup.
+    pub(crate) has_copied_owner: bool,
     pub(crate) is_deleting: bool,
     pub(crate) sync: SyncCode,
     pub(crate) health: String,
@@ -52,6 +54,7 @@ impl LiveApplication {
         Self {
             uid: object.uid().to_owned(),
             owners: object.list_at("/metadata/ownerReferences").to_vec(),
+            has_copied_owner: handover::copied_owner(object).is_some_and(|owner| owner["kind"] == "ApplicationSet"),
             is_deleting: object.is_deleting(),
             sync: sync.status,
             health: object.str_at("/status/health/status").to_owned(),
@@ -66,6 +69,11 @@ impl LiveApplication {
 
     pub fn name(&self) -> &str {
         &self.content.metadata.name
+    }
+
+    /// Who has suspended it.
+    pub(crate) fn suspended_by(&self) -> Option<&String> {
+        self.content.metadata.annotations.get(names::SUSPENDED)
     }
 
     pub(crate) fn controller(&self) -> Option<&Value> {

@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_api::{
-    Destination, Operation, names,
+    Destination, Operation, handover, names,
     set::{Generated, SetStatus},
 };
 use swell_manifest::{Object, ObjectKey};
@@ -42,6 +42,8 @@ pub enum Change {
     /// New values for whole fields, by JSON pointer.
     Update(Vec<(&'static str, Value)>),
     Sync(Box<Operation>),
+    /// Writes this owner reference again, unchanged, so that the API server records it as the set's own.
+    Claim(Value),
     Delete,
 }
 
@@ -115,6 +117,12 @@ fn converge(set: &Set, wanted: &Generated, live: Option<&LiveApplication>) -> Re
         return Err(format!("it belongs to {kind} {name}: give one of them another name"));
     }
     let is_owned = live.controller().is_some_and(|owner| owner["uid"] == *set.uid);
+    if live.has_copied_owner && live.is_deleting {
+        return Ok(let_go(wanted, live).filter(|_| !is_owned));
+    }
+    if live.has_copied_owner && is_owned {
+        return Ok(Some(Change::Claim(owner())));
+    }
     if live.is_deleting || !set.policy.update || (is_owned && *wanted == live.content) {
         return Ok(None);
     }
@@ -134,10 +142,22 @@ fn converge(set: &Set, wanted: &Generated, live: Option<&LiveApplication>) -> Re
     if finalizers(&merged) != finalizers(present) {
         fields.push(("/metadata/finalizers", json!(merged.metadata.finalizers)));
     }
-    if !is_owned {
+    // The garbage collector may already have decided to delete it, and a new reference would make that look meant.
+    if !is_owned && !live.has_copied_owner {
         fields.push(("/metadata/ownerReferences", live.other_owners(set).into_iter().chain([owner()]).collect()));
     }
     Ok((!fields.is_empty()).then_some(Change::Update(fields)))
+}
+
+/// Lets an Application that the garbage collector deleted after a restore go without its objects, so that the set makes it
+/// again. One that would come back different is left for a person to decide.
+fn let_go(wanted: &Generated, live: &LiveApplication) -> Option<Change> {
+    let metadata = &live.content.metadata;
+    let others: Vec<_> = metadata.finalizers.iter().filter(|name| !handover::is_swells_finalizer(name)).collect();
+    let is_same = wanted.spec == live.content.spec && live.suspended_by().is_none();
+    let is_approved = metadata.annotations.contains_key(names::DELETION_APPROVED);
+    (is_same && !is_approved && others.len() < metadata.finalizers.len())
+        .then(|| Change::Update(vec![("/metadata/finalizers", json!(others))]))
 }
 
 fn with_kept_fields(set: &Set, wanted: &Generated, live: &Generated) -> Result<Generated, String> {

@@ -35,7 +35,7 @@ pub fn preview(
             Change::Create(_) => ("create", Vec::new()),
             Change::Delete => ("prune", Vec::new()),
             Change::Update(fields) => ("change", differences(live.get(&application)?, fields)),
-            Change::Sync(_) => return None,
+            Change::Sync(_) | Change::Claim(_) => return None,
         };
         Some(Preview { application, action, is_held: is_held && action == "prune", changes })
     };

@@ -129,6 +129,9 @@ pub fn advance(
                 seen.get(&source).is_some_and(|earlier| earlier.iter().any(|earlier| *earlier != revision))
             };
             let (status, message) = match (stage, unhealthy) {
+                (Stage::NeedsSync, _) if let Some(user) = live.suspended_by() => {
+                    ("Waiting", format!("Suspended by {user}: resume it, or sync it by hand"))
+                }
                 (Stage::NeedsSync, Some(step)) => ("Waiting", format!("Waiting for step {} to be healthy", step + 1)),
                 (Stage::NeedsSync, _) if followed(live).any(lags) => {
                     ("Waiting", "Waiting for earlier steps to reach this revision".into())

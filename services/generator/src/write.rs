@@ -11,7 +11,7 @@ use swell_sets::Change;
 use crate::{Shared, WRITES_AT_ONCE, applications::Live};
 
 pub const WRITES: WriteOptions =
-    WriteOptions { dry_run: false, strict: false, manager: Some("argocd-applicationset-controller") };
+    WriteOptions { dry_run: false, strict: false, manager: Some(swell_api::handover::SET_MANAGER) };
 
 /// Returns the API server's refusals, by Application, once the watch has shown the rest.
 pub async fn carry_out(
@@ -29,7 +29,7 @@ pub async fn carry_out(
     while let Some((name, change, result)) = results.next().await {
         let verb = match change {
             Change::Create(_) => "create",
-            Change::Update(_) => "update",
+            Change::Update(_) | Change::Claim(_) => "update",
             Change::Sync(_) => "sync",
             Change::Delete => "delete",
         };
@@ -59,6 +59,11 @@ async fn write(shared: &Shared, name: &str, change: &Change, live: &Live) -> Res
         Change::Create(object) => return client.create(&resource, object, WRITES).await,
         Change::Delete => {
             return client.delete(&resource, address, &json!({"preconditions": {"resourceVersion": version()?}})).await;
+        }
+        Change::Claim(owner) => {
+            let metadata = json!({"name": name, "resourceVersion": version()?, "ownerReferences": [owner]});
+            let object = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata});
+            return client.patch(&resource, address, Patch::Apply, &object, WRITES).await;
         }
         Change::Update(fields) => fields.clone(),
         Change::Sync(operation) => vec![("/operation", json!(operation))],

@@ -7,13 +7,17 @@ mod instance;
 mod kustomization;
 mod release;
 mod remediation;
+mod rival;
 pub mod source;
 mod values;
 
 use std::sync::Arc;
 
 use serde_json::Value;
-use swell_api::foreign::{FLUX_INSTANCE, HELM_CHART, HELM_RELEASE, KUSTOMIZATION};
+use swell_api::{
+    foreign::{FLUX_INSTANCE, HELM_CHART, HELM_RELEASE, KUSTOMIZATION},
+    names,
+};
 use swell_manifest::Object;
 
 use crate::{
@@ -36,6 +40,15 @@ pub fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Arc<Value>) -> Res
         return instance::reconcile(pass, owner, object);
     }
     let mut status = Status::of(object, pass);
+    match rival::find(pass, object) {
+        Ok(None) => status.unset(rival::CONDITION),
+        Ok(Some(why)) => return rival::stand_back(pass, owner, object, &why),
+        Err(Stop::Pending) => return Ok(()),
+        Err(stop) => {
+            conclude(&mut status, object, &Err(stop.about("cannot tell whether Flux runs")));
+            return pass.report(kind, object, &status.fields);
+        }
+    }
     let outcome = if object.is_deleting() {
         let removed = match kind {
             KUSTOMIZATION => kustomization::remove(pass, owner, object),
@@ -47,8 +60,13 @@ pub fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Arc<Value>) -> Res
             Err(stop) => Err(stop),
         }
     } else if is_on(object, "/spec/suspend") {
-        return owner.pause(pass);
+        owner.pause(pass)?;
+        return if object["status"].is_object() { pass.report(kind, object, &status.fields) } else { Ok(()) };
     } else {
+        // `flux resume` leaves it behind, and it would make a later suspension in Git pass for a person's.
+        let mut resumed = Value::clone(object);
+        resumed.remove_annotation(names::SUSPENDED);
+        pass.update(kind, object, &resumed)?;
         fields::check(kind, &object["spec"]).and_then(|()| match kind {
             KUSTOMIZATION | HELM_RELEASE => {
                 pass.set_finalizer(kind, object, FINALIZER, true)?;

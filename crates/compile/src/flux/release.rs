@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
-use swell_api::{foreign::HELM_CHART, inputs::Release, names};
+use swell_api::{foreign::HELM_CHART, handover, inputs::Release, names};
 use swell_manifest::{Digest, Object};
 
 use super::{
@@ -51,7 +51,7 @@ pub fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Value, status: &mu
     let tries = attempt.salt(&mut compiled, live.as_ref());
     if let Some(release) = &mut compiled.inputs.release {
         // The uid makes it differ from the same chart and values of a profile: adoption is one upgrade.
-        release.salt = format!("{}/{adopted}/{tries}", object.uid());
+        release.salt = format!("{}/{adopted}/{tries}", handover::lasting_uid(object));
     }
 
     let recovered =

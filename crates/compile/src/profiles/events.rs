@@ -26,18 +26,19 @@ use crate::{
 const INSTANTIATE: &str = "projectsveltos.io/instantiate";
 /// On a generated profile: a digest of the cluster that its event came from.
 const ORIGIN: &str = "swell.cd/event-cluster";
-
-pub fn forget_trigger(pass: &mut Pass, owner: &Owner) -> Result {
-    owner.owned(pass, CLUSTER_PROFILE)?.iter().try_for_each(|profile| pass.delete(CLUSTER_PROFILE, profile))
-}
+/// On a generated profile: the uid of the trigger that last wanted it. After a restore it is another.
+const WANTED_BY: &str = "swell.cd/trigger-uid";
+const FINALIZER: &str = "eventtrigger.finalizer.projectsveltos.io";
 
 pub fn reconcile(pass: &mut Pass, owner: &mut Owner, trigger: &Arc<Value>) -> Result {
     if trigger.is_deleting() {
-        forget_trigger(pass, owner)?;
-        return pass.set_finalizer(EVENT_TRIGGER, trigger, "eventtrigger.finalizer.projectsveltos.io", false);
+        owner.owned(pass, CLUSTER_PROFILE)?.iter().try_for_each(|profile| pass.delete(CLUSTER_PROFILE, profile))?;
+        return pass.set_finalizer(EVENT_TRIGGER, trigger, FINALIZER, false);
     }
     let mut status = Status::of(trigger, pass);
-    let outcome = follow(pass, owner, trigger, &mut status);
+    let outcome = pass
+        .set_finalizer(EVENT_TRIGGER, trigger, FINALIZER, true)
+        .and_then(|()| follow(pass, owner, trigger, &mut status));
     status.set_ready(outcome.as_ref().map(|message| ("Watching", message.as_str())));
     pass.report(EVENT_TRIGGER, trigger, &status.fields)?;
     owner.tidy(pass, outcome.is_ok())
@@ -49,13 +50,15 @@ fn follow(pass: &mut Pass, owner: &mut Owner, trigger: &Value, status: &mut Stat
     let sources = selector(&spec["sourceClusterSelector"], "spec.sourceClusterSelector")?;
     let generated = owner.owned(pass, CLUSTER_PROFILE)?;
     let mut clusters = Cluster::all(pass)?;
+    let origin_of = |cluster: &Cluster| short_id(&format!("{}/{}", cluster.kind, key_of(&cluster.object)));
+    let present: BTreeSet<_> = clusters.iter().map(origin_of).collect();
     clusters.retain(|cluster| cluster.matches(&sources));
     status.fields["matchingClusters"] = clusters.iter().map(Cluster::reference).collect();
 
     // Profiles stay where their cluster cannot be looked at.
     let (mut wanted, mut unknown, mut problems) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     for cluster in &clusters {
-        let origin = short_id(&format!("{}/{}", cluster.kind, key_of(&cluster.object)));
+        let origin = origin_of(cluster);
         if cluster.is_paused() || !cluster.has_control_plane() {
             unknown.insert(origin);
             continue;
@@ -63,7 +66,10 @@ fn follow(pass: &mut Pass, owner: &mut Owner, trigger: &Value, status: &mut Stat
         let kept = profiles_for(pass, owner, spec, cluster, &origin).and_then(|profiles| {
             wanted.extend(profiles.iter().map(|profile| profile.name().to_owned()));
             let live = |profile: &Value| generated.iter().find(|live| live.name() == profile.name());
-            profiles.into_iter().try_for_each(|profile| pass.put(CLUSTER_PROFILE, live(&profile), profile))
+            profiles.into_iter().try_for_each(|mut profile| {
+                profile.set_annotation(WANTED_BY, trigger.uid());
+                pass.put(CLUSTER_PROFILE, live(&profile), profile)
+            })
         });
         if let Err(stop) = kept {
             unknown.insert(origin);
@@ -71,7 +77,11 @@ fn follow(pass: &mut Pass, owner: &mut Owner, trigger: &Value, status: &mut Stat
         }
     }
     for profile in generated.iter().filter(|profile| !wanted.contains(profile.name())) {
-        if !unknown.contains(profile.label(ORIGIN).unwrap_or_default()) {
+        let origin = profile.label(ORIGIN).unwrap_or_default();
+        if !present.contains(origin) && profile.annotation(WANTED_BY) != Some(trigger.uid()) {
+            unknown.insert(origin.to_owned());
+            problems.push(Stop::Waiting(format!("{} stays: its event's cluster is not restored", name_of(profile))));
+        } else if !unknown.contains(origin) {
             pass.delete(CLUSTER_PROFILE, profile)?;
         }
     }

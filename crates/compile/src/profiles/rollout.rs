@@ -15,7 +15,7 @@ use super::{
     summary,
 };
 use crate::{
-    Pass, Stop,
+    Pass, Stop, Write,
     conditions::{Status, some_of},
     key_of,
     pass::Result,
@@ -86,6 +86,10 @@ fn roll_out(pass: &mut Pass, profile: &Profile, summaries: &[Arc<Value>], status
     let live = || targets.iter().filter_map(|(_, live)| *live);
     let busy = live().filter(|summary| has_had_turn(summary) && !is_provisioned(summary)).count();
     let mut turns = profile.most_at_once(targets.len())?.saturating_sub(busy);
+    for restored in live().filter(|live| !live.is_deleting() && !summary::is_owned_by(live, profile)) {
+        let patch = json!({"metadata": {"ownerReferences": [reference_to(profile)]}});
+        outcomes.push(pass.write(Write::Patch(CLUSTER_SUMMARY, restored.clone(), patch)));
+    }
     for (cluster, live) in &targets {
         if turns > 0 && !cluster.is_paused() && live.is_none_or(|live| !has_had_turn(live) && !live.is_deleting()) {
             turns -= 1;
@@ -109,6 +113,10 @@ fn roll_out(pass: &mut Pass, profile: &Profile, summaries: &[Arc<Value>], status
     }
 }
 
+fn reference_to(profile: &Profile) -> Value {
+    json!({"apiVersion": profile.0.api_version(), "kind": profile.0.kind(), "name": profile.name(), "uid": profile.0.uid()})
+}
+
 fn summary_for(profile: &Profile, cluster: &Cluster, digest: &str) -> Value {
     let mut summary = json!({
         "metadata": {
@@ -117,9 +125,7 @@ fn summary_for(profile: &Profile, cluster: &Cluster, digest: &str) -> Value {
             "labels": {profile.label(): profile.name(), "projectsveltos.io/cluster-type": cluster.kind},
             "annotations": {TURN: digest},
             "finalizers": [summary::FINALIZER],
-            "ownerReferences": [
-                {"apiVersion": profile.0.api_version(), "kind": profile.0.kind(), "name": profile.name(), "uid": profile.0.uid()},
-            ],
+            "ownerReferences": [reference_to(profile)],
         },
         "spec": {
             "clusterNamespace": cluster.namespace(),

@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
-use swell_api::{Condition, foreign::CLUSTER_SUMMARY, names};
+use swell_api::{Condition, foreign::CLUSTER_SUMMARY, handover::lasting_uid, names};
 use swell_manifest::Object;
 
 use super::{
@@ -78,13 +78,13 @@ fn freeze(pass: &mut Pass, owner: &mut Owner, pair: &Pair) -> Result<Value> {
     let stored = owner
         .secret(&name)
         .map(|secret| data_of(secret))
-        .filter(|data| data.get("uid").is_some_and(|uid| uid == pair.summary.uid()));
+        .filter(|data| data.get("uid").is_some_and(|uid| uid == lasting_uid(pair.summary)));
     let spec = stored.and_then(|data| serde_json::from_str(data.get("spec")?).ok());
     if spec.is_none() && pair.siblings.check(pair.profile).is_err() {
         return Ok(pair.profile.spec().clone());
     }
     let spec: Value = spec.unwrap_or_else(|| pair.profile.spec().clone());
-    let data = [("uid".into(), pair.summary.uid().into()), ("spec".into(), spec.to_string())].into();
+    let data = [("uid".into(), lasting_uid(pair.summary).into()), ("spec".into(), spec.to_string())].into();
     owner.keep_secret(pass, &name, data, json!({})).map(|()| spec)
 }
 
@@ -287,6 +287,11 @@ fn set_outcome(feature: &mut Value, outcome: &Result) {
     }
 }
 
+/// Whether this very profile, and not one that it is a restored copy of, has wanted the summary.
+pub fn is_owned_by(summary: &Value, profile: &Profile) -> bool {
+    summary.list_at("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == profile.0.uid())
+}
+
 fn remove(
     pass: &mut Pass,
     owner: &Owner,
@@ -300,7 +305,11 @@ fn remove(
         let is_unwanted = profile.0.is_deleting() || cluster.is_none_or(|cluster| !siblings.reaches(profile, cluster));
         // A misspelt LeavePolicies must not withdraw.
         let is_asked = matches!(profile.spec().str_at("/stopMatchingBehavior"), "" | "WithdrawPolicies");
-        is_unwanted && is_asked && profile.mode() != "DryRun"
+        // After a restore, its cluster or the profile that needs this one may be yet to come.
+        is_unwanted
+            && is_asked
+            && profile.mode() != "DryRun"
+            && (profile.0.is_deleting() || is_owned_by(summary, profile))
     });
     let is_hub_itself = super::clusters::is_hub(
         summary.str_at("/spec/clusterType"),

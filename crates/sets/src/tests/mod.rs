@@ -1,6 +1,7 @@
 //! A hub in memory, on which plans are carried out.
 
 mod generators;
+mod handover;
 mod planning;
 mod rollouts;
 
@@ -117,6 +118,13 @@ spec:
             Change::Sync(operation) => {
                 application["operation"] = json!(operation);
                 "sync"
+            }
+            Change::Claim(owner) => {
+                let references = json!({format!(r#"k:{{"uid":{}}}"#, owner["uid"]): {}});
+                let fields = json!({"f:metadata": {"f:ownerReferences": references}});
+                application["metadata"]["managedFields"] =
+                    json!([{"manager": swell_api::handover::SET_MANAGER, "fieldsV1": fields}]);
+                "claim"
             }
             Change::Delete => {
                 self.applications.remove(name);

@@ -109,3 +109,13 @@ fn reverse_deletion_starts_with_the_last_step() {
     assert_eq!(hub.settle(), ["delete other", "delete prod1", "delete prod2", "delete dev"]);
     assert_eq!(hub.set["metadata"]["finalizers"], json!([]));
 }
+
+#[test]
+fn a_suspended_application_is_not_synced_and_keeps_later_steps_closed() {
+    let mut hub = rolled_out();
+    hub.app("dev").set_annotation(swell_api::names::SUSPENDED, "admin");
+    assert_eq!(hub.commit_reaches(&["dev", "prod1", "prod2"], "two"), NOTHING);
+    assert!(hub.set.str_at("/status/applicationStatus/0/message").starts_with("Suspended by admin"));
+    hub.app("dev").remove_annotation(swell_api::names::SUSPENDED);
+    assert_eq!(hub.settle(), ["sync dev"]);
+}

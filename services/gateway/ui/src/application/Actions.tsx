@@ -35,6 +35,8 @@ export function Actions({ overview, items }: TabProps): ReactNode {
   const [noSync, noUpdate, noDelete] = (["sync", "update", "delete"] as const).map((right) =>
     obstacle(overview, right),
   );
+  // A set may start its Applications' syncs itself.
+  const isOfSet = app.metadata.ownerReferences?.some(({ kind }) => kind === "ApplicationSet");
   const [switchVerb, SwitchIcon] = automation === "suspended" ? ["Resume", Play] : ["Suspend", Pause];
   useKeys({
     s: noSync ? undefined : () => setDialog("sync"),
@@ -70,7 +72,7 @@ export function Actions({ overview, items }: TabProps): ReactNode {
         <button title="Also render again. Key: Shift+R" aria-keyshortcuts="Shift+R" onClick={refresh("hard")}>
           <RefreshCcwDot aria-hidden /> Hard refresh
         </button>
-        {automation !== "manual" && (
+        {(automation !== "manual" || isOfSet) && (
           <button
             disabled={!!noUpdate || switching.busy}
             title={noUpdate ?? `${switchVerb} automatic sync`}

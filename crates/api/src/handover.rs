@@ -1,0 +1,78 @@
+//! What marks an object that is changing hands: from a backup to a hub, or between Swell and another controller.
+
+use serde_json::Value;
+use swell_manifest::Object;
+
+use crate::{Condition, names};
+
+/// On a compiled Application: why nothing may be written for it. The generator removes it with its next change of spec.
+pub const PAUSED: &str = "swell.cd/paused";
+/// On a restored object: the uid of the object that was first backed up.
+pub const FIRST_UID: &str = "swell.cd/first-uid";
+/// The ConfigMap that is in the hub's namespace from the start of a restore until it is complete.
+pub const RESTORE_MARKER: &str = "swell-restore";
+/// The field manager with which Swell and Argo CD write a set's Applications.
+pub const SET_MANAGER: &str = "argocd-applicationset-controller";
+
+impl Condition {
+    /// Swell writes nothing for the Application, because another controller runs it or it is being restored.
+    pub const PAUSED: &str = "PausedError";
+    /// Another hub with the same `installationID` holds the Application's objects.
+    pub const OTHER_HUB: &str = "OtherHubError";
+}
+
+/// A uid that stays the same through a backup and a restore.
+pub fn lasting_uid(object: &Value) -> &str {
+    object.annotation(FIRST_UID).unwrap_or(object.uid())
+}
+
+/// An owner reference that was copied into the Application, as by `kubectl apply` of a backup. Its owner may never have
+/// existed in this cluster, and the garbage collector then deletes the Application although nobody asked for that.
+///
+/// The API server records who wrote each reference, and gives all fields of a new object to whoever creates it.
+pub fn copied_owner(application: &Value) -> Option<&Value> {
+    let entries = application.list_at("/metadata/managedFields");
+    application.list_at("/metadata/ownerReferences").iter().find(|owner| {
+        let key = format!(r#"k:{{"uid":"{}"}}"#, owner.str_at("/uid"));
+        let wrote_it = |entry: &&Value| entry["fieldsV1"]["f:metadata"]["f:ownerReferences"].get(&key).is_some();
+        let mut writers = entries.iter().filter(wrote_it).map(|entry| entry.str_at("/manager"));
+        match owner.kind() {
+            "ApplicationSet" => !entries.is_empty() && !writers.any(|manager| manager == SET_MANAGER),
+            _ => writers.next().is_some_and(|manager| manager.starts_with("kubectl")),
+        }
+    })
+}
+
+/// Whether Swell lifts this finalizer of an Application, once it has deleted objects or run hooks.
+pub fn is_swells_finalizer(finalizer: &str) -> bool {
+    [names::RESOURCES_FINALIZER, names::PRE_DELETE_FINALIZER, names::POST_DELETE_FINALIZER]
+        .iter()
+        .any(|ours| finalizer.starts_with(ours))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_owner_reference_is_a_copy_unless_the_owners_controller_wrote_it() {
+        for (kind, writers, is_copy) in [
+            ("ApplicationSet", &[(SET_MANAGER, "1")][..], false),
+            ("ApplicationSet", &[("kubectl", "1"), (SET_MANAGER, "1")], false),
+            ("ApplicationSet", &[("kubectl-client-side-apply", "1")], true),
+            ("ApplicationSet", &[("terraform", "1"), (SET_MANAGER, "2")], true),
+            ("Environment", &[("an-operator", "1")], false),
+            ("Environment", &[("kubectl", "1")], true),
+        ] {
+            let entry = |(manager, uid): &(&str, &str)| {
+                let references = json!({format!(r#"k:{{"uid":"{uid}"}}"#): {}});
+                json!({"manager": manager, "fieldsV1": {"f:metadata": {"f:ownerReferences": references}}})
+            };
+            let entries: Vec<_> = writers.iter().map(entry).collect();
+            let app = json!({"metadata": {"ownerReferences": [{"kind": kind, "uid": "1"}], "managedFields": entries}});
+            assert_eq!(copied_owner(&app).is_some(), is_copy, "{kind} {writers:?}");
+        }
+    }
+}
