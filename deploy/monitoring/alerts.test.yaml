@@ -6,6 +6,11 @@ tests:
     input_series:
       - {series: 'swell_nats_connected{instance="cut"}', values: 0x60}
       - {series: 'swell_nats_connected{instance="blip"}', values: 1x57 0 0 0}
+      - {series: 'swell_nats_storing{instance="full"}', values: 0x60}
+      - {series: 'swell_nats_storing{instance="blip"}', values: 1x59 0}
+      - {series: 'swell_hub_watch_current{resource="secrets"}', values: 0x60}
+      - {series: 'swell_hub_watch_current{resource="configmaps"}', values: 1x57 0 0 0}
+      - {series: swell_status_writable, values: 1x30 0x29}
       - {series: 'argocd_cluster_connection_status{server="far"}', values: 0x60}
       - {series: 'argocd_cluster_connection_status{server="near"}', values: 1x60}
       - {series: 'swell_lease_changes_total{server="far", change="lost"}', values: 0+1x60}
@@ -29,10 +34,13 @@ tests:
       - {series: 'argocd_app_info{name="late", autosync_enabled="true", sync_status="OutOfSync"}', values: 1x45 stale}
       - {series: 'argocd_app_info{name="late", autosync_enabled="true", sync_status="Unknown"}', values: _x46 1x14}
     promql_expr_test:
-      - expr: count by (alertname, instance, server, name, repo, project) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, instance, server, name, repo, project, resource) (ALERTS{alertstate="firing"})
         eval_time: 1h
         exp_samples:
           - {labels: '{alertname="SwellWithoutNats", instance="cut"}', value: 1}
+          - {labels: '{alertname="SwellNatsStalled", instance="full"}', value: 1}
+          - {labels: '{alertname="SwellHubWatchStale", resource="secrets"}', value: 1}
+          - {labels: '{alertname="SwellStatusRefused"}', value: 1}
           - {labels: '{alertname="SwellClusterUnreachable", server="far"}', value: 1}
           - {labels: '{alertname="SwellLeaseUnstable", server="far"}', value: 1}
           - {labels: '{alertname="SwellQueueStuck", name="app_render"}', value: 1}

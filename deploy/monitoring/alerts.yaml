@@ -14,6 +14,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot reach NATS, so new commits are not deployed."
+      - alert: SwellNatsStalled
+        expr: swell_nats_storing == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "NATS does not store what {{ $labels.instance }} writes, so new commits are not deployed. Check its disk."
+      - alert: SwellHubWatchStale
+        expr: min by (resource) (swell_hub_watch_current) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Swell cannot watch the hub's {{ $labels.resource }}, so it misses changes to them."
+      - alert: SwellStatusRefused
+        expr: min(swell_status_writable) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub refuses the status of an Application. See the Events with the reason StatusNotWritten.
       - alert: SwellClusterUnreachable
         expr: min by (server) (argocd_cluster_connection_status) == 0
         for: 5m

@@ -12,6 +12,7 @@ use async_nats::jetstream::{
 };
 use bytes::Bytes;
 use parking_lot::Mutex;
+use swell_telemetry::metrics::{Row, Table};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
@@ -26,6 +27,9 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const GRACE: Duration = Duration::from_secs(5);
 /// A spoke cannot probe. If it has stopped trying to write, its last failure says nothing about the present.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(30);
+
+static STORING: Table =
+    Table::new("swell_nats_storing", "0 while NATS does not store what the process writes, else 1.", &[]);
 
 /// Why NATS does not store what this process writes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,10 +54,16 @@ impl fmt::Display for Stall {
 }
 
 /// The outcome of a process's recent writes.
-#[derive(Default)]
 pub(crate) struct WriteMonitor {
     failures: Mutex<Option<Failures>>,
     failed: Arc<Notify>,
+    _metric: Row,
+}
+
+impl Default for WriteMonitor {
+    fn default() -> Self {
+        Self { failures: Mutex::default(), failed: Arc::default(), _metric: STORING.row(&[], 1.0) }
+    }
 }
 
 struct Failures {
@@ -62,7 +72,8 @@ struct Failures {
     last: Instant,
     /// A disk that is nearly full still takes a small write, so probes are as large as the largest failure.
     bytes: usize,
-    is_logged: bool,
+    /// Once they have lasted. Of two rows, the lower is shown.
+    metric: Option<Row>,
 }
 
 impl StallCause {
@@ -94,20 +105,21 @@ impl WriteMonitor {
     fn record_failure(&self, cause: StallCause, bytes: usize) {
         let (mut failures, now) = (self.failures.lock(), Instant::now());
         failures.take_if(|failures| now - failures.last >= FAILURE_LIFETIME);
-        let first = || Failures { cause: cause.clone(), first: now, last: now, bytes, is_logged: false };
+        let first = || Failures { cause: cause.clone(), first: now, last: now, bytes, metric: None };
         let failures = failures.get_or_insert_with(first);
         // The first refusal is kept, since each new wording would cost a write to every status.
         if failures.cause == StallCause::NoAnswer {
             failures.cause = cause;
         }
         (failures.last, failures.bytes) = (now, failures.bytes.max(bytes));
-        if now - failures.first >= GRACE && !std::mem::replace(&mut failures.is_logged, true) {
+        if now - failures.first >= GRACE && failures.metric.is_none() {
+            failures.metric = Some(STORING.row(&[], 0.0));
             tracing::warn!("the bus has stalled: {}", failures.cause);
         }
     }
 
     pub fn record_success(&self) {
-        if self.failures.lock().take().is_some_and(|failures| failures.is_logged) {
+        if self.failures.lock().take().is_some_and(|failures| failures.metric.is_some()) {
             tracing::info!("NATS stores events again");
         }
     }
@@ -149,7 +161,7 @@ mod tests {
 
     fn failing_since(age: Duration, cause: StallCause) -> WriteMonitor {
         let (monitor, then) = (WriteMonitor::default(), Instant::now() - age);
-        *monitor.failures.lock() = Some(Failures { cause, first: then, last: then, bytes: 0, is_logged: false });
+        *monitor.failures.lock() = Some(Failures { cause, first: then, last: then, bytes: 0, metric: None });
         monitor
     }
 

@@ -15,9 +15,9 @@ use crate::{ApiError, Change};
 /// Every watch fails for a moment when an API server restarts.
 pub const STALE_AFTER: Duration = Duration::from_secs(5);
 
-static STALE: Table = Table::new(
-    "swell_hub_watch_stale",
-    "1 while a watch of the hub keeps failing, so that changes are missed.",
+static CURRENT: Table = Table::new(
+    "swell_hub_watch_current",
+    "0 while a watch of the hub keeps failing, so that changes are missed; else 1.",
     &["resource"],
 );
 
@@ -57,14 +57,16 @@ pub(crate) struct Monitor {
     all: watch::Sender<StaleWatches>,
     has_listed: bool,
     failing_since: Option<Instant>,
-    metric: Option<Row>,
+    is_stale: bool,
+    metric: Row,
 }
 
 impl Monitor {
     pub fn new(resource: &str, all: watch::Sender<StaleWatches>) -> Self {
         static IDS: AtomicU64 = AtomicU64::new(0);
         let id = IDS.fetch_add(1, Ordering::Relaxed);
-        Self { id, resource: resource.to_owned(), all, has_listed: false, failing_since: None, metric: None }
+        let metric = CURRENT.row(&[resource], 1.0);
+        Self { id, resource: resource.to_owned(), all, has_listed: false, failing_since: None, is_stale: false, metric }
     }
 
     /// A watch that fails tries again every few seconds, so this needs no timer.
@@ -78,8 +80,9 @@ impl Monitor {
             Change::Failed(error) if error.is_not_found() && !self.has_listed => {}
             Change::Failed(error) => {
                 let since = *self.failing_since.get_or_insert(now);
-                if self.metric.is_none() && now - since >= STALE_AFTER {
-                    self.metric = Some(STALE.row(&[&self.resource], 1.0));
+                if !self.is_stale && now - since >= STALE_AFTER {
+                    self.is_stale = true;
+                    self.metric.add(-1.0);
                     let stale = StaleWatch { resource: self.resource.clone(), error: error.clone() };
                     self.all.send_modify(|all| drop(all.0.insert(self.id, stale)));
                 }
@@ -89,7 +92,8 @@ impl Monitor {
     }
 
     fn clear(&mut self) {
-        if self.metric.take().is_some() {
+        if std::mem::take(&mut self.is_stale) {
+            self.metric.add(1.0);
             self.all.send_modify(|all| drop(all.0.remove(&self.id)));
         }
     }

@@ -29,6 +29,7 @@ pub fn examine(case: &Case, findings: &mut Findings) {
             // The operation, the wait and the deletion say more.
             Condition::SYNC_ERROR if message.starts_with("Failed last sync attempt") => {}
             Condition::WAITING | Condition::DELETION_ERROR => {}
+            Condition::STALE => drop(findings.add(crate::freshness::stale(message))),
             _ if kind.ends_with("Error") => findings.add_blocker(error(kind, message).quoting(message)),
             _ => drop(findings.add(warning(kind).quoting(message))),
         }
@@ -44,6 +45,11 @@ pub fn error(kind: &str, message: &str) -> Finding {
             "would-empty",
             "Git holds no manifests for it, so a sync would delete everything.",
             "Check the source's path. If that is meant, set automated.allowEmpty, or sync by hand with prune.",
+        ),
+        Condition::STATUS_ERROR => (
+            "status-refused",
+            "The hub refuses its status, so the one that is shown is old.",
+            "Remove what the message names, such as an admission webhook on Applications.",
         ),
         _ if let Some(known) = ERRORS.explain(message) => return known,
         Condition::INVALID_SPEC => {
@@ -97,6 +103,11 @@ fn warning(kind: &str) -> Finding {
             "ignored-setting",
             "A setting is misspelt or not supported, and has no effect.",
             "Correct it, or remove it.",
+        ),
+        Condition::SHORTENED => (
+            "status-shortened",
+            "Its status is too large for Kubernetes, and leaves some details out.",
+            "Split the Application, or move inline values to a file.",
         ),
         _ => ("warning", "It reports a warning.", "See the message."),
     };

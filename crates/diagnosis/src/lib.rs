@@ -9,6 +9,7 @@ mod drift;
 mod evidence;
 mod finding;
 pub mod flux;
+mod freshness;
 mod health;
 mod operation;
 mod patterns;
@@ -24,6 +25,7 @@ use serde_json::Value;
 
 pub use evidence::{Difference, Evidence, Finalizer, Node, drifted, is_observable};
 pub use finding::{Finding, Fix, Severity};
+pub use freshness::{Newest, outdated};
 pub use state::{Automation, State};
 
 /// An Application, and what is known about it.

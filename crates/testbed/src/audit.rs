@@ -83,7 +83,7 @@ impl std::fmt::Display for AuditEntry {
 
 /// Logs everyone's writes, and the reads of everyone but Kubernetes itself and the test bed.
 pub(crate) fn policy(quiet_users: &[&str], with_objects: bool) -> Value {
-    let workloads = [("", "configmaps"), ("apps", "deployments"), ("batch", "jobs")];
+    let workloads = [("", "configmaps"), ("apps", "deployments"), ("batch", "jobs"), ("argoproj.io", "applications")];
     let workloads = workloads.map(|(group, resource)| json!({ "group": group, "resources": [resource] }));
     let level = if with_objects { "RequestResponse" } else { "Metadata" };
     json!({

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::{
     log::Request,
-    workload::{APPLICATIONS, BROKEN, FIRST, FORBIDDEN, HOOK, PASSING, SECOND, STEADY, release_object},
+    workload::{APPLICATIONS, BROKEN, FIRST, FORBIDDEN, HOOK, KEPT, PASSING, PAUSED, SECOND, STEADY, release_object},
 };
 use crate::bench::HUB_NAMESPACE;
 
@@ -20,6 +20,8 @@ use crate::bench::HUB_NAMESPACE;
 pub struct Journal {
     /// The releases whose manifests do not all parse.
     pub broken_releases: BTreeSet<u64>,
+    /// The release of each commit.
+    pub releases: HashMap<String, u64>,
     /// While the bus and all caches were wiped and rebuilt, with no commit.
     pub wipes: Vec<Range<Timestamp>>,
     /// Releases that were committed with no fault but the broken neighbours, and when.
@@ -42,6 +44,9 @@ pub enum Rule {
     Wipe,
     Tenancy,
     Isolation,
+    Switching,
+    Status = 12,
+    Backwards,
     Quiet,
 }
 
@@ -68,6 +73,8 @@ struct Past<'a> {
     maybe_written: HashSet<(&'a str, &'a str)>,
     written: HashSet<(&'a str, &'a str)>,
     hook_runs: HashSet<(&'a str, &'a str)>,
+    /// By namespace, the releases whose last wave may have been written.
+    deployed: HashMap<&'a str, BTreeSet<u64>>,
     is_passing_deleted: bool,
 }
 
@@ -110,7 +117,13 @@ impl<'a> Past<'a> {
             return Some((Rule::FailedRender, "an Application that is still generated was deleted"));
         }
         if !is_deployment(request) {
-            return None;
+            return self.judge_status(request, journal);
+        }
+        if namespace == PAUSED {
+            return Some((Rule::Switching, "an Application that is paused was synced"));
+        }
+        if is_delete && name == KEPT {
+            return Some((Rule::Switching, "an object that Argo CD would keep was deleted"));
         }
         if name.starts_with("decoy") {
             return Some((Rule::Tracking, "an object that the Application does not track was touched"));
@@ -131,10 +144,21 @@ impl<'a> Past<'a> {
             HOOK if request.code == 201 && self.hook_runs.contains(&(namespace, &request.hook_run)) => {
                 Some((Rule::Hooks, "a hook was created twice in one attempt"))
             }
+            HOOK if request.code == 201 && self.deployed.get(namespace).and_then(BTreeSet::last) > Some(&release) => {
+                Some((Rule::Backwards, "the hook of an older commit was run after a newer one was deployed"))
+            }
             HOOK => None,
             FIRST => (!was_healthy(HOOK)).then_some((Rule::Waves, "written before its PreSync hook had finished")),
             _ => (!was_healthy(FIRST)).then_some((Rule::Waves, "written before the earlier wave was healthy")),
         }
+    }
+
+    fn judge_status(&self, request: &Request, journal: &Journal) -> Option<(Rule, &'static str)> {
+        // Each Application deploys to the namespace of its name.
+        let (_, application) = APPLICATIONS.into_iter().find(|(_, name)| *name == request.name)?;
+        let release = journal.releases.get(&request.synced_at).filter(|_| request.is_write)?;
+        let was_deployed = self.deployed.get(application).is_some_and(|all| all.contains(release));
+        (!was_deployed).then_some((Rule::Status, "Synced at a commit that had not been deployed"))
     }
 
     fn judge_delete(&self, namespace: &str, name: &str) -> Option<(Rule, &'static str)> {
@@ -154,6 +178,14 @@ impl<'a> Past<'a> {
         }
         if request.by_swell {
             self.maybe_written.insert(object);
+            if request.name == SECOND {
+                // A write with no answer names no release. It can be of any whose first wave was healthy.
+                let possible = self.healthy.get(&(object.0, FIRST)).filter(|_| request.release.is_none());
+                self.deployed
+                    .entry(object.0)
+                    .or_default()
+                    .extend(possible.into_iter().flatten().chain(&request.release));
+            }
             self.written.extend(request.succeeded().then_some(object));
             self.hook_runs.extend((request.code == 201).then_some((object.0, request.hook_run.as_str())));
         } else if request.resource == "applications" && request.name == PASSING {
@@ -174,7 +206,8 @@ fn judge_timing(request: &Request, journal: &Journal) -> Option<(Rule, &'static 
     (is_deployment(request) || breaks_silence).then_some((Rule::Quiet, "written after convergence"))
 }
 
-/// Commits only go forward. So a write that takes an object back was made without regard to a later one.
+/// Commits only go forward. So a write that takes an object back was made without regard to a later one: either
+/// the fence let it through, or a planner went back.
 fn reversals(requests: &[&Request]) -> Vec<Violation> {
     let is_kept = |request: &&&Request| request.succeeded() && [FIRST, SECOND].contains(&request.name.as_str());
     let mut writes: Vec<_> = requests.iter().filter(is_kept).filter(|request| request.release.is_some()).collect();
@@ -184,9 +217,10 @@ fn reversals(requests: &[&Request]) -> Vec<Violation> {
         let (before, after) = (pair[0], pair[1]);
         let is_same = (&before.namespace, &before.name) == (&after.namespace, &after.name);
         let what = || format!("an older commit overwrote a newer one: {after}, after {before}");
-        (is_same && after.release < before.release).then(|| Violation { rule: Rule::Fence, what: what() })
+        (is_same && after.release < before.release)
+            .then(|| [Rule::Fence, Rule::Backwards].map(|rule| Violation { rule, what: what() }))
     };
-    writes.windows(2).filter_map(reversal).collect()
+    writes.windows(2).filter_map(reversal).flatten().collect()
 }
 
 fn delays(requests: &[&Request], journal: &Journal) -> Vec<Violation> {
@@ -231,6 +265,7 @@ mod tests {
             release,
             version: second.unsigned_abs(),
             hook_run: format!("{release:?}"),
+            synced_at: String::new(),
         }
     }
 
@@ -253,6 +288,7 @@ mod tests {
             |(_, name): (_, &str)| one.iter().map(|one| Request { namespace: name.into(), ..one.clone() }).collect();
         let journal = Journal {
             broken_releases: [3].into(),
+            releases: (1..=3).map(|release| (format!("commit-{release}"), release)).collect(),
             wipes: vec![at(400)..at(500)],
             calm_commits: vec![(2, at(195))],
             most_delay: Duration::from_secs(60),
@@ -272,6 +308,8 @@ mod tests {
     fn one_wrong_request_breaks_each_rule() {
         let status = |second| Request { resource: "applications".into(), ..write(second, "patch", "a", None) };
         let read = Request { is_write: false, namespace: FORBIDDEN.into(), ..write(280, "get", "a", None) };
+        let synced =
+            |second, commit: &str| Request { name: APPLICATION.into(), synced_at: commit.into(), ..status(second) };
         for (rule, request) in [
             (Rule::Waves, write(205, "patch", FIRST, 2)),
             (Rule::Waves, write(225, "patch", SECOND, 2)),
@@ -282,16 +320,22 @@ mod tests {
             (Rule::FailedRender, write(280, "delete", PASSING, None)),
             (Rule::FailedRender, write(280, "patch", HOOK, 3)),
             (Rule::FailedRender, Request { verb: "delete".into(), ..status(280) }),
-            (Rule::Fence, write(280, "patch", SECOND, 1)),
             (Rule::Hooks, write(280, "patch", HOOK, 2)),
             (Rule::Wipe, write(280, "patch", STEADY, None)),
             (Rule::Wipe, write(450, "patch", SECOND, 2)),
             (Rule::Tenancy, read),
+            (Rule::Switching, write(280, "delete", KEPT, None)),
+            (Rule::Switching, Request { namespace: PAUSED.into(), ..write(280, "patch", PASSING, None) }),
+            (Rule::Status, synced(245, "commit-2")),
+            (Rule::Status, synced(280, "commit-3")),
+            (Rule::Backwards, Request { hook_run: "again".into(), ..write(280, "patch", HOOK, 1) }),
             (Rule::Quiet, write(310, "patch", SECOND, 2)),
             (Rule::Quiet, status(395)),
         ] {
             assert_eq!(broken_by(request.clone()), [rule], "{request}");
         }
+        assert_eq!(broken_by(write(280, "patch", SECOND, 1)), [Rule::Fence, Rule::Backwards]);
+        assert_eq!(broken_by(synced(255, "commit-2")), []);
         assert_eq!(broken_by(status(310)), []);
         assert_eq!(broken_by(Request { is_write: false, ..write(280, "patch", SECOND, 1) }), []);
         assert_eq!(broken_by(Request { code: 409, ..write(280, "patch", SECOND, 1) }), []);

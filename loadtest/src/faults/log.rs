@@ -32,6 +32,8 @@ pub struct Request {
     /// The resource version that the write left.
     pub version: u64,
     pub hook_run: String,
+    /// The commit at which the write left an Application Synced; else empty.
+    pub synced_at: String,
 }
 
 impl Request {
@@ -48,7 +50,9 @@ impl Request {
         let (uri, verb, object) = (event.str_at("/requestURI"), event.str_at("/verb"), &event["responseObject"]);
         let release = uri.split_once("fieldManager=healthy-").map(|(_, release)| release);
         let is_dry_run = uri.contains("dryRun=") || event["requestObject"]["dryRun"].is_array();
+        let is_synced = object["status"]["sync"]["status"] == "Synced";
         Ok(Self {
+            synced_at: if is_synced { object.str_at("/status/sync/revision").into() } else { String::new() },
             received: event.str_at("/requestReceivedTimestamp").parse()?,
             by_swell: event.str_at("/user/username") == SWELL_USER,
             verb: verb.into(),

@@ -207,6 +207,7 @@ impl Run<'_> {
 
     fn problems(&mut self) -> Result<Vec<String>> {
         self.journal.broken_releases = self.workload.history.lock().broken.clone();
+        self.journal.releases = self.workload.history.lock().releases.clone();
         let violations = check::check(self.log.read()?, &self.journal);
         Ok(violations.iter().map(ToString::to_string).chain(self.stage.mishaps.lock().clone()).collect())
     }
@@ -230,6 +231,8 @@ impl Run<'_> {
             count(|write| write.verb == "delete" && write.name.starts_with("release-")),
             count(|write| write.verb == "delete" && write.name == workload::PASSING),
         );
+        let claims = requests.iter().filter(|request| request.by_swell && !request.synced_at.is_empty());
+        println!("{} statuses said Synced", claims.count());
         let slowest = self.recoveries.iter().max().copied().unwrap_or_default();
         println!(
             "From the last fault to convergence: median {:.0?}, at most {slowest:.0?}",

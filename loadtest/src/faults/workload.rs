@@ -1,7 +1,7 @@
 //! What is deployed meanwhile. Every commit is a numbered release, which each object that it changes carries.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -29,6 +29,10 @@ pub const FIRST: &str = "first";
 pub const SECOND: &str = "second";
 /// A ConfigMap that no commit changes.
 pub const STEADY: &str = "steady";
+/// A ConfigMap that only the first commit holds, and that Argo CD would never prune.
+pub const KEPT: &str = "kept";
+/// An Application, and its namespace, that Argo CD would leave alone.
+pub const PAUSED: &str = "broken-paused";
 /// An Application, and its one ConfigMap, that is created and deleted over and over.
 pub const PASSING: &str = "passing";
 /// Starts the names of the Applications that can never converge.
@@ -66,6 +70,8 @@ pub struct History {
     pub release: u64,
     pub revision: String,
     pub broken: BTreeSet<u64>,
+    /// The release of each commit.
+    pub releases: HashMap<String, u64>,
 }
 
 impl<'a> Workload<'a> {
@@ -96,7 +102,7 @@ impl<'a> Workload<'a> {
     }
 
     fn prepare_clusters(&self) -> Result<()> {
-        let on_hub = [PASSING, FORBIDDEN, "broken-object", "broken-tenant"].map(|name| ("in-cluster", name));
+        let on_hub = [PASSING, FORBIDDEN, PAUSED, "broken-object", "broken-tenant"].map(|name| ("in-cluster", name));
         for (cluster, name) in APPLICATIONS.into_iter().chain(on_hub) {
             let api = self.api(cluster);
             api.create("", &object("v1", "Namespace", name, json!({})))?;
@@ -130,7 +136,10 @@ impl<'a> Workload<'a> {
         tenant["spec"]["project"] = "tenant".into();
         let mut repository = self.application("broken-repository", ".", "east");
         repository["spec"]["source"]["repoURL"] = self.hanging.url().into();
+        let mut paused = self.application(PAUSED, PASSING, "in-cluster");
+        paused.set_annotation("argocd.argoproj.io/skip-reconcile", "true");
         objects.extend([
+            paused,
             tenant,
             repository,
             self.application("broken-cluster", PASSING, "unreachable"),
@@ -174,6 +183,8 @@ impl<'a> Workload<'a> {
         }
         history.broken.extend(is_broken.then_some(release));
         (history.release, history.revision) = (release, self.repository.commit(files)?);
+        let revision = history.revision.clone();
+        history.releases.insert(revision, release);
 
         // As a Git host does, this neither waits for the gateway nor tries again.
         let push = json!({ "ref": "refs/heads/main", "repository": { "clone_url": self.repository.url() } });
@@ -251,7 +262,7 @@ impl<'a> Workload<'a> {
             }
             let live = self.api(cluster).list("ConfigMap", name)?;
             let (live, newest) = (live.iter().map(Object::name).collect::<BTreeSet<_>>(), release_object(*release));
-            ensure!(live == DECOYS.into_iter().chain([STEADY, &newest]).collect(), "{name} holds {live:?}");
+            ensure!(live == DECOYS.into_iter().chain([STEADY, KEPT, &newest]).collect(), "{name} holds {live:?}");
         }
         let is_deployed = self.stage.hub.api.get("ConfigMap", PASSING, PASSING)?.is_some();
         match named(PASSING) {
@@ -298,7 +309,11 @@ fn manifests(release: u64) -> [Vec<Value>; 2] {
     for object in [&mut hook, &mut first, &mut second, &mut added] {
         object.set_annotation(RELEASE, release.to_string());
     }
-    [vec![hook, first], vec![config_map(STEADY), second, added]]
+    let mut kept = config_map(KEPT);
+    kept.set_annotation("argocd.argoproj.io/sync-options", "Prune=false");
+    kept.set_annotation("argocd.argoproj.io/compare-options", "IgnoreExtraneous");
+    let late = [config_map(STEADY), second, added].into_iter().chain((release == 1).then_some(kept));
+    [vec![hook, first], late.collect()]
 }
 
 /// The files of the other Applications, which never change.

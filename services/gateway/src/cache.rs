@@ -144,7 +144,7 @@ impl Cache {
         loop {
             let is_wide = !loaded(&mut world).await.application_namespaces.is_empty();
             let selection = Selection::in_namespace(if is_wide { "" } else { &hub.namespace });
-            let mut changes = hub.client.watch(&Resource::applications(), selection);
+            let mut changes = hub.watch(&Resource::applications(), selection);
             let follow = async {
                 let mut unconfirmed = BTreeSet::new();
                 while let Some(change) = changes.next().await {

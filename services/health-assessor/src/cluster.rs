@@ -18,6 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::{
     discovery::Sources,
     index::{Index, Listing},
+    summaries::Summaries,
 };
 
 pub struct Cluster {
@@ -43,6 +44,7 @@ pub struct Cluster {
 pub struct State {
     pub index: Index,
     pub sources: Sources,
+    pub summaries: Summaries,
     /// The outcome of the last sweep: a kind that could not be searched, if any.
     pub swept: Option<Result<(), String>>,
     /// Each with the version that it reads.
@@ -150,12 +152,17 @@ impl Cluster {
                         state.index.set_listing(&kind, &namespace, Listing::Running);
                     }
                     Change::Listed => {
-                        state.index.keep_only(&kind, &namespace, &listed.take().unwrap_or_default());
+                        let listed = listed.take().unwrap_or_default();
+                        state.summaries.keep_tracked(&kind, &namespace, &listed);
+                        state.index.keep_only(&kind, &namespace, &listed);
                         state.index.set_listing(&kind, &namespace, Listing::Done);
                     }
                     Change::Put(object) | Change::Deleted(object) => {
                         let key = ObjectKey::of(&object);
                         listed.as_mut().map(|listed| listed.insert(key.clone()));
+                        if state.summaries.put_tracked(&key, live.as_ref().map(|live| (&object, live))) {
+                            self.follow_dependents(state, &GroupKind::new("", "Pod"));
+                        }
                         state.index.put(key, live);
                     }
                     Change::Failed(error) => state.index.set_listing(&kind, &namespace, Listing::Failed(error.message)),

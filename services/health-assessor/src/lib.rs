@@ -9,6 +9,7 @@ mod index;
 mod inspect;
 mod metrics;
 mod service;
+mod summaries;
 mod sweep;
 mod tree;
 

@@ -43,6 +43,10 @@ impl Diff {
     pub async fn run(self, api: &Connection) -> Result<()> {
         let name = self.name.full();
         self.refresh.get(api, &name).await?;
+        let is_of_target = self.revisions.revision.is_none() && self.revisions.revisions.is_empty();
+        if is_of_target && !self.refresh.refresh && !self.refresh.hard_refresh {
+            super::freshness::catch_up(api, &name).await?;
+        }
         let mut items = self.revisions.add_to(api.get(&[APPS, &name, "managed-resources"])).items().await?;
         items.retain(|item| item["modified"] == true && item["hook"] != true);
         if !self.output.document(&items.as_slice().into()) {

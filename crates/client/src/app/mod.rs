@@ -2,6 +2,7 @@
 
 mod diff;
 mod edit;
+mod freshness;
 mod objects;
 mod progress;
 mod show;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use swell_manifest::Object;
 
-use super::{APPS, Name, Names, Revisions, progress, show};
+use super::{APPS, Name, Names, Revisions, freshness, progress, show};
 use crate::{
     Exit,
     connection::Connection,
@@ -252,7 +252,7 @@ impl Wait {
                 continue;
             }
             let mut before = String::new();
-            let is_done = |app: &Value| {
+            let mut is_done = |app: &Value| {
                 let health = app.str_at("/status/health/status");
                 let before = std::mem::replace(&mut before, health.to_owned());
                 if self.health
@@ -263,9 +263,11 @@ impl Wait {
                 {
                     bail!("application '{name}' health state has transitioned from {before} to Degraded");
                 }
-                self.is_met(app)
+                Ok(!freshness::awaits_refresh(app) && self.is_met(app)?)
             };
-            self.waiting.show(&self.waiting.until(api, &name, is_done).await?);
+            let is_visible = self.waiting.output.output == Format::Wide;
+            let read = async || progress::show_until(api, &name, is_visible, &mut is_done).await;
+            self.waiting.show(&self.waiting.within(&name, freshness::newest(api, &name, read)).await?);
         }
         Ok(())
     }

@@ -1,4 +1,12 @@
 patterns:
+  - code: bus-stalled
+    match: ['^NATS (does not answer|refuses to store events)']
+    cause: NATS does not store Swell's events, so no commit is deployed and no status is renewed.
+    next: Make room on the disk under NATS, and restart it if it hangs. Swell catches up by itself.
+  - code: too-large
+    match: ['^(it|its status) is too large for NATS', '^the spec is too large']
+    cause: The Application is too large.
+    next: Split it, or move inline values to a file.
   - code: cluster-unattended
     match: ['^cluster (?<server>\S+): its state is not known, because (?<why>[^:]+): (?<next>.*)']
     cause: "Nothing reports on the cluster ${server}: ${why}."

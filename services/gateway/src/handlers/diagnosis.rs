@@ -1,14 +1,16 @@
 //! Gathers the evidence that [`swell_diagnosis`] judges.
 
+use std::time::Duration;
+
 use futures::{FutureExt, future::BoxFuture, future::join_all};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_cluster::Resource;
-use swell_diagnosis::{Evidence, Finalizer, Finding, Node, State, diagnose, drifted, is_observable};
+use swell_diagnosis::{Evidence, Finalizer, Finding, Newest, Node, State, diagnose, drifted, is_observable, outdated};
 use swell_manifest::{Object, ObjectKey};
 use swell_proto::{self as proto, DiffQuestion, TreeNode, TreeQuestion, query::Question};
 
-use super::shard::ask;
+use super::shard::{address, ask};
 use crate::{call::Call, error::Result};
 
 /// Each costs a dry run.
@@ -16,6 +18,10 @@ const MOST_DIFFED: usize = 3;
 /// How far a chain of dependencies or children is followed, and how many of them at each step.
 const DEPTH: usize = 3;
 const MOST_FOLLOWED: usize = 3;
+/// The repo-watcher looks at an Application again after each change to it, which takes it a moment.
+const PENDING_RETRIES: usize = 5;
+const PENDING_PAUSE: Duration = Duration::from_millis(100);
+const HUB_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Gathered {
@@ -26,13 +32,54 @@ pub struct Gathered {
 }
 
 pub async fn get(call: Call) -> Result<Value> {
-    let Gathered { evidence, gap, .. } = gather(&call).await;
+    let (gathered, outdated) = tokio::join!(gather(&call), why_outdated(&call));
+    let (mut findings, is_current) = (diagnose(&call.app, &gathered.evidence, Timestamp::now()), outdated.is_none());
+    // It matters only where the answer would be that nothing is wrong.
+    if findings.is_empty() {
+        findings.extend(outdated);
+    }
     Ok(json!({
         "application": format!("{}/{}", call.app.namespace(), call.app.name()),
         "state": State::of(&call.app),
-        "findings": diagnose(&call.app, &evidence, Timestamp::now()),
-        "gap": gap,
+        "findings": findings,
+        "gap": gathered.gap,
+        "current": is_current,
+        "resourceVersion": call.app.resource_version(),
     }))
+}
+
+/// Asks the hub and the repo-watcher themselves, since the gateway's cache and the status both lag.
+async fn why_outdated(call: &Call) -> Option<Finding> {
+    let newest = newest(call).await;
+    let (hub, resource) = (&call.api.hub, Resource::applications());
+    let read =
+        tokio::time::timeout(HUB_TIMEOUT, hub.client.get(&resource, call.app.namespace(), call.app.name())).await;
+    let stale = hub.stale.borrow().first().map(|watch| format!("the gateway {watch}"));
+    match (stale, read) {
+        (None, Ok(Ok(stored))) => outdated(&call.app, &newest).or_else(|| outdated(&stored?, &newest)),
+        (stale, _) => outdated(&call.app, &Newest::Unknown(stale.unwrap_or("the gateway cannot read the hub".into()))),
+    }
+}
+
+async fn newest(call: &Call) -> Newest {
+    let bus = &call.api.context.bus;
+    if let Some(stall) = bus.stall() {
+        return Newest::Unknown(stall.to_string());
+    }
+    // Nothing is rendered for an Application that is not valid.
+    let Some(address) = address(call).ok().filter(|_| is_observable(&call.app)) else { return Newest::Pending };
+    for _ in 0..PENDING_RETRIES {
+        let mut freshness = match bus.freshness(&address.cluster, vec![address.name.clone()]).await {
+            Ok(freshness) if freshness.trouble.is_empty() => freshness,
+            Ok(freshness) => return Newest::Unknown(freshness.trouble),
+            Err(error) => return Newest::Unknown(error.to_string()),
+        };
+        if let Some(render) = freshness.newest.remove(&address.name) {
+            return Newest::Rendered(render.revisions);
+        }
+        tokio::time::sleep(PENDING_PAUSE).await;
+    }
+    Newest::Pending
 }
 
 pub async fn gather(call: &Call) -> Gathered {
@@ -44,6 +91,8 @@ fn gather_within(call: &Call, depth: usize) -> BoxFuture<'_, Gathered> {
         let mut gathered = Gathered::default();
         if !is_observable(&call.app) {
             gathered.gap = Some("Swell is not looking at its cluster".into());
+        } else if let Some(stall) = call.api.context.bus.stall() {
+            gathered.gap = Some(stall.to_string());
         } else if let Err(error) = observe(call, &mut gathered).await {
             gathered.gap = Some(error.message);
         }

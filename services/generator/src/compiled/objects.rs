@@ -4,9 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use swell_bus::Backoff;
-use swell_cluster::{ApiError, Change, Client, Clusters, Resource, Selection};
+use swell_cluster::{ApiError, Change, Client, Clusters, Resource, STALE_AFTER, Selection};
 use swell_compile::{Objects, key_of};
 use swell_manifest::Object;
+use tokio::time::Instant;
 
 use super::{
     Shared,
@@ -52,17 +53,27 @@ async fn follow_on(client: &Client, objects: &Objects, answer: &Answer) {
             Err(error) => fail(error),
             Ok(Some((resource, is_namespaced))) => {
                 let mut changes = client.watch(&resource, selection(objects, is_namespaced));
-                let mut listing = None;
+                let (mut listing, mut failing_since) = (None, None::<Instant>);
                 while let Some(change) = changes.next().await {
                     match (change, &mut listing) {
                         (Change::Listing, _) => listing = Some(Found::new()),
-                        (Change::Listed, _) => answer.set(Ok(listing.take().unwrap_or_default())),
+                        (Change::Listed, _) => {
+                            failing_since = None;
+                            answer.set(Ok(listing.take().unwrap_or_default()));
+                        }
                         (Change::Put(object), Some(found)) => {
                             drop(found.insert(key_of(&object), Arc::new(objects.shape(object))))
                         }
                         (Change::Put(object), None) => answer.put(objects.shape(object)),
                         (Change::Deleted(object), _) => answer.remove(&object),
                         (Change::Failed(error), _) if error.is_not_found() => break,
+                        // The hub's objects decide what is withdrawn, so an old list of them must not pass for the present.
+                        (Change::Failed(error), _)
+                            if objects.server.is_empty()
+                                && failing_since.get_or_insert_with(Instant::now).elapsed() >= STALE_AFTER =>
+                        {
+                            answer.set(Err(format!("cannot read {}: {error}", objects.kind)));
+                        }
                         (Change::Failed(error), _) => fail(error),
                     }
                 }
