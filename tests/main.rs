@@ -18,6 +18,7 @@ mod paging;
 mod profiles;
 mod project;
 mod releases;
+mod restrictions;
 mod running;
 mod sets;
 mod sources;

@@ -6,14 +6,15 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use swell_api::names::COMPILED;
+use swell_api::names::{COMPILED, SECRET_TYPE, SKIP_RECONCILE};
 use swell_manifest::{Digest, Object};
+use swell_policy::settings::{Settings, parse_bool};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
-use crate::{Client, Hub, Secret, Watched, loaded};
+use crate::{Client, Hub, Resource, Secret, Selection, Watched, hub, loaded};
 
 pub const IN_CLUSTER: &str = "in-cluster";
 pub const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
@@ -37,6 +38,10 @@ pub struct ClusterEntry {
     pub spoke: Option<String>,
     /// The generator registered it, from a Cluster or a SveltosCluster.
     pub is_discovered: bool,
+    /// Its Secret has `skip-reconcile`: nothing is compared, written or deleted there.
+    pub is_paused: bool,
+    /// It is the hub's own, and the settings forbid that.
+    is_disabled: bool,
     secret: String,
     config: String,
 }
@@ -46,14 +51,28 @@ pub struct Clusters(Vec<ClusterEntry>);
 
 impl Clusters {
     pub fn from_secrets(secrets: &[Secret]) -> Self {
-        let mut entries: Vec<_> = secrets.iter().map(ClusterEntry::from_secret).collect();
+        Self::new(secrets.iter().map(ClusterEntry::from_secret).collect())
+    }
+
+    fn new(mut entries: Vec<ClusterEntry>) -> Self {
         if !entries.iter().any(|entry| entry.id == IN_CLUSTER && !entry.is_discovered) {
             let data = [("name".into(), IN_CLUSTER.into()), ("server".into(), IN_CLUSTER_SERVER.into())].into();
             entries.push(ClusterEntry::from_secret(&Secret { name: String::new(), labels: BTreeMap::new(), data }));
         }
         // What an administrator has registered for the same URL counts.
         entries.sort_by_key(|entry| entry.is_discovered);
+        // If several Secrets have one URL, any of them pauses it.
+        let paused: Vec<_> = entries.iter().filter(|entry| entry.is_paused).map(|entry| entry.id.clone()).collect();
+        entries.iter_mut().for_each(|entry| entry.is_paused = paused.contains(&entry.id));
         Self(entries)
+    }
+
+    /// With `cluster.inClusterEnabled` off, the hub's own cluster is no destination, though it is still there.
+    pub fn under(mut self, settings: &Settings) -> Self {
+        for entry in self.0.iter_mut().filter(|entry| entry.id == IN_CLUSTER) {
+            entry.is_disabled = !settings.allows_in_cluster();
+        }
+        self
     }
 
     pub fn by_id(&self, id: &str) -> Option<&ClusterEntry> {
@@ -73,34 +92,73 @@ impl Clusters {
 
     /// Finds an Application's destination, or says what is wrong with it.
     pub fn resolve(&self, server: &str, name: &str) -> Result<&ClusterEntry, String> {
-        match self.find(server, name)? {
-            entry if entry.spoke.is_some() && !entry.namespaces.is_empty() => Err(format!(
-                "cluster Secret {}: a spoke cannot be limited by namespaces: remove them, and limit the project's destinations",
-                entry.secret
-            )),
-            entry => Ok(entry),
-        }
+        self.find(server, name).map_err(|error| error.to_string())
     }
 
-    fn find(&self, server: &str, name: &str) -> Result<&ClusterEntry, String> {
-        const HOW: &str = "register it with a Secret labelled argocd.argoproj.io/secret-type: cluster";
-        match (server, name) {
-            ("", "") => Err("spec.destination needs a server or a name".into()),
-            (server, "") => self.by_id(&id_of(server)).ok_or_else(|| format!("cluster {server:?} not found: {HOW}")),
-            ("", name) => {
-                let mut named = self.0.iter().filter(|entry| entry.name == name);
-                let first =
-                    named.next().ok_or_else(|| format!("there are no clusters with the name {name:?}: {HOW}"))?;
-                match named.find(|other| other.id != first.id) {
-                    Some(other) => {
-                        Err(format!("{} and {} are both named {name:?}: rename one", first.server, other.server))
-                    }
-                    None => Ok(first),
-                }
-            }
-            _ => Err("spec.destination can't have both name and server defined: remove one".into()),
+    /// Whether the destination is surely no cluster that Swell could reach, so that nothing can be deleted there.
+    /// One that is ambiguous, disabled or wrongly written may still hold an Application's objects.
+    pub fn is_unregistered(&self, server: &str, name: &str) -> bool {
+        matches!(self.find(server, name), Err(Unresolved::UnknownServer(_) | Unresolved::UnknownName(_)))
+    }
+
+    fn find(&self, server: &str, name: &str) -> Result<&ClusterEntry, Unresolved> {
+        let found = match (server, name) {
+            ("", "") => return Err(Unresolved::Neither),
+            (server, "") => self.by_id(&id_of(server)).ok_or_else(|| Unresolved::UnknownServer(server.into())),
+            ("", name) => self.by_name(name)?.ok_or_else(|| Unresolved::UnknownName(name.into())),
+            _ => return Err(Unresolved::Both),
+        };
+        let entry = found.map_err(|unknown| match self.0.iter().find(|entry| entry.lacks_server()) {
+            Some(damaged) => Unresolved::PerhapsDamaged { unknown: unknown.into(), secret: damaged.secret.clone() },
+            None => unknown,
+        })?;
+        if entry.is_disabled {
+            return Err(Unresolved::Disabled);
+        }
+        if entry.lacks_server() {
+            return Err(Unresolved::Damaged(entry.secret.clone()));
+        }
+        if entry.spoke.is_some() && !entry.namespaces.is_empty() {
+            return Err(Unresolved::LimitedSpoke(entry.secret.clone()));
+        }
+        Ok(entry)
+    }
+
+    fn by_name(&self, name: &str) -> Result<Option<&ClusterEntry>, Unresolved> {
+        let mut named = self.0.iter().filter(|entry| entry.name == name && !entry.is_disabled);
+        let Some(first) = named.next() else { return Ok(self.0.iter().find(|entry| entry.name == name)) };
+        match named.find(|other| other.id != first.id) {
+            Some(other) => Err(Unresolved::Ambiguous(first.server.clone(), other.server.clone(), name.into())),
+            None => Ok(Some(first)),
         }
     }
+}
+
+const HOW_TO_REGISTER: &str = "register it with a Secret labelled argocd.argoproj.io/secret-type: cluster";
+
+/// Why a destination names no cluster that can be used.
+#[derive(Debug, thiserror::Error)]
+enum Unresolved {
+    #[error("spec.destination needs a server or a name")]
+    Neither,
+    #[error("spec.destination can't have both name and server defined: remove one")]
+    Both,
+    #[error("cluster {0:?} not found: {HOW_TO_REGISTER}")]
+    UnknownServer(String),
+    #[error("there are no clusters with the name {0:?}: {HOW_TO_REGISTER}")]
+    UnknownName(String),
+    #[error("{0} and {1} are both named {2:?}: rename one")]
+    Ambiguous(String, String, String),
+    #[error("cluster {IN_CLUSTER_SERVER:?} is disabled by cluster.inClusterEnabled in argocd-cm")]
+    Disabled,
+    #[error("cluster Secret {0} has no server: add it")]
+    Damaged(String),
+    #[error("{unknown}. The cluster Secret {secret} has no server, and may be the one: correct or delete it")]
+    PerhapsDamaged { unknown: Box<Unresolved>, secret: String },
+    #[error(
+        "cluster Secret {0}: a spoke cannot be limited by namespaces: remove them, and limit the project's destinations"
+    )]
+    LimitedSpoke(String),
 }
 
 fn id_of(server: &str) -> String {
@@ -110,7 +168,23 @@ fn id_of(server: &str) -> String {
     }
 }
 
+/// Go matches the names of JSON fields in any case.
+fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let in_any_case =
+        || object.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|found| found.1);
+    object.get(name).or_else(in_any_case).unwrap_or(&Value::Null)
+}
+
 impl ClusterEntry {
+    fn from_object(object: &Value) -> Self {
+        let is_paused = object.annotation(SKIP_RECONCILE).and_then(parse_bool) == Some(true);
+        Self { is_paused, ..Self::from_secret(&hub::secret(object)) }
+    }
+
+    fn lacks_server(&self) -> bool {
+        self.server.is_empty() && !self.secret.is_empty()
+    }
+
     fn from_secret(secret: &Secret) -> Self {
         let field = |key: &str| secret.data.get(key).map_or("", |value| value.trim()).to_owned();
         let namespaces: Vec<_> =
@@ -128,21 +202,48 @@ impl ClusterEntry {
                 .then(|| field(SPOKE_KEY))
                 .filter(|_| id_of(&field("server")) != IN_CLUSTER),
             is_discovered: secret.labels.contains_key(COMPILED),
+            is_paused: false,
+            is_disabled: false,
             secret: secret.name.clone(),
             config: field("config"),
         }
     }
 
-    /// Argo CD's `config` as a kubeconfig. Errors give positions only, since the text is secret.
-    fn kubeconfig(&self) -> anyhow::Result<Kubeconfig> {
+    /// Errors give positions only, since the text is secret.
+    fn config(&self) -> anyhow::Result<Value> {
         let config: Value =
             serde_json::from_str(if self.config.is_empty() { "{}" } else { &self.config }).map_err(|error| {
                 anyhow::anyhow!("config is not JSON, at line {} column {}", error.line(), error.column())
             })?;
-        if !config["awsAuthConfig"].is_null() {
+        anyhow::ensure!(config.is_object() || config.is_null(), "config is not a JSON object");
+        Ok(config)
+    }
+
+    /// For the hub's own cluster: the token or the password that takes the place of Swell's own account.
+    fn own_login(&self) -> anyhow::Result<Option<AuthInfo>> {
+        let config = self.config()?;
+        let [token, username, password] =
+            ["bearerToken", "username", "password"].map(|name| field(&config, name)).map(|value| match value {
+                Value::String(text) if text.is_empty() => &Value::Null,
+                value => value,
+            });
+        let login = match (token, username, password) {
+            (Value::Null, Value::Null, Value::Null) => return Ok(None),
+            (Value::Null, ..) => json!({"username": username, "password": password}),
+            _ => json!({"token": token}),
+        };
+        AuthInfo::deserialize(login).ok().map(Some).context("config has a field of the wrong type")
+    }
+
+    /// Argo CD's `config` as a kubeconfig.
+    fn kubeconfig(&self) -> anyhow::Result<Kubeconfig> {
+        let config = self.config()?;
+        if !field(&config, "awsAuthConfig").is_null() {
             bail!("awsAuthConfig is not supported: use execProviderConfig with `aws eks get-token`");
         }
-        let text = |pointer: &str| Some(config.str_at(pointer)).filter(|text| !text.is_empty());
+        let at = |pointer: &str| pointer.split('/').skip(1).fold(&config, field);
+        let text = |pointer: &str| at(pointer).as_str().filter(|text| !text.is_empty());
+        // Only this spelling runs a program, since the gateway forbids it to projects by name.
         let exec = config.get("execProviderConfig").filter(|exec| exec.is_object()).map(|exec| {
             let variables = exec["env"].as_object().into_iter().flatten();
             let env: Vec<_> = variables.map(|(name, value)| json!({"name": name, "value": value})).collect();
@@ -155,7 +256,7 @@ impl ClusterEntry {
                 "server": self.server,
                 "certificate-authority-data": text("/tlsClientConfig/caData"),
                 "tls-server-name": text("/tlsClientConfig/serverName"),
-                "insecure-skip-tls-verify": config["tlsClientConfig"]["insecure"] == true,
+                "insecure-skip-tls-verify": *at("/tlsClientConfig/insecure") == true,
                 "proxy-url": text("/proxyUrl"),
             }}],
             "users": [{"name": "target", "user": {
@@ -183,7 +284,7 @@ impl Client {
 #[derive(Clone)]
 pub struct Connections {
     hub: Hub,
-    secrets: Watched<Vec<Secret>>,
+    secrets: Watched<Clusters>,
     /// On a spoke, the id of its cluster, which is the only one.
     own: Option<String>,
     /// By the digest of a cluster's config.
@@ -192,7 +293,11 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(hub: Hub) -> Self {
-        let secrets = hub.secrets("argocd.argoproj.io/secret-type=cluster");
+        let selection =
+            Selection { labels: Some(format!("{SECRET_TYPE}=cluster")), ..Selection::in_namespace(&hub.namespace) };
+        let secrets = hub.mirror(Resource::secrets(), selection, |secrets| {
+            Clusters::new(secrets.values().map(ClusterEntry::from_object).collect())
+        });
         Self { secrets, hub, own: None, turns: Arc::default() }
     }
 
@@ -207,10 +312,12 @@ impl Connections {
     }
 
     pub async fn clusters(&mut self) -> Arc<Clusters> {
-        Arc::new(match self.own.clone() {
-            Some(id) => Clusters(vec![ClusterEntry { id, cluster_resources: true, ..ClusterEntry::default() }]),
-            None => Clusters::from_secrets(&loaded(&mut self.secrets).await),
-        })
+        match self.own.clone() {
+            Some(id) => {
+                Arc::new(Clusters(vec![ClusterEntry { id, cluster_resources: true, ..ClusterEntry::default() }]))
+            }
+            None => loaded(&mut self.secrets).await,
+        }
     }
 
     /// Waits until any cluster Secret has changed since the last look.
@@ -222,13 +329,22 @@ impl Connections {
 
     pub async fn connect(&mut self, id: &str) -> anyhow::Result<(ClusterEntry, Client)> {
         let entry = self.clusters().await.by_id(id).context("the cluster's Secret is gone")?.clone();
-        if id == IN_CLUSTER || self.own.is_some() {
+        if self.own.is_some() {
             return Ok((entry, self.hub.client.clone()));
+        }
+        if entry.is_paused {
+            bail!("its Secret has the annotation {SKIP_RECONCILE}");
         }
         if entry.spoke.is_some() {
             bail!("a spoke is taking the cluster over");
         }
         let client = async {
+            if id == IN_CLUSTER {
+                let Some(auth_info) = entry.own_login()? else { return Ok(self.hub.client.clone()) };
+                let mut config = kube::Config::clone(&self.hub.config);
+                config.auth_info = auth_info;
+                return Ok(Client::new(config)?.known_as(IN_CLUSTER_SERVER));
+            }
             let config =
                 kube::Config::from_custom_kubeconfig(entry.kubeconfig()?, &KubeConfigOptions::default()).await?;
             // An exec provider runs here. One that hangs must keep one thread, not one for every try.
@@ -256,3 +372,6 @@ impl Connections {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,6 +1,10 @@
 //! The cluster that holds Applications and settings.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
 
 use anyhow::Context;
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -8,6 +12,7 @@ use futures::{StreamExt, stream::BoxStream};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 use swell_manifest::Object;
+use swell_policy::settings::Settings;
 use tokio::sync::watch;
 
 use crate::{Change, Client, IN_CLUSTER_SERVER, Resource, Selection, StaleWatches, stale::Monitor};
@@ -30,6 +35,9 @@ pub struct Hub {
     pub client: Client,
     /// Where Argo CD's objects live; usually `argocd`.
     pub namespace: String,
+    /// How the client reaches the hub.
+    pub(crate) config: Arc<kube::Config>,
+    pub(crate) settings: Arc<OnceLock<Watched<Settings>>>,
     /// Of the watches that were made through this value and its clones.
     pub stale: watch::Sender<StaleWatches>,
 }
@@ -45,13 +53,19 @@ impl Hub {
             }
             None => kube::Config::infer().await.context("no cluster found: set --kubeconfig")?,
         };
-        let client = Client::new(config)?.known_as(IN_CLUSTER_SERVER);
-        Ok(Self { client, namespace: namespace.to_owned(), stale: watch::Sender::default() })
+        let client = Client::new(config.clone())?.known_as(IN_CLUSTER_SERVER);
+        Ok(Self {
+            client,
+            namespace: namespace.to_owned(),
+            config: Arc::new(config),
+            settings: Arc::default(),
+            stale: watch::Sender::default(),
+        })
     }
 
     /// For a service that shares a process: another's failing watch does not count as its own.
     pub fn with_own_watches(self) -> Self {
-        Self { stale: watch::Sender::default(), ..self }
+        Self { stale: watch::Sender::default(), settings: Arc::default(), ..self }
     }
 
     /// Like [`Client::watch`], but it is among [`Self::stale`] while it keeps failing.
@@ -61,6 +75,11 @@ impl Hub {
             .watch(resource, selection)
             .inspect(move |change| monitor.see(change, tokio::time::Instant::now()))
             .boxed()
+    }
+
+    /// The same hub, through a client that refuses every write but a dry run.
+    pub fn read_only(self) -> Self {
+        Self { client: self.client.read_only(), ..self }
     }
 
     /// Follows one ConfigMap; an absent one is empty. The watch ends with its last receiver.
@@ -132,12 +151,12 @@ pub async fn loaded<T>(watched: &mut Watched<T>) -> Arc<T> {
     }
 }
 
-fn strings(map: &Value) -> Data {
+pub(crate) fn strings(map: &Value) -> Data {
     let entries = map.as_object().into_iter().flatten();
     entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
 }
 
-fn secret(object: &Value) -> Secret {
+pub(crate) fn secret(object: &Value) -> Secret {
     let decode = |(key, value): (String, String)| {
         Some((key, String::from_utf8_lossy(&STANDARD.decode(value).ok()?).into_owned()))
     };

@@ -6,6 +6,7 @@ mod hub;
 pub mod lease;
 mod measure;
 mod resource;
+mod settings;
 mod stale;
 mod watch;
 

@@ -60,7 +60,8 @@ pub fn is_observable(app: &Value) -> bool {
 }
 
 pub fn is_skipped(app: &Value) -> bool {
-    app.annotation(names::SKIP_RECONCILE).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    app.annotation(names::SKIP_RECONCILE)
+        .is_some_and(|value| swell_policy::settings::parse_bool(&value.to_lowercase()) == Some(true))
 }
 
 /// The objects that are in Git and in the cluster, and differ.

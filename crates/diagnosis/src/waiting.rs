@@ -48,6 +48,9 @@ fn explain(case: &Case, message: &str) -> Option<Finding> {
             names::DELETION_APPROVED
         );
         Finding::new("prune-unconfirmed", Warning, "A prune waits for confirmation.", next).about(named(case, rest).0)
+    } else if message.starts_with("waiting for the cluster ") && message.contains(names::SKIP_RECONCILE) {
+        let next = format!("Remove the annotation {} from the cluster's Secret.", names::SKIP_RECONCILE);
+        Finding::new("not-reconciled", Warning, "Its cluster is paused, so its status may be old.", next)
     } else if message.contains("blocked by sync window") {
         let cause = format!("A sync window of the project {} keeps it from syncing.", case.app.str_at("/spec/project"));
         Finding::new("window-closed", Warning, cause, "Wait for the window, or change the project's syncWindows.")

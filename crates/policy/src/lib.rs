@@ -14,4 +14,4 @@ pub use project::{Target, destination_allowed, is_orphan_ignored, namespace_list
 pub use projects::{DeclaredProject, GlobalProjectsError, ProjectError, projects_in_force};
 pub use repositories::{branches, follows, normalize_url, repository_allowed};
 pub use selector::Selector;
-pub use windows::{Windows, window_applies, windows_for};
+pub use windows::{Windows, windows_for};

@@ -30,7 +30,7 @@ pub fn windows_for(
     windows.iter().filter(counts).cloned().collect()
 }
 
-pub fn window_applies(window: &SyncWindow, application: &str, cluster: &Target, namespace: &str) -> bool {
+fn window_applies(window: &SyncWindow, application: &str, cluster: &Target, namespace: &str) -> bool {
     let selectors = [
         (&window.applications, [application, application]),
         (&window.namespaces, [namespace, namespace]),

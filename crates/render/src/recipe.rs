@@ -169,7 +169,7 @@ impl Recipe {
     }
 
     /// Whether it runs the user's own programs, which may read anything.
-    pub(crate) fn runs_plugins(&self) -> bool {
+    pub fn runs_plugins(&self) -> bool {
         matches!(self.tool, Tool::Plugin { .. } | Tool::Kustomize { function_environment: Some(_), .. })
     }
 

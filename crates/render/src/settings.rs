@@ -1,10 +1,13 @@
 //! The keys of argocd-cm that change what a source renders to.
 
+mod limits;
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use swell_manifest::yaml;
 
+use self::limits::Limits;
 use crate::{Error, Result};
 
 const PLUGIN_PREFIX: &str = "swell.plugin.";
@@ -17,6 +20,7 @@ pub struct Settings {
     pub(crate) value_file_schemes: Vec<String>,
     pub(crate) plugins: Vec<Plugin>,
     kustomize: BTreeMap<String, String>,
+    pub limits: Limits,
     /// Settings that were left out, and why.
     pub problems: Vec<String>,
 }
@@ -81,6 +85,7 @@ impl Settings {
             value_file_schemes: schemes.split(',').map(|scheme| scheme.trim().to_owned()).collect(),
             plugins: Vec::new(),
             kustomize: kustomize.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            limits: Limits::default(),
             problems: Vec::new(),
         };
         for (key, text) in data.iter().filter(|(key, _)| key.starts_with(PLUGIN_PREFIX)) {

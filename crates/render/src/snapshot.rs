@@ -48,6 +48,19 @@ pub trait Snapshot: Send + Sync {
     fn without_attributes(self: Arc<Self>) -> Option<Arc<dyn Snapshot>> {
         None
     }
+
+    /// What it was unpacked from, if anything.
+    fn archive(&self) -> Option<&Archive> {
+        None
+    }
+}
+
+/// A chart or an OCI layer that has been unpacked.
+pub struct Archive {
+    /// Of its files together.
+    pub bytes: u64,
+    /// Empty unless it is a layer.
+    pub media_type: String,
 }
 
 /// A file's content, not read yet.
@@ -78,6 +91,7 @@ impl Blob {
 pub struct Folder {
     path: PathBuf,
     name: String,
+    archive: Option<Archive>,
     _temporary: Option<tempfile::TempDir>,
 }
 
@@ -89,7 +103,12 @@ impl PartialEq for Folder {
 
 impl Folder {
     pub fn new(path: PathBuf) -> Self {
-        Self { name: Digest::of_bytes(path.as_os_str().as_encoded_bytes()).to_string(), path, _temporary: None }
+        Self {
+            name: Digest::of_bytes(path.as_os_str().as_encoded_bytes()).to_string(),
+            path,
+            archive: None,
+            _temporary: None,
+        }
     }
 
     /// Unpacks a tar archive into a temporary folder, which goes with the snapshot. Blocks.
@@ -97,6 +116,7 @@ impl Folder {
         let temporary = tempfile::tempdir_in(parent)?;
         let mut path = temporary.path().join("files");
         swell_registry::unpack(archive, &path, Default::default()).map_err(|error| Error::input(error.to_string()))?;
+        let bytes = size_of_files(&path)?;
         if is_chart {
             let is_folder = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
             let folders = fs::read_dir(&path)?.flatten().filter(is_folder).map(|entry| entry.path());
@@ -106,8 +126,15 @@ impl Folder {
         Ok(Self {
             path,
             name: Digest::of_parts([archive, &[u8::from(is_chart)]]).to_string(),
+            archive: Some(Archive { bytes, media_type: String::new() }),
             _temporary: Some(temporary),
         })
+    }
+
+    /// Notes the media type of the layer that it was unpacked from.
+    pub fn of_layer(mut self, media_type: String) -> Self {
+        self.archive = self.archive.take().map(|archive| Archive { media_type, ..archive });
+        self
     }
 
     fn locate<'a>(&self, id: &'a Id) -> (PathBuf, &'a str) {
@@ -116,7 +143,25 @@ impl Folder {
     }
 }
 
+fn size_of_files(folder: &Path) -> std::io::Result<u64> {
+    let (mut bytes, mut pending) = (0, vec![folder.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            match entry.metadata()? {
+                metadata if metadata.is_dir() => pending.push(entry.path()),
+                metadata => bytes += metadata.len(),
+            }
+        }
+    }
+    Ok(bytes)
+}
+
 impl Snapshot for Folder {
+    fn archive(&self) -> Option<&Archive> {
+        self.archive.as_ref()
+    }
+
     fn root(&self) -> Id {
         self.name.as_str().into()
     }

@@ -15,6 +15,10 @@ pub trait Inputs {
     fn answer(&self, question: &Question) -> Result<Arc<Answer>, Unknown>;
     /// Whether an Application could be sent there.
     fn check(&self, project: &str, destination: &Destination) -> Result<(), String>;
+    /// The patterns of the repositories that a set of this project may read.
+    fn repositories(&self, _project: &str) -> Result<Vec<String>, Unknown> {
+        Ok(vec!["*".into()])
+    }
 }
 
 /// Unknown is not empty.
@@ -23,6 +27,16 @@ pub enum Unknown {
     /// The answer is on its way.
     Waiting,
     Failed(String),
+}
+
+impl Unknown {
+    /// Says which generator failed.
+    pub(crate) fn within(self, place: &str) -> Self {
+        match self {
+            Self::Failed(why) => Self::Failed(format!("{place}: {why}")),
+            Self::Waiting => Self::Waiting,
+        }
+    }
 }
 
 impl From<String> for Unknown {
@@ -91,6 +105,9 @@ pub struct GitQuestion {
     pub revision: String,
     /// Whose credentials may be used, besides everyone's.
     pub project: String,
+    /// Patterns, as in `sourceRepos`. They bind submodules too.
+    pub allowed_repositories: Vec<String>,
+    pub skips_submodules: bool,
     pub wants_files: bool,
     /// Regular expressions for whole paths.
     pub include: Vec<String>,

@@ -34,6 +34,7 @@ impl Set {
         if errors.is_empty() && !object["spec"]["generators"].is_array() {
             errors.push("spec.generators is missing".into());
         }
+        errors.extend(settings.stop.clone());
         // Reading drops nulls, which list elements and Helm values may mean.
         spec.generators = object.list_at("/spec/generators").to_vec();
         let mut warnings = settings.problems.clone();
@@ -44,7 +45,14 @@ impl Set {
             Policy::CREATE_ONLY
         });
         let has_own = !spec.sync_policy.applications_sync.is_empty();
-        let policy = if has_own && settings.sets_override_policy { own_policy } else { settings.policy };
+        let policy = if has_own && settings.sets_override_policy {
+            own_policy
+        } else if settings.sets_narrow_policy {
+            let Policy { update, delete } = settings.policy;
+            Policy { update: update && own_policy.update, delete: delete && own_policy.delete }
+        } else {
+            settings.policy
+        };
         if has_own && policy != own_policy {
             warnings.push("spec.syncPolicy.applicationsSync is overridden by applicationsetcontroller.policy".into());
         }

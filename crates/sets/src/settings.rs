@@ -32,12 +32,21 @@ pub struct Settings {
     pub hold_mass_deletions: bool,
     pub(crate) policy: Policy,
     pub(crate) sets_override_policy: bool,
+    /// A set's own policy can take rights away, though it cannot add any.
+    pub sets_narrow_policy: bool,
     pub(crate) dry_run: bool,
     pub(crate) rolling_sync: bool,
     pub(crate) preserved: PreservedFields,
     /// In the patterns of git files, `*` stops at a slash and `**` does not.
     pub new_file_globbing: bool,
+    pub(crate) submodules: bool,
+    /// Git generators find folders whose names start with a dot.
+    pub(crate) hidden_folders: bool,
     pub(crate) providers_enabled: bool,
+    /// Why no set may generate or write anything.
+    pub(crate) stop: Option<String>,
+    /// Why no set may ask a Git host.
+    pub(crate) providers_stop: Option<String>,
     /// The only `api` URLs that sets may name; empty for any.
     pub(crate) allowed_providers: Vec<String>,
     /// A `tokenRef` must name a Secret of the type `scm-creds`.
@@ -75,11 +84,14 @@ impl Settings {
             }),
         };
         let hold_mass_deletions = switch(HOLD, config.get(HOLD).map_or("", |text| text.trim()), true);
+        const HIDDEN: &str = "reposerver.include.hidden.directories";
+        let hidden_folders = switch(HIDDEN, parameters.get(HIDDEN).map_or("", |text| text.trim()), false);
         let mut flag = |key: &str, default| switch(&format!("{PREFIX}{key}"), text(key), default);
         Self {
             hold_mass_deletions,
             policy,
             sets_override_policy: flag("enable.policy.override", text("policy").is_empty()),
+            sets_narrow_policy: false,
             dry_run: flag("dryrun", false),
             rolling_sync: flag("enable.progressive.syncs", true),
             preserved: PreservedFields {
@@ -87,10 +99,19 @@ impl Settings {
                 labels: list("global.preserved.labels"),
             },
             new_file_globbing: flag("enable.new.git.file.globbing", false),
+            submodules: flag("enable.git.submodule", true),
+            hidden_folders,
             providers_enabled: flag("enable.scm.providers", true),
+            stop: None,
+            providers_stop: None,
             allowed_providers: list("allowed.scm.providers"),
             strict_tokens: flag("enable.tokenref.strict.mode", false),
             problems,
         }
+    }
+
+    /// Stops all sets, or their questions to Git hosts, each for the reason given.
+    pub fn stopped(self, stop: Option<String>, providers_stop: Option<String>) -> Self {
+        Self { dry_run: self.dry_run || stop.is_some(), stop, providers_stop, ..self }
     }
 }

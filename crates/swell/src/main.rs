@@ -14,7 +14,6 @@ mod rival;
 mod sandbox;
 mod secret;
 mod serve;
-mod settings;
 mod signals;
 mod spoke;
 mod state;

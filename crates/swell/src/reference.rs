@@ -1,8 +1,7 @@
 //! The manual's reference pages, in Markdown.
 
 use clap::{Arg, Command, builder::StyledStr};
-
-use crate::settings::CONFIG_MAPS;
+use swell_policy::settings::{FLAGS_MAP, Origin, Setting, TABLE, Treatment};
 
 const NOTICE: &str = "`cargo xtask generate` writes this page.";
 
@@ -27,15 +26,42 @@ pub fn write(page: Page, mut root: Command) -> String {
 
 fn settings() -> String {
     let mut text = format!(
-        "# Settings\n\n{NOTICE} Each applies as soon as it changes. `swell check` lists those of yours that are not here.\n"
+        "# Settings\n\n{NOTICE} Each applies as soon as it changes. A flag or a variable of one of\n\
+         Argo CD's workloads beats the ConfigMap, and is [remembered](../switching.md#flags-and-variables) in `{FLAGS_MAP}`.\n\
+         `swell check` fails on a restriction that cannot be honoured, and lists the settings that Swell lacks or does not know.\n"
     );
-    for (map, settings) in CONFIG_MAPS {
-        text += &format!("\n## {map}\n\n| Key | Default | Meaning | More |\n|---|---|---|---|\n");
-        for (key, default, meaning, page) in settings {
-            text += &format!("| `{key}` | {} | {meaning} | [{page}](../{page}.md) |\n", code(default));
+    let (mut stopping, mut unsupported, mut unneeded) = (String::new(), String::new(), String::new());
+    for (map, settings) in TABLE {
+        text +=
+            &format!("\n## {map}\n\n| Key | Default | Meaning | Flag or variable | More |\n|---|---|---|---|---|\n");
+        for setting @ Setting { default, meaning, .. } in settings {
+            let keys = setting.key.split(' ').map(code).collect::<Vec<_>>().join(", ");
+            let origin = setting.origin.map(origin).unwrap_or_default();
+            match setting.treatment {
+                Treatment::Honoured(page) => {
+                    let guard = setting.guards().map(|work| format!(". A value that cannot be read stops {work}"));
+                    let (default, guard) = (code(default), guard.unwrap_or_default());
+                    text += &format!("| {keys} | {default} | {meaning}{guard} | {origin} | [{page}](../{page}.md) |\n");
+                }
+                Treatment::Stops(work) => stopping += &format!("| {map} | {keys} | {origin} | {meaning} | {work} |\n"),
+                Treatment::Unsupported => unsupported += &format!("| {map} | {keys} | {origin} | {meaning} |\n"),
+                Treatment::Unneeded => unneeded += &format!("| {map} | {keys} | {meaning} |\n"),
+            }
         }
     }
-    text
+    text + &format!(
+        "\n## Restrictions that stop work\n\nSwell cannot honour these, so it stops what they concern.\n\n\
+         | ConfigMap | Key | Flag or variable | Why | Swell stops |\n|---|---|---|---|---|\n{stopping}\
+         \n## Not supported\n\nThese add what Swell lacks. Going without them allows nothing.\n\n\
+         | ConfigMap | Key | Flag or variable | Note |\n|---|---|---|---|\n{unsupported}\
+         \n## Not needed\n\n| ConfigMap | Key | Why |\n|---|---|---|\n{unneeded}"
+    )
+}
+
+fn origin(Origin { component, flag, variable }: Origin) -> String {
+    let flag = if flag.is_empty() { String::new() } else { format!("--{flag}") };
+    let names: Vec<_> = [flag.as_str(), variable].into_iter().filter(|name| !name.is_empty()).map(code).collect();
+    format!("{}: {}", component.name(), names.join(", "))
 }
 
 fn describe(command: &Command, path: &str, shown: &mut Vec<String>, text: &mut String) {

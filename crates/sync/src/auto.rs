@@ -2,8 +2,6 @@
 
 pub mod direction;
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use swell_api::{
     Initiator, Operation, OperationPhase, OperationState, RetryStrategy, SelectedResource, SyncCode, SyncOperation,
@@ -14,7 +12,6 @@ use swell_manifest::ObjectKey;
 use crate::{Comparison, Guard, Live, SHARED, Scope, retry};
 
 const DEFAULT_RETRIES: i64 = 5;
-const LONGEST_HEAL_DELAY: u64 = 300;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
@@ -148,19 +145,20 @@ pub fn same_sources(one: &SyncResult, other: &SyncResult) -> bool {
     normalized(one) == normalized(other)
 }
 
-/// At once the first time; then after 2, 6, 18… seconds, unless the last heal held for a while.
+/// By default at once the first time; then after 2, 6, 18… seconds, unless the last heal held for a while.
 fn heal(situation: &Situation, last: &OperationState, attempts: i64, work: Vec<&ObjectKey>) -> Decision {
     let finished = last.finished_at.unwrap_or(last.started_at);
     let held = situation.out_of_sync_since >= finished.after(situation.scope.settings.self_heal_recovery);
-    if attempts <= 0 || held {
-        return start(situation, work, 1);
-    }
-    let delay = 3_u64.saturating_pow(attempts.clamp(1, 64) as u32 - 1).saturating_mul(2).min(LONGEST_HEAL_DELAY);
-    let until = finished.after(Duration::from_secs(delay));
-    if until <= situation.now {
+    let attempts = if held { 0 } else { attempts.max(0) };
+    let pause = situation.scope.settings.self_heal_pauses.after(attempts);
+    let until = finished.after(pause);
+    if pause.is_zero() || until <= situation.now {
         return start(situation, work, attempts + 1);
     }
-    let reason = format!("{} has drifted after {attempts} self-heals in a row; the next is at {until:.0}", work[0]);
+    let reason = match attempts {
+        0 => format!("waiting until {until:.0} to heal {}, as controller.self.heal.timeout.seconds asks", work[0]),
+        _ => format!("{} has drifted after {attempts} self-heals in a row; the next is at {until:.0}", work[0]),
+    };
     Decision::BackOff { until, reason }
 }
 

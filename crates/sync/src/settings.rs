@@ -1,4 +1,4 @@
-//! The keys of `argocd-cm` that bear on tracking, comparing and syncing.
+//! The settings that bear on tracking, comparing and syncing.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -31,10 +31,34 @@ pub struct Settings {
     pub deadline: Option<Duration>,
     /// How long in sync makes the next self-heal immediate again.
     pub self_heal_recovery: Duration,
+    pub self_heal_pauses: SelfHealPauses,
     /// Settings that were not understood, and that are safe to do without.
     pub warnings: Vec<String>,
     /// Settings that were not understood, and without which the wrong objects could be deleted.
     pub errors: Vec<String>,
+}
+
+/// How long a self-heal waits after the last sync.
+#[derive(Clone, Copy, Debug)]
+pub enum SelfHealPauses {
+    /// Every one waits so long.
+    Fixed(Duration),
+    /// The first does not wait. In seconds.
+    Growing { first: u64, factor: u64, longest: u64 },
+}
+
+impl SelfHealPauses {
+    /// After so many self-heals in a row.
+    pub fn after(self, attempts: i64) -> Duration {
+        match self {
+            Self::Fixed(pause) => pause,
+            Self::Growing { .. } if attempts <= 0 => Duration::ZERO,
+            Self::Growing { first, factor, longest } => {
+                let pause = factor.max(1).saturating_pow(attempts.min(64) as u32 - 1).saturating_mul(first);
+                Duration::from_secs(if longest == 0 { pause } else { pause.min(longest) })
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -86,6 +110,23 @@ impl Reader<'_> {
 
     fn duration(&mut self, key: &'static str) -> Option<Duration> {
         parse_duration(&self.text(key)?).map_err(|error| self.warnings.push(format!("argocd-cm {key}: {error}"))).ok()
+    }
+
+    /// A key of `argocd-cmd-params-cm`.
+    fn number(&mut self, key: &'static str) -> Option<u64> {
+        let warn = |_| self.warnings.push(format!("argocd-cmd-params-cm {key} is not a whole number"));
+        self.data.get(key).map(|text| text.trim()).filter(|text| !text.is_empty())?.parse().map_err(warn).ok()
+    }
+
+    fn self_heal_pauses(&mut self) -> SelfHealPauses {
+        match self.number("controller.self.heal.timeout.seconds") {
+            Some(seconds @ 1..) => SelfHealPauses::Fixed(Duration::from_secs(seconds)),
+            _ => SelfHealPauses::Growing {
+                first: self.number("controller.self.heal.backoff.timeout.seconds").unwrap_or(2),
+                factor: self.number("controller.self.heal.backoff.factor").unwrap_or(3),
+                longest: self.number("controller.self.heal.backoff.cap.seconds").unwrap_or(300),
+            },
+        }
     }
 
     fn filters(&mut self, key: &'static str) -> Vec<Filter> {
@@ -152,8 +193,12 @@ impl Settings {
             hold_mass_prunes: read.on_by_default("swell.sync.holdMassPrunes"),
             gate_unchanged_objects: read.on_by_default("swell.sync.gateUnchangedObjects"),
             settle: read.duration("swell.sync.settleTime").unwrap_or(Duration::from_secs(2)),
-            deadline: read.duration("swell.sync.deadline").filter(|deadline| !deadline.is_zero()),
+            deadline: read
+                .duration("swell.sync.deadline")
+                .or_else(|| read.number("controller.sync.timeout.seconds").map(Duration::from_secs))
+                .filter(|deadline| !deadline.is_zero()),
             self_heal_recovery: read.duration("swell.sync.selfHealRecovery").unwrap_or(Duration::from_secs(30)),
+            self_heal_pauses: read.self_heal_pauses(),
             warnings: Vec::new(),
             errors: Vec::new(),
         };
@@ -197,6 +242,21 @@ mod tests {
         assert!(!excluded("apps", "Deployment", "https://edge1"));
         assert!(excluded("batch", "Job", "https://edge1"));
         assert!(!excluded("batch", "Job", "https://core"));
+    }
+
+    #[test]
+    fn the_controllers_parameters_time_syncs_and_self_heals() {
+        let pauses = |entries| [0, 1, 2, 9].map(|attempts| parse(entries).self_heal_pauses.after(attempts).as_secs());
+        assert_eq!(pauses(&[]), [0, 2, 6, 300]);
+        assert_eq!(pauses(&[("controller.self.heal.timeout.seconds", "60")]), [60; 4]);
+        let backoff = [
+            ("controller.self.heal.backoff.timeout.seconds", "100"),
+            ("controller.self.heal.backoff.cap.seconds", "900"),
+        ];
+        assert_eq!(pauses(&backoff), [0, 100, 300, 900]);
+        let timeout = ("controller.sync.timeout.seconds", "90");
+        assert_eq!(parse(&[timeout]).deadline, Some(Duration::from_secs(90)));
+        assert_eq!(parse(&[timeout, ("swell.sync.deadline", "1m")]).deadline, Some(Duration::from_secs(60)));
     }
 
     #[test]

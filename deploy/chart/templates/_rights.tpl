@@ -4,7 +4,8 @@
 {{- $write := "get, list, watch, create, patch, delete" }}
 {{- $edit := "get, list, watch, create, update, patch, delete" }}
 {{- $crds := "apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions]" }}
-{{- $findsArgoCd := "{apiGroups: [apps], resources: [statefulsets, deployments], verbs: [list]}" }}
+{{- $findsArgoCd := "{apiGroups: [apps], resources: [statefulsets, deployments], verbs: [list, watch]}" }}
+{{- $settings := "{apiGroups: [\"\"], resources: [configmaps], resourceNames: [argocd-cm, argocd-cmd-params-cm, swell-argocd-flags], verbs: [list, watch]}" }}
 {{- $hasAddOns := or .Values.flux.enabled .Values.profiles.enabled }}
 {{- $flux := dict "source.toolkit.fluxcd.io" (list "gitrepositories" "ocirepositories" "helmrepositories" "helmcharts" "buckets") "kustomize.toolkit.fluxcd.io" (list "kustomizations") "helm.toolkit.fluxcd.io" (list "helmreleases") }}
 {{- $sveltos := dict "config.projectsveltos.io" (list "clusterprofiles" "profiles" "clustersummaries" "clusterreports") "lib.projectsveltos.io" (list "sveltosclusters" "eventsources" "eventtriggers") }}
@@ -15,7 +16,9 @@ controller:
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $read }}, patch]}
     - {{ $findsArgoCd }}
     - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [{{ $read }}, create]}
-    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-cm, argocd-cmd-params-cm], verbs: [list, watch]}
+    # Argo CD's workloads may take their variables from any ConfigMap.
+    - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [swell-argocd-flags], verbs: [create, patch]}
     - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
     - {apiGroups: [""], resources: [events], verbs: [create]}
     - {apiGroups: [""], resources: [namespaces], verbs: [get]}
@@ -60,7 +63,9 @@ generator:
 repo-watcher:
   here:
     {{- include "swell.lease" "repo-watcher" | nindent 4 }}
-    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-cm, argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [list, watch]}
+    - {{ $findsArgoCd }}
+    - {{ $settings }}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [list, watch]}
     - {apiGroups: [""], resources: [secrets], verbs: [{{ $read }}]}
 
 notifier:
@@ -69,7 +74,8 @@ notifier:
     - {{ $findsArgoCd }}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $read }}, patch]}
     - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [list, watch]}
-    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-cmd-params-cm, argocd-notifications-cm, argocd-tls-certs-cm], verbs: [list, watch]}
+    - {{ $settings }}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-notifications-cm, argocd-tls-certs-cm, swell-restore], verbs: [list, watch]}
     - {apiGroups: [""], resources: [secrets], resourceNames: [argocd-notifications-secret], verbs: [list, watch]}
     - {apiGroups: [""], resources: [events], verbs: [create]}
   everywhere:
@@ -81,7 +87,9 @@ notifier:
 gateway:
   here:
     - {apiGroups: [argoproj.io], resources: [applications, applicationsets, appprojects], verbs: [{{ $edit }}]}
-    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-cm, argocd-cmd-params-cm, argocd-rbac-cm], verbs: [list, watch]}
+    - {{ $findsArgoCd }}
+    - {{ $settings }}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-rbac-cm], verbs: [list, watch]}
     - {apiGroups: [""], resources: [secrets], verbs: [{{ $read }}, create, update, delete]}
     - {apiGroups: [""], resources: [events], verbs: [list]}
   everywhere:

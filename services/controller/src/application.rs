@@ -99,7 +99,9 @@ impl Application {
 
     /// Another controller is in charge of it.
     pub fn is_skipped(&self) -> bool {
-        self.annotations.get(names::SKIP_RECONCILE).is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
+        self.annotations
+            .get(names::SKIP_RECONCILE)
+            .is_some_and(|skip| swell_policy::settings::parse_bool(&skip.to_lowercase()) == Some(true))
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {

@@ -23,6 +23,8 @@ pub enum Outcome {
     Pending,
     /// It says that no controller should touch it.
     Skipped,
+    /// Its cluster's Secret says so.
+    Paused,
     Deleting,
     Compared {
         status: Box<ApplicationStatus>,
@@ -43,6 +45,7 @@ impl Finding {
         });
         let outcome = match () {
             () if app.is_skipped() => Outcome::Skipped,
+            () if world.pause_of(app).is_some() => Outcome::Paused,
             () if app.is_deleted() => Outcome::Deleting,
             () if !is_compared => Outcome::Pending,
             () if operation.as_ref().is_some_and(|state| !state.is_finished() && !state.awaits_retry()) => {

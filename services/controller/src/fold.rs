@@ -30,6 +30,13 @@ pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world
     if app.is_skipped() {
         return next;
     }
+    // Another controller may be in charge, so the rest of the status is left alone.
+    if let Some(pause) = world.pause_of(app) {
+        if !app.status.conditions.iter().any(|condition| condition.message == pause) {
+            next.status.conditions.push(stamp(Condition::new(Condition::WAITING, &pause), &[], now));
+        }
+        return next;
+    }
     let reported: Vec<OperationState> = report
         .iter()
         .flat_map(|report| &report.operations_json)
@@ -92,7 +99,7 @@ fn fold_invalid(app: &mut Application, world: &World, error: String, now: Time) 
     let mut conditions = vec![Condition::new(Condition::INVALID_SPEC, &error)];
     if app.is_deleted() {
         // Nothing can be deleted on a cluster that is no longer known.
-        if app.spec.as_ref().is_ok_and(|spec| world.cluster_of(spec).is_err()) {
+        if app.spec.as_ref().is_ok_and(|spec| world.is_unregistered(spec)) {
             app.finalizers.retain(|finalizer| !is_ours(finalizer));
         }
         conditions.push(Condition::new(Condition::DELETION_ERROR, error));

@@ -8,9 +8,7 @@ use swell_api::{
 };
 use swell_cluster::ClusterEntry;
 use swell_manifest::Digest;
-use swell_policy::{
-    Target, destination_allowed, namespace_listed, repository_allowed, service_account, window_applies,
-};
+use swell_policy::{Target, destination_allowed, namespace_listed, repository_allowed, service_account, windows_for};
 use swell_proto::{Deletion, Intent, Slot, Sources};
 
 use crate::{application::Application, world::World};
@@ -29,6 +27,9 @@ pub struct Joined<'a> {
 
 pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, String> {
     let spec = app.spec.as_ref().map_err(String::clone)?;
+    if let Some(reason) = world.pause_of(app).or_else(|| world.stop.as_ref().map(ToString::to_string)) {
+        return Err(reason);
+    }
     let name = if spec.project.is_empty() { "default" } else { &spec.project };
     let project = world
         .projects
@@ -46,17 +47,18 @@ pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, St
     let target = Target { server: cluster.server.clone(), name: cluster.name.clone() };
 
     let mut project = ProjectSpec { roles: Vec::new(), description: String::new(), ..project.clone() };
-    project.sync_windows.retain(|window| window_applies(window, &app.name, &target, &spec.destination.namespace));
+    project.sync_windows = windows_for(&project.sync_windows, &app.name, &target, &spec.destination);
     if cluster.project == name {
-        project.destinations.push(Destination {
+        let anywhere = ["*".to_owned()];
+        let namespaces = if cluster.namespaces.is_empty() { &anywhere[..] } else { &cluster.namespaces[..] };
+        project.destinations.extend(namespaces.iter().map(|namespace| Destination {
             server: cluster.server.clone(),
-            namespace: "*".into(),
+            namespace: namespace.clone(),
             ..Destination::default()
-        });
+        }));
     } else if project.permit_only_project_scoped_clusters {
         project.destinations.clear();
     }
-    project.source_repos.extend(world.repositories_of(name));
     if app.namespace != world.namespace
         && !namespace_listed(project.source_namespaces.iter().map(String::as_str), &app.namespace)
     {
@@ -85,7 +87,6 @@ pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, St
         app.unknown_fields.iter().map(|field| format!("{field} is not a field that Swell knows")).collect();
     warnings.extend(unknown.iter().map(|field| format!("project {name}: {field} is not a field that Swell knows")));
     warnings.extend(spec.source_hydrator.as_ref().map(|_| "spec.sourceHydrator is not supported".to_owned()));
-    warnings.extend(world.config.get("globalProjects").map(|_| "argocd-cm globalProjects is not supported".to_owned()));
     let target_slot_id = slot_id(app, spec, &project, spec.all_sources(), "");
     Ok(Joined { spec, cluster, project, user, target_slot_id, may_render: checked.is_ok(), warnings })
 }

@@ -7,6 +7,7 @@ mod attendance;
 mod bootstrap;
 mod events;
 mod findings;
+mod flags;
 mod fold;
 mod join;
 mod metrics;
@@ -34,6 +35,7 @@ pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
         let control = async { run::Controller::start(bus, hub.clone(), None).await.run(bus, doubts, ready).await };
         tokio::select! {
             () = control => Ok(()),
+            never = flags::keep(&hub) => match never {},
             Err(error) = spokes::admit(&context.bus, hub.clone()) => Err(error),
         }
     };

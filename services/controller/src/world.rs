@@ -5,13 +5,21 @@ use std::{
     sync::Arc,
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use swell_api::{ApplicationSpec, ProjectSpec, names::COMPILED};
+use swell_api::{
+    ApplicationSpec, ProjectSpec,
+    names::{COMPILED, SKIP_RECONCILE},
+};
 use swell_cluster::{ClusterEntry, Clusters, Connections, Data, Hub, Resource, Selection, Watched, loaded};
-use swell_manifest::Object;
+use swell_policy::{
+    DeclaredProject, projects_in_force,
+    settings::{Settings, Stop, Work},
+};
 use swell_proto::ClusterSettings;
 
 use crate::{application::Application, join::short_digest};
+
+/// The starts of the keys of `argocd-cmd-params-cm` that shards read.
+const SHARD_PARAMETERS: [&str; 2] = ["controller.self.heal.", "controller.sync."];
 
 const SHARD_KEYS: [&str; 6] = [
     "resource.",
@@ -22,7 +30,7 @@ const SHARD_KEYS: [&str; 6] = [
     "swell.health.",
 ];
 
-/// Each project, or why it cannot be read, with the fields that Swell does not know.
+/// Each project's rules in force, or why they are not known, with the fields that Swell does not know.
 pub type Projects = BTreeMap<String, Result<(ProjectSpec, Vec<String>), String>>;
 
 pub struct World {
@@ -33,8 +41,8 @@ pub struct World {
     pub settings: ClusterSettings,
     /// `application.namespaces`: where else Applications may live.
     pub other_namespaces: String,
-    /// The project and URL of each repository Secret that names a project.
-    pub scoped_repositories: Arc<Vec<(String, String)>>,
+    /// A restriction on all Applications that cannot be honoured.
+    pub stop: Option<Stop>,
     /// The projects of Flux's objects and of profiles.
     pub compiled_projects: Arc<BTreeSet<String>>,
 }
@@ -42,7 +50,7 @@ pub struct World {
 impl World {
     pub fn new(namespace: &str, projects: Arc<Projects>, clusters: Arc<Clusters>, config: Arc<Data>) -> Self {
         let mut data = (*config).clone();
-        data.retain(|key, _| SHARD_KEYS.iter().any(|prefix| key.starts_with(prefix)));
+        data.retain(|key, _| SHARD_KEYS.iter().chain(&SHARD_PARAMETERS).any(|prefix| key.starts_with(prefix)));
         let settings = ClusterSettings { id: short_digest(&data), data, ..ClusterSettings::default() };
         Self {
             namespace: namespace.into(),
@@ -51,7 +59,7 @@ impl World {
             config,
             settings,
             other_namespaces: String::new(),
-            scoped_repositories: Arc::default(),
+            stop: None,
             compiled_projects: Arc::default(),
         }
     }
@@ -73,8 +81,18 @@ impl World {
         self.clusters.resolve(&spec.destination.server, &spec.destination.name)
     }
 
-    pub fn repositories_of(&self, project: &str) -> impl Iterator<Item = String> {
-        self.scoped_repositories.iter().filter(move |(owner, _)| owner == project).map(|(_, url)| url.clone())
+    /// Whether its cluster is surely not registered.
+    pub fn is_unregistered(&self, spec: &ApplicationSpec) -> bool {
+        self.clusters.is_unregistered(&spec.destination.server, &spec.destination.name)
+    }
+
+    /// Says so if the Application's cluster is paused.
+    pub fn pause_of(&self, app: &Application) -> Option<String> {
+        let cluster = self.cluster_of(app.spec.as_ref().ok()?).ok().filter(|cluster| cluster.is_paused)?;
+        let name = if cluster.name.is_empty() { &cluster.id } else { &cluster.name };
+        Some(format!(
+            "waiting for the cluster {name}, which is paused: nothing is compared, synced or deleted while its Secret has the annotation {SKIP_RECONCILE}"
+        ))
     }
 
     /// An Application anywhere else is another installation's, and is left alone.
@@ -95,67 +113,49 @@ impl World {
 
 pub struct WorldWatch {
     namespace: String,
-    projects: Watched<Projects>,
-    config: Watched<Data>,
-    parameters: Watched<Data>,
+    projects: Watched<BTreeMap<String, DeclaredProject>>,
+    settings: Watched<Settings>,
     repositories: Watched<Vec<(String, String)>>,
-    compiled_projects: Watched<BTreeSet<String>>,
     connections: Connections,
 }
 
 impl WorldWatch {
     pub fn start(hub: &Hub) -> Self {
-        let here = Selection::in_namespace(&hub.namespace);
-        let projects = hub.mirror(Resource::projects(), here.clone(), |projects| {
-            projects.iter().map(|(name, project)| (name.clone(), swell_api::read("spec", &project["spec"]))).collect()
-        });
-        let compiled = Selection { labels: Some(COMPILED.into()), ..here.clone() };
-        let compiled_projects =
-            hub.mirror(Resource::projects(), compiled, |projects| projects.keys().cloned().collect());
-        // A compiled Secret is a tenant's doing, and must not widen a project.
-        let labels = format!("argocd.argoproj.io/secret-type=repository,!{COMPILED}");
-        let selection = Selection { labels: Some(labels), ..here };
-        let repositories = hub.mirror(Resource::secrets(), selection, |secrets| {
-            let text = |encoded: &str| {
-                String::from_utf8(STANDARD.decode(encoded).ok()?).ok().map(|text| text.trim().to_owned())
-            };
-            let scoped = secrets
-                .values()
-                .filter_map(|secret| text(secret.str_at("/data/project")).zip(text(secret.str_at("/data/url"))));
-            scoped.filter(|(project, _)| !project.is_empty()).collect()
+        let projects = hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |projects| {
+            projects.iter().map(|(name, project)| (name.clone(), DeclaredProject::of(project))).collect()
         });
         Self {
             namespace: hub.namespace.clone(),
             projects,
-            config: hub.config_map("argocd-cm"),
-            parameters: hub.config_map("argocd-cmd-params-cm"),
-            repositories,
-            compiled_projects,
+            settings: hub.settings(),
+            repositories: hub.project_repositories(),
             connections: Connections::new(hub.clone()),
         }
     }
 
     pub async fn current(&mut self) -> World {
-        let (projects, config) = (loaded(&mut self.projects).await, loaded(&mut self.config).await);
+        let (declared, settings) = (loaded(&mut self.projects).await, loaded(&mut self.settings).await);
+        let projects = projects_in_force(&declared, &settings, &loaded(&mut self.repositories).await);
+        let projects = projects.into_iter().map(|(name, project)| (name, project.map_err(|error| error.to_string())));
+        let compiled = declared.iter().filter(|(_, project)| project.labels.contains_key(COMPILED));
+        let clusters = Clusters::clone(&*self.connections.clusters().await).under(&settings);
+        let mut config = Data::clone(&settings.config);
+        let for_shards =
+            settings.parameters.iter().filter(|(key, _)| SHARD_PARAMETERS.iter().any(|start| key.starts_with(start)));
+        config.extend(for_shards.map(|(key, value)| (key.clone(), value.clone())));
         World {
-            other_namespaces: loaded(&mut self.parameters)
-                .await
-                .get("application.namespaces")
-                .map_or("", |list| list.trim())
-                .into(),
-            scoped_repositories: loaded(&mut self.repositories).await,
-            compiled_projects: loaded(&mut self.compiled_projects).await,
-            ..World::new(&self.namespace, projects, self.connections.clusters().await, config)
+            other_namespaces: settings.parameter("application.namespaces").into(),
+            stop: settings.stop(Work::Applications).cloned(),
+            compiled_projects: Arc::new(compiled.map(|(name, _)| name.clone()).collect()),
+            ..World::new(&self.namespace, Arc::new(projects.collect()), Arc::new(clusters), Arc::new(config))
         }
     }
 
     pub async fn changed(&mut self) {
         tokio::select! {
             Ok(()) = self.projects.changed() => {}
-            Ok(()) = self.config.changed() => {}
-            Ok(()) = self.parameters.changed() => {}
+            Ok(()) = self.settings.changed() => {}
             Ok(()) = self.repositories.changed() => {}
-            Ok(()) = self.compiled_projects.changed() => {}
             () = self.connections.changed() => {}
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use swell_cluster::{Data, Hub, Secret, Watched, loaded};
+use swell_policy::settings;
 
 use crate::login::logouts;
 
@@ -12,13 +13,15 @@ const REFERABLE: &str = "app.kubernetes.io/part-of=argocd";
 
 #[derive(Clone)]
 pub struct Settings {
-    config: Watched<Data>,
+    config: Watched<settings::Settings>,
     secret: Watched<Data>,
     referable: Watched<Vec<Secret>>,
     logouts: Watched<Data>,
 }
 
 pub struct Snapshot {
+    pub in_force: Arc<settings::Settings>,
+    /// The data of `argocd-cm`.
     pub config: Arc<Data>,
     pub secret: Arc<Data>,
     pub referable: Arc<Vec<Secret>>,
@@ -28,7 +31,7 @@ pub struct Snapshot {
 impl Settings {
     pub fn follow(hub: &Hub) -> Self {
         Self {
-            config: hub.config_map("argocd-cm"),
+            config: hub.settings(),
             secret: hub.secret("argocd-secret"),
             referable: hub.secrets(REFERABLE),
             logouts: hub.secret(logouts::SECRET),
@@ -51,8 +54,10 @@ impl Settings {
     }
 
     pub async fn look(&mut self) -> Snapshot {
+        let in_force = loaded(&mut self.config).await;
         Snapshot {
-            config: loaded(&mut self.config).await,
+            config: in_force.config.clone(),
+            in_force,
             secret: loaded(&mut self.secret).await,
             referable: loaded(&mut self.referable).await,
             logouts: loaded(&mut self.logouts).await,

@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde_json::Value;
 use swell_api::{ProjectSpec, names::SECRET_TYPE};
 use swell_cluster::{Clusters, Data, Hub, Resource, Secret, Selection, loaded};
-use swell_policy::rbac::Rbac;
+use swell_policy::{DeclaredProject, ProjectError, projects_in_force, rbac::Rbac, settings::Work};
 use tokio::sync::watch;
 
 use crate::{
+    error::Error,
     hub::without_managed_fields,
     login::{
         accounts::{self, Account},
@@ -17,12 +18,6 @@ use crate::{
     settings::{Settings, Snapshot},
 };
 
-const UNSUPPORTED: [(&str, &str); 3] = [
-    ("dex.config", "run Dex by itself and name it in oidc.config"),
-    ("users.anonymous.enabled", "every request needs a token"),
-    ("passwordPattern", "a password needs 8 to 72 bytes"),
-];
-
 pub struct World {
     pub namespace: String,
     pub settings: Snapshot,
@@ -30,6 +25,8 @@ pub struct World {
     pub oidc: Result<Option<oidc::Config>, String>,
     pub rbac: Rbac,
     pub projects: Arc<BTreeMap<String, Project>>,
+    /// Each project's spec with its global projects', and the fields that Swell does not know.
+    rules: BTreeMap<String, Result<(ProjectSpec, Vec<String>), ProjectError>>,
     /// The Secrets of clusters, repositories and credential templates.
     pub registered: Arc<Vec<Secret>>,
     pub clusters: Clusters,
@@ -47,6 +44,25 @@ pub struct Project {
 impl World {
     pub fn setting(&self, key: &str) -> &str {
         self.settings.config.get(key).map_or("", |value| value.trim())
+    }
+
+    /// A key of `argocd-cmd-params-cm`.
+    pub fn parameter(&self, key: &str) -> &str {
+        self.settings.in_force.parameter(key)
+    }
+
+    /// Refuses work that a restriction concerns, if that cannot be honoured.
+    pub fn check_not_stopped(&self, work: Work) -> Result<(), Error> {
+        self.settings.in_force.stop(work).map_or(Ok(()), |stop| Err(Error::precondition(stop.to_string())))
+    }
+
+    /// What a project allows, with what it has from global projects. `None` if there is no such project.
+    pub fn rules_of(&self, project: &str) -> Result<Option<&ProjectSpec>, Error> {
+        match self.rules.get(project) {
+            Some(Ok((spec, _))) => Ok(Some(spec)),
+            Some(Err(error)) => Err(Error::precondition(format!("project {project}: {error}"))),
+            None => Ok(None),
+        }
     }
 
     pub fn setting_or<'a>(&'a self, key: &str, default: &'a str) -> &'a str {
@@ -72,7 +88,6 @@ impl World {
 pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Option<Arc<World>>>) {
     wait_for_controller(hub).await;
     let mut policy = hub.config_map("argocd-rbac-cm");
-    let mut parameters = hub.config_map("argocd-cmd-params-cm");
     let mut registered = hub.secrets(SECRET_TYPE);
     let mut projects = hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |objects| {
         let read = |object: &Value| Project {
@@ -85,15 +100,9 @@ pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Opt
     loop {
         let snapshot = settings.look().await;
         let bootstrapped = bootstrap::complete(hub, &snapshot).await;
-        let (policy_data, parameter_data) = (loaded(&mut policy).await, loaded(&mut parameters).await);
-        let (world, mut problems) = build(
-            hub,
-            snapshot,
-            &policy_data,
-            &parameter_data,
-            loaded(&mut projects).await,
-            loaded(&mut registered).await,
-        );
+        let policy_data = loaded(&mut policy).await;
+        let (world, mut problems) =
+            build(hub, snapshot, &policy_data, loaded(&mut projects).await, loaded(&mut registered).await);
         problems.extend(
             bootstrapped.as_ref().err().map(|error| format!("cannot complete argocd-secret: {}", error.message)),
         );
@@ -108,7 +117,6 @@ pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Opt
         tokio::select! {
             () = settings.changed() => {}
             _ = policy.changed() => {}
-            _ = parameters.changed() => {}
             _ = registered.changed() => {}
             _ = projects.changed() => {}
             () = tokio::time::sleep(Duration::from_secs(10)), if bootstrapped != Ok(false) => {}
@@ -134,23 +142,27 @@ fn build(
     hub: &Hub,
     settings: Snapshot,
     policy: &Data,
-    parameters: &Data,
     projects: Arc<BTreeMap<String, Project>>,
     registered: Arc<Vec<Secret>>,
 ) -> (World, Vec<String>) {
     let (rbac, mut problems) =
         Rbac::compile(policy, projects.iter().map(|(name, project)| (name.as_str(), &project.spec)));
-    let is_set = |key: &str| settings.config.get(key).is_some_and(|value| !["", "false"].contains(&value.trim()));
-    let unsupported = UNSUPPORTED.iter().filter(|(key, _)| is_set(key));
-    problems.extend(unsupported.map(|(key, instead)| format!("argocd-cm: {key} is not supported: {instead}")));
-    let oidc = oidc::Config::read(&settings, &mut problems);
+    let in_force = settings.in_force.clone();
+    problems.extend(in_force.not_honoured(&[]).iter().map(|place| format!("{place} is not supported")));
+    let oidc = match in_force.access_stops(&rbac).into_iter().find(|stop| stop.work == Work::SingleSignOn) {
+        Some(stop) => Err(stop.to_string()),
+        None => oidc::Config::read(&settings, &mut problems),
+    };
+    let declared = projects.iter().map(|(name, project)| (name.clone(), DeclaredProject::of(&project.object)));
     problems.extend(oidc.as_ref().err().cloned());
     let is_cluster = |secret: &&Secret| secret.labels.get(SECRET_TYPE).is_some_and(|kind| kind == "cluster");
-    let namespaces = parameters.get("application.namespaces").map_or("", String::as_str).split(',').map(str::trim);
+    let namespaces = in_force.parameter("application.namespaces").split(',').map(str::trim);
     let world = World {
         namespace: hub.namespace.clone(),
         accounts: accounts::read(&settings.config, &settings.secret, &mut problems),
-        clusters: Clusters::from_secrets(&registered.iter().filter(is_cluster).cloned().collect::<Vec<_>>()),
+        clusters: Clusters::from_secrets(&registered.iter().filter(is_cluster).cloned().collect::<Vec<_>>())
+            .under(&in_force),
+        rules: projects_in_force(&declared.collect(), &in_force, &[]),
         application_namespaces: namespaces.filter(|pattern| !pattern.is_empty()).map(String::from).collect(),
         settings,
         oidc,

@@ -166,4 +166,8 @@ impl Inputs for Recorder {
     fn check(&self, project: &str, destination: &Destination) -> Result<(), String> {
         self.world.check(project, destination)
     }
+
+    fn repositories(&self, project: &str) -> Result<Vec<String>, Unknown> {
+        self.world.repositories(project)
+    }
 }

@@ -1,15 +1,19 @@
 //! What every set depends on: settings, clusters and projects.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use swell_api::{
-    Destination,
+    Destination, ProjectSpec,
     names::{COMPILED, SECRET_TYPE},
 };
 use swell_cluster::{Clusters, Data, Hub, Resource, Secret, Selection, loaded};
-use swell_sets::{Cluster, Settings};
+use swell_policy::{
+    DeclaredProject, ProjectError, projects_in_force,
+    settings::{self, Work},
+};
+use swell_sets::{Cluster, Settings, Unknown};
 use tokio::sync::watch;
 
 #[derive(PartialEq)]
@@ -17,32 +21,67 @@ pub struct World {
     pub settings: Settings,
     pub clusters: Arc<Vec<Cluster>>,
     destinations: Clusters,
-    projects: Arc<BTreeSet<String>>,
+    /// For each project, what its sets may read.
+    projects: BTreeMap<String, Result<Sources, ProjectError>>,
+}
+
+#[derive(PartialEq)]
+struct Sources {
+    repositories: Vec<String>,
+    must_be_signed: bool,
 }
 
 impl World {
-    fn new(config: &Data, parameters: &Data, clusters: Arc<Vec<Cluster>>, projects: Arc<BTreeSet<String>>) -> Self {
+    fn new(
+        in_force: &settings::Settings,
+        clusters: Arc<Vec<Cluster>>,
+        declared: &BTreeMap<String, DeclaredProject>,
+        repositories: &[(String, String)],
+    ) -> Self {
         let address = |cluster: &Cluster| Secret {
             name: cluster.name.clone(),
             labels: Data::new(),
             data: [("name".into(), cluster.name.clone()), ("server".into(), cluster.server.clone())].into(),
         };
-        let destinations = Clusters::from_secrets(&clusters.iter().map(address).collect::<Vec<_>>());
-        Self { settings: Settings::new(config, parameters), clusters, destinations, projects }
+        let destinations = Clusters::from_secrets(&clusters.iter().map(address).collect::<Vec<_>>()).under(in_force);
+        let sources = |(spec, _): (ProjectSpec, _)| Sources {
+            must_be_signed: !spec.signature_keys.is_empty() || spec.source_integrity.is_some(),
+            repositories: spec.source_repos,
+        };
+        // The projects of profiles and of Flux's objects are not for sets: their Applications choose whom they write as.
+        let projects = (projects_in_force(declared, in_force, repositories).into_iter())
+            .filter(|(name, _)| !declared[name].labels.contains_key(COMPILED))
+            .map(|(name, project)| (name, project.map(sources)))
+            .collect();
+        let [stop, providers_stop] =
+            [Work::Sets, Work::GitHosts].map(|work| in_force.stop(work).map(ToString::to_string));
+        let mut settings = Settings::new(&in_force.config, &in_force.parameters).stopped(stop, providers_stop);
+        // Where the policy is a flag, Argo CD lets a set's own count, so what that forbids must stay forbidden.
+        settings.sets_narrow_policy = in_force.flags.sets("applicationsetcontroller.policy");
+        Self { settings, clusters, destinations, projects }
     }
 
     pub fn check(&self, project: &str, destination: &Destination) -> Result<(), String> {
-        if !self.projects.contains(project) {
+        if !self.projects.contains_key(project) {
             return Err(format!("project {project} does not exist"));
         }
         self.destinations.resolve(&destination.server, &destination.name).map(drop)
     }
 
-    /// Two clusters of one name make a destination invalid, but its cluster is still there.
+    /// The patterns of the repositories that a set of this project may read.
+    pub fn repositories(&self, project: &str) -> Result<Vec<String>, Unknown> {
+        let problem = match self.projects.get(project) {
+            Some(Ok(sources)) if !sources.must_be_signed => return Ok(sources.repositories.clone()),
+            Some(Ok(_)) => format!("project {project} requires signed commits, which Swell cannot verify"),
+            Some(Err(error)) => format!("project {project}: {error}"),
+            None => format!("project {project} does not exist"),
+        };
+        Err(Unknown::Failed(problem))
+    }
+
+    /// A destination that is ambiguous, disabled or wrongly written is invalid, but its cluster may still be there.
     pub fn is_registered(&self, destination: &Destination) -> bool {
-        self.destinations.resolve(&destination.server, "").is_ok()
-            || self.destinations.resolve("", &destination.name).is_ok()
-            || self.clusters.iter().any(|cluster| !cluster.name.is_empty() && cluster.name == destination.name)
+        !self.destinations.is_unregistered(&destination.server, &destination.name)
     }
 }
 
@@ -52,7 +91,7 @@ pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
 
 /// Returns once everything has been read. Of a cluster's Secret, it keeps no credential.
 pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<World>> {
-    let (mut config, mut parameters) = (hub.config_map("argocd-cm"), hub.config_map("argocd-cmd-params-cm"));
+    let (mut settings, mut repositories) = (hub.settings(), hub.project_repositories());
     let here = Selection::in_namespace(&hub.namespace);
     // Clusters that were found for profiles are not for sets.
     let labels = format!("{SECRET_TYPE}=cluster,!{COMPILED}");
@@ -63,31 +102,31 @@ pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<World>> {
             .map(|secret| Cluster::of_secret(secret, |key| secret_text(secret, key).unwrap_or_default()))
             .collect()
     });
-    // Nor are their projects, whose Applications may choose whom they write as.
-    let ordinary = Selection { labels: Some(format!("!{COMPILED}")), ..here };
-    let mut projects = hub.mirror(Resource::projects(), ordinary, |projects| projects.keys().cloned().collect());
+    let mut projects = hub.mirror(Resource::projects(), here, |projects| {
+        projects.iter().map(|(name, project)| (name.clone(), DeclaredProject::of(project))).collect::<BTreeMap<_, _>>()
+    });
 
     let first = World::new(
-        &*loaded(&mut config).await,
-        &*loaded(&mut parameters).await,
+        &*loaded(&mut settings).await,
         loaded(&mut clusters).await,
-        loaded(&mut projects).await,
+        &*loaded(&mut projects).await,
+        &loaded(&mut repositories).await,
     );
     let (sender, receiver) = watch::channel(Arc::new(first));
     tokio::spawn(async move {
         loop {
             tokio::select! {
-                Ok(()) = config.changed() => {}
-                Ok(()) = parameters.changed() => {}
+                Ok(()) = settings.changed() => {}
+                Ok(()) = repositories.changed() => {}
                 Ok(()) = clusters.changed() => {}
                 Ok(()) = projects.changed() => {}
                 () = sender.closed() => return,
             }
             let world = World::new(
-                &*loaded(&mut config).await,
-                &*loaded(&mut parameters).await,
+                &*loaded(&mut settings).await,
                 loaded(&mut clusters).await,
-                loaded(&mut projects).await,
+                &*loaded(&mut projects).await,
+                &loaded(&mut repositories).await,
             );
             if **sender.borrow() != world {
                 sender.send_replace(Arc::new(world));

@@ -35,7 +35,7 @@ use self::{
     courier::Courier,
     inquiry::Inquiry,
     warnings::Warnings,
-    world::{World, WorldWatch},
+    world::{Scope, World, WorldWatch},
 };
 
 const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell-notifier") };
@@ -106,10 +106,10 @@ async fn serve(shared: &Arc<Shared>, applications: &mut Applications, tasks: &Ta
     }
     let follow_applications = async {
         loop {
-            let namespaces = worlds.borrow().other_namespaces.clone();
+            let scope = worlds.borrow().scope.clone();
             tokio::select! {
-                () = distribute(shared, &namespaces, applications, tasks, &ready) => {}
-                () = async { drop(worlds.wait_for(|world| world.other_namespaces != namespaces).await) } => {}
+                () = distribute(shared, scope.as_ref(), applications, tasks, &ready) => {}
+                () = async { drop(worlds.wait_for(|world| world.scope != scope).await) } => {}
             }
         }
     };
@@ -118,15 +118,23 @@ async fn serve(shared: &Arc<Shared>, applications: &mut Applications, tasks: &Ta
 
 async fn distribute(
     shared: &Arc<Shared>,
-    other_namespaces: &str,
+    scope: Option<&Scope>,
     applications: &mut Applications,
     tasks: &TaskTracker,
     ready: &Ready,
 ) {
+    let Some(Scope { other_namespaces, labels }) = scope else {
+        applications.clear();
+        ready.set();
+        return std::future::pending().await;
+    };
     let home = shared.hub.namespace.as_str();
     let is_ours =
         |namespace: &str| namespace == home || swell_policy::namespace_listed(other_namespaces.split(','), namespace);
-    let selection = Selection::in_namespace(if other_namespaces.is_empty() { home } else { "" });
+    let selection = Selection {
+        labels: Some(labels.clone()).filter(|labels| !labels.is_empty()),
+        ..Selection::in_namespace(if other_namespaces.is_empty() { home } else { "" })
+    };
     let mut changes = shared.hub.client.watch(&Resource::applications(), selection);
     let mut listed = None;
     while let Some(change) = changes.next().await {

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::{Value, json};
 use swell_cluster::{Data, Hub, Resource, Selection, Watched, loaded};
 use swell_manifest::Object;
+use swell_policy::settings::{Settings, Work};
 
 use crate::{
     config::{CONFIG_MAP, Config, SECRET},
@@ -18,9 +19,18 @@ pub struct World {
     pub clients: Clients,
     /// Whether any service is named, even one that cannot be used.
     pub is_configured: bool,
-    /// `application.namespaces`: where else Applications may live.
-    pub other_namespaces: String,
+    /// `None` while a restriction that cannot be honoured stops all notifications.
+    pub scope: Option<Scope>,
     projects: Arc<BTreeMap<String, Value>>,
+}
+
+/// The Applications that people are told about.
+#[derive(Clone, PartialEq)]
+pub struct Scope {
+    /// `application.namespaces`: where else they may live.
+    pub other_namespaces: String,
+    /// A label selector; empty for all.
+    pub labels: String,
 }
 
 impl World {
@@ -66,7 +76,7 @@ impl World {
 pub struct WorldWatch {
     config: Watched<Data>,
     secrets: Watched<Data>,
-    parameters: Watched<Data>,
+    settings: Watched<Settings>,
     authorities: Watched<Data>,
     projects: Watched<BTreeMap<String, Value>>,
 }
@@ -76,7 +86,7 @@ impl WorldWatch {
         Self {
             config: hub.config_map(CONFIG_MAP),
             secrets: hub.secret(SECRET),
-            parameters: hub.config_map("argocd-cmd-params-cm"),
+            settings: hub.settings(),
             authorities: hub.config_map("argocd-tls-certs-cm"),
             projects: hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |projects| {
                 let outline = |project: &Value| {
@@ -90,17 +100,22 @@ impl WorldWatch {
     }
 
     pub async fn current(&mut self) -> Arc<World> {
-        let (data, parameters) = (loaded(&mut self.config).await, loaded(&mut self.parameters).await);
+        let (data, settings) = (loaded(&mut self.config).await, loaded(&mut self.settings).await);
         let mut config = Config::read(&data, &*loaded(&mut self.secrets).await);
         const SELF_SERVICE: &str = "notificationscontroller.selfservice.enabled";
-        if parameters.get(SELF_SERVICE).is_some_and(|value| value.trim() == "true") {
+        if settings.parameter(SELF_SERVICE) == "true" {
             config.problems.push(format!("{SELF_SERVICE} is not honoured: only the hub namespace's settings are read"));
         }
+        let stop = settings.stop(Work::Notifications);
+        config.problems.extend(stop.map(ToString::to_string));
         Arc::new(World {
             config,
             clients: Clients::new(loaded(&mut self.authorities).await),
             is_configured: data.keys().any(|key| key.starts_with("service.")),
-            other_namespaces: parameters.get("application.namespaces").map_or("", |list| list.trim()).into(),
+            scope: stop.is_none().then(|| Scope {
+                other_namespaces: settings.parameter("application.namespaces").into(),
+                labels: settings.parameter("notificationscontroller.app.label.selector").into(),
+            }),
             projects: loaded(&mut self.projects).await,
         })
     }
@@ -109,7 +124,7 @@ impl WorldWatch {
         tokio::select! {
             Ok(()) = self.config.changed() => {}
             Ok(()) = self.secrets.changed() => {}
-            Ok(()) = self.parameters.changed() => {}
+            Ok(()) = self.settings.changed() => {}
             Ok(()) = self.authorities.changed() => {}
             Ok(()) = self.projects.changed() => {}
         }

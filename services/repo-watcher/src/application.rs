@@ -1,6 +1,10 @@
 //! One task for each Application. Whenever anything that it read may have changed, it plans again.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures::future::select_all;
 use parking_lot::Mutex;
@@ -156,6 +160,8 @@ impl Handle {
             offers: [None, None],
             answered_at: Instant::now(),
             retry_at: None,
+            as_of: SystemTime::now(),
+            expires: None,
             backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
         };
         Self { inbox, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
@@ -190,6 +196,9 @@ struct Task {
     /// What changed at a remote after this time is the cause of the next answer.
     answered_at: Instant,
     retry_at: Option<Instant>,
+    /// The moment for which plugins' renders were last wanted, and when they expire.
+    as_of: SystemTime,
+    expires: Option<SystemTime>,
     backoff: Backoff,
 }
 
@@ -226,7 +235,15 @@ impl Task {
         }
     }
 
+    /// A render that is under way must end, or a slow plugin would never answer. An operation keeps its manifests.
+    fn may_expire(&self) -> bool {
+        let state = self.inbox.state.lock();
+        state.sources.pinned.is_none() && !SLOTS.iter().any(|slot| state.answers.is_pending(*slot))
+    }
+
     async fn woken(&mut self) {
+        let lifetime = self.expires.filter(|_| self.may_expire());
+        let lifetime = lifetime.map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
         let followed = async {
             if self.followed.is_empty() {
                 pending::<()>().await;
@@ -237,6 +254,7 @@ impl Task {
             () = followed => self.has_remote_moved = true,
             () = self.inbox.wake.notified() => {}
             Ok(()) = self.config.changed() => {}
+            () = tokio::time::sleep(lifetime.unwrap_or_default()), if lifetime.is_some() => self.expires = None,
             () = sleep_until(self.retry_at.unwrap_or_else(Instant::now)), if self.retry_at.is_some() => {
                 self.retry_at = None;
                 self.inbox.state.lock().answers.forget_results(|result| result.retry);
@@ -249,6 +267,7 @@ impl Task {
         let mut urgent = Some(self.shared.urgent_work.subscribe());
         let started = Instant::now();
         let (sources, planned) = self.plan().await;
+        self.expires = planned.iter().flatten().find_map(|planned| planned.wanted.as_ref()?.expires);
         let mut must_retry = planned.is_none();
         let mut is_answered = true;
         let mut target = None;
@@ -318,6 +337,10 @@ impl Task {
     /// Plans each slot that is asked for. `None` if planning itself broke down.
     async fn plan(&mut self) -> (Arc<Sources>, Option<Vec<Planned>>) {
         let seat = self.shared.planning.take().await;
+        if self.may_expire() {
+            self.as_of = SystemTime::now();
+        }
+        let as_of = self.as_of;
         let config = self.config.borrow_and_update().clone();
         let (shared, facts, uid, answered_at) =
             (self.shared.clone(), self.facts.clone(), self.address.name.clone(), self.answered_at);
@@ -329,7 +352,8 @@ impl Task {
             let work = move || {
                 let mut followed = Vec::new();
                 let plan_slot = |slot: Slot| {
-                    let request = Request { uid: &uid, sources: &sources, slot: slot.of(&sources)?, salt: &salt };
+                    let request =
+                        Request { uid: &uid, sources: &sources, slot: slot.of(&sources)?, salt: &salt, as_of };
                     let asker = Asker::new(fresh_after[slot as usize], distrust_before, trace.clone());
                     let mut wanted = request.plan(&shared, &config, &facts, &asker);
                     wanted.iter_mut().for_each(|wanted| wanted.desired.refresh.clone_from(&refresh[slot as usize]));

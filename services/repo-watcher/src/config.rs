@@ -1,15 +1,17 @@
-//! What the hub says about repositories: argocd-cm, repository Secrets, known hosts and CAs.
+//! What the hub says about repositories: the settings, repository Secrets, known hosts and CAs.
 
 use std::{sync::Arc, time::Duration};
 
 use swell_cluster::{Data, Hub, Secret, loaded};
 use swell_manifest::yaml;
+use swell_policy::settings::{self, Stop, Work, parse_bytes};
 use swell_render::Settings;
 use tokio::sync::watch;
 
 use crate::remote::Credentials;
 
 const DEFAULT_POLL: Duration = Duration::from_secs(120);
+const DEFAULT_RENDER_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const MIRRORS: &str = "swell.mirrors";
 pub const OUTSIDE_PROJECT: &str = "swell.remoteInputs.outsideProject";
 
@@ -24,6 +26,10 @@ pub struct Config {
     /// Fetch what a project's `sourceRepos` does not list, without credentials, as Argo CD does.
     pub fetch_outside_project: bool,
     pub credentials: Credentials,
+    /// How long a plugin's render serves.
+    pub render_lifetime: Duration,
+    /// A restriction on rendering that cannot be honoured.
+    pub stop: Option<Stop>,
 }
 
 impl Config {
@@ -47,7 +53,35 @@ impl Config {
 
         render.problems.extend(problems);
         let fetch_outside_project = outside == "anonymous";
-        Self { render, poll, jitter, mirrors: mirrors.unwrap_or_default(), fetch_outside_project, credentials }
+        Self {
+            render,
+            poll,
+            jitter,
+            mirrors: mirrors.unwrap_or_default(),
+            fetch_outside_project,
+            credentials,
+            render_lifetime: DEFAULT_RENDER_LIFETIME,
+            stop: None,
+        }
+    }
+
+    /// With what Argo CD's repo-server was told, too.
+    fn of_hub(settings: &settings::Settings, credentials: Credentials) -> Self {
+        let mut config = Self::new(&settings.config, credentials);
+        let mut lifetime = |key: &str, text: &str| {
+            let parsed = swell_api::parse_duration(if text.is_empty() { "0" } else { text });
+            let parsed = parsed.map_err(|problem| config.render.problems.push(format!("{key}: {problem}")));
+            parsed.ok().filter(|lifetime| !lifetime.is_zero())
+        };
+        let [cache, any_cache] = ["reposerver.repo.cache.expiration", "reposerver.default.cache.expiration"]
+            .map(|key| lifetime(key, settings.parameter(key)));
+        let hard = lifetime("timeout.hard.reconciliation", settings.value("timeout.hard.reconciliation"));
+        let defers = !settings.parameter("reposerver.repo.cache.expiration").is_empty();
+        let cache = cache.or(any_cache.filter(|_| defers)).unwrap_or(DEFAULT_RENDER_LIFETIME);
+        config.render_lifetime = hard.map_or(cache, |hard| hard.min(cache));
+        limit(&mut config.render, settings);
+        config.stop = settings.stop(Work::Renders).cloned();
+        config
     }
 
     /// `luck` is between 0 and 1.
@@ -65,6 +99,23 @@ impl Config {
     }
 }
 
+fn limit(render: &mut Settings, settings: &settings::Settings) {
+    let parameter = |key: &str| settings.parameter(&format!("reposerver.{key}"));
+    let bytes = |key: &str| {
+        parse_bytes(parameter(key)).filter(|bytes| *bytes > 0 && parameter(&format!("disable.{key}")) != "true")
+    };
+    let list = |key: &str, separator: char| -> Vec<String> {
+        parameter(key).split(separator).map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+    };
+    let limits = &mut render.limits;
+    limits.skips_submodules = parameter("enable.git.submodule") == "false";
+    limits.directory_bytes = bytes("max.combined.directory.manifests.size");
+    limits.chart_bytes = bytes("helm.manifest.max.extracted.size");
+    limits.artifact_bytes = bytes("oci.manifest.max.extracted.size");
+    limits.media_types = list("oci.layer.media.types", ',');
+    limits.plugin_exclusions = list("plugin.tar.exclusions", ';');
+}
+
 fn mirrors(text: &str) -> Result<Vec<(String, String)>, String> {
     let value = yaml::read_one(text.as_bytes()).map_err(|error| error.to_string())?;
     let map: Option<Data> = serde_json::from_value(value).map_err(|_| "expected lines of the form `PREFIX: MIRROR`")?;
@@ -75,13 +126,16 @@ fn mirrors(text: &str) -> Result<Vec<(String, String)>, String> {
 
 /// Returns once everything has been read: an unknown Secret is not an absent one.
 pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<Config>> {
-    let mut settings = hub.config_map("argocd-cm");
+    let mut settings = hub.settings();
     let mut known_hosts = hub.config_map("argocd-ssh-known-hosts-cm");
     let mut authorities = hub.config_map("argocd-tls-certs-cm");
     let mut secrets = hub.secrets("argocd.argoproj.io/secret-type in (repository, repo-creds)");
 
-    let build = |settings: Arc<Data>, secrets: Arc<Vec<Secret>>, known_hosts: Arc<Data>, authorities: Arc<Data>| {
-        let config = Config::new(&settings, Credentials::new(&secrets, &known_hosts, &authorities));
+    let build = |settings: Arc<settings::Settings>,
+                 secrets: Arc<Vec<Secret>>,
+                 known_hosts: Arc<Data>,
+                 authorities: Arc<Data>| {
+        let config = Config::of_hub(&settings, Credentials::new(&secrets, &known_hosts, &authorities));
         config.render.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
         Arc::new(config)
     };
@@ -125,6 +179,23 @@ mod tests {
         assert_eq!(config.mirror_of("https://a.test/x.git").unwrap(), "https://m.test/a/x.git");
         assert_eq!(config.mirror_of("https://A.test/org/X").unwrap(), "https://n.test/X");
         assert_eq!(config.mirror_of("https://a.test.other/x"), None);
+    }
+
+    #[test]
+    fn a_render_lasts_for_the_shorter_of_the_cache_and_the_hard_reconciliation() {
+        for (hard, cache, minutes) in
+            [("", "", 1440), ("0s", "48h", 2880), ("5m", "1h", 5), ("2h", "1h", 60), ("", "0", 10)]
+        {
+            let parameters =
+                [("reposerver.repo.cache.expiration", cache), ("reposerver.default.cache.expiration", "10m")];
+            let settings = settings::Settings::new(
+                &Data::from([("timeout.hard.reconciliation".into(), hard.into())]),
+                &parameters.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+                Default::default(),
+            );
+            let config = Config::of_hub(&settings, Credentials::default());
+            assert_eq!(config.render_lifetime.as_secs(), minutes * 60, "{hard} {cache}");
+        }
     }
 
     #[test]

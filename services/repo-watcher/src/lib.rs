@@ -5,6 +5,7 @@ mod answers;
 mod application;
 mod collector;
 mod config;
+mod expiry;
 mod fetcher;
 mod git;
 mod hints;

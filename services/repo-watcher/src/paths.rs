@@ -43,6 +43,11 @@ trait Question: Send + Sync + 'static {
 
     fn reply(found: Result<Self::Answer, String>, traceparent: String) -> Self::Answer;
 
+    /// The patterns of the repositories that it may read; `None` if an administrator asks.
+    fn allowed_repositories(&self) -> Option<&[String]> {
+        None
+    }
+
     /// How old an answer may get, where the usual polls are not enough.
     fn interval(&self) -> Option<Duration> {
         None
@@ -135,8 +140,8 @@ async fn follow<Q: Question>(
 fn find<Q: Question>(shared: &Shared, config: &Config, question: &Q, asker: &Asker) -> swell_render::Result<Q::Answer> {
     let (source, project) = question.subject()?;
     let application = &Application { project: project.to_owned(), sources: vec![source], ..Default::default() };
-    // As in Argo CD: a set is the administrator's, and only its Applications are bound by sourceRepos.
-    let (allowed_repositories, facts) = (&["*".to_owned()], &ClusterFacts::default());
+    let (anywhere, facts) = (["*".to_owned()], &ClusterFacts::default());
+    let allowed_repositories = question.allowed_repositories().unwrap_or(&anywhere);
     let lookup =
         Lookup { remotes: &shared.remotes, inputs: None, config, application, allowed_repositories, facts, asker };
     question.look(&application.sources[0], &lookup)
@@ -150,12 +155,24 @@ impl Question for PathsRequest {
     }
 
     fn look(&self, _: &ApplicationSource, lookup: &Lookup) -> swell_render::Result<PathsAnswer> {
-        let Self { repository, revision, project: _, wants_files, include, exclude, prefixes, depth } = self;
-        let selection =
-            Selection { repository, revision, wants_files: *wants_files, include, exclude, prefixes, depth: *depth };
+        let Self { repository, revision, wants_files, include, exclude, prefixes, depth, .. } = self;
+        let selection = Selection {
+            repository,
+            revision,
+            wants_files: *wants_files,
+            include,
+            exclude,
+            prefixes,
+            depth: *depth,
+            skips_submodules: self.skips_submodules,
+        };
         let (commit, paths) = selection.find(lookup)?;
         let paths = paths.into_iter().map(|(path, content)| FoundPath { path, content }).collect();
         Ok(PathsAnswer { commit, paths, ..Default::default() })
+    }
+
+    fn allowed_repositories(&self) -> Option<&[String]> {
+        self.is_bound.then_some(self.allowed_repositories.as_slice())
     }
 
     fn reply(found: Result<PathsAnswer, String>, traceparent: String) -> PathsAnswer {

@@ -1,5 +1,7 @@
 //! Plans one slot: from what the controller asks for to what a renderer would be given.
 
+use std::time::SystemTime;
+
 use swell_api::names::{DESCRIBE_COMMITS, KEEP_UNSTABLE_FIELDS, MANIFEST_GENERATE_PATHS};
 use swell_proto::{Desired, RenderJob, RenderStep, Slot, Sources};
 use swell_render::{Application, Cause, Error, Plan, Step, without_userinfo};
@@ -7,6 +9,7 @@ use swell_render::{Application, Cause, Error, Plan, Step, without_userinfo};
 use crate::{
     Shared,
     config::Config,
+    expiry::Period,
     hints::Footprint,
     jobs::Job,
     remote::{Asker, ClusterFacts, Lookup},
@@ -17,6 +20,8 @@ pub struct Request<'a> {
     pub sources: &'a Sources,
     pub slot: &'a Slot,
     pub salt: &'a str,
+    /// The moment for which plugins' renders are wanted.
+    pub as_of: SystemTime,
 }
 
 pub struct Wanted {
@@ -26,6 +31,8 @@ pub struct Wanted {
     pub is_passing: bool,
     /// Empty after an error, which a change anywhere may mend.
     pub footprint: Footprint,
+    /// When it must be planned again, because it runs a plugin.
+    pub expires: Option<SystemTime>,
     steps: Vec<Option<(String, Step)>>,
     keeps_unstable_fields: bool,
 }
@@ -34,7 +41,10 @@ impl Request<'_> {
     /// `None` while an input is on its way. Blocks.
     pub fn plan(&self, shared: &Shared, config: &Config, facts: &ClusterFacts, asker: &Asker) -> Option<Wanted> {
         let mut commits = Vec::new();
-        let application = self.application();
+        let application = match &config.stop {
+            Some(stop) => Err(Error::input(stop.to_string())),
+            None => self.application(),
+        };
         let Plan { revisions, outcome } = match &application {
             Ok(application) => {
                 let lookup = Lookup {
@@ -82,6 +92,7 @@ impl Request<'_> {
                     desired,
                     is_passing: error.cause == Cause::Passing,
                     footprint: Footprint::default(),
+                    expires: None,
                     steps: Vec::new(),
                     keeps_unstable_fields,
                 });
@@ -92,12 +103,14 @@ impl Request<'_> {
         let own_folders = sources().zip(&steps).filter(|(_, step)| step.is_some()).map(|(source, _)| &*source.path);
         let folders = own_folders.chain(steps.iter().flatten().flat_map(|step| step.recipe.folders_read()));
         let footprint = Footprint::new(sources().map(|source| source.repo_url.trim()), folders);
-        let steps: Vec<_> = steps.into_iter().map(|step| step.map(|step| (self.key(&step), step))).collect();
+        let period = Period::at(self.as_of, config.render_lifetime, self.uid);
+        let expires = steps.iter().flatten().any(|step| step.recipe.runs_plugins()).then_some(period.ends);
+        let steps: Vec<_> = steps.into_iter().map(|step| step.map(|step| (self.key(&step, period), step))).collect();
         let keys: Vec<_> = steps.iter().map(|step| step.as_ref().map(|(key, _)| key)).collect();
         let inputs = serde_json::json!([keys, keeps_unstable_fields, desired.warnings]).to_string();
         // Keyed, because a plain hash would let a weak password among the parameters be guessed.
         desired.inputs = shared.bus.key("inputs").digest(inputs.as_bytes());
-        Some(Wanted { desired, is_passing: false, footprint, steps, keeps_unstable_fields })
+        Some(Wanted { desired, is_passing: false, footprint, expires, steps, keeps_unstable_fields })
     }
 
     fn application(&self) -> Result<Application, Error> {
@@ -112,9 +125,10 @@ impl Request<'_> {
         })
     }
 
-    fn key(&self, step: &Step) -> String {
+    fn key(&self, step: &Step, period: Period) -> String {
         let is_own = step.is_private || !self.salt.is_empty();
-        format!("{} {} {}", step.key, if is_own { self.uid } else { "" }, self.salt)
+        let key = format!("{} {} {}", step.key, if is_own { self.uid } else { "" }, self.salt);
+        if step.recipe.runs_plugins() { format!("{key} {}", period.number) } else { key }
     }
 }
 

@@ -43,6 +43,7 @@ pub struct Layer {
     pub bytes: Vec<u8>,
     /// A chart has its files in one top folder.
     pub is_chart: bool,
+    pub media_type: String,
 }
 
 impl OciRepository {
@@ -154,7 +155,11 @@ impl Client {
         };
         let bytes =
             self.oci_get_verified(repository, "blobs", layer.str_at("/digest"), self.limits.archive_bytes).await?;
-        Ok(Layer { bytes, is_chart: layer["mediaType"] == CHART_CONTENT })
+        Ok(Layer {
+            bytes,
+            is_chart: layer["mediaType"] == CHART_CONTENT,
+            media_type: layer.str_at("/mediaType").into(),
+        })
     }
 
     async fn oci_get_verified(

@@ -45,6 +45,7 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
 
     let mut manifests = Vec::new();
     let mut programs = Vec::new();
+    let mut allowance = job.settings.limits.directory_bytes.filter(|_| !job.is_compiled);
     for (relative, node) in job.tree.walk(&job.folder, &wanted)? {
         let path = path::child(&job.folder.path, &relative);
         if !is_read(&path) {
@@ -59,6 +60,13 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
         manifests.push(job.tree.scratch_path(&path));
         if is_jsonnet(&path) {
             programs.push((path, file));
+        } else if let Some(left) = &mut allowance {
+            let size = job.planner.sizes.get_or_make(&file.id, || Ok((file.blob().read()?.len() as u64, 0)))?;
+            *left = left.checked_sub(size).ok_or_else(|| {
+                Error::input(format!(
+                    "with {path}, the manifests exceed reposerver.max.combined.directory.manifests.size"
+                ))
+            })?;
         }
     }
     let jsonnet =

@@ -143,12 +143,13 @@ fn locate<'a>(job: &Job<'a>, written: &str) -> Result<Location<'a>> {
         if !source.chart.is_empty() {
             return Err(Error::input(format!("{first} is a chart, and only a repository can be a ref")));
         }
-        let tree = Tree::new(
+        let mut tree = Tree::new(
             job.origins,
             &source.repo_url,
             job.checkouts[index].files.clone(),
             format!("{}{}", crate::recipe::OTHER_SOURCE, index + 1),
         );
+        tree.skips_submodules = job.tree.skips_submodules;
         return Ok(Location::File { tree, path: path::join("", &job.variables.expand(rest))? });
     }
     if reference.is_some() && job.variables.expand(first).is_empty() && !first.contains("ARGOCD_") {

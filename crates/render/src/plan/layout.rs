@@ -47,7 +47,12 @@ impl Layout {
 
     /// Lays a whole tree, for a tool whose inputs cannot be known.
     pub fn add_everything(&mut self, tree: &Tree) -> Result<()> {
-        for (relative, node) in tree.walk(&tree.root, &|_, _| true)? {
+        self.add_all_but(tree, &|_| false)
+    }
+
+    /// The same without the files and folders whose paths `is_excluded` accepts.
+    pub fn add_all_but(&mut self, tree: &Tree, is_excluded: &dyn Fn(&str) -> bool) -> Result<()> {
+        for (relative, node) in tree.walk(&tree.root, &|path, _| !is_excluded(path))? {
             match node.kind {
                 Kind::Link => drop(self.add_with_links(tree, &relative)?),
                 _ => self.add(path::child(&tree.place, &relative), &node),

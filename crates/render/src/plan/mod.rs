@@ -71,6 +71,7 @@ pub struct Planner {
     usage: Cache<Usage>,
     local_references: Cache<bool>,
     imports: Cache<Arc<[directory::Import]>>,
+    sizes: Cache<u64>,
 }
 
 impl Default for Planner {
@@ -80,6 +81,7 @@ impl Default for Planner {
             usage: Cache::new(8 << 20),
             local_references: Cache::new(1 << 20),
             imports: Cache::new(4 << 20),
+            sizes: Cache::new(8 << 20),
         }
     }
 }
@@ -155,6 +157,12 @@ impl Planner {
             )));
         }
         let mut tree = Tree::new(origins, &source.repo_url, checkout.files.clone(), REPOSITORY);
+        if inputs.is_none() {
+            tree.skips_submodules = settings.limits.skips_submodules;
+            if let Some(archive) = checkout.files.archive() {
+                settings.limits.check_archive(Origin::of(source), archive)?;
+            }
+        }
         if let Some(build) = inputs.and_then(|inputs| inputs.build.as_ref()) {
             tree = tree.ignoring(build.ignore.as_deref().unwrap_or_default());
         }

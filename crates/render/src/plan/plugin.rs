@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use globset::{GlobBuilder, GlobSet};
 use serde_json::json;
 use swell_manifest::Digest;
 
@@ -90,13 +91,24 @@ fn plan(
     otherwise: std::result::Result<Box<Recipe>, String>,
     layout: &mut Layout,
 ) -> Result<Planned> {
-    layout.add_everything(&job.tree)?;
+    let exclusions = exclusions(&job.settings.limits.plugin_exclusions)
+        .map_err(|error| Error::input(format!("reposerver.plugin.tar.exclusions: {error}")))?;
+    layout.add_all_but(&job.tree, &|path| exclusions.is_match(path))?;
     let folder = job.tree.scratch_path(&job.folder.path);
     layout.add(folder.clone(), &job.folder);
     Ok(Planned {
         tool: Tool::Plugin { folder, environment: environment(job)?, candidates, otherwise },
         may_vary: false,
     })
+}
+
+/// As in Go's `filepath.Match`, no number of stars crosses a slash.
+fn exclusions(patterns: &[String]) -> std::result::Result<GlobSet, globset::Error> {
+    let mut set = GlobSet::builder();
+    for pattern in patterns {
+        set.add(GlobBuilder::new(&pattern.replace("**", "*")).literal_separator(true).build()?);
+    }
+    set.build()
 }
 
 fn environment(job: &Job) -> Result<BTreeMap<String, String>> {

@@ -23,6 +23,7 @@ pub struct Selection<'a> {
     pub prefixes: &'a [String],
     /// No match has more names in its path; 0 if there is no such bound.
     pub depth: u32,
+    pub skips_submodules: bool,
 }
 
 impl Selection<'_> {
@@ -34,7 +35,8 @@ impl Selection<'_> {
         let (include, exclude) = (compile(self.include)?, compile(self.exclude)?);
         let (repo_url, target_revision) = (self.repository.into(), self.revision.into());
         let checkout = super::resolve(&ApplicationSource { repo_url, target_revision, ..Default::default() }, origins)?;
-        let tree = Tree::new(origins, self.repository, checkout.files, "");
+        let mut tree = Tree::new(origins, self.repository, checkout.files, "");
+        tree.skips_submodules = self.skips_submodules;
 
         let folders = RefCell::new(Vec::new());
         let files = tree.walk(&tree.root, &|path, is_folder| {

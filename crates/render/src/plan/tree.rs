@@ -5,7 +5,7 @@ use std::{cell::Cell, rc::Rc, sync::Arc};
 use globset::GlobBuilder;
 
 use super::{exclusions::Exclusions, submodule};
-use crate::{Blob, Entry, Error, Id, Kind, Listing, Origins, Result, Snapshot, path};
+use crate::{Blob, Entry, Error, Id, Kind, Listing, Memory, Origins, Result, Snapshot, path};
 
 /// As on Linux.
 const MOST_LINKS: usize = 40;
@@ -21,6 +21,8 @@ pub struct Tree<'a> {
     pub place: String,
     entries_walked: Rc<Cell<usize>>,
     exclusions: Option<Rc<Exclusions<'a>>>,
+    /// A submodule is an empty folder, as in a checkout without them.
+    pub skips_submodules: bool,
 }
 
 /// A file or a folder.
@@ -71,6 +73,7 @@ impl<'a> Tree<'a> {
             place: place.into(),
             entries_walked: Rc::default(),
             exclusions: None,
+            skips_submodules: false,
         }
     }
 
@@ -154,6 +157,9 @@ impl<'a> Tree<'a> {
         let path = path::child(&folder.path, name);
         if entry.kind != Kind::Submodule {
             return Ok(Node { path, kind: entry.kind, id: entry.id.clone(), repository: folder.repository.clone() });
+        }
+        if self.skips_submodules {
+            return Ok(Node::root_of("", &path, Arc::new(Memory::default())));
         }
         let (owner, whole) = (&folder.repository, Self { exclusions: None, ..self.clone() });
         let declarations = match whole.find_file(&path::child(&owner.path, ".gitmodules"))? {

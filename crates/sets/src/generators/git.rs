@@ -18,7 +18,12 @@ impl Evaluation<'_> {
             let instead = "the repo-watcher follows the repository, by webhook and every timeout.reconciliation";
             self.warnings.push(format!("{place}.requeueAfterSeconds has no effect: {instead}"));
         }
-        let question = self.question(&git).map_err(|problem| format!("{place}: {problem}"))?;
+        let mut question = self.question(&git).map_err(|problem| format!("{place}: {problem}"))?;
+        // Only an administrator can make a set whose project is a template.
+        if !question.project.is_empty() {
+            question.allowed_repositories =
+                self.inputs.repositories(&question.project).map_err(|unknown| unknown.within(place))?;
+        }
         let answer = self.ask(place, &Question::Git(question))?;
         let Answer::Paths(paths) = &*answer else { return misanswered(place) };
         let mut results = Vec::new();
@@ -55,6 +60,8 @@ impl Evaluation<'_> {
             repository: git.repo_url.trim().to_owned(),
             revision: git.revision.trim().to_owned(),
             project: if project.contains("{{") { "" } else { project }.to_owned(),
+            allowed_repositories: vec!["*".into()],
+            skips_submodules: !self.set.settings.submodules,
             wants_files,
             include: Vec::new(),
             exclude: Vec::new(),
@@ -74,7 +81,7 @@ impl Evaluation<'_> {
             question.prefixes.push(path.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().to_owned());
             question.depth = if wants_files { 0 } else { question.depth.max(path.split('/').count() as u32) };
         }
-        if !wants_files {
+        if !wants_files && !self.set.settings.hidden_folders {
             question.exclude.push(r"(^|/)\.".into());
         }
         Ok(question)

@@ -102,6 +102,9 @@ impl Evaluation<'_> {
             self.warnings.push(unknown_field(&format!("{place}.{name}.{field}")));
         }
         let settings = &self.set.settings;
+        if let Some(stop) = &settings.providers_stop {
+            return Err(format!("{place}: {stop}"));
+        }
         if !settings.providers_enabled {
             return Err(format!("{place}: applicationsetcontroller.enable.scm.providers is false"));
         }

@@ -114,10 +114,7 @@ impl Evaluation<'_> {
     }
 
     fn ask(&self, place: &str, question: &crate::Question) -> Result<std::sync::Arc<crate::Answer>, Unknown> {
-        self.inputs.answer(question).map_err(|unknown| match unknown {
-            Unknown::Failed(why) => format!("{place}: {why}").into(),
-            Unknown::Waiting => Unknown::Waiting,
-        })
+        self.inputs.answer(question).map_err(|unknown| unknown.within(place))
     }
 
     /// Nested parameters, as the set's syntax wants them.

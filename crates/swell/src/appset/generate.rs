@@ -118,15 +118,32 @@ impl Inputs for Offline {
     }
 
     fn answer(&self, question: &Question) -> Result<Arc<Answer>, Unknown> {
-        let Question::Git(GitQuestion { repository, revision, wants_files, include, exclude, prefixes, depth, .. }) =
-            question
+        let Question::Git(GitQuestion {
+            repository,
+            revision,
+            wants_files,
+            include,
+            exclude,
+            prefixes,
+            depth,
+            skips_submodules,
+            ..
+        }) = question
         else {
             return Err(
                 "this generator asks a server, so it cannot run offline: put a list generator in its place".into()
             );
         };
-        let selection =
-            Selection { repository, revision, wants_files: *wants_files, include, exclude, prefixes, depth: *depth };
+        let selection = Selection {
+            repository,
+            revision,
+            wants_files: *wants_files,
+            include,
+            exclude,
+            prefixes,
+            depth: *depth,
+            skips_submodules: *skips_submodules,
+        };
         let found = selection.find(&Local { mappings: &self.mappings, facts: &Facts::default(), network: None });
         let (_, paths) = found.map_err(|error| error.message.replace(", or --fetch to download it", ""))?;
         Ok(Arc::new(Answer::Paths(paths.into_iter().map(|(path, content)| (path, content.into())).collect())))

@@ -10,18 +10,19 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, anyhow, bail};
+use swell_api::ProjectSpec;
 use swell_bus::{Bus, Context};
 use swell_cluster::{Hub, Resource, loaded};
 use swell_controller::Findings;
+use swell_manifest::Object;
+use swell_policy::{
+    rbac::Rbac,
+    settings::{NOTIFICATIONS_MAP, RBAC_MAP},
+};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
-use self::report::Report;
-use crate::{
-    nats::OwnNats,
-    settings::{self, CONFIG_MAPS},
-    signals::StopSignals,
-    state::StateDir,
-};
+use self::report::{Report, SettingsReport};
+use crate::{nats::OwnNats, signals::StopSignals, state::StateDir};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -54,13 +55,17 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<ExitCode> {
     let hub = Hub::connect(options.kubeconfig.as_deref(), &options.namespace).await?;
-    let hub = Hub { client: hub.client.read_only(), ..hub };
+    let hub = hub.read_only();
     match hub.client.list_metadata(&Resource::projects(), &hub.namespace, "").await {
         Ok((projects, _)) if !projects.is_empty() => {}
         Err(error) if !error.is_not_found() => {
             bail!("cannot list the projects in the namespace {}: {error}", hub.namespace)
         }
         _ => bail!("the namespace {} has no Argo CD projects: name Argo CD's with --namespace", hub.namespace),
+    }
+    for resource in Hub::workload_kinds() {
+        let listed = hub.client.list_metadata(&resource, &hub.namespace, "").await;
+        listed.with_context(|| format!("cannot list the {} to read Argo CD's flags", resource.plural))?;
     }
     let folder = tempfile::Builder::new().prefix("swell-check-").tempdir().context("cannot make a temporary folder")?;
     let (state, mut signals) = (StateDir::claim(folder.path())?, StopSignals::listen()?);
@@ -125,14 +130,10 @@ async fn gather(
     findings: watch::Receiver<Option<Findings>>,
     patience: Duration,
 ) -> Result<Report> {
-    let maps = async {
-        let [mut config, mut parameters] = CONFIG_MAPS.map(|(name, _)| hub.config_map(name));
-        settings::not_honoured([&*loaded(&mut config).await, &*loaded(&mut parameters).await])
-    };
     let (applications, sets, settings) = tokio::join!(
         conclusions(findings, patience),
         swell_generator::preview_all(repo_watcher, context, hub.clone(), patience),
-        tokio::time::timeout(patience, maps)
+        tokio::time::timeout(patience, settings(hub))
     );
     let unreadable = || {
         format!(
@@ -140,7 +141,26 @@ async fn gather(
             hub.namespace
         )
     };
-    Ok(Report::new(applications.with_context(unreadable)?, sets?, settings.with_context(unreadable)?))
+    Ok(Report::new(applications.with_context(unreadable)?, sets?, settings.with_context(unreadable)??))
+}
+
+async fn settings(hub: &Hub) -> Result<SettingsReport> {
+    let [mut policy, mut notifications] = [RBAC_MAP, NOTIFICATIONS_MAP].map(|name| hub.config_map(name));
+    let (policy, notifications) = (loaded(&mut policy).await, loaded(&mut notifications).await);
+    let projects =
+        hub.client.list(&Resource::projects(), &hub.namespace, "").await.context("cannot list the projects")?;
+    let read = |project: &serde_json::Value| {
+        Some((project.name().to_owned(), swell_api::read::<ProjectSpec>("spec", &project["spec"]).ok()?.0))
+    };
+    let projects: Vec<_> = projects.iter().filter_map(read).collect();
+    let (rbac, _) = Rbac::compile(&policy, projects.iter().map(|(name, spec)| (name.as_str(), spec)));
+    let settings = loaded(&mut hub.settings()).await;
+    Ok(SettingsReport {
+        restrictions_not_honoured: (settings.stops.iter().chain(&settings.access_stops(&rbac)))
+            .map(ToString::to_string)
+            .collect(),
+        settings_not_honoured: settings.not_honoured(&[(RBAC_MAP, &*policy), (NOTIFICATIONS_MAP, &*notifications)]),
+    })
 }
 
 /// `None` if the Applications could not even be listed.

@@ -17,11 +17,21 @@ Swell would keep Argo CD running, and deleting the Application would take all ot
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// Swell agrees about every Application, would write nothing, and nothing installs Argo CD.
+    /// Swell agrees about every Application, would write nothing and honours every restriction, and nothing installs Argo CD.
     pub ready: bool,
     applications: Vec<Entry>,
     application_sets: Vec<Entry>,
-    settings_not_honoured: Vec<String>,
+    #[serde(flatten)]
+    settings: SettingsReport,
+}
+
+/// The settings that would not do what they do under Argo CD.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SettingsReport {
+    /// Each stops some work.
+    pub restrictions_not_honoured: Vec<String>,
+    pub settings_not_honoured: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -39,12 +49,13 @@ struct Entry {
 }
 
 impl Report {
-    pub fn new(findings: Findings, sets: Vec<SetPreview>, settings_not_honoured: Vec<String>) -> Self {
+    pub fn new(findings: Findings, sets: Vec<SetPreview>, settings: SettingsReport) -> Self {
         let mut applications: Vec<_> = findings.into_values().map(Entry::of_application).collect();
         applications.sort_by(|one, other| one.name.cmp(&other.name));
         let application_sets: Vec<_> = sets.into_iter().map(Entry::of_set).collect();
-        let ready = applications.iter().chain(&application_sets).all(Entry::is_ready);
-        Self { ready, applications, application_sets, settings_not_honoured }
+        let ready = applications.iter().chain(&application_sets).all(Entry::is_ready)
+            && settings.restrictions_not_honoured.is_empty();
+        Self { ready, applications, application_sets, settings }
     }
 }
 
@@ -60,6 +71,9 @@ impl Entry {
             Outcome::Skipped => {
                 entry.warnings.push(format!("it has {}, so Swell leaves it alone too", names::SKIP_RECONCILE))
             }
+            Outcome::Paused => entry
+                .warnings
+                .push(format!("its cluster's Secret has {}, so Swell leaves it alone too", names::SKIP_RECONCILE)),
             Outcome::Deleting => entry.writes.push("finish its deletion".into()),
             Outcome::Compared { status: ours, operation } => {
                 entry.installs_argo_cd |= installs_argo_cd(&ours);
@@ -175,8 +189,13 @@ impl fmt::Display for Report {
                 writeln!(f)?;
             }
         }
-        if !self.settings_not_honoured.is_empty() {
-            writeln!(f, "Settings that Swell does not honour\n  {}\n", self.settings_not_honoured.join("\n  "))?;
+        for (title, lines) in [
+            ("Restrictions that Swell cannot honour", &self.settings.restrictions_not_honoured),
+            ("Settings that Swell does not honour", &self.settings.settings_not_honoured),
+        ] {
+            if !lines.is_empty() {
+                writeln!(f, "{title}\n  {}\n", lines.join("\n  "))?;
+            }
         }
         let count = |entries: &[Entry]| (entries.iter().filter(|entry| entry.is_ready()).count(), entries.len());
         let ((apps, all_apps), (sets, all_sets)) = (count(&self.applications), count(&self.application_sets));

@@ -69,6 +69,7 @@ pub async fn update_password(call: Call) -> Result<Value> {
         None if call.caller.issuer != tokens::ISSUER && now() - call.caller.issued < RECENT_LOGIN_SECONDS => {}
         None => return Err(Error::precondition("changing a password needs a login less than 5 minutes old")),
     }
+    passwords::check_pattern(&call.world, call.text("newPassword"))?;
     let hash = passwords::hash(call.text("newPassword")).await?;
     // Tokens count in seconds, and those of this very second must be void too.
     let changed = Timestamp::from_second(now().max(account.password_changed) + 1).unwrap_or(Timestamp::MAX);

@@ -100,7 +100,7 @@ fn validate(call: &Call, app: &Value, namespace: &str) -> Result<()> {
     let spec: ApplicationSpec = read_spec(app)?;
     let (world, name) = (&call.world, project_of(app));
     let invalid = |reason: String| Error::invalid(format!("application spec for {} is invalid: {reason}", app.name()));
-    let project = &world.projects.get(name).ok_or_else(|| invalid(format!("project {name} does not exist")))?.spec;
+    let project = world.rules_of(name)?.ok_or_else(|| invalid(format!("project {name} does not exist")))?;
     if namespace != world.namespace
         && !(world.holds_applications(namespace)
             && namespace_listed(project.source_namespaces.iter().map(String::as_str), namespace))

@@ -199,6 +199,9 @@ impl Kind for Clusters {
         if !secrets.iter().any(|secret| Self::identity(secret) == IN_CLUSTER_SERVER) {
             secrets.push(flat_secret(&json!({"name": IN_CLUSTER, "server": IN_CLUSTER_SERVER})));
         }
+        if !world.settings.in_force.allows_in_cluster() {
+            secrets.retain(|secret| Self::identity(secret) != IN_CLUSTER_SERVER);
+        }
         secrets
     }
 

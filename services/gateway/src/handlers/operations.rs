@@ -7,7 +7,7 @@ use swell_api::{
     ApplicationSpec, ApplicationStatus, Force, Initiator, Operation, SyncOperation, SyncStrategy, SyncWindow,
 };
 use swell_manifest::Object;
-use swell_policy::{Target, Windows, window_applies};
+use swell_policy::{Target, Windows, settings::Work, windows_for};
 
 use super::{
     applications::{check_not_terminating, edit, refresh},
@@ -56,6 +56,7 @@ pub fn asked_revisions(call: &Call, spec: &ApplicationSpec) -> Result<Vec<String
 
 pub async fn sync(call: Call) -> Result<Value> {
     check_not_terminating(&call.app)?;
+    call.world.check_not_stopped(Work::ApiSyncs)?;
     let spec = spec_of(&call.app)?;
     let (mut revisions, manifests) = (asked_revisions(&call, &spec)?, field::<Vec<String>>(&call, "manifests")?);
     let or_head = |revision: &'_ str| if revision.is_empty() { "HEAD".to_owned() } else { revision.to_owned() };
@@ -85,6 +86,7 @@ pub async fn sync(call: Call) -> Result<Value> {
         },
         ..SyncOperation::default()
     };
+    check_replace(&call, &sync.sync_options)?;
     if is_elsewhere && spec.is_multi_source() {
         sync.revisions = revisions;
     } else if is_elsewhere {
@@ -112,6 +114,15 @@ pub async fn sync(call: Call) -> Result<Value> {
         Operation { retry: retry.unwrap_or_default(), info: field(&call, "infos")?, ..Operation::default() },
     )
     .await
+}
+
+fn check_replace(call: &Call, options: &[String]) -> Result<()> {
+    let replaces = |option: &str| option.replace(char::is_whitespace, "").eq_ignore_ascii_case("Replace=true");
+    let mut options = options.iter().flat_map(|options| options.split(','));
+    if call.world.parameter("server.sync.replace.allowed") == "false" && options.any(replaces) {
+        return Err(Error::precondition("sync with replace was disabled by server.sync.replace.allowed"));
+    }
+    Ok(())
 }
 
 pub fn rollback_action(call: &Call) -> String {
@@ -157,7 +168,7 @@ fn check_idle(app: &Value) -> Result<()> {
 }
 
 async fn begin(call: &Call, spec: &ApplicationSpec, sync: SyncOperation, operation: Operation) -> Result<Value> {
-    if let Some(refusal) = Windows::compile(&assigned_windows(call, spec)).map_err(Error::precondition)?.refusal(
+    if let Some(refusal) = Windows::compile(&assigned_windows(call, spec)?).map_err(Error::precondition)?.refusal(
         Timestamp::now(),
         true,
         None,
@@ -191,21 +202,17 @@ pub async fn terminate(call: Call) -> Result<Value> {
     Ok(json!({}))
 }
 
-fn assigned_windows(call: &Call, spec: &ApplicationSpec) -> Vec<SyncWindow> {
+fn assigned_windows(call: &Call, spec: &ApplicationSpec) -> Result<Vec<SyncWindow>> {
     let cluster = call.world.clusters.resolve(&spec.destination.server, &spec.destination.name);
     let target = cluster
         .map(|cluster| Target { server: cluster.server.clone(), name: cluster.name.clone() })
         .unwrap_or_default();
-    let windows =
-        call.world.projects.get(project_of(&call.app)).into_iter().flat_map(|project| &project.spec.sync_windows);
-    windows
-        .filter(|window| window_applies(window, call.app.name(), &target, &spec.destination.namespace))
-        .cloned()
-        .collect()
+    let windows = call.world.rules_of(project_of(&call.app))?.map_or(&[][..], |project| &project.sync_windows);
+    Ok(windows_for(windows, call.app.name(), &target, &spec.destination))
 }
 
 pub async fn windows(call: Call) -> Result<Value> {
-    let (assigned, now) = (assigned_windows(&call, &spec_of(&call.app)?), Timestamp::now());
+    let (assigned, now) = (assigned_windows(&call, &spec_of(&call.app)?)?, Timestamp::now());
     let blocks = |windows: &[SyncWindow], manual| {
         Windows::compile(windows).map_or(true, |windows| windows.refusal(now, manual, None).is_some())
     };

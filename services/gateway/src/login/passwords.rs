@@ -7,6 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use swell_policy::settings::{Work, password_matches};
 use tokio::sync::Semaphore;
 
 use super::{accounts::LOGIN, random_text};
@@ -17,8 +18,7 @@ use crate::{
 
 /// Argo CD's figures.
 const COST: u32 = 10;
-const MOST_FAILURES: u32 = 5;
-const LOCK: Duration = Duration::from_secs(300);
+const DEFAULT_LOCK: Lock = Lock { failures: 5, lasts: Duration::from_secs(300) };
 const MOST_WAITING: usize = 50;
 
 pub struct Passwords {
@@ -27,6 +27,26 @@ pub struct Passwords {
     turn: tokio::sync::Mutex<()>,
     /// Only of accounts that exist, which bounds it.
     failures: Mutex<HashMap<String, Failures>>,
+}
+
+/// After how many failures in a row an account is locked, and for how long.
+#[derive(Clone, Copy)]
+struct Lock {
+    failures: u32,
+    lasts: Duration,
+}
+
+impl Lock {
+    fn of(world: &World) -> Self {
+        let number = |key: &str| world.parameter(key).parse::<u32>().ok();
+        let failures = number("server.login.max.failures").filter(|failures| *failures > 0);
+        let lasts = match number("server.login.failure.window.seconds") {
+            Some(0) => Duration::MAX,
+            Some(seconds) => Duration::from_secs(seconds.into()),
+            None => DEFAULT_LOCK.lasts,
+        };
+        Self { failures: failures.unwrap_or(DEFAULT_LOCK.failures), lasts }
+    }
 }
 
 struct Failures {
@@ -51,11 +71,12 @@ impl Passwords {
             .try_acquire()
             .map_err(|_| Error::new(Code::ResourceExhausted, "too many logins at once: try again"))?;
         let _turn = self.turn.lock().await;
+        let lock = Lock::of(world);
         let account =
             world.accounts.get(name).filter(|account| account.can(LOGIN) && !account.password_hash.is_empty());
         let hash = account
             .map(|account| account.password_hash.clone())
-            .filter(|hash| self.may_try(name, hash, Instant::now()));
+            .filter(|hash| self.may_try(name, hash, lock, Instant::now()));
         let password = password.to_owned();
         let check = move || {
             bcrypt::verify(password, hash.as_ref().unwrap_or_else(|| &NOBODY)).unwrap_or_default() && hash.is_some()
@@ -64,22 +85,35 @@ impl Passwords {
             self.failures.lock().remove(name);
             return Ok(());
         }
+        let lasts = match lock.lasts {
+            Duration::MAX => "until its password changes".to_owned(),
+            lasts => format!("for {} minutes", lasts.as_secs().div_ceil(60)),
+        };
         Err(Error::unauthenticated(format!(
-            "Invalid username or password ({MOST_FAILURES} failures in a row lock an account for {} minutes)",
-            LOCK.as_secs() / 60
+            "Invalid username or password ({} failures in a row lock an account {lasts})",
+            lock.failures
         )))
     }
 
     /// Counts the try as a failure, until it proves otherwise.
-    fn may_try(&self, name: &str, hash: &str, now: Instant) -> bool {
+    fn may_try(&self, name: &str, hash: &str, lock: Lock, now: Instant) -> bool {
         let mut failures = self.failures.lock();
-        let recent = failures.get(name).filter(|failures| failures.hash == hash && now - failures.last < LOCK);
+        let recent = failures.get(name).filter(|failures| failures.hash == hash && now - failures.last < lock.lasts);
         let count = recent.map_or(0, |failures| failures.count);
-        if count < MOST_FAILURES {
+        if count < lock.failures {
             failures.insert(name.to_owned(), Failures { count: count + 1, last: now, hash: hash.to_owned() });
         }
-        count < MOST_FAILURES
+        count < lock.failures
     }
+}
+
+pub fn check_pattern(world: &World, password: &str) -> Result<()> {
+    world.check_not_stopped(Work::PasswordChanges)?;
+    let pattern = world.setting("passwordPattern");
+    if password_matches(pattern, password) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("new password does not match passwordPattern in argocd-cm: {pattern}")))
 }
 
 pub async fn hash(password: &str) -> Result<String> {
@@ -101,10 +135,10 @@ mod tests {
     fn a_lock_ends_with_time_or_a_new_password() {
         let (passwords, start) = (Passwords::default(), Instant::now());
         for name in ["ann", "bob"] {
-            assert_eq!((0..9).filter(|_| passwords.may_try(name, "old", start)).count(), 5);
+            assert_eq!((0..9).filter(|_| passwords.may_try(name, "old", DEFAULT_LOCK, start)).count(), 5);
         }
-        assert!(!passwords.may_try("ann", "old", start + LOCK / 2));
-        assert!(passwords.may_try("ann", "old", start + LOCK));
-        assert!(passwords.may_try("bob", "new", start));
+        assert!(!passwords.may_try("ann", "old", DEFAULT_LOCK, start + DEFAULT_LOCK.lasts / 2));
+        assert!(passwords.may_try("ann", "old", DEFAULT_LOCK, start + DEFAULT_LOCK.lasts));
+        assert!(passwords.may_try("bob", "new", DEFAULT_LOCK, start));
     }
 }

@@ -16,10 +16,32 @@ pub const WATCHER_UNREACHABLE: &str =
     "cannot reach the repo-watcher: check that it runs, and its --repo-watcher-advertise";
 
 pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
-    let GitQuestion { repository, revision, project, wants_files, include, exclude, prefixes, depth } =
-        question.clone();
+    let GitQuestion {
+        repository,
+        revision,
+        project,
+        allowed_repositories,
+        skips_submodules,
+        wants_files,
+        include,
+        exclude,
+        prefixes,
+        depth,
+    } = question.clone();
     let source = (repository.clone(), revision.clone());
-    let request = PathsRequest { repository, revision, project, wants_files, include, exclude, prefixes, depth };
+    let request = PathsRequest {
+        repository,
+        revision,
+        project,
+        wants_files,
+        include,
+        exclude,
+        prefixes,
+        depth,
+        is_bound: true,
+        allowed_repositories,
+        skips_submodules,
+    };
     let (mut backoff, mut lost_at) = (Backoff::default(), Instant::now());
     loop {
         if let Ok(response) = shared.paths.clone().follow(request.clone()).await {

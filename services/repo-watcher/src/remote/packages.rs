@@ -87,7 +87,7 @@ impl Packages {
                 let remote = &key.repository;
                 let download =
                     async |client: Client| client.helm_chart(&remote.url, &chosen, key.pass_credentials).await;
-                unpack(remote, call(&clients, remote, download).await?, true, folder).await
+                unpack(remote, call(&clients, remote, download).await?, true, folder).await.map(Arc::new)
             }
         })?;
         Ok(Checkout { revision, files })
@@ -142,7 +142,9 @@ impl Packages {
                     let layer =
                         call(&clients, &remote, async |client| client.oci_pull(&registry(&remote)?, &digest).await)
                             .await?;
-                    unpack(&remote, layer.bytes, layer.is_chart, folder).await
+                    unpack(&remote, layer.bytes, layer.is_chart, folder)
+                        .await
+                        .map(|files| Arc::new(files.of_layer(layer.media_type)))
                 }
             },
         )?;
@@ -172,9 +174,9 @@ pub async fn call<T>(
     result.await.map_err(|error| remote.failure("read", error))
 }
 
-async fn unpack(remote: &Remote, archive: Vec<u8>, is_chart: bool, parent: Arc<PathBuf>) -> Result<Arc<Folder>> {
+async fn unpack(remote: &Remote, archive: Vec<u8>, is_chart: bool, parent: Arc<PathBuf>) -> Result<Folder> {
     let unpacked = tokio::task::spawn_blocking(move || Folder::unpack(&archive, is_chart, &parent)).await;
     let folder = unpacked.map_err(io::Error::other)?.map_err(|error| remote.failure("unpack what came from", error))?;
     tracing::info!(repository = %remote, "downloaded");
-    Ok(Arc::new(folder))
+    Ok(folder)
 }

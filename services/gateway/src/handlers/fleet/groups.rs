@@ -82,11 +82,12 @@ pub fn projects(call: &Call, members: &[Member]) -> Result<Value> {
     let mut groups = Groups::default();
     members.iter().for_each(|member| groups.count(&member.project, &member.project, member));
     for (name, project) in call.world.projects.iter().filter(|(name, _)| call.may("projects", "get", name)) {
+        let spec = call.world.rules_of(name).ok().flatten().unwrap_or(&project.spec);
         groups.named(name, name).details = json!({
             "description": project.object["spec"]["description"],
-            "sourceRepos": project.spec.source_repos,
+            "sourceRepos": spec.source_repos,
             "destinations": project.object.list_at("/spec/destinations"),
-            "windows": project.spec.sync_windows.len(),
+            "windows": spec.sync_windows.len(),
         });
     }
     groups.show(call)

@@ -1,0 +1,48 @@
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+use super::*;
+
+fn entry(name: &str, server: &str, skip: &str) -> ClusterEntry {
+    let data = json!({"name": STANDARD.encode(name), "server": STANDARD.encode(server)});
+    ClusterEntry::from_object(&json!({"metadata": {"name": "s", "annotations": {SKIP_RECONCILE: skip}}, "data": data}))
+}
+
+#[test]
+fn any_secret_of_a_cluster_pauses_it() {
+    for (skip, is_paused) in [("true", true), ("1", true), ("t", true), ("false", false), ("yes", false)] {
+        let clusters = Clusters::new(vec![entry("a", "https://a.test", ""), entry("b", "https://a.test/", skip)]);
+        assert_eq!(clusters.find("", "a").unwrap().is_paused, is_paused, "{skip}");
+        assert!(!clusters.find("", IN_CLUSTER).unwrap().is_paused);
+    }
+}
+
+#[test]
+fn only_a_cluster_that_no_secret_could_mean_is_unregistered() {
+    let config = [("cluster.inClusterEnabled".into(), "false".into())].into();
+    let settings = Settings::new(&config, &BTreeMap::new(), Default::default());
+    let mut entries = vec![entry("twin", "https://a.test", ""), entry("twin", "https://b.test", "")];
+    let clusters = Clusters::new(entries.clone()).under(&settings);
+    for (server, name) in
+        [("", "twin"), ("", IN_CLUSTER), (IN_CLUSTER_SERVER, ""), ("https://a.test", "twin"), ("", "")]
+    {
+        assert!(clusters.find(server, name).is_err() && !clusters.is_unregistered(server, name), "{server} {name}");
+    }
+    assert!(clusters.is_unregistered("https://c.test", "") && clusters.is_unregistered("", "c"));
+
+    entries.push(entry("c", "", ""));
+    let clusters = Clusters::new(entries);
+    assert!(!clusters.is_unregistered("https://c.test", "") && !clusters.is_unregistered("", "c"));
+}
+
+#[test]
+fn the_hubs_own_secret_never_falls_back_to_swells_account() {
+    let login = |config: &str| ClusterEntry { config: config.into(), ..ClusterEntry::default() }.own_login();
+    for config in ["", r#"{"bearerToken": "", "tlsClientConfig": {"insecure": false}}"#] {
+        assert!(login(config).unwrap().is_none(), "{config}");
+    }
+    assert!(login(r#"{"BearerToken": "t"}"#).unwrap().unwrap().token.is_some());
+    assert_eq!(login(r#"{"username": "u", "password": "p"}"#).unwrap().unwrap().username.as_deref(), Some("u"));
+    for config in ["bearerToken: t", r#""t""#, r#"{"bearerToken": 1}"#] {
+        assert!(login(config).is_err(), "{config}");
+    }
+}
