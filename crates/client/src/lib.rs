@@ -141,7 +141,7 @@ pub fn run(command: Command) -> ExitCode {
     finish(async {
         match command {
             Command::Login(login) => login.run().await,
-            Command::Logout(logout) => logout.run(),
+            Command::Logout(logout) => logout.run().await,
             Command::Plan(plan) => plan.run().await,
             Command::Why(why) => why.run().await,
             Command::App(group) => group.command.run(&group.options.connect().await?).await,

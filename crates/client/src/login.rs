@@ -1,6 +1,6 @@
 //! `swell login` and `swell logout`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 use swell_manifest::Object;
 
@@ -77,10 +77,19 @@ pub struct Logout {
 }
 
 impl Logout {
-    pub fn run(self) -> Result<()> {
+    /// The login is kept if the gateway cannot end it, so that the command can be repeated.
+    pub async fn run(mut self) -> Result<()> {
         let mut config = self.options.load_config()?;
-        let (_, user) = config.context(self.context.or(self.options.argocd_context).as_deref(), None);
+        self.options.argocd_context = self.context.or(self.options.argocd_context);
+        let (_, user) = config.context(self.options.argocd_context.as_deref(), None);
         let name = user["name"].as_str().ok_or_else(|| usage("there is no such login"))?;
+        if !user.str_at("/auth-token").is_empty() {
+            // This login's own server and token, whatever the environment names.
+            self.options.server = None;
+            let mut connection = self.options.open()?;
+            connection.token = user.str_at("/auth-token").to_owned();
+            connection.delete(&["session"]).send().await.context("the token is still valid: log out again later")?;
+        }
         config.put("users", "name", json!({"name": name}));
         config.save()?;
         say!("Logged out from '{name}'");
