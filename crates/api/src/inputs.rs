@@ -4,10 +4,19 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use swell_manifest::Digest;
 
 pub const URL: &str = "swell://inputs";
-/// The Secret's key. It holds the gzipped JSON of [`Inputs`]; the source's revision is that JSON's SHA-256, in hex.
+/// The Secret's key. It holds the gzipped JSON of [`Inputs`].
 pub const KEY: &str = "inputs";
+/// The Secret's key for what its [`revision`] is keyed with.
+pub const SALT: &str = "salt";
+
+/// The source's revision. Readers of the Application see it, and without the salt could test guesses at a password in
+/// the inputs. A Secret that has no salt is named by the plain SHA-256.
+pub fn revision(salt: &[u8], json: &[u8]) -> Digest {
+    if salt.is_empty() { Digest::of_bytes(json) } else { Digest::of_parts([salt, json]) }
+}
 
 /// In the hub's namespace. The Application's name is part of it, so that no other Application can read it.
 pub fn secret_name(application: &str, revision: &str) -> String {

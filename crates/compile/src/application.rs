@@ -10,7 +10,7 @@ use swell_api::{
     inputs::{self, Inputs},
     names,
 };
-use swell_manifest::{Digest, Object};
+use swell_manifest::Object;
 
 use crate::{
     Filter, Objects, Pass, Stop, Write,
@@ -94,9 +94,8 @@ impl Compiled {
         json!(self.inputs).to_string()
     }
 
-    pub fn sources(&self) -> Value {
-        let mut own =
-            json!({"repoURL": inputs::URL, "targetRevision": Digest::of_bytes(self.inputs_json()).to_string()});
+    fn sources(&self, revision: &str) -> Value {
+        let mut own = json!({"repoURL": inputs::URL, "targetRevision": revision});
         if !self.token.is_empty() {
             own["name"] = self.token.as_str().into();
         }
@@ -110,21 +109,25 @@ impl Compiled {
 
     /// Whether other manifests would be deployed. Only that waits for dependencies.
     pub fn is_news(&self, owner: &Owner) -> bool {
-        owner.application(&self.name).is_none_or(|live| live["spec"]["sources"] != self.sources())
+        let Some(live) = owner.application(&self.name) else { return true };
+        let revision = owner.stored_revision(&self.name, &self.inputs_json());
+        revision.is_none_or(|revision| live["spec"]["sources"] != self.sources(&revision))
     }
 
     /// Returns the Application if it was as wanted already, so that its status is about this.
     pub fn deploy(&self, pass: &mut Pass, owner: &Owner) -> Result<Arc<Value>> {
         let text = self.inputs_json();
-        let name = inputs::secret_name(&self.name, &Digest::of_bytes(&text).to_string());
-        if owner.secret(&name).is_none() {
-            let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-            let packed = packed.write_all(text.as_bytes()).and_then(|()| packed.finish()).expect("memory takes it");
-            let data = json!({inputs::KEY: STANDARD.encode(packed)});
-            let secret = json!({"metadata": owner.metadata(pass.namespace, &name), "immutable": true, "data": data});
-            pass.put(SECRET, None, secret)?;
+        if let Some(revision) = owner.stored_revision(&self.name, &text) {
+            return self.deploy_sources(pass, owner, self.sources(&revision));
         }
-        self.deploy_sources(pass, owner, self.sources())
+        let salt = pass.salt(&self.name);
+        let revision = inputs::revision(salt.as_bytes(), text.as_bytes()).to_string();
+        let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+        let packed = packed.write_all(text.as_bytes()).and_then(|()| packed.finish()).expect("memory takes it");
+        let data = json!({inputs::KEY: STANDARD.encode(packed), inputs::SALT: STANDARD.encode(salt)});
+        let metadata = owner.metadata(pass.namespace, &inputs::secret_name(&self.name, &revision));
+        pass.put(SECRET, None, json!({"metadata": metadata, "immutable": true, "data": data}))?;
+        self.deploy_sources(pass, owner, self.sources(&revision))
     }
 
     /// The same with sources whose inputs are stored.

@@ -3,13 +3,13 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
-use swell_api::{foreign::Kind, handover, names};
+use swell_api::{foreign::Kind, handover, inputs, names};
 use swell_manifest::{Digest, Object};
 
 use crate::{
     Filter, Pass, Stop, Unit, Write,
     application::{inputs_in_use, is_inputs},
-    json::{Texts, encoded, remove},
+    json::{Texts, bytes_of, encoded, remove},
     pass::Result,
     world::{APPLICATION, SECRET, is_copy},
 };
@@ -61,6 +61,17 @@ impl Owner {
 
     pub fn secret(&self, name: &str) -> Option<&Arc<Value>> {
         self.secrets.iter().find(|secret| secret.name() == name)
+    }
+
+    /// The revision under which an Application has these inputs stored, if it has. Each Secret holds its own salt, so
+    /// a hub with a new secret finds them again, and deploys nothing anew.
+    pub fn stored_revision(&self, application: &str, inputs_json: &str) -> Option<String> {
+        let start = inputs::secret_name(application, "");
+        self.secrets.iter().filter(|secret| secret.name().starts_with(&start)).find_map(|secret| {
+            let salt = bytes_of(secret, inputs::SALT).unwrap_or_default();
+            let revision = inputs::revision(&salt, inputs_json.as_bytes()).to_string();
+            (secret.name() == inputs::secret_name(application, &revision)).then_some(revision)
+        })
     }
 
     /// Makes sure of a Secret in the hub's namespace. `more` is merged into it.

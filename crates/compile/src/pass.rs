@@ -230,6 +230,10 @@ impl<'a> Pass<'a> {
         end <= self.now
     }
 
+    pub(crate) fn salt(&self, application: &str) -> String {
+        self.world.salt(application)
+    }
+
     pub(crate) fn now_text(&self) -> String {
         format!("{:.0}", self.now)
     }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use swell_api::foreign::{
     CAPI_CLUSTER, CLUSTER_PROFILE, CLUSTER_SUMMARY, EVENT_TRIGGER, GIT_REPOSITORY, KUSTOMIZATION, Kind, SVELTOS_CLUSTER,
 };
-use swell_manifest::Object;
+use swell_api::inputs;
+use swell_manifest::{Digest, Object};
 
 use crate::{
     Filter, Pass, Question, Unit, Unknown, World, Write,
@@ -20,9 +21,14 @@ use crate::{
 struct Hub {
     objects: Vec<Value>,
     unknown: Option<(&'static str, Unknown)>,
+    secret: &'static str,
 }
 
 impl World for Hub {
+    fn salt(&self, application: &str) -> String {
+        format!("{} {application}", self.secret)
+    }
+
     fn read(&self, question: &Question, filter: Filter) -> Result<Vec<Arc<Value>>, Unknown> {
         let Question::Objects(objects) = question else { return Err(Unknown::Pending) };
         if let Some((_, unknown)) = self.unknown.as_ref().filter(|(kind, _)| *kind == objects.kind) {
@@ -96,6 +102,27 @@ fn with_profile() -> Hub {
 fn a_settled_unit_writes_nothing() {
     let mut hub = with_profile();
     assert_eq!([hub.pass(CLUSTER_PROFILE, "/base"), hub.pass(CLUSTER_SUMMARY, SUMMARY)].concat(), [""; 0]);
+}
+
+#[test]
+fn stored_inputs_keep_their_revision_under_a_new_secret_and_without_a_salt() {
+    let mut hub = with_profile();
+    hub.secret = "replaced";
+    assert_eq!(hub.pass(CLUSTER_SUMMARY, SUMMARY), [""; 0]);
+
+    let application = hub.only(APPLICATION).name().to_owned();
+    let secret = hub.objects.iter_mut().find(|object| crate::application::is_inputs(object)).unwrap();
+    let packed = crate::json::bytes_of(secret, inputs::KEY).unwrap();
+    let plain =
+        Digest::of_bytes(std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap()).to_string();
+    merge(
+        secret,
+        json!({"metadata": {"name": inputs::secret_name(&application, &plain)}, "data": {inputs::SALT: null}}),
+    );
+    let revision = &mut hub.only(APPLICATION)["spec"]["sources"][0]["targetRevision"];
+    assert_ne!(*revision, plain);
+    *revision = plain.into();
+    assert_eq!(hub.pass(CLUSTER_SUMMARY, SUMMARY), [""; 0]);
 }
 
 #[test]

@@ -36,6 +36,9 @@ fn was_compiled_here(application: &Value) -> bool {
 pub trait World {
     /// What the filter lets through of the answer. When that changes, the pass is run again.
     fn read(&self, question: &Question, filter: Filter) -> Result<Vec<Arc<Value>>, Unknown>;
+
+    /// A salt for an Application's new inputs. No reader can guess it, and it is the same in each pass.
+    fn salt(&self, application: &str) -> String;
 }
 
 /// It has no `Debug`, because a probe holds a credential.
@@ -117,7 +120,9 @@ impl Objects {
             "Application" if self.group == APPLICATION.group && !self.labels.is_empty() => {
                 &[("/status", "history"), ("/status/operationState/syncResult", "resources")]
             }
-            "Secret" if !self.labels.is_empty() && crate::application::is_inputs(&object) => &[("", "data")],
+            "Secret" if !self.labels.is_empty() && crate::application::is_inputs(&object) => {
+                &[("/data", swell_api::inputs::KEY)]
+            }
             "CustomResourceDefinition" if self.server.is_empty() => &[("/spec", "versions")],
             _ => &[],
         };

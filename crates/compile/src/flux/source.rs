@@ -63,8 +63,10 @@ impl Artifact {
 
     pub fn publish(&self, pass: &Pass, object: &Value, status: &mut Status) -> Ready {
         let path = format!("{}/{}/{}/{}", object.kind().to_lowercase(), object.namespace(), object.name(), self.pin);
-        let digest = format!("sha256:{}", Digest::of_parts([&self.url, &self.pin, &self.revision]));
-        if status.fields["artifact"]["digest"] != digest {
+        // A digest of the password would confirm a guess at it.
+        let address = swell_mask::without_logins(&self.url);
+        let digest = format!("sha256:{}", Digest::of_parts([&address, &self.pin, &self.revision]));
+        if status.fields["artifact"]["digest"] != digest || status.fields["artifact"]["metadata"][URL] != self.url {
             status.fields["artifact"] = json!({
                 "revision": self.revision,
                 "digest": digest,

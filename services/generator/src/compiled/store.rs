@@ -144,6 +144,10 @@ impl Reader {
 }
 
 impl World for Reader {
+    fn salt(&self, application: &str) -> String {
+        self.shared.bus.key("inputs").digest(application.as_bytes())
+    }
+
     fn read(&self, question: &Question, filter: Filter) -> Result<Vec<Arc<Value>>, Unknown> {
         let subscribe = || self.shared.store.subscribe(&self.shared, question);
         let subscription = self.held.lock().entry(question.clone()).or_insert_with(subscribe).clone();

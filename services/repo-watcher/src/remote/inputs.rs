@@ -9,7 +9,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::read::GzDecoder;
 use parking_lot::Mutex;
-use swell_api::inputs::{Inputs, KEY, URL, secret_name};
+use swell_api::inputs::{self, Inputs, KEY, SALT, URL, secret_name};
 use swell_cluster::{Hub, Resource};
 use swell_manifest::Digest;
 use swell_render::{Error, Result, Seats};
@@ -55,8 +55,8 @@ impl InputSecrets {
             async move {
                 let name = secret_name(&application, &digest.to_string());
                 let read = async {
-                    let packed = download(&hub, &name).await?;
-                    let unpacked = tokio::task::spawn_blocking(move || unpack(&packed, digest, &parsed)).await;
+                    let (packed, salt) = download(&hub, &name).await?;
+                    let unpacked = tokio::task::spawn_blocking(move || unpack(&packed, &salt, digest, &parsed)).await;
                     unpacked.map_err(std::io::Error::other)?
                 };
                 read.await.map_err(|error: Error| error.within(format!("the Secret {name}")))
@@ -65,25 +65,28 @@ impl InputSecrets {
     }
 }
 
-async fn download(hub: &Hub, name: &str) -> Result<Vec<u8>> {
+/// The packed inputs, and their salt.
+async fn download(hub: &Hub, name: &str) -> Result<(Vec<u8>, Vec<u8>)> {
     let secrets = Resource::secrets();
     let answer = tokio::time::timeout(LONGEST_LISTING, hub.client.get(&secrets, &hub.namespace, name)).await;
     let secret = answer.map_err(|_| Error::passing("the hub did not answer in time"))?;
     let secret = secret.map_err(|error| Error::passing(error.to_string()))?;
     let secret = secret.ok_or_else(|| Error::passing("it does not exist yet"))?;
-    let packed = secret["data"][KEY].as_str().and_then(|text| STANDARD.decode(text).ok());
-    packed.ok_or_else(|| Error::passing(format!("it has no key {KEY}")))
+    let read = |key: &str| secret["data"][key].as_str().and_then(|text| STANDARD.decode(text).ok());
+    let packed = read(KEY).ok_or_else(|| Error::passing(format!("it has no key {KEY}")))?;
+    Ok((packed, read(SALT).unwrap_or_default()))
 }
 
-fn unpack(packed: &[u8], digest: Digest, parsed: &Parsed) -> Result<Arc<Inputs>> {
+fn unpack(packed: &[u8], salt: &[u8], revision: Digest, parsed: &Parsed) -> Result<Arc<Inputs>> {
     let mut json = Vec::new();
     let read = GzDecoder::new(packed).take(LARGEST_UNPACKED + 1).read_to_end(&mut json);
     if read.map_err(|_| Error::passing("it is not gzipped"))? as u64 > LARGEST_UNPACKED {
         return Err(Error::input(format!("it unpacks to more than the limit of {} MiB", LARGEST_UNPACKED >> 20)));
     }
-    if Digest::of_bytes(&json) != digest {
+    if inputs::revision(salt, &json) != revision {
         return Err(Error::passing("its content does not have the digest in targetRevision"));
     }
+    let digest = Digest::of_bytes(&json);
     if let Some(known) = parsed.lock().get(&digest).and_then(Weak::upgrade) {
         return Ok(known);
     }
