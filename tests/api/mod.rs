@@ -4,6 +4,8 @@ mod access;
 mod commands;
 mod flux;
 mod logins;
+mod logout;
+mod masked_writes;
 mod mcp;
 mod profiles;
 mod routes;

@@ -115,7 +115,7 @@ impl Inbox {
         self.received.lock().unwrap().iter().filter(|request| request.path.starts_with(path)).cloned().collect()
     }
 
-    fn bodies(&self, path: &str) -> Vec<String> {
+    pub fn bodies(&self, path: &str) -> Vec<String> {
         self.at(path).into_iter().map(|request| request.body).collect()
     }
 
