@@ -53,6 +53,7 @@ pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world
     };
     conditions.extend_from_slice(own);
     next.status.conditions = conditions;
+    mask_messages(&mut next);
     let comparison = report.and_then(|report| report.comparison.as_ref());
     let has_new_resources = comparison.is_some_and(|comparison| !comparison.resources_json.is_empty());
     let shortened = size::shorten(&mut next, &app.status.conditions, has_new_resources);
@@ -77,10 +78,26 @@ pub fn mark_refused(app: &Application, refusal: &str, now: Time) -> Option<Appli
         return None;
     }
     let mut marked = app.clone();
+    let refusal = swell_mask::text(refusal);
     let message = format!("the status is old, because the API server refuses the new one: {refusal:.500}");
     marked.status.conditions.push(stamp(Condition::new(Condition::STATUS_ERROR, message), &[], now));
     marked.status.sync.status = SyncCode::Unknown;
     Some(marked)
+}
+
+/// Every message passes this on its way into the status, and from there into Events. The copies of the spec stay whole,
+/// since syncs and rollbacks are made from them.
+fn mask_messages(app: &mut Application) {
+    let status = &mut app.status;
+    let mut messages = vec![&mut status.health.message];
+    messages.extend(status.conditions.iter_mut().map(|condition| &mut condition.message));
+    messages.extend(status.resources.iter_mut().filter_map(|row| Some(&mut row.health.as_mut()?.message)));
+    if let Some(state) = &mut status.operation_state {
+        messages.push(&mut state.message);
+        let results = state.sync_result.iter_mut().flat_map(|result| &mut result.resources);
+        messages.extend(results.map(|result| &mut result.message));
+    }
+    messages.into_iter().for_each(swell_mask::text_in_place);
 }
 
 /// A condition that goes on keeps its time.
@@ -120,11 +137,10 @@ fn fold_valid(app: &mut Application, joined: &Joined, report: Option<&Report>, n
         // Until the new spec has been compared, what was said of the old one stands.
         None => {
             let is_renewed = |kind: &str| RENEWED.contains(&kind) || app.is_deleted();
-            let kept = app
-                .status
-                .conditions
-                .iter()
-                .filter(|old| !is_renewed(&old.r#type) && !joined.warnings.contains(&old.message));
+            let kept = app.status.conditions.iter().filter(|old| {
+                !is_renewed(&old.r#type)
+                    && !joined.warnings.iter().any(|warning| swell_mask::text(warning) == old.message)
+            });
             kept.cloned().collect()
         }
     };
