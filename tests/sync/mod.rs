@@ -4,6 +4,7 @@ mod automatic;
 mod bad_input;
 mod deletion;
 mod fields;
+mod gate;
 mod hooks;
 mod operations;
 mod options;

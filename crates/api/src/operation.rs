@@ -144,6 +144,7 @@ const TRACE_INFO: &str = "swell.cd/trace";
 const WAVES_INFO: &str = "swell.cd/waves";
 const SHORTENED_INFO: &str = "swell.cd/shortened";
 const UNCONFIRMED_INFO: &str = "swell.cd/unconfirmed-prunes";
+const APPROVALS_INFO: &str = "swell.cd/approvals";
 const MOST_UNCONFIRMED: usize = 500;
 /// Every status write carries the timeline, so it is kept short.
 const MOST_TIMED_WAVES: usize = 50;
@@ -178,7 +179,7 @@ impl std::fmt::Display for OperationId {
 }
 
 fn is_users(info: &Info) -> bool {
-    ![ID_INFO, TRACE_INFO, WAVES_INFO, SHORTENED_INFO, UNCONFIRMED_INFO].contains(&info.name.as_str())
+    ![ID_INFO, TRACE_INFO, WAVES_INFO, SHORTENED_INFO, APPROVALS_INFO, UNCONFIRMED_INFO].contains(&info.name.as_str())
 }
 
 impl OperationState {
@@ -255,6 +256,17 @@ impl OperationState {
             |ObjectKey { group, kind, namespace, name }: &ObjectKey| format!("{group}/{kind}/{namespace}/{name}");
         let list: serde_json::Value = keys.iter().take(MOST_UNCONFIRMED).map(write).collect();
         self.set_info(UNCONFIRMED_INFO, if keys.is_empty() { String::new() } else { list.to_string() });
+    }
+
+    /// Which prunes were shown for approval, and which were approved, as the planner writes it. Empty if none needed any.
+    pub fn approvals(&self) -> &str {
+        self.info(APPROVALS_INFO)
+    }
+
+    pub fn set_approvals(&mut self, json: String) {
+        if self.approvals() != json {
+            self.set_info(APPROVALS_INFO, json);
+        }
     }
 
     /// A record left by Argo CD has none of its own, and gets one from its start time.

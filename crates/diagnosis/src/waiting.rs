@@ -56,6 +56,10 @@ fn explain(case: &Case, message: &str) -> Option<Finding> {
         Finding::new("window-closed", Warning, cause, "Wait for the window, or change the project's syncWindows.")
     } else if let Some(other) = after("waiting for application ").or(after("waiting to prune until application ")) {
         of_dependency(case, other)
+    } else if let Some((object, reason)) = after("waiting to prune ").and_then(|rest| rest.split_once(": ")) {
+        let cause = format!("{object} is not pruned: {reason}.");
+        let next = "It is pruned when that has changed. If it is to go all the same, delete it by hand.";
+        Finding::new("prune-held", Warning, cause, next)
     } else if message.starts_with("waiting") && !message.starts_with("waiting, because") {
         Finding::new("sync-waiting", Info, "The sync is waiting.", "It goes on by itself when the wait is over.")
     } else {

@@ -26,6 +26,11 @@ pub fn branches(sources: &[ApplicationSource], revisions: &[String]) -> Vec<(Str
     git.map(branch).collect()
 }
 
+/// The repository in one of the names that [`branches`] gives.
+pub fn repository_of(branch: &str) -> &str {
+    branch.split_once(' ').map_or(branch, |(repository, _)| repository)
+}
+
 /// Whether a merge into the branch `base` of `repository`, which is any if empty, changes what is at `revision` of `url`.
 pub fn follows(url: &str, revision: &str, repository: &str, base: &str) -> bool {
     (repository.is_empty() || normalize_url(url) == normalize_url(repository))

@@ -25,7 +25,7 @@ pub use error::{Cause, Error, Result};
 pub use origins::{Checkout, Facts, Origin, Origins};
 pub use plan::{Application, Plan, Planner, Step, selection::Selection};
 pub use recipe::Recipe;
-pub use run::{Contents, Options, Rendered, Runner, UnstableFields, read_manifests};
+pub use run::{Contents, Files, Options, PassedOver, Rendered, Runner, UnstableFields, read_manifests};
 pub use seats::Seats;
 pub use settings::Settings;
 pub use snapshot::{Blob, Entry, Folder, Id, Kind, LARGEST_INPUT, Listing, Memory, Snapshot};

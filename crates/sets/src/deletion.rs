@@ -3,11 +3,17 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_api::names::{DELETION_APPROVED, POST_DELETE_FINALIZER, PRE_DELETE_FINALIZER, RESOURCES_FINALIZER};
-use swell_manifest::Object;
+use swell_manifest::{Object, ObjectKey};
+use swell_sync::{
+    Live,
+    gate::{Approval, Approvals, Cause, Claim, Fate, Neighbours, fate},
+};
 
 use crate::{Change, LiveApplication, Set, Situation, rollout::step_of, status::Report};
 
 pub const HELD: &str = "DeletionHeld";
+/// Its message holds the [`Approvals`], since Argo CD's CRD keeps no other field for them.
+pub const APPROVALS: &str = "DeletionApprovals";
 /// So many may go at once without confirmation, however small the set.
 const HARMLESS: usize = 5;
 
@@ -22,33 +28,53 @@ pub fn of_surplus(
     report: &mut Report,
     changes: &mut Changes,
 ) {
-    let count = |applications: &[&LiveApplication]| applications.iter().filter(|live| !live.is_deleting).count();
-    let (doomed, all) = (count(surplus), count(owned));
-    // The message starts with the count. A hold, or its approval, lasts for as long as that does not grow.
-    let counted = |message: &str| message.split(' ').next()?.parse::<usize>().ok();
-    let earlier = report.earlier(HELD).filter(|earlier| counted(&earlier.message) >= Some(doomed)).cloned();
+    let doomed: Vec<_> = surplus.iter().copied().filter(|live| !live.is_deleting).collect();
+    let all = owned.iter().filter(|live| !live.is_deleting).count();
+    let mut approvals: Approvals =
+        report.earlier(APPROVALS).and_then(|earlier| serde_json::from_str(&earlier.message).ok()).unwrap_or_default();
+    let held_since = report.earlier(HELD).map(|earlier| earlier.last_transition_time.timestamp());
     // Once held, they stay held: the share falls by itself when a renaming set creates its new Applications.
-    let is_mass = doomed > HARMLESS && (doomed * 2 > all || report.earlier(HELD).is_some());
-    if is_mass && set.settings.hold_mass_deletions {
-        let since = earlier.map_or(situation.now.into(), |earlier| earlier.last_transition_time);
+    let is_many = doomed.len() > HARMLESS && (doomed.len() * 2 > all || held_since.is_some());
+    let is_mass = set.settings.hold_mass_deletions && (is_many || (approvals.any_given() && !doomed.is_empty()));
+    if is_mass {
         let approval = situation.object.annotation(DELETION_APPROVED).map(str::parse::<Timestamp>);
         if matches!(approval, Some(Err(_))) {
             report.warnings.push(format!("{DELETION_APPROVED} must be a time such as 2030-01-31T12:00:00Z"));
         }
-        let is_approved = matches!(approval, Some(Ok(approved)) if approved >= since.timestamp());
-        let names: Vec<_> =
-            surplus.iter().filter(|live| !live.is_deleting).take(HARMLESS).map(|live| live.name()).collect();
-        let next = match is_approved {
-            true => "Their deletion was approved".into(),
-            false => format!("To delete them, set the annotation {DELETION_APPROVED} on the set to {since} or later"),
-        };
-        let message = format!("{doomed} Applications are no longer generated, among them {}. {next}", names.join(", "));
-        report.hold(!is_approved, message, since);
-        if !is_approved {
-            return;
-        }
+        let (uids, started) = (doomed.iter().map(|live| live.uid.as_str()), held_since.unwrap_or(situation.now));
+        approvals.update(uids, approval.and_then(Result::ok), started, situation.now);
+        report_hold(&doomed, &approvals, started, report);
     }
-    remove(set, surplus, situation, changes);
+    let neighbours = |live: &LiveApplication| Neighbours {
+        claim: Claim::Unwanted,
+        mass: is_mass.then_some((doomed.len(), all)),
+        approval: approvals.of(&live.uid),
+        contents: None,
+    };
+    let may_go = |live: &&LiveApplication| live.is_deleting || is_permitted(set, live, &neighbours(live));
+    remove(set, &surplus.iter().copied().filter(may_go).collect::<Vec<_>>(), situation, changes);
+}
+
+fn is_permitted(set: &Set, live: &LiveApplication, neighbours: &Neighbours) -> bool {
+    let key = ObjectKey::new("argoproj.io", "Application", &set.namespace, live.name());
+    let object = Live { uid: live.uid.as_str().into(), ..Live::default() };
+    matches!(fate(&key, &object, Cause::Withdrawal, neighbours), Fate::Delete(_))
+}
+
+fn report_hold(doomed: &[&LiveApplication], approvals: &Approvals, started: Timestamp, report: &mut Report) {
+    let with = |approval| doomed.iter().filter(move |live| approvals.of(&live.uid) == approval).map(|live| live.name());
+    let since = approvals.awaited_since();
+    let listed: Vec<_> = with(if since.is_some() { Approval::Shown } else { Approval::Given }).collect();
+    let names = listed[..listed.len().min(HARMLESS)].join(", ");
+    let mut message = format!("{} Applications are no longer generated, among them {names}. ", listed.len());
+    message += &match since {
+        Some(since) => format!("To delete them, set the annotation {DELETION_APPROVED} on the set to {since} or later"),
+        None => "Their deletion was approved".into(),
+    };
+    if let later @ 1.. = with(Approval::NotShown).count() {
+        message += &format!(". {later} that came later will need an approval of their own");
+    }
+    report.hold(since.is_some(), message, since.unwrap_or(started).into(), json!(approvals).to_string());
 }
 
 fn remove(set: &Set, applications: &[&LiveApplication], situation: &Situation, changes: &mut Changes) {

@@ -8,7 +8,10 @@ use swell_api::{
     set::{RolloutStatus, SetCondition, SetStatus},
 };
 
-use crate::{Generation, LiveApplication, Set, Situation, deletion::HELD};
+use crate::{
+    Generation, LiveApplication, Set, Situation,
+    deletion::{APPROVALS, HELD},
+};
 
 /// Both lists together then stay below the 1.5 MB of an object.
 const MOST_LISTED: usize = 2500;
@@ -21,6 +24,7 @@ pub struct Report<'a> {
     before: SetStatus,
     now: Time,
     hold: Option<SetCondition>,
+    approvals: Option<SetCondition>,
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
     pub rollout: Vec<RolloutStatus>,
@@ -36,6 +40,7 @@ impl<'a> Report<'a> {
             before: SetStatus::deserialize(&situation.object["status"]).unwrap_or_default(),
             now: situation.now.into(),
             hold: None,
+            approvals: None,
             errors: situation.refusals.iter().map(|(name, refusal)| format!("Application {name}: {refusal}")).collect(),
             warnings: generation.warnings.clone(),
             rollout: Vec::new(),
@@ -47,7 +52,8 @@ impl<'a> Report<'a> {
         self.before.conditions.iter().find(|condition| condition.r#type == kind)
     }
 
-    pub fn hold(&mut self, is_held: bool, message: String, since: Time) {
+    pub fn hold(&mut self, is_held: bool, message: String, since: Time, approvals: String) {
+        self.approvals = Some(self.condition(APPROVALS, true, "Recorded", approvals));
         let reason = if is_held { "AwaitingApproval" } else { "Approved" };
         self.hold =
             Some(SetCondition { last_transition_time: since, ..self.condition(HELD, is_held, reason, message) });
@@ -107,7 +113,9 @@ impl<'a> Report<'a> {
             ),
         }));
         // A generator that fails for a while does not end a hold.
-        conditions.extend(self.hold.as_ref().or(self.earlier(HELD).filter(|_| !generation.is_complete)).cloned());
+        for (kind, present) in [(HELD, &self.hold), (APPROVALS, &self.approvals)] {
+            conditions.extend(present.as_ref().or(self.earlier(kind).filter(|_| !generation.is_complete)).cloned());
+        }
         if !self.warnings.is_empty() {
             conditions.push(self.condition("ConfigurationWarning", true, "NotHonoured", summary(&self.warnings)));
         }

@@ -4,7 +4,7 @@ use swell_proto::{self as proto, sighting::State};
 use swell_sync::{GroupKind, KindInfo, Live, Options, Sighting};
 use tonic::Status;
 
-use crate::Wire;
+use crate::{Wire, from_json, to_json};
 
 impl Wire for ObjectKey {
     type Message = proto::ObjectKey;
@@ -85,6 +85,7 @@ impl Wire for Live {
             has_history: self.has_history,
             retained: self.retained,
             marks: self.marks.to_vec(),
+            occupants_json: self.occupants.as_ref().map(to_json).unwrap_or_default(),
         }
     }
 
@@ -111,6 +112,7 @@ impl Wire for Live {
             has_history: message.has_history,
             retained: message.retained,
             marks: message.marks.into(),
+            occupants: (!message.occupants_json.is_empty()).then(|| from_json(&message.occupants_json)).transpose()?,
         })
     }
 }

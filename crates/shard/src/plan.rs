@@ -37,6 +37,7 @@ impl Wire for Plan {
             options: Options::from_annotation(&message.options),
             dry_run: message.dry_run,
             cascade: message.cascade,
+            mass: None,
             propagation: message.propagation,
             yields: message.yields,
             settle_millis: message.settle_millis,
@@ -118,7 +119,6 @@ impl Wire for Task {
             crd_included: self.crd_included,
             may_depend_on_others: self.may_depend_on_others,
             planned_owner: self.planned_owner.clone(),
-            confirmation: self.confirmation.clone(),
             marks: self.marks.clone(),
             autoscaled: self.autoscaled,
         }
@@ -151,7 +151,6 @@ impl Wire for Task {
             crd_included: message.crd_included,
             may_depend_on_others: message.may_depend_on_others,
             planned_owner: message.planned_owner,
-            confirmation: message.confirmation,
             marks: message.marks,
             autoscaled: message.autoscaled,
         })
@@ -168,9 +167,7 @@ impl Wire for Control {
                 Stop::Supersede(message) => control::Stop::Supersede(message),
             }),
             paused: self.paused.clone(),
-            prune_hold: self.prune_hold.clone(),
-            deletion_approved: self.deletion_approved,
-            spared: ObjectKey::encode_all(&self.spared),
+            neighbours_json: to_json(&Vec::from_iter(&self.neighbours)),
             recorded: self.recorded,
         }
     }
@@ -182,9 +179,7 @@ impl Wire for Control {
                 control::Stop::Supersede(message) => Stop::Supersede(message),
             }),
             paused: message.paused,
-            prune_hold: message.prune_hold,
-            deletion_approved: message.deletion_approved,
-            spared: ObjectKey::decode_all(message.spared)?,
+            neighbours: from_json::<Vec<_>>(&message.neighbours_json)?.into_iter().collect(),
             recorded: message.recorded,
         })
     }

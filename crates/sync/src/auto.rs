@@ -2,14 +2,16 @@
 
 pub mod direction;
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use swell_api::{
-    Initiator, Operation, OperationPhase, OperationState, RetryStrategy, SelectedResource, SyncCode, SyncOperation,
-    SyncResult,
+    Initiator, Operation, OperationPhase, OperationState, ResultCode, RetryStrategy, SelectedResource, SyncCode,
+    SyncOperation, SyncResult,
 };
 use swell_manifest::ObjectKey;
 
-use crate::{Comparison, Guard, Live, SHARED, Scope, retry};
+use crate::{Comparison, Live, SHARED, Scope, gate::Fate, retry};
 
 const DEFAULT_RETRIES: i64 = 5;
 
@@ -52,7 +54,8 @@ pub fn decide(situation: &Situation) -> Decision {
     let Situation { scope, comparison, wanted, last, .. } = *situation;
     let Some(automated) = scope.spec.automated() else { return Decision::Nothing };
     let metadata_changed = namespace_metadata_changed(scope, last);
-    let work = work(scope, comparison, automated.prune && situation.may_prune);
+    let attempted = last.filter(|last| !metadata_changed && has_attempted(last, wanted));
+    let work = work(scope, comparison, automated.prune && situation.may_prune, attempted.is_none());
     if !metadata_changed && (comparison.sync() == SyncCode::Synced || work.is_empty()) {
         return Decision::Nothing;
     }
@@ -64,7 +67,7 @@ pub fn decide(situation: &Situation) -> Decision {
             "Skipping sync attempt to [{revisions}]: auto-sync will wipe out all resources; set automated.allowEmpty if that is meant"
         ));
     }
-    let Some(last) = last.filter(|last| !metadata_changed && has_attempted(last, wanted)) else {
+    let Some(last) = attempted else {
         return start(situation, Vec::new(), 0);
     };
     let previous = last.operation.sync.clone().unwrap_or_default();
@@ -82,7 +85,10 @@ pub fn decide(situation: &Situation) -> Decision {
         return heal(situation, last, previous.self_heal_attempts_count, work);
     }
     let mut gained = gained(scope, comparison);
+    gained.extend(held_back(comparison, last).filter(|_| previous.prune));
     gained.retain(|key| work.contains(key));
+    gained.sort();
+    gained.dedup();
     if !gained.is_empty() {
         return heal(situation, last, previous.self_heal_attempts_count, gained);
     }
@@ -113,8 +119,16 @@ fn gained<'a>(scope: &Scope, comparison: &'a Comparison) -> Vec<&'a ObjectKey> {
     taken.map(|entry| &entry.target.key).chain(inherited.map(|extra| extra.key)).collect()
 }
 
-/// The objects that a sync could do something about.
-fn work<'a>(scope: &Scope, comparison: &'a Comparison, prune: bool) -> Vec<&'a ObjectKey> {
+/// The prunes that the last sync had to go on without. They belong to its commit, and are no drift.
+fn held_back<'a>(comparison: &'a Comparison, last: &OperationState) -> impl Iterator<Item = &'a ObjectKey> {
+    let skipped = last.results().iter().filter(|result| result.status == Some(ResultCode::PruneSkipped));
+    let skipped: HashSet<_> = skipped.map(|result| result.key()).collect();
+    comparison.prunable().map(|extra| extra.key).filter(move |key| skipped.contains(*key))
+}
+
+/// The objects that a sync could do something about. Only a commit's first sync, `is_first`, waits for the gate: a
+/// self-heal that did would hold up the next one.
+fn work<'a>(scope: &Scope, comparison: &'a Comparison, prune: bool, is_first: bool) -> Vec<&'a ObjectKey> {
     let options = scope.options();
     // With this option the sync starts in order to fail, and so to say why.
     let fails = options.is_on("FailOnSharedResource");
@@ -122,12 +136,12 @@ fn work<'a>(scope: &Scope, comparison: &'a Comparison, prune: bool) -> Vec<&'a O
     let differing =
         comparison.entries.iter().filter(|entry| entry.is_out_of_sync() && (entry.held_by.is_none() || takes_shared));
     let prunable = comparison.prunable().filter(|extra| {
-        let live = extra.live;
-        prune
-            && extra.spared.is_none()
-            && !live.terminating
-            && !live.ignore_extraneous
-            && live.guard(false, &options) != Guard::Never
+        let is_due = || match extra.fate(scope, &options) {
+            Fate::Delete(_) | Fate::NeedsApproval(_) => true,
+            Fate::Wait(reason) => is_first && reason.is_brief(),
+            Fate::Keep(_) => false,
+        };
+        prune && !extra.live.terminating && !extra.live.ignore_extraneous && is_due()
     });
     differing.map(|entry| &entry.target.key).chain(prunable.map(|extra| extra.key)).collect()
 }

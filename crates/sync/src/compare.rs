@@ -1,12 +1,12 @@
 //! Sets desired against live state.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use swell_api::{Condition, HealthStatus, ResourceStatus, SyncCode};
 use swell_health::{Health, Status};
 use swell_manifest::ObjectKey;
 
-use crate::{Claims, GroupKind, Guard, Live, Role, Scope, Sighting, Target, Targets, Verdicts};
+use crate::{Claims, Extra, GroupKind, Guard, Live, Role, Scope, Sighting, Target, Targets, Verdicts};
 
 /// The objects that an Application asked about, and all that it tracks.
 pub type Observation = BTreeMap<ObjectKey, Sighting>;
@@ -45,16 +45,6 @@ impl Entry<'_> {
             && self.target.forbidden.is_none()
             && !GroupKind::crd().is(&self.target.key)
     }
-}
-
-/// A live object that the Application tracks or has inherited, and that is not among its manifests.
-pub struct Extra<'a> {
-    pub key: &'a ObjectKey,
-    pub live: &'a Live,
-    /// Why it must not be deleted, whatever the options say.
-    pub spared: Option<String>,
-    /// The marks by which it is inherited; none if it is tracked.
-    pub marks: Vec<u64>,
 }
 
 pub struct Comparison<'a> {
@@ -127,7 +117,8 @@ impl<'a> Comparison<'a> {
         };
         let other = owner.filter(|owner| target.is_ordinary() && !owner.is_empty() && **owner != scope.app);
         if let Some(owner) = other.filter(|owner| claims.still_wants(owner, key) && !claims.outranks(tier, owner)) {
-            let message = format!("{}/{} is part of applications {} and {owner}", key.kind, key.name, scope.app);
+            let shown = if claims.may_name(owner, &scope.app) { owner } else { "one of another project" };
+            let message = format!("{}/{} is part of applications {} and {shown}", key.kind, key.name, scope.app);
             self.conditions.push(Condition::new(Condition::SHARED_RESOURCE, message));
             self.depends_on.push(owner.to_owned());
             entry.held_by = Some(owner.to_owned());
@@ -141,33 +132,6 @@ impl<'a> Comparison<'a> {
             .iter()
             .filter(|entry| entry.is_unclaimed() && entry.held_by.is_none())
             .map(|entry| &entry.target.key)
-    }
-
-    fn find_extras(&mut self, scope: &Scope, claims: &Claims) {
-        let wanted: HashSet<_> = self.entries.iter().map(|entry| &entry.target.key).collect();
-        // One object can be served by two groups, and so have two keys.
-        let wanted_uids: HashSet<_> = self.entries.iter().filter_map(|entry| Some(&entry.live?.uid)).collect();
-        let inheritance = scope.inheritance();
-        for (key, sighting) in self.observation {
-            let is_ours = |live: &&Live| live.belongs_to(&scope.app) || inheritance.holds(key, live);
-            let Some(live) = sighting.live().filter(is_ours) else { continue };
-            if wanted.contains(key) || wanted_uids.contains(&live.uid) || !scope.may_touch(key) {
-                continue;
-            }
-            let holds_wanted = || {
-                self.entries.iter().any(|entry| entry.target.is_ordinary() && entry.target.key.namespace == key.name)
-            };
-            let spared = if let Some((other, why)) = claims.protector(key, &scope.app) {
-                self.depends_on.push(other.to_owned());
-                Some(why)
-            } else if GroupKind::namespace().is(key) && holds_wanted() {
-                Some("it holds objects that are still in Git".to_owned())
-            } else {
-                None
-            };
-            let marks = if live.owner.is_empty() { inheritance.marks.clone() } else { Vec::new() };
-            self.extras.push(Extra { key, live, spared, marks });
-        }
     }
 
     /// The extras that a sync with pruning would deal with: all but old hooks.

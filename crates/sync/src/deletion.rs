@@ -4,7 +4,8 @@ use serde_json::Value;
 use swell_api::SyncOperation;
 
 use crate::{
-    Action, Comparison, DeletePolicy, GroupKind, Guard, Phase, Plan, Request, Scope, Task,
+    Action, Comparison, DeletePolicy, Phase, Plan, Request, Scope, Task,
+    gate::Fate,
     planning::{hook_task, order},
     release,
 };
@@ -15,22 +16,15 @@ pub fn cascade(scope: &Scope, comparison: &Comparison, propagation: &str) -> Pla
     let options = scope.options();
     let mut tasks = Vec::new();
     for extra in &comparison.extras {
-        let guard = extra.live.guard(true, &options);
-        let stays = extra.spared.is_some()
-            || guard == Guard::Never
-            || GroupKind::crd().is(extra.key)
-            || *extra.key == scope.own_key;
+        let stays = matches!(extra.fate(scope, &options), Fate::Keep(_)) || *extra.key == scope.own_key;
         // These belong to the step that follows, which may be under way already.
         let is_post_delete_hook = extra.live.hook_run.ends_with(Phase::PostDelete.name());
         if !stays && !is_post_delete_hook {
-            let confirmation = if guard == Guard::Confirm { "Delete=confirm".into() } else { String::new() };
-            let wave = extra.live.wave.saturating_neg();
             tasks.push(Task {
                 key: extra.key.clone(),
                 version: extra.live.api_version.to_string(),
-                wave,
+                wave: extra.live.wave.saturating_neg(),
                 action: Action::Prune,
-                confirmation,
                 marks: extra.marks.clone(),
                 ..Task::default()
             });

@@ -2,7 +2,7 @@
 //!
 //! A Lease alone does not stop a process that is paused between checking it and writing.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// An object's identity and version.
 #[derive(Clone, Copy, Debug)]
@@ -36,10 +36,4 @@ pub fn if_unchanged<'a>(mut body: Value, seen: impl Into<Version<'a>>) -> Value 
 pub fn if_absent(mut body: Value) -> Value {
     body["metadata"]["resourceVersion"] = "1".into();
     body
-}
-
-/// DeleteOptions. With no policy, the server would orphan a Job's Pods.
-pub fn delete_if_unchanged<'a>(seen: impl Into<Version<'a>>, propagation: &str) -> Value {
-    let seen = seen.into();
-    json!({"propagationPolicy": propagation, "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version}})
 }

@@ -6,7 +6,7 @@ use swell_drift::{fingerprint, ownership};
 use swell_health::Health;
 use swell_manifest::{Object, split_api_version};
 
-use crate::{Directives, Guard, Method, Options, Role, Tracking, flux, inheritance};
+use crate::{Directives, Guard, Method, Options, Role, Tracking, flux, gate::Occupants, inheritance};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Live {
@@ -41,6 +41,8 @@ pub struct Live {
     pub retained: bool,
     /// Digests of its labels and annotations, if it is nobody's and so may be inherited.
     pub marks: Box<[u64]>,
+    /// What is in a Namespace that the asking Application may delete.
+    pub occupants: Option<Box<Occupants>>,
 }
 
 impl Live {
@@ -73,11 +75,11 @@ impl Live {
             has_history: ownership::has_history(object) || flux::is_disabled(object),
             retained: flux::never_prunes(object),
             marks: if owner.is_none() && !dependent { inheritance::marks_of(object) } else { Box::default() },
+            occupants: None,
         }
     }
 
-    /// Whether it is this Application's to delete at all. Asked when planning, and again at the very
-    /// version that is deleted.
+    /// Whether it is this Application's to delete at all.
     pub fn belongs_to(&self, app: &str) -> bool {
         !self.owner.is_empty() && *self.owner == *app && !self.dependent && !self.retained
     }
@@ -88,7 +90,7 @@ impl Live {
     }
 
     /// What stands in the way of a prune, or of a cascade.
-    pub fn guard(&self, cascade: bool, application: &Options) -> Guard {
+    pub(crate) fn guard(&self, cascade: bool, application: &Options) -> Guard {
         match cascade {
             true if self.keep => Guard::Never,
             true => self.options.guard("Delete", application),

@@ -1,11 +1,16 @@
 //! A plan is a value: everything that one attempt at an operation does, in order.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use swell_api::ResourceResult;
 use swell_drift::ignore;
 use swell_manifest::ObjectKey;
 
-use crate::{DeletePolicy, Guard, Live, Options, Phase, Tracking};
+use crate::{
+    DeletePolicy, Live, Options, Phase, Tracking,
+    gate::{Cause, Fate, Neighbours, Owner, fate},
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -18,6 +23,8 @@ pub struct Plan {
     pub dry_run: bool,
     /// The prunes are those of a deleted Application, to which `Delete=` applies instead of `Prune=`.
     pub cascade: bool,
+    /// As [`Neighbours::mass`], through which it reaches the applier.
+    pub mass: Option<(usize, usize)>,
     /// `Foreground`, `Background` or `Orphan`.
     pub propagation: String,
     /// Leave alone an object that another Application has taken since planning.
@@ -83,8 +90,6 @@ pub struct Task {
     pub may_depend_on_others: bool,
     /// The Application that tracked it when this was planned.
     pub planned_owner: String,
-    /// Why this prune needs the deletion-approved annotation; empty if it does not.
-    pub confirmation: String,
     /// For the prune of an inherited object: the marks that it must still have.
     pub marks: Vec<u64>,
     /// An autoscaler among the Application's manifests scales it.
@@ -120,17 +125,16 @@ impl Plan {
         format!("{}/{}", self.run, task.phase.name())
     }
 
-    /// Why a prune must not delete the object as it is now, which may not be as it was when planned.
-    pub fn reason_to_spare(&self, task: &Task, live: &Live) -> Option<&'static str> {
-        match live.guard(self.cascade, &self.options) {
-            _ if live.retained => Some("no prune"),
-            _ if !live.belongs_to(&self.writing.app) && !live.is_inherited_by(&task.marks) => {
-                Some("no longer tracked by this application")
-            }
-            Guard::Never => Some("no prune"),
-            Guard::Confirm if task.confirmation.is_empty() => Some("needs confirmation"),
-            Guard::Confirm | Guard::Allowed => None,
-        }
+    /// The fate of a prune's object as it is now, which may not be as it was when planned.
+    pub fn fate(&self, task: &Task, live: &Live, neighbours: &Neighbours) -> Fate {
+        let owner = Owner { app: &self.writing.app, marks: &task.marks, options: &self.options };
+        fate(&task.key, live, if self.cascade { Cause::Cascade(owner) } else { Cause::Prune(owner) }, neighbours)
+    }
+
+    /// The fate of an object that a hook replaces or leaves behind, or that stands in the way of a write.
+    pub fn fate_in_the_way(&self, task: &Task, live: &Live) -> Fate {
+        let cause = if task.is_hook() { Cause::Hook { app: &self.writing.app } } else { Cause::Recreate };
+        fate(&task.key, live, cause, &Neighbours::default())
     }
 
     /// Whether `live` is the hook that this run is known to have started. An operation that was taken
@@ -154,11 +158,8 @@ pub struct Control {
     pub stop: Option<Stop>,
     /// Why no further wave may start.
     pub paused: Option<String>,
-    /// Why no prune may start.
-    pub prune_hold: Option<String>,
-    pub deletion_approved: bool,
-    /// Prunes that another Application has turned out to want.
-    pub spared: Vec<ObjectKey>,
+    /// What is known about each prune's surroundings. One that has no entry waits.
+    pub neighbours: BTreeMap<ObjectKey, Neighbours>,
     /// The highest checkpoint whose results are safely stored.
     pub recorded: u64,
 }

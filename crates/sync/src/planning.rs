@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
-use swell_api::{ResourceResult, SyncOperation, names};
+use swell_api::{ResourceResult, ResultCode, SyncOperation, names};
 use swell_drift::ignore;
 use swell_manifest::{Digest, Object, ObjectKey};
 
 use crate::{
-    Action, Comparison, Entry, Extra, GroupKind, Guard, KindInfo, Options, Phase, Plan, Role, Scope, Sighting,
-    Standing, Task, flux, release,
+    Action, Comparison, Entry, Extra, GroupKind, KindInfo, Options, Phase, Plan, Role, Scope, Sighting, Standing, Task,
+    flux, gate::Fate, release,
 };
 
 /// A change that prunes more objects than this, and over half of the Application, waits for a person.
@@ -83,6 +83,7 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: Vec<Value>, reque
     }
 
     let prunes = prune_tasks(scope, comparison, sync, &options);
+    let mass = mass_prune(comparison, &prunes, request.resumed).filter(|_| scope.settings.hold_mass_prunes);
     let prunes_last = prunes.iter().any(|(task, last)| *last && task.action == Action::Prune);
     let is_left = |entry: &Entry| yields && entry.held_by.is_some();
     // A self-heal looks at the release too: `helm uninstall` or `rollback` may be what it undoes.
@@ -136,6 +137,7 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: Vec<Value>, reque
         options,
         dry_run: sync.dry_run,
         cascade: false,
+        mass,
         propagation: propagation.into(),
         yields,
         settle_millis: scope.settings.settle.as_millis() as u64,
@@ -215,36 +217,34 @@ pub(crate) fn hook_task(
 /// Each prune, and whether it goes last.
 fn prune_tasks(scope: &Scope, comparison: &Comparison, sync: &SyncOperation, options: &Options) -> Vec<(Task, bool)> {
     let task = |extra: &Extra| {
-        let guard = extra.live.guard(false, options);
-        let action = match (&extra.spared, guard) {
+        let action = match extra.fate(scope, options) {
             _ if !sync.prune => Action::Keep("ignored (requires pruning)".into()),
-            (Some(why), _) => Action::Keep(format!("ignored ({why})")),
-            (None, Guard::Never) => Action::Keep("ignored (no prune)".into()),
-            (None, _) => Action::Prune,
+            Fate::Keep(reason) => Action::Keep(format!("ignored ({reason})")),
+            Fate::Delete(_) | Fate::Wait(_) | Fate::NeedsApproval(_) => Action::Prune,
         };
-        let confirmation = if guard == Guard::Confirm { "Prune=confirm".into() } else { String::new() };
         let task = Task {
             key: extra.key.clone(),
             version: extra.live.api_version.to_string(),
             wave: extra.live.wave,
             action,
-            confirmation,
             marks: extra.marks.clone(),
             ..Task::default()
         };
         (task, options.is_on("PruneLast") || extra.live.options.is_on("PruneLast"))
     };
-    let mut tasks: Vec<_> = comparison.prunable().filter(|extra| sync.selects(extra.key)).map(task).collect();
+    comparison.prunable().filter(|extra| sync.selects(extra.key)).map(task).collect()
+}
 
-    let pruned = tasks.iter().filter(|(task, _)| task.action == Action::Prune).count();
-    let existing = comparison.prunable().count()
-        + comparison.entries.iter().filter(|entry| entry.target.is_ordinary() && entry.live.is_some()).count();
-    if scope.settings.hold_mass_prunes && pruned > MASS_PRUNE && pruned * 2 > existing {
-        for (task, _) in &mut tasks {
-            task.confirmation = format!("this would prune {pruned} of {existing} objects");
-        }
-    }
-    tasks
+/// How many objects are pruned, and of how many, if that is too many. A resumed attempt counts those that have gone.
+fn mass_prune(comparison: &Comparison, prunes: &[(Task, bool)], resumed: &[ResourceResult]) -> Option<(usize, usize)> {
+    let has_gone = |result: &&ResourceResult| {
+        result.status == Some(ResultCode::Pruned) && !comparison.observation.contains_key(&result.key())
+    };
+    let gone = resumed.iter().filter(has_gone).count();
+    let pruned = gone + prunes.iter().filter(|(task, _)| task.action == Action::Prune).count();
+    let wanted = comparison.entries.iter().filter(|entry| entry.target.is_ordinary() && entry.live.is_some());
+    let existing = gone + comparison.prunable().count() + wanted.count();
+    (pruned > MASS_PRUNE && pruned * 2 > existing).then_some((pruned, existing))
 }
 
 /// What was created last is removed first: the waves that hold prunes are mirrored.

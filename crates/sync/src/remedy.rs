@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use swell_drift::ownership::{Fold, has_other_versions};
 use swell_manifest::Object;
 
-use crate::{GroupKind, Task, refusal};
+use crate::{Task, gate, refusal};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remedy {
@@ -56,7 +56,6 @@ impl Remedy {
     }
 }
 
-/// Deleting a CRD or a Namespace would delete everything in it, so even force does not.
 pub fn may_recreate(task: &Task) -> bool {
-    task.force && !GroupKind::crd().is(&task.key) && !GroupKind::namespace().is(&task.key)
+    task.force && gate::may_be_recreated(&task.key)
 }

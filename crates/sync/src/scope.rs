@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use swell_api::{ApplicationSpec, ProjectSpec, Time, names, parse_duration};
+use swell_api::{ApplicationSpec, ProjectSpec, names, parse_duration};
 use swell_drift::{ignore, ownership::KUBECTL_APPLY};
 use swell_manifest::ObjectKey;
 
@@ -26,6 +26,7 @@ pub struct Scope {
     /// Whom the project's requests impersonate there; empty for nobody.
     pub user: String,
     pub settings: Arc<Settings>,
+    pub is_deleting: bool,
 }
 
 /// An Application's tier, from its annotations.
@@ -49,6 +50,14 @@ impl Scope {
     pub fn namespace_key(&self) -> Option<ObjectKey> {
         let name = &self.spec.destination.namespace;
         (!name.is_empty()).then(|| GroupKind::namespace().key("", name))
+    }
+
+    /// The destination Namespace, if `managedNamespaceMetadata` makes it the Application's without a manifest. It may
+    /// have a tracking id, so that the cascade deletes it, and is wanted until then.
+    pub fn managed_namespace(&self) -> Option<ObjectKey> {
+        let is_managed =
+            self.spec.sync_policy.as_ref().is_some_and(|policy| policy.managed_namespace_metadata.is_some());
+        self.namespace_key().filter(|_| is_managed && !self.is_deleting)
     }
 
     fn annotation(&self, name: &str) -> Option<&str> {
@@ -81,10 +90,9 @@ impl Scope {
         inheritance
     }
 
-    /// Whether deletions were confirmed after `since`.
-    pub fn deletion_approved(&self, since: Time) -> bool {
-        let approved = self.annotation(names::DELETION_APPROVED).and_then(|time| time.parse::<jiff::Timestamp>().ok());
-        approved.is_some_and(|approved| approved >= since.timestamp())
+    /// When deletions were last approved.
+    pub fn deletion_approved(&self) -> Option<jiff::Timestamp> {
+        self.annotation(names::DELETION_APPROVED)?.parse().ok()
     }
 
     pub fn deadline(&self) -> Option<Duration> {

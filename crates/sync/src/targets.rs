@@ -7,7 +7,8 @@ use swell_api::Condition;
 use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
 
 use crate::{
-    Action, Catalog, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Summary, Task, autoscaling, flux,
+    Action, Catalog, Child, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Summary, Task, autoscaling,
+    flux,
 };
 
 /// A manifest without its body, which is unpacked again only when it is needed.
@@ -62,6 +63,7 @@ impl Target {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Targets {
     pub list: Vec<Target>,
+    pub children: Vec<Child>,
     pub conditions: Vec<Condition>,
     pub summary: Summary,
 }
@@ -119,7 +121,9 @@ impl Targets {
         list.iter_mut().for_each(|target| target.autoscaled = scaled.contains(&target.key));
         let deployed = list.iter().zip(&manifests).filter(|(target, _)| target.is_ordinary());
         let summary = Summary::of(deployed.map(|(_, manifest)| manifest));
-        Ok((Self { list, conditions, summary }, manifests))
+        let children =
+            manifests.iter().enumerate().filter_map(|(index, manifest)| Child::of(index, manifest)).collect();
+        Ok((Self { list, children, conditions, summary }, manifests))
     }
 
     fn prepare_one(

@@ -1,6 +1,6 @@
 //! Remembers what the API server said about each object, so that a quiet fleet asks nothing.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,10 @@ use crate::{Live, Target, is_at_least};
 
 /// A dry run's verdict lasts one to two days, in case a webhook or a default has changed since.
 const DAY: u64 = 24 * 3600;
+
+/// How long a watch may take to show the version that a verdict is about. An older version that is still there
+/// afterwards is not the watch's lag: the cluster has been restored.
+const MAX_WATCH_LAG: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
@@ -39,10 +43,14 @@ pub struct Verdicts {
     /// A digest of the rules under which they were reached.
     rules: u64,
     by_key: HashMap<u64, Verdict>,
+    /// The verdicts that the watch has not caught up with, and until when it may.
+    #[serde(skip)]
+    ahead: HashMap<u64, Timestamp>,
     revision: u64,
 }
 
-pub(crate) fn slot(key: &ObjectKey) -> u64 {
+/// Stands for a key where many are kept or sent.
+pub fn key_digest(key: &ObjectKey) -> u64 {
     Digest::of_parts([&key.group, &key.kind, &key.namespace, &key.name]).short()
 }
 
@@ -57,6 +65,7 @@ impl Verdicts {
 
     pub fn clear(&mut self) {
         self.by_key.clear();
+        self.ahead.clear();
         self.revision += 1;
     }
 
@@ -65,42 +74,97 @@ impl Verdicts {
         self.revision
     }
 
-    pub fn put(&mut self, key: &ObjectKey, verdict: Verdict) {
-        self.by_key.insert(slot(key), verdict);
+    pub fn put(&mut self, key: &ObjectKey, verdict: Verdict, now: Timestamp) {
+        self.by_key.insert(key_digest(key), verdict);
+        self.ahead.insert(key_digest(key), now.checked_add(MAX_WATCH_LAG).unwrap_or(now));
         self.revision += 1;
     }
 
     pub fn get(&self, target: &Target, live: &Live) -> Option<&Verdict> {
+        let slot = key_digest(&target.key);
         // A watch that has not yet caught up with the verdict knows less than it does.
-        let holds = |verdict: &&Verdict| {
-            verdict.fingerprint == live.fingerprint || is_at_least(&verdict.version, &live.version)
-        };
-        self.by_key.get(&slot(&target.key)).filter(|verdict| verdict.desired == target.digest).filter(holds)
+        let is_ahead =
+            |verdict: &Verdict| self.ahead.contains_key(&slot) && is_at_least(&verdict.version, &live.version);
+        let holds = |verdict: &&Verdict| verdict.fingerprint == live.fingerprint || is_ahead(verdict);
+        self.by_key.get(&slot).filter(|verdict| verdict.desired == target.digest).filter(holds)
     }
 
-    /// The watch may read another API version than the manifest uses, and so give another fingerprint
-    /// for the same object. Once both have seen one resourceVersion, the watch's is kept.
+    /// Notes how far the watch has got. From the verdict's version on, only the fingerprint counts, since a restore
+    /// takes versions back and then uses them again.
     pub fn align(&mut self, key: &ObjectKey, live: &Live) {
-        if let Some(verdict) = self.by_key.get_mut(&slot(key)).filter(|verdict| verdict.version == live.version) {
+        let slot = key_digest(key);
+        let Some(verdict) = self.by_key.get_mut(&slot) else { return };
+        if !is_at_least(&live.version, &verdict.version) || self.ahead.remove(&slot).is_none() {
+            return;
+        }
+        // The watch may read another API version than the manifest uses, and so give another fingerprint.
+        if verdict.version == live.version && verdict.fingerprint != live.fingerprint {
             verdict.fingerprint = live.fingerprint;
+            self.revision += 1;
+        }
+        if self.ahead.is_empty() {
+            self.ahead.shrink_to_fit();
         }
     }
 
     /// Whether the manifest has changed since the object was last judged.
     pub fn manifest_changed(&self, target: &Target) -> bool {
-        self.by_key.get(&slot(&target.key)).is_some_and(|verdict| verdict.desired != target.digest)
+        self.by_key.get(&key_digest(&target.key)).is_some_and(|verdict| verdict.desired != target.digest)
     }
 
-    /// Drops what has expired, and what is about objects that are no longer wanted.
+    /// Drops what has expired, and what is about objects that are no longer wanted. It comes after [`Self::align`].
     pub fn tidy(&mut self, targets: &[Target], now: Timestamp) {
+        self.ahead.retain(|_, until| *until > now);
         self.by_key.retain(|_, verdict| verdict.expires.is_none_or(|expires| expires > now.as_second()));
         if self.by_key.len() > targets.len() {
-            let wanted: std::collections::HashSet<_> = targets.iter().map(|target| slot(&target.key)).collect();
+            let wanted: std::collections::HashSet<_> = targets.iter().map(|target| key_digest(&target.key)).collect();
             self.by_key.retain(|slot, _| wanted.contains(slot));
         }
     }
 
     pub fn next_expiry(&self) -> Option<Timestamp> {
-        Timestamp::from_second(self.by_key.values().filter_map(|verdict| verdict.expires).min()?).ok()
+        let expiry = self.by_key.values().filter_map(|verdict| verdict.expires).min();
+        expiry
+            .and_then(|second| Timestamp::from_second(second).ok())
+            .into_iter()
+            .chain(self.ahead.values().copied())
+            .min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::*;
+
+    fn seen(version: &str, fingerprint: u64) -> Live {
+        Live { version: version.into(), fingerprint, ..Live::default() }
+    }
+
+    #[test]
+    fn a_verdict_does_not_outlive_a_restore() {
+        let targets = Fixture::new(scope(json!({})), vec![manifest("ConfigMap", "x", 0)], vec![]).targets.list;
+        let (target, start) = (&targets[0], Timestamp::UNIX_EPOCH);
+        let (desired, version) = (target.digest, "100".into());
+        let verdict =
+            Verdict { in_sync: true, accepted: true, desired, fingerprint: 1, version, expires: None, doubt: None };
+        let mut written = Verdicts::default();
+        written.put(&target.key, verdict, start);
+        assert!(written.get(target, &seen("50", 2)).is_some(), "the watch may only lag");
+
+        let mut caught_up = written.clone();
+        caught_up.align(&target.key, &seen("100", 1));
+        let mut overdue = written.clone();
+        overdue.tidy(&targets, written.next_expiry().unwrap());
+        let restarted = serde_json::from_value(json!(written)).unwrap();
+        for mut verdicts in [caught_up, overdue, restarted] {
+            for restored in [seen("50", 2), seen("100", 2)] {
+                verdicts.align(&target.key, &restored);
+                assert_eq!(verdicts.get(target, &restored), None);
+            }
+            assert!(verdicts.get(target, &seen("120", 1)).is_some());
+        }
     }
 }

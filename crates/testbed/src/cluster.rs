@@ -1,6 +1,6 @@
 //! A real Kubernetes control plane as plain processes on loopback.
 
-use crate::{Api, AuditLog, Authority, Daemon, Identity, Kubelet, Port, Scratch, audit};
+use crate::{Api, AuditLog, Authority, Daemon, Identity, Kubelet, Port, Scratch, Signal, audit};
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
@@ -139,6 +139,27 @@ impl Cluster {
     pub fn down(&self) {
         self.controllers.iter().for_each(Daemon::kill);
         self.api_server.kill();
+    }
+
+    /// Copies etcd's files, as they would be after a crash at this moment.
+    pub fn snapshot(&self) -> Result<()> {
+        self.etcd.signal(Signal::Pause)?;
+        let copied = self.copy_folder("etcd", "snapshot");
+        self.etcd.signal(Signal::Resume).and(copied)
+    }
+
+    /// Takes every object, and etcd's revision, back to the last [`Self::snapshot`].
+    pub fn restore(&self) -> Result<()> {
+        self.down();
+        self.etcd.kill();
+        self.copy_folder("snapshot", "etcd")?;
+        self.etcd.start()?;
+        self.up()
+    }
+
+    fn copy_folder(&self, from: &str, to: &str) -> Result<()> {
+        let _ = std::fs::remove_dir_all(self.access.folder.join(to));
+        swell_tools::output(Command::new("cp").current_dir(self.folder()).args(["-R", from, to])).map(drop)
     }
 
     /// Brings them back at the same address.

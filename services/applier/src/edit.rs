@@ -7,7 +7,11 @@ use swell_drift::{fields, ignore::Rules, mask, ownership::USER_EDIT};
 use swell_manifest::{Object, ObjectKey};
 use swell_proto::{self as proto, Answer, ManagedResource, edit::Write, editor_server::Editor};
 use swell_shard::{Wire, from_json, status_of_http, to_json};
-use swell_sync::{GroupKind, Task, refusal};
+use swell_sync::{
+    GroupKind, Live, Task,
+    gate::{Cause, Fate, Neighbours, fate},
+    refusal,
+};
 use tonic::{Request, Response, Status};
 
 use crate::{
@@ -114,8 +118,13 @@ async fn carry_out(tenure: &Tenure, edit: proto::Edit) -> Result<Value, Status> 
         }
         Write::Delete(delete) => {
             let propagation = if delete.propagation.is_empty() { "Foreground" } else { &delete.propagation };
-            let body = json!({"propagationPolicy": propagation, "preconditions": {"uid": edit.uid}});
-            tenure.write(&resource, key, Fenced::Delete(&body), options).await
+            let named = Live { uid: edit.uid.as_str().into(), ..Live::default() };
+            match fate(key, &named, Cause::Request, &Neighbours::default()) {
+                Fate::Delete(permit) => {
+                    tenure.write(&resource, key, Fenced::Delete(&permit, propagation), options).await
+                }
+                other => return Err(Status::failed_precondition(other.reason().unwrap_or_default())),
+            }
         }
     };
     written.map_err(|failure| {

@@ -11,6 +11,7 @@ use swell_proto::{self as proto, health_assessor_client::HealthAssessorClient};
 use swell_shard::Wire;
 use swell_sync::{
     Action, Control, Live, Plan, Sighting, Stop, Task,
+    gate::Neighbours,
     machine::{Effect, Machine, Outcome, Progress, Verb},
     refusal, release,
 };
@@ -64,7 +65,8 @@ impl Execution {
             let due = machine.advance(Timestamp::now());
             let span = waves.follow(machine.timeline());
             for effect in due {
-                let work = perform(&writer, effect, machine.live(effect.task).cloned());
+                let work =
+                    perform(&writer, effect, machine.live(effect.task).cloned(), machine.neighbours(effect.task));
                 effects.push(work.instrument(span.clone()).boxed());
             }
             let (waiting, checkpoint, finished) = machine.headline();
@@ -153,7 +155,12 @@ impl WaveSpans {
     }
 }
 
-async fn perform(writer: &Writer, effect: Effect, seen: Option<Live>) -> Result<(Effect, Outcome), Status> {
+async fn perform(
+    writer: &Writer,
+    effect: Effect,
+    seen: Option<Live>,
+    neighbours: Neighbours,
+) -> Result<(Effect, Outcome), Status> {
     let task = &writer.plan.tasks[effect.task];
     let waiting = AWAITING_TURN.enter();
     let _turn = writer.turns.take().await;
@@ -163,9 +170,9 @@ async fn perform(writer: &Writer, effect: Effect, seen: Option<Live>) -> Result<
             Verb::DryRun => writer.try_out(task, seen).await,
             Verb::Proofread => writer.proofread(task, seen).await,
             Verb::Write if task.writes_marker() => writer.write_marker(task).await,
-            Verb::Prune if task.release().is_some() => writer.prune_marker(task).await,
+            Verb::Prune if task.release().is_some() => writer.prune_marker(task, &neighbours).await,
             Verb::Write => writer.write(task, seen).await,
-            Verb::Prune => writer.prune(task, seen).await,
+            Verb::Prune => writer.prune(task, seen, &neighbours).await,
             Verb::Release => writer.let_go(task, false).await,
             Verb::Discard => writer.let_go(task, true).await,
             Verb::Read => Ok(match writer.read(&writer.resource(task).await?, task).await? {

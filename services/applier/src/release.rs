@@ -3,11 +3,14 @@
 //! The records change first. A crash before the marker follows leaves work to do, and doing it again changes no record.
 
 use jiff::Timestamp;
-use serde_json::Value;
 use swell_cluster::{ApiError, Resource};
 use swell_manifest::{Object, ObjectKey};
 use swell_release::{Change, Event, History, Marker, selector};
-use swell_sync::{Plan, Task, fence, machine::Outcome};
+use swell_sync::{
+    Plan, Task,
+    gate::{Cause, Fate, Neighbours, fate},
+    machine::Outcome,
+};
 
 use crate::{
     remove::retry_while_stale,
@@ -61,14 +64,14 @@ impl Writer {
         self.write(task, basis.object().map(|object| *self.record(object))).await
     }
 
-    pub async fn prune_marker(&self, task: &Task) -> Result<Outcome, Failure> {
+    pub async fn prune_marker(&self, task: &Task, neighbours: &Neighbours) -> Result<Outcome, Failure> {
         let _only_writer = self.tenure.lock_release(&task.key).await;
         let Basis::Read(object) = self.read(&Resource::secrets(), task).await? else { return Ok(Outcome::Gone) };
         let live = *self.record(&object);
-        if self.plan.reason_to_spare(task, &live).is_none() {
+        if matches!(self.plan.fate(task, &live, neighbours), Fate::Delete(_)) {
             self.change_records(task, |history| Ok(history.uninstall())).await?;
         }
-        self.prune(task, Some(live)).await
+        self.prune(task, Some(live), neighbours).await
     }
 
     async fn change_records(
@@ -78,21 +81,23 @@ impl Writer {
     ) -> Result<(), Failure> {
         retry_while_stale(|| async move {
             for change in decide(history(&self.tenure, task).await?).map_err(refusal)? {
-                self.change_record(&change).await?;
+                self.change_record(task, &change).await?;
             }
             Ok(())
         })
         .await
     }
 
-    async fn change_record(&self, change: &Change) -> Result<(), Failure> {
-        let options: Value;
+    async fn change_record(&self, marker: &Task, change: &Change) -> Result<(), Failure> {
+        let decided;
         let (secret, write) = match change {
             Change::Create(secret) => (secret, Fenced::Create(secret)),
             Change::Replace(secret) => (secret, Fenced::Replace(secret)),
             Change::Delete(secret) => {
-                options = fence::delete_if_unchanged(secret, "Background");
-                (secret, Fenced::Delete(&options))
+                let cause = Cause::ReleaseRecord { release: marker.release().unwrap_or_default() };
+                decided = fate(&ObjectKey::of(secret), &self.record(secret), cause, &Neighbours::default());
+                let Fate::Delete(permit) = &decided else { return Ok(()) };
+                (secret, Fenced::Delete(permit, "Background"))
             }
         };
         match self.tenure.write(&Resource::secrets(), &ObjectKey::of(secret), write, HOUSEKEEPING).await {

@@ -4,7 +4,11 @@ use serde_json::{Value, json};
 use swell_api::names;
 use swell_cluster::{Patch, Resource, WriteOptions};
 use swell_manifest::Object;
-use swell_sync::{Live, Task, fence, machine::Outcome};
+use swell_sync::{
+    Live, Task, fence,
+    gate::{Fate, Neighbours},
+    machine::Outcome,
+};
 
 use crate::{
     tenure::{Failure, Fenced, is_stale},
@@ -13,24 +17,27 @@ use crate::{
 
 impl Writer {
     /// Whether it may go is decided on the very version that is deleted.
-    pub async fn prune(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
+    pub async fn prune(&self, task: &Task, seen: Option<Live>, neighbours: &Neighbours) -> Result<Outcome, Failure> {
         let resource = &self.resource(task).await?;
         let mut seen = seen.filter(|live| !live.hook);
-        retry_while_stale(|| self.prune_once(resource, task, seen.take())).await
+        retry_while_stale(|| self.prune_once(resource, task, seen.take(), neighbours)).await
     }
 
-    async fn prune_once(&self, resource: &Resource, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
-        let (live, object) = match seen {
-            Some(live) => (live, None),
-            None => match self.read(resource, task).await? {
-                Basis::Read(object) => (*self.record(&object), Some(object)),
-                _ => return Ok(Outcome::Gone),
-            },
-        };
-        match (self.plan.reason_to_spare(task, &live), object) {
-            (Some(why), _) => Ok(Outcome::Spared(why.into())),
-            (None, Some(object)) => self.release_and_delete(resource, task, &object, &self.plan.propagation).await,
-            (None, None) => self.delete(resource, task, &live, &self.plan.propagation).await,
+    async fn prune_once(
+        &self,
+        resource: &Resource,
+        task: &Task,
+        seen: Option<Live>,
+        neighbours: &Neighbours,
+    ) -> Result<Outcome, Failure> {
+        let (fate, propagation) = (|live: &Live| self.plan.fate(task, live, neighbours), &self.plan.propagation);
+        if let Some(live) = seen {
+            return self.delete(resource, task, &live, fate(&live), propagation).await;
+        }
+        let Basis::Read(object) = self.read(resource, task).await? else { return Ok(Outcome::Gone) };
+        match fate(&self.record(&object)).reason() {
+            Some(why) => Ok(Outcome::Spared(why)),
+            None => self.release_and_delete(resource, task, &object, fate, propagation).await,
         }
     }
 
@@ -40,7 +47,7 @@ impl Writer {
         retry_while_stale(|| async move {
             let basis = self.read(resource, task).await?;
             match basis.object().filter(|object| self.plan.started(task, &self.record(object))) {
-                Some(object) if discard => self.release_and_delete(resource, task, object, "Background").await,
+                Some(object) if discard => self.make_way(resource, task, object).await,
                 Some(object) => self.release(resource, task, object).await.map(|_| Outcome::Done),
                 None => Ok(Outcome::Done),
             }
@@ -50,23 +57,26 @@ impl Writer {
 
     /// Deletes an object so that it can be created anew. Its Pods need not be gone first.
     pub async fn make_way(&self, resource: &Resource, task: &Task, object: &Value) -> Result<Outcome, Failure> {
-        match self.release_and_delete(resource, task, object, "Background").await? {
-            Outcome::Gone => Ok(Outcome::Deleted { uid: object.uid().into() }),
-            outcome => Ok(outcome),
-        }
+        let fate = |live: &Live| self.plan.fate_in_the_way(task, live);
+        Ok(match self.release_and_delete(resource, task, object, fate, "Background").await? {
+            Outcome::Gone => Outcome::Deleted { uid: object.uid().into() },
+            Outcome::Spared(why) => Outcome::Refused(format!("it cannot be replaced: {why}")),
+            outcome => outcome,
+        })
     }
 
+    /// Lifting the finalizer makes a new version, so the gate is asked afterwards.
     async fn release_and_delete(
         &self,
         resource: &Resource,
         task: &Task,
         object: &Value,
+        fate: impl Fn(&Live) -> Fate,
         propagation: &str,
     ) -> Result<Outcome, Failure> {
-        match self.release(resource, task, object).await? {
-            Some(object) => self.delete(resource, task, &self.record(&object), propagation).await,
-            None => Ok(Outcome::Gone),
-        }
+        let Some(object) = self.release(resource, task, object).await? else { return Ok(Outcome::Gone) };
+        let live = self.record(&object);
+        self.delete(resource, task, &live, fate(&live), propagation).await
     }
 
     /// Returns the object without the hook finalizer, unless it has gone.
@@ -88,11 +98,13 @@ impl Writer {
         resource: &Resource,
         task: &Task,
         live: &Live,
+        fate: Fate,
         propagation: &str,
     ) -> Result<Outcome, Failure> {
+        let Fate::Delete(permit) = &fate else { return Ok(Outcome::Spared(fate.reason().unwrap_or_default())) };
         if !live.terminating {
-            let options = fence::delete_if_unchanged(live, propagation);
-            match self.tenure.write(resource, &task.key, Fenced::Delete(&options), WriteOptions::default()).await {
+            let request = Fenced::Delete(permit, propagation);
+            match self.tenure.write(resource, &task.key, request, WriteOptions::default()).await {
                 Err(Failure::Api(error)) if error.is_not_found() => {}
                 result => drop(result?),
             }

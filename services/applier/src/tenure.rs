@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use swell_cluster::{ApiError, Client, Patch, Resource, WriteOptions};
 use swell_manifest::ObjectKey;
+use swell_sync::gate::Permit;
 use tokio::{
     sync::{OwnedMutexGuard, Semaphore},
     time::Instant,
@@ -42,8 +43,8 @@ pub enum Fenced<'a> {
     Replace(&'a Value),
     Patch(Patch, &'a Value),
     PatchStatus(&'a Value),
-    /// Holds the DeleteOptions.
-    Delete(&'a Value),
+    /// Holds the gate's permit, and the propagation policy.
+    Delete(&'a Permit, &'a str),
 }
 
 #[derive(Clone)]
@@ -172,7 +173,9 @@ impl Tenure {
                 Fenced::Replace(object) => self.writer.replace(resource, object, options).await,
                 Fenced::Patch(patch, body) => self.writer.patch(resource, at, patch, body, options).await,
                 Fenced::PatchStatus(patch) => self.writer.patch_status(resource, at, patch, options).await,
-                Fenced::Delete(options) => self.writer.delete(resource, at, options).await,
+                Fenced::Delete(permit, propagation) => {
+                    self.writer.delete(resource, at, &permit.delete_options(propagation)).await
+                }
             };
             if !answer.as_ref().is_err_and(|error| error.code == 429) || pause > Duration::from_secs(16) {
                 return Ok(answer?);

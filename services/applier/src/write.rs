@@ -12,7 +12,7 @@ use swell_drift::{
 };
 use swell_manifest::Object;
 use swell_sync::{
-    Action, Live, Plan, Task, fence, flux,
+    Action, Live, Plan, Task, fence, flux, gate,
     machine::Outcome,
     remedy::{Remedy, may_recreate},
 };
@@ -197,7 +197,7 @@ impl Writer {
             if let Some(outcome) = self.stand_aside(task, live) {
                 return Ok(outcome);
             }
-            if is_recreated(task) || (before.terminating && before.hook) {
+            if is_recreated(task) || (before.terminating && before.hook && gate::may_be_recreated(&task.key)) {
                 return self.make_way(resource, task, live).await;
             }
             if before.terminating {
@@ -213,7 +213,8 @@ impl Writer {
     pub fn stand_aside(&self, task: &Task, object: &Value) -> Option<Outcome> {
         let live = self.record(object);
         let is_anothers = !live.owner.is_empty() && *live.owner != self.plan.writing.app;
-        let theirs = || format!("it is part of application {}", live.owner);
+        // The applier knows no projects, and so not whether the reader may learn the other's name.
+        let theirs = || "it is part of another application".to_owned();
         match task.action {
             Action::Hook(_) if *live.hook_run == self.plan.hook_run(task) => {
                 Some(Outcome::Written { live: live.clone(), before: None })
@@ -398,7 +399,8 @@ impl Writer {
 }
 
 fn is_recreated(task: &Task) -> bool {
-    matches!(task.action, Action::Hook(policy) if policy.before_creation) || (task.replace && may_recreate(task))
+    let is_new_hook = matches!(task.action, Action::Hook(policy) if policy.before_creation);
+    (is_new_hook && gate::may_be_recreated(&task.key)) || (task.replace && may_recreate(task))
 }
 
 /// A namespace that only has to exist.

@@ -43,11 +43,14 @@ impl Finding {
             let comparison = report.and_then(|report| report.comparison.as_ref());
             comparison.is_some_and(|comparison| comparison.slot_id == joined.target_slot_id)
         });
+        let request = report.and_then(|report| report.outlook_request.as_ref());
         let outcome = match () {
             () if app.is_skipped() => Outcome::Skipped,
             () if world.pause_of(app).is_some() => Outcome::Paused,
             () if app.is_deleted() => Outcome::Deleting,
             () if !is_compared => Outcome::Pending,
+            // A self-heal prunes only once it knows that nothing is about to want the object.
+            () if operation.is_none() && request.is_some_and(|request| !request.is_answered) => Outcome::Pending,
             () if operation.as_ref().is_some_and(|state| !state.is_finished() && !state.awaits_retry()) => {
                 Outcome::Pending
             }

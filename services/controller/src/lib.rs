@@ -12,6 +12,7 @@ mod fold;
 mod join;
 mod metrics;
 mod order;
+mod outlook;
 mod queue;
 mod run;
 mod size;

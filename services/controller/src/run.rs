@@ -30,6 +30,7 @@ use crate::{
     join,
     metrics::Series,
     order::{Order, Standing},
+    outlook::{self, Member, Outlooks, Survey},
     queue::{Queue, Urgency},
     size,
     world::{World, WorldWatch},
@@ -50,6 +51,8 @@ struct Tracked {
     standing: Standing,
     /// The cluster on whose subjects it is published.
     cluster: Option<String>,
+    /// That of its last Intent.
+    slot_id: String,
     is_writing: bool,
     /// Its Intent is larger than NATS takes.
     is_oversized: bool,
@@ -79,6 +82,7 @@ pub struct Controller {
     order: Order,
     /// The uids whose standing in the order is to be looked at again.
     reordered: HashSet<String>,
+    outlooks: Outlooks,
     attendance: Attendance,
     /// Why what is known of the hub may be out of date.
     stale: Option<String>,
@@ -101,6 +105,7 @@ impl Controller {
             hub,
             order: Order::default(),
             reordered: HashSet::new(),
+            outlooks: Outlooks::new(findings.is_none().then(|| bus.clone())),
             apps: HashMap::new(),
             listed: None,
             reports: HashMap::new(),
@@ -142,6 +147,7 @@ impl Controller {
                 Some(change) = changes.next() => self.on_change(change),
                 update = reports.next() => self.on_report(update),
                 clusters = self.attendance.changed() => self.on_attendance(clusters),
+                survey = self.outlooks.next_survey(), if self.listed.is_none() => self.on_survey(&survey),
                 Some(written) = self.writes.next() => self.on_written(written),
                 Some(update) = async { Some(intents.as_mut()?.next().await) } => match update {
                     Update::Put { address, .. } => {
@@ -259,6 +265,7 @@ impl Controller {
                         app,
                         standing: Standing::default(),
                         cluster: None,
+                        slot_id: String::new(),
                         is_writing: false,
                         is_oversized: false,
                         failures,
@@ -275,6 +282,7 @@ impl Controller {
 
     fn remove(&mut self, uid: &str) {
         self.queue.remove(uid);
+        self.outlooks.note(uid, None);
         self.edit_findings(|findings| drop(findings.remove(uid)));
         let Some(tracked) = self.apps.remove(uid) else { return };
         self.reordered.extend(self.order.remove(&tracked.app));
@@ -332,6 +340,8 @@ impl Controller {
             _ => (join::suspended(app, &self.world), None),
         };
         intent.dependencies = standing.dependencies.clone();
+        intent.outlook = self.outlooks.answer(uid);
+        intent.contested = outlook::contested(app);
         let cluster = match app.spec.as_ref().map(|spec| self.world.cluster_of(spec)) {
             Ok(Ok(cluster)) => Some(cluster.id.clone()),
             // An Application that is broken keeps its claim on its objects.
@@ -353,14 +363,34 @@ impl Controller {
             self.withdraw(&Address::new(left, uid));
         }
         let is_oversized = !self.bus.can_carry(&intent);
-        self.apps
-            .entry(uid.to_owned())
-            .and_modify(|tracked| (tracked.cluster, tracked.is_oversized) = (cluster, is_oversized));
+        if let Some(tracked) = self.apps.get_mut(uid) {
+            tracked.cluster = cluster;
+            tracked.is_oversized = is_oversized;
+            tracked.slot_id = intent.target_slot_id;
+        }
+    }
+
+    fn on_survey(&mut self, survey: &Survey) {
+        let members = self.apps.values().filter_map(|tracked| {
+            let (app, cluster) = (&tracked.app, tracked.cluster.as_ref()?);
+            let report = self.reports.get(&Address::new(cluster, &app.uid)).map(|(report, _)| report);
+            Some(Member { app, cluster, slot_id: &tracked.slot_id, report })
+        });
+        let all = self.apps.values().map(|tracked| &tracked.app).collect();
+        for uid in self.outlooks.answer_all(survey, all, members.collect(), &self.world) {
+            self.publish(&uid);
+        }
     }
 
     fn on_report(&mut self, update: Update<Report>) {
         match update {
             Update::Put { address, event, trace } => {
+                let cluster = self.apps.get(&address.name).and_then(|tracked| tracked.cluster.as_ref());
+                if cluster.is_none_or(|cluster| *cluster == address.cluster)
+                    && self.outlooks.note(&address.name, event.outlook_request.as_ref())
+                {
+                    self.publish(&address.name);
+                }
                 self.reports.insert(address.clone(), (event, trace));
                 self.schedule(&address.name);
             }

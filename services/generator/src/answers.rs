@@ -4,13 +4,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use swell_api::Destination;
-use swell_proto::Branch;
+use swell_proto::{Branch, BranchCommit};
 use swell_sets::{Answer, Cluster, Generation, Inputs, Question, Set, Unknown};
 use swell_telemetry::TraceParent;
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Shared, ask, world::World};
+use crate::{Shared, ask, progress::branch_commit, world::World};
 
 /// A matrix may have a question for each of a thousand repositories, and hosts punish such bursts.
 const ASKED_AT_ONCE: usize = 8;
@@ -88,6 +88,14 @@ impl Answers {
 
     pub fn has_read_branch(&self) -> bool {
         self.has_read_branch
+    }
+
+    /// What the git generators' answers were read at.
+    pub fn commits(&self) -> Vec<BranchCommit> {
+        let board = self.board.lock();
+        let read =
+            board.commits.values().map(|((repository, revision), commit)| branch_commit(repository, revision, commit));
+        read.collect()
     }
 
     pub fn has_news(&self) -> bool {

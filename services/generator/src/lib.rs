@@ -6,6 +6,7 @@ mod ask;
 mod compiled;
 mod metrics;
 mod previews;
+mod progress;
 mod router;
 mod task;
 mod world;
@@ -35,6 +36,7 @@ struct Shared {
     paths: PathsClient<rpc::Channel>,
     world: watch::Receiver<Arc<World>>,
     applications: Applications,
+    progress: progress::Progress,
     /// The addresses of each repository that a webhook has named.
     pushes: broadcast::Sender<Arc<Vec<String>>>,
     writing: Semaphore,
@@ -47,6 +49,7 @@ impl Shared {
             hub,
             paths,
             applications: Applications::default(),
+            progress: Default::default(),
             pushes: broadcast::Sender::new(64),
             writing: Semaphore::new(WRITES_AT_ONCE),
         })

@@ -1,4 +1,4 @@
-//! Answers what a set would do, now or if a branch were merged. It writes nothing.
+//! Answers what a set would do, now or if a branch were merged, and how far all have got. It writes nothing.
 
 use std::sync::Arc;
 
@@ -19,10 +19,17 @@ pub async fn serve(shared: Arc<Shared>, questions: impl Stream<Item = Question>)
     let seats = &tokio::sync::Semaphore::new(AT_ONCE);
     let shared = &shared;
     let answer = async |Question { query, asker, .. }| {
-        let Some(query::Question::SetPlan(question)) = query.question else { return };
         let work = async {
-            let _seat = seats.acquire().await;
-            let answer = plan(shared, question).await?;
+            let answer = match query.question {
+                Some(query::Question::SetPlan(question)) => {
+                    let _seat = seats.acquire().await;
+                    plan(shared, question).await?
+                }
+                Some(query::Question::SetProgress(_)) => {
+                    Answer { sets: shared.progress.of_all().await, ..Answer::default() }
+                }
+                _ => return Err(Status::unimplemented("the generator does not know that question")),
+            };
             asker.answer(&answer).await.map_err(|_| Status::cancelled("the asker has gone"))
         };
         tokio::select! {

@@ -24,6 +24,8 @@ pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
                 Change::Listing => unlisted = tasks.keys().cloned().collect(),
                 Change::Listed => {
                     tasks.retain(|name, _| !unlisted.contains(name));
+                    shared.progress.retain(|name| tasks.contains_key(name));
+                    shared.progress.set_listed();
                     has_listed[0] = true;
                 }
                 Change::Put(set) => {
@@ -33,7 +35,10 @@ pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
                         None => drop(tasks.insert(set.name().to_owned(), Handle::start(shared.clone(), set))),
                     }
                 }
-                Change::Deleted(set) => drop(tasks.remove(set.name())),
+                Change::Deleted(set) => {
+                    tasks.remove(set.name());
+                    shared.progress.retain(|name| name != set.name());
+                }
                 Change::Failed(error) => tracing::warn!(%error, "cannot watch ApplicationSets"),
             },
             Some(change) = applications.next() => match change {

@@ -36,6 +36,7 @@ pub struct Handle {
 
 impl Handle {
     pub fn start(shared: Arc<Shared>, object: Value) -> Self {
+        shared.progress.begin(&object);
         let (uid, object, wake) =
             (object.uid().to_owned(), Arc::new(Mutex::new(Arc::new(object))), Arc::new(Notify::new()));
         let task = Task {
@@ -116,11 +117,13 @@ impl Task {
 
     async fn reconcile(&mut self) -> Result<(), ApiError> {
         let object = self.object.lock().clone();
+        // Taken first, so that the generation is at least as new.
+        let commits = self.answers.commits();
         let Some(generated) = self.generate(&object).await else { return Ok(()) };
         let Some(live) = self.shared.applications.snapshot() else { return Ok(()) };
-        let Some(Plan { changes, finalizers, status }) = self.plan(&object, &generated, &live).await else {
-            return Ok(());
-        };
+        let Some(plan) = self.plan(&object, &generated, &live).await else { return Ok(()) };
+        self.shared.progress.note(&object, commits, &generated.generation, &plan, &self.refusals);
+        let Plan { changes, finalizers, status } = plan;
         let is_due = self.retry_at.is_none_or(|due| due <= Instant::now());
         let is_repeat = !changes.is_empty() && changes == self.last_changes;
 

@@ -7,6 +7,10 @@ pub fn stateful_sets() -> GroupKind {
     GroupKind::new("apps", "StatefulSet")
 }
 
+pub fn kind() -> GroupKind {
+    GroupKind::new("", "PersistentVolumeClaim")
+}
+
 pub fn is_claim(key: &ObjectKey) -> bool {
     key.group.is_empty() && key.kind == "PersistentVolumeClaim"
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use swell_manifest::ObjectKey;
-use swell_sync::{Catalog, GroupKind, Live, Sighting};
+use swell_sync::{Catalog, GroupKind, Live, Sighting, gate::Occupants};
 use tokio::sync::mpsc;
 
 use crate::claims;
@@ -36,6 +36,15 @@ pub struct Interest {
     pub keys: Vec<Key>,
     pub kinds: BTreeSet<GroupKind>,
     pub orphans_in: String,
+    /// The Namespaces that it may delete.
+    pub surveyed: Vec<String>,
+}
+
+impl Interest {
+    /// The namespaces in which any object that comes or goes concerns it.
+    fn monitored(&self) -> impl Iterator<Item = &String> {
+        self.surveyed.iter().chain([&self.orphans_in]).filter(|namespace| !namespace.is_empty())
+    }
 }
 
 #[derive(Default)]
@@ -45,7 +54,7 @@ pub struct Index {
     tracked: HashMap<App, HashSet<Key>>,
     interests: HashMap<App, Interest>,
     interested: HashMap<Key, Vec<App>>,
-    orphan_monitors: HashMap<String, HashSet<App>>,
+    monitors: HashMap<String, HashSet<App>>,
     followers: HashMap<ObjectKey, Vec<Follower>>,
     /// Untracked top-level objects of kinds that are not watched, as of the last sweep. By namespace.
     swept: HashMap<String, Vec<ObjectKey>>,
@@ -110,6 +119,26 @@ impl Index {
             .filter(move |key| !self.interested.contains_key(*key) && !is_made(key))
     }
 
+    /// What is in a namespace that is not this Application's own. Every kind with a tracked object is watched.
+    pub fn occupants(&self, namespace: &str, app: &str) -> Occupants {
+        let mut tracked = BTreeMap::new();
+        for (key, live) in self.kinds.keys().flat_map(|kind| self.objects_in(kind, namespace)) {
+            if !live.owner.is_empty() && *live.owner != *app && !live.dependent && !live.terminating {
+                let first = tracked.entry(&*live.owner).or_insert(&**key);
+                *first = (*first).min(&**key);
+            }
+        }
+        let kind = claims::kind();
+        let claim = self.objects_in(&kind, namespace).find(|(_, live)| !live.belongs_to(app) && !live.terminating);
+        let are_claims_unreadable =
+            matches!(self.sighting(&kind.key(namespace, "")), None | Some(Sighting::Unreadable(_)));
+        Occupants {
+            tracked: tracked.into_iter().map(|(owner, key)| (owner.to_owned(), key.clone())).collect(),
+            claim: claim.map(|(key, _)| (**key).clone()),
+            are_claims_unreadable,
+        }
+    }
+
     /// The kinds that someone asks about, or that hold tracked objects.
     pub fn kinds_in_use(&self) -> HashSet<GroupKind> {
         let asked = self.interests.values().flat_map(|interest| &interest.kinds);
@@ -139,8 +168,8 @@ impl Index {
         for key in &interest.keys {
             self.interested.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1)).push(app.clone());
         }
-        if !interest.orphans_in.is_empty() {
-            self.orphan_monitors.entry(interest.orphans_in.clone()).or_default().insert(app.clone());
+        for namespace in interest.monitored() {
+            self.monitors.entry(namespace.clone()).or_default().insert(app.clone());
         }
         self.interests.insert(app, interest);
     }
@@ -149,10 +178,12 @@ impl Index {
         let Some(interest) = self.interests.remove(app) else { return };
         for key in &interest.keys {
             retain_in(&mut self.interested, key, |other| **other != *app);
-            self.changed.extend(self.orphan_monitors.get(&key.namespace).into_iter().flatten().cloned());
+            self.changed.extend(self.monitors.get(&key.namespace).into_iter().flatten().cloned());
         }
-        if let Some(monitors) = self.orphan_monitors.get_mut(&interest.orphans_in) {
-            monitors.remove(app);
+        for namespace in interest.monitored() {
+            if let Some(monitors) = self.monitors.get_mut(namespace) {
+                monitors.remove(app);
+            }
         }
     }
 
@@ -196,7 +227,7 @@ impl Index {
             self.changed.extend(owners.chain(self.interested.get(&key).into_iter().flatten()).cloned());
         }
         if old.is_some() != live.is_some() || old_owner != new_owner {
-            self.changed.extend(self.orphan_monitors.get(&key.namespace).into_iter().flatten().cloned());
+            self.changed.extend(self.monitors.get(&key.namespace).into_iter().flatten().cloned());
         }
         kind.objects.extend(live.map(|live| (key.clone(), Box::new(live))));
         self.tell_followers(&key);
@@ -260,7 +291,7 @@ impl Index {
     pub fn set_swept(&mut self, swept: Vec<ObjectKey>) {
         self.swept.clear();
         swept.into_iter().for_each(|key| self.swept.entry(key.namespace.clone()).or_default().push(key));
-        self.changed.extend(self.orphan_monitors.values().flatten().cloned());
+        self.changed.extend(self.monitors.values().flatten().cloned());
     }
 
     fn tell_followers(&self, key: &ObjectKey) {

@@ -20,8 +20,9 @@ use tonic::{Request, Response, Status};
 use tracing::{Instrument, info_span};
 
 use crate::{
+    claims,
     cluster::{Cluster, State},
-    index::{Interest, Listing},
+    index::{Index, Interest, Listing},
 };
 
 /// After this long an observation says that it is incomplete. The Application is woken when it is not.
@@ -109,17 +110,43 @@ struct Question {
 }
 
 impl Question {
+    /// The Namespaces that the Application has and no longer wants.
+    fn surveyed(&self, index: &Index) -> Vec<String> {
+        let tracked = index.tracked_by(&self.request.app).filter(|key| GroupKind::namespace().is(key));
+        let own: BTreeSet<_> = tracked.map(|key| &key.name).chain(&self.request.inherited_namespaces).collect();
+        let exists = |name: &&String| {
+            matches!(index.sighting(&GroupKind::namespace().key("", name)), Some(Sighting::Present(_)))
+        };
+        own.into_iter().filter(|name| !self.request.wanted_namespaces.contains(name)).filter(exists).cloned().collect()
+    }
+
+    /// Starts the watches that the answer needs, and notes what the Application is to be woken for.
+    fn register(&self, cluster: &Arc<Cluster>, state: &mut State) {
+        let surveyed = self.surveyed(&state.index);
+        let mut kinds: BTreeSet<_> =
+            self.keys.iter().map(GroupKind::of).chain(self.tracked_kinds.iter().cloned()).collect();
+        kinds.extend((!surveyed.is_empty()).then(claims::kind));
+        kinds.iter().for_each(|kind| cluster.ensure_watched(state, kind));
+        if !self.request.passive {
+            let keys = self.keys.iter().map(|key| state.index.shared(key)).collect();
+            let orphans_in = self.request.orphans_in.clone();
+            state.index.set_interest(&self.request.app, Interest { keys, kinds, orphans_in, surveyed });
+        }
+    }
+
     /// An error names what is still being listed.
     fn answer(&self, state: &State) -> Result<proto::Observation, String> {
         let index = &state.index;
         let mut observation = proto::Observation::default();
-        if self.request.exhaustive {
+        let surveyed = self.surveyed(index);
+        let is_exhaustive = self.request.exhaustive || !surveyed.is_empty();
+        if is_exhaustive {
             observation.error = state.swept.clone().ok_or("all kinds")?.err().unwrap_or_default();
         }
         let tracked: Vec<_> = index.tracked_by(&self.request.app).collect();
         let mut kinds: BTreeSet<_> =
             tracked.iter().map(|key| GroupKind::of(key)).chain(self.tracked_kinds.iter().cloned()).collect();
-        if self.request.exhaustive {
+        if is_exhaustive {
             kinds.extend(index.catalog.keys().filter(|kind| *index.listing(kind) == Listing::Running).cloned());
         }
         for kind in kinds {
@@ -130,7 +157,13 @@ impl Question {
             }
         }
         for key in self.keys.iter().chain(tracked).collect::<BTreeSet<_>>() {
-            let sighting = index.sighting(key).ok_or_else(|| GroupKind::of(key).to_string())?;
+            let mut sighting = index.sighting(key).ok_or_else(|| GroupKind::of(key).to_string())?;
+            if let Sighting::Present(live) = &mut sighting
+                && surveyed.contains(&key.name)
+                && GroupKind::namespace().is(key)
+            {
+                live.occupants = Some(Box::new(index.occupants(&key.name, &self.request.app)));
+            }
             observation.sightings.push((key.clone(), sighting).encode());
         }
         if !self.request.orphans_in.is_empty() {
@@ -143,24 +176,16 @@ impl Question {
 async fn observe(cluster: Arc<Cluster>, mut request: proto::ObserveRequest) -> Result<proto::Observation, Status> {
     let keys = ObjectKey::decode_all(std::mem::take(&mut request.keys))?;
     let tracked_kinds: BTreeSet<_> = request.kinds.iter().filter_map(|kind| GroupKind::parse(kind)).collect();
-    let kinds: BTreeSet<_> = keys.iter().map(GroupKind::of).chain(tracked_kinds.iter().cloned()).collect();
-    cluster.update(|state| {
-        kinds.iter().for_each(|kind| cluster.ensure_watched(state, kind));
-        let interest = Interest {
-            keys: keys.iter().map(|key| state.index.shared(key)).collect(),
-            kinds,
-            orphans_in: request.orphans_in.clone(),
-        };
-        if !request.passive {
-            state.index.set_interest(&request.app, interest);
-        }
-    });
-
     let question = Question { request, keys, tracked_kinds };
     let deadline = tokio::time::Instant::now() + LISTING_PATIENCE;
     loop {
         let settled = cluster.settled.notified();
-        let awaited = match question.answer(&cluster.state.lock()) {
+        // A listing may show a Namespace that has left Git, whose claims are then needed too.
+        let answer = cluster.update(|state| {
+            question.register(&cluster, state);
+            question.answer(state)
+        });
+        let awaited = match answer {
             Ok(observation) => return Ok(observation),
             Err(awaited) => awaited,
         };

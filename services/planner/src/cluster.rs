@@ -116,8 +116,9 @@ impl Cluster {
 /// waits for it.
 pub fn position(intent: &Intent, spec: &ApplicationSpec, desired: Option<&Desired>) -> Position {
     let desired = desired.filter(|desired| desired.slot_id == intent.target_slot_id);
+    let (project, contested) = (spec.project.clone(), intent.contested.clone());
     if intent.suspended {
-        return Position::default();
+        return Position { project, contested, ..Position::default() };
     }
     Position {
         commits: swell_policy::branches(spec.all_sources(), desired.map_or(&[], |desired| &desired.revisions)),
@@ -125,5 +126,8 @@ pub fn position(intent: &Intent, spec: &ApplicationSpec, desired: Option<&Desire
         failed: false,
         namespace: spec.destination.namespace.clone(),
         tier: tier_of(&intent.annotations),
+        project,
+        is_deleting: intent.deletion.is_some(),
+        contested,
     }
 }

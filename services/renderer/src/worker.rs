@@ -10,13 +10,16 @@ use serde_json::Value;
 use swell_api::names::KEEP_UNSTABLE_FIELDS;
 use swell_bus::{Address, Bundle, Bus, rpc, stage};
 use swell_proto::{
-    ClaimRequest, Desired, KeptFields, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
+    ClaimRequest, Desired, KeptFields, PassedOverFile, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
     renders_client::RendersClient,
 };
 use swell_render::{Cause, Contents, Error, Recipe, Rendered, Runner, UnstableFields, without_userinfo};
 use tonic::{Code, Status};
 
 use crate::cache::Cache;
+
+/// A `Desired` must stay small, whatever else lies among the manifests.
+const MAX_PASSED_OVER: usize = 1000;
 
 type Client = RendersClient<rpc::Channel>;
 
@@ -95,9 +98,16 @@ impl Worker {
             })?;
             desired.source_types.push(rendered.source_type);
             desired.warnings.extend(rendered.warnings);
+            desired.files_with_objects.extend(rendered.files.gave_objects);
+            let passed_over = rendered.files.passed_over.into_iter();
+            desired
+                .passed_over
+                .extend(passed_over.map(|file| PassedOverFile { path: file.path, problem: file.problem }));
             manifests.extend(rendered.manifests);
             unstable.extend(rendered.unstable);
         }
+        desired.passed_over.sort_by_key(|file| file.problem.is_empty());
+        desired.passed_over.truncate(MAX_PASSED_OVER);
         report_unstable(unstable, job.keep_unstable_fields, desired);
         Ok(manifests)
     }

@@ -23,7 +23,7 @@ fn automated_child(app: &Value) -> Health {
     if app["operation"].is_object() || matches!(last.str_at("/phase"), "Running" | "Terminating") {
         return Progressing.because(explained("Syncing", last));
     }
-    if sync["status"] != "Synced" {
+    if sync["status"] != "Synced" && !only_awaits_prunes(app) {
         // An older failure says nothing: the sync of the present revision is about to start.
         let result = &last["syncResult"];
         let is_present =
@@ -39,6 +39,18 @@ fn automated_child(app: &Value) -> Health {
         Ok(status @ (Degraded | Suspended)) => status.because(explained(&format!("Synced, but {status}"), health)),
         _ => Progressing.because(explained("Synced, but not yet Healthy", health)),
     }
+}
+
+/// The gate may be holding an object for a sibling that a later wave creates, so the parent must not wait for the prune.
+fn only_awaits_prunes(app: &Value) -> bool {
+    let is_done = |resource: &Value| resource["status"] != "OutOfSync" || resource["requiresPruning"] == true;
+    let is_held = |condition: &Value| {
+        let object = condition.str_at("/message").strip_prefix("waiting to prune ");
+        object.is_some_and(|object| !object.starts_with("until"))
+    };
+    app["status"]["sync"]["status"] == "OutOfSync"
+        && app.list_at("/status/resources").iter().all(is_done)
+        && app.list_at("/status/conditions").iter().any(is_held)
 }
 
 /// Progressing, with the error that holds the child up if it has one. Such errors often pass.
@@ -149,6 +161,20 @@ mod tests {
         ] {
             assert_eq!(status(std::slice::from_ref(&edit)), Some(Progressing), "{edit:?}");
         }
+    }
+
+    #[test]
+    fn a_prune_that_the_gate_holds_does_not_hold_the_parent() {
+        let held = |message: &str, requires_pruning: bool| {
+            status(&[
+                ("/status/sync/status", json!("OutOfSync")),
+                ("/status/resources", json!([{"status": "OutOfSync", "requiresPruning": requires_pruning}])),
+                ("/status/conditions", json!([{"type": "WaitingWarning", "message": message}])),
+            ])
+        };
+        assert_eq!(held("waiting to prune ConfigMap ns/x: application web wants it", true), Some(Healthy));
+        assert_eq!(held("waiting to prune ConfigMap ns/x: application web wants it", false), Some(Progressing));
+        assert_eq!(held("waiting to prune until the hub can be reached again", true), Some(Progressing));
     }
 
     #[test]

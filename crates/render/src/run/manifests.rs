@@ -15,13 +15,18 @@ pub fn is_skipped(content: &[u8]) -> bool {
 }
 
 /// A file of a directory source. YAML that was never meant as a manifest is passed over.
-pub fn from_file(path: &str, content: &[u8], warnings: &mut Vec<String>) -> Result<Vec<Value>> {
+pub fn from_file(
+    path: &str,
+    content: &[u8],
+    documents: std::result::Result<Vec<yaml::Document>, yaml::Error>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Value>> {
     let text = yaml::decode(content);
     let must_be_manifests =
         path.ends_with(".json") || ["apiVersion:", "kind:", "metadata:"].iter().all(|key| text.contains(key));
     let begins_with_object =
         |documents: &[yaml::Document]| documents.first().is_some_and(|first| !first.value.kind().is_empty());
-    match yaml::read_documents(content) {
+    match documents {
         Ok(documents) if must_be_manifests || begins_with_object(&documents) => {
             objects(documents, |line| format!("{path}: line {line}"))
         }

@@ -1,6 +1,7 @@
 //! Carries recipes out.
 
 mod compiled;
+mod files;
 mod manifests;
 mod overlay;
 mod redact;
@@ -16,10 +17,12 @@ use std::{
     time::Duration,
 };
 
+pub use files::{Files, PassedOver};
 pub use manifests::read_manifests;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use swell_api::source::Jsonnet;
+use swell_manifest::yaml;
 use tokio::process::Command;
 pub use unstable::UnstableFields;
 
@@ -110,6 +113,7 @@ pub struct Rendered {
     pub manifests: Vec<Value>,
     pub warnings: Vec<String>,
     pub unstable: Vec<UnstableFields>,
+    pub files: Files,
 }
 
 pub struct Runner {
@@ -187,10 +191,12 @@ impl Runner {
             Tool::Helm { .. } | Tool::Kustomize { .. } => {}
         }
         let Prepared { source_type, name, scratch, mut command } = self.prepare(recipe, contents).await?;
+        let output = self.call(name, &mut command, &[], &scratch).await?;
+        let files = Files::of_output(&output);
+        let manifests = read_output(name, output).await?;
         let mut render = async || read_output(name, self.call(name, &mut command, &[], &scratch).await?).await;
-        let manifests = render().await?;
         let unstable = if recipe.may_vary { unstable::between(&manifests, &render().await?) } else { Vec::new() };
-        Ok(Rendered { source_type: source_type.into(), manifests, warnings: Vec::new(), unstable })
+        Ok(Rendered { source_type: source_type.into(), manifests, warnings: Vec::new(), unstable, files })
     }
 
     async fn prepare(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Prepared> {
@@ -259,10 +265,15 @@ impl Runner {
         blocking(move || {
             let mut rendered = Rendered { source_type: "Directory".into(), ..Rendered::default() };
             for (path, content) in files {
-                rendered.manifests.extend(match is_jsonnet(&path) {
-                    true => manifests::from_json(&path, &content)?,
-                    false => manifests::from_file(&path, &content, &mut rendered.warnings)?,
-                });
+                if is_jsonnet(&path) {
+                    rendered.manifests.extend(manifests::from_json(&path, &content)?);
+                    continue;
+                }
+                let documents = yaml::read_documents(&content);
+                let shape = documents.as_deref().ok().map(files::Shape::of);
+                let objects = manifests::from_file(&path, &content, documents, &mut rendered.warnings)?;
+                rendered.warnings.extend(rendered.files.note(&path, &content, shape, !objects.is_empty()));
+                rendered.manifests.extend(objects);
             }
             Ok(rendered)
         })

@@ -101,3 +101,34 @@ fn source_files_override_the_spec_but_cannot_move_it() {
     assert_eq!(names(&rendered), ["c"]);
     assert_eq!(rendered.warnings, ["app/.argocd-source-team_shop.yaml: unknown field directory.recurze"]);
 }
+
+#[test]
+fn a_manifest_that_is_cut_anywhere_or_loses_any_line_still_gives_its_objects_or_is_noticed() {
+    let text = |name: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\n");
+    let (one, two) = (text("a"), format!("{}---\n{}", text("a"), text("b")));
+    let without_line = |whole: &str, lost: usize| {
+        whole
+            .split_inclusive('\n')
+            .enumerate()
+            .filter(|(index, _)| *index != lost)
+            .map(|(_, line)| line)
+            .collect::<String>()
+    };
+    let cuts = (1..one.len() - 12).flat_map(|at| [(one[..at].to_owned(), 1), (one[at..].to_owned(), 1)]);
+    let losses =
+        (0..4).map(|line| (without_line(&one, line), 1)).chain((0..9).map(|line| (without_line(&two, line), 2)));
+    let typos = [one.replace("kind", "knid"), "apiVersion: v1\nkind: List\nitmes: []\n".into()].map(|text| (text, 1));
+    for (damaged, objects) in cuts.chain(losses).chain(typos) {
+        if let Ok(rendered) = Site::new(&[("a.yaml", &damaged)]).try_render(json!({})) {
+            let is_noticed = !rendered.files.passed_over.is_empty();
+            assert!(is_noticed || rendered.manifests.len() == objects, "{damaged:?}");
+        }
+    }
+}
+
+#[test]
+fn other_yaml_beside_the_manifests_is_not_taken_for_damage() {
+    let files = [("values.yaml", "replicas: 2\n"), ("off.yaml", "# kind: ConfigMap\n"), ("empty.yaml", "")];
+    let rendered = Site::new(&files).render(json!({}));
+    assert_eq!(rendered.files.passed_over, [crate::PassedOver { path: "values.yaml".into(), problem: String::new() }]);
+}

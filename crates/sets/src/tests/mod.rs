@@ -107,6 +107,7 @@ spec:
         match change {
             Change::Create(object) => {
                 *application = object;
+                application["metadata"]["uid"] = format!("{name} {}", self.now).into();
                 "create"
             }
             Change::Update(fields) => {

@@ -131,6 +131,18 @@ fn a_mass_deletion_waits_for_an_approval_newer_than_itself() {
 }
 
 #[test]
+fn an_approval_covers_only_the_applications_that_were_shown() {
+    let mut hub = Hub::new("{}");
+    assert_eq!(ten_reduced_to(4, &mut hub), 0);
+    hub.list(0..2);
+    hub.settle();
+    assert!(hub.condition("DeletionHeld").ends_with("2 that came later will need an approval of their own"));
+    hub.set["metadata"]["annotations"] = json!({DELETION_APPROVED: hub.now});
+    assert_eq!(hub.settle().len(), 6);
+    assert!(hub.condition("DeletionHeld").starts_with("2 Applications are no longer generated, among them 2, 3"));
+}
+
+#[test]
 fn renaming_everything_is_a_mass_deletion() {
     let mut hub = Hub::new("{}");
     ten_reduced_to(10, &mut hub);

@@ -6,6 +6,7 @@
 
 mod ending;
 mod preflight;
+mod pruning;
 mod step;
 mod waves;
 
@@ -19,7 +20,10 @@ use step::{State, Step};
 use swell_api::{OperationPhase, ResourceResult, WaveTime};
 use swell_manifest::ObjectKey;
 
-use crate::{Action, Control, Live, Plan, Sighting};
+use crate::{
+    Action, Control, Live, Plan, Sighting,
+    gate::{Approval, Neighbours},
+};
 
 /// Something to do to the cluster for the task with that index. A task has one effect at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +117,8 @@ pub struct Machine {
     /// Results of a predecessor whose tasks are no longer planned, as prunes that are done.
     inherited: Vec<ResourceResult>,
     timeline: Vec<WaveTime>,
+    /// When the last wave ended.
+    waves_ended_at: Option<Timestamp>,
     now: Timestamp,
     // What the current call of `advance` has found.
     effects: Vec<Effect>,
@@ -131,6 +137,7 @@ impl Machine {
             steps,
             inherited,
             timeline: Vec::new(),
+            waves_ended_at: None,
             seen: HashMap::new(),
             control: Control::default(),
             stage: Stage::Namespace,
@@ -207,6 +214,11 @@ impl Machine {
         self.sighting(task)?.live()
     }
 
+    /// What the planner last said about a prune's surroundings.
+    pub fn neighbours(&self, task: usize) -> Neighbours {
+        self.control.neighbours.get(&self.plan.tasks[task].key).cloned().unwrap_or_default()
+    }
+
     /// The waves that have begun. Only the last can be unfinished.
     pub fn timeline(&self) -> &[WaveTime] {
         &self.timeline
@@ -223,9 +235,7 @@ impl Machine {
             ..Progress::default()
         };
         if self.awaits_approval {
-            let open = self.plan.tasks.iter().zip(&self.steps).filter(|(_, step)| !step.has_begun());
-            let unconfirmed = open.filter(|(task, _)| task.action == Action::Prune && !task.confirmation.is_empty());
-            progress.unconfirmed = unconfirmed.map(|(task, _)| task.key.clone()).collect();
+            progress.unconfirmed = self.unconfirmed(Approval::Shown).cloned().collect();
         }
         if let Stage::Finished(Ending { phase, message, stopped }) = &self.stage {
             (progress.phase, progress.message, progress.stopped) = (*phase, message.clone(), *stopped);

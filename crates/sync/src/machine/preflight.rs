@@ -3,7 +3,7 @@
 use swell_api::OperationPhase;
 
 use super::{Ending, Machine, Outcome, Stage, Verb, step::State};
-use crate::{Action, GroupKind, Phase, Sighting, Task, refusal};
+use crate::{Action, GroupKind, Phase, Sighting, Task, gate::Fate, refusal};
 
 impl Machine {
     pub(super) fn prepare_namespace(&mut self) -> Option<Stage> {
@@ -114,7 +114,11 @@ impl Machine {
             let (state, what) = match &planned.action {
                 _ if planned.phase == Phase::SyncFail => continue,
                 Action::Keep(why) => (State::Skipped, why.clone()),
-                Action::Prune => (State::Succeeded, "pruned".to_owned()),
+                Action::Prune => match self.fate(task) {
+                    Some(Fate::Keep(reason)) => (State::Skipped, format!("ignored ({reason})")),
+                    Some(Fate::Wait(reason)) if !reason.is_brief() => (State::Skipped, format!("ignored ({reason})")),
+                    _ => (State::Succeeded, "pruned".to_owned()),
+                },
                 _ if self.is_in_sync(task) => (State::Succeeded, describe(planned, "unchanged")),
                 _ if self.live(task).is_some() => (State::Succeeded, describe(planned, "configured")),
                 _ => (State::Succeeded, describe(planned, "created")),

@@ -50,6 +50,8 @@ pub(super) struct Step {
     /// An effect is in flight.
     pub busy: bool,
     pub checked: bool,
+    /// A prune that the waves have gone on without. It is taken up again if its fate changes before the end.
+    pub deferred: bool,
     /// How often something was deleted to make way.
     pub clearings: u32,
     /// A hook object of this run may exist.

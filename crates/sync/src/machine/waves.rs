@@ -3,7 +3,7 @@
 use std::{ops::Range, time::Duration};
 
 use jiff::Timestamp;
-use swell_api::{OperationPhase, names};
+use swell_api::OperationPhase;
 use swell_health::Status;
 
 use super::{
@@ -22,7 +22,7 @@ const OVERDUE: Duration = Duration::from_secs(10);
 const MOST_CLEARINGS: u32 = 10;
 
 /// What a task is held up by.
-enum Wait {
+pub(super) enum Wait {
     /// An effect, or the watch's news of it: a matter of milliseconds.
     Moment,
     Hook(String),
@@ -30,17 +30,23 @@ enum Wait {
 }
 
 /// What is left of a wave.
-pub(super) struct Remainder(Vec<Wait>);
+pub(super) struct Remainder(pub Vec<Wait>);
 
 impl Machine {
     pub(super) fn run_waves(&mut self) -> Option<Stage> {
         loop {
+            let deferred = self.run_deferred_prunes();
             let tasks = &self.plan.tasks;
             let is_open = |task: &usize| {
-                tasks[*task].phase != Phase::SyncFail
-                    && (!self.steps[*task].is_over() || self.steps[*task].has_failed())
+                let step = &self.steps[*task];
+                tasks[*task].phase != Phase::SyncFail && ((!step.is_over() && !step.deferred) || step.has_failed())
             };
             let Some(first) = (0..tasks.len()).find(is_open) else {
+                let remainder = Remainder(deferred.into_iter().chain(self.await_imminent_applications()).collect());
+                let can_stop = remainder.0.iter().all(|wait| matches!(wait, Wait::Other(_)));
+                if self.note(remainder) {
+                    return self.superseded().filter(|_| can_stop);
+                }
                 let message = "successfully synced (all tasks run)".into();
                 return Some(Stage::Cleanup(Ending { phase: OperationPhase::Succeeded, message, stopped: false }));
             };
@@ -107,7 +113,7 @@ impl Machine {
         for index in wave {
             let task = &plan.tasks[index];
             let may_send = sending.is_none_or(|sending| sending == batch(task));
-            if !may_send && !self.steps[index].has_begun() {
+            if self.steps[index].deferred || (!may_send && !self.steps[index].has_begun()) {
                 continue;
             }
             waits.extend(self.run_task(index, task, gated));
@@ -133,7 +139,7 @@ impl Machine {
             || (tasks[..wave.start].iter().any(counts) && tasks[wave.clone()].iter().any(Task::is_hook))
     }
 
-    fn run_task(&mut self, index: usize, task: &Task, gated: bool) -> Option<Wait> {
+    pub(super) fn run_task(&mut self, index: usize, task: &Task, gated: bool) -> Option<Wait> {
         let step = &self.steps[index];
         match step.state.clone() {
             _ if step.is_over() => None,
@@ -151,32 +157,9 @@ impl Machine {
         }
     }
 
-    fn begin(&mut self, index: usize, verb: Verb) -> Option<Wait> {
+    pub(super) fn begin(&mut self, index: usize, verb: Verb) -> Option<Wait> {
         self.start(index, verb);
         Some(Wait::Moment)
-    }
-
-    fn begin_prune(&mut self, index: usize, task: &Task) -> Option<Wait> {
-        match (&task.action, self.sighting(index)) {
-            (Action::Keep(why), _) => self.conclude(index, State::Skipped, why),
-            (_, Some(Sighting::Absent | Sighting::KindUnknown)) => self.conclude(index, State::Succeeded, "pruned"),
-            (_, Some(Sighting::Unreadable(why))) => return Some(unreadable(task, why)),
-            _ if self.control.spared.contains(&task.key) => {
-                self.conclude(index, State::Skipped, "ignored (another application may want it)")
-            }
-            _ if self.control.prune_hold.is_some() => return self.control.prune_hold.clone().map(Wait::Other),
-            _ if !task.confirmation.is_empty() && !self.control.deletion_approved => {
-                self.awaits_approval = true;
-                return Some(Wait::Other(format!(
-                    "waiting for pruning confirmation of {} ({}): annotate the Application with {}=<the time now, in RFC 3339>",
-                    name(task),
-                    task.confirmation,
-                    names::DELETION_APPROVED
-                )));
-            }
-            _ => return self.begin(index, Verb::Prune),
-        }
-        None
     }
 
     fn begin_write(&mut self, index: usize, task: &Task) -> Option<Wait> {
@@ -298,6 +281,10 @@ impl Machine {
                 (step.state, step.message) = (awaiting(&live, settle), describe(task, what));
             }
             Outcome::Found(live) if !task.is_hook() || plan.started(task, &live) => match &mut step.state {
+                // A direct read that is older than our own write: the cluster has been restored.
+                State::Awaiting(Some(write)) if !task.is_hook() && !is_at_least(&live.version, &write.version) => {
+                    step.state = State::Pending;
+                }
                 State::Awaiting(Some(write)) => write.overdue_at = after(OVERDUE),
                 state => *state = awaiting(&live, Duration::ZERO),
             },
@@ -335,7 +322,7 @@ fn with_reason(wait: String, live: &Live) -> String {
     }
 }
 
-fn unreadable(task: &Task, why: &str) -> Wait {
+pub(super) fn unreadable(task: &Task, why: &str) -> Wait {
     let reason = format!("waiting to read {}: {why}", name(task));
     if task.is_hook() { Wait::Hook(reason) } else { Wait::Other(reason) }
 }

@@ -8,7 +8,10 @@ use swell_bus::Bundle;
 use swell_manifest::ObjectKey;
 use swell_proto::{Alternative, Answer, DiffQuestion, JudgeRequest, ManagedResource, PlannedStep, PreviewRequest};
 use swell_shard::{Wire, from_json, to_json};
-use swell_sync::{Action, Comparison, Request, Targets, Task, Verdicts};
+use swell_sync::{
+    Action, Comparison, Extra, Request, Targets, Task, Verdicts,
+    gate::{Claim, Fate, Neighbours},
+};
 use tonic::Status;
 
 use super::Inquiry;
@@ -113,12 +116,24 @@ impl Inquiry {
         let plan = rendered
             .manifests(spec)
             .and_then(|manifests| swell_sync::plan(&spec.scope, &comparison, manifests, &request));
-        let tasks = plan.map_err(Status::failed_precondition)?.tasks;
+        let plan = plan.map_err(Status::failed_precondition)?;
+        let fate = |extra: &Extra| {
+            // Swell finds these out by itself before it prunes.
+            let mut neighbours = Neighbours { mass: plan.mass, ..extra.neighbours.clone() };
+            if matches!(&neighbours.claim, Claim::Unknown(reason) if reason.is_brief()) {
+                neighbours.claim = Claim::Unwanted;
+            }
+            let task = Task { key: extra.key.clone(), marks: extra.marks.clone(), ..Task::default() };
+            (task.key.clone(), plan.fate(&task, extra.live, &neighbours))
+        };
+        let fates: HashMap<_, _> = comparison.prunable().map(fate).collect();
+        let tasks = &plan.tasks;
 
         let applies: Vec<_> = tasks.iter().filter(|task| task.action == Action::Apply).cloned().collect();
         let previews: HashMap<_, _> =
             applies.iter().map(|task| &task.key).zip(self.preview(&rendered, &applies).await?).collect();
-        let mut steps: Vec<_> = tasks.iter().filter_map(|task| step(task, previews.get(&task.key), &view)).collect();
+        let mut steps: Vec<_> =
+            tasks.iter().filter_map(|task| step(task, previews.get(&task.key), fates.get(&task.key), &view)).collect();
         // Hooks run only with a sync, and nothing starts one for them alone.
         if steps.iter().all(|step| step.action == "hook") {
             steps.clear();
@@ -127,12 +142,14 @@ impl Inquiry {
     }
 }
 
-fn step(task: &Task, preview: Option<&ManagedResource>, view: &View) -> Option<PlannedStep> {
+fn step(task: &Task, preview: Option<&ManagedResource>, fate: Option<&Fate>, view: &View) -> Option<PlannedStep> {
     let exists = view.observation.get(&task.key).is_some_and(|sighting| sighting.live().is_some());
+    let objection = fate.and_then(Fate::reason).unwrap_or_default();
     let (action, note, changes) =
         match (&task.action, preview) {
             (Action::Hook(_), _) => ("hook", "", ""),
-            (Action::Prune, _) => ("prune", task.confirmation.as_str(), ""),
+            (Action::Prune, _) if matches!(fate, Some(Fate::Wait(_))) => ("keep", objection.as_str(), ""),
+            (Action::Prune, _) => ("prune", objection.as_str(), ""),
             (Action::Keep(why), _) => ("keep", why.as_str(), ""),
             (Action::Apply, Some(preview)) if exists => (preview.modified || !preview.refusal.is_empty())
                 .then_some(("change", preview.refusal.as_str(), preview.changes_json.as_str()))?,

@@ -50,7 +50,9 @@ impl Inquiry {
                 query::Question::Manifests(question) => self.manifests(question.alternative).await?,
                 query::Question::Plan(question) => self.plan(question.alternative).await?,
                 query::Question::Tree(_) => self.tree().await?,
-                query::Question::SetPlan(_) => return Err(Status::invalid_argument("that is for the generator")),
+                query::Question::SetPlan(_) | query::Question::SetProgress(_) => {
+                    return Err(Status::invalid_argument("that is for the generator"));
+                }
                 query::Question::Object(question) => return self.about_object(question, asker).await,
             };
         send(asker, &answer).await

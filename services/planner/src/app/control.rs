@@ -1,9 +1,9 @@
 //! What a running plan is told about the world outside it.
 
 use jiff::Timestamp;
-use swell_api::{OperationPhase, OperationState, Time};
+use swell_api::{OperationPhase, OperationState};
 use swell_manifest::ObjectKey;
-use swell_sync::{Control, Stop, retry::SUPERSEDED};
+use swell_sync::{Control, Stop, gate::Prunes, retry::SUPERSEDED};
 
 use super::{App, rendered::Slot, spec::Spec};
 
@@ -23,7 +23,7 @@ impl App {
         spec: &Spec,
         slot: &Slot,
         keys: &[ObjectKey],
-        prunes: &[ObjectKey],
+        prunes: &Prunes,
     ) -> Control {
         let Some(state) = self.journal.last() else { return Control::default() };
         let (started, manual) = (state.started_at, !state.operation.initiated_by.automated);
@@ -32,11 +32,12 @@ impl App {
         Control {
             stop,
             paused: spec.window_refusal(manual, Some(started.timestamp())),
-            ..self.prune_control(spec, prunes, started)
+            neighbours: self.neighbours(spec, prunes, started.timestamp()),
+            recorded: 0,
         }
     }
 
-    pub(super) fn deletion_control(&mut self, spec: &Spec, keys: &[ObjectKey], prunes: &[ObjectKey]) -> Control {
+    pub(super) fn deletion_control(&mut self, spec: &Spec, keys: &[ObjectKey], prunes: &Prunes) -> Control {
         let requested =
             spec.intent.deletion.as_ref().and_then(|deletion| deletion.requested_at.parse::<Timestamp>().ok());
         // Someone who takes the finalizer off wants the objects to stay.
@@ -46,7 +47,8 @@ impl App {
             (is_called_off || spec.intent.suspended).then(|| Stop::Terminate("the deletion was called off".into()));
         Control {
             stop: stop.or_else(|| forbidden(spec, keys)),
-            ..self.prune_control(spec, prunes, requested.unwrap_or(Timestamp::MAX).into())
+            neighbours: self.neighbours(spec, prunes, requested.unwrap_or(Timestamp::MAX)),
+            ..Control::default()
         }
     }
 
@@ -92,26 +94,6 @@ impl App {
             members.wake_while_pruning(&self.name);
         }
         is_in_touch
-    }
-
-    fn prune_control(&self, spec: &Spec, prunes: &[ObjectKey], since: Time) -> Control {
-        let mut control = Control { deletion_approved: spec.scope.deletion_approved(since), ..Control::default() };
-        if prunes.is_empty() {
-            return control;
-        }
-        if !self.may_prune() {
-            control.prune_hold = Some("waiting to prune until the hub can be reached again".into());
-        }
-        let mut members = self.cluster.members();
-        control.spared =
-            prunes.iter().filter(|key| members.claims.protector(key, &self.name).is_some()).cloned().collect();
-        if let Some(other) = members.claims.straggler(&self.name) {
-            control.prune_hold = Some(format!(
-                "waiting to prune until application {other} is rendered at this commit, in case an object moves there"
-            ));
-        }
-        members.wake_while_pruning(&self.name);
-        control
     }
 }
 

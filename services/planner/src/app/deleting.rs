@@ -6,7 +6,12 @@ use jiff::Timestamp;
 use swell_api::OperationPhase;
 use swell_bus::Backoff;
 use swell_proto::{Deletion, DeletionProgress};
-use swell_sync::{Phase, Plan, Targets, deletion, machine::Progress};
+use swell_shard::to_json;
+use swell_sync::{
+    Phase, Plan, Targets, deletion,
+    gate::{Approvals, Prunes},
+    machine::Progress,
+};
 use tonic::Status;
 
 use super::{App, rendered::Slot, spec::Spec};
@@ -20,24 +25,37 @@ enum Step {
     Done,
 }
 
+type Planned = (Plan, Prunes);
+
 pub struct Deleting {
     step: Step,
     waiting: String,
     error: String,
     retry_at: Option<Timestamp>,
     backoff: Backoff,
+    pub approvals: Approvals,
 }
 
 impl Default for Deleting {
     fn default() -> Self {
         let backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(180));
-        Self { step: Step::default(), waiting: String::new(), error: String::new(), retry_at: None, backoff }
+        Self {
+            step: Step::default(),
+            waiting: String::new(),
+            error: String::new(),
+            retry_at: None,
+            backoff,
+            approvals: Approvals::default(),
+        }
     }
 }
 
 impl Deleting {
     /// Takes in what an earlier holder of the cluster reported.
     pub fn learn(&mut self, reported: Option<&DeletionProgress>) {
+        if let Some(reported) = reported.filter(|_| self.approvals.is_unused()) {
+            self.approvals = serde_json::from_str(&reported.approvals_json).unwrap_or_default();
+        }
         self.step = self.step.max(match reported {
             Some(reported) if reported.done => Step::Done,
             Some(reported) if reported.pre_delete_done => Step::Cascade,
@@ -70,7 +88,14 @@ impl Deleting {
 
     pub fn progress(&self) -> DeletionProgress {
         let (waiting, error) = (self.waiting.clone(), self.error.clone());
-        DeletionProgress { done: self.step == Step::Done, pre_delete_done: self.step > Step::PreDelete, waiting, error }
+        let approvals_json = if self.approvals.is_unused() { String::new() } else { to_json(&self.approvals) };
+        DeletionProgress {
+            done: self.step == Step::Done,
+            pre_delete_done: self.step > Step::PreDelete,
+            waiting,
+            error,
+            approvals_json,
+        }
     }
 
     pub fn fail(&mut self, error: String) {
@@ -104,13 +129,13 @@ impl App {
                 Step::PostDelete if deletion.post_delete_hooks => {
                     self.plan_hooks(spec, slot, Phase::PostDelete).await?
                 }
-                _ => Ok(Some(Plan::default())),
+                _ => Ok(Some(Planned::default())),
             };
             match planned {
-                Ok(Some(plan)) if plan.tasks.is_empty() => self.deleting.advance(),
-                Ok(Some(plan)) => {
+                Ok(Some((plan, _))) if plan.tasks.is_empty() => self.deleting.advance(),
+                Ok(Some((plan, prunes))) => {
                     return self
-                        .execute(plan, None, Arc::default(), |app, keys, prunes| {
+                        .execute(plan, prunes, None, Arc::default(), |app, keys, prunes| {
                             app.deletion_control(spec, keys, prunes)
                         })
                         .await;
@@ -126,17 +151,30 @@ impl App {
         Ok(())
     }
 
-    async fn plan_cascade(&self, spec: &Spec, propagation: &str) -> Result<Result<Option<Plan>, String>, Status> {
+    async fn plan_cascade(
+        &mut self,
+        spec: &Spec,
+        propagation: &str,
+    ) -> Result<Result<Option<Planned>, String>, Status> {
         let nothing = Targets::default();
         let view = self.observe(spec, &nothing).await?;
         Ok(view.and_then(|view| {
-            Ok(Some(deletion::cascade(&spec.scope, &self.compare(spec, &nothing, &view)?, propagation)))
+            let comparison = self.compare(spec, &nothing, &view)?;
+            self.pruning.is_open = comparison.has_open_prunes(&spec.scope);
+            let plan = deletion::cascade(&spec.scope, &comparison, propagation);
+            let prunes = Prunes::of(&plan, &comparison);
+            Ok(Some((plan, prunes)))
         }))
     }
 
     /// With the repository gone, the last render serves. Hooks are never skipped for want of one: they
     /// may be what takes the backup.
-    async fn plan_hooks(&self, spec: &Spec, slot: &Slot, phase: Phase) -> Result<Result<Option<Plan>, String>, Status> {
+    async fn plan_hooks(
+        &self,
+        spec: &Spec,
+        slot: &Slot,
+        phase: Phase,
+    ) -> Result<Result<Option<Planned>, String>, Status> {
         let rendered = match (&self.target, slot) {
             (Some(rendered), _) => rendered,
             (None, Slot::Failed(_, error)) => {
@@ -155,7 +193,9 @@ impl App {
         let view = self.observe(spec, &rendered.targets).await?;
         Ok(view.and_then(|view| {
             let comparison = self.compare(spec, &rendered.targets, &view)?;
-            deletion::hooks(&spec.scope, &comparison, rendered.manifests(spec)?, phase, rendered.revision()).map(Some)
+            let plan =
+                deletion::hooks(&spec.scope, &comparison, rendered.manifests(spec)?, phase, rendered.revision())?;
+            Ok(Some((plan, Prunes::default())))
         }))
     }
 }

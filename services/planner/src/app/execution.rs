@@ -8,7 +8,7 @@ use swell_bus::stage;
 use swell_manifest::ObjectKey;
 use swell_proto as proto;
 use swell_shard::Wire;
-use swell_sync::{Action, Control, Plan, Stop, Targets, machine::Progress, retry};
+use swell_sync::{Action, Control, Plan, Stop, Targets, gate::Prunes, machine::Progress, retry};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming};
@@ -28,7 +28,7 @@ pub struct Execution {
     pub targets: Arc<Targets>,
     /// Everything that it may write or delete.
     pub keys: Vec<ObjectKey>,
-    pub prunes: Vec<ObjectKey>,
+    pub prunes: Prunes,
     pub waiting: bool,
     checkpoint: u64,
     control: Control,
@@ -53,8 +53,8 @@ impl Execution {
     /// Lets a running hook finish and be released, and starts nothing more.
     pub async fn wind_down(mut self) {
         let reason = || "the Application is gone".to_owned();
-        let (stop, paused, prune_hold) = (Some(Stop::Supersede(reason())), Some(reason()), Some(reason()));
-        self.steer(Control { stop, paused, prune_hold, recorded: u64::MAX, ..Control::default() });
+        let (stop, paused) = (Some(Stop::Supersede(reason())), Some(reason()));
+        self.steer(Control { stop, paused, recorded: u64::MAX, ..Control::default() });
         while self.next().await.is_ok() {}
     }
 }
@@ -90,15 +90,13 @@ impl App {
     pub(super) async fn execute(
         &mut self,
         plan: Plan,
+        prunes: Prunes,
         operation: Option<OperationId>,
         targets: Arc<Targets>,
-        control: impl FnOnce(&mut Self, &[ObjectKey], &[ObjectKey]) -> Control,
+        control: impl FnOnce(&mut Self, &[ObjectKey], &Prunes) -> Control,
     ) -> Result<(), Status> {
-        let keys = |wanted: fn(&Action) -> bool| {
-            plan.tasks.iter().filter(|task| wanted(&task.action)).map(|task| task.key.clone()).collect::<Vec<_>>()
-        };
-        let (keys, prunes) =
-            (keys(|action| !matches!(action, Action::Keep(_))), keys(|action| *action == Action::Prune));
+        let acting = plan.tasks.iter().filter(|task| !matches!(task.action, Action::Keep(_)));
+        let keys: Vec<_> = acting.map(|task| task.key.clone()).collect();
         let control = control(self, &keys, &prunes);
 
         let (orders, stream) = mpsc::unbounded_channel();
@@ -151,7 +149,7 @@ impl App {
                 .collect();
             for mut judgement in written {
                 if let Some(target) = ObjectKey::require(judgement.key.take()).ok().and_then(|key| targets.get(&key)) {
-                    self.verdicts.put(&target.key, verdict_of(target, &judgement));
+                    self.verdicts.put(&target.key, verdict_of(target, &judgement), Timestamp::now());
                 }
             }
         }
@@ -177,6 +175,9 @@ impl App {
         }
         let may_retry = !progress.stopped && state.phase != OperationPhase::Terminating;
         retry::conclude(state, progress.phase, &progress.message, may_retry, Timestamp::now());
+        if state.phase == OperationPhase::Succeeded {
+            state.set_approvals(String::new());
+        }
         self.out_of_sync_since = None;
     }
 

@@ -69,7 +69,12 @@ pub async fn observe(
     let (namespaces, inherited) = (scope.namespaces_to_create(allowed), scope.inheritance().keys);
     let kinds = spec.intent.known_kinds.iter().filter_map(|kind| GroupKind::parse(kind));
     let warns_of_orphans = scope.project.orphaned_resources.as_ref().is_some_and(|monitor| monitor.warn == Some(true));
+    let name_of = |key: &ObjectKey| GroupKind::namespace().is(key).then(|| key.name.clone());
+    let managed = scope.managed_namespace();
+    let wanted = targets.list.iter().map(|target| &target.key).chain(&managed);
     let request = ObserveRequest {
+        inherited_namespaces: inherited.iter().filter_map(name_of).collect(),
+        wanted_namespaces: wanted.filter_map(name_of).collect(),
         cluster: cluster.id.clone(),
         app: scope.app.clone(),
         keys: ObjectKey::encode_all(targets.readable_keys().chain(&namespace).chain(&namespaces).chain(&inherited)),
@@ -108,6 +113,9 @@ impl App {
             Err(error) => return Ok(Err(error)),
         };
         let now = Timestamp::now();
+        for (key, sighting) in &view.observation {
+            sighting.live().into_iter().for_each(|live| self.verdicts.align(key, live));
+        }
         self.refresh_verdicts(spec, rendered, now);
 
         let replaces =
@@ -122,7 +130,6 @@ impl App {
             .filter(|(_, target)| target.is_ordinary() && target.forbidden.is_none())
         {
             let Some(live) = view.observation.get(&target.key).and_then(Sighting::live) else { continue };
-            self.verdicts.align(&target.key, live);
             match self.verdicts.get(target, live) {
                 Some(verdict) => {
                     known += 1;
@@ -152,7 +159,7 @@ impl App {
                 doubt: judgement.guessed.then(|| judgement.refusal.as_str().into()),
                 ..verdict_of(target, &judgement)
             };
-            self.verdicts.put(&target.key, verdict);
+            self.verdicts.put(&target.key, verdict, Timestamp::now());
         }
         if !has_doubts {
             self.doubt_probe = Probe::default();

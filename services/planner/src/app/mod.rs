@@ -8,6 +8,7 @@ mod execution;
 mod live;
 mod measuring;
 mod operating;
+mod pruning;
 mod rendered;
 mod reporting;
 mod spec;
@@ -69,6 +70,7 @@ pub struct App {
     /// An operation waits for nothing but that turn.
     is_queued: bool,
     deleting: Deleting,
+    pruning: pruning::Pruning,
     out_of_sync_since: Option<Timestamp>,
     /// For verdicts that are guesses, and for failures whose cause may clear.
     doubt_probe: Probe,
@@ -113,6 +115,7 @@ impl App {
             turn: None,
             is_queued: false,
             deleting: Deleting::default(),
+            pruning: Default::default(),
             out_of_sync_since: None,
             doubt_probe: Probe::default(),
             failure_probe: Probe::default(),
@@ -126,6 +129,7 @@ impl App {
 
     pub async fn run(mut self: Box<Self>) {
         self.load_verdicts().await;
+        self.load_files().await;
         let (mut links, mut catalogs) = (self.cluster.link.subscribe(), self.cluster.catalog.subscribe());
         loop {
             let mut letters = self.mailbox.read();
@@ -214,7 +218,11 @@ impl App {
         let target = self.target.clone().filter(|_| !spec.intent.suspended);
         self.mailbox.set_snapshot(Some(Snapshot { spec: spec.clone(), target, error }));
         self.stake_claims(spec, letters, &slot);
+        self.note_doubts(spec, &slot);
         self.steer(spec, &slot);
+        if self.refresh_prunes(spec).await? {
+            self.steer(spec, &slot);
+        }
         if self.is_writing() {
             // What it writes is about to be in sync; asking the API server now would be wasted.
             return Ok(());
@@ -256,6 +264,7 @@ impl App {
     async fn retire(mut self) {
         self.shard.outbox.remove(stage::REPORT, &self.address);
         self.shard.store.remove(self.address.to_string()).await;
+        self.shard.store.remove(self.files_key()).await;
         if let Some(execution) = self.execution.take() {
             execution.wind_down().await;
         }

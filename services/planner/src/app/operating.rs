@@ -10,6 +10,7 @@ use swell_proto::Desired;
 use swell_sync::{
     Comparison, Request, Stop,
     auto::{self, Decision, Situation},
+    gate::Prunes,
     refusal, retry,
 };
 use swell_telemetry::TraceParent;
@@ -35,6 +36,8 @@ impl App {
             Ok(comparison) => comparison,
             Err(error) => return self.report_failure(spec, &rendered.desired, &error).await,
         };
+        self.pruning.is_open = comparison.has_open_prunes(&spec.scope);
+        self.remember_files(&rendered.desired).await;
         let is_idle = self.journal.current().is_none();
         let condition = if is_idle { self.sync_automatically(spec, rendered, &comparison).await? } else { None };
         let starts = is_idle && self.journal.current().is_some();
@@ -332,7 +335,8 @@ impl App {
         {
             Ok(mut plan) => {
                 self.restrict_plan(&mut plan);
-                self.execute(plan, Some(id), rendered.targets.clone(), |app, keys, prunes| {
+                let prunes = Prunes::of(&plan, comparison);
+                self.execute(plan, prunes, Some(id), rendered.targets.clone(), |app, keys, prunes| {
                     app.operation_control(spec, target, keys, prunes)
                 })
                 .await

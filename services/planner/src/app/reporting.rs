@@ -9,7 +9,7 @@ use swell_sync::{Comparison, Phase, auto};
 use swell_telemetry::TraceParent;
 use tonic::Status;
 
-use super::{App, live::View, rendered::Rendered, spec::Spec};
+use super::{App, live::View, pruning::pending_children, rendered::Rendered, spec::Spec};
 
 const NAMED_ORPHANS: usize = 3;
 
@@ -24,6 +24,7 @@ impl App {
         let is_deleting = self.spec.as_ref().is_some_and(|spec| spec.intent.deletion.is_some());
         self.report.deletion = is_deleting.then(|| self.deleting.progress());
         self.report.writing = self.is_writing();
+        self.report.outlook_request = self.outlook_request();
         let mut report = proto::Report {
             operations_json: self.journal.unrecorded().iter().map(to_json).collect(),
             ended_requests: self.journal.ended_requests().to_vec(),
@@ -63,14 +64,18 @@ impl App {
         let targets = &rendered.targets;
         let warnings =
             rendered.desired.warnings.iter().map(|warning| Condition::new(Condition::RENDER_WARNING, warning));
+        let operation = self.journal.last().filter(|state| !state.is_finished());
+        let is_syncing = operation.is_some_and(|state| !state.awaits_retry());
         let conditions = decision
             .into_iter()
+            .chain(comparison.prune_conditions(scope, operation.is_none()))
             .chain(comparison.conditions.iter().chain(&targets.conditions).take(50).cloned())
             .chain(warnings);
         self.report.comparison = Some(proto::Comparison {
             resources_json: to_json(&comparison.resources(scope)),
             images: targets.summary.images.iter().cloned().collect(),
             external_urls: targets.summary.urls.iter().cloned().collect(),
+            pending_children: pending_children(targets, comparison, is_syncing),
             has_pre_delete_hooks: Some(targets.has_hooks(Phase::PreDelete)),
             has_post_delete_hooks: Some(targets.has_hooks(Phase::PostDelete)),
             ..outline(spec, &rendered.desired, sync, health, conditions.chain(orphan_warning(view)))

@@ -68,6 +68,7 @@ impl App {
             project: Arc::new(project.unwrap_or_default()),
             cluster: Target { server: intent.server.clone(), name: intent.cluster_name.clone() },
             settings,
+            is_deleting: intent.deletion.is_some(),
         };
         let placement = [
             &scope.spec.destination.namespace,

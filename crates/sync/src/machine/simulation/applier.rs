@@ -3,10 +3,11 @@
 use serde_json::Value;
 use swell_manifest::ObjectKey;
 
-use super::{cluster::Cluster, witness::Witness};
+use super::cluster::{Cluster, Stored};
 use crate::{
-    Action, Live, Plan, fence,
-    machine::{Effect, Outcome, Verb},
+    Action, Live, Phase, Plan, fence,
+    gate::{Fate, Neighbours},
+    machine::{Effect, Machine, Outcome, Verb},
 };
 
 pub enum Write {
@@ -14,11 +15,23 @@ pub enum Write {
     Delete(Value),
 }
 
+/// A write that the cluster has taken.
+pub enum Landed {
+    Applied {
+        stored: Stored,
+        phase: Phase,
+        created: bool,
+    },
+    /// Holds the version that was deleted.
+    Pruned(Stored),
+}
+
 pub struct Request {
     pub effect: Effect,
     pub key: ObjectKey,
     /// The object as it was last seen or read.
-    pub basis: Option<Live>,
+    basis: Option<Live>,
+    neighbours: Neighbours,
     /// Past the fence, and on its way.
     pub sent: Option<Write>,
     /// Answered, though the machine has not heard yet.
@@ -26,11 +39,17 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn step(&mut self, plan: &Plan, cluster: &mut Cluster, witness: &mut Witness) {
+    pub fn new(effect: Effect, plan: &Plan, machine: &Machine) -> Self {
+        let (basis, neighbours) = (machine.live(effect.task).cloned(), machine.neighbours(effect.task));
+        Self { effect, key: plan.tasks[effect.task].key.clone(), basis, neighbours, sent: None, outcome: None }
+    }
+
+    pub fn step(&mut self, plan: &Plan, cluster: &mut Cluster) -> Option<Landed> {
         match self.sent.take() {
-            Some(write) => self.land(write, plan, cluster, witness),
+            Some(write) => return self.land(write, plan, cluster),
             None => self.outcome = self.decide(plan, cluster),
         }
+        None
     }
 
     fn read(&mut self, cluster: &Cluster) {
@@ -45,7 +64,6 @@ impl Request {
         }
         let release =
             |cluster: &mut Cluster, key| cluster.change(key, |object| object["metadata"]["finalizers"] = Value::Null);
-        let delete = |live: &Live| Write::Delete(fence::delete_if_unchanged(live, "Foreground"));
         self.sent = Some(match (self.effect.verb, &self.basis) {
             (Verb::DryRun | Verb::Proofread, _) => return Some(Outcome::Done),
             (Verb::Read, Some(live)) => return Some(Outcome::Found(Box::new(live.clone()))),
@@ -59,10 +77,10 @@ impl Request {
                 }
                 return Some(Outcome::Done);
             }
-            (Verb::Prune, Some(live)) => match plan.reason_to_spare(task, live) {
-                Some(why) => return Some(Outcome::Spared(why.into())),
-                None if live.terminating => return Some(Outcome::Deleted { uid: live.uid.clone() }),
-                None => delete(live),
+            (Verb::Prune, Some(live)) => match plan.fate(task, live, &self.neighbours) {
+                Fate::Delete(_) if live.terminating => return Some(Outcome::Deleted { uid: live.uid.clone() }),
+                Fate::Delete(permit) => Write::Delete(permit.delete_options("Foreground")),
+                other => return other.reason().map(Outcome::Spared),
             },
             (Verb::Write, None) => Write::Apply(fence::if_absent(task.manifest.clone())),
             (Verb::Write, Some(live)) if task.is_hook() && *live.hook_run == plan.hook_run(task) => {
@@ -80,26 +98,26 @@ impl Request {
         None
     }
 
-    fn land(&mut self, write: Write, plan: &Plan, cluster: &mut Cluster, witness: &mut Witness) {
+    fn land(&mut self, write: Write, plan: &Plan, cluster: &mut Cluster) -> Option<Landed> {
         let task = &plan.tasks[self.effect.task];
         let before = cluster.objects.get(&self.key).cloned();
         if !self.arrive(write, cluster) {
-            return self.read(cluster);
+            self.read(cluster);
+            return None;
         }
-        let after = &cluster.objects[&self.key];
-        self.outcome = Some(match before {
+        let after = cluster.objects[&self.key].clone();
+        let (outcome, landed) = match before {
             Some(before) if task.action == Action::Prune => {
-                witness.pruned(&before);
-                Outcome::Deleted { uid: before.live.uid }
+                (Outcome::Deleted { uid: before.live.uid.clone() }, Landed::Pruned(before))
             }
             before => {
-                witness.applied(after, task.phase, before.is_none());
-                Outcome::Written {
-                    live: Box::new(after.live.clone()),
-                    before: before.map(|before| Box::new(before.live)),
-                }
+                let (live, created) = (Box::new(after.live.clone()), before.is_none());
+                let outcome = Outcome::Written { live, before: before.map(|before| Box::new(before.live)) };
+                (outcome, Landed::Applied { stored: after, phase: task.phase, created })
             }
-        });
+        };
+        self.outcome = Some(outcome);
+        Some(landed)
     }
 
     /// Returns whether the server took it, which may be long after its sender has died.

@@ -25,7 +25,7 @@ impl Stored {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cluster {
     pub objects: BTreeMap<ObjectKey, Stored>,
     revision: u64,

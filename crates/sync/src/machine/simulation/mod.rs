@@ -3,11 +3,12 @@
 
 mod applier;
 mod cluster;
+mod history;
 mod witness;
 
 use std::{collections::HashMap, sync::Arc};
 
-use applier::Request;
+use applier::{Landed, Request};
 use cluster::Cluster;
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
@@ -22,6 +23,7 @@ use crate::{
     Claims, Comparison, Control, Observation, Plan, Scope, Sighting, Targets, Verdict, Verdicts,
     auto::{self, Decision, Situation},
     fixtures::*,
+    gate::{Approvals, Prunes},
     retry,
 };
 
@@ -34,6 +36,7 @@ const QUIET_STEPS: usize = 30;
 struct Running {
     plan: Arc<Plan>,
     machine: Machine,
+    control: Control,
     requests: Vec<Request>,
     /// Reported, and not stored yet.
     unrecorded: Option<Progress>,
@@ -234,7 +237,11 @@ impl Simulation {
         match request.outcome.take() {
             Some(outcome) => running.machine.complete(running.requests.remove(index).effect, outcome, self.now),
             None if is_refused && request.sent.is_some() => request.outcome = Some(Outcome::Refused("no".into())),
-            None => request.step(&running.plan, &mut self.cluster, &mut self.witness),
+            None => match request.step(&running.plan, &mut self.cluster) {
+                Some(Landed::Applied { stored, phase, created }) => self.witness.applied(&stored, phase, created),
+                Some(Landed::Pruned(stored)) => self.witness.pruned(&stored),
+                None => {}
+            },
         }
     }
 
@@ -268,7 +275,7 @@ impl Simulation {
         let Some(running) = &mut self.running else { return };
         let (Some(progress), Some(record)) = (running.unrecorded.take(), &mut self.record) else { return };
         record.sync_result.as_mut().unwrap().resources = progress.results;
-        running.machine.steer(Control { recorded: progress.checkpoint, ..Control::default() });
+        running.machine.steer(Control { recorded: progress.checkpoint, ..running.control.clone() });
         if progress.phase.is_finished() {
             retry::conclude(record, progress.phase, &progress.message, true, self.now);
             self.running = None;
@@ -294,6 +301,7 @@ impl Simulation {
                         expires: None,
                         doubt: None,
                     },
+                    self.now,
                 );
             }
         }
@@ -335,9 +343,13 @@ impl Simulation {
             crate::plan(&self.scope, &comparison, self.manifests.clone(), &request(sync, run, record.results()))
                 .unwrap(),
         );
+        let prunes = Prunes::of(&plan, &comparison);
+        let neighbours = prunes.neighbours(&Claims::default(), &mut Approvals::default(), None, self.now, self.now);
+        let control = Control { neighbours, ..Control::default() };
         let mut machine = Machine::new(plan.clone());
+        machine.steer(control.clone());
         observation.iter().for_each(|(key, sighting)| machine.see(key.clone(), sighting.clone()));
-        self.running = Some(Running { plan, machine, requests: Vec::new(), unrecorded: None });
+        self.running = Some(Running { plan, machine, control, requests: Vec::new(), unrecorded: None });
     }
 
     fn advance(&mut self) {
@@ -346,13 +358,7 @@ impl Simulation {
             let key = running.plan.tasks[effect.task].key.clone();
             let is_known = self.watched[&key].live().is_some();
             assert!(effect.verb != Verb::Prune || is_known, "guarantee 4: {key} is pruned though its state is unknown");
-            running.requests.push(Request {
-                effect,
-                key,
-                basis: running.machine.live(effect.task).cloned(),
-                sent: None,
-                outcome: None,
-            });
+            running.requests.push(Request::new(effect, &running.plan, &running.machine));
         }
         running.unrecorded = Some(running.machine.progress());
     }

@@ -9,12 +9,22 @@ import { Prunes, prunesOf } from "./SyncDialog";
 /** The status lists no more. */
 const MOST_LISTED = 500;
 
+function info(app: Application, name: string): string | undefined {
+  return app.status?.operationState?.operation.info?.find((entry) => entry.name === name)?.value;
+}
+
+/** The earliest time that approves the list shown, and so approves no later list, whatever this browser's clock says. */
+function approvalTime(app: Application): string | undefined {
+  const approvals = JSON.parse(info(app, "swell.cd/approvals") ?? "{}") as { since?: string };
+  return approvals.since ?? app.status?.operationState?.startedAt;
+}
+
 /** What this operation would prune, which for a rollback is not what has left the target revision. */
 function unconfirmed(app: Application): ObjectKey[] {
-  const entry = app.status?.operationState?.operation.info?.find(({ name }) => name === "swell.cd/unconfirmed-prunes");
+  const entry = info(app, "swell.cd/unconfirmed-prunes");
   // An operation that Argo CD started has no such entry.
   if (!entry) return prunesOf(app);
-  return (JSON.parse(entry.value) as string[]).map((id) => {
+  return (JSON.parse(entry) as string[]).map((id) => {
     const [group, kind = "", namespace, name = ""] = id.split("/");
     return { group, kind, namespace, name };
   });
@@ -24,8 +34,7 @@ export function ConfirmPrune({ overview }: { overview: Overview }): ReactNode {
   const [isOpen, setOpen] = useState(false);
   const [app, why] = [overview.application, obstacle(overview, "update")];
   const keys = unconfirmed(app);
-  // With the sync's own start, it holds for that sync alone, whatever this browser's clock says.
-  const annotations = { "argocd.argoproj.io/deletion-approved": app.status?.operationState?.startedAt };
+  const annotations = { "argocd.argoproj.io/deletion-approved": approvalTime(app) };
   const approve = (): Promise<unknown> =>
     call("PATCH", appRoute(app), { patchType: "merge", patch: JSON.stringify({ metadata: { annotations } }) });
   return (

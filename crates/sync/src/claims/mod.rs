@@ -1,0 +1,196 @@
+//! Which Applications on one cluster want which objects.
+//!
+//! This is what keeps an object that moves between Applications from being deleted on the way, and one
+//! that two of them want from being fought over.
+
+mod view;
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use swell_manifest::ObjectKey;
+pub use view::{Newcomer, Outlook, View};
+
+use crate::{gate::DamagedFile, verdicts::key_digest};
+
+/// How far an Application has got along the branches that it follows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// Each repository with its target revision, and the commit last rendered; empty before the first.
+    pub commits: Vec<(String, String)>,
+    /// Larger for a later render.
+    pub sequence: u64,
+    /// That render failed, so nobody waits for it, and what it wants is unknown.
+    pub failed: bool,
+    /// The destination namespace.
+    pub namespace: String,
+    pub tier: Option<i64>,
+    pub project: String,
+    pub is_deleting: bool,
+    /// Digests of the objects that its status says it wants, and that may be another's. They stand in for its
+    /// manifests until those are known, so that a claim outlasts a restart.
+    pub contested: Vec<u64>,
+}
+
+/// The project of ClusterProfiles, which belong to no tenant.
+const CLUSTER_PROFILES: &str = "profiles";
+
+/// Whether the readers of one project may learn the names of another's Applications.
+fn may_name(theirs: &str, own: &str) -> bool {
+    let [theirs, own] = [theirs, own].map(|project| if project.is_empty() { "default" } else { project });
+    let is_compiled = |project: &str| project.starts_with("flux.") || project.starts_with("profiles.");
+    theirs == own
+        || (theirs == CLUSTER_PROFILES && is_compiled(own))
+        || (own == CLUSTER_PROFILES && is_compiled(theirs))
+}
+
+#[derive(Default)]
+struct Claimant {
+    /// `None` until its manifests are known.
+    keys: Option<Vec<u64>>,
+    position: Position,
+    /// The sequence of the first of its present run of failed renders.
+    failing_since: u64,
+    /// For each object that has left its manifests, the sequence of the last render that had it.
+    left_after: HashMap<u64, u64>,
+    outlook: Outlook,
+    damage: Option<DamagedFile>,
+}
+
+#[derive(Default)]
+pub struct Claims {
+    claimants: BTreeMap<Arc<str>, Claimant>,
+    wanted_by: HashMap<u64, Vec<Arc<str>>>,
+    /// Objects of nobody's that an Application with a tier is about to write. Without this, two that start together
+    /// would each get a part of what both want.
+    reserved: HashMap<u64, Arc<str>>,
+}
+
+impl Claims {
+    /// Returns whether anything changed.
+    pub fn set_position(&mut self, app: &str, mut position: Position) -> bool {
+        let claimant = self.claimants.entry(app.into()).or_default();
+        if position.failed && !claimant.position.failed {
+            claimant.failing_since = position.sequence;
+        }
+        if claimant.keys.is_some() {
+            position.contested = Vec::new();
+        }
+        std::mem::replace(&mut claimant.position, position) != claimant.position
+    }
+
+    /// Comes before [`Self::set_position`] for the same render. Returns whether anything changed.
+    pub fn set_keys<'a>(&mut self, app: &str, keys: impl Iterator<Item = &'a ObjectKey>) -> bool {
+        let keys: Vec<_> = keys.map(key_digest).collect();
+        if self.claimants.get(app).is_some_and(|claimant| claimant.keys.as_ref() == Some(&keys)) {
+            return false;
+        }
+        let mut claimant = self.take(app);
+        let former = claimant.keys.iter().flatten().map(|key| (*key, claimant.position.sequence));
+        claimant.left_after.extend(former);
+        let name: Arc<str> = app.into();
+        for key in &keys {
+            claimant.left_after.remove(key);
+            self.wanted_by.entry(*key).or_insert_with(|| Vec::with_capacity(1)).push(name.clone());
+        }
+        claimant.left_after.shrink_to_fit();
+        self.claimants.insert(name, Claimant { keys: Some(keys), ..claimant });
+        true
+    }
+
+    /// Notes what, beside the cluster's other Applications, may keep this one from deleting.
+    pub fn set_doubts(&mut self, app: &str, outlook: Outlook, damage: Option<DamagedFile>) {
+        if let Some(claimant) = self.claimants.get_mut(app) {
+            (claimant.outlook, claimant.damage) = (outlook, damage);
+        }
+    }
+
+    /// Every object that had left the Application's manifests has been dealt with.
+    pub fn forget_departed(&mut self, app: &str) {
+        if let Some(claimant) = self.claimants.get_mut(app) {
+            claimant.left_after = HashMap::new();
+        }
+    }
+
+    pub fn remove(&mut self, app: &str) {
+        self.take(app);
+    }
+
+    fn take(&mut self, app: &str) -> Claimant {
+        let claimant = self.claimants.remove(app).unwrap_or_default();
+        for key in claimant.keys.iter().flatten().collect::<HashSet<_>>() {
+            if let Some(apps) = self.wanted_by.get_mut(key) {
+                apps.retain(|other| **other != *app);
+                if apps.is_empty() {
+                    self.wanted_by.remove(key);
+                }
+            }
+        }
+        claimant
+    }
+
+    pub fn seen_by<'a>(&'a self, app: &'a str) -> View<'a> {
+        View::new(self, app)
+    }
+
+    /// `None` for an Application that is not on this cluster.
+    pub(crate) fn is_deleting(&self, app: &str) -> Option<bool> {
+        self.claimants.get(app).map(|claimant| claimant.position.is_deleting)
+    }
+
+    /// Whether an Application of this tier may take `owner`'s objects.
+    pub(crate) fn outranks(&self, tier: Option<i64>, owner: &str) -> bool {
+        let theirs = self.claimants.get(owner).and_then(|claimant| claimant.position.tier);
+        tier.zip(theirs).is_some_and(|(own, theirs)| own < theirs)
+    }
+
+    pub(crate) fn reserver(&self, key: &ObjectKey) -> Option<&Arc<str>> {
+        self.reserved.get(&key_digest(key))
+    }
+
+    pub fn reserve<'a>(&mut self, app: &str, keys: impl Iterator<Item = &'a ObjectKey>) {
+        let app: Arc<str> = app.into();
+        self.reserved.extend(keys.map(|key| (key_digest(key), app.clone())));
+    }
+
+    /// Returns whether it had reserved anything.
+    pub fn unreserve(&mut self, app: &str) -> bool {
+        self.reserved.extract_if(|_, reserver| **reserver == *app).count() > 0
+    }
+
+    pub fn knows(&self, app: &str) -> bool {
+        self.claimants.contains_key(app)
+    }
+
+    /// Whether the name of `other` may appear in what is said to the readers of `app`.
+    pub fn may_name(&self, other: &str, app: &str) -> bool {
+        let project = |name: &str| self.claimants.get(name).map_or("", |claimant| claimant.position.project.as_str());
+        self.knows(other) && may_name(project(other), project(app))
+    }
+
+    /// How a message for the readers of `app` refers to `other`. A tenant does not learn the names in another project.
+    pub fn mention(&self, other: &str, app: &str) -> String {
+        if self.may_name(other, app) {
+            format!("application {other}")
+        } else {
+            "an application of another project".into()
+        }
+    }
+
+    /// An Application other than `app` that has the object among its manifests.
+    fn rival(&self, key: u64, app: &str) -> Option<&str> {
+        self.wanted_by.get(&key)?.iter().map(|other| &**other).find(|other| *other != app)
+    }
+
+    /// Unknown is not empty: an Application that has not been rendered keeps what it has.
+    pub fn still_wants(&self, owner: &str, key: &ObjectKey) -> bool {
+        self.claimants
+            .get(owner)
+            .is_some_and(|claimant| claimant.keys.as_ref().is_none_or(|keys| keys.contains(&key_digest(key))))
+    }
+}

@@ -1,0 +1,118 @@
+//! Whether anything else wants an object that one Application is about to delete.
+
+use swell_manifest::ObjectKey;
+
+use super::{Claimant, Claims, Position};
+use crate::{
+    GroupKind,
+    gate::{Claim, WaitReason},
+    verdicts::key_digest,
+};
+
+/// What the hub says about Applications that the shard cannot know of yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    Unknown(WaitReason),
+    Known(Vec<Newcomer>),
+}
+
+impl Default for Outlook {
+    fn default() -> Self {
+        Self::Known(Vec::new())
+    }
+}
+
+/// An Application that is about to be created or changed, and so may want an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Newcomer {
+    /// Its destination namespace; `None` if it may want an object anywhere.
+    pub namespace: Option<String>,
+    pub reason: WaitReason,
+}
+
+/// The claims as one Application sees them. It looks through the other Applications once, for all of its objects.
+pub struct View<'a> {
+    claims: &'a Claims,
+    app: &'a str,
+    own: Option<&'a Claimant>,
+    /// The Applications whose present manifests are not known.
+    unknown: Vec<(&'a str, &'a Claimant)>,
+    /// An Application on the same branch that is rendered at another commit than this one, or not at all.
+    straggler: Option<&'a str>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(claims: &'a Claims, app: &'a str) -> Self {
+        let own = claims.claimants.get(app);
+        let others = || {
+            let all = claims.claimants.iter().rev().map(|(name, other)| (&**name, other));
+            all.filter(move |(name, other)| *name != app && !other.position.is_deleting)
+        };
+        let straggler =
+            own.and_then(|own| others().find(|(_, other)| is_at_another_commit(&other.position, &own.position)));
+        let unknown = others().filter(|(_, other)| other.position.failed || other.keys.is_none()).collect();
+        Self { claims, app, own, unknown, straggler: straggler.map(|(name, _)| name) }
+    }
+
+    pub fn claim(&self, key: &ObjectKey) -> Claim {
+        self.claim_and_cause(key).0
+    }
+
+    /// Also names the Application whose next render may change the answer.
+    pub(crate) fn claim_and_cause(&self, key: &ObjectKey) -> (Claim, Option<&'a str>) {
+        let digest = key_digest(key);
+        let mention = |other| self.claims.mention(other, self.app);
+        let recorded = || self.unknown.iter().find(|(_, other)| other.position.contested.contains(&digest));
+        if let Some(rival) = self.claims.rival(digest, self.app).or_else(|| Some(recorded()?.0)) {
+            return (Claim::WantedBy(mention(rival)), Some(rival));
+        }
+        let Some(own) = self.own else { return (Claim::Unwanted, None) };
+        let unknown = |reason| (Claim::Unknown(reason), None);
+        if let Some(file) = own.damage.clone().filter(|_| !own.position.is_deleting) {
+            return unknown(WaitReason::Damaged(file));
+        }
+        // After a restart nobody knows when the object left, so every broken neighbour counts.
+        let left_after = own.left_after.get(&digest).copied().unwrap_or(0);
+        let may_have_it = |other: &Claimant| {
+            other.position.failed
+                && other.failing_since > left_after
+                && may_deploy(&other.position.namespace, key, &own.position)
+                && shares_repository(&other.position, &own.position)
+        };
+        if let Some((other, _)) = self.unknown.iter().find(|(_, other)| may_have_it(other)) {
+            return (Claim::Unknown(WaitReason::Broken(mention(other))), Some(other));
+        }
+        match (&own.outlook, self.straggler) {
+            (Outlook::Unknown(WaitReason::HubUnreachable), _) => unknown(WaitReason::HubUnreachable),
+            (_, Some(other)) => (Claim::Unknown(WaitReason::Unrendered(mention(other))), Some(other)),
+            (Outlook::Unknown(reason), None) => unknown(reason.clone()),
+            (Outlook::Known(newcomers), None) => {
+                let may_want = |newcomer: &&Newcomer| {
+                    newcomer.namespace.as_ref().is_none_or(|namespace| may_deploy(namespace, key, &own.position))
+                };
+                let newcomer = newcomers.iter().find(may_want);
+                newcomer.map_or((Claim::Unwanted, None), |newcomer| unknown(newcomer.reason.clone()))
+            }
+        }
+    }
+}
+
+/// Whether an object is likely to move to an Application with this destination namespace. A doubt that may last is held
+/// to that, so that one tenant's trouble does not stop another's prunes.
+fn may_deploy(namespace: &str, key: &ObjectKey, own: &Position) -> bool {
+    let home = if GroupKind::namespace().is(key) { &key.name } else { &key.namespace };
+    namespace == home || namespace == own.namespace
+}
+
+fn shares_repository(one: &Position, other: &Position) -> bool {
+    let repository = swell_policy::repository_of;
+    one.commits.iter().any(|one| other.commits.iter().any(|other| repository(&one.0) == repository(&other.0)))
+}
+
+/// One that is ahead counts too: an object may have moved on from it, to a third that has not seen that commit either.
+fn is_at_another_commit(other: &Position, own: &Position) -> bool {
+    let differs = |(branch, commit): &(String, String)| {
+        own.commits.iter().any(|own| own.0 == *branch && !own.1.is_empty() && own.1 != *commit)
+    };
+    !other.failed && other.commits.iter().any(differs)
+}
