@@ -3,6 +3,7 @@
 mod access;
 mod commands;
 mod flux;
+mod generated;
 mod logins;
 mod logout;
 mod masked_writes;

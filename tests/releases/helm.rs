@@ -165,7 +165,7 @@ fn kept_random_values_make_no_revision_and_hide_no_change() {
     let case = Case::new();
     case.commit(chart());
     case.commit([("chart/templates/password.yaml", config_map("password", "{{ randAlphaNum 16 }}"))]);
-    case.create_app(release(&case, value("one")).annotated("swell.cd/keep-unstable-fields", "true"));
+    case.create_app(release(&case, value("one")));
     wait_released(&case, &["1 deployed"]);
     let password = case.value("password");
     case.hard_refresh();

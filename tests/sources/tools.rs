@@ -30,29 +30,16 @@ fn a_chart_is_rendered_again_when_an_api_that_it_asks_for_arrives() {
 }
 
 #[test]
-fn a_drawn_password_is_reported_and_kept_on_request() {
+fn two_applications_never_share_a_drawn_password() {
     let (case, twin) = (Case::new(), Case::new());
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {password: '{{ randAlphaNum 20 }}'}}";
-    case.commit([("Chart.yaml", CHART), ("templates/a.yaml", TEMPLATE), ("templates/s.yaml", secret)]);
+    case.commit([("Chart.yaml", CHART), ("templates/s.yaml", secret)]);
     let source = json!({ "repoURL": case.repo.url(), "helm": { "releaseName": "same", "namespace": "same" } });
-    let password = |case: &Case| case.wait_exists("Secret", "s")["data"]["password"].clone();
-    for case in [&case, &twin] {
+    let [one, other] = [&case, &twin].map(|case| {
         case.create_with_source(source.clone());
-        case.wait_condition("RenderWarning", "Secret s (/data/password)");
-    }
-    assert_ne!(password(&case), password(&twin));
-
-    let before = [&case, &twin].map(password);
-    case.patch_app(json!({}).annotated("swell.cd/keep-unstable-fields", "true"));
-    case.wait_app("the warning to go", |app| condition(app, "RenderWarning").is_none());
-    let commit = case.commit([("values.yaml", "value: next")]);
-    case.refresh();
-    for case in [&case, &twin] {
-        case.synced_at(&commit);
-        case.wait_data("web", "value", "next");
-    }
-    assert_eq!(password(&case), before[0]);
-    assert_ne!(password(&twin), before[1]);
+        case.wait_exists("Secret", "s")["data"]["password"].clone()
+    });
+    assert_ne!(one, other);
 }
 
 #[test]

@@ -113,6 +113,8 @@ impl Condition {
     pub const SHORTENED: &str = "StatusShortenedWarning";
     /// The API server refuses the status, so the one that is shown is old.
     pub const STATUS_ERROR: &str = "StatusError";
+    /// A kept certificate expires soon, or kept values disagree.
+    pub const GENERATED_VALUE: &str = "GeneratedValueWarning";
 
     pub fn new(r#type: &str, message: impl Into<String>) -> Self {
         Self { r#type: r#type.to_owned(), message: message.into(), last_transition_time: None }

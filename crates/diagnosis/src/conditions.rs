@@ -96,6 +96,11 @@ fn warning(kind: &str) -> Finding {
         Condition::RENDER_WARNING => {
             ("render-warning", "Rendering gave a warning.", "Change the source as the message says.")
         }
+        Condition::GENERATED_VALUE => (
+            "generated-value",
+            "A generated certificate or password should be replaced.",
+            "Run the command that the message gives.",
+        ),
         Condition::COMPARISON_WARNING => {
             ("drift-unknown", "Swell cannot tell whether an object has drifted.", "Remove what refuses the dry run.")
         }

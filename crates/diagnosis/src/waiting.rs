@@ -51,6 +51,14 @@ fn explain(case: &Case, message: &str) -> Option<Finding> {
     } else if message.starts_with("waiting for the cluster ") && message.contains(names::SKIP_RECONCILE) {
         let next = format!("Remove the annotation {} from the cluster's Secret.", names::SKIP_RECONCILE);
         Finding::new("not-reconciled", Warning, "Its cluster is paused, so its status may be old.", next)
+    } else if message.starts_with("waiting for approval to generate") {
+        let cause = "A change needs new passwords or certificates, and waits for approval.";
+        Finding::new(
+            "regeneration-unapproved",
+            Warning,
+            cause,
+            "Run the command that the message gives, or undo the change.",
+        )
     } else if message.contains("blocked by sync window") {
         let cause = format!("A sync window of the project {} keeps it from syncing.", case.app.str_at("/spec/project"));
         Finding::new("window-closed", Warning, cause, "Wait for the window, or change the project's syncWindows.")

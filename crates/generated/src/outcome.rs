@@ -90,7 +90,7 @@ pub struct Outcome {
     /// The kept fields that a pointer finds in any version of their object, so that a write can take the newest value.
     pub kept: Vec<Place>,
     pub conflicts: Vec<Conflict>,
-    /// Pairs of kept fields that the chart makes equal, and whose live values are not.
+    /// Pairs of kept fields that belong together, and whose live values do not.
     pub disagreements: Vec<[Place; 2]>,
     pub expiries: Vec<Expiry>,
 }

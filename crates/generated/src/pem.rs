@@ -18,6 +18,8 @@ pub(crate) const BLOCK: &str =
 
 /// The object identifier 2.5.29.17.
 const SUBJECT_ALT_NAME: [u8; 3] = [0x55, 0x1d, 0x11];
+/// The object identifier 2.5.29.19.
+const BASIC_CONSTRAINTS: [u8; 3] = [0x55, 0x1d, 0x13];
 
 static BLOCKS: LazyLock<Regex> = LazyLock::new(|| Regex::new(BLOCK).expect("the pattern is valid"));
 
@@ -28,12 +30,19 @@ pub(crate) struct Certificate {
     alt_names: Vec<u8>,
     pub public_key: Vec<u8>,
     pub not_after: Timestamp,
+    is_authority: bool,
 }
 
 impl Certificate {
     /// Whether both were made for the same names, whenever and with whatever key.
     pub fn has_names_of(&self, other: &Self) -> bool {
         (&self.issuer, &self.subject, &self.alt_names) == (&other.issuer, &other.subject, &other.alt_names)
+    }
+
+    /// Charts often give an authority and its certificate one name.
+    pub fn is_signed_by(&self, other: &Self) -> bool {
+        let is_root = self.is_authority && self.issuer == self.subject;
+        !is_root && other.is_authority && other.subject == self.issuer
     }
 
     fn parse(der: &[u8]) -> Option<Self> {
@@ -46,14 +55,18 @@ impl Certificate {
             _ => end.decode_as::<GeneralizedTime>().ok()?.to_unix_duration(),
         };
         let extensions = tagged.last().and_then(|last| children(*children(*last)?.first()?)).unwrap_or_default();
-        let alt_names = extensions.into_iter().filter_map(children).find_map(|extension| {
-            let (name, content) = extension.first().zip(extension.last())?;
-            (name.value() == SUBJECT_ALT_NAME).then(|| content.value().to_vec())
-        });
+        let extension = |wanted: [u8; 3]| {
+            extensions.iter().copied().filter_map(children).find_map(|extension| {
+                let (name, content) = (*extension.first()?, *extension.last()?);
+                (name.value() == wanted).then(|| content.value())
+            })
+        };
+        let constraints = extension(BASIC_CONSTRAINTS).and_then(|content| children(AnyRef::from_der(content).ok()?));
         Some(Self {
             issuer: issuer.value().to_vec(),
             subject: subject.value().to_vec(),
-            alt_names: alt_names.unwrap_or_default(),
+            alt_names: extension(SUBJECT_ALT_NAME).unwrap_or_default().to_vec(),
+            is_authority: constraints.and_then(|fields| fields.first()?.decode_as::<bool>().ok()) == Some(true),
             public_key: children(key)?.get(1)?.value().to_vec(),
             not_after: Timestamp::from_second(not_after.as_secs().try_into().ok()?).ok()?,
         })

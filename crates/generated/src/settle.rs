@@ -122,18 +122,14 @@ pub fn settle(subjects: &[Subject], request: &Request) -> Result<Outcome, Error>
     Ok(outcome)
 }
 
-/// The fields of a group all keep their values, or all get the render's.
+/// A value that fits is replaced only on request, and then with all of its group.
 fn settle_group(group: &[&Entry], request: &Request, outcome: &mut Outcome) {
     let is_asked = group.iter().any(|entry| request.regenerate.selects(&entry.place()));
-    // A sync that stopped halfway has written some of this render's values, and the rest must follow.
-    let is_under_way = group.iter().any(|entry| matches!(entry.state, State::Current));
-    let keeps = !is_asked && !is_under_way && group.iter().any(|entry| matches!(entry.state, State::Fits { .. }));
+    let fitting = group.iter().find(|entry| matches!(entry.state, State::Fits { .. })).filter(|_| !is_asked);
 
-    let expiries = group.iter().filter_map(|entry| entry.expiry(keeps));
+    let expiries = group.iter().filter_map(|entry| entry.expiry(fitting.is_some()));
     outcome.expiries.extend(expiries.min_by_key(|expiry| expiry.not_after));
-    if !keeps {
-        return;
-    }
+    let Some(fitting) = fitting else { return };
     let mut changed = None;
     for entry in group {
         let value = match entry.state {
@@ -144,7 +140,8 @@ fn settle_group(group: &[&Entry], request: &Request, outcome: &mut Outcome) {
                 Some(value.clone())
             }
             State::Missing => entry.copy_from(group),
-            State::Current | State::Outdated => None,
+            State::Current => continue,
+            State::Outdated => None,
         };
         match value {
             Some(value) => outcome.values.push((entry.object, entry.field.pointer.clone(), value)),
@@ -157,7 +154,9 @@ fn settle_group(group: &[&Entry], request: &Request, outcome: &mut Outcome) {
     }
     let mut pairs =
         group.iter().enumerate().flat_map(|(index, one)| group[index + 1..].iter().map(move |other| (one, other)));
-    let disagreeing = pairs.find(|(one, other)| one.disagrees_with(other));
+    // One value is this render's and another is not, as after a regeneration that was terminated halfway.
+    let current = group.iter().find(|entry| matches!(entry.state, State::Current)).map(|current| (current, fitting));
+    let disagreeing = current.or_else(|| pairs.find(|(one, other)| one.disagrees_with(other)));
     outcome.disagreements.extend(disagreeing.map(|(one, other)| [one.place(), other.place()]));
 }
 

@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair};
 use serde_json::{Value, json};
 use swell_api::names::{DATA_REVISION, ROLLED_FOR};
 use swell_manifest::{Digest, Object, ObjectKey};
@@ -189,7 +189,9 @@ fn a_change_that_would_split_a_pair_needs_approval_which_covers_only_that_pair()
     assert_eq!(applied[0]["data"]["other"], live[0]["data"]["other"]);
 
     // The sync stopped after the ConfigMap, and the next one has no approval.
-    assert_eq!(render.over(&[live[0].clone(), applied[1].clone()]), applied);
+    let halfway = [live[0].clone(), applied[1].clone()];
+    let (next, outcome) = render.try_over(&halfway, &Regenerate::Nothing).unwrap();
+    assert_eq!((&next[..], outcome.disagreements.len()), (&halfway[..], 1));
     assert_eq!(render.try_over(&live, &Regenerate::All).unwrap().0, render.manifests);
     for selector in ["Secret", "Secret/other", "Secret/s/data/pass"] {
         let refusal = render.try_over(&live, &Regenerate::parse(selector)).err();
@@ -210,12 +212,11 @@ fn an_ignored_field_is_kept_whatever_it_holds() {
     assert_eq!(Render::of(|| vec![secret("ignored", &[("key", &format!("token={}", word()))])]).over(&live), live);
 }
 
-/// A certificate for `host` that expires in 2040, with its key and its authority.
+/// A certificate for `host` that expires in 2040, with its key and an authority of the same name.
 fn certificates(host: &str) -> Vec<Value> {
     let (authority_key, key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "authority");
     let bundle = STANDARD.encode(authority.self_signed(&authority_key).unwrap().pem());
     let mut leaf = CertificateParams::new([host.to_owned()]).unwrap();
     leaf.not_after = rcgen::date_time_ymd(2040, 1, 1);

@@ -53,10 +53,9 @@ impl Drawn {
                 Some(sample) => private.windows(KEY_SAMPLE).any(|window| window == sample),
                 None => key.len() == ED25519_LENGTH && self.object == other.object,
             };
-            let is_signed = certificate.issuer != certificate.subject;
             let mut others = other.blocks.certificates.iter();
             other.blocks.keys.iter().any(is_its_key)
-                || others.any(|one| one.public_key == *key || (is_signed && one.subject == certificate.issuer))
+                || others.any(|one| one.public_key == *key || certificate.is_signed_by(one))
         });
         needs_it
             || self.text == other.sha256

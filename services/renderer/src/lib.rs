@@ -2,6 +2,7 @@
 //! a cache.
 
 mod cache;
+mod kept;
 mod worker;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};

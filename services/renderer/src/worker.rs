@@ -7,16 +7,15 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use swell_api::names::KEEP_UNSTABLE_FIELDS;
 use swell_bus::{Address, Bundle, Bus, rpc, stage};
 use swell_proto::{
-    ClaimRequest, Desired, KeptFields, PassedOverFile, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
+    ClaimRequest, Desired, PassedOverFile, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
     renders_client::RendersClient,
 };
-use swell_render::{Cause, Contents, Error, Recipe, Rendered, Runner, UnstableFields, without_userinfo};
+use swell_render::{Cause, Contents, Error, Recipe, Rendered, Runner, without_userinfo};
 use tonic::{Code, Status};
 
-use crate::cache::Cache;
+use crate::{cache::Cache, kept};
 
 /// A `Desired` must stay small, whatever else lies among the manifests.
 const MAX_PASSED_OVER: usize = 1000;
@@ -103,12 +102,13 @@ impl Worker {
             desired
                 .passed_over
                 .extend(passed_over.map(|file| PassedOverFile { path: file.path, problem: file.problem }));
+            kept::forget_replaced(&mut unstable, &rendered.manifests);
             manifests.extend(rendered.manifests);
             unstable.extend(rendered.unstable);
         }
         desired.passed_over.sort_by_key(|file| file.problem.is_empty());
         desired.passed_over.truncate(MAX_PASSED_OVER);
-        report_unstable(unstable, job.keep_unstable_fields, desired);
+        kept::report(unstable, job.keep_unstable_fields, desired);
         Ok(manifests)
     }
 
@@ -201,25 +201,4 @@ async fn read_files(client: &mut Client, request: ReadFilesRequest) -> Result<Co
         }
     }
     Ok(contents)
-}
-
-fn report_unstable(unstable: Vec<UnstableFields>, keep: bool, desired: &mut Desired) {
-    let can_be_kept = |fields: &UnstableFields| !fields.pointers.is_empty();
-    let (kept, reported): (Vec<_>, Vec<_>) = unstable.into_iter().partition(|fields| keep && can_be_kept(fields));
-    if !reported.is_empty() {
-        let mut warning = UnstableFields::describe(&reported);
-        if reported.iter().any(can_be_kept) {
-            warning +=
-                &format!(". To keep their live values, annotate the Application with {KEEP_UNSTABLE_FIELDS}=true");
-        }
-        desired.warnings.push(warning);
-    }
-    desired.kept_fields.extend(kept.into_iter().map(|UnstableFields { object, pointers }| KeptFields {
-        group: object.group,
-        kind: object.kind,
-        namespace: object.namespace,
-        name: object.name,
-        pointers,
-        fields_json: String::new(),
-    }));
 }

@@ -77,11 +77,11 @@ impl Request<'_> {
             ..Desired::default()
         };
         desired.warnings.clone_from(&config.render.problems);
-        let keep = self.sources.annotations.get(KEEP_UNSTABLE_FIELDS).map_or("false", String::as_str);
+        let keep = self.sources.annotations.get(KEEP_UNSTABLE_FIELDS).map_or("true", String::as_str);
         if !matches!(keep, "true" | "false") {
             desired.warnings.push(format!("the annotation {KEEP_UNSTABLE_FIELDS} must be true or false"));
         }
-        let keeps_unstable_fields = keep == "true";
+        let keeps_unstable_fields = keep != "false";
 
         let steps = match outcome {
             Ok(steps) => steps,

@@ -112,6 +112,9 @@ pub struct Sync {
     /// Only this object, as GROUP:KIND:NAME or GROUP:KIND:NAMESPACE/NAME
     #[arg(long, value_parser = resource)]
     resource: Vec<Value>,
+    /// Give new values to a chart's generated passwords and certificates: all, or KIND/NAME[/POINTER] with commas
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "all", conflicts_with = "resource", value_name = "FIELDS")]
+    regenerate: Option<String>,
     /// With apply, run no hooks
     #[arg(long, value_parser = ["apply", "hook"])]
     strategy: Option<String>,
@@ -165,6 +168,9 @@ impl Sync {
                 .filter(|other| other.as_str().is_some_and(|other| !other.starts_with(option)));
             request["syncOptions"] =
                 json!({"items": others.cloned().chain([json!(format!("{option}true"))]).collect::<Value>()});
+        }
+        if let Some(fields) = &self.regenerate {
+            request["infos"] = json!([{"name": swell_api::names::REGENERATE, "value": fields}]);
         }
         if let Some(limit) = self.retry_limit {
             let backoff = json!({"duration": self.retry_backoff_duration, "maxDuration": self.retry_backoff_max_duration, "factor": self.retry_backoff_factor});

@@ -32,7 +32,7 @@ impl Runner {
         };
         let mut rendered = render().await?;
         if may_vary {
-            rendered.unstable = unstable::between(&rendered.manifests, &render().await?.manifests);
+            rendered.unstable = unstable::between(&rendered.manifests, render().await?.manifests).await?;
         }
         Ok(rendered)
     }

@@ -195,7 +195,7 @@ impl Runner {
         let files = Files::of_output(&output);
         let manifests = read_output(name, output).await?;
         let mut render = async || read_output(name, self.call(name, &mut command, &[], &scratch).await?).await;
-        let unstable = if recipe.may_vary { unstable::between(&manifests, &render().await?) } else { Vec::new() };
+        let unstable = if recipe.may_vary { unstable::between(&manifests, render().await?).await? } else { Vec::new() };
         Ok(Rendered { source_type: source_type.into(), manifests, warnings: Vec::new(), unstable, files })
     }
 

@@ -168,5 +168,5 @@ fn a_template_that_draws_random_values_is_not_shared() {
     let sources = site.compiled(".", json!({ "templateValues": { "a": "" } }));
     let step = site.plan(&Site::application(&sources)).unwrap();
     assert!(step.is_private);
-    assert_eq!(site.run(&step).unwrap().unstable[0].pointers, ["/data/a"]);
+    assert_eq!(site.run(&step).unwrap().unstable[0].generated[0].pointer, "/data/a");
 }

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use swell_api::{
-    ApplicationSpec, ApplicationStatus, Force, Initiator, Operation, SyncOperation, SyncStrategy, SyncWindow,
+    ApplicationSpec, ApplicationStatus, Force, Info, Initiator, Operation, SyncOperation, SyncStrategy, SyncWindow,
+    names,
 };
 use swell_manifest::Object;
 use swell_policy::{Target, Windows, settings::Work, windows_for};
@@ -87,6 +88,8 @@ pub async fn sync(call: Call) -> Result<Value> {
         ..SyncOperation::default()
     };
     check_replace(&call, &sync.sync_options)?;
+    let info: Vec<Info> = field(&call, "infos")?;
+    let regenerates = info.iter().any(|info| info.name == names::REGENERATE);
     if is_elsewhere && spec.is_multi_source() {
         sync.revisions = revisions;
     } else if is_elsewhere {
@@ -94,11 +97,13 @@ pub async fn sync(call: Call) -> Result<Value> {
     } else if sync.manifests.is_empty() {
         check_idle(&call.app)?;
         // Users expect the commit that they have just pushed, not the one of the last poll.
-        let refreshed = refresh(&call, "normal").await?;
+        // The last render may hold the very values that are to be replaced.
+        let refreshed = refresh(&call, if regenerates { "hard" } else { "normal" }).await?;
         // That commit may have started an automatic sync, which is then the sync that was asked for.
         let is_plain =
             sync.resources.is_empty() && sync.sync_strategy.is_none() && !call.flag("dryRun") && !call.flag("prune");
         if is_plain
+            && !regenerates
             && refreshed.pointer("/status/operationState/operation/initiatedBy/automated") == Some(&json!(true))
             && is_busy(&refreshed)
         {
@@ -107,13 +112,7 @@ pub async fn sync(call: Call) -> Result<Value> {
     }
     let retry = field::<Option<_>>(&call, "retryStrategy")?
         .or(spec.sync_policy.as_ref().and_then(|policy| policy.retry.clone()));
-    begin(
-        &call,
-        &spec,
-        sync,
-        Operation { retry: retry.unwrap_or_default(), info: field(&call, "infos")?, ..Operation::default() },
-    )
-    .await
+    begin(&call, &spec, sync, Operation { retry: retry.unwrap_or_default(), info, ..Operation::default() }).await
 }
 
 fn check_replace(call: &Call, options: &[String]) -> Result<()> {

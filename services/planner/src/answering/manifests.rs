@@ -6,7 +6,9 @@ use serde_json::Value;
 use swell_api::SyncOperation;
 use swell_bus::Bundle;
 use swell_manifest::ObjectKey;
-use swell_proto::{Alternative, Answer, DiffQuestion, JudgeRequest, ManagedResource, PlannedStep, PreviewRequest};
+use swell_proto::{
+    Alternative, Answer, Desired, DiffQuestion, JudgeRequest, ManagedResource, PlannedStep, PreviewRequest,
+};
 use swell_shard::{Wire, from_json, to_json};
 use swell_sync::{
     Action, Comparison, Extra, Request, Targets, Task, Verdicts,
@@ -19,6 +21,7 @@ use crate::app::{Look, Rendered, View, observe};
 
 impl Inquiry {
     async fn rendered(&self, alternative: Option<Alternative>) -> Result<Arc<Rendered>, Status> {
+        let kept_fields = alternative.as_ref().map(|alternative| alternative.kept_fields.clone()).unwrap_or_default();
         let bundle = match alternative.filter(|alternative| *alternative != Alternative::default()) {
             None => {
                 let why = self.snapshot.error.as_deref();
@@ -35,9 +38,14 @@ impl Inquiry {
             }
         };
         let catalog = self.cluster.catalog.borrow().clone();
-        Rendered::new(Arc::default(), bundle, &self.snapshot.spec, catalog)
+        Rendered::new(Arc::new(Desired { kept_fields, ..Desired::default() }), bundle, &self.snapshot.spec, catalog)
             .map(Arc::new)
             .map_err(Status::failed_precondition)
+    }
+
+    /// With the live values that a sync would keep.
+    async fn applied(&self, alternative: Option<Alternative>) -> Result<Arc<Rendered>, Status> {
+        self.rendered(alternative).await?.for_preview(&self.shard, &self.cluster, &self.snapshot.spec).await
     }
 
     pub(super) async fn look(&self, targets: &Targets) -> Result<View, Status> {
@@ -71,7 +79,7 @@ impl Inquiry {
     }
 
     pub(super) async fn diff(&self, question: DiffQuestion) -> Result<Answer, Status> {
-        let (spec, rendered) = (&self.snapshot.spec, self.rendered(question.alternative).await?);
+        let (spec, rendered) = (&self.snapshot.spec, self.applied(question.alternative).await?);
         let view = self.look(&rendered.targets).await?;
         let comparison = self.compare(&rendered.targets, &view)?;
 
@@ -95,7 +103,7 @@ impl Inquiry {
     }
 
     pub(super) async fn plan(&self, alternative: Option<Alternative>) -> Result<Answer, Status> {
-        let (spec, rendered) = (&self.snapshot.spec, self.rendered(alternative).await?);
+        let (spec, rendered) = (&self.snapshot.spec, self.applied(alternative).await?);
         let view = self.look(&rendered.targets).await?;
         let comparison = self.compare(&rendered.targets, &view)?;
         let automated = spec.scope.spec.automated();

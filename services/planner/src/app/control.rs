@@ -82,7 +82,7 @@ impl App {
             && spec.scope.settings.supersede
             && (spec.scope.spec.automated().is_some()
                 || state.operation.info.iter().any(|info| info.name == swell_api::set::GIVES_WAY_INFO));
-        (gives_way && *id == state.id() && operand.targets.list != target.targets.list)
+        (gives_way && *id == state.id() && operand.drawn_targets().list != target.drawn_targets().list)
             .then(|| target.desired.revisions.join(", "))
     }
 

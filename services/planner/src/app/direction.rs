@@ -121,7 +121,9 @@ fn follows_target(spec: &Spec, state: &OperationState) -> bool {
 fn matches_target(spec: &Spec, state: &OperationState, target: &Slot, operand: &Slot) -> bool {
     let desired = match (target, operand) {
         (Slot::Pending, _) => return false,
-        (Slot::Ready(target), Slot::Ready(operand)) if target.targets.list == operand.targets.list => return true,
+        (Slot::Ready(target), Slot::Ready(operand)) if target.drawn_targets().list == operand.drawn_targets().list => {
+            return true;
+        }
         (Slot::Ready(target), _) => &target.desired,
         (Slot::Failed(desired, _), _) => desired,
     };

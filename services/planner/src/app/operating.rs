@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 use swell_api::{Condition, OperationId, OperationPhase, OperationState, SyncCode, SyncResult};
 use swell_bus::Bundle;
+use swell_generated::Regenerate;
 use swell_manifest::yaml;
 use swell_proto::Desired;
 use swell_sync::{
@@ -20,7 +21,7 @@ use super::{
     App,
     direction::Clearance,
     live::Probe,
-    rendered::{Rendered, Slot},
+    rendered::{Rendered, Slot, regeneration},
     spec::Spec,
 };
 use crate::mailbox::Letters;
@@ -28,6 +29,10 @@ use crate::mailbox::Letters;
 impl App {
     /// Compares the target revision, reports, and starts an automatic sync if one is due.
     pub(super) async fn compare_and_sync(&mut self, spec: &Spec, rendered: &Arc<Rendered>) -> Result<(), Status> {
+        let rendered = &match self.keep_generated(spec, rendered, &Regenerate::Nothing).await? {
+            Ok(rendered) => rendered,
+            Err(error) => return self.report_failure(spec, &rendered.desired, &error).await,
+        };
         let view = match self.examine(spec, rendered).await? {
             Ok(view) => view,
             Err(error) => return self.report_failure(spec, &rendered.desired, &error).await,
@@ -86,6 +91,14 @@ impl App {
             }
             Decision::Start(operation) => operation,
         };
+        // The render's own conditions say what it waits for.
+        if operation
+            .sync
+            .as_ref()
+            .is_some_and(|sync| rendered.generated_refusal(spec, sync, &Regenerate::Nothing).is_some())
+        {
+            return Ok(None);
+        }
         if let Some(why) = self.start_refusal(rendered) {
             return Ok(Some(Condition::new(Condition::WAITING, why)));
         }
@@ -182,7 +195,14 @@ impl App {
                 return Ok(());
             }
         };
-        let view = self.examine(spec, &rendered).await?;
+        let regenerate = self.journal.last().map(|state| regeneration(&state.operation)).unwrap_or_default();
+        let view = match self.keep_generated(spec, &rendered, &regenerate).await? {
+            Ok(settled) => {
+                rendered = settled;
+                self.examine(spec, &rendered).await?
+            }
+            Err(error) => Err(error),
+        };
         match view.as_ref().map_err(String::clone).and_then(|view| self.compare(spec, &rendered.targets, view)) {
             Ok(comparison) => self.launch(spec, slot, &rendered, &comparison).await,
             Err(error) => {
@@ -312,6 +332,10 @@ impl App {
     ) -> Result<(), Status> {
         let Some(state) = self.journal.current() else { return Ok(()) };
         let (id, sync) = (state.id(), state.operation.sync.clone().unwrap_or_default());
+        if let Some(why) = rendered.generated_refusal(spec, &sync, &regeneration(&state.operation)) {
+            self.conclude(OperationPhase::Failed, &why, false);
+            return Ok(());
+        }
         if state.trace_id().is_empty() {
             state.set_trace_id(TraceParent::current().trace_id());
         }
@@ -326,7 +350,7 @@ impl App {
             run: format!("{id}/{}", state.retry_count),
             revision: rendered.revision(),
             argo_start: state.is_from_argo().then(|| state.started_at.timestamp().as_second()),
-            kept_fields: &rendered.kept_fields(),
+            kept_fields: &rendered.fields_kept_on_write(),
             resumed: state.results(),
         };
         match rendered

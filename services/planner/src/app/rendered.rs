@@ -1,14 +1,17 @@
 //! A render, fetched from the bus and prepared for one Application on one cluster.
 
+mod generated;
+
 use std::sync::Arc;
 
 use serde_json::Value;
 use swell_bus::{Bundle, BundleError};
-use swell_drift::ignore::Rule;
 use swell_manifest::Digest;
 use swell_proto::Desired;
 use swell_sync::{Catalog, GroupKind, Position, Targets};
 
+use self::generated::Generated;
+pub use self::generated::regeneration;
 use super::{App, spec::Spec};
 use crate::{cluster::position, mailbox::Letters};
 
@@ -28,13 +31,22 @@ pub struct Rendered {
     pub has_unknown_kinds: bool,
     spec: Digest,
     catalog: Arc<Catalog>,
+    generated: Generated,
 }
 
 impl Rendered {
     pub fn new(desired: Arc<Desired>, bundle: Bundle, spec: &Spec, catalog: Arc<Catalog>) -> Result<Self, String> {
         let (targets, _) = prepare(&bundle, spec, &catalog)?;
         let has_unknown_kinds = targets.list.iter().any(|target| !catalog.contains_key(&GroupKind::of(&target.key)));
-        Ok(Self { desired, bundle, targets: Arc::new(targets), has_unknown_kinds, spec: spec.digest, catalog })
+        Ok(Self {
+            desired,
+            bundle,
+            targets: Arc::new(targets),
+            has_unknown_kinds,
+            spec: spec.digest,
+            catalog,
+            generated: Generated::default(),
+        })
     }
 
     /// The same render, prepared again if the Application or the kinds that it uses have changed.
@@ -53,19 +65,9 @@ impl Rendered {
     /// The bodies of the targets, in order. `spec` must be the one that it was last renewed for.
     pub fn manifests(&self, spec: &Spec) -> Result<Vec<Value>, String> {
         debug_assert_eq!(self.spec, spec.digest);
-        Ok(prepare(&self.bundle, spec, &self.catalog)?.1)
-    }
-
-    pub fn kept_fields(&self) -> Vec<Rule> {
-        let rule = |kept: swell_proto::KeptFields| Rule {
-            group: kept.group,
-            kind: kept.kind,
-            namespace: kept.namespace,
-            name: kept.name,
-            json_pointers: kept.pointers,
-            ..Rule::default()
-        };
-        self.desired.kept_fields.iter().cloned().map(rule).collect()
+        let mut manifests = prepare(&self.bundle, spec, &self.catalog)?.1;
+        self.generated.fill(&mut manifests);
+        Ok(manifests)
     }
 
     pub fn revision(&self) -> &str {
