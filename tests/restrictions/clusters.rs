@@ -22,26 +22,34 @@ fn second_cluster(case: &Case) -> Value {
     typed_secret("cluster", "second", json!({ "name": "second", "server": hub.url(), "config": config }))
 }
 
+fn to_second() -> Value {
+    json!({ "spec": { "destination": { "server": null, "name": "second" } } })
+}
+
 fn deploy_to_second(case: &Case) {
     case.commit_objects([config_map("settings", "1")]);
-    case.create_app(json!({ "spec": { "destination": { "server": null, "name": "second" } } }).with(cascading()));
+    case.create_app(to_second().with(cascading()));
     case.synced();
 }
 
 #[test]
 fn a_paused_cluster_is_left_alone_until_it_is_resumed() {
     let case = Private::up().start();
-    let (doomed, elsewhere) = (case.sibling(), case.sibling());
+    let [doomed, busy, elsewhere] = [(); 3].map(|()| case.sibling());
     case.apply_in_hub(second_cluster(&case));
     [&case, &doomed].into_iter().for_each(deploy_to_second);
+    busy.commit_objects([deployment("database", "hold"), config_map("settings", "1").wave(1)]);
+    busy.create_app(to_second());
+    busy.wait_held("database");
 
     case.apply_in_hub(second_cluster(&case).annotated(SKIP, "1"));
-    for case in [&case, &doomed] {
+    for case in [&case, &doomed, &busy] {
         case.wait_condition("WaitingWarning", "second, which is paused");
     }
     let paused = Timestamp::now();
     case.patch("ConfigMap", "settings", json!({ "data": { "value": "by hand" } }));
     doomed.delete_app();
+    busy.release("database");
     elsewhere.deploy([config_map("settings", "1")]);
     let (code, text) = check(&elsewhere, &[]);
     assert!(code == 0 && text.contains("its cluster's Secret has"), "{text}");
@@ -52,6 +60,7 @@ fn a_paused_cluster_is_left_alone_until_it_is_resumed() {
     case.apply_in_hub(second_cluster(&case));
     case.wait("ConfigMap", "settings", |settings| settings["data"]["value"] == "1");
     case.wait_app("the condition to go", |app| condition(app, "WaitingWarning").is_none());
+    busy.synced();
     doomed.wait_app_gone();
     assert!(!doomed.exists("ConfigMap", "settings"));
 }
@@ -88,7 +97,11 @@ fn the_hub_is_no_destination_while_it_is_disabled() {
     assert!(admin.refused("POST", "/applications", new.app_manifest(json!({}))).contains("is disabled"));
     new.create_app(json!({}));
     new.wait_condition("InvalidSpecError", "is disabled");
-    apply_set(&case, json!({ "clusters": {} }), json!({ "destination": { "server": "{{server}}" } }));
+    apply_set(
+        &case,
+        json!({ "clusters": {} }),
+        json!({ "destination": { "server": "{{server}}", "namespace": "other" } }),
+    );
     wait_set_error(&case, "is disabled");
     case.delete_app();
     case.wait_condition("DeletionError", "is disabled");

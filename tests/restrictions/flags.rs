@@ -57,6 +57,27 @@ fn a_flag_is_honoured_from_the_start_and_outlasts_its_workload() {
 }
 
 #[test]
+fn the_controllers_flags_slow_waves_and_self_heals_and_choose_events() {
+    let args = ["--self-heal-timeout-seconds", "3600", "--enable-k8s-event=OperationCompleted"];
+    let env = json!([{ "name": "ARGOCD_SYNC_WAVE_DELAY", "value": "2" }]);
+    let case =
+        Private::up().object(workload("argocd-application-controller", json!({ "args": args, "env": env }))).start();
+    case.deploy([config_map("first", "1"), config_map("second", "1").wave(1)]);
+    let [first, second] = ["first", "second"].map(|name| case.writes().find("patch", "configmaps", name).received);
+    assert!(second.duration_since(first).as_secs() >= 2, "{first} {second}");
+
+    case.patch("ConfigMap", "first", json!({ "data": { "value": "by hand" } }));
+    case.wait_condition("WaitingWarning", "controller.self.heal.timeout.seconds");
+    assert_eq!(case.value("first"), "by hand");
+    let events = || case.world.hub.api.list("Event", case.hub_namespace()).unwrap();
+    let reasons = || {
+        let own = events().into_iter().filter(|event| event["involvedObject"]["name"] == case.name);
+        own.map(|event| event.str_at("/reason").to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(case.eventually("an Event", reasons, |reasons| !reasons.is_empty()), ["OperationCompleted"]);
+}
+
+#[test]
 fn people_are_told_only_about_the_applications_that_a_flag_selects() {
     let inbox = Inbox::start(swell_testbed::Tls::Off);
     let data = json!({

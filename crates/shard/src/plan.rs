@@ -21,6 +21,7 @@ impl Wire for Plan {
             propagation: self.propagation.clone(),
             yields: self.yields,
             settle_millis: self.settle_millis,
+            wave_delay_millis: self.wave_delay_millis,
             resumed_json: to_json(&self.resumed),
         }
     }
@@ -41,6 +42,7 @@ impl Wire for Plan {
             propagation: message.propagation,
             yields: message.yields,
             settle_millis: message.settle_millis,
+            wave_delay_millis: message.wave_delay_millis,
             resumed: from_json(&message.resumed_json)?,
         })
     }

@@ -14,6 +14,8 @@ use swell_manifest::ObjectKey;
 use crate::{Comparison, Live, SHARED, Scope, gate::Fate, retry};
 
 const DEFAULT_RETRIES: i64 = 5;
+/// Ends the message of an operation that was terminated because its Application became invalid, or was paused.
+const INTERRUPTED: &str = "no longer valid";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
@@ -148,7 +150,9 @@ fn work<'a>(scope: &Scope, comparison: &'a Comparison, prune: bool, is_first: bo
 
 fn has_attempted(last: &OperationState, wanted: &SyncResult) -> bool {
     // An Error means that the revision could not even be compared, which it now has been.
-    let gave_way = last.message.starts_with(retry::SUPERSEDED) || last.phase == OperationPhase::Error;
+    let gave_way = last.message.starts_with(retry::SUPERSEDED)
+        || last.message.ends_with(INTERRUPTED)
+        || last.phase == OperationPhase::Error;
     let same = |result: &SyncResult| result.all_revisions() == wanted.all_revisions() && same_sources(result, wanted);
     !gave_way && last.sync_result.as_ref().is_some_and(same)
 }

@@ -30,6 +30,8 @@ pub struct Plan {
     /// Leave alone an object that another Application has taken since planning.
     pub yields: bool,
     pub settle_millis: u64,
+    /// The least time from a wave's writes to the look at its health, and to the next wave.
+    pub wave_delay_millis: u64,
     /// What a predecessor recorded of this attempt.
     pub resumed: Vec<ResourceResult>,
 }

@@ -141,6 +141,7 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: Vec<Value>, reque
         propagation: propagation.into(),
         yields,
         settle_millis: scope.settings.settle.as_millis() as u64,
+        wave_delay_millis: scope.settings.wave_delay.as_millis() as u64,
         resumed: request.resumed.to_vec(),
     })
 }

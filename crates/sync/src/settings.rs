@@ -28,6 +28,7 @@ pub struct Settings {
     pub gate_unchanged_objects: bool,
     /// How long a changed object with no observedGeneration gets to stop looking healthy.
     pub settle: Duration,
+    pub wave_delay: Duration,
     pub deadline: Option<Duration>,
     /// How long in sync makes the next self-heal immediate again.
     pub self_heal_recovery: Duration,
@@ -198,6 +199,7 @@ impl Settings {
                 .or_else(|| read.number("controller.sync.timeout.seconds").map(Duration::from_secs))
                 .filter(|deadline| !deadline.is_zero()),
             self_heal_recovery: read.duration("swell.sync.selfHealRecovery").unwrap_or(Duration::from_secs(30)),
+            wave_delay: Duration::from_secs(read.number("controller.sync.wave.delay.seconds").unwrap_or(0)),
             self_heal_pauses: read.self_heal_pauses(),
             warnings: Vec::new(),
             errors: Vec::new(),

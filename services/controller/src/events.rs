@@ -21,6 +21,17 @@ pub struct Event {
     message: String,
 }
 
+impl Event {
+    /// `reasons` is a list with commas, in which the first `all` or `none` decides.
+    pub fn is_among(&self, reasons: &str) -> bool {
+        let listed = || reasons.split(',').map(str::trim);
+        match listed().find(|reason| matches!(*reason, "all" | "none")) {
+            Some(word) => word == "all",
+            None => reasons.is_empty() || listed().any(|reason| reason == self.reason),
+        }
+    }
+}
+
 struct Subject {
     namespace: String,
     name: String,

@@ -475,7 +475,8 @@ impl Controller {
             && let Some(uid) = self.queue.pop_due(Instant::now())
         {
             let Some((tracked, next)) = self.next(&uid) else { continue };
-            let (patch, events) = (patch(&tracked.app, &next), events::between(&tracked.app, &next));
+            let (patch, mut events) = (patch(&tracked.app, &next), events::between(&tracked.app, &next));
+            events.retain(|event| event.is_among(&self.world.event_reasons));
             let trace = self.report(tracked).map(|(_, trace)| trace.clone()).unwrap_or_default();
             let (client, recorder) = (self.hub.client.clone(), self.events.clone());
             let span = trace.adopt(info_span!("write status", service = "controller", app = next.name));

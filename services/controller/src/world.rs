@@ -43,6 +43,8 @@ pub struct World {
     pub other_namespaces: String,
     /// A restriction on all Applications that cannot be honoured.
     pub stop: Option<Stop>,
+    /// `controller.events`: the reasons of the Events to make, or `all` or `none`. Empty for all.
+    pub event_reasons: String,
     /// The projects of Flux's objects and of profiles.
     pub compiled_projects: Arc<BTreeSet<String>>,
 }
@@ -60,6 +62,7 @@ impl World {
             settings,
             other_namespaces: String::new(),
             stop: None,
+            event_reasons: String::new(),
             compiled_projects: Arc::default(),
         }
     }
@@ -145,6 +148,7 @@ impl WorldWatch {
         config.extend(for_shards.map(|(key, value)| (key.clone(), value.clone())));
         World {
             other_namespaces: settings.parameter("application.namespaces").into(),
+            event_reasons: settings.parameter("controller.events").into(),
             stop: settings.stop(Work::Applications).cloned(),
             compiled_projects: Arc::new(compiled.map(|(name, _)| name.clone()).collect()),
             ..World::new(&self.namespace, Arc::new(projects.collect()), Arc::new(clusters), Arc::new(config))

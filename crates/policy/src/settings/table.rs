@@ -126,6 +126,8 @@ const PARAMETERS: &[Setting] = &[
         .form(List(",")).on(SetController, "preserved-labels", "ARGOCD_APPLICATIONSET_CONTROLLER_GLOBAL_PRESERVED_LABELS"),
     honoured("applicationsetcontroller.policy", "sync", "The policy of every set", "applicationsets")
         .on(SetController, "policy", "ARGOCD_APPLICATIONSET_CONTROLLER_POLICY"),
+    honoured("controller.events", "all", "The reasons of the Events that are made for Applications, or `none`", "monitoring")
+        .form(List(",")).on(Controller, "enable-k8s-event", "ARGOCD_ENABLE_K8S_EVENT"),
     honoured("controller.self.heal.backoff.cap.seconds", "300", "The longest pause between self-heals", "syncing")
         .on(Controller, "self-heal-backoff-cap-seconds", "ARGOCD_APPLICATION_CONTROLLER_SELF_HEAL_BACKOFF_CAP_SECONDS"),
     honoured("controller.self.heal.backoff.factor", "3", "By how much each pause grows", "syncing")
@@ -209,7 +211,7 @@ const PARAMETERS: &[Setting] = &[
     unneeded("controller.k8s* server.k8s* applicationsetcontroller.k8s* controller.cluster.cache.* *.cache.expiration *.cache.size *.cache.lock.timeout", "They tune Argo CD's clients and caches"),
     unneeded("controller.diff.server.side controller.resource.health.persist", "Swell always does both"),
     unneeded("controller.self.heal.backoff.cooldown.seconds", "It has no effect in Argo CD either"),
-    unneeded("controller.ignore.normalizer.jq.timeout reposerver.git.request.timeout reposerver.streamed.* applicationsetcontroller.status.max.resources.count", "They protect Argo CD's processes, and Swell has limits of its own"),
+    unneeded("controller.ignore.normalizer.jq.timeout reposerver.git.request.timeout reposerver.streamed.* applicationsetcontroller.status.max.resources.count --helm-registry-max-index-size ARGOCD_EXEC_TIMEOUT ARGOCD_MAX_CONCURRENT_LOGIN_REQUESTS_COUNT", "They protect Argo CD's processes, and Swell has limits of its own"),
     unneeded("applicationsetcontroller.requeue.after reposerver.enable.builtin.git.config reposerver.helm.user.agent reposerver.plugin.use.manifest.generate.paths", "They tune how Argo CD fetches and passes files"),
 ];
 

@@ -119,6 +119,8 @@ pub struct Machine {
     timeline: Vec<WaveTime>,
     /// When the last wave ended.
     waves_ended_at: Option<Timestamp>,
+    /// When the delay after the latest write ends.
+    delayed_until: Timestamp,
     now: Timestamp,
     // What the current call of `advance` has found.
     effects: Vec<Effect>,
@@ -138,6 +140,7 @@ impl Machine {
             inherited,
             timeline: Vec::new(),
             waves_ended_at: None,
+            delayed_until: Timestamp::MIN,
             seen: HashMap::new(),
             control: Control::default(),
             stage: Stage::Namespace,

@@ -51,9 +51,8 @@ impl Machine {
                 return Some(Stage::Cleanup(Ending { phase: OperationPhase::Succeeded, message, stopped: false }));
             };
             let wave = self.wave_of(first);
-            if let Some(paused) =
-                self.control.paused.clone().filter(|_| !self.steps[wave.clone()].iter().any(|step| step.has_begun()))
-            {
+            let has_begun = self.steps[wave.clone()].iter().any(|step| step.has_begun());
+            if !has_begun && let Some(paused) = self.control.paused.clone().or_else(|| self.delay()) {
                 self.waiting = Some(paused);
                 return self.superseded();
             }
@@ -74,6 +73,11 @@ impl Machine {
                 return self.superseded().filter(|_| can_stop);
             }
         }
+    }
+
+    /// Says so while the delay between waves lasts.
+    fn delay(&mut self) -> Option<String> {
+        (!self.has_reached(self.delayed_until)).then(|| "waiting for controller.sync.wave.delay.seconds to pass".into())
     }
 
     pub(super) fn wave_of(&self, task: usize) -> Range<usize> {
@@ -240,6 +244,13 @@ impl Machine {
         {
             return Some(Wait::Other(format!("waiting for the status of {} to follow its new spec", name(task))));
         }
+        if is_awaited
+            && gated
+            && !task.is_hook()
+            && let Some(delay) = self.delay()
+        {
+            return Some(Wait::Other(delay));
+        }
         let reason = || live.health.as_ref().map(|health| health.message.clone()).unwrap_or_default();
         match status {
             _ if is_another => self.conclude(index, State::Unhealthy, deleted_early(task)),
@@ -259,6 +270,11 @@ impl Machine {
     pub(super) fn carried_out(&mut self, Effect { task: index, verb }: Effect, outcome: Outcome) {
         let plan = self.plan.clone();
         let task = &plan.tasks[index];
+        let is_change = matches!(outcome, Outcome::Written { .. } | Outcome::Deleted { .. });
+        if is_change && plan.wave_delay_millis > 0 && !plan.cascade && task.action != Action::EnsureNamespace {
+            let delay = Duration::from_millis(plan.wave_delay_millis);
+            self.delayed_until = self.now.checked_add(delay).unwrap_or(Timestamp::MAX);
+        }
         let after = |duration| self.now.checked_add(duration).unwrap_or(Timestamp::MAX);
         let awaiting = |live: &Live, settle| {
             State::Awaiting(Some(Write {
