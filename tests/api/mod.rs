@@ -4,6 +4,7 @@ mod access;
 mod commands;
 mod flux;
 mod generated;
+mod leaks;
 mod logins;
 mod logout;
 mod masked_writes;

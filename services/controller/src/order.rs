@@ -245,10 +245,10 @@ impl Order {
         let holder =
             named.filter(|other| other.project == node.project).chain(later.filter(|other| other.is_deleted)).next()?;
         Some(match holder.is_deleted {
-            true => format!(
-                "waiting for application {}, which comes after this one, to be deleted",
-                self.shown(holder, node)
-            ),
+            true if !self.may_name(holder, node) => {
+                "waiting for an application of another project, which comes after this one, to be deleted".into()
+            }
+            true => format!("waiting for application {}, which comes after this one, to be deleted", holder.name),
             false => format!(
                 "application {} depends on this one: delete it, or change its {}",
                 holder.name,

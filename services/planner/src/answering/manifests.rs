@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use swell_api::SyncOperation;
 use swell_bus::Bundle;
 use swell_manifest::ObjectKey;
@@ -61,12 +61,25 @@ impl Inquiry {
             .map_err(Status::unavailable)
     }
 
-    async fn preview(&self, rendered: &Rendered, tasks: &[Task]) -> Result<Vec<ManagedResource>, Status> {
+    /// Whether the object is that of an Application whose name this one's readers may not learn.
+    pub(super) fn is_of_another_project(&self, key: &ObjectKey, view: &View) -> bool {
+        let Some(live) = view.observation.get(key).and_then(|sighting| sighting.live()) else { return false };
+        let members = self.cluster.members();
+        members.claims.knows(&live.owner) && !members.claims.may_name(&live.owner, &self.snapshot.spec.scope.app)
+    }
+
+    async fn preview(&self, rendered: &Rendered, view: &View, tasks: &[Task]) -> Result<Vec<ManagedResource>, Status> {
         let scope = &self.snapshot.spec.scope;
         let writing = Some(scope.writing(&scope.options(), &rendered.kept_fields()).encode());
         let judge = Some(JudgeRequest { cluster: self.cluster.id.clone(), writing, tasks: Task::encode_all(tasks) });
         let request = PreviewRequest { judge, sensitive_annotations: scope.settings.sensitive_annotations.clone() };
-        Ok(self.shard.editor.clone().preview(request).await?.into_inner().resources)
+        let mut resources = self.shard.editor.clone().preview(request).await?.into_inner().resources;
+        for (task, resource) in tasks.iter().zip(&mut resources) {
+            if self.is_of_another_project(&task.key, view) {
+                withhold_live(resource, &task.key);
+            }
+        }
+        Ok(resources)
     }
 
     pub(super) async fn manifests(&self, alternative: Option<Alternative>) -> Result<Answer, Status> {
@@ -99,7 +112,7 @@ impl Inquiry {
             fields(&filter).iter().zip(fields(&task.key)).all(|(asked, field)| asked.is_empty() || *asked == field)
         };
         let tasks: Vec<_> = applies.chain(prunes).filter(is_chosen).collect();
-        Ok(Answer { resources: self.preview(&rendered, &tasks).await?, ..Answer::default() })
+        Ok(Answer { resources: self.preview(&rendered, &view, &tasks).await?, ..Answer::default() })
     }
 
     pub(super) async fn plan(&self, alternative: Option<Alternative>) -> Result<Answer, Status> {
@@ -139,7 +152,7 @@ impl Inquiry {
 
         let applies: Vec<_> = tasks.iter().filter(|task| task.action == Action::Apply).cloned().collect();
         let previews: HashMap<_, _> =
-            applies.iter().map(|task| &task.key).zip(self.preview(&rendered, &applies).await?).collect();
+            applies.iter().map(|task| &task.key).zip(self.preview(&rendered, &view, &applies).await?).collect();
         let mut steps: Vec<_> =
             tasks.iter().filter_map(|task| step(task, previews.get(&task.key), fates.get(&task.key), &view)).collect();
         // Hooks run only with a sync, and nothing starts one for them alone.
@@ -148,6 +161,17 @@ impl Inquiry {
         }
         Ok(Answer { steps, ..Answer::default() })
     }
+}
+
+/// To name another project's object in Git gives no right to read it, nor the name in its tracking id.
+fn withhold_live(resource: &mut ManagedResource, key: &ObjectKey) {
+    let version = from_json::<Value>(&resource.live_json).unwrap_or_default()["apiVersion"].clone();
+    let metadata = json!({"namespace": key.namespace, "name": key.name});
+    resource.live_json = json!({"apiVersion": version, "kind": key.kind, "metadata": metadata}).to_string();
+    resource.normalized_live_json.clone_from(&resource.live_json);
+    resource.predicted_live_json.clone_from(&resource.target_json);
+    resource.changes_json = "[]".into();
+    resource.refusal = "it is part of an application of another project, so its live state is not shown".into();
 }
 
 fn step(task: &Task, preview: Option<&ManagedResource>, fate: Option<&Fate>, view: &View) -> Option<PlannedStep> {
