@@ -8,6 +8,7 @@ mod drift;
 mod fleet;
 mod flux;
 mod guarantees;
+mod handover;
 mod health;
 mod inputs;
 mod install;

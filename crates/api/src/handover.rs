@@ -1,11 +1,13 @@
-//! What marks an object that is changing hands: from a backup to a hub, or between Swell and another controller.
+//! What marks an object that is changing hands: from a backup to a hub, or between Swell and a person or another
+//! controller.
 
 use serde_json::Value;
 use swell_manifest::Object;
 
-use crate::{Condition, names};
+use crate::{Condition, foreign::FLUX, names};
 
 /// On a compiled Application: why nothing may be written for it. The generator removes it with its next change of spec.
+/// On a suspended Intent: the Application is paused, not invalid.
 pub const PAUSED: &str = "swell.cd/paused";
 /// On a restored object: the uid of the object that was first backed up.
 pub const FIRST_UID: &str = "swell.cd/first-uid";
@@ -50,11 +52,58 @@ pub fn is_swells_finalizer(finalizer: &str) -> bool {
         .any(|ours| finalizer.starts_with(ours))
 }
 
+/// Whether a person has suspended this Application, or this object of Flux's, with Swell or with `flux suspend`.
+pub fn is_suspended_by_hand(live: &Value) -> bool {
+    let is_marked = live.annotation(names::SUSPENDED).is_some();
+    if is_application(live) {
+        return is_marked;
+    }
+    let by_flux = |entry: &Value| entry["manager"] == "flux" && entry.at("/fieldsV1/f:spec/f:suspend").is_some();
+    live["spec"]["suspend"] == true
+        && FLUX.iter().any(|kind| (kind.group, kind.kind) == (live.group(), live.kind()))
+        && (is_marked || live.list_at("/metadata/managedFields").iter().any(by_flux))
+}
+
+fn is_application(object: &Value) -> bool {
+    (object.group(), object.kind()) == ("argoproj.io", "Application")
+}
+
+/// Changes a manifest so that writing it leaves such an object suspended.
+pub fn keep_suspension(manifest: &mut Value, live: &Value) {
+    if !is_suspended_by_hand(live) {
+        return;
+    }
+    if let Some(user) = live.annotation(names::SUSPENDED) {
+        manifest.set_annotation(names::SUSPENDED, user);
+    }
+    let (parent, field, value) = match is_application(live) {
+        true => ("/spec/syncPolicy/automated", "enabled", false),
+        false => ("/spec", "suspend", true),
+    };
+    if let Some(Value::Object(fields)) = manifest.pointer_mut(parent) {
+        fields.insert(field.into(), value.into());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_manifest_ends_a_suspension_only_if_no_person_made_it() {
+        for (manager, user, stays) in
+            [("flux", None, true), ("argocd-server", Some("admin"), true), ("argocd-controller", None, false)]
+        {
+            let entry = json!({"manager": manager, "fieldsV1": {"f:spec": {"f:suspend": {}}}});
+            let metadata = json!({"annotations": {names::SUSPENDED: user}, "managedFields": [entry]});
+            let live = json!({"apiVersion": FLUX[0].api_version(), "kind": FLUX[0].kind, "metadata": metadata, "spec": {"suspend": true}});
+            let mut manifest = json!({"spec": {"suspend": false}});
+            keep_suspension(&mut manifest, &live);
+            assert_eq!((&manifest["spec"]["suspend"], manifest.annotation(names::SUSPENDED)), (&json!(stays), user));
+        }
+    }
 
     #[test]
     fn an_owner_reference_is_a_copy_unless_the_owners_controller_wrote_it() {

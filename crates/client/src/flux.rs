@@ -1,13 +1,13 @@
 //! `swell flux`.
 
-use std::time::Duration;
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 use swell_manifest::Object;
 
 use crate::{
-    Exit,
+    Exit, Options,
     connection::Connection,
     output::{Output, cells, seconds, table, title},
     why,
@@ -93,8 +93,12 @@ pub struct Wait {
     timeout: u64,
 }
 
+pub fn run(command: Command, options: &Options) -> ExitCode {
+    crate::finish(async { command.run(&options.connect().await?).await })
+}
+
 impl Command {
-    pub async fn run(self, api: &Connection) -> Result<()> {
+    async fn run(self, api: &Connection) -> Result<()> {
         match self {
             Self::List { kind, namespace, selector, output } => {
                 let kinds = kind.as_deref().map_or(KINDS.into(), |kind| vec![kind]);

@@ -10,7 +10,7 @@ mod app;
 pub mod appset;
 mod config;
 mod connection;
-mod flux;
+pub mod flux;
 mod login;
 mod output;
 mod plan;
@@ -39,8 +39,6 @@ pub enum Command {
     Plan(plan::Plan),
     /// Says why an Application is stuck, or what is wrong across all of them
     Why(why::Why),
-    /// Shows, reconciles, suspends and resumes Flux's objects
-    Flux(Group<flux::Command>),
     /// Shows how each profile is doing on its clusters
     Profiles(profiles::Profiles),
     /// Manages projects
@@ -146,7 +144,6 @@ pub fn run(command: Command) -> ExitCode {
             Command::Why(why) => why.run().await,
             Command::App(group) => group.command.run(&group.options.connect().await?).await,
             Command::Profiles(profiles) => profiles.run().await,
-            Command::Flux(group) => group.command.run(&group.options.connect().await?).await,
             Command::Proj(group) => group.command.run(&group.options.connect().await?).await,
             Command::Repo(group) => group.command.run(&group.options.connect().await?).await,
             Command::Repocreds(group) => group.command.run(&group.options.connect().await?).await,

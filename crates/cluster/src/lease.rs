@@ -14,6 +14,9 @@ const DURATION: Duration = Duration::from_secs(10);
 pub const VALIDITY: Duration = Duration::from_secs(8);
 pub const RENEWAL: Duration = Duration::from_secs(3);
 
+/// On a Lease: who holds it, or did before it was given up.
+const LAST_HOLDER: &str = "swell.cd/last-holder";
+
 const OPTIONS: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
 
 pub struct Lease {
@@ -24,13 +27,51 @@ pub struct Lease {
     /// The object, while we hold it.
     held: Option<Value>,
     /// A rival's last version, and when we first saw it. Only our own clock is trusted.
-    rival: Option<(String, Instant)>,
+    rival: Option<Rival>,
+    succeeds_another: bool,
+}
+
+struct Rival {
+    holder: String,
+    version: String,
+    since: Instant,
+    /// The same holder has been seen with an earlier version.
+    has_renewed: bool,
 }
 
 impl Lease {
     pub fn new(client: &Client, namespace: &str, name: String, identity: &str) -> Self {
         let (namespace, identity) = (namespace.to_owned(), identity.to_owned());
-        Self { client: client.clone(), namespace, name, identity, held: None, rival: None }
+        Self { client: client.clone(), namespace, name, identity, held: None, rival: None, succeeds_another: false }
+    }
+
+    /// As `NAMESPACE/NAME`.
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The API server that stores it, as [`Client::server`] names it.
+    pub fn server(&self) -> &str {
+        self.client.server()
+    }
+
+    /// The other holder that [`Self::try_hold`] last found, if it has been seen to renew.
+    pub fn live_rival(&self) -> Option<&str> {
+        self.rival.as_ref().filter(|rival| rival.has_renewed).map(|rival| rival.holder.as_str())
+    }
+
+    /// Whether it has been taken over from another holder since this was last asked.
+    pub fn take_succession(&mut self) -> bool {
+        std::mem::take(&mut self.succeeds_another)
+    }
+
+    /// Reads somebody else's Lease, and returns its holder. `None` once it has stayed unchanged, or absent, for as long as
+    /// it lasts: whoever held it has stopped writing by then.
+    pub async fn observe(&mut self) -> Result<Option<String>, ApiError> {
+        let asked = Instant::now();
+        let lease = self.client.get(&Resource::leases(), &self.namespace, &self.name).await?.unwrap_or_default();
+        let is_fresh = self.is_fresh(&lease, asked);
+        Ok(is_fresh.then(|| lease.str_at("/spec/holderIdentity").to_owned()))
     }
 
     /// Whether the credentials allow it to be created. Nothing is stored.
@@ -43,7 +84,7 @@ impl Lease {
         Ok(!lease.str_at("/spec/holderIdentity").is_empty())
     }
 
-    /// Acquires or renews. Returns whether it is ours. Who cannot write is in nobody's way, and only needs an answer.
+    /// Acquires or renews. Returns whether it is ours. A read-only client takes no Lease.
     pub async fn try_hold(&mut self) -> Result<bool, ApiError> {
         if self.client.is_read_only() {
             return self.client.read("/version", "application/json").await.map(|_| true);
@@ -52,13 +93,17 @@ impl Lease {
             Some(held) => Some(held),
             None => self.client.get(&Resource::leases(), &self.namespace, &self.name).await?,
         };
+        let last_holder = current.as_ref().and_then(|current| current.annotation(LAST_HOLDER));
+        let was_anothers = last_holder.is_some_and(|last| last != self.identity);
         let written = match &current {
             None => self.client.create(&Resource::leases(), &self.claim(None), OPTIONS).await,
             Some(current) if self.is_taken(current) => return Ok(false),
             Some(current) => self.client.replace(&Resource::leases(), &self.claim(Some(current)), OPTIONS).await,
         };
+        // A write that got no answer may have landed.
+        self.succeeds_another |= was_anothers;
         match written {
-            Ok(lease) => self.held = Some(lease),
+            Ok(lease) => (self.held, self.rival) = (Some(lease), None),
             Err(error) if error.is_conflict() => {}
             Err(error) => return Err(error),
         }
@@ -78,17 +123,25 @@ impl Lease {
 
     fn is_taken(&mut self, lease: &Value) -> bool {
         let holder = lease.str_at("/spec/holderIdentity");
-        if holder.is_empty() || holder == self.identity {
-            return false;
-        }
-        let version = lease.resource_version();
-        let since =
-            self.rival.as_ref().filter(|(seen, _)| seen == version).map_or_else(Instant::now, |(_, since)| *since);
-        self.rival = Some((version.to_owned(), since));
+        !holder.is_empty() && holder != self.identity && self.is_fresh(lease, Instant::now())
+    }
+
+    /// Whether, at `now`, this version of it has been known for less than its duration.
+    fn is_fresh(&mut self, lease: &Value, now: Instant) -> bool {
+        let (holder, version) = (lease.str_at("/spec/holderIdentity"), lease.resource_version());
+        let rival = match self.rival.take() {
+            Some(known) if known.version == version => known,
+            known => Rival {
+                has_renewed: known.is_some_and(|known| known.holder == holder),
+                holder: holder.to_owned(),
+                version: version.to_owned(),
+                since: Instant::now(),
+            },
+        };
         let duration = lease
             .int_at("/spec/leaseDurationSeconds")
             .map_or(DURATION, |seconds| Duration::from_secs(seconds.unsigned_abs()));
-        since.elapsed() < duration
+        now.duration_since(self.rival.insert(rival).since) < duration
     }
 
     fn claim(&self, current: Option<&Value>) -> Value {
@@ -100,6 +153,7 @@ impl Lease {
             lease["spec"] =
                 json!({"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions});
         }
+        lease.set_annotation(LAST_HOLDER, &self.identity);
         lease["spec"]["leaseDurationSeconds"] = DURATION.as_secs().into();
         lease["spec"]["renewTime"] = now.into();
         lease

@@ -5,6 +5,7 @@ mod clusters;
 mod hub;
 pub mod lease;
 mod measure;
+pub mod pauses;
 mod resource;
 mod settings;
 mod stale;

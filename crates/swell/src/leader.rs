@@ -18,7 +18,7 @@ use tokio::{
 };
 
 /// How soon a standby sees that the Lease has been given up.
-const LOOK: Duration = Duration::from_secs(1);
+pub const LOOK: Duration = Duration::from_secs(1);
 /// For a deposed service to stop its child processes.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -68,7 +68,11 @@ impl Candidate {
                     sleep(LOOK).await;
                     continue;
                 }
-                Ok(Err(error)) if error.is_not_found() && self.create_namespace().await => continue,
+                Ok(Err(error))
+                    if error.is_not_found() && service == "controller" && create_namespace(&self.hub).await =>
+                {
+                    continue;
+                }
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "the API server does not answer".into(),
             };
@@ -76,13 +80,6 @@ impl Candidate {
             unready();
             backoff.wait().await;
         }
-    }
-
-    /// The controller prepares a new hub, but needs somewhere to keep its Lease first.
-    async fn create_namespace(&self) -> bool {
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.hub.namespace}});
-        self.service == "controller"
-            && self.hub.client.create(&Resource::namespaces(), &namespace, WriteOptions::default()).await.is_ok()
     }
 
     async fn lead(
@@ -107,6 +104,12 @@ impl Candidate {
         let _ = timeout(GRACE, ended).await;
         Ok(())
     }
+}
+
+/// The controller prepares a new hub, but needs somewhere to keep its Lease first.
+pub async fn create_namespace(hub: &Hub) -> bool {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": hub.namespace}});
+    hub.client.create(&Resource::namespaces(), &namespace, WriteOptions::default()).await.is_ok()
 }
 
 /// Returns when the Lease is another's, or may be.

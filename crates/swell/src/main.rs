@@ -1,13 +1,16 @@
 //! The swell command.
 
 mod appset;
+mod backup;
 mod check;
 mod demo;
+mod flux;
 mod health;
 mod leader;
 mod memory;
 mod metrics;
 mod nats;
+mod pause;
 mod reference;
 mod render;
 mod rival;
@@ -16,6 +19,7 @@ mod secret;
 mod serve;
 mod signals;
 mod spoke;
+mod standby;
 mod state;
 mod up;
 
@@ -53,12 +57,18 @@ enum Command {
     Spoke(spoke::Command),
     /// Creates the Secret that holds SWELL_SECRET, unless it exists. The chart runs it
     InitSecret(secret::Options),
+    /// Writes the hub's objects, credentials included, to one file
+    Backup(backup::BackupOptions),
+    /// Puts the objects of a backup on a hub. It also reads what `argocd admin export` and `kubectl get -o yaml` wrote
+    Restore(backup::RestoreOptions),
     /// Judges the health of objects in files, with no cluster
     Health(health::Options),
     /// Prints the manifests of a source's folder, or of a file of Applications, without a cluster
     Render(render::Options),
     /// Works with ApplicationSets
     Appset(Box<appset::Options>),
+    /// Shows, reconciles, suspends and resumes Flux's objects, and hands them back to Flux
+    Flux(Box<flux::Options>),
     #[command(flatten)]
     Client(Box<swell_client::Command>),
     /// Prints the script that completes commands in a shell
@@ -85,6 +95,12 @@ fn main() -> ExitCode {
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Spoke(command) => block_on(spoke::run(command)),
         Command::InitSecret(options) => block_on(secret::run(options)),
+        Command::Backup(options) => block_on(backup::save(options)),
+        Command::Restore(options) => block_on(backup::restore(options)),
+        Command::Flux(options) => match flux::run(*options) {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
         Command::Health(options) => health::run(options),
         Command::Render(options) => block_on(render::run(options)),
         Command::Appset(options) => match appset::run(*options) {

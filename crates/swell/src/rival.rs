@@ -1,4 +1,4 @@
-//! Finds an Argo CD controller that works on the same Applications. The two would undo each other's writes.
+//! Looks, at the start, for an Argo CD controller that works on the same Applications. The two would undo each other's writes.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 use swell_api::names;
 use swell_bus::Backoff;
-use swell_cluster::{ApiError, Change, Hub, Patch, Resource, Selection};
+use swell_cluster::{ApiError, Change, Hub, Patch, Resource, Selection, pauses::is_argo_cd_controller};
 use swell_controller::WRITES;
 use swell_manifest::Object;
 
@@ -33,17 +33,14 @@ pub async fn refuse(hub: &Hub) -> anyhow::Result<()> {
 }
 
 async fn find(hub: &Hub) -> Result<Option<String>, ApiError> {
-    for (kind, plural) in [("StatefulSet", "statefulsets"), ("Deployment", "deployments")] {
-        let workloads = match hub.client.list(&Resource::new("apps", "v1", kind, plural), &hub.namespace, "").await {
+    for resource in Hub::workload_kinds() {
+        let workloads = match hub.client.list(&resource, &hub.namespace, "").await {
             Err(error) if error.code == 403 => Vec::new(),
             listed => listed?,
         };
-        let runs = |workload: &&Value| {
-            let name = workload.label("app.kubernetes.io/name").unwrap_or(workload.name());
-            name == names::ARGO_CONTROLLER && workload.int_at("/spec/replicas") != Some(0)
-        };
+        let runs = |workload: &&Value| is_argo_cd_controller(workload) && workload.int_at("/spec/replicas") != Some(0);
         if let Some(workload) = workloads.iter().find(runs) {
-            return Ok(Some(format!("the {kind} {} is not scaled to 0", workload.name())));
+            return Ok(Some(format!("the {} {} is not scaled to 0", resource.kind, workload.name())));
         }
     }
     Ok(answers_a_refresh(hub).await?.map(|name| format!("it has just refreshed the Application {name}")))

@@ -17,7 +17,9 @@ use swell_bus::{Bus, Context};
 use swell_cluster::Hub;
 use tokio::{net::TcpListener, sync::OnceCell, task::JoinSet};
 
-use crate::{leader::Candidate, metrics, rival, signals::StopSignals, state::StateDir};
+use crate::{
+    leader::Candidate, metrics, pause::run_unless_paused, rival, signals::StopSignals, standby::Lead, state::StateDir,
+};
 
 /// Kubernetes sends SIGKILL after 30 seconds, and traces are still to be flushed.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
@@ -79,7 +81,7 @@ pub struct Common {
     #[arg(long, env = "SWELL_METRICS_LISTEN", value_name = "IP:PORT")]
     metrics_listen: Option<SocketAddr>,
 
-    /// Start even though Argo CD's controller runs on the same Applications. The two will undo each other's work
+    /// Start, and go on writing, even though Argo CD's controller runs on the same Applications. The two will undo each other's work
     #[arg(long, env = "SWELL_BESIDE_ARGO_CD")]
     beside_argo_cd: bool,
 
@@ -149,7 +151,8 @@ pub struct Services<'a> {
     pub common: Common,
     pub addresses: Addresses,
     pub state: StateDir,
-    /// Other processes may run the same services, so those that must not run twice need a Lease.
+    /// Other processes may run the same services, so each that must not run twice needs a Lease. Otherwise the process
+    /// takes one for them all.
     pub has_replicas: bool,
 }
 
@@ -179,12 +182,20 @@ fn unless_rivalled(service: &'static str, run: Work) -> Work {
     })
 }
 
+/// For those of them that have no status in which to say why they wait.
+fn pausable(service: &'static str, ignores_argo_cd: bool, run: Work) -> Work {
+    work(move |context, hub| {
+        let run = run.clone();
+        run_unless_paused(service, (context, hub), ignores_argo_cd, move |context, hub| run(context, hub))
+    })
+}
+
 impl Services<'_> {
     /// Runs until a signal arrives, a service fails, or `failure` does.
     pub async fn run(mut self, process: &str, failure: impl Future<Output = anyhow::Error>) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let telemetry = swell_telemetry::init(&self.common.telemetry, process)?;
-        let listener = bind(&mut self.common.listen, "--listen").await?;
+        let mut listener = bind(&mut self.common.listen, "--listen").await?;
         let context = Context {
             bus: Bus::connect(&self.common.bus).await?,
             state_dir: self.state.path.clone(),
@@ -205,6 +216,17 @@ impl Services<'_> {
                 running.spawn(async { Ok(server.await?) });
             }
         }
+        let (mut failure, mut lead) = (std::pin::pin!(failure), None);
+        if !self.has_replicas {
+            let connect = || Hub::connect(self.common.kubeconfig.as_deref(), &self.common.namespace);
+            let (hub, identity) = (hub.get_or_try_init(connect).await?, self.state.identity()?);
+            let acquired = tokio::select! {
+                acquired = Lead::acquire(hub, &identity, &context.bus, listener) => acquired?,
+                () = signals.next() => return Ok(()),
+                error = &mut failure => return Err(error),
+            };
+            (lead, listener) = (Some(acquired.0), acquired.1);
+        }
         for &service in self.chosen {
             let future = self.prepare(service, context.clone(), &hub, &mut routes).await?;
             start(service, future, &context, &mut running).await?;
@@ -217,6 +239,10 @@ impl Services<'_> {
         let result = tokio::select! {
             () = signals.next() => Ok(()),
             error = failure => Err(error),
+            Some(deposed) = async { Some(lead.as_mut()?.keep().await) } => {
+                tracing::warn!("{deposed}: starting again, to stand by");
+                Err(deposed.into())
+            }
             Some(ended) = running.join_next() => ended.unwrap_or_else(|panic| Err(panic.into())),
         };
         tracing::info!("stopping");
@@ -225,6 +251,9 @@ impl Services<'_> {
             drained = drain(running) => drained,
             () = signals.next() => Err(anyhow!("stopped at once by a second signal")),
         };
+        if let Some(lead) = lead.filter(|_| drained.is_ok()) {
+            lead.release().await;
+        }
         telemetry.flush().await;
         result.and(drained)
     }
@@ -256,8 +285,12 @@ impl Services<'_> {
         let unrivalled = async |service, context, run| {
             alone(service, context, if common.beside_argo_cd { run } else { unless_rivalled(service, run) }).await
         };
+        let ignores_argo_cd = common.beside_argo_cd;
         Ok(match service {
-            Service::Controller => unrivalled("controller", context, work(swell_controller::run)).await?,
+            Service::Controller => {
+                let run = work(move |context, hub| swell_controller::run(context, hub, ignores_argo_cd));
+                unrivalled("controller", context, run).await?
+            }
             Service::RepoWatcher => {
                 let listener = bind(&mut addresses.repo_watcher_addr, "--repo-watcher-addr").await?;
                 let (options, address) = (common.repo_watcher.clone(), addresses.repo_watcher_addr);
@@ -279,7 +312,7 @@ impl Services<'_> {
             Service::Generator => {
                 let address = addresses.repo_watcher_addr;
                 let run = work(move |context, hub| swell_generator::run(address, context, hub));
-                unrivalled("generator", context, run).await?
+                unrivalled("generator", context, pausable("generator", ignores_argo_cd, run)).await?
             }
             Service::Renderer => swell_renderer::run(common.renderer.clone(), context).boxed(),
             Service::HealthAssessor => {
@@ -293,7 +326,10 @@ impl Services<'_> {
             Service::Planner => {
                 swell_planner::run(addresses.health_assessor_addr, addresses.applier_addr, context).boxed()
             }
-            Service::Notifier => unrivalled("notifier", context, work(swell_notifier::run)).await?,
+            Service::Notifier => {
+                unrivalled("notifier", context, pausable("notifier", ignores_argo_cd, work(swell_notifier::run)))
+                    .await?
+            }
             Service::Gateway => {
                 let (own_routes, gateway) = swell_gateway::start(common.gateway.clone(), context, &hub().await?);
                 *routes = std::mem::take(routes).merge(own_routes);

@@ -1,14 +1,15 @@
 //! `swell up`: every service in one process.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, os::unix::process::CommandExt, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use swell_bus::spokes::Operator;
 
 use crate::{
     nats::OwnNats,
     serve::{Addresses, Common, Service, Services},
+    standby::Deposed,
     state::StateDir,
 };
 
@@ -23,7 +24,21 @@ pub struct Options {
     spoke_listen: Option<SocketAddr>,
 }
 
-pub async fn run(Options { mut common, spoke_listen }: Options) -> Result<()> {
+pub async fn run(options: Options) -> Result<()> {
+    // Asked first, since the file may be replaced while this runs.
+    let program = std::env::current_exe();
+    match run_services(options).await {
+        // Starting afresh leaves nothing in memory that is older than what the other Swell deploys.
+        Err(error) if error.is::<Deposed>() => {
+            let restarted =
+                program.and_then(|program| Err(Command::new(program).args(std::env::args_os().skip(1)).exec()));
+            restarted.with_context(|| format!("{error}, and this one cannot start again to stand by"))
+        }
+        result => result,
+    }
+}
+
+async fn run_services(Options { mut common, spoke_listen }: Options) -> Result<()> {
     ensure!(common.bus.spoke.is_none(), "start a spoke with `swell serve health-assessor applier planner`");
     ensure!(
         !common.bus.spokes || common.bus.nats.is_some() || spoke_listen.is_some(),

@@ -1,7 +1,7 @@
 //! The little that is kept about a live object.
 
 use serde_json::Value;
-use swell_api::names;
+use swell_api::{handover, names};
 use swell_drift::{fingerprint, ownership};
 use swell_health::Health;
 use swell_manifest::{Object, split_api_version};
@@ -72,7 +72,9 @@ impl Live {
             options: directives.options,
             ignore_health: object.annotation(names::IGNORE_HEALTH) == Some("true"),
             keep: object.annotation(names::HELM_RESOURCE_POLICY) == Some("keep"),
-            has_history: ownership::has_history(object) || flux::is_disabled(object),
+            has_history: ownership::has_history(object)
+                || flux::is_disabled(object)
+                || handover::is_suspended_by_hand(object),
             retained: flux::never_prunes(object),
             marks: if owner.is_none() && !dependent { inheritance::marks_of(object) } else { Box::default() },
             occupants: None,

@@ -30,7 +30,7 @@ pub async fn locate(hub: &Hub, cluster: &str, client: &Client, identity: &str) -
 }
 
 /// `None` if the request is forbidden. A server that is starting forbids everything, so only a ready one is believed.
-async fn if_allowed<T, F>(client: &Client, request: impl Fn() -> F) -> Result<Option<T>, ApiError>
+pub async fn if_allowed<T, F>(client: &Client, request: impl Fn() -> F) -> Result<Option<T>, ApiError>
 where
     F: Future<Output = Result<T, ApiError>>,
 {

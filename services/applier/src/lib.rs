@@ -8,6 +8,7 @@ mod execute;
 mod judge;
 mod kinds;
 mod lease;
+mod locks;
 mod read;
 mod release;
 mod remove;
@@ -22,6 +23,7 @@ use swell_bus::{Context, rpc};
 use swell_cluster::Hub;
 use swell_proto::{
     applier_server::ApplierServer, editor_server::EditorServer, health_assessor_client::HealthAssessorClient,
+    locks_server::LocksServer,
 };
 use tokio::net::TcpListener;
 use tonic::service::Routes;
@@ -32,9 +34,10 @@ pub async fn run(listener: TcpListener, assessor: SocketAddr, context: Context, 
     let service = service::Service::new(hub, context.bus.spoke(), assessor, context.shutdown.clone());
     let holders = service.holders();
     let editor = EditorServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    let locks = LocksServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     let server = ApplierServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);
     context.readiness.register("applier").set();
-    rpc::serve(listener, Routes::new(server).add_service(editor), &context).await?;
+    rpc::serve(listener, Routes::new(server).add_service(editor).add_service(locks), &context).await?;
 
     // Giving the Leases up lets a successor start at once.
     holders.close();

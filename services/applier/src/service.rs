@@ -23,12 +23,15 @@ use tracing::{Instrument, info_span};
 use crate::{
     execute::{Assessor, Execution, deposed},
     lease::{self, Lease, RENEWAL, VALIDITY},
+    locks::Locks,
     tenure::{Failure, Tenure},
     write::Writer,
 };
 
 /// How often a shard that waits for a cluster, or failed to renew, tries.
 const CONTEST: Duration = Duration::from_secs(1);
+/// A shard of this hub hands a cluster over well within this time, so whoever keeps it for longer is not one of them.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(20);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
 /// One Application's comparison leaves room for others' writes.
 pub const JUDGED_AT_ONCE: usize = 8;
@@ -69,6 +72,14 @@ impl Service {
             seats: Arc::default(),
             holders: TaskTracker::new(),
             shutdown,
+        }
+    }
+
+    /// As another hub's users are told of this one.
+    pub fn describe_hub(&self) -> String {
+        match &self.hub_id {
+            Some(id) => format!("the hub whose namespace has the uid {id}"),
+            None => format!("the hub in the namespace {}", self.hub.namespace),
         }
     }
 
@@ -161,8 +172,12 @@ fn announce(announcer: &Announcer, held: bool, error: String) {
 }
 
 async fn compete(cluster: &str, lease: &mut Lease, client: &Client, seat: &Seat, announcer: &Announcer) {
+    let mut waits_since = Instant::now();
     loop {
         let tenure = seat.tenure.lock().clone();
+        if tenure.is_some() {
+            waits_since = Instant::now();
+        }
         // Validity runs from before the request, however long that takes.
         let valid_until = Instant::now() + VALIDITY;
         let deadline = tenure.as_ref().map_or(valid_until, |tenure| tenure.valid_until());
@@ -176,9 +191,17 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, seat: &Seat,
                 tracing::info!(cluster, "holding the cluster");
                 LEASE_CHANGES.add(&[client.server(), "acquired"], 1);
                 LEASE_CHANGES.add(&[client.server(), "lost"], 0);
-                *seat.tenure.lock() = Some(Arc::new(Tenure::new(client, valid_until)));
+                *seat.tenure.lock() =
+                    Some(Arc::new(Tenure::new(client, valid_until, Locks::new(cluster, lease, client))));
                 announce(announcer, true, String::new());
                 RENEWAL
+            }
+            (Ok(false), None)
+                if let Some(holder) = lease.live_rival().filter(|_| waits_since.elapsed() > HANDOVER_TIMEOUT) =>
+            {
+                let cause = "a shard that is cut off from NATS, or one of a hub that this hub is a copy of";
+                announce(announcer, false, format!("its Lease {} is held by {holder}: {cause}", lease.key()));
+                CONTEST
             }
             (Err(_), Some(_)) if Instant::now() < deadline => CONTEST,
             (outcome, tenure) => {
@@ -245,9 +268,13 @@ impl Applier for Service {
         let span = trace.adopt(info_span!("execute", service = "applier", app = plan.writing.app, run = plan.run));
         span.in_scope(|| tracing::info!(tasks = plan.tasks.len(), "carrying out a plan"));
 
+        let tenure = self.tenure(&order.cluster)?;
+        if !tenure.locks.allows(&plan.writing.app) {
+            return Err(Status::unavailable("this hub has not locked the Application"));
+        }
         let (reports, stream) = mpsc::channel(16);
         let execution = Execution {
-            tenure: self.tenure(&order.cluster)?,
+            tenure,
             cluster: order.cluster,
             plan: Arc::new(plan),
             control,

@@ -17,7 +17,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::kinds::Kinds;
+use crate::{kinds::Kinds, locks::Locks};
 
 /// More at once makes an API server slower, not faster.
 const REQUESTS: u32 = 16;
@@ -53,6 +53,7 @@ pub struct Tenure {
     pub reader: Client,
     writer: Client,
     pub kinds: Arc<Kinds>,
+    pub locks: Arc<Locks>,
     pub requests: Arc<Semaphore>,
     pub ended: CancellationToken,
     valid_until: Arc<Mutex<Instant>>,
@@ -90,11 +91,12 @@ impl Turns {
 }
 
 impl Tenure {
-    pub fn new(client: &Client, valid_until: Instant) -> Self {
+    pub fn new(client: &Client, valid_until: Instant, locks: Locks) -> Self {
         Self {
             reader: client.clone(),
             writer: client.without_repeats(),
             kinds: Arc::default(),
+            locks: Arc::new(locks),
             requests: Arc::new(Semaphore::new(REQUESTS as usize)),
             ended: CancellationToken::new(),
             valid_until: Arc::new(Mutex::new(valid_until)),

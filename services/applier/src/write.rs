@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
-use swell_api::names;
+use swell_api::{handover, names};
 use swell_cluster::{ApiError, Patch, Resource, WriteOptions};
 use swell_drift::{
     client_side, drop_refused_nulls,
@@ -276,6 +276,7 @@ impl Writer {
             if draft.align_versions && dry_run {
                 departed = ownership::departed_fields(live, &body);
             }
+            handover::keep_suspension(&mut body, live);
             if draft.client_side {
                 body = client_side::merge_patch(&body, live);
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use swell_api::{ApplicationSpec, ApplicationStatus, Operation, Time, names};
+use swell_api::{ApplicationSpec, ApplicationStatus, Operation, Time, handover, names};
 use swell_manifest::{Digest, Object};
 
 use crate::size::{self, json_size};
@@ -17,6 +17,8 @@ pub struct Application {
     pub created: Time,
     /// The set or the Helm release that made it.
     pub creator: Option<String>,
+    /// The kind and name of an owner whose reference was copied, as from a backup.
+    pub copied_owner: Option<String>,
     /// Only Argo CD's and Swell's.
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
@@ -52,6 +54,8 @@ impl Application {
             version: object.resource_version().into(),
             created: object.str_at("/metadata/creationTimestamp").parse::<jiff::Timestamp>().unwrap_or_default().into(),
             creator: creator(object),
+            copied_owner: handover::copied_owner(object)
+                .map(|owner| format!("{} {}", owner.kind(), owner.str_at("/name"))),
             annotations: annotations
                 .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
                 .collect(),
@@ -71,6 +75,13 @@ impl Application {
             size_without_status: metadata_size + json_size(&object["spec"]) + json_size(&object["operation"]),
             size_limit: previous.map_or(size::MAX_OBJECT_BYTES, |previous| previous.size_limit),
         };
+        // A suspension holds whatever a parent, a set or another tool writes into the spec.
+        if application.annotations.contains_key(names::SUSPENDED)
+            && let Ok(ApplicationSpec { sync_policy: Some(policy), .. }) = &mut application.spec
+            && let Some(automated) = &mut policy.automated
+        {
+            automated.enabled = Some(false);
+        }
         if application.annotations.contains_key(names::REFRESH) {
             let unchanged = previous.filter(|previous| previous.refresh_request() == application.refresh_request());
             let fresh = || format!("{:016x}", Digest::of_parts([&application.uid, &application.version]).short());

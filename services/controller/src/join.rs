@@ -294,10 +294,12 @@ fn deletion(app: &Application) -> Deletion {
             "/background" => Some("background"),
             _ => None,
         });
+    // A chart's delete hooks belong to its uninstall, and a compiled Application that goes alone is none.
+    let runs_hooks = policy.is_some() || !app.annotations.contains_key(names::COMPILED_FROM);
     Deletion {
         requested_at: app.deleted_at.clone(),
         propagation: policy.unwrap_or_default().into(),
-        pre_delete_hooks: app.has_finalizer(names::PRE_DELETE_FINALIZER),
-        post_delete_hooks: app.has_finalizer(names::POST_DELETE_FINALIZER),
+        pre_delete_hooks: runs_hooks && app.has_finalizer(names::PRE_DELETE_FINALIZER),
+        post_delete_hooks: runs_hooks && app.has_finalizer(names::POST_DELETE_FINALIZER),
     }
 }

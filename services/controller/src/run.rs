@@ -8,7 +8,7 @@ use std::{
 
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use serde_json::{Value, json};
-use swell_api::{Condition, names};
+use swell_api::{Condition, handover, names};
 use swell_bus::{Address, Backoff, Bus, Doubt, Outbox, Ready, Update, stage};
 use swell_cluster::{ApiError, Change, Hub, Patch, Resource};
 use swell_manifest::Object;
@@ -31,6 +31,7 @@ use crate::{
     metrics::Series,
     order::{Order, Standing},
     outlook::{self, Member, Outlooks, Survey},
+    pauses::Pauses,
     queue::{Queue, Urgency},
     size,
     world::{World, WorldWatch},
@@ -84,6 +85,7 @@ pub struct Controller {
     reordered: HashSet<String>,
     outlooks: Outlooks,
     attendance: Attendance,
+    pauses: Pauses,
     /// Why what is known of the hub may be out of date.
     stale: Option<String>,
     queue: Queue,
@@ -93,7 +95,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub async fn start(bus: &Bus, hub: Hub, findings: Option<watch::Sender<Option<Findings>>>) -> Self {
+    pub async fn start(bus: &Bus, hub: Hub, pauses: Pauses, findings: Option<watch::Sender<Option<Findings>>>) -> Self {
         let mut watch = WorldWatch::start(&hub);
         Self {
             world: watch.current().await,
@@ -110,6 +112,7 @@ impl Controller {
             listed: None,
             reports: HashMap::new(),
             attendance: Attendance::start(bus).await,
+            pauses,
             queue: Queue::default(),
             writes: FuturesUnordered::new(),
             findings,
@@ -168,6 +171,7 @@ impl Controller {
                         self.on_stale_change();
                     }
                 }
+                () = self.pauses.changed() => self.on_world_change(),
                 () = self.watch.changed() => {
                     let previous = std::mem::replace(&mut self.world, self.watch.current().await);
                     if previous.other_namespaces != self.world.other_namespaces {
@@ -240,7 +244,12 @@ impl Controller {
                 if known.is_none_or(|known| {
                     known != object.resource_version() && (is_listing || is_newer(object.resource_version(), known))
                 }) {
-                    self.put(Application::read(&object, self.apps.get(object.uid()).map(|tracked| &tracked.app)));
+                    let before = self.apps.get(object.uid()).map(|tracked| &tracked.app);
+                    let app = Application::read(&object, before);
+                    if let Some(before) = before {
+                        self.pauses.notice(&object, before, &app);
+                    }
+                    self.put(app);
                 }
             }
             Change::Deleted(object) => self.remove(object.uid()),
@@ -282,6 +291,7 @@ impl Controller {
 
     fn remove(&mut self, uid: &str) {
         self.queue.remove(uid);
+        self.pauses.forget(uid);
         self.outlooks.note(uid, None);
         self.edit_findings(|findings| drop(findings.remove(uid)));
         let Some(tracked) = self.apps.remove(uid) else { return };
@@ -335,10 +345,20 @@ impl Controller {
             return;
         };
         let _span = info_span!("intend", service = "controller", app = app.name).entered();
-        let (mut intent, sources) = match join::join(app, &self.world) {
-            Ok(joined) if !app.is_skipped() => joined.messages(app, &self.world),
+        let is_paused = self.pauses.of(app).is_some();
+        let (mut intent, mut sources) = match join::join(app, &self.world) {
+            Ok(joined) if !app.is_skipped() && !is_paused => joined.messages(app, &self.world),
             _ => (join::suspended(app, &self.world), None),
         };
+        if is_paused {
+            intent.annotations.insert(handover::PAUSED.into(), "true".into());
+        }
+        if let Some(target) =
+            sources.as_mut().and_then(|sources| sources.target.as_mut()).filter(|slot| slot.refresh.is_empty())
+            && let Some((report, _)) = self.report(&self.apps[uid])
+        {
+            target.refresh.clone_from(&report.wanted_refresh);
+        }
         intent.dependencies = standing.dependencies.clone();
         intent.outlook = self.outlooks.answer(uid);
         intent.contested = outlook::contested(app);
@@ -391,7 +411,11 @@ impl Controller {
                 {
                     self.publish(&address.name);
                 }
+                let wants_refresh = !event.wanted_refresh.is_empty();
                 self.reports.insert(address.clone(), (event, trace));
+                if wants_refresh {
+                    self.publish(&address.name);
+                }
                 self.schedule(&address.name);
             }
             Update::Removed { address } => drop(self.reports.remove(&address)),
@@ -425,6 +449,9 @@ impl Controller {
 
     /// Also returns the report that was believed.
     fn fold(&self, tracked: &Tracked) -> (Application, Option<Cow<'_, Report>>) {
+        if let Some(pause) = self.pauses.of(&tracked.app) {
+            return (pause.show(&tracked.app, jiff::Timestamp::now().into()), None);
+        }
         let report = self.report(tracked).map(|(report, _)| report);
         let Tracked { app, cluster, standing, is_oversized, .. } = tracked;
         let report = self.attendance.vet(cluster.as_deref(), app, *is_oversized, report, &self.world);
@@ -436,6 +463,7 @@ impl Controller {
         ];
         let own: Vec<_> = own.into_iter().flatten().collect();
         let mut next = fold(app, report.as_deref(), &own, &self.world, jiff::Timestamp::now().into());
+        next.status.conditions.retain(|condition| condition.r#type != Condition::PAUSED);
         // A cluster that seems to be gone may only be missing from an old list.
         if self.stale.is_some() && app.is_deleted() {
             next.finalizers.clone_from(&app.finalizers);

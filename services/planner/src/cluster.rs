@@ -11,7 +11,7 @@ use swell_proto::{ClusterSettings, Desired, Intent};
 use swell_sync::{Catalog, Claims, Position, tier_of};
 use tokio::sync::watch;
 
-use crate::{link::Link, mailbox::Mailbox, turn::Turns};
+use crate::{link::Link, locks::Locks, mailbox::Mailbox, turn::Turns};
 
 pub struct Cluster {
     pub id: String,
@@ -19,6 +19,7 @@ pub struct Cluster {
     pub catalog: watch::Sender<Arc<Catalog>>,
     pub settings: watch::Sender<Option<Arc<ClusterSettings>>>,
     pub turns: Turns,
+    pub locks: Locks,
     members: Mutex<Members>,
 }
 
@@ -80,6 +81,7 @@ impl Cluster {
             catalog: watch::Sender::default(),
             settings: watch::Sender::default(),
             turns: Turns::default(),
+            locks: Locks::default(),
             members: Mutex::default(),
         }
     }

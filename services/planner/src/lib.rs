@@ -9,6 +9,7 @@ mod assignment;
 mod cluster;
 mod freshness;
 mod link;
+mod locks;
 mod mailbox;
 mod router;
 mod sharing;
@@ -25,7 +26,7 @@ use std::{
 use swell_bus::{Bus, Context, Outbox, rpc};
 use swell_proto::{
     Heartbeat, applier_client::ApplierClient, editor_client::EditorClient,
-    health_assessor_client::HealthAssessorClient, inspector_client::InspectorClient,
+    health_assessor_client::HealthAssessorClient, inspector_client::InspectorClient, locks_client::LocksClient,
 };
 use swell_store::Store;
 use tokio::sync::watch;
@@ -44,6 +45,7 @@ struct Shard {
     inspector: InspectorClient<rpc::Channel>,
     applier: ApplierClient<rpc::Channel>,
     editor: EditorClient<rpc::Channel>,
+    locks: LocksClient<rpc::Channel>,
 }
 
 impl Shard {
@@ -66,6 +68,7 @@ pub async fn run(assessor: SocketAddr, applier: SocketAddr, context: Context) ->
         assessor: HealthAssessorClient::new(assessor.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE),
         inspector: InspectorClient::new(assessor).max_decoding_message_size(rpc::LARGEST_MESSAGE),
         applier: ApplierClient::new(applier.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE),
+        locks: LocksClient::new(applier.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE),
         editor: EditorClient::new(applier).max_decoding_message_size(rpc::LARGEST_MESSAGE),
         bus,
     });

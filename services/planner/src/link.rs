@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 
-use crate::{Shard, cluster::Cluster};
+use crate::{Shard, cluster::Cluster, locks};
 
 /// A service of the shard that is merely restarting is not worth a condition on every Application.
 const RESTART_GRACE: Duration = Duration::from_secs(15);
@@ -131,7 +131,13 @@ impl Keeper {
             let current = settings.borrow_and_update().clone();
             let watch = async {
                 match current {
-                    Some(current) => self.watch(&current, &mut outage).await,
+                    Some(current) => {
+                        let installation = Settings::parse(&current.data).tracking.installation;
+                        tokio::select! {
+                            ended = self.watch(&current, &mut outage) => ended,
+                            never = locks::keep(&self.shard, &self.cluster, installation) => match never {},
+                        }
+                    }
                     None => std::future::pending().await,
                 }
             };

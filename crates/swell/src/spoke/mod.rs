@@ -91,7 +91,7 @@ pub struct SecretOptions {
 }
 
 impl HubOptions {
-    async fn connect(&self) -> Result<Hub> {
+    pub async fn connect(&self) -> Result<Hub> {
         Hub::connect(self.kubeconfig.as_deref(), &self.namespace).await
     }
 }

@@ -194,7 +194,15 @@ async fn replace(call: &Call, make: impl Fn(&Value) -> Result<Value>) -> Result<
             check_not_compiled(call, app)?;
             validate(call, &wanted, app.namespace())?;
         }
+        let is_automatic = |app: &Value| {
+            let automated = &app["spec"]["syncPolicy"]["automated"];
+            automated.is_object() && automated["enabled"] != false
+        };
+        let is_resumed = !is_automatic(app) && is_automatic(&wanted);
         take_over(app, &wanted, false);
+        if is_resumed {
+            app.remove_annotation(names::SUSPENDED);
+        }
         app["spec"]["project"] = project_of(&wanted).into();
         Ok(())
     })

@@ -12,6 +12,7 @@ use swell_sync::GroupKind;
 use tonic::Status;
 
 use super::{Inquiry, send};
+use crate::locks::Lock;
 
 fn key_of(node: &TreeNode) -> ObjectKey {
     ObjectKey::require(node.key.clone()).unwrap_or_default()
@@ -121,6 +122,9 @@ impl Inquiry {
         let scope = &self.snapshot.spec.scope;
         for edit in &edits {
             scope.permits(&ObjectKey::require(edit.key.clone())?).map_err(Status::permission_denied)?;
+        }
+        if let Lock::HeldBy(hub) = self.cluster.locks.of(&scope.app) {
+            return Err(Status::failed_precondition(format!("another hub holds its objects: {hub}")));
         }
         let sensitive_annotations = scope.settings.sensitive_annotations.clone();
         let request =

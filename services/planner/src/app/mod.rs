@@ -6,6 +6,7 @@ mod dependencies;
 mod direction;
 mod execution;
 mod live;
+mod locking;
 mod measuring;
 mod operating;
 mod pruning;
@@ -69,6 +70,8 @@ pub struct App {
     turn: Option<Turn>,
     /// An operation waits for nothing but that turn.
     is_queued: bool,
+    /// Another hub has held its objects since its sources were last fetched.
+    was_locked_out: bool,
     deleting: Deleting,
     pruning: pruning::Pruning,
     out_of_sync_since: Option<Timestamp>,
@@ -114,6 +117,7 @@ impl App {
             execution: None,
             turn: None,
             is_queued: false,
+            was_locked_out: false,
             deleting: Deleting::default(),
             pruning: Default::default(),
             out_of_sync_since: None,
@@ -184,6 +188,7 @@ impl App {
             self.deleting.fail(String::new());
         }
         let spec = self.read_intent(&letters, intent);
+        self.want_lock(!spec.intent.suspended);
 
         match (link, session) {
             (Link::Down(why), _) => self.report_unreachable(&spec, &why),
@@ -219,6 +224,9 @@ impl App {
         self.mailbox.set_snapshot(Some(Snapshot { spec: spec.clone(), target, error }));
         self.stake_claims(spec, letters, &slot);
         self.note_doubts(spec, &slot);
+        if self.gives_way(spec) || !(spec.intent.suspended || self.has_lock(spec, &slot)) {
+            return Ok(());
+        }
         self.steer(spec, &slot);
         if self.refresh_prunes(spec).await? {
             self.steer(spec, &slot);
@@ -268,6 +276,7 @@ impl App {
         if let Some(execution) = self.execution.take() {
             execution.wind_down().await;
         }
+        self.want_lock(false);
         self.cluster.members().unreserve(&self.name);
         if !self.cluster.members().claims.knows(&self.name) {
             let request = ForgetRequest { cluster: self.cluster.id.clone(), app: self.name.clone() };

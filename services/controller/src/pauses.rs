@@ -1,0 +1,295 @@
+//! Decides which Applications Swell must leave alone for now, and says why in their status.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use swell_api::{Condition, Time, handover, names};
+use swell_cluster::{Hub, Patch, Resource, pauses::HubPauses};
+use swell_manifest::Object;
+
+use crate::{WRITES, application::Application};
+
+/// Argo CD answers a refresh before anything else that it has to do, but may have to fetch and render for it.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
+/// So many Applications are refreshed to see whether it still runs. One of them may have a slow repository.
+const ASKED: usize = 3;
+
+/// Why nothing is written for an Application.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pause {
+    /// Argo CD's controller runs as this workload in the hub's namespace.
+    ArgoCd(String),
+    /// A controller that runs elsewhere has written its status as this field manager.
+    OtherController(String),
+    /// It was created by a restore that is not complete.
+    Restore,
+    /// The generator gave this reason.
+    Annotated(String),
+    /// It is being deleted, perhaps only because the reference to this owner came from a backup.
+    CopiedOwner(String),
+}
+
+/// What is known of the hub as a whole.
+#[derive(Default)]
+struct Causes {
+    argo_cd: Option<String>,
+    restore_start: Option<Timestamp>,
+    /// By uid, the Applications whose status another controller writes.
+    contested: HashMap<String, Contested>,
+}
+
+struct Contested {
+    namespace: String,
+    name: String,
+    manager: String,
+}
+
+impl Causes {
+    fn pause_of(&self, app: &Application) -> Option<Pause> {
+        if app.is_skipped() {
+            return None;
+        }
+        if let Some(workload) = &self.argo_cd {
+            return Some(Pause::ArgoCd(workload.clone()));
+        }
+        if let Some(contested) = self.contested.get(&app.uid) {
+            return Some(Pause::OtherController(contested.manager.clone()));
+        }
+        if app.is_deleted() {
+            let time = |text: &String| text.parse::<Timestamp>().ok();
+            let is_approved = app.annotations.get(names::DELETION_APPROVED).and_then(time) >= time(&app.deleted_at);
+            let deletes = app.finalizers.iter().any(|finalizer| handover::is_swells_finalizer(finalizer));
+            return app.copied_owner.clone().filter(|_| deletes && !is_approved).map(Pause::CopiedOwner);
+        }
+        if self.restore_start.is_some_and(|start| start <= app.created.timestamp()) {
+            return Some(Pause::Restore);
+        }
+        app.annotations.get(handover::PAUSED).cloned().map(Pause::Annotated)
+    }
+}
+
+impl Pause {
+    fn condition(&self, app: &Application) -> Condition {
+        let message = match self {
+            Self::ArgoCd(workload) => format!(
+                "Argo CD's controller runs on the same Applications, as the {workload}. Swell writes nothing until that is \
+                 scaled to 0"
+            ),
+            Self::OtherController(manager) => format!(
+                "another controller, such as Argo CD's, runs this Application too: {manager} has written its status. Swell \
+                 writes nothing until that has stopped"
+            ),
+            Self::Restore => format!(
+                "a restore is under way, and Swell writes nothing until it is complete. If it was interrupted, run `swell \
+                 restore` again, or give it up by deleting the ConfigMap {}",
+                handover::RESTORE_MARKER
+            ),
+            Self::Annotated(why) => why.clone(),
+            Self::CopiedOwner(owner) => {
+                let message = format!(
+                    "its deletion needs approval: the reference to its owner, {owner}, was copied, as from a backup, and \
+                     Kubernetes deletes an object whose owner it cannot find. To keep its objects, remove its finalizers or \
+                     run `swell restore`. To delete them, set the annotation {} to {} or later",
+                    names::DELETION_APPROVED,
+                    app.deleted_at
+                );
+                return Condition::new(Condition::DELETION_ERROR, message);
+            }
+        };
+        Condition::new(Condition::PAUSED, message)
+    }
+
+    /// The Application with this pause among its conditions. All else stays, since it may be another controller's.
+    pub fn show(&self, app: &Application, now: Time) -> Application {
+        let (mut next, mut condition) = (app.clone(), self.condition(app));
+        let conditions = &mut next.status.conditions;
+        if !conditions.iter().any(|old| (&old.r#type, &old.message) == (&condition.r#type, &condition.message)) {
+            conditions.retain(|old| old.r#type != Condition::PAUSED && old.r#type != condition.r#type);
+            condition.last_transition_time = Some(now);
+            conditions.push(condition);
+        }
+        next
+    }
+}
+
+/// The field manager of another controller, if that has just compared the Application.
+fn other_controller(object: &Value, before: &Application, after: &Application) -> Option<String> {
+    // People and the gateway also write a status, but they do not move this time forward.
+    if after.status.reconciled_at <= before.status.reconciled_at || after.is_skipped() {
+        return None;
+    }
+    let owns_the_time = |entry: &&Value| {
+        // Under Swell's CRD a status is owned whole.
+        let owns = |status: &Value| status.get("f:reconciledAt").is_some() || *status == json!({});
+        entry["operation"] == "Update" && entry.pointer("/fieldsV1/f:status").is_some_and(owns)
+    };
+    let manager = object.list_at("/metadata/managedFields").iter().find(owns_the_time)?.str_at("/manager");
+    let is_controller =
+        Some(manager) != WRITES.manager && manager != "argocd-server" && !manager.starts_with("kubectl");
+    is_controller.then(|| manager.to_owned())
+}
+
+/// Follows the causes of pauses.
+pub struct Pauses {
+    hub: Hub,
+    /// `None` for a controller that only observes.
+    watches: Option<HubPauses>,
+    ignores_argo_cd: bool,
+    causes: Causes,
+    /// Tells whether the controller of the contested Applications still answers.
+    probe: Option<BoxFuture<'static, bool>>,
+}
+
+impl Pauses {
+    pub async fn start(hub: &Hub, ignores_argo_cd: bool) -> Self {
+        let watches = HubPauses::start(hub, ignores_argo_cd).await;
+        let mut pauses = Self { watches: Some(watches), ignores_argo_cd, ..Self::of_observer(hub) };
+        pauses.read_watches();
+        pauses
+    }
+
+    /// For a controller that writes nothing, and so may run beside any other.
+    pub fn of_observer(hub: &Hub) -> Self {
+        Self { hub: hub.clone(), watches: None, ignores_argo_cd: true, causes: Causes::default(), probe: None }
+    }
+
+    pub fn of(&self, app: &Application) -> Option<Pause> {
+        self.causes.pause_of(app)
+    }
+
+    /// Looks at who made a change to an Application. `after` was read from `object`.
+    pub fn notice(&mut self, object: &Value, before: &Application, after: &Application) {
+        if self.ignores_argo_cd || self.causes.argo_cd.is_some() {
+            return;
+        }
+        if let Some(manager) = other_controller(object, before, after) {
+            let contested = Contested { namespace: after.namespace.clone(), name: after.name.clone(), manager };
+            self.causes.contested.entry(after.uid.clone()).or_insert(contested);
+        }
+    }
+
+    pub fn forget(&mut self, uid: &str) {
+        self.causes.contested.remove(uid);
+    }
+
+    /// Waits until any Application's pause may have begun or ended. Safe to use in `select!`.
+    pub async fn changed(&mut self) {
+        loop {
+            if self.probe.is_none() && !self.causes.contested.is_empty() {
+                let asked = self.causes.contested.values().take(ASKED);
+                let asked = asked.map(|app| (app.namespace.clone(), app.name.clone())).collect();
+                self.probe = Some(answers_a_refresh(self.hub.clone(), asked).boxed());
+            }
+            let (watches, probe) = (&mut self.watches, &mut self.probe);
+            tokio::select! {
+                Some(()) = async { watches.as_mut()?.changed().await; Some(()) } => {
+                    if self.read_watches() {
+                        return;
+                    }
+                }
+                Some(is_answered) = async { Some(probe.as_mut()?.await) } => {
+                    self.probe = None;
+                    if !is_answered {
+                        return self.causes.contested.clear();
+                    }
+                }
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Returns whether anything has changed.
+    fn read_watches(&mut self) -> bool {
+        let Some(watches) = &self.watches else { return false };
+        let (argo_cd, restore_start) = (watches.argo_cd(), watches.restore_start());
+        let is_changed = argo_cd != self.causes.argo_cd || restore_start != self.causes.restore_start;
+        if argo_cd != self.causes.argo_cd {
+            tracing::warn!(workload = argo_cd, "Argo CD's controller has started or stopped");
+        }
+        (self.causes.argo_cd, self.causes.restore_start) = (argo_cd, restore_start);
+        is_changed
+    }
+}
+
+/// Swell answers no refresh of a paused Application, so one that is answered shows another controller. A hub that cannot
+/// be asked ends no pause.
+async fn answers_a_refresh(hub: Hub, applications: HashSet<(String, String)>) -> bool {
+    let resource = Resource::applications();
+    let patch = json!({"metadata": {"annotations": {names::REFRESH: "normal"}}});
+    let mut is_answered = false;
+    for (namespace, name) in &applications {
+        let asked = hub.client.patch(&resource, (namespace, name), Patch::Merge, &patch, WRITES).await;
+        is_answered |= asked.is_err();
+    }
+    tokio::time::sleep(ANSWER_TIMEOUT).await;
+    for (namespace, name) in &applications {
+        let app = hub.client.get(&resource, namespace, name).await;
+        is_answered |= !matches!(app, Ok(Some(app)) if app.annotation(names::REFRESH).is_some());
+    }
+    is_answered
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOON: &str = "2030-01-01T12:00:00Z";
+    const EARLIER: &str = "2030-01-01T11:00:00Z";
+
+    fn app(metadata: Value) -> Application {
+        Application::read(&json!({"metadata": metadata, "spec": {}}), None)
+    }
+
+    #[test]
+    fn a_deletion_under_a_copied_owner_waits_for_an_approval_that_is_not_older() {
+        for (finalizer, approval, is_held) in [
+            (names::RESOURCES_FINALIZER, "", true),
+            (names::PRE_DELETE_FINALIZER, "", true),
+            (names::RESOURCES_FINALIZER, EARLIER, true),
+            (names::RESOURCES_FINALIZER, NOON, false),
+            ("example.com/other", "", false),
+        ] {
+            let app = app(json!({
+                "deletionTimestamp": NOON,
+                "finalizers": [finalizer],
+                "annotations": {names::DELETION_APPROVED: approval},
+                "ownerReferences": [{"kind": "ApplicationSet", "name": "web", "uid": "1"}],
+                "managedFields": [{"manager": "kubectl"}],
+            }));
+            let expected = is_held.then(|| Pause::CopiedOwner("ApplicationSet web".into()));
+            assert_eq!(Causes::default().pause_of(&app), expected, "{finalizer} {approval}");
+        }
+    }
+
+    #[test]
+    fn a_restore_pauses_only_what_was_created_since_it_began() {
+        let causes = Causes { restore_start: NOON.parse().ok(), ..Causes::default() };
+        assert_eq!(causes.pause_of(&app(json!({"creationTimestamp": EARLIER}))), None);
+        let restored = app(json!({"creationTimestamp": NOON}));
+        assert_eq!(causes.pause_of(&restored), Some(Pause::Restore));
+
+        let shown = Pause::Restore.show(&restored, Time::default());
+        assert_eq!(shown.status.conditions.len(), 1);
+        assert_eq!(Pause::Restore.show(&shown, Timestamp::now().into()), shown);
+    }
+
+    #[test]
+    fn only_a_newer_comparison_by_another_controller_contests_an_application() {
+        for (manager, time, contests) in [
+            ("argocd-application-controller", NOON, true),
+            ("argocd-application-controller", EARLIER, false),
+            ("swell-controller", NOON, false),
+            ("kubectl-client-side-apply", NOON, false),
+        ] {
+            let entry = json!({"manager": manager, "operation": "Update", "fieldsV1": {"f:status": {}}});
+            let at = |time| json!({"metadata": {"managedFields": [entry]}, "status": {"reconciledAt": time}});
+            let [before, after] = [EARLIER, time].map(|time| Application::read(&at(time), None));
+            assert_eq!(other_controller(&at(time), &before, &after).is_some(), contests, "{manager} {time}");
+        }
+    }
+}
