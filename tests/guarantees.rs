@@ -1,5 +1,9 @@
 //! The guarantees, held against the API server's audit log.
 
+mod backwards;
+mod stalls;
+mod status;
+
 use jiff::Timestamp;
 
 use crate::world::*;

@@ -142,3 +142,41 @@ fn answers_the_gateway(hub: &Case, port: &Port, case: &Case) {
     });
     assert!(format!("{answer:?}").contains("settings"), "{answer:?}");
 }
+
+#[test]
+fn a_spoke_that_wakes_to_an_old_copy_of_the_hub_heals_nothing_back() {
+    let (port, folder, edge) = (Port::reserve().unwrap(), Scratch::new("spoke").unwrap(), start_cluster());
+    let hub = Private::with_layout(Layout::Up).env("SWELL_SPOKE_LISTEN", port.address()).start();
+    let spoke = Spoke(install(&Install::issue(&hub, "edge", port.address(), &[]), &edge, &folder));
+    let case = hub.sibling().on(&edge);
+    let (state, copy) = (hub.swell().state_dir("up"), folder.join("copy"));
+    let replace = |from: &std::path::Path, to: &std::path::Path| {
+        hub.swell().stop(ALL).unwrap();
+        let script = ["-c", r#"rm -rf "$1" && cp -Rp "$0" "$1""#];
+        swell_tools::output(Command::new("/bin/sh").args(script).args([from, to])).unwrap();
+    };
+    case.commit_objects([config_map("settings", "old")]);
+    case.create_app(to("edge"));
+    let old = case.synced();
+    replace(&state, &copy);
+    hub.restart(ALL);
+    case.push_objects([config_map("settings", "new")]);
+    case.synced();
+    let version = case.get("ConfigMap", "settings").version_number();
+
+    spoke.0.stop();
+    replace(&copy, &state);
+    case.patch_app(json!({ "status": old["status"] }));
+    // So the repo-watcher cannot replace the old manifests yet.
+    case.repo.hang();
+    hub.restart(ALL);
+    spoke.0.start().unwrap();
+    let look = || (case.value("settings"), condition(&case.app(), "WaitingWarning").map(String::from));
+    let (value, waiting) =
+        case.eventually("the spoke to decide", look, |(value, waiting)| value == "old" || waiting.is_some());
+    assert!(value == "new" && waiting.unwrap().contains("older manifests"));
+
+    case.repo.resume();
+    case.synced();
+    assert_eq!(case.get("ConfigMap", "settings").version_number(), version);
+}

@@ -5,6 +5,7 @@ mod hosts;
 mod lifecycle;
 mod offline;
 mod rolling;
+mod stale;
 
 use std::collections::BTreeMap;
 

@@ -70,11 +70,27 @@ impl Hub {
 
     /// Like [`Client::watch`], but it is among [`Self::stale`] while it keeps failing.
     pub fn watch(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
+        self.monitored(resource, selection, |_| true)
+    }
+
+    /// The same for a kind that Swell can do without, so that a lack of rights is no fault.
+    pub fn watch_if_allowed(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
+        self.monitored(resource, selection, |change| !matches!(change, Change::Failed(error) if error.code == 403))
+    }
+
+    fn monitored(
+        &self,
+        resource: &Resource,
+        selection: Selection,
+        counts: fn(&Change) -> bool,
+    ) -> BoxStream<'static, Change> {
         let mut monitor = Monitor::new(&resource.plural, self.stale.clone());
-        self.client
-            .watch(resource, selection)
-            .inspect(move |change| monitor.see(change, tokio::time::Instant::now()))
-            .boxed()
+        let see = move |change: &Change| {
+            if counts(change) {
+                monitor.see(change, tokio::time::Instant::now());
+            }
+        };
+        self.client.watch(resource, selection).inspect(see).boxed()
     }
 
     /// The same hub, through a client that refuses every write but a dry run.

@@ -45,6 +45,8 @@ pub struct Settings {
     pub(crate) providers_enabled: bool,
     /// Why no set may generate or write anything.
     pub(crate) stop: Option<String>,
+    /// Why the list of clusters may be out of date, so that no generator may use it.
+    pub stale_clusters: Option<String>,
     /// Why no set may ask a Git host.
     pub(crate) providers_stop: Option<String>,
     /// The only `api` URLs that sets may name; empty for any.
@@ -103,6 +105,7 @@ impl Settings {
             hidden_folders,
             providers_enabled: flag("enable.scm.providers", true),
             stop: None,
+            stale_clusters: None,
             providers_stop: None,
             allowed_providers: list("allowed.scm.providers"),
             strict_tokens: flag("enable.tokenref.strict.mode", false),

@@ -10,8 +10,9 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
-use swell_bus::spokes::Operator;
-use swell_tools::{Tethered, Tool};
+use swell_bus::{Bus, StallCause, spokes::Operator};
+use swell_tools::{Signal, Tethered, Tool};
+use tokio::time::Instant;
 
 use crate::state::{StateDir, random_token, write_private};
 
@@ -20,9 +21,16 @@ const START_PATIENCE: Duration = Duration::from_secs(120);
 /// Where our own server keeps its streams, from its folder.
 const STORE: &str = ".";
 const STOP_PATIENCE: Duration = Duration::from_secs(4);
+/// A server that has stored nothing for so long hangs.
+const HANG_TIMEOUT: Duration = Duration::from_secs(25);
+/// It is started again only with this much room on its disk.
+const MIN_FREE_BYTES: usize = 16 << 20;
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct OwnNats {
     process: Tethered,
+    command: Command,
+    config: Value,
     folder: PathBuf,
     token: Option<String>,
 }
@@ -119,11 +127,11 @@ impl OwnNats {
 
         config["ports_file_dir"] = "ports".into();
         config["jetstream"] = json!({ "store_dir": STORE });
-        let config = state.write_private("nats/server.conf", &format!("{config:#}"))?;
+        let file = state.write_private("nats/server.conf", &format!("{config:#}"))?;
         let log = File::create(folder.join("server.log"))?;
         let mut command = Command::new(program);
-        command.arg("--config").arg(config).current_dir(&folder).stdout(log.try_clone()?).stderr(log);
-        Ok(Self { process: Tethered::spawn(&mut command)?, folder, token })
+        command.arg("--config").arg(file).current_dir(&folder).stdout(log.try_clone()?).stderr(log);
+        Ok(Self { process: Tethered::spawn(&mut command)?, command, config, folder, token })
     }
 
     /// Waits until the server listens. The URL holds the token, if there is one.
@@ -152,6 +160,60 @@ impl OwnNats {
         }
     }
 
+    /// Restarts the server when it hangs, as NATS 2.9 does for good once a write has found the disk full. `options` lead
+    /// to it. Returns only if it ends.
+    pub async fn supervise(&mut self, options: &swell_bus::Options) -> anyhow::Error {
+        let bus = match Bus::connect(options).await {
+            Ok(bus) => bus,
+            Err(error) => return error,
+        };
+        let mut not_before = Instant::now();
+        loop {
+            if let Ok(error) = tokio::time::timeout(LOOK_INTERVAL, self.failure()).await {
+                return error;
+            }
+            let hangs =
+                bus.stall().is_some_and(|stall| stall.cause == StallCause::NoAnswer && stall.duration >= HANG_TIMEOUT);
+            if !hangs || Instant::now() < not_before {
+                continue;
+            }
+            if !self.has_room().await {
+                tracing::warn!(
+                    "the disk under {} is full: NATS is restarted when there is room",
+                    self.folder.display()
+                );
+                not_before = Instant::now() + HANG_TIMEOUT;
+                continue;
+            }
+            tracing::warn!("restarting NATS, which hangs");
+            if let Err(error) = self.restart(options.nats.as_deref().unwrap_or_default()) {
+                return error.context("cannot restart nats-server");
+            }
+            not_before = Instant::now() + START_PATIENCE;
+        }
+    }
+
+    async fn has_room(&self) -> bool {
+        let path = self.folder.join("room");
+        let try_writing = move || {
+            let written = fs::write(&path, vec![0; MIN_FREE_BYTES]);
+            let _ = fs::remove_file(&path);
+            written.is_ok()
+        };
+        tokio::task::spawn_blocking(try_writing).await.is_ok_and(|has_room| has_room)
+    }
+
+    /// On the port of `url`, to which every service is connected.
+    fn restart(&mut self, url: &str) -> Result<()> {
+        let port = url.rsplit(':').next().and_then(|port| port.parse::<u16>().ok());
+        self.config["port"] = port.context("its address has no port")?.into();
+        write_private(&self.folder, "server.conf", &format!("{:#}", self.config))?;
+        self.process.signal(Signal::Kill)?;
+        self.process.wait(STOP_PATIENCE);
+        self.process = Tethered::spawn(&mut self.command)?;
+        Ok(())
+    }
+
     /// Returns only if the server ends.
     pub async fn failure(&mut self) -> anyhow::Error {
         loop {
@@ -161,7 +223,7 @@ impl OwnNats {
                 let last_line = log.lines().next_back().unwrap_or_default();
                 return anyhow!("nats-server ended ({status}); {} ends with: {last_line}", path.display());
             }
-            tokio::time::sleep(Duration::from_millis(500)).await;
+            tokio::time::sleep(LOOK_INTERVAL).await;
         }
     }
 

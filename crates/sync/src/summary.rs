@@ -1,4 +1,4 @@
-//! The images and addresses that an Application's manifests name.
+//! The images and addresses that objects name.
 
 use std::collections::BTreeSet;
 

@@ -7,8 +7,7 @@ use swell_api::Condition;
 use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
 
 use crate::{
-    Action, Catalog, Child, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Summary, Task, autoscaling,
-    flux,
+    Action, Catalog, Child, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Task, autoscaling, flux,
 };
 
 /// A manifest without its body, which is unpacked again only when it is needed.
@@ -65,7 +64,6 @@ pub struct Targets {
     pub list: Vec<Target>,
     pub children: Vec<Child>,
     pub conditions: Vec<Condition>,
-    pub summary: Summary,
 }
 
 /// More would bury the rest of the status.
@@ -119,11 +117,9 @@ impl Targets {
         list.shrink_to_fit();
         let scaled: HashSet<_> = manifests.iter().filter_map(autoscaling::scaled_by).collect();
         list.iter_mut().for_each(|target| target.autoscaled = scaled.contains(&target.key));
-        let deployed = list.iter().zip(&manifests).filter(|(target, _)| target.is_ordinary());
-        let summary = Summary::of(deployed.map(|(_, manifest)| manifest));
         let children =
             manifests.iter().enumerate().filter_map(|(index, manifest)| Child::of(index, manifest)).collect();
-        Ok((Self { list, children, conditions, summary }, manifests))
+        Ok((Self { list, children, conditions }, manifests))
     }
 
     fn prepare_one(

@@ -67,7 +67,8 @@ spec:
           ports:
             - {name: client, containerPort: 4222}
             - {name: route, containerPort: 6222}
-          livenessProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: 8222}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 12}
+          # On a full disk, the NATS 2.9 in Swell's image locks a stream for good, which only /jsz shows.
+          livenessProbe: {httpGet: {path: {{ if .Values.nats.image }}"/healthz?js-enabled-only=true"{{ else }}"/jsz?streams=true"{{ end }}, port: 8222}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 12}
           readinessProbe: {httpGet: {path: "/healthz?js-server-only=true", port: 8222}, periodSeconds: 5, timeoutSeconds: 5}
           resources: {{ toJson .Values.nats.resources }}
           {{ include "swell.confined" . }}

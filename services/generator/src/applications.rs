@@ -47,6 +47,11 @@ impl Applications {
         state.is_current.then(|| state.live.clone())
     }
 
+    /// What was last seen, which may be out of date. It serves for a status, never for a change.
+    pub fn last_seen(&self) -> Live {
+        self.state.lock().live.clone()
+    }
+
     /// The newest resourceVersion at which an Application is still as it was planned with.
     pub fn version(&self, planned: &Arc<LiveApplication>) -> Option<String> {
         let state = self.state.lock();

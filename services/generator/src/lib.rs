@@ -67,7 +67,7 @@ pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow
     let questions = context.bus.generators_questions().await?;
     let serve = async {
         let compiled = compiled::run(hub.clone(), context.bus.clone(), paths.clone());
-        let shared = Shared::new(hub, paths).await;
+        let shared = Shared::new(hub.with_own_watches(), paths).await;
         tokio::join!(router::run(shared.clone(), &context.bus, ready), previews::serve(shared, questions), compiled);
     };
     context.shutdown.run_until_cancelled(serve).await;

@@ -13,7 +13,7 @@ use swell_manifest::Object;
 use crate::{Shared, applications::Concerns, task::Handle};
 
 pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
-    let watch = |resource| shared.hub.client.watch(&resource, Selection::in_namespace(&shared.hub.namespace));
+    let watch = |resource| shared.hub.watch(&resource, Selection::in_namespace(&shared.hub.namespace));
     let (mut sets, mut applications, mut pushes) =
         (watch(Resource::application_sets()), watch(Resource::applications()), bus.subscribe(stage::PUSHED));
     let (mut tasks, mut unlisted, mut has_listed) = (HashMap::<String, Handle>::new(), HashSet::new(), [false; 2]);

@@ -120,7 +120,9 @@ impl Task {
         // Taken first, so that the generation is at least as new.
         let commits = self.answers.commits();
         let Some(generated) = self.generate(&object).await else { return Ok(()) };
-        let Some(live) = self.shared.applications.snapshot() else { return Ok(()) };
+        let Some(live) = self.shared.applications.snapshot() else {
+            return self.report_stale(&object, &generated).await;
+        };
         let Some(plan) = self.plan(&object, &generated, &live).await else { return Ok(()) };
         self.shared.progress.note(&object, commits, &generated.generation, &plan, &self.refusals);
         let Plan { changes, finalizers, status } = plan;
@@ -160,6 +162,17 @@ impl Task {
             self.is_refreshing = false;
         }
         Ok(())
+    }
+
+    /// Nothing can be planned while the Applications are not known. Once that lasts, the generation says why.
+    async fn report_stale(&mut self, object: &Arc<Value>, generated: &Arc<Generated>) -> Result<(), ApiError> {
+        if self.shared.hub.stale.borrow().first().is_none() || generated.generation.is_complete {
+            return Ok(());
+        }
+        match self.plan(object, generated, &self.shared.applications.last_seen()).await {
+            Some(plan) => self.write_status(object, &plan.status).await.map(drop),
+            None => Ok(()),
+        }
     }
 
     async fn generate(&mut self, object: &Value) -> Option<Arc<Generated>> {

@@ -8,7 +8,7 @@ use swell_api::{
     Destination, ProjectSpec,
     names::{COMPILED, SECRET_TYPE},
 };
-use swell_cluster::{Clusters, Data, Hub, Resource, Secret, Selection, loaded};
+use swell_cluster::{Clusters, Data, Hub, Resource, Secret, Selection, StaleWatch, StaleWatches, Watched, loaded};
 use swell_policy::{
     DeclaredProject, ProjectError, projects_in_force,
     settings::{self, Work},
@@ -37,6 +37,7 @@ impl World {
         clusters: Arc<Vec<Cluster>>,
         declared: &BTreeMap<String, DeclaredProject>,
         repositories: &[(String, String)],
+        stale: &StaleWatches,
     ) -> Self {
         let address = |cluster: &Cluster| Secret {
             name: cluster.name.clone(),
@@ -55,7 +56,13 @@ impl World {
             .collect();
         let [stop, providers_stop] =
             [Work::Sets, Work::GitHosts].map(|work| in_force.stop(work).map(ToString::to_string));
-        let mut settings = Settings::new(&in_force.config, &in_force.parameters).stopped(stop, providers_stop);
+        // Every set depends on the settings, the projects and the Applications, but only some on the list of clusters.
+        let [stale_secrets, stale_others] = [true, false].map(|is_wanted| {
+            stale.iter().find(|watch| is_of_secrets(watch) == is_wanted).map(|watch| format!("the generator {watch}"))
+        });
+        let mut settings =
+            Settings::new(&in_force.config, &in_force.parameters).stopped(stop.or(stale_others), providers_stop);
+        settings.stale_clusters = stale_secrets;
         // Where the policy is a flag, Argo CD lets a set's own count, so what that forbids must stay forbidden.
         settings.sets_narrow_policy = in_force.flags.sets("applicationsetcontroller.policy");
         Self { settings, clusters, destinations, projects }
@@ -81,7 +88,22 @@ impl World {
 
     /// A destination that is ambiguous, disabled or wrongly written is invalid, but its cluster may still be there.
     pub fn is_registered(&self, destination: &Destination) -> bool {
-        !self.destinations.is_unregistered(&destination.server, &destination.name)
+        self.settings.stale_clusters.is_some()
+            || !self.destinations.is_unregistered(&destination.server, &destination.name)
+    }
+}
+
+fn is_of_secrets(watch: &StaleWatch) -> bool {
+    watch.resource == Resource::secrets().plural
+}
+
+/// Empty if the Secrets cannot be listed from the start, so that the sets can say so.
+async fn loaded_unless_stale<T: Default>(secrets: &mut Watched<T>, stale: &watch::Receiver<StaleWatches>) -> Arc<T> {
+    let mut stale = stale.clone();
+    tokio::select! {
+        biased;
+        current = loaded(secrets) => current,
+        true = async { stale.wait_for(|all| all.iter().any(is_of_secrets)).await.is_ok() } => Arc::default(),
     }
 }
 
@@ -91,47 +113,61 @@ pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
 
 /// Returns once everything has been read. Of a cluster's Secret, it keeps no credential.
 pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<World>> {
-    let (mut settings, mut repositories) = (hub.settings(), hub.project_repositories());
+    let (settings, repositories) = (hub.settings(), hub.project_repositories());
     let here = Selection::in_namespace(&hub.namespace);
     // Clusters that were found for profiles are not for sets.
     let labels = format!("{SECRET_TYPE}=cluster,!{COMPILED}");
     let labelled = Selection { labels: Some(labels), ..here.clone() };
-    let mut clusters = hub.mirror(Resource::secrets(), labelled, |secrets| {
+    let clusters = hub.mirror(Resource::secrets(), labelled, |secrets| {
         secrets
             .values()
             .map(|secret| Cluster::of_secret(secret, |key| secret_text(secret, key).unwrap_or_default()))
             .collect()
     });
-    let mut projects = hub.mirror(Resource::projects(), here, |projects| {
+    let projects = hub.mirror(Resource::projects(), here, |projects| {
         projects.iter().map(|(name, project)| (name.clone(), DeclaredProject::of(project))).collect::<BTreeMap<_, _>>()
     });
 
-    let first = World::new(
-        &*loaded(&mut settings).await,
-        loaded(&mut clusters).await,
-        &*loaded(&mut projects).await,
-        &loaded(&mut repositories).await,
-    );
-    let (sender, receiver) = watch::channel(Arc::new(first));
+    let mut inputs = Inputs { settings, clusters, projects, repositories, stale: hub.stale.subscribe() };
+    let (sender, receiver) = watch::channel(Arc::new(inputs.world().await));
     tokio::spawn(async move {
         loop {
             tokio::select! {
-                Ok(()) = settings.changed() => {}
-                Ok(()) = repositories.changed() => {}
-                Ok(()) = clusters.changed() => {}
-                Ok(()) = projects.changed() => {}
+                Ok(()) = inputs.settings.changed() => {}
+                Ok(()) = inputs.repositories.changed() => {}
+                Ok(()) = inputs.clusters.changed() => {}
+                Ok(()) = inputs.projects.changed() => {}
+                Ok(()) = inputs.stale.changed() => {}
                 () = sender.closed() => return,
             }
-            let world = World::new(
-                &*loaded(&mut settings).await,
-                loaded(&mut clusters).await,
-                &*loaded(&mut projects).await,
-                &loaded(&mut repositories).await,
-            );
+            let world = inputs.world().await;
             if **sender.borrow() != world {
                 sender.send_replace(Arc::new(world));
             }
         }
     });
     receiver
+}
+
+struct Inputs {
+    settings: Watched<settings::Settings>,
+    clusters: Watched<Vec<Cluster>>,
+    projects: Watched<BTreeMap<String, DeclaredProject>>,
+    repositories: Watched<Vec<(String, String)>>,
+    stale: watch::Receiver<StaleWatches>,
+}
+
+impl Inputs {
+    async fn world(&mut self) -> World {
+        let (settings, projects) = (loaded(&mut self.settings).await, loaded(&mut self.projects).await);
+        loop {
+            let stale = self.stale.borrow_and_update().clone();
+            let clusters = loaded_unless_stale(&mut self.clusters, &self.stale).await;
+            let repositories = loaded_unless_stale(&mut self.repositories, &self.stale).await;
+            // A list that is empty for want of an answer must go with the word that it is stale.
+            if *self.stale.borrow() == stale {
+                return World::new(&settings, clusters, &projects, &repositories, &stale);
+            }
+        }
+    }
 }

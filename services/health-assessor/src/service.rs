@@ -156,6 +156,8 @@ impl Question {
                 Listing::Done => {}
             }
         }
+        let summary = state.summaries.of(tracked.iter().copied());
+        (observation.images, observation.urls) = (Vec::from_iter(summary.images), Vec::from_iter(summary.urls));
         for key in self.keys.iter().chain(tracked).collect::<BTreeSet<_>>() {
             let mut sighting = index.sighting(key).ok_or_else(|| GroupKind::of(key).to_string())?;
             if let Sighting::Present(live) = &mut sighting

@@ -135,7 +135,7 @@ async fn distribute(
         labels: Some(labels.clone()).filter(|labels| !labels.is_empty()),
         ..Selection::in_namespace(if other_namespaces.is_empty() { home } else { "" })
     };
-    let mut changes = shared.hub.client.watch(&Resource::applications(), selection);
+    let mut changes = shared.hub.watch(&Resource::applications(), selection);
     let mut listed = None;
     while let Some(change) = changes.next().await {
         match change {

@@ -1,6 +1,7 @@
 //! Diagnosis. Every failure is caused on the API server, and read back through the gateway.
 
 mod foreign;
+mod newest;
 mod refusals;
 mod sources;
 mod stuck;

@@ -17,7 +17,13 @@ impl Evaluation<'_> {
         (!has_secret).then(|| Cluster { name: "in-cluster".into(), server: LOCAL_SERVER.into(), ..Cluster::default() })
     }
 
+    /// A cluster that is missing from an old list must not lose its Applications.
+    fn check_clusters_known(&self, place: &str) -> Result<(), String> {
+        self.set.settings.stale_clusters.as_ref().map_or(Ok(()), |why| Err(format!("{place}: {why}")))
+    }
+
     pub(super) fn clusters(&mut self, place: &str, body: &Value, values: &Values) -> Elements {
+        self.check_clusters_known(place)?;
         let Clusters { selector, flat_list } = self.read(place, body)?;
         let selector = Selector::new(&selector).map_err(|problem| format!("{place}.selector.{problem}"))?;
         let implied = self.implied_cluster().filter(|_| selector.is_empty());
@@ -40,6 +46,7 @@ impl Evaluation<'_> {
     }
 
     pub(super) fn decisions(&mut self, place: &str, body: &Value) -> Elements {
+        self.check_clusters_known(place)?;
         let decision: ClusterDecision = self.read(place, body)?;
         let selector =
             Selector::new(&decision.label_selector).map_err(|problem| format!("{place}.labelSelector.{problem}"))?;

@@ -143,7 +143,7 @@ impl Foreign {
     }
 
     async fn mirror(&self, hub: &Hub, kind: Kind, resource: &Resource) {
-        let (mut changes, mut listing) = (hub.client.watch(resource, Selection::default()), None::<Objects>);
+        let (mut changes, mut listing) = (hub.watch_if_allowed(resource, Selection::default()), None::<Objects>);
         while let Some(change) = changes.next().await {
             match change {
                 Change::Listing => listing = Some(Objects::new()),

@@ -17,6 +17,9 @@ use crate::{Shard, cluster::Cluster};
 pub struct View {
     pub observation: Observation,
     pub orphans: Vec<ObjectKey>,
+    /// Of what is live.
+    pub images: Vec<String>,
+    pub urls: Vec<String>,
 }
 
 /// Paces dry runs that ask whether something has mended.
@@ -94,7 +97,12 @@ pub async fn observe(
     orphans.retain(|key| {
         !swell_policy::is_orphan_ignored(&scope.project, key) && scope.permits(key).is_ok() && *key != scope.own_key
     });
-    Ok(Ok(View { observation: <(ObjectKey, Sighting)>::decode_all(answer.sightings)?.into_iter().collect(), orphans }))
+    Ok(Ok(View {
+        observation: <(ObjectKey, Sighting)>::decode_all(answer.sightings)?.into_iter().collect(),
+        orphans,
+        images: answer.images,
+        urls: answer.urls,
+    }))
 }
 
 impl App {

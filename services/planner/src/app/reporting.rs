@@ -73,8 +73,8 @@ impl App {
             .chain(warnings);
         self.report.comparison = Some(proto::Comparison {
             resources_json: to_json(&comparison.resources(scope)),
-            images: targets.summary.images.iter().cloned().collect(),
-            external_urls: targets.summary.urls.iter().cloned().collect(),
+            images: view.images.clone(),
+            external_urls: view.urls.clone(),
             pending_children: pending_children(targets, comparison, is_syncing),
             has_pre_delete_hooks: Some(targets.has_hooks(Phase::PreDelete)),
             has_post_delete_hooks: Some(targets.has_hooks(Phase::PostDelete)),
@@ -89,13 +89,12 @@ impl App {
         let comparison = view.as_ref().and_then(|view| self.compare(spec, &targets, view).ok());
         let known = comparison.filter(|comparison| !comparison.entries.is_empty() || !comparison.extras.is_empty());
         let health = known.map_or(HealthStatus::Unknown.because(""), |comparison| comparison.health(&spec.scope));
-        self.report.comparison = Some(outline(
-            spec,
-            desired,
-            SyncCode::Unknown,
-            health,
-            [Condition::new(Condition::COMPARISON_ERROR, error)],
-        ));
+        let mut comparison =
+            outline(spec, desired, SyncCode::Unknown, health, [Condition::new(Condition::COMPARISON_ERROR, error)]);
+        if let Some(view) = view {
+            (comparison.images, comparison.external_urls, comparison.has_summary) = (view.images, view.urls, true);
+        }
+        self.report.comparison = Some(comparison);
         Ok(())
     }
 
