@@ -50,7 +50,7 @@ fn large_values_shorten_the_history() {
 
 #[test]
 fn many_objects_shorten_the_results() {
-    outgrows_etcd(500, 270_000, "some results");
+    outgrows_etcd(200, 320_000, "some results");
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub struct ClusterOptions {
     pub scheduler: bool,
     /// How long a Pod takes to become ready or finish.
     pub pod_start: Duration,
-    /// The audit log also holds each ConfigMap, Deployment and Job as a write left it.
+    /// The audit log also holds each ConfigMap, Deployment, Job and Application as a write left it.
     pub audit_objects: bool,
 }
 

@@ -16,6 +16,9 @@ pub enum Step {
         /// The sync's revisions or its manifests are those of the target revision.
         matches_target: bool,
     },
+    /// Go on with an automatic sync that the settings let no newer commit replace, and that the last report on the bus
+    /// shows running too.
+    Finish,
     /// Carry out a sync that a person asked for, which may be a rollback.
     Request {
         /// A planner has seen this very request end.
@@ -53,7 +56,7 @@ pub fn course(step: Step, target: Option<Render>, confirmed: Option<u64>) -> Cou
             Course::End(format!("{SUPERSEDED} what followed it: this sync had ended, and the status is an old copy"))
         }
         (_, None) => Course::Wait(UNCONFIRMED),
-        (Step::Start | Step::ResumeAutomatic { matches_target: true }, Some(_)) => Course::Go,
+        (Step::Start | Step::Finish | Step::ResumeAutomatic { matches_target: true }, Some(_)) => Course::Go,
         (Step::ResumeAutomatic { .. }, Some(Render { has_failed: true, .. })) => Course::Wait(BROKEN),
         (Step::ResumeAutomatic { .. }, Some(_)) => Course::End(format!("{SUPERSEDED} the sync of a newer commit")),
     }
@@ -70,7 +73,7 @@ mod tests {
 
     #[test]
     fn nothing_is_written_unasked_from_a_render_that_may_be_old() {
-        for step in [Step::Start, SAME, OTHER] {
+        for step in [Step::Start, Step::Finish, SAME, OTHER] {
             for (target, confirmed) in [(GOOD, None), (GOOD, Some(6)), (None, Some(5))] {
                 assert_eq!(course(step, target, confirmed), Course::Wait(UNCONFIRMED), "{step:?}");
             }

@@ -21,9 +21,18 @@ use super::{
 pub enum Clearance {
     #[default]
     None,
+    /// The last holder of the cluster reported it as running. Nothing is decided yet.
+    Reported(OperationId),
     Granted(OperationId),
     /// It may only see its hooks to their end, and then ends with this message.
     Ending(OperationId, String),
+}
+
+impl Clearance {
+    /// Once another process has reported, what this one had decided no longer holds.
+    pub fn after_report(operations: &[OperationState]) -> Self {
+        operations.last().filter(|state| !state.is_finished()).map_or(Self::None, |state| Self::Reported(state.id()))
+    }
 }
 
 impl App {
@@ -48,6 +57,11 @@ impl App {
             Clearance::Granted(granted) if *granted == id => return true,
             // Nothing is written before its manifests have come, and only they tell whether they are the target's.
             _ if matches!(operand, Slot::Pending) && !state.operation.retry.refresh => return true,
+            Clearance::Reported(reported)
+                if *reported == id && !spec.scope.settings.supersede && follows_target(spec, state) =>
+            {
+                Step::Finish
+            }
             _ if follows_target(spec, state) => {
                 Step::ResumeAutomatic { matches_target: matches_target(spec, state, target, operand) }
             }

@@ -32,11 +32,11 @@ impl App {
             return spec.clone();
         }
         if let Some(report) = reported {
-            self.journal.learn_report(
-                report.operations_json.iter().filter_map(|json| serde_json::from_str(json).ok()).collect(),
-            );
+            let operations: Vec<_> =
+                report.operations_json.iter().filter_map(|json| serde_json::from_str(json).ok()).collect();
+            self.clearance = super::Clearance::after_report(&operations);
+            self.journal.learn_report(operations);
             self.journal.learn_ended_requests(report.ended_requests.iter().cloned());
-            self.clearance = super::Clearance::None;
             self.deleting.learn(report.deletion.as_ref());
         }
         let record = serde_json::from_str::<OperationState>(&intent.operation_state_json).ok();
