@@ -1,6 +1,6 @@
 //! What a render may read, and how long it lasts.
 
-use swell_testbed::Scratch;
+use swell_testbed::{Registry, RegistryAuth, Scratch};
 
 use super::*;
 
@@ -22,6 +22,30 @@ fn a_folder_is_read_without_submodules_and_up_to_its_limit() {
     case.push_objects([config_map("own", &"x".repeat(1000))]);
     case.wait_condition("ComparisonError", "reposerver.max.combined.directory.manifests.size");
     assert_eq!(case.value("own"), "1");
+}
+
+#[test]
+fn an_artifact_needs_a_listed_media_type_and_must_fit_the_limit() {
+    const TYPES: &str = "reposerver.oci.layer.media.types";
+    const SIZE: &str = "reposerver.oci.manifest.max.extracted.size";
+    const LAYER: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
+    let case = Private::up().object(parameters(json!({ TYPES: "application/vnd.oci.image.layer.v1.tar" }))).start();
+    let (registry, archive) = (Registry::start(RegistryAuth::Open).unwrap(), case.repo.path().join("artifact.tar.gz"));
+    case.commit_objects([config_map("a", "1")]);
+    case.repo.git(&["archive", "--output", archive.to_str().unwrap(), "main"]).unwrap();
+    let digest = registry.push_artifact("app", "stable", &[(LAYER, &std::fs::read(archive).unwrap())]).unwrap();
+    let url = format!("oci://{}/app", registry.host());
+    case.apply_in_hub(typed_secret(
+        "repository",
+        "oci",
+        json!({ "url": url, "type": "oci", "insecureOCIForceHttp": "true" }),
+    ));
+    case.create_app(json!({ "spec": { "source": { "repoURL": url, "targetRevision": "stable" } } }));
+    case.wait_condition("ComparisonError", TYPES);
+    case.apply_in_hub(parameters(json!({ TYPES: LAYER, SIZE: "10" })));
+    case.wait_condition("ComparisonError", SIZE);
+    case.apply_in_hub(parameters(json!({ TYPES: LAYER, SIZE: "1Ki" })));
+    case.synced_at(&digest);
 }
 
 /// The plugin takes longer than its render lasts.
