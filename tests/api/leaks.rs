@@ -341,12 +341,15 @@ fn a_tenant_does_not_learn_which_application_of_another_project_has_an_object() 
     let theirs = own.sibling();
     let shared = |value: &str| config_map("shared", value).in_namespace(&own.name);
     own.create_namespace();
-    theirs.deploy([shared(&canary("theirs"))]);
-    own.commit_objects([shared("ours")]);
+    let hooked = |value: &str| config_map("hooked", value).in_namespace(&own.name);
+    theirs.deploy([shared(&canary("theirs")), hooked(&canary("hooked"))]);
+    own.commit_objects([shared("ours"), hooked("ours").annotated("argocd.argoproj.io/hook", "PostSync")]);
     own.repo.commit_to("change", [("manifests.yaml", Change::File(shared("new").to_string().into()))]).unwrap();
     own.create_app(own.project(json!({})));
     own.wait_condition("SharedResourceWarning", "ConfigMap/shared");
     let app = own.run_sync(json!({ "syncOptions": ["FailOnSharedResource=true"] }));
+
+    assert_eq!(resource(&app, "hooked")["hook"], true);
 
     let (tenant, mut haul) = (User::admin(&own).account("tenant"), Haul::default());
     haul.lists(&tenant);

@@ -29,7 +29,8 @@ impl Inquiry {
             .entries
             .iter()
             .filter(|entry| entry.live.is_some() && entry.held_by.is_none())
-            .map(|entry| &entry.target.key);
+            .map(|entry| &entry.target.key)
+            .filter(|key| !self.is_of_another_project(key, &view));
         let roots = wanted.chain(comparison.extras.iter().map(|extra| extra.key)).cloned().collect();
         Ok((roots, view.orphans.clone()))
     }
