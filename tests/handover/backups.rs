@@ -161,9 +161,31 @@ fn a_release_is_restored_with_no_upgrade_and_handed_back_to_flux_with_no_delete_
     assert_eq!(case.revisions(), ["1 deployed"]);
 
     assert!(!compiled().list_at("/metadata/finalizers").is_empty());
+    api.patch("Application", hub, compiled().name(), &json!({}).annotated("swell.cd/suspended", "admin")).unwrap();
     assert!(swell(&case, &["flux", "hand-back"]).contains("1 Applications were removed"));
     assert_eq!(compiled(), Value::Null);
     assert_eq!(case.get_in_hub("ConfigMap", "argocd-cm")["data"]["swell.flux.enabled"], "false");
     assert_eq!((case.get("ConfigMap", "settings"), case.revisions()), (deployed, vec!["1 deployed".to_owned()]));
-    assert!(!case.exists("ConfigMap", "hook") && case.exists("HelmRelease", "web"));
+    assert!(!case.exists("ConfigMap", "hook"));
+    assert_eq!(case.get("HelmRelease", "web")["spec"]["suspend"], true);
+}
+
+#[test]
+fn deleting_a_releases_application_by_hand_runs_no_delete_hook() {
+    let (case, charts) = (add_ons(), chart_with_hooks());
+    case.apply(flux_object("HelmRepository", "charts", json!({ "url": charts.http.url() })));
+    case.apply(helm_release(json!({})));
+    case.wait_reason("HelmRelease", "web", "InstallSucceeded", "");
+    case.patch("HelmRelease", "web", json!({ "spec": { "suspend": true } }));
+    let (api, hub) = (&case.world.hub.api, case.hub_namespace());
+    let compiled = || {
+        let mut all = api.list("Application", hub).unwrap().into_iter();
+        all.find(|app| app["spec"]["destination"]["namespace"] == case.name).unwrap_or_default()
+    };
+    let paused = case
+        .eventually("its Application to be manual", compiled, |app| app["spec"]["syncPolicy"]["automated"].is_null());
+    assert!(!paused.list_at("/metadata/finalizers").is_empty());
+    api.delete("Application", hub, paused.name()).unwrap();
+    case.eventually("its Application to go", compiled, Value::is_null);
+    assert!(case.exists("ConfigMap", "settings") && !case.exists("ConfigMap", "hook"));
 }

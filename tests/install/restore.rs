@@ -1,4 +1,4 @@
-//! Backing a hub up and restoring it, with the commands of docs/operations.md.
+//! Restoring a list that `kubectl get` wrote, before Swell starts.
 
 use std::process::Command;
 
@@ -6,8 +6,6 @@ use swell_testbed::{Scratch, Tool};
 use swell_tools::output;
 
 use crate::world::*;
-
-const FORGET_IDS: &str = r#"{"metadata": {"uid": null, "resourceVersion": null, "ownerReferences": null}}"#;
 
 #[test]
 fn a_restored_hub_takes_its_applications_back_and_writes_nothing() {
@@ -22,25 +20,24 @@ fn a_restored_hub_takes_its_applications_back_and_writes_nothing() {
     let before = case.synced();
 
     let (folder, kubeconfig) = (Scratch::new("backup").unwrap(), case.cluster.admin_kubeconfig(&case.name).unwrap());
-    let kubectl = |words: &str, last: &[&str]| {
+    let kubectl = |words: &str| {
         let mut kubectl = Command::new(Tool::KUBECTL.ensure().unwrap());
         kubectl.current_dir(folder.path()).env("HOME", folder.path()).env("KUBECONFIG", &kubeconfig);
-        output(kubectl.args(["-n", hub]).args(words.split(' ')).args(last)).unwrap()
+        output(kubectl.args(["-n", hub]).args(words.split(' '))).unwrap()
     };
-    let backup = kubectl("get appprojects,applicationsets,applications,configmaps,secrets -o yaml", &[]);
+    let backup = kubectl("get appprojects,applicationsets,applications,configmaps,secrets -o yaml");
     folder.write("swell.yaml", backup).unwrap();
 
     case.swell().wipe(ALL).unwrap();
     case.swell().nats().unwrap().wipe().unwrap();
     case.patch_app(json!({ "metadata": { "finalizers": null } }));
-    kubectl("delete -f swell.yaml --ignore-not-found", &[]);
+    kubectl("delete -f swell.yaml --ignore-not-found");
     assert_eq!(app(), None);
 
     let since = jiff::Timestamp::now();
-    folder
-        .write("restored.json", kubectl("patch --local -f swell.yaml --type merge -o json -p", &[FORGET_IDS]))
-        .unwrap();
-    kubectl("apply --server-side --force-conflicts -f restored.json", &[]);
+    let mut restore = Command::new(BINARY);
+    restore.current_dir(folder.path()).args(["restore", "swell.yaml", "--namespace", hub, "--kubeconfig"]);
+    output(restore.arg(&kubeconfig)).unwrap();
     case.restart(ALL);
     let set = case.get_in_hub("ApplicationSet", "set");
     case.wait_app("its set to take it back", |app| app.str_at("/metadata/ownerReferences/0/uid") == set.uid());

@@ -11,10 +11,18 @@ use crate::{Condition, foreign::FLUX, names};
 pub const PAUSED: &str = "swell.cd/paused";
 /// On a restored object: the uid of the object that was first backed up.
 pub const FIRST_UID: &str = "swell.cd/first-uid";
+/// On a compiled Application that came from a backup: its own uid, once the generator has brought it up to date.
+pub const CONFIRMED_UID: &str = "swell.cd/confirmed-uid";
+/// The label of what the generator has compiled: a digest of the object that it stands for.
+pub const OWNER: &str = "swell.cd/owner";
+/// The field manager with which the generator writes what it compiles.
+pub const COMPILER_MANAGER: &str = "swell-generator";
 /// The ConfigMap that is in the hub's namespace from the start of a restore until it is complete.
 pub const RESTORE_MARKER: &str = "swell-restore";
 /// The field manager with which Swell and Argo CD write a set's Applications.
 pub const SET_MANAGER: &str = "argocd-applicationset-controller";
+/// The condition of a Flux object that names a running controller of Flux's. Flux keeps conditions that are not its own.
+pub const OTHER_CONTROLLER: &str = "OtherController";
 
 impl Condition {
     /// Swell writes nothing for the Application, because another controller runs it or it is being restored.
@@ -45,6 +53,18 @@ pub fn copied_owner(application: &Value) -> Option<&Value> {
     })
 }
 
+/// Whether a compiled Application was created by somebody else, as from a backup, and the generator has not written it
+/// since. Its sources are pinned to what may be an old commit, which it would go back to.
+pub fn is_unconfirmed_copy(application: &Value) -> bool {
+    let labelled =
+        |entry: &Value| entry["manager"] == COMPILER_MANAGER && entry.at("/fieldsV1/f:metadata/f:labels").is_some();
+    let entries = application.list_at("/metadata/managedFields");
+    application.label(OWNER).is_some()
+        && !entries.is_empty()
+        && !entries.iter().any(labelled)
+        && application.annotation(CONFIRMED_UID) != Some(application.uid())
+}
+
 /// Whether Swell lifts this finalizer of an Application, once it has deleted objects or run hooks.
 pub fn is_swells_finalizer(finalizer: &str) -> bool {
     [names::RESOURCES_FINALIZER, names::PRE_DELETE_FINALIZER, names::POST_DELETE_FINALIZER]
@@ -58,10 +78,13 @@ pub fn is_suspended_by_hand(live: &Value) -> bool {
     if is_application(live) {
         return is_marked;
     }
-    let by_flux = |entry: &Value| entry["manager"] == "flux" && entry.at("/fieldsV1/f:spec/f:suspend").is_some();
+    // An action in the UI writes as `swell`.
+    let by_command = |entry: &Value| {
+        matches!(entry.str_at("/manager"), "flux" | "swell") && entry.at("/fieldsV1/f:spec/f:suspend").is_some()
+    };
     live["spec"]["suspend"] == true
         && FLUX.iter().any(|kind| (kind.group, kind.kind) == (live.group(), live.kind()))
-        && (is_marked || live.list_at("/metadata/managedFields").iter().any(by_flux))
+        && (is_marked || live.list_at("/metadata/managedFields").iter().any(by_command))
 }
 
 fn is_application(object: &Value) -> bool {

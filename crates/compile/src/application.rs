@@ -6,7 +6,6 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use swell_api::{
-    handover,
     inputs::{self, Inputs},
     names,
 };
@@ -15,7 +14,7 @@ use swell_manifest::Object;
 use crate::{
     Filter, Objects, Pass, Stop, Write,
     json::{Texts, difference, or, remove},
-    owner::{Owner, removal_of},
+    owner::{Owner, end_pause, removal_of},
     pass::Result,
     progress,
     world::{APPLICATION, HUB, PROJECT, SECRET},
@@ -28,8 +27,7 @@ pub const ADOPTED: &str = "swell.cd/adopted";
 /// On a release's Application: the last try that followed a failure.
 pub const TRY: &str = "swell.cd/try";
 /// The annotations that are the generator's to set and to remove.
-const ANNOTATIONS: [&str; 10] = [
-    handover::PAUSED,
+const ANNOTATIONS: [&str; 9] = [
     TRY,
     names::TIER,
     names::INHERITS,
@@ -137,6 +135,7 @@ impl Compiled {
         let mut next = live
             .map_or_else(|| json!({"metadata": owner.metadata(pass.namespace, &self.name)}), |live| Value::clone(live));
         next["spec"] = self.spec(sources);
+        end_pause(&mut next);
         for key in ANNOTATIONS {
             match self.annotations.get(key) {
                 Some(value) => next.set_annotation(key, value),

@@ -22,4 +22,4 @@ mod tests;
 
 pub use pass::{Pass, Stop, Write};
 pub use units::{Unit, reconcile, units};
-pub use world::{Filter, MANAGER, Objects, Question, Unknown, World, key_of};
+pub use world::{Filter, Objects, Question, Unknown, World, key_of};

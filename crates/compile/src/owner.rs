@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A digest of the unit, whose name may be too long for a label.
-pub const OWNER: &str = "swell.cd/owner";
+pub const OWNER: &str = handover::OWNER;
 /// Everybody with a tier may take from an Application that has this one.
 pub const YIELDS: i64 = i32::MAX as i64;
 
@@ -135,8 +135,16 @@ pub fn short_id(text: &str) -> String {
 fn manual(application: &Value) -> Value {
     let mut next = application.clone();
     next.pointer_mut("/spec/syncPolicy").into_iter().for_each(|policy| remove(policy, "automated"));
-    next.remove_annotation(handover::PAUSED);
+    end_pause(&mut next);
     next
+}
+
+/// For a write that brings an Application's sources up to date, or turns its automatic sync off.
+pub fn end_pause(next: &mut Value) {
+    next.remove_annotation(handover::PAUSED);
+    if is_copy(next) {
+        next.set_annotation(handover::CONFIRMED_UID, next.uid().to_owned());
+    }
 }
 
 /// Nothing is written for it, not even on request. The pause ends with the same write that brings its sources up to date.

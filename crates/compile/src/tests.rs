@@ -254,7 +254,7 @@ fn a_summary_from_a_backup_withdraws_nothing_until_the_restored_profile_has_want
 
 #[test]
 fn an_application_whose_owner_is_missing_stays_if_it_came_from_a_backup() {
-    for (manager, stays) in [("kubectl", true), (crate::MANAGER, false)] {
+    for (manager, stays) in [("kubectl", true), (swell_api::handover::COMPILER_MANAGER, false)] {
         let mut hub = with_profile();
         let entry = json!({"manager": manager, "fieldsV1": {"f:metadata": {"f:labels": {}}}});
         hub.only(APPLICATION)["metadata"]["managedFields"] = json!([entry]);
@@ -303,4 +303,13 @@ fn swell_stands_back_for_a_flux_controller_that_can_see_the_object() {
         let first = &hub.only(KUSTOMIZATION)["status"]["conditions"][0]["type"];
         assert_eq!(first, if stands_back { "OtherController" } else { "Ready" }, "{key} {spec}");
     }
+}
+
+#[test]
+fn an_application_from_a_backup_is_confirmed_once_its_owner_has_compiled_it_again() {
+    let mut hub = with_profile();
+    merge(&mut hub.only(APPLICATION)["metadata"], json!({"uid": "new", "managedFields": [{"manager": "kubectl"}]}));
+    assert!(swell_api::handover::is_unconfirmed_copy(hub.only(APPLICATION)));
+    hub.pass(CLUSTER_SUMMARY, SUMMARY);
+    assert!(!swell_api::handover::is_unconfirmed_copy(hub.only(APPLICATION)));
 }

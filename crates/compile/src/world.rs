@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use swell_api::foreign::Kind;
+use swell_api::{foreign::Kind, handover};
 use swell_manifest::{Object, split_api_version};
 
 const fn kind(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Kind {
@@ -18,19 +18,12 @@ pub const CRD: Kind = kind("apiextensions.k8s.io", "v1", "CustomResourceDefiniti
 /// The hub's own address as a destination.
 pub const HUB: &str = "https://kubernetes.default.svc";
 
-/// The field manager of a pass's writes.
-pub const MANAGER: &str = "swell-generator";
 /// What is kept of an Application's managed fields.
 const IS_COPY: &str = "swell.cd/is-copy";
 
-/// Whether somebody else created a compiled Application, as a restore does.
+/// [`handover::is_unconfirmed_copy`], for an Application that a pass has read.
 pub fn is_copy(application: &Value) -> bool {
     application[IS_COPY] == true
-}
-
-fn was_compiled_here(application: &Value) -> bool {
-    let labelled = |entry: &Value| entry["manager"] == MANAGER && entry.at("/fieldsV1/f:metadata/f:labels").is_some();
-    application.list_at("/metadata/managedFields").iter().any(labelled)
 }
 
 pub trait World {
@@ -113,7 +106,7 @@ impl Objects {
         if is_record {
             return crate::releases::shape(&object);
         }
-        if self.kind == APPLICATION.kind && !self.labels.is_empty() && !was_compiled_here(&object) {
+        if self.kind == APPLICATION.kind && !self.labels.is_empty() && handover::is_unconfirmed_copy(&object) {
             object[IS_COPY] = true.into();
         }
         let unread: &[(&str, &str)] = match self.kind.as_str() {

@@ -41,6 +41,12 @@ pub fn error(kind: &str, message: &str) -> Finding {
         Condition::DEPENDENCY_ERROR => {
             ("dependency-invalid", "Its dependencies can never be met.", "Correct the annotation swell.cd/depends-on.")
         }
+        Condition::PAUSED => ("paused", "Swell writes nothing for it for now.", "Do as the message says."),
+        Condition::OTHER_HUB => (
+            "other-hub",
+            "Another hub holds its objects.",
+            "Stop that hub, or delete the Application there without a cascade.",
+        ),
         Condition::SYNC_ERROR if message.contains("wipe out all resources") => (
             "would-empty",
             "Git holds no manifests for it, so a sync would delete everything.",

@@ -1,20 +1,23 @@
 //! `swell flux`: one verb that writes to the hub, and those that talk to a gateway.
 
-use std::process::ExitCode;
+use std::{collections::HashMap, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
-use swell_api::{handover, names};
+use swell_api::{foreign::FLUX, handover, names};
 use swell_cluster::{ApiError, Hub, Patch, Resource, WriteOptions};
 use swell_manifest::Object;
 
-use crate::spoke::HubOptions;
+use crate::{
+    backup::{list_foreign, name_of, resource_of},
+    spoke::HubOptions,
+};
 
 const SETTING: &str = "swell.flux.enabled";
 const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
 /// A running Swell may write an Application once more before it has seen the setting.
 const MAX_ROUNDS: usize = 20;
-const SETTLING: std::time::Duration = std::time::Duration::from_secs(1);
+const SETTLING: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[group(id = "flux")]
@@ -53,6 +56,7 @@ async fn hand_back(hub: HubOptions) -> Result<()> {
         tokio::time::sleep(SETTLING).await;
         let (deleting, left): (Vec<_>, Vec<_>) =
             compiled(&hub, &Resource::applications()).await?.into_iter().partition(|app| app.is_deleting());
+        prepare_objects(&hub, &left).await?;
         if left.is_empty() {
             return finish(&hub, dropped, &deleting).await;
         }
@@ -65,6 +69,37 @@ async fn hand_back(hub: HubOptions) -> Result<()> {
         }
     }
     bail!("Swell keeps compiling Flux's objects: something sets {SETTING} in argocd-cm again. Change it there first")
+}
+
+/// Suspends each of Flux's objects whose Application a person has suspended, and takes off the condition that Swell has
+/// stood back, which Flux would leave there.
+async fn prepare_objects(hub: &Hub, applications: &[Value]) -> Result<()> {
+    let suspended: HashMap<_, _> = (applications.iter())
+        .filter_map(|app| app.annotation(names::COMPILED_FROM).zip(app.annotation(names::SUSPENDED)))
+        .collect();
+    for kind in FLUX {
+        for object in list_foreign(hub, kind).await? {
+            let Some(resource) = resource_of(&object) else { continue };
+            let place = (object.namespace(), object.name());
+            let (own, others): (Vec<_>, Vec<_>) =
+                object.list_at("/status/conditions").iter().partition(|one| one["type"] == handover::OTHER_CONTROLLER);
+            if !own.is_empty() {
+                let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "status": {"conditions": others}});
+                match hub.client.patch_status(&resource, place, &patch, WRITES).await {
+                    Err(error) if !error.is_conflict() => {
+                        bail!("cannot write the status of {}: {error}", name_of(&object))
+                    }
+                    _ => {}
+                }
+            }
+            if let Some(user) = suspended.get(format!("{}/{}/{}", kind.kind, place.0, place.1).as_str()) {
+                let patch = json!({"metadata": {"annotations": {names::SUSPENDED: user}}, "spec": {"suspend": true}});
+                let written = hub.client.patch(&resource, place, Patch::Merge, &patch, WRITES).await;
+                written.with_context(|| format!("cannot suspend {}", name_of(&object)))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// What the generator has made for Flux's objects.

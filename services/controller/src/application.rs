@@ -19,6 +19,8 @@ pub struct Application {
     pub creator: Option<String>,
     /// The kind and name of an owner whose reference was copied, as from a backup.
     pub copied_owner: Option<String>,
+    /// See [`handover::is_unconfirmed_copy`].
+    pub is_unconfirmed_copy: bool,
     /// Only Argo CD's and Swell's.
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
@@ -54,6 +56,7 @@ impl Application {
             version: object.resource_version().into(),
             created: object.str_at("/metadata/creationTimestamp").parse::<jiff::Timestamp>().unwrap_or_default().into(),
             creator: creator(object),
+            is_unconfirmed_copy: handover::is_unconfirmed_copy(object),
             copied_owner: handover::copied_owner(object)
                 .map(|owner| format!("{} {}", owner.kind(), owner.str_at("/name"))),
             annotations: annotations

@@ -2,7 +2,7 @@
 
 use swell_api::{
     Condition, HealthStatus, HistoryEntry, Operation, OperationId, OperationPhase, OperationState, Summary, SyncCode,
-    SyncResult, Time, names,
+    SyncResult, Time, handover::is_swells_finalizer, names,
 };
 use swell_proto::{Comparison, DeletionProgress, Report};
 
@@ -117,7 +117,7 @@ fn fold_invalid(app: &mut Application, world: &World, error: String, now: Time) 
     if app.is_deleted() {
         // Nothing can be deleted on a cluster that is no longer known.
         if app.spec.as_ref().is_ok_and(|spec| world.is_unregistered(spec)) {
-            app.finalizers.retain(|finalizer| !is_ours(finalizer));
+            app.finalizers.retain(|finalizer| !is_swells_finalizer(finalizer));
         }
         conditions.push(Condition::new(Condition::DELETION_ERROR, error));
     }
@@ -187,7 +187,7 @@ fn fold_comparison(app: &mut Application, comparison: &Comparison, joined: &Join
 
 fn fold_deletion(app: &mut Application, deletion: &DeletionProgress) -> Vec<Condition> {
     let is_lifted = |finalizer: &str| {
-        (deletion.done && is_ours(finalizer))
+        (deletion.done && is_swells_finalizer(finalizer))
             || (deletion.pre_delete_done && finalizer.starts_with(names::PRE_DELETE_FINALIZER))
     };
     app.finalizers.retain(|finalizer| !is_lifted(finalizer));
@@ -200,12 +200,6 @@ fn fold_deletion(app: &mut Application, deletion: &DeletionProgress) -> Vec<Cond
         .filter(|(_, message)| !message.is_empty())
         .map(|(kind, message)| Condition::new(kind, message))
         .collect()
-}
-
-fn is_ours(finalizer: &str) -> bool {
-    [names::RESOURCES_FINALIZER, names::PRE_DELETE_FINALIZER, names::POST_DELETE_FINALIZER]
-        .iter()
-        .any(|ours| finalizer.starts_with(ours))
 }
 
 fn clear_refresh(app: &mut Application) {

@@ -30,6 +30,8 @@ pub enum Pause {
     Restore,
     /// The generator gave this reason.
     Annotated(String),
+    /// It is compiled, came from a backup, and has not been compiled again.
+    UnconfirmedCopy,
     /// It is being deleted, perhaps only because the reference to this owner came from a backup.
     CopiedOwner(String),
 }
@@ -69,7 +71,8 @@ impl Causes {
         if self.restore_start.is_some_and(|start| start <= app.created.timestamp()) {
             return Some(Pause::Restore);
         }
-        app.annotations.get(handover::PAUSED).cloned().map(Pause::Annotated)
+        let annotated = app.annotations.get(handover::PAUSED).cloned().map(Pause::Annotated);
+        annotated.or(app.is_unconfirmed_copy.then_some(Pause::UnconfirmedCopy))
     }
 }
 
@@ -90,6 +93,10 @@ impl Pause {
                 handover::RESTORE_MARKER
             ),
             Self::Annotated(why) => why.clone(),
+            Self::UnconfirmedCopy => {
+                let origin = app.annotations.get(names::COMPILED_FROM).map_or("its owner", String::as_str);
+                format!("it came from a backup, and waits for {origin} to be reconciled")
+            }
             Self::CopiedOwner(owner) => {
                 let message = format!(
                     "its deletion needs approval: the reference to its owner, {owner}, was copied, as from a backup, and \
@@ -276,6 +283,19 @@ mod tests {
         let shown = Pause::Restore.show(&restored, Time::default());
         assert_eq!(shown.status.conditions.len(), 1);
         assert_eq!(Pause::Restore.show(&shown, Timestamp::now().into()), shown);
+    }
+
+    #[test]
+    fn a_compiled_application_from_a_backup_waits_for_the_generator() {
+        for (confirmed, pause) in [("old", Some(Pause::UnconfirmedCopy)), ("new", None)] {
+            let app = app(json!({
+                "uid": "new",
+                "labels": {handover::OWNER: "a"},
+                "annotations": {handover::CONFIRMED_UID: confirmed},
+                "managedFields": [{"manager": "kubectl"}],
+            }));
+            assert_eq!(Causes::default().pause_of(&app), pause);
+        }
     }
 
     #[test]

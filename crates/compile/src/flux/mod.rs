@@ -41,7 +41,7 @@ pub fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Arc<Value>) -> Res
     }
     let mut status = Status::of(object, pass);
     match rival::find(pass, object) {
-        Ok(None) => status.unset(rival::CONDITION),
+        Ok(None) => status.unset(swell_api::handover::OTHER_CONTROLLER),
         Ok(Some(why)) => return rival::stand_back(pass, owner, object, &why),
         Err(Stop::Pending) => return Ok(()),
         Err(stop) => {

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use swell_api::foreign::{HELM_RELEASE, KUSTOMIZATION};
+use swell_api::{
+    foreign::{HELM_RELEASE, KUSTOMIZATION},
+    handover::OTHER_CONTROLLER,
+};
 use swell_manifest::Object;
 
 use super::{project_of, source};
@@ -15,8 +18,6 @@ use crate::{
     pass::{Result, name_of},
 };
 
-/// The condition that names the other controller. Flux keeps conditions that are not its own.
-pub const CONDITION: &str = "OtherController";
 const USUAL_NAMESPACE: &str = "flux-system";
 
 /// Why Swell must leave the object alone, if it must.
@@ -68,7 +69,7 @@ fn watches(pass: &Pass, deployment: &Value, namespace: &str) -> Result<bool> {
 pub fn stand_back(pass: &mut Pass, owner: &mut Owner, object: &Arc<Value>, why: &str) -> Result {
     owner.applications.iter().try_for_each(|application| hold(pass, application, why))?;
     let mut status = Status::of(object, pass);
-    status.set(CONDITION, Some(true), "FluxIsRunning", why);
+    status.set(OTHER_CONTROLLER, Some(true), "FluxIsRunning", why);
     pass.report(owner.unit.kind, object, &status.fields)?;
     // What Swell still runs reads Flux's sources, and fetches them itself.
     if object["spec"].get("url").or(object["spec"].get("endpoint")).is_some() {

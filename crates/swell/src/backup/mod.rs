@@ -8,7 +8,7 @@ mod save;
 mod tests;
 
 pub use restore::{RestoreOptions, restore};
-pub use save::{BackupOptions, save};
+pub use save::{BackupOptions, list_foreign, save};
 use serde_json::Value;
 use swell_api::foreign::{FLUX, FLUX_INSTANCE, Kind, SVELTOS};
 use swell_cluster::Resource;
@@ -33,7 +33,7 @@ fn foreign_kind(object: &Value) -> Option<Kind> {
 }
 
 /// Where an object is served, if a backup may hold its kind.
-fn resource_of(object: &Value) -> Option<Resource> {
+pub fn resource_of(object: &Value) -> Option<Resource> {
     let version = split_api_version(object.api_version()).1;
     let foreign = foreign_kind(object).map(|kind| Resource::new(kind.group, version, kind.kind, kind.plural));
     foreign.or_else(|| {
@@ -42,6 +42,6 @@ fn resource_of(object: &Value) -> Option<Resource> {
 }
 
 /// As messages name an object.
-fn name_of(object: &Value) -> String {
+pub fn name_of(object: &Value) -> String {
     format!("{} {}", object.kind(), format!("{}/{}", object.namespace(), object.name()).trim_start_matches('/'))
 }

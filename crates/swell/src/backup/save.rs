@@ -121,7 +121,7 @@ async fn add_ons(hub: &Hub, settings: &Settings) -> Result<Vec<Value>> {
 }
 
 /// In Swell's version if that is served, or else in the first that is.
-async fn list_foreign(hub: &Hub, kind: Kind) -> Result<Vec<Value>> {
+pub async fn list_foreign(hub: &Hub, kind: Kind) -> Result<Vec<Value>> {
     let group = match hub.client.read(&format!("/apis/{}", kind.group), "application/json").await {
         Err(error) if error.is_not_found() => return Ok(Vec::new()),
         group => group.with_context(|| format!("cannot tell whether the hub has {}", kind.plural))?,

@@ -7,6 +7,7 @@ use swell_api::{
     ApplicationSpec, ApplicationStatus, Force, Info, Initiator, Operation, SyncOperation, SyncStrategy, SyncWindow,
     names,
 };
+use swell_diagnosis::Automation;
 use swell_manifest::Object;
 use swell_policy::{Target, Windows, settings::Work, windows_for};
 
@@ -72,7 +73,10 @@ pub async fn sync(call: Call) -> Result<Value> {
     if !manifests.is_empty() || (is_elsewhere && is_guarded) {
         call.require("applications", "override", &call.rbac_name(&call.app))?;
     }
-    if (is_elsewhere || !manifests.is_empty()) && spec.automated().is_some() && !call.flag("dryRun") {
+    if (is_elsewhere || !manifests.is_empty())
+        && Automation::of(&call.app) == Automation::Automatic
+        && !call.flag("dryRun")
+    {
         return Err(Error::precondition(
             "cannot sync to another revision or to local manifests while auto-sync is on, which would undo it",
         ));
@@ -131,7 +135,7 @@ pub fn rollback_action(call: &Call) -> String {
 pub async fn rollback(call: Call) -> Result<Value> {
     check_not_terminating(&call.app)?;
     let (spec, id) = (spec_of(&call.app)?, call.number("id"));
-    if spec.automated().is_some() {
+    if Automation::of(&call.app) == Automation::Automatic {
         return Err(Error::precondition("rollback cannot be initiated when auto-sync is enabled"));
     }
     let entry = status_of(&call.app)?.history.into_iter().find(|entry| entry.id == id);

@@ -12,7 +12,8 @@ use swell_proto::{ObjectQuestion, Query, RunAction, object_question::Verb, query
 
 use super::Shared;
 
-const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some(swell_compile::MANAGER) };
+const WRITES: WriteOptions =
+    WriteOptions { dry_run: false, strict: false, manager: Some(swell_api::handover::COMPILER_MANAGER) };
 
 /// Fails with the write that was refused and why, or with nothing if the pass was only out of date.
 pub async fn carry_out(shared: &Shared, unit: &str, writes: Vec<Write>) -> Result<(), Option<(String, String)>> {

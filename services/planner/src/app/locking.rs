@@ -62,9 +62,7 @@ impl App {
         self.clearance = Clearance::None;
         self.journal.dequeue();
         self.conclude(OperationPhase::Error, &why, false);
-        self.report_unreachable(spec, &why);
-        let cause = self.report.comparison.as_mut().and_then(|comparison| comparison.conditions.first_mut());
-        cause.into_iter().for_each(|cause| cause.r#type = Condition::OTHER_HUB.into());
+        self.report_stalled(spec, Condition::new(Condition::OTHER_HUB, why));
         false
     }
 

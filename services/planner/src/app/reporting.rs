@@ -103,9 +103,14 @@ impl App {
         if self.journal.current().is_some_and(|state| state.phase == OperationPhase::Terminating) {
             self.conclude(OperationPhase::Failed, "Operation terminated", false);
         }
-        self.deleting.fail(message.clone());
+        self.report_stalled(spec, Condition::new(Condition::COMPARISON_ERROR, message));
+    }
+
+    /// Nothing can be compared or deleted, for this reason.
+    pub(super) fn report_stalled(&mut self, spec: &Spec, cause: Condition) {
+        self.deleting.fail(cause.message.clone());
         let answered = Desired { refresh: spec.intent.refresh.clone(), ..Desired::default() };
-        let conditions = [Condition::new(Condition::COMPARISON_ERROR, message)];
+        let conditions = [cause];
         self.report.comparison =
             Some(outline(spec, &answered, SyncCode::Unknown, HealthStatus::Unknown.because(""), conditions));
     }
