@@ -30,8 +30,9 @@ impl Case {
         self.app_manifest(json!({ "metadata": metadata, "spec": { "source": { "path": folder } } }))
     }
 
+    /// Its children follow HEAD, which is the same branch.
     fn create_parent(&self) {
-        self.create_app(json!({ "spec": { "source": { "path": "apps" } } }));
+        self.create_app(json!({ "spec": { "source": { "path": "apps", "targetRevision": "main" } } }));
     }
 
     /// One commit that writes some files and removes others.
@@ -107,7 +108,7 @@ fn a_claim_that_moves_to_a_new_child_keeps_its_uid_even_from_a_later_wave() {
 
     // Renaming a child deletes the old one, with its finalizer.
     case.synced();
-    let written = [("apps/newer.json", case.child("newer")), ("newer/data.json", claim("data"))];
+    let written = [("apps/newer.json", case.child("newer").wave(1)), ("newer/data.json", claim("data"))];
     case.commit_changes(&written, &["apps/new.json", "new/data.json"]);
     case.refresh();
     assert_eq!(case.wait_owner(CLAIM, "data", &format!("{}-newer", case.name)), uid);
@@ -138,7 +139,7 @@ fn a_claim_waits_for_a_child_that_a_manual_parent_has_yet_to_create() {
 
 #[test]
 fn renaming_a_sets_folder_keeps_its_claim() {
-    let case = Case::new();
+    let case = Private::up().start();
     case.commit([("one/data.json", claim("data")), ("one/gone.json", config_map("gone", "x"))]);
     let git = json!({ "repoURL": case.repo.url(), "revision": "HEAD", "directories": [{ "path": "*" }] });
     let mut template = case.child("{{path}}");
@@ -150,13 +151,18 @@ fn renaming_a_sets_folder_keeps_its_claim() {
     let uid = case.wait_owner(CLAIM, "data", &old);
     case.wait_exists("ConfigMap", "gone");
 
-    // A chart, so that the new Application is rendered well after the old one is deleted.
-    let chart = json!({ "apiVersion": "v2", "name": "two", "version": "1.0.0" });
-    case.commit_changes(
-        &[("two/Chart.yaml", chart), ("two/templates/data.yaml", claim("data"))],
-        &["one/data.json", "one/gone.json"],
-    );
+    // The new Application comes well after the old one is deleted.
+    let refusal = case.validate_in_hub("applications", |request| match request["operation"].as_str() {
+        Some("CREATE") => Verdict::Deny("not yet".into()),
+        _ => Verdict::Allow,
+    });
+    case.commit_changes(&[("two/data.json", claim("data"))], &["one/data.json", "one/gone.json"]);
     case.apply_in_hub(set.annotated("argocd.argoproj.io/application-set-refresh", "true"));
+    let has_decided = |app: &Value| {
+        app.is_null() || condition(app, "WaitingWarning").is_some_and(|why| why.contains("has yet to create"))
+    };
+    case.eventually("the cascade to wait", || case.get_in_hub("Application", &old), has_decided);
+    drop(refusal);
     case.eventually("the old Application to go", || case.get_in_hub("Application", &old), Value::is_null);
     assert_eq!(case.wait_owner(CLAIM, "data", &format!("{}-two", case.name)), uid);
     assert_eq!(case.deletes(), ["delete configmaps/gone"]);

@@ -36,18 +36,29 @@ impl Drop for Webhook {
 impl Case {
     #[track_caller]
     pub fn mutate(&self, resource: &str, decide: impl Fn(&Value) -> Verdict + Send + Sync + 'static) -> Webhook {
-        self.register("MutatingWebhookConfiguration", resource, decide)
+        self.register("MutatingWebhookConfiguration", &self.name, resource, decide)
     }
 
     #[track_caller]
     pub fn validate(&self, resource: &str, decide: impl Fn(&Value) -> Verdict + Send + Sync + 'static) -> Webhook {
-        self.register("ValidatingWebhookConfiguration", resource, decide)
+        self.register("ValidatingWebhookConfiguration", &self.name, resource, decide)
+    }
+
+    /// The same in the namespace of a private hub.
+    #[track_caller]
+    pub fn validate_in_hub(
+        &self,
+        resource: &str,
+        decide: impl Fn(&Value) -> Verdict + Send + Sync + 'static,
+    ) -> Webhook {
+        self.register("ValidatingWebhookConfiguration", self.hub_namespace(), resource, decide)
     }
 
     #[track_caller]
     fn register(
         &self,
         kind: &'static str,
+        namespace: &str,
         resource: &str,
         decide: impl Fn(&Value) -> Verdict + Send + Sync + 'static,
     ) -> Webhook {
@@ -72,7 +83,7 @@ impl Case {
         };
         // The API server takes a moment to load a configuration. Once it refuses the probe, it has.
         let webhooks = [
-            webhook("judge", resource, &self.name, json!({})),
+            webhook("judge", resource, namespace, json!({})),
             webhook("probe", "configmaps", "default", json!({ "matchLabels": { "probe": name } })),
         ];
         self.apply(object("admissionregistration.k8s.io/v1", kind, &name, json!({ "webhooks": webhooks })));

@@ -12,6 +12,6 @@ mod windows;
 pub use glob::glob_matches;
 pub use project::{Target, destination_allowed, is_orphan_ignored, namespace_listed, object_allowed, service_account};
 pub use projects::{DeclaredProject, GlobalProjectsError, ProjectError, projects_in_force};
-pub use repositories::{branches, follows, normalize_url, repository_allowed, repository_of};
+pub use repositories::{branches, branches_with_aliases, follows, normalize_url, repository_allowed, repository_of};
 pub use selector::Selector;
 pub use windows::{Windows, windows_for};

@@ -26,6 +26,24 @@ pub fn branches(sources: &[ApplicationSource], revisions: &[String]) -> Vec<(Str
     git.map(branch).collect()
 }
 
+/// The same, and the other names of each source's entry in `default_branches`: HEAD and `main` are one branch.
+pub fn branches_with_aliases(
+    sources: &[ApplicationSource],
+    revisions: &[String],
+    default_branches: &[String],
+) -> Vec<(String, String)> {
+    let mut all = branches(sources, revisions);
+    let known = sources.iter().zip(revisions).zip(default_branches).filter(|(_, default)| !default.is_empty());
+    for ((source, commit), default) in known {
+        let repository = normalize_url(&source.repo_url);
+        let aliases = ["HEAD", default, &format!("refs/heads/{default}")].map(|name| format!("{repository} {name}"));
+        all.extend(aliases.map(|alias| (alias, commit.clone())));
+    }
+    all.sort();
+    all.dedup();
+    all
+}
+
 /// The repository in one of the names that [`branches`] gives.
 pub fn repository_of(branch: &str) -> &str {
     branch.split_once(' ').map_or(branch, |(repository, _)| repository)

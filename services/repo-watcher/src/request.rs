@@ -40,7 +40,7 @@ pub struct Wanted {
 impl Request<'_> {
     /// `None` while an input is on its way. Blocks.
     pub fn plan(&self, shared: &Shared, config: &Config, facts: &ClusterFacts, asker: &Asker) -> Option<Wanted> {
-        let mut commits = Vec::new();
+        let (mut commits, mut default_branches) = (Vec::new(), Vec::new());
         let application = match &config.stop {
             Some(stop) => Err(Error::input(stop.to_string())),
             None => self.application(),
@@ -64,7 +64,10 @@ impl Request<'_> {
                         described => commits.push(described.unwrap_or_default()),
                     }
                 }
-                shared.planner.plan(application, &config.render, &lookup)
+                let plan = shared.planner.plan(application, &config.render, &lookup);
+                let resolved = application.sources.iter().take(plan.revisions.len());
+                default_branches.extend(resolved.map(|source| lookup.default_branch(source)));
+                plan
             }
             Err(error) => Plan { revisions: Vec::new(), outcome: Err(error.clone()) },
         };
@@ -72,6 +75,7 @@ impl Request<'_> {
         let mut desired = Desired {
             slot_id: self.slot.id.clone(),
             revisions,
+            default_branches,
             commits,
             salt: self.salt.to_owned(),
             ..Desired::default()

@@ -75,16 +75,20 @@ pub fn pending_children(targets: &Targets, comparison: &Comparison, is_imminent:
 impl App {
     /// Puts the hub's answer, and any damaged file, among the claims that comparisons and running plans read.
     pub(super) fn note_doubts(&mut self, spec: &Spec, slot: &Slot) {
-        let revisions = match slot {
-            Slot::Ready(rendered) => &rendered.desired.revisions[..],
-            Slot::Failed(desired, _) => &desired.revisions,
-            Slot::Pending => &[],
+        let (revisions, default_branches) = match slot {
+            Slot::Ready(rendered) => (&rendered.desired.revisions[..], &rendered.desired.default_branches[..]),
+            Slot::Failed(desired, _) => (&desired.revisions[..], &desired.default_branches[..]),
+            Slot::Pending => Default::default(),
         };
         let purpose = if spec.scope.is_deleting { "cascade" } else { "prune" };
-        let parts = [purpose, &spec.intent.target_slot_id].into_iter().chain(revisions.iter().map(String::as_str));
+        let parts = [purpose, &spec.intent.target_slot_id]
+            .into_iter()
+            .chain(revisions.iter().chain(default_branches).map(String::as_str));
         let id = format!("{:016x}", Digest::of_parts(parts).short());
         if self.pruning.request.id != id {
-            let commits = swell_policy::branches(spec.scope.spec.all_sources(), revisions).into_iter();
+            let commits =
+                swell_policy::branches_with_aliases(spec.scope.spec.all_sources(), revisions, default_branches)
+                    .into_iter();
             let commits = commits.map(|(branch, commit)| BranchCommit { branch, commit }).collect();
             self.pruning.request = OutlookRequest { id, commits, is_answered: false };
         }

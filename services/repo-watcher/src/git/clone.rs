@@ -112,7 +112,7 @@ impl BareClone {
         let list = async {
             // It needs no clone, and a damaged one must not stop it.
             let mut git = self.connect_from(&self.git_dir.join("none"), remote).await?;
-            git.command.args(["ls-remote", "origin"]);
+            git.command.args(["ls-remote", "--symref", "origin"]);
             git.command.args(only.map_or(vec!["HEAD", "refs/heads/*", "refs/tags/*"], |name| vec![name]));
             measure(remote, "ls-remote", git.run(self.timeout.min(LONGEST_LISTING), &[])).await
         };

@@ -4,16 +4,22 @@ use std::collections::BTreeMap;
 
 use swell_registry::Constraint;
 
-/// Commits by full name.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Refs(BTreeMap<String, String>);
+pub struct Refs {
+    /// By full name.
+    commits: BTreeMap<String, String>,
+    /// The branch that HEAD stands for; empty if the host does not say.
+    pub default_branch: String,
+}
 
 impl Refs {
-    /// Reads the output of `git ls-remote`.
+    /// Reads the output of `git ls-remote --symref`.
     pub fn parse(listing: &str) -> Self {
         let lines = listing.lines().filter_map(|line| line.split_once('\t')).filter(|(id, _)| is_commit(id));
         // An annotated tag is followed by its commit, which replaces it.
-        Self(lines.map(|(id, name)| (name.trim_end_matches("^{}").to_owned(), id.to_owned())).collect())
+        let commits = lines.map(|(id, name)| (name.trim_end_matches("^{}").to_owned(), id.to_owned())).collect();
+        let head = listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+        Self { commits, default_branch: head.unwrap_or_default().to_owned() }
     }
 
     /// Whether a full name is well formed, and neither a branch's nor a tag's.
@@ -30,7 +36,7 @@ impl Refs {
     }
 
     pub fn tags_of(&self, commit: &str) -> Vec<String> {
-        let pointing = self.0.iter().filter(|(_, id)| *id == commit);
+        let pointing = self.commits.iter().filter(|(_, id)| *id == commit);
         pointing.filter_map(|(name, _)| Some(name.strip_prefix("refs/tags/")?.to_owned())).collect()
     }
 
@@ -39,7 +45,7 @@ impl Refs {
         let revision = if revision.is_empty() { "HEAD" } else { revision };
         // As in Argo CD, a range is tried first: `1.x` is the highest such tag before it is a branch.
         let prefix = format!("refs/tags/{tag_prefix}");
-        let tags = self.0.keys().filter_map(|name| name.strip_prefix(&prefix));
+        let tags = self.commits.keys().filter_map(|name| name.strip_prefix(&prefix));
         let highest = Constraint::range(revision).and_then(|range| range.highest(tags));
         let names = [
             highest.map(|tag| format!("{prefix}{tag}")).unwrap_or_default(),
@@ -48,8 +54,8 @@ impl Refs {
             format!("refs/tags/{revision}"),
             format!("refs/{revision}"),
         ];
-        let exact = self.0.get_key_value(revision);
-        let (name, commit) = exact.or_else(|| names.iter().find_map(|name| self.0.get_key_value(name)))?;
+        let exact = self.commits.get_key_value(revision);
+        let (name, commit) = exact.or_else(|| names.iter().find_map(|name| self.commits.get_key_value(name)))?;
         Some((name, commit))
     }
 }

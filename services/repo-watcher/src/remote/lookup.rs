@@ -149,6 +149,17 @@ impl Lookup<'_> {
         Ok(swell_proto::Commit { tags: self.refs(&remote, None)?.tags_of(&commit.id), ..commit.describe()? })
     }
 
+    /// The branch that HEAD stands for, if the source follows that branch under any name. Otherwise it is empty.
+    pub fn default_branch(&self, source: &ApplicationSource) -> String {
+        let revision = source.target_revision.trim();
+        if Origin::of(source) != Origin::Git || is_commit(revision) {
+            return String::new();
+        }
+        let refs = self.git_remote(source.repo_url.trim()).and_then(|remote| self.refs(&remote, None));
+        let branch = refs.map(|refs| refs.default_branch.clone()).unwrap_or_default();
+        if swell_policy::follows("", revision, "", &branch) { branch } else { String::new() }
+    }
+
     /// The revision that pins what a source means now, and the branch or tag under which it was found.
     /// Its files have been fetched.
     pub fn pin(&self, source: &ApplicationSource) -> Result<(String, Option<String>)> {

@@ -5,7 +5,7 @@ import type { Application, Diff, ObjectKey } from "../api/types";
 import { Badge } from "../components/Badge";
 import { Check } from "../components/Controls";
 import { Dialog } from "../components/Dialog";
-import { Loaded } from "../components/Notices";
+import { Alert, Loaded } from "../components/Notices";
 import { keyOf, objectId, plural } from "../format";
 import { toggled } from "../navigation";
 import { RetryFields, SyncOptions } from "./SyncOptions";
@@ -15,6 +15,14 @@ const MOST_LISTED = 200;
 
 export const prunesOf = (app: Application): ObjectKey[] =>
   app.status?.resources?.filter((resource) => resource.requiresPruning) ?? [];
+
+const HELD = "waiting to prune ";
+
+/** Why Swell will not prune some of them now, in the words of the status. */
+const heldPrunes = (app: Application): string[] =>
+  (app.status?.conditions ?? [])
+    .filter(({ message }) => message.startsWith(HELD) && !message.startsWith(`${HELD}until`))
+    .map(({ message }) => `Kept for now: ${message.slice(HELD.length)}.`);
 
 export function SyncDialog({
   app,
@@ -110,6 +118,7 @@ export function SyncDialog({
             <Loaded remote={{ data: doomed, error: other.error }} what="what would be pruned">
               {(keys) => <Prunes keys={keys} isOn={flags.prune} />}
             </Loaded>
+            <Alert tone="warn">{!revision && heldPrunes(app).join(" ")}</Alert>
           </section>
         )}
       </div>
