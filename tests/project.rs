@@ -32,8 +32,9 @@ fn no_service_depends_on_another_or_on_the_test_bed() {
 
 #[test]
 fn the_crates_that_decide_cannot_do_io() {
+    let formats = ["api", "manifest", "mask", "release", "template"];
     for name in
-        ["api", "manifest", "health", "compile", "diagnosis", "drift", "policy", "release", "sets", "sync", "template"]
+        formats.into_iter().chain(["compile", "diagnosis", "drift", "generated", "health", "policy", "sets", "sync"])
     {
         let uses = dependencies(&format!("swell-{name}"));
         assert!(uses.contains("serde"), "swell-{name} is built from {uses:?}");

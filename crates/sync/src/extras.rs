@@ -6,8 +6,8 @@ use swell_api::Condition;
 use swell_manifest::ObjectKey;
 
 use crate::{
-    Claims, Comparison, GroupKind, Live, Options, Scope, Sighting,
-    gate::{Cause, Claim, Fate, KeepReason, Neighbours, Occupant, Owner, WaitReason, fate},
+    Claims, Comparison, GroupKind, Guard, Live, Options, Scope, Sighting, Target,
+    gate::{Cause, Claim, Fate, KeepReason, Neighbours, Occupant, Occupants, Owner, WaitReason, fate},
 };
 
 /// The status explains this many of the prunes that are held back.
@@ -34,55 +34,69 @@ impl Extra<'_> {
     }
 }
 
-impl Comparison<'_> {
+/// A typo in `kind` or `apiVersion` makes an object seem to have left Git, and one of an unserved kind to have come.
+fn misspelt_kind(key: &ObjectKey, unserved: &[&Target]) -> Option<WaitReason> {
+    let is_namesake =
+        |other: &&ObjectKey| other.name == key.name && (key.namespace.is_empty() || other.namespace == key.namespace);
+    let namesake = unserved.iter().map(|target| &target.key).find(is_namesake)?;
+    Some(WaitReason::UnknownKind(GroupKind::of(namesake).to_string()))
+}
+
+impl<'a> Comparison<'a> {
     pub(crate) fn find_extras(&mut self, scope: &Scope, claims: &Claims) {
         let wanted: HashSet<_> = self.entries.iter().map(|entry| &entry.target.key).collect();
         // One object can be served by two groups, and so have two keys.
         let wanted_uids: HashSet<_> = self.entries.iter().filter_map(|entry| Some(&entry.live?.uid)).collect();
         let (inheritance, managed) = (scope.inheritance(), scope.managed_namespace());
-        let mut view = None;
-        for (key, sighting) in self.observation {
-            let is_ours = |live: &&Live| live.belongs_to(&scope.app) || inheritance.holds(key, live);
-            let Some(live) = sighting.live().filter(is_ours) else { continue };
+        let extra = |(key, sighting): (&'a ObjectKey, &'a Sighting)| {
+            let live = sighting.live().filter(|live| live.belongs_to(&scope.app) || inheritance.holds(key, live))?;
             let is_wanted = wanted.contains(key) || wanted_uids.contains(&live.uid) || managed.as_ref() == Some(key);
-            if is_wanted || !scope.may_touch(key) {
-                continue;
-            }
-            let mut neighbours = Neighbours::default();
-            // Nothing prunes an old hook, and most Applications that have hooks have some.
-            if !live.hook || scope.is_deleting {
-                let (claim, cause) = view.get_or_insert_with(|| claims.seen_by(&scope.app)).claim_and_cause(key);
-                self.depends_on.extend(cause.map(String::from));
-                neighbours.claim = match claim {
-                    Claim::WantedBy(_) => claim,
-                    _ => self.misspelt_kind(key).map_or(claim, Claim::Unknown),
-                };
-            }
-            let marks = if live.owner.is_empty() { inheritance.marks.clone() } else { Vec::new() };
-            self.extras.push(Extra { key, live, marks, neighbours });
+            let marks = || if live.owner.is_empty() { inheritance.marks.clone() } else { Vec::new() };
+            (!is_wanted && scope.may_touch(key)).then(|| Extra {
+                key,
+                live,
+                marks: marks(),
+                neighbours: Neighbours::default(),
+            })
+        };
+        self.extras = self.observation.iter().filter_map(extra).collect();
+        // Nothing prunes an old hook, and most Applications that have hooks have some.
+        if scope.is_deleting || self.prunable().next().is_some() {
+            self.find_neighbours(scope, claims);
         }
-        for index in
-            (0..self.extras.len()).filter(|index| self.extras[*index].live.occupants.is_some()).collect::<Vec<_>>()
-        {
+    }
+
+    fn find_neighbours(&mut self, scope: &Scope, claims: &Claims) {
+        let view = claims.seen_by(&scope.app, self.extras.iter().map(|extra| extra.key));
+        let unserved: Vec<_> = self
+            .entries
+            .iter()
+            .map(|entry| entry.target)
+            .filter(|target| !target.crd_included && self.observation.get(&target.key) == Some(&Sighting::KindUnknown))
+            .collect();
+        for extra in &mut self.extras {
+            let (claim, cause) = view.claim_and_cause(extra.key);
+            self.depends_on.extend(cause.map(String::from));
+            extra.neighbours.claim = match claim {
+                Claim::WantedBy(_) => claim,
+                _ => misspelt_kind(extra.key, &unserved).map_or(claim, Claim::Unknown),
+            };
+        }
+        for index in 0..self.extras.len() {
             let Extra { key, live, .. } = self.extras[index];
-            self.extras[index].neighbours.contents = Some(self.contents(key, live, scope, claims));
-            let owners = live.occupants.iter().flat_map(|occupants| &occupants.tracked);
-            self.depends_on.extend(owners.map(|(owner, _)| owner.clone()));
+            let Some(occupants) = &live.occupants else { continue };
+            self.extras[index].neighbours.contents = Some(self.contents(key, occupants, scope, claims));
+            self.depends_on.extend(occupants.tracked.iter().map(|(owner, _)| owner.clone()));
         }
     }
 
-    /// A typo in `kind` or `apiVersion` makes an object seem to have left Git, and another to have come.
-    fn misspelt_kind(&self, key: &ObjectKey) -> Option<WaitReason> {
-        let namesake = self.entries.iter().map(|entry| entry.target).find(|target| {
-            target.key.name == key.name
-                && (key.namespace.is_empty() || target.key.namespace == key.namespace)
-                && !target.crd_included
-                && self.observation.get(&target.key) == Some(&Sighting::KindUnknown)
-        })?;
-        Some(WaitReason::UnknownKind(GroupKind::of(&namesake.key).to_string()))
-    }
-
-    fn contents(&self, key: &ObjectKey, live: &Live, scope: &Scope, claims: &Claims) -> Vec<(Occupant, ObjectKey)> {
+    fn contents(
+        &self,
+        key: &ObjectKey,
+        occupants: &Occupants,
+        scope: &Scope,
+        claims: &Claims,
+    ) -> Vec<(Occupant, ObjectKey)> {
         let mut contents = BTreeMap::new();
         let mut add = |occupant, inside: &ObjectKey| {
             contents.entry(occupant).or_insert_with(|| inside.clone());
@@ -100,7 +114,7 @@ impl Comparison<'_> {
                 Fate::Wait(reason) if !reason.is_brief() => add(Occupant::Undecided, extra.key),
                 // The Namespace waits for the same answer. What the object may need afterwards must not be forgotten.
                 Fate::Wait(_) | Fate::NeedsApproval(_) | Fate::Delete(_) => {
-                    if extra.live.guard(scope.is_deleting, &options) == crate::Guard::Confirm {
+                    if extra.live.guard(scope.is_deleting, &options) == Guard::Confirm {
                         add(Occupant::Unconfirmed, extra.key);
                     }
                 }
@@ -112,18 +126,16 @@ impl Comparison<'_> {
                 add(Occupant::Kept, inside);
             }
         }
-        if let Some(occupants) = &live.occupants {
-            for (owner, inside) in &occupants.tracked {
-                match claims.is_deleting(owner) {
-                    Some(false) => add(Occupant::Anothers, inside),
-                    Some(true) => add(Occupant::Undecided, inside),
-                    None => add(Occupant::Unconfirmed, inside),
-                }
+        for (owner, inside) in &occupants.tracked {
+            match claims.is_deleting(owner) {
+                Some(false) => add(Occupant::Anothers, inside),
+                Some(true) => add(Occupant::Undecided, inside),
+                None => add(Occupant::Unconfirmed, inside),
             }
-            occupants.claim.iter().for_each(|claim| add(Occupant::Claim, claim));
-            if occupants.are_claims_unreadable {
-                add(Occupant::UnreadableClaims, key);
-            }
+        }
+        occupants.claim.iter().for_each(|claim| add(Occupant::Claim, claim));
+        if occupants.are_claims_unreadable {
+            add(Occupant::UnreadableClaims, key);
         }
         contents.into_iter().collect()
     }

@@ -175,6 +175,7 @@ impl Tenure {
                 Fenced::Replace(object) => self.writer.replace(resource, object, options).await,
                 Fenced::Patch(patch, body) => self.writer.patch(resource, at, patch, body, options).await,
                 Fenced::PatchStatus(patch) => self.writer.patch_status(resource, at, patch, options).await,
+                #[expect(clippy::disallowed_methods, reason = "this is the one delete, and it has a permit")]
                 Fenced::Delete(permit, propagation) => {
                     self.writer.delete(resource, at, &permit.delete_options(propagation)).await
                 }

@@ -8,7 +8,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use swell_api::ApplicationSpec;
 use swell_proto::{ClusterSettings, Desired, Intent};
-use swell_sync::{Catalog, Claims, Position, tier_of};
+use swell_sync::{Catalog, Claims, GroupKind, Position, key_digest, tier_of};
 use tokio::sync::watch;
 
 use crate::{link::Link, locks::Locks, mailbox::Mailbox, turn::Turns};
@@ -122,8 +122,11 @@ pub fn position(intent: &Intent, spec: &ApplicationSpec, desired: Option<&Desire
     if intent.suspended {
         return Position { project, contested, ..Position::default() };
     }
+    let (revisions, defaults) =
+        desired.map(|desired| (&desired.revisions[..], &desired.default_branches[..])).unwrap_or_default();
     Position {
-        commits: swell_policy::branches(spec.all_sources(), desired.map_or(&[], |desired| &desired.revisions)),
+        application: key_digest(&GroupKind::new("argoproj.io", "Application").key(&intent.namespace, &intent.name)),
+        commits: swell_policy::branches_with_aliases(spec.all_sources(), revisions, defaults),
         sequence: desired.map_or(0, |desired| desired.sequence),
         failed: false,
         namespace: spec.destination.namespace.clone(),

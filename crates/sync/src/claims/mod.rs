@@ -21,6 +21,8 @@ use crate::{gate::DamagedFile, verdicts::key_digest};
 /// How far an Application has got along the branches that it follows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Position {
+    /// The digest of the Application's own key, by which its parent knows it.
+    pub application: u64,
     /// Each repository with its target revision, and the commit last rendered; empty before the first.
     pub commits: Vec<(String, String)>,
     /// Larger for a later render.
@@ -134,8 +136,9 @@ impl Claims {
         claimant
     }
 
-    pub fn seen_by<'a>(&'a self, app: &'a str) -> View<'a> {
-        View::new(self, app)
+    /// `extras` are the objects that have left the Application's manifests.
+    pub fn seen_by<'a, 'k>(&'a self, app: &'a str, extras: impl IntoIterator<Item = &'k ObjectKey>) -> View<'a> {
+        View::new(self, app, &extras.into_iter().filter(|key| view::is_child(key)).map(key_digest).collect())
     }
 
     /// `None` for an Application that is not on this cluster.

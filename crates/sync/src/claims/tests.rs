@@ -24,7 +24,7 @@ fn render(claims: &mut Claims, app: &str, names: &[&str], position: Position) {
 }
 
 fn claim_on(claims: &Claims, name: &str) -> Claim {
-    claims.seen_by("from").claim(&key(name))
+    claims.seen_by("from", []).claim(&key(name))
 }
 
 #[test]
@@ -57,6 +57,16 @@ fn only_a_neighbour_that_broke_as_the_object_left_protects_it_and_later_commits_
     render(&mut claims, "from", &[], at("main", "c", 30));
     assert_eq!(claim_on(&claims, "x"), Claim::Unknown(WaitReason::Broken("application to".into())));
     assert_eq!(claim_on(&claims, "y"), Claim::Unwanted);
+}
+
+#[test]
+fn a_child_that_has_lost_its_folder_does_not_keep_its_parent_from_pruning_it() {
+    let child = GroupKind::new("argoproj.io", "Application").key("ns", "child");
+    let mut claims = Claims::default();
+    render(&mut claims, "from", &[], at("main", "a", 10));
+    claims.set_position("child", Position { application: key_digest(&child), ..failed(11) });
+    assert_eq!(claims.seen_by("from", [&child]).claim(&child), Claim::Unwanted);
+    assert_ne!(claims.seen_by("from", []).claim(&key("x")), Claim::Unwanted);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Whether anything else wants an object that one Application is about to delete.
 
+use std::collections::HashSet;
+
 use swell_manifest::ObjectKey;
 
 use super::{Claimant, Claims, Position};
@@ -42,7 +44,9 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(claims: &'a Claims, app: &'a str) -> Self {
+    /// `leaving` are the Application's children that have left its manifests. They usually lose their folders with
+    /// that, and nothing has moved to them.
+    pub(super) fn new(claims: &'a Claims, app: &'a str, leaving: &HashSet<u64>) -> Self {
         let own = claims.claimants.get(app);
         let others = || {
             let all = claims.claimants.iter().rev().map(|(name, other)| (&**name, other));
@@ -50,7 +54,9 @@ impl<'a> View<'a> {
         };
         let straggler =
             own.and_then(|own| others().find(|(_, other)| is_at_another_commit(&other.position, &own.position)));
-        let unknown = others().filter(|(_, other)| other.position.failed || other.keys.is_none()).collect();
+        let is_unknown = |other: &Claimant| other.position.failed || other.keys.is_none();
+        let unknown = others().filter(|(_, other)| is_unknown(other) && !leaving.contains(&other.position.application));
+        let unknown = unknown.collect();
         Self { claims, app, own, unknown, straggler: straggler.map(|(name, _)| name) }
     }
 
@@ -101,7 +107,11 @@ impl<'a> View<'a> {
 /// to that, so that one tenant's trouble does not stop another's prunes.
 fn may_deploy(namespace: &str, key: &ObjectKey, own: &Position) -> bool {
     let home = if GroupKind::namespace().is(key) { &key.name } else { &key.namespace };
-    namespace == home || namespace == own.namespace
+    namespace == home || (namespace == own.namespace && !is_child(key))
+}
+
+pub(super) fn is_child(key: &ObjectKey) -> bool {
+    key.group == "argoproj.io" && matches!(key.kind.as_str(), "Application" | "ApplicationSet")
 }
 
 fn shares_repository(one: &Position, other: &Position) -> bool {

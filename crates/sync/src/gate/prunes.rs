@@ -100,7 +100,7 @@ impl Prunes {
         started: Timestamp,
         now: Timestamp,
     ) -> BTreeMap<ObjectKey, Neighbours> {
-        let view = claims.seen_by(&self.app);
+        let view = claims.seen_by(&self.app, self.by_key.keys());
         let (mut all, mut needed) = (BTreeMap::new(), Vec::new());
         for (key, prune) in &self.by_key {
             let neighbours = Neighbours { mass: self.mass, ..prune.with_claims(key, &view) };
