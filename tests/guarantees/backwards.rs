@@ -77,3 +77,22 @@ fn a_request_that_an_old_status_shows_running_is_not_carried_out_again() {
     assert_eq!(case.writes().since(deployed).summary(), [""; 0]);
     assert!(message(&app).contains("old copy"), "{app}");
 }
+
+#[test]
+fn a_report_from_an_old_copy_of_the_bus_does_not_take_the_status_back() {
+    let case = Private::separate(1, 1).start();
+    let nats = case.swell().nats().unwrap();
+    case.deploy([config_map("settings", "one")]);
+    nats.save().unwrap();
+    let second = case.push_objects([config_map("settings", "two")]);
+    case.synced();
+
+    case.swell().stop(ALL).unwrap();
+    nats.restore().unwrap();
+    nats.up().unwrap();
+    case.restart("controller");
+    // This makes the controller write the status, with whatever report it believes.
+    case.patch_app(json!({}).annotated("swell.cd/depends-on", "absent"));
+    case.wait_condition("DependencyError", "absent");
+    assert_eq!(case.app()["status"]["sync"]["revision"], second);
+}

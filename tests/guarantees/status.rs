@@ -109,3 +109,9 @@ fn the_images_are_those_that_run_after_a_rollback_and_under_an_operator() {
     case.delete("Deployment", "db");
     runs(&["web:1"]);
 }
+
+#[test]
+#[ignore = "it takes minutes"]
+fn thousands_of_objects_shorten_the_results() {
+    outgrows_etcd(4400, 0, "some results");
+}

@@ -388,7 +388,10 @@ pub async fn drain(running: Running) -> Result<()> {
 
 async fn readyz(State(context): State<Context>) -> (StatusCode, String) {
     let mut waiting_for = context.readiness.waiting_for();
-    if !context.bus.is_connected() || *context.bus.epoch().borrow() == 0 {
+    let stall = context.bus.stall().map(|stall| format!("NATS ({stall})"));
+    if let Some(stall) = &stall {
+        waiting_for.push(stall);
+    } else if !context.bus.is_connected() || *context.bus.epoch().borrow() == 0 {
         waiting_for.push("NATS");
     }
     if waiting_for.is_empty() {

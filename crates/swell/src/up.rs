@@ -58,6 +58,7 @@ async fn run_services(Options { mut common, spoke_listen }: Options) -> Result<(
         common.bus.nats = Some(nats.url().await?);
     }
 
+    let bus = common.bus.clone();
     let services = Services {
         chosen: Service::value_variants(),
         common,
@@ -66,7 +67,7 @@ async fn run_services(Options { mut common, spoke_listen }: Options) -> Result<(
         has_replicas: false,
     };
     let Some(mut nats) = nats else { return services.run("swell", std::future::pending()).await };
-    let result = services.run("swell", nats.failure()).await;
+    let result = services.run("swell", nats.supervise(&bus)).await;
     nats.stop();
     result
 }

@@ -32,6 +32,8 @@ pub struct Attendance {
     silent_for: HashMap<String, u32>,
     /// Those that have been attended since this process started.
     heard_of: HashSet<String>,
+    /// The shards whose next heartbeat is news.
+    awaited_shards: HashSet<String>,
     /// By cluster, why the shard that holds it cannot report.
     stalled_shards: HashMap<String, String>,
     /// Why nothing passes the bus, once that has lasted.
@@ -61,6 +63,7 @@ impl Attendance {
             seconds,
             silent_for: HashMap::new(),
             heard_of: HashSet::new(),
+            awaited_shards: HashSet::new(),
             stalled_shards: HashMap::new(),
             stall: None,
             repo_watcher_trouble: None,
@@ -76,6 +79,15 @@ impl Attendance {
     pub fn excuse(&mut self, cluster: &str) {
         self.silent_for.remove(cluster);
         self.stalled_shards.remove(cluster);
+    }
+
+    /// The shard's next heartbeat counts as a change of its clusters.
+    pub fn await_shard(&mut self, shard: &str) {
+        self.awaited_shards.insert(shard.to_owned());
+    }
+
+    pub fn awaits_shard(&self, shard: &str) -> bool {
+        self.awaited_shards.contains(shard)
     }
 
     /// Waits for clusters to fall silent or come back, and returns them. Safe to use in `select!`.
@@ -98,7 +110,10 @@ impl Attendance {
         changed
     }
 
-    fn hear(&mut self, Heard { heartbeat, .. }: Heard, changed: &mut HashSet<String>) {
+    fn hear(&mut self, Heard { shard, heartbeat }: Heard, changed: &mut HashSet<String>) {
+        if !heartbeat.attended.is_empty() && self.awaited_shards.remove(&shard) {
+            changed.extend(heartbeat.attended.iter().cloned());
+        }
         for cluster in heartbeat.attended {
             if !heartbeat.stall.is_empty() {
                 self.stalled_shards.insert(cluster, heartbeat.stall.clone());

@@ -41,11 +41,9 @@ const WRITES_AT_ONCE: usize = 4;
 /// So many failed writes in a row are no longer a passing fault.
 const MAX_SILENT_FAILURES: u32 = 5;
 
-static REFUSED: Table = Table::new(
-    "swell_app_status_refused",
-    "1 while the API server keeps refusing an Application's status.",
-    &["namespace", "name"],
-);
+/// Of its rows, the lowest is shown.
+static WRITABLE: Table =
+    Table::new("swell_status_writable", "0 while the hub keeps refusing the status of any Application, else 1.", &[]);
 
 struct Tracked {
     app: Application,
@@ -80,6 +78,9 @@ pub struct Controller {
     /// The uids that the running listing has shown.
     listed: Option<HashSet<String>>,
     reports: HashMap<Address, (Report, TraceParent)>,
+    /// Those that a replay has brought. The bus may be an old copy, so each waits for a sign of life from its shard.
+    replayed_reports: HashMap<Address, (Report, TraceParent)>,
+    is_replaying_reports: bool,
     order: Order,
     /// The uids whose standing in the order is to be looked at again.
     reordered: HashSet<String>,
@@ -111,6 +112,8 @@ impl Controller {
             apps: HashMap::new(),
             listed: None,
             reports: HashMap::new(),
+            replayed_reports: HashMap::new(),
+            is_replaying_reports: true,
             attendance: Attendance::start(bus).await,
             pauses,
             queue: Queue::default(),
@@ -120,6 +123,7 @@ impl Controller {
     }
 
     pub async fn run(mut self, bus: &Bus, doubts: impl Stream<Item = Doubt>, ready: Ready) {
+        let _writable = WRITABLE.row(&[], 1.0);
         let mut stale_watches = self.hub.stale.subscribe();
         let mut changes = self.hub.watch(&Resource::applications(), self.world.applications());
         while let Some(change) = changes.next().await {
@@ -305,6 +309,7 @@ impl Controller {
         self.outbox.remove(stage::INTENT, address);
         self.outbox.remove(stage::SOURCES, address);
         self.reports.remove(address);
+        self.replayed_reports.remove(address);
     }
 
     /// An Intent that a predecessor published, perhaps for an Application that has gone or moved since.
@@ -404,27 +409,45 @@ impl Controller {
 
     fn on_report(&mut self, update: Update<Report>) {
         match update {
-            Update::Put { address, event, trace } => {
-                let cluster = self.apps.get(&address.name).and_then(|tracked| tracked.cluster.as_ref());
-                if cluster.is_none_or(|cluster| *cluster == address.cluster)
-                    && self.outlooks.note(&address.name, event.outlook_request.as_ref())
-                {
-                    self.publish(&address.name);
-                }
-                let wants_refresh = !event.wanted_refresh.is_empty();
-                self.reports.insert(address.clone(), (event, trace));
-                if wants_refresh {
-                    self.publish(&address.name);
-                }
-                self.schedule(&address.name);
+            Update::Put { address, event, trace } if self.is_replaying_reports => {
+                self.attendance.await_shard(&event.shard);
+                self.replayed_reports.insert(address, (event, trace));
             }
-            Update::Removed { address } => drop(self.reports.remove(&address)),
-            Update::Reset | Update::CaughtUp => {}
+            Update::Put { address, event, trace } => {
+                self.replayed_reports.remove(&address);
+                self.believe(address, event, trace);
+            }
+            Update::Removed { address } => {
+                self.replayed_reports.remove(&address);
+                self.reports.remove(&address);
+            }
+            Update::Reset => self.is_replaying_reports = true,
+            Update::CaughtUp => self.is_replaying_reports = false,
         }
+    }
+
+    fn believe(&mut self, address: Address, report: Report, trace: TraceParent) {
+        let cluster = self.apps.get(&address.name).and_then(|tracked| tracked.cluster.as_ref());
+        if cluster.is_none_or(|cluster| *cluster == address.cluster)
+            && self.outlooks.note(&address.name, report.outlook_request.as_ref())
+        {
+            self.publish(&address.name);
+        }
+        let wants_refresh = !report.wanted_refresh.is_empty();
+        self.reports.insert(address.clone(), (report, trace));
+        if wants_refresh {
+            self.publish(&address.name);
+        }
+        self.schedule(&address.name);
     }
 
     fn on_attendance(&mut self, clusters: HashSet<String>) {
         let (mut empty, mut members) = (clusters.clone(), Vec::new());
+        // A shard that runs repeats its reports to a bus that has lost them. One that has gone has a successor.
+        let vouched = self.replayed_reports.extract_if(|_, (report, _)| !self.attendance.awaits_shard(&report.shard));
+        for (address, (report, trace)) in vouched.collect::<Vec<_>>() {
+            self.believe(address, report, trace);
+        }
         for (uid, tracked) in &self.apps {
             if let Some(cluster) = tracked.cluster.as_ref().filter(|cluster| clusters.contains(*cluster)) {
                 empty.remove(cluster);
@@ -495,6 +518,9 @@ impl Controller {
             let urgency = if is_awaited { Urgency::Now } else { Urgency::of(&tracked.app, &next, is_writing) };
             let not_before = tracked.not_before;
             self.queue.push(uid, urgency, not_before, Instant::now());
+        } else if let Some(tracked) = self.apps.get_mut(uid).filter(|tracked| !tracked.is_writing) {
+            // The status on record is the right one, so no refusal matters any more.
+            (tracked.failed_writes, tracked.refused) = (0, None);
         }
     }
 
@@ -556,8 +582,8 @@ impl Controller {
     fn tell_of_refusal(&mut self, uid: &str, error: &ApiError) {
         let Some(Tracked { app, refused, .. }) = self.apps.get_mut(uid).map(Box::as_mut) else { return };
         if refused.is_none() {
-            *refused = Some(REFUSED.row(&[&app.namespace, &app.name], 1.0));
-            self.events.record(app, vec![events::status_refused(&error.message)]);
+            *refused = Some(WRITABLE.row(&[], 0.0));
+            self.events.record(app, vec![events::status_refused(&swell_mask::text(&error.message))]);
         }
         let Some(marked) = mark_refused(app, &error.message, jiff::Timestamp::now().into()) else { return };
         let (client, patch) = (self.hub.client.clone(), patch(app, &marked));
