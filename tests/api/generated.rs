@@ -193,3 +193,24 @@ fn a_certificate_and_its_bundle_change_only_together_and_with_approval() {
     assert!(["ca.crt", "tls.crt", "tls.key"].iter().all(|key| second[key] != first[key]));
     assert_eq!((case.value("client"), text(&case, "key", "password")), ("c".into(), password));
 }
+
+#[test]
+fn a_hook_that_runs_before_a_deletion_gets_the_kept_password() {
+    let case = Case::new();
+    let with_password = json!({ "metadata": { "annotations": { "password": "{{ $password }}" } } });
+    let objects = [
+        secret("db", json!({ "password": "{{ $password }}" })),
+        job("backup", "hold").hook("PreDelete").with(with_password),
+    ];
+    let template = format!("{{{{ $password := randAlphaNum 20 }}}}\n{}\n---\n{}", objects[0], objects[1]);
+    case.commit([CHART, ("templates/all.yaml", &template)]);
+    case.create_app(json!({}));
+    case.synced();
+    let password = text(&case, "db", "password");
+    case.hard_refresh();
+    case.wait_app("the hook's finalizer", |app| !app.list_at("/metadata/finalizers").is_empty());
+
+    case.delete_app();
+    assert_eq!(case.wait_exists("Job", "backup").annotation("password"), Some(password.as_str()));
+    case.release("backup");
+}

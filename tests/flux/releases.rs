@@ -104,6 +104,44 @@ fn a_failure_is_remediated_as_often_as_asked() {
 }
 
 #[test]
+fn a_release_that_waits_for_new_values_to_be_approved_is_not_remediated() {
+    let (case, charts) = (add_ons(), shop_repository(&[]));
+    let data = json!({ "password": "{{ $password }}", "url": "db://app:{{ $password }}@{{ .Values.host }}" });
+    let template = format!("{{{{ $password := randAlphaNum 20 }}}}\n{}", secret("db", data));
+    charts
+        .publish(&swell_testbed::Chart::package("shop", "1.0.0", &[("templates/db.yaml", &template)]).unwrap())
+        .unwrap();
+    case.apply(flux_object("HelmRepository", "charts", json!({ "url": charts.http.url() })));
+    let upgrade = json!({ "timeout": "1s", "remediation": { "retries": 1, "strategy": "uninstall" } });
+    let release = |host: &str| case.apply(helm_release(json!({ "values": { "host": host }, "upgrade": upgrade })));
+    release("one");
+    released(&case, 1, "shop@1.0.0");
+    let before = case.get("Secret", "db");
+
+    release("two");
+    let is_waiting =
+        |release: &Value| status_condition(release, "Ready").str_at("/message").starts_with("waiting for approval");
+    case.wait("HelmRelease", "web", is_waiting);
+    let timed_out = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(2);
+    case.until("the timeout to pass", || jiff::Timestamp::now() > timed_out);
+    let change = |spec: Value| {
+        let generation = case.patch("HelmRelease", "web", json!({ "spec": spec }))["metadata"]["generation"].clone();
+        case.wait("HelmRelease", "web", |release| release["status"]["observedGeneration"] == generation)
+    };
+    let after = change(json!({ "interval": "2h" }));
+    assert!(is_waiting(&after), "{:#}", after["status"]);
+    assert_eq!(case.get("Secret", "db"), before);
+
+    change(json!({ "upgrade": { "timeout": "5m" } }));
+    let command = status_condition(&after, "Ready").str_at("/message").split_once("swell app sync ").unwrap().1;
+    let (application, fields) = command.split_once(" --regenerate=").unwrap();
+    let approval = json!({ "operation": { "sync": {}, "info": [{ "name": "swell.cd/regenerate", "value": fields }] } });
+    case.world.hub.api.patch("Application", case.hub_namespace(), application, &approval).unwrap();
+    released(&case, 2, "shop@1.0.0");
+    assert_ne!(case.get("Secret", "db")["data"]["password"], before["data"]["password"]);
+}
+
+#[test]
 fn a_chart_in_git_is_upgraded_when_its_version_changes() {
     let case = add_ons();
     let commit = |version: &str, value: &str| {

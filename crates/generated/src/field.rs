@@ -6,6 +6,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::hashes::GivenPassword;
+
 /// A field that differs between two renders. It holds no part of the value, so it may travel unencrypted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +22,8 @@ pub struct Field {
     pub(crate) names_vary: bool,
     /// A password and its bcrypt hash share one of these.
     pub(crate) ties: Vec<u64>,
+    /// The indexes of the holes that are hashes of given passwords, and where those are.
+    pub(crate) hashes: Vec<(usize, GivenPassword)>,
 }
 
 impl Field {

@@ -1,26 +1,26 @@
 //! Compares two renders of the same inputs.
 
 use std::{
+    cell::Cell,
     collections::{BTreeSet, HashMap},
-    sync::LazyLock,
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use regex::Regex;
 use serde_json::Value;
 use swell_manifest::{Digest, Object, ObjectKey};
 
 use crate::{
     Field,
     field::decode,
-    holes::{self, BCRYPT},
+    hashes::{GivenPassword, is_hash, is_hash_of},
+    holes,
     pem::Blocks,
 };
 
 /// A Secret's own encoding, and a chart's on top of it.
 const MAX_LAYERS: u8 = 2;
-/// Each takes some 70 ms at Helm's cost, which is 10.
-const MAX_BCRYPT_CHECKS: usize = 32;
+/// Together they take up to five seconds.
+const MAX_BCRYPT_CHECKS: usize = 64;
 /// Shorter text turns up in a name by chance.
 const MIN_NAME_PART: usize = 4;
 
@@ -80,7 +80,7 @@ pub fn find(first: &[Value], second: &[Value]) -> Vec<Varying> {
         }
     }
     search.let_names_change();
-    search.trace_hashes();
+    search.trace_hashes(first);
 
     for Found { object, field, is_kept, .. } in search.found {
         let varying = &mut search.objects[object];
@@ -184,40 +184,46 @@ impl Search {
         }
     }
 
-    /// A bcrypt hash varies by its salt alone. That of a generated password belongs with the password. That of a
-    /// given one must not be kept, or a new password in the values would never arrive.
-    fn trace_hashes(&mut self) {
-        static HASH: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(&format!("^{BCRYPT}$")).expect("the pattern is valid"));
-        let may_be_password = |text: &&str| text.len() <= 72 && !HASH.is_match(text);
-        let mut passwords: Vec<(String, usize)> = Vec::new();
+    /// The hash of a generated password belongs with the password. That of a given one is kept only if the password is
+    /// among the manifests, since otherwise a new password in the values would never arrive.
+    fn trace_hashes(&mut self, manifests: &[Value]) {
+        if !self.found.iter().any(|found| found.holes().into_iter().any(is_hash)) {
+            return;
+        }
+        let may_be_password = |text: &&str| text.len() <= 72 && !text.contains("$2");
+        let mut generated: Vec<(String, usize)> = Vec::new();
         for (index, found) in self.found.iter().enumerate().filter(|(_, found)| !found.field.is_pod_annotation()) {
             let texts: BTreeSet<_> = found.holes().into_iter().chain([&*found.text]).filter(may_be_password).collect();
-            passwords
-                .extend(texts.into_iter().filter(|text| !text.contains("$2")).map(|text| (text.to_owned(), index)));
+            generated.extend(texts.into_iter().map(|text| (text.to_owned(), index)));
         }
+        let mut given: Vec<_> = manifests.iter().flat_map(|object| GivenPassword::all_in(&as_stored(object))).collect();
+        given.retain(|(_, password)| may_be_password(&password.as_str()));
 
-        let mut checks = 0;
+        let checks = Cell::new(0);
+        let check = |hash: &str, password: &str| {
+            checks.set(checks.get() + 1);
+            checks.get() <= MAX_BCRYPT_CHECKS && is_hash_of(hash, password)
+        };
         for index in 0..self.found.len() {
             let holes: Vec<_> = self.found[index].holes().into_iter().map(str::to_owned).collect();
-            let mut has_generated_part = false;
-            for hole in &holes {
-                if !HASH.is_match(hole) || &hole[4..6] > "10" {
-                    has_generated_part = true;
-                    continue;
-                }
-                let hashed = passwords.iter().find(|(password, _)| {
-                    checks += 1;
-                    checks <= MAX_BCRYPT_CHECKS && bcrypt::verify(password, hole).unwrap_or(false)
-                });
-                has_generated_part |= hashed.is_some() || checks > MAX_BCRYPT_CHECKS;
-                if let Some((_, other)) = hashed {
+            let mut is_worth_keeping = false;
+            for (position, hole) in holes.iter().enumerate() {
+                if !is_hash(hole) {
+                    is_worth_keeping = true;
+                } else if let Some((_, other)) = generated.iter().find(|(password, _)| check(hole, password)) {
                     let tie = Digest::of_bytes(hole).short();
                     self.found[index].field.ties.push(tie);
                     self.found[*other].field.ties.push(tie);
+                    is_worth_keeping = true;
+                } else if !generated.is_empty() && checks.get() > MAX_BCRYPT_CHECKS {
+                    // Its password may be a generated one that was not tried.
+                    is_worth_keeping = true;
+                } else if let Some((place, _)) = given.iter().find(|(_, password)| check(hole, password)) {
+                    self.found[index].field.hashes.push((position, place.clone()));
+                    is_worth_keeping = true;
                 }
             }
-            self.found[index].is_kept &= has_generated_part;
+            self.found[index].is_kept &= is_worth_keeping;
         }
     }
 }

@@ -8,14 +8,13 @@ use std::{ops::Range, sync::LazyLock};
 use regex::Regex;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use crate::pem;
+use crate::{hashes::PATTERN as BCRYPT, pem};
 
 /// Between two holes, a shorter stretch may be chance.
 const MIN_AGREEMENT: usize = 8;
 /// Comparing takes quadratic time. What differs in a longer line is one hole.
 const MAX_TOKENS: usize = 1000;
 
-pub(crate) const BCRYPT: &str = r"\$2[aby]\$[0-9]{2}\$[./0-9A-Za-z]{53}";
 const UUID: &str = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
 /// RFC 3339, and how Go prints a time.
 const TIME: &str =

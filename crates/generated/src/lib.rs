@@ -8,6 +8,7 @@ mod counterpart;
 mod field;
 mod find;
 mod fit;
+mod hashes;
 mod holes;
 mod outcome;
 mod pem;

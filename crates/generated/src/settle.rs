@@ -8,6 +8,7 @@ use swell_manifest::{Object, ObjectKey};
 
 use crate::{
     Conflict, Expiry, Field, Outcome, Place, Regenerate, counterpart, fit,
+    hashes::{GivenPassword, is_hash_of},
     pem::Blocks,
     pods,
     ties::{self, Drawn},
@@ -85,8 +86,7 @@ pub fn settle(subjects: &[Subject], request: &Request) -> Result<Outcome, Error>
     if count > MAX_HOLES {
         return Err(Error::TooManyValues(count));
     }
-    let entries: Vec<_> =
-        subjects.iter().enumerate().flat_map(|(index, subject)| Entry::all_of(index, subject, request)).collect();
+    let entries: Vec<_> = (0..subjects.len()).flat_map(|index| Entry::all_of(index, subjects, request)).collect();
     if let Regenerate::Only(selectors) = request.regenerate
         && let Some(unknown) =
             selectors.iter().find(|selector| !entries.iter().any(|entry| entry.place().matches(selector)))
@@ -161,7 +161,8 @@ fn settle_group(group: &[&Entry], request: &Request, outcome: &mut Outcome) {
 }
 
 impl<'a> Entry<'a> {
-    fn all_of(object: usize, subject: &'a Subject<'a>, request: &Request) -> Vec<Self> {
+    fn all_of(object: usize, subjects: &'a [Subject<'a>], request: &Request) -> Vec<Self> {
+        let subject = &subjects[object];
         if subject.fields.is_empty() {
             return Vec::new();
         }
@@ -176,14 +177,14 @@ impl<'a> Entry<'a> {
             let holes = field.holes_in(&text);
             let drawn = holes.iter().map(|hole| Drawn::new(&text[hole.clone()], object)).collect();
             let mut entry = Self { object, subject, field, rendered, text, holes, drawn, state: State::Missing };
-            entry.state = entry.compare(live, ignoring.pointer(&field.pointer) != Some(rendered));
+            entry.state = entry.compare(subjects, live, ignoring.pointer(&field.pointer) != Some(rendered));
             Some(entry)
         };
         subject.fields.iter().filter_map(entry).collect()
     }
 
     /// An ignored field may hold anything.
-    fn compare(&self, live: &'a Value, is_ignored: bool) -> State<'a> {
+    fn compare(&self, subjects: &[Subject], live: &'a Value, is_ignored: bool) -> State<'a> {
         let mut candidates = counterpart::candidates(self.subject.manifest, live, &self.field.pointer);
         candidates
             .retain(|value| !value.is_null() && self.field.text_of(value).is_none_or(|text| !text.trim().is_empty()));
@@ -196,7 +197,13 @@ impl<'a> Entry<'a> {
             let pieces = text.as_deref().and_then(|live| fit::split(&self.text, &self.holes, live));
             let has_names =
                 self.field.names_vary || blocks.are_named_in(&Blocks::of(text.as_deref().unwrap_or_default()));
-            let fits = is_ignored || (has_names && (takes_anything || pieces.is_some()));
+            let has_hash = |(hole, place): &(usize, GivenPassword)| {
+                let password = place.read(subjects.iter().map(|subject| subject.manifest));
+                let hash = pieces.as_ref().and_then(|pieces| pieces.get(*hole));
+                hash.zip(password).is_some_and(|(hash, password)| is_hash_of(hash, &password))
+            };
+            let fits = is_ignored
+                || (has_names && (takes_anything || pieces.is_some()) && self.field.hashes.iter().all(has_hash));
             let pieces = pieces.map(|pieces| pieces.into_iter().map(str::to_owned).collect());
             fits.then_some(State::Fits { value, pieces })
         };

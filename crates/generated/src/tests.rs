@@ -279,6 +279,18 @@ fn the_hash_of_a_generated_password_belongs_with_it() {
 }
 
 #[test]
+fn the_hash_of_a_given_password_stays_until_the_password_changes() {
+    let chart = |password: &str| {
+        let line = format!("operator:{}", bcrypt::hash(password, 4).unwrap());
+        vec![secret("registry", &[("htpasswd", &line)]), secret("client", &[("PASSWORD", password)])]
+    };
+    let live = chart("one");
+    assert_eq!(Render::of(|| chart("one")).over(&live), live);
+    let changed = Render::of(|| chart("two"));
+    assert_eq!(changed.over(&live), changed.manifests);
+}
+
+#[test]
 fn pods_roll_once_for_each_change_to_a_secret_even_if_the_sync_stops_halfway() {
     const CHECKSUM: &str = "/spec/template/metadata/annotations/checksum";
     let chart = |level: &str| {

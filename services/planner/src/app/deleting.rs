@@ -170,13 +170,13 @@ impl App {
     /// With the repository gone, the last render serves. Hooks are never skipped for want of one: they
     /// may be what takes the backup.
     async fn plan_hooks(
-        &self,
+        &mut self,
         spec: &Spec,
         slot: &Slot,
         phase: Phase,
     ) -> Result<Result<Option<Planned>, String>, Status> {
         let rendered = match (&self.target, slot) {
-            (Some(rendered), _) => rendered,
+            (Some(rendered), _) => rendered.clone(),
             (None, Slot::Failed(_, error)) => {
                 let finalizer = if phase == Phase::PreDelete {
                     swell_api::names::PRE_DELETE_FINALIZER
@@ -189,6 +189,11 @@ impl App {
                 )));
             }
             (None, _) => return Ok(Ok(None)),
+        };
+        // A hook may repeat a kept password.
+        let rendered = match self.keep_generated(spec, &rendered, &swell_generated::Regenerate::Nothing).await? {
+            Ok(rendered) => rendered,
+            Err(error) => return Ok(Err(error)),
         };
         let view = self.observe(spec, &rendered.targets).await?;
         Ok(view.and_then(|view| {

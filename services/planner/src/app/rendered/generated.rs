@@ -9,7 +9,7 @@ use serde_json::Value;
 use swell_api::{Condition, Operation, SyncOperation, names};
 use swell_drift::ignore::{Rule, Rules};
 use swell_generated::{Conflict, Field, Outcome, Place, Regenerate, Request, Subject, is_configuration};
-use swell_manifest::{Digest, Object, ObjectKey};
+use swell_manifest::{Digest, ObjectKey};
 use swell_proto::{JudgeRequest, KeptFields};
 use swell_shard::{Wire, from_json};
 use swell_sync::{Sighting, Target, Targets, Task};
@@ -212,42 +212,70 @@ impl Rendered {
             lives[*index] = Some(from_json(body)?);
         }
 
-        let mut manifests = prepare(&self.bundle, spec, &self.catalog).map_err(Status::internal)?.1;
         // A sync makes an object that is nobody's the Application's own. A preview must not reveal it before.
         let is_ours = |live: &Value| {
             scope.settings.tracking.owner(live).map_or(purpose == Purpose::Sync, |owner| owner == scope.app)
         };
-        let subjects: Vec<_> = (drawn.list.iter().zip(&manifests).zip(fields.iter().zip(&lives)))
-            .map(|((target, manifest), (fields, live))| Subject {
-                key: &target.key,
-                manifest,
-                fields,
-                live: live.as_ref(),
-                is_hook: !target.is_ordinary(),
-                is_confidential: manifest.kind() == "Secret" && !live.as_ref().is_some_and(is_ours),
-            })
-            .collect();
-        let ignored = Rules::compile(writing.ignored).0;
-        // An expression that fails is reported by the comparison.
-        let keep_ignored =
-            |key: &ObjectKey, manifest: &mut Value, live: &Value| drop(ignored.keep_live(key, manifest, live));
-        let revision = format!("{:016x}", Digest::of_bytes(&self.desired.bundle).short());
-        let outcome = swell_generated::settle(
-            &subjects,
-            &Request { regenerate, revision: &revision, keep_ignored: &keep_ignored },
-        )
-        .map_err(|error| Status::failed_precondition(error.to_string()))?;
+        let inputs = Inputs {
+            targets: Targets::clone(drawn),
+            manifests: prepare(&self.bundle, spec, &self.catalog).map_err(Status::internal)?.1,
+            are_ours: lives.iter().map(|live| live.as_ref().is_some_and(is_ours)).collect(),
+            fields,
+            lives,
+            ignored: Rules::compile(writing.ignored).0,
+            regenerate: regenerate.clone(),
+            revision: format!("{:016x}", Digest::of_bytes(&self.desired.bundle).short()),
+        };
+        // Checking a bcrypt hash takes too long for this thread.
+        let decided = tokio::task::spawn_blocking(|| inputs.decide())
+            .await
+            .map_err(|error| Status::internal(error.to_string()))?;
+        let (mut targets, outcome) = decided.map_err(|error| Status::failed_precondition(error.to_string()))?;
 
-        outcome.apply(&mut manifests);
-        let mut targets = Targets::clone(drawn);
-        for (target, manifest) in targets.list.iter_mut().zip(&manifests) {
-            target.digest = Digest::of_json(manifest).short();
-        }
         let now = Timestamp::now();
         targets.conditions.splice(..0, conditions(spec, &outcome, now));
         let notices = outcome.expiries.iter().map(|expiry| notice_time(expiry.not_after));
         let valid_until = notices.filter(|moment| *moment > now).min();
         Ok(Arc::new(Settled { drawn: drawn.clone(), targets: Arc::new(targets), outcome, valid_until }))
+    }
+}
+
+/// All that the decision needs. Each list has one item for each target.
+struct Inputs {
+    targets: Targets,
+    manifests: Vec<Value>,
+    fields: Vec<Vec<Field>>,
+    lives: Vec<Option<Value>>,
+    are_ours: Vec<bool>,
+    ignored: Rules,
+    regenerate: Regenerate,
+    revision: String,
+}
+
+impl Inputs {
+    /// The targets get the digests of the manifests that will be applied.
+    fn decide(mut self) -> Result<(Targets, Outcome), swell_generated::Error> {
+        let subjects: Vec<_> = (self.targets.list.iter().enumerate())
+            .map(|(index, target)| Subject {
+                key: &target.key,
+                manifest: &self.manifests[index],
+                fields: &self.fields[index],
+                live: self.lives[index].as_ref(),
+                is_hook: !target.is_ordinary(),
+                is_confidential: target.key.kind == "Secret" && !self.are_ours[index],
+            })
+            .collect();
+        // An expression that fails is reported by the comparison.
+        let keep_ignored =
+            |key: &ObjectKey, manifest: &mut Value, live: &Value| drop(self.ignored.keep_live(key, manifest, live));
+        let request = Request { regenerate: &self.regenerate, revision: &self.revision, keep_ignored: &keep_ignored };
+        let outcome = swell_generated::settle(&subjects, &request)?;
+
+        outcome.apply(&mut self.manifests);
+        for (target, manifest) in self.targets.list.iter_mut().zip(&self.manifests) {
+            target.digest = Digest::of_json(manifest).short();
+        }
+        Ok((self.targets, outcome))
     }
 }
 
