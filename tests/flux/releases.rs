@@ -128,7 +128,7 @@ fn a_release_that_waits_for_new_values_to_be_approved_is_not_remediated() {
         let generation = case.patch("HelmRelease", "web", json!({ "spec": spec }))["metadata"]["generation"].clone();
         case.wait("HelmRelease", "web", |release| release["status"]["observedGeneration"] == generation)
     };
-    let after = change(json!({ "interval": "2h" }));
+    let after = change(json!({ "upgrade": { "remediation": { "retries": 2 } } }));
     assert!(is_waiting(&after), "{:#}", after["status"]);
     assert_eq!(case.get("Secret", "db"), before);
 
