@@ -4,7 +4,11 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 use swell_api::{foreign::Kind, handover, inputs, names};
-use swell_manifest::{Digest, Object};
+use swell_manifest::{Digest, Object, ObjectKey};
+use swell_sync::{
+    Live,
+    gate::{Cause, Claim, Fate, Neighbours, WaitReason, fate},
+};
 
 use crate::{
     Filter, Pass, Stop, Unit, Write,
@@ -161,12 +165,37 @@ pub fn retire(pass: &mut Pass, application: &Arc<Value>) -> Result {
     pass.update(APPLICATION, application, &next)
 }
 
-/// Deletes an Application and what it deployed. Until now it had no finalizer, so nobody else's delete cascades.
-pub fn withdraw(pass: &mut Pass, application: &Arc<Value>) -> Result {
-    if !application.is_deleting() {
-        pass.set_finalizer(APPLICATION, application, &format!("{}/background", names::RESOURCES_FINALIZER), true)?;
+/// What is known about an Application that its unit no longer asks for.
+#[derive(Clone, Copy, Default)]
+pub struct Withdrawal {
+    /// The unit's policy, or its suspension, leaves what was deployed.
+    pub leaves_objects: bool,
+    /// Some of the unit's other Applications could not be compiled, and may want its objects.
+    pub is_incomplete: bool,
+}
+
+/// Ends an Application as the gate says: with its objects, without them, or not yet.
+pub fn withdraw(pass: &mut Pass, application: &Arc<Value>, withdrawal: Withdrawal) -> Result {
+    let object = Live { uid: application.uid().into(), keep: withdrawal.leaves_objects, ..Live::default() };
+    let claim = if withdrawal.is_incomplete { Claim::Unknown(WaitReason::Uncompiled) } else { Claim::Unwanted };
+    let neighbours = Neighbours { claim, ..Neighbours::default() };
+    match fate(&ObjectKey::of(application), &object, Cause::Withdrawal, &neighbours) {
+        Fate::Delete(_) => {
+            // Until now it had no finalizer, so nobody else's delete cascades.
+            if !application.is_deleting() {
+                pass.set_finalizer(
+                    APPLICATION,
+                    application,
+                    &format!("{}/background", names::RESOURCES_FINALIZER),
+                    true,
+                )?;
+            }
+            pass.delete(APPLICATION, application)
+        }
+        Fate::Keep(_) => abandon(pass, application),
+        // It yields meanwhile, so that what has only moved to another part is taken over.
+        Fate::Wait(_) | Fate::NeedsApproval(_) => retire(pass, application),
     }
-    pass.delete(APPLICATION, application)
 }
 
 /// Deletes an Application alone. A cascade that has begun goes on.

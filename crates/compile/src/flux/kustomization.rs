@@ -18,7 +18,7 @@ use crate::{
     application::{Automation, Compiled},
     conditions::{Status, some_of},
     json::{Texts, data_of, duration_at, is_on, or, pick, texts},
-    owner::{Owner, abandon, removal_of, withdraw},
+    owner::{Owner, Withdrawal, removal_of, withdraw},
     pass::{Result, name_of},
     progress::{self, BUILD_FAILED, CONFLICT},
     world::SECRET,
@@ -188,11 +188,11 @@ pub fn remove(pass: &mut Pass, owner: &Owner, object: &Value) -> Result {
         other => ["Delete", "WaitForTermination"].contains(&other),
     };
     for application in &owner.applications {
-        if !prunes || is_on(object, "/spec/suspend") {
-            abandon(pass, application)?;
+        let leaves_objects = !prunes || is_on(object, "/spec/suspend");
+        withdraw(pass, application, Withdrawal { leaves_objects, ..Withdrawal::default() })?;
+        if leaves_objects {
             continue;
         }
-        withdraw(pass, application)?;
         // Otherwise it is not awaited: a Kustomization may well be among its own objects.
         if policy == "WaitForTermination" {
             return Err(removal_of(application));

@@ -17,7 +17,7 @@ use crate::{
     application::{ADOPTED, Automation, Compiled, LAST_GOOD},
     conditions::{Status, condition, some_of},
     json::{duration_at, is_on, merge, or, pick, remove as remove_field},
-    owner::{OWNER, Owner, abandon, removal_of, withdraw},
+    owner::{OWNER, Owner, Withdrawal, removal_of, withdraw},
     pass::{Result, name_of},
     progress::{self, APPLY_FAILED, BUILD_FAILED},
     releases,
@@ -272,11 +272,11 @@ fn adopt(compiled: &mut Compiled, live: Option<&Arc<Value>>, records: &[Arc<Valu
 
 pub fn remove(pass: &mut Pass, owner: &Owner, object: &Value) -> Result {
     for application in &owner.applications {
-        if is_on(object, "/spec/suspend") {
-            abandon(pass, application)?;
+        let leaves_objects = is_on(object, "/spec/suspend");
+        withdraw(pass, application, Withdrawal { leaves_objects, ..Withdrawal::default() })?;
+        if leaves_objects {
             continue;
         }
-        withdraw(pass, application)?;
         if !is_on(object, "/spec/uninstall/disableWait") {
             return Err(removal_of(application));
         }

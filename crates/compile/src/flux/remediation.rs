@@ -11,7 +11,7 @@ use crate::{
     application::{Compiled, LAST_GOOD, TRY},
     conditions::Status,
     json::{remove, time_at},
-    owner::{Owner, removal_of, withdraw},
+    owner::{Owner, Withdrawal, removal_of, withdraw},
     pass::Result,
     progress,
 };
@@ -164,7 +164,7 @@ impl<'a> Attempt<'a> {
             return Ok((true, "UninstallSucceeded", "the failed release was uninstalled".into()));
         };
         if self.action == "install" || self.options()["remediation"]["strategy"] == "uninstall" {
-            withdraw(pass, live)?;
+            withdraw(pass, live, Withdrawal::default())?;
             return Err(removal_of(live));
         }
         let Some(sources) = live.annotation(LAST_GOOD).and_then(|sources| serde_json::from_str(sources).ok()) else {

@@ -22,7 +22,7 @@ use crate::{
     Pass, Stop,
     conditions::{shorten, some_of},
     json::{data_of, is_on, words},
-    owner::{Owner, abandon, removal_of, retire, withdraw},
+    owner::{Owner, Withdrawal, abandon, removal_of, retire, withdraw},
     pass::Result,
     progress::{self, CONFLICT},
     releases,
@@ -130,13 +130,9 @@ impl Pair<'_> {
         let wanted: BTreeSet<_> = current.iter().map(|(_, name)| name.as_str()).collect();
         let obsolete: Vec<_> =
             owner.applications.iter().filter(|live| !wanted.contains(live.name())).cloned().collect();
-        for application in &obsolete {
-            // It yields first, so that what has only moved to another part is taken over and not deleted.
-            match is_complete && !is_dry {
-                true => withdraw(pass, application)?,
-                false if is_known => retire(pass, application)?,
-                false => {}
-            }
+        let is_incomplete = !is_complete || is_dry;
+        for application in obsolete.iter().filter(|_| is_known || !is_incomplete) {
+            withdraw(pass, application, Withdrawal { is_incomplete, ..Withdrawal::default() })?;
         }
         let live: Vec<_> = current
             .iter()
@@ -334,7 +330,7 @@ fn remove(
         // A cluster that is gone may never answer. What was deployed to the hub for it can still go.
         let is_local = server == HUB && !is_hub_itself;
         let is_ours = withdraws.is_some() && (cluster.is_some() || is_local) && !has_changed_hands(pass, application)?;
-        if is_ours { withdraw(pass, application) } else { abandon(pass, application) }?;
+        withdraw(pass, application, Withdrawal { leaves_objects: !is_ours, ..Withdrawal::default() })?;
         if is_ours {
             outcome = outcome.and(Err(removal_of(application)));
         }

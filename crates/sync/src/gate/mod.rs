@@ -66,7 +66,7 @@ pub enum Cause<'a> {
     Recreate,
     /// It is a record of this Helm release, which is uninstalled or keeps only so many.
     ReleaseRecord { release: &'a str },
-    /// It is an Application that its set, profile or Flux object no longer asks for.
+    /// It is an Application that its set, profile or Flux object no longer asks for. Its objects then each pass the gate.
     Withdrawal,
     /// A person has named it, and has the right to delete it.
     Request,
@@ -123,6 +123,7 @@ pub fn fate(key: &ObjectKey, object: &Live, cause: Cause, neighbours: &Neighbour
         }
         Cause::Hook { .. } | Cause::Recreate => None,
         Cause::ReleaseRecord { release } => (!is_record_of(key, release)).then_some(Fate::Keep(KeepReason::NotOurs)),
+        Cause::Withdrawal if object.keep => Some(Fate::Keep(KeepReason::Disabled)),
         Cause::Withdrawal => of_claim(&neighbours.claim).or_else(|| unless_approved(of_mass(neighbours), neighbours)),
         Cause::Prune(owner) => of_owned(key, object, owner, false, neighbours),
         Cause::Cascade(owner) => of_owned(key, object, owner, true, neighbours),

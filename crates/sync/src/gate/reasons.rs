@@ -55,6 +55,8 @@ pub enum WaitReason {
     /// This Application has not been rendered since the commit.
     Unrendered(String),
     ContentsUnlisted,
+    /// Its profile has not been compiled in full.
+    Uncompiled,
     /// This parent or set has yet to create or change an Application.
     Uncreated {
         creator: String,
@@ -93,6 +95,7 @@ impl fmt::Display for WaitReason {
                 write!(f, "until {other} is rendered at this commit, in case an object moves there")
             }
             Self::ContentsUnlisted => write!(f, "until the Namespace's contents are listed"),
+            Self::Uncompiled => write!(f, "its objects may have moved to a part that is not compiled yet"),
             Self::Uncreated { creator, .. } => {
                 write!(f, "it may have moved to an Application that {creator} has yet to create or change")
             }
