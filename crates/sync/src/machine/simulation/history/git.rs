@@ -91,9 +91,9 @@ impl Git {
         let from = random.random_range(0..next.len());
         let fresh = File { value, damage: Damage::None };
         let name = next[from].whole().map(|(name, _)| name.clone()).choose(random).filter(|_| !next[from].is_broken);
-        match (random.random_range(0..8), name) {
+        match (random.random_range(0..13), name) {
             (0, Some(name)) => drop(next[from].files.insert(name, fresh)),
-            (1, Some(name)) => drop(next[from].files.remove(&name)),
+            (1 | 10 | 11, Some(name)) => drop(next[from].files.remove(&name)),
             (2..5, Some(name)) => {
                 let to = random.random_range(0..MAX_APPLICATIONS.min(next.len() + 1));
                 next.resize_with(next.len().max(to + 1), Folder::default);
@@ -104,11 +104,11 @@ impl Git {
                     next[to].is_broken = random.random_bool(0.3);
                 }
             }
-            (5, Some(name)) if is_deployed(from) => {
+            (5..8, Some(name)) if is_deployed(from) => {
                 let damage = if random.random_bool(0.5) { Damage::Visible } else { Damage::Hidden };
                 next[from].files.insert(name, File { value, damage });
             }
-            (6, _) => mend(&mut next[from]),
+            (8 | 9, _) => mend(&mut next[from]),
             _ => drop(next[from].files.insert(format!("added-{value}"), fresh)),
         }
         self.commits.push(next);

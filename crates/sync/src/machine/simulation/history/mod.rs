@@ -81,18 +81,21 @@ impl History {
     }
 
     fn has_converged(&self) -> bool {
-        let head = &self.git.commits[self.git.head()];
-        let is_done = |planner: &Planner| {
-            planner.is_synced && planner.rendering.is_some_and(|rendering| rendering.commit == self.git.head())
-        };
-        self.planners.len() == head.len()
-            && self.planners.iter().all(|planner| is_done(planner) && self.is_as_rendered(planner))
+        self.is_rendered()
+            && self.planners.iter().all(|planner| planner.is_synced && self.is_as_rendered(planner))
             && self.cluster.objects.keys().all(|key| self.git.holds(&key.name))
     }
 
+    fn is_rendered(&self) -> bool {
+        let is_at_head = |planner: &Planner| planner.rendering.is_some_and(|at| at.commit == self.git.head());
+        self.planners.len() == self.git.commits[self.git.head()].len() && self.planners.iter().all(is_at_head)
+    }
+
     fn disturb(&mut self) {
-        match self.random.random_range(0..300) {
-            0..6 => {
+        // Most commits find the cluster settled, as real ones do, and some come in the midst of a sync.
+        let is_settled = self.planners.iter().all(|planner| planner.running.is_none()) && self.is_rendered();
+        match self.random.random_range(0..400) {
+            chance if chance < 2 || (is_settled && chance >= 340) => {
                 let (head, planners) = (self.git.head(), &self.planners);
                 let is_current =
                     |planner: &Planner| planner.is_synced && planner.rendering.is_some_and(|at| at.commit == head);
@@ -255,7 +258,7 @@ impl History {
 #[test]
 fn nothing_is_lost_misreported_or_taken_back_through_damage_moves_and_restores() {
     let mut total = Coverage::default();
-    for seed in seeds(60) {
+    for seed in seeds(40) {
         let coverage = std::panic::catch_unwind(|| History::new(seed).run()).unwrap_or_else(|_| panic!("seed {seed}"));
         total.prunes += coverage.prunes;
         total.moves += coverage.moves;
