@@ -32,9 +32,12 @@ const MAX_NAMED: usize = 10;
 pub struct Generated {
     /// Set once the live values have been put in.
     settled: Option<Arc<Settled>>,
-    /// The last result, with a digest of what it depends on. A quiet Application reads nothing.
-    cache: Arc<Mutex<Option<(Digest, Arc<Settled>)>>>,
+    /// A quiet Application reads nothing.
+    cache: Arc<Mutex<Option<Cached>>>,
 }
+
+/// The last result, with a digest of what it depends on.
+type Cached = (Digest, Arc<Settled>);
 
 struct Settled {
     /// With the values that the render drew.
