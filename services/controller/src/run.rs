@@ -250,7 +250,8 @@ impl Controller {
                 }) {
                     let before = self.apps.get(object.uid()).map(|tracked| &tracked.app);
                     let app = Application::read(&object, before);
-                    if let Some(before) = before {
+                    // On a paused cluster, another controller is meant to be in charge.
+                    if let Some(before) = before.filter(|_| self.world.pause_of(&app).is_none()) {
                         self.pauses.notice(&object, before, &app);
                     }
                     self.put(app);
