@@ -164,6 +164,7 @@ export interface Application {
     health?: Health;
     resources?: Resource[];
     operationState?: Operation;
+    conditions?: { type: string; message: string }[];
     history?: HistoryEntry[];
     summary?: { externalURLs?: string[] };
   };
