@@ -149,7 +149,7 @@ fn a_spoke_that_wakes_to_an_old_copy_of_the_hub_heals_nothing_back() {
     let hub = Private::with_layout(Layout::Up).env("SWELL_SPOKE_LISTEN", port.address()).start();
     let spoke = Spoke(install(&Install::issue(&hub, "edge", port.address(), &[]), &edge, &folder));
     let case = hub.sibling().on(&edge);
-    let (state, copy) = (hub.swell().state_dir("up"), folder.join("copy"));
+    let (state, copy) = (hub.swell().state_dir("up").join("nats"), folder.join("copy"));
     let replace = |from: &std::path::Path, to: &std::path::Path| {
         hub.swell().stop(ALL).unwrap();
         let script = ["-c", r#"rm -rf "$1" && cp -Rp "$0" "$1""#];

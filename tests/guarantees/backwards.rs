@@ -92,7 +92,6 @@ fn a_report_from_an_old_copy_of_the_bus_does_not_take_the_status_back() {
     nats.up().unwrap();
     case.restart("controller");
     // This makes the controller write the status, with whatever report it believes.
-    case.patch_app(json!({}).annotated("swell.cd/depends-on", "absent"));
-    case.wait_condition("DependencyError", "absent");
-    assert_eq!(case.app()["status"]["sync"]["revision"], second);
+    case.request_sync(json!({}));
+    assert_eq!(case.wait_phase("Running")["status"]["sync"]["revision"], second);
 }
