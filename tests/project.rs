@@ -37,7 +37,7 @@ fn the_crates_that_decide_cannot_do_io() {
         formats.into_iter().chain(["compile", "diagnosis", "drift", "generated", "health", "policy", "sets", "sync"])
     {
         let uses = dependencies(&format!("swell-{name}"));
-        assert!(uses.contains("serde"), "swell-{name} is built from {uses:?}");
+        assert!(uses.contains("serde_json"), "swell-{name} is built from {uses:?}");
         for forbidden in ["tokio", "kube", "tonic", "async-nats"] {
             assert!(!uses.contains(forbidden), "swell-{name} depends on {forbidden}");
         }

@@ -287,3 +287,23 @@ fn a_cluster_that_is_restored_from_a_snapshot_is_healed() {
     case.synced();
     assert_eq!(case.writes().since(restored).filter(AuditEntry::succeeded).summary(), ["patch configmaps/settings"]);
 }
+
+#[test]
+fn a_neighbour_that_never_rendered_holds_no_deletion_even_after_a_restart() {
+    let case = Private::up().start();
+    case.commit([
+        ("broken/x.json", "{".into()),
+        ("web/stays.json", config_map("stays", "x").to_string()),
+        ("web/goes.json", config_map("goes", "x").to_string()),
+    ]);
+    let broken = case.world.hub.api.create("", &case.child("broken")).unwrap();
+    case.eventually("its error", || case.get_in_hub("Application", broken.name()), |app| sync(app) == "Unknown");
+    case.create_app(json!({ "spec": { "source": { "path": "web" } } }));
+    case.synced();
+
+    case.swell().stop(ALL).unwrap();
+    case.commit_removal("web/goes.json");
+    case.restart(ALL);
+    case.refresh();
+    case.wait_gone("ConfigMap", "goes");
+}

@@ -42,6 +42,14 @@ pub fn examine(case: &Case) -> Option<Finding> {
         of_object(case, rest)
     } else if let Some(rest) = after("waiting for application ") {
         waiting::of_dependency(case, rest)
+    } else if let Some((object, reason)) = after("waiting to prune ").and_then(|rest| rest.split_once(": ")) {
+        let next = "It goes on when that has changed. If the object is to go all the same, delete it by hand.";
+        Finding::new("", Severity::Warning, format!("{object} is not deleted: {reason}."), next)
+    } else if let Some((object, _)) =
+        after("waiting for pruning confirmation of ").and_then(|rest| rest.split_once(": "))
+    {
+        let next = format!("To approve, set the annotation {} to the time now.", swell_api::names::DELETION_APPROVED);
+        Finding::new("", Severity::Warning, format!("The deletion of {object} waits for approval."), next)
     } else {
         let names = case.app.list_at("/metadata/finalizers").iter().filter_map(|name| name.as_str());
         let own = |name: &str| {

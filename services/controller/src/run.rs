@@ -367,7 +367,7 @@ impl Controller {
         }
         intent.dependencies = standing.dependencies.clone();
         intent.outlook = self.outlooks.answer(uid);
-        intent.contested = outlook::contested(app);
+        outlook::recall(app, &mut intent);
         let cluster = match app.spec.as_ref().map(|spec| self.world.cluster_of(spec)) {
             Ok(Ok(cluster)) => Some(cluster.id.clone()),
             // An Application that is broken keeps its claim on its objects.

@@ -134,5 +134,7 @@ pub fn position(intent: &Intent, spec: &ApplicationSpec, desired: Option<&Desire
         project,
         is_deleting: intent.deletion.is_some(),
         contested,
+        broken_since: intent.broken_since,
+        synced_at: intent.synced_at,
     }
 }

@@ -9,11 +9,11 @@ mod view;
 mod tests;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
-use swell_manifest::ObjectKey;
+use swell_manifest::{Digest, ObjectKey};
 pub use view::{Newcomer, Outlook, View};
 
 use crate::{gate::DamagedFile, verdicts::key_digest};
@@ -37,6 +37,29 @@ pub struct Position {
     /// Digests of the objects that its status says it wants, and that may be another's. They stand in for its
     /// manifests until those are known, so that a claim outlasts a restart.
     pub contested: Vec<u64>,
+    /// From its status, for after a restart: since when it cannot be rendered, in the unit of `sequence`.
+    pub broken_since: Option<u64>,
+    /// The same for when a sync last found nothing to leave unpruned; 0 if that is not known.
+    pub synced_at: u64,
+}
+
+/// When a render was asked for, and at which commits. Two Applications' renders of one commit may come in any order.
+#[derive(Clone, Copy, Debug, Default)]
+struct Moment {
+    sequence: u64,
+    /// A digest; `None` if they are not known.
+    commits: Option<u64>,
+}
+
+impl Moment {
+    fn of(position: &Position) -> Self {
+        let commits: BTreeSet<_> = position.commits.iter().map(|(_, commit)| commit).collect();
+        Self { sequence: position.sequence, commits: Some(Digest::of_parts(commits).short()) }
+    }
+
+    fn is_after(self, other: Self) -> bool {
+        self.sequence > other.sequence && (self.commits.is_none() || self.commits != other.commits)
+    }
 }
 
 /// The project of ClusterProfiles, which belong to no tenant.
@@ -56,10 +79,14 @@ struct Claimant {
     /// `None` until its manifests are known.
     keys: Option<Vec<u64>>,
     position: Position,
-    /// The sequence of the first of its present run of failed renders.
-    failing_since: u64,
-    /// For each object that has left its manifests, the sequence of the last render that had it.
-    left_after: HashMap<u64, u64>,
+    /// The first of its present run of failed renders.
+    failing_since: Moment,
+    /// Its last render that succeeded.
+    rendered_at: Moment,
+    /// For each object that has left its manifests, the last render that had it.
+    left_after: HashMap<u64, Moment>,
+    /// The last render after which nothing was left to prune, if this process has seen one.
+    settled_at: Option<Moment>,
     outlook: Outlook,
     damage: Option<DamagedFile>,
 }
@@ -78,7 +105,17 @@ impl Claims {
     pub fn set_position(&mut self, app: &str, mut position: Position) -> bool {
         let claimant = self.claimants.entry(app.into()).or_default();
         if position.failed && !claimant.position.failed {
-            claimant.failing_since = position.sequence;
+            let recorded = position.broken_since.filter(|_| claimant.keys.is_none());
+            claimant.failing_since =
+                recorded.map_or(Moment::of(&position), |sequence| Moment { sequence, commits: None });
+        }
+        let is_rendered = !position.failed && !position.is_deleting && position.sequence > 0;
+        if is_rendered && position.sequence != claimant.rendered_at.sequence {
+            claimant.rendered_at = Moment::of(&position);
+        }
+        // What a status says is kept only while it is needed, since a change to it wakes other Applications.
+        if claimant.settled_at.is_some() {
+            position.synced_at = 0;
         }
         if claimant.keys.is_some() {
             position.contested = Vec::new();
@@ -93,7 +130,7 @@ impl Claims {
             return false;
         }
         let mut claimant = self.take(app);
-        let former = claimant.keys.iter().flatten().map(|key| (*key, claimant.position.sequence));
+        let former = claimant.keys.iter().flatten().map(|key| (*key, claimant.rendered_at));
         claimant.left_after.extend(former);
         let name: Arc<str> = app.into();
         for key in &keys {
@@ -116,6 +153,7 @@ impl Claims {
     pub fn forget_departed(&mut self, app: &str) {
         if let Some(claimant) = self.claimants.get_mut(app) {
             claimant.left_after = HashMap::new();
+            claimant.settled_at = Some(claimant.rendered_at);
         }
     }
 

@@ -60,6 +60,27 @@ fn only_a_neighbour_that_broke_as_the_object_left_protects_it_and_later_commits_
 }
 
 #[test]
+fn a_neighbour_that_was_broken_at_a_commit_that_had_the_object_protects_nothing() {
+    let mut claims = Claims::default();
+    render(&mut claims, "from", &["x"], at("main", "a", 10));
+    claims.set_position("rendered-later", Position { failed: true, ..at("main", "a", 11) });
+    render(&mut claims, "from", &[], at("main", "b", 20));
+    assert_eq!(claim_on(&claims, "x"), Claim::Unwanted);
+}
+
+#[test]
+fn after_a_restart_the_statuses_tell_which_came_first() {
+    for (broken_since, synced_at, is_protected) in
+        [(Some(5), 5, false), (Some(6), 5, true), (None, 5, true), (Some(5), 0, true)]
+    {
+        let mut claims = Claims::default();
+        render(&mut claims, "from", &[], Position { synced_at, ..at("main", "b", 20) });
+        claims.set_position("to", Position { broken_since, ..failed(21) });
+        assert_eq!(claim_on(&claims, "x") != Claim::Unwanted, is_protected, "{broken_since:?} {synced_at}");
+    }
+}
+
+#[test]
 fn a_child_that_has_lost_its_folder_does_not_keep_its_parent_from_pruning_it() {
     let child = GroupKind::new("argoproj.io", "Application").key("ns", "child");
     let mut claims = Claims::default();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use swell_manifest::ObjectKey;
 
-use super::{Claimant, Claims, Position};
+use super::{Claimant, Claims, Moment, Position};
 use crate::{
     GroupKind,
     gate::{Claim, WaitReason},
@@ -77,11 +77,11 @@ impl<'a> View<'a> {
         if let Some(file) = own.damage.clone().filter(|_| !own.position.is_deleting) {
             return unknown(WaitReason::Damaged(file));
         }
-        // After a restart nobody knows when the object left, so every broken neighbour counts.
-        let left_after = own.left_after.get(&digest).copied().unwrap_or(0);
+        let recorded = Moment { sequence: own.position.synced_at, commits: None };
+        let left_after = own.left_after.get(&digest).copied().or(own.settled_at).unwrap_or(recorded);
         let may_have_it = |other: &Claimant| {
             other.position.failed
-                && other.failing_since > left_after
+                && other.failing_since.is_after(left_after)
                 && may_deploy(&other.position.namespace, key, &own.position)
                 && shares_repository(&other.position, &own.position)
         };

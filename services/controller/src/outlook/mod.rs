@@ -1,6 +1,7 @@
 //! Answers the planners that are about to delete: which Applications are parents and sets about to create or change?
 
 mod fleet;
+mod record;
 
 #[cfg(test)]
 mod tests;
@@ -9,9 +10,8 @@ use std::{collections::HashMap, future::pending, time::Duration};
 
 pub use fleet::Member;
 use futures::{FutureExt, future::BoxFuture};
-use swell_api::{ResourceStatus, SyncCode};
+pub use record::recall;
 use swell_bus::{Backoff, Bus};
-use swell_manifest::ObjectKey;
 use swell_proto::{Outlook, OutlookRequest, Query, SetProgress, SetProgressQuestion, query::Question};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -131,19 +131,6 @@ impl Outlooks {
         }
         changed
     }
-}
-
-/// For `Intent.contested`: an object that another Application tracks differs at least in that.
-pub fn contested(app: &Application) -> Vec<u64> {
-    let is_contested = |resource: &&ResourceStatus| {
-        resource.status == Some(SyncCode::OutOfSync)
-            && !resource.requires_pruning
-            && resource.health.as_ref().is_none_or(|health| health.status != "Missing")
-    };
-    let key = |ResourceStatus { group, kind, namespace, name, .. }: &ResourceStatus| {
-        ObjectKey::new(group, kind, namespace, name)
-    };
-    app.status.resources.iter().filter(is_contested).map(|resource| swell_sync::key_digest(&key(resource))).collect()
 }
 
 async fn ask_generator(bus: Option<Bus>) -> Option<Vec<SetProgress>> {
