@@ -35,6 +35,15 @@ impl Case {
         self.create_app(json!({ "spec": { "source": { "path": "apps", "targetRevision": "main" } } }));
     }
 
+    /// A set with an Application for each folder that matches, named after the folder alone.
+    fn set_over(&self, name: &str, folders: &str) -> Value {
+        let git = json!({ "repoURL": self.repo.url(), "revision": "HEAD", "directories": [{ "path": folders }] });
+        let metadata = json!({ "name": format!("{}-{{{{path.basename}}}}", self.name) });
+        let template = json!({ "metadata": metadata, "spec": self.child("{{path}}")["spec"] });
+        let spec = json!({ "generators": [{ "git": git }], "template": template });
+        object("argoproj.io/v1alpha1", "ApplicationSet", name, json!({ "spec": spec }))
+    }
+
     /// One commit that writes some files and removes others.
     fn commit_changes(&self, written: &[(&str, Value)], removed: &[&str]) {
         let written = written.iter().map(|(path, object)| (*path, Change::File(object.to_string().into())));
@@ -141,11 +150,7 @@ fn a_claim_waits_for_a_child_that_a_manual_parent_has_yet_to_create() {
 fn renaming_a_sets_folder_keeps_its_claim() {
     let case = Private::up().start();
     case.commit([("one/data.json", claim("data")), ("one/gone.json", config_map("gone", "x"))]);
-    let git = json!({ "repoURL": case.repo.url(), "revision": "HEAD", "directories": [{ "path": "*" }] });
-    let mut template = case.child("{{path}}");
-    template = json!({ "metadata": { "name": template.name() }, "spec": template["spec"] });
-    let spec = json!({ "generators": [{ "git": git }], "template": template });
-    let set = object("argoproj.io/v1alpha1", "ApplicationSet", &case.name, json!({ "spec": spec }));
+    let set = case.set_over(&case.name, "*");
     case.apply_in_hub(set.clone());
     let old = format!("{}-one", case.name);
     let uid = case.wait_owner(CLAIM, "data", &old);
@@ -166,6 +171,22 @@ fn renaming_a_sets_folder_keeps_its_claim() {
     case.eventually("the old Application to go", || case.get_in_hub("Application", &old), Value::is_null);
     assert_eq!(case.wait_owner(CLAIM, "data", &format!("{}-two", case.name)), uid);
     assert_eq!(case.deletes(), ["delete configmaps/gone"]);
+}
+
+#[test]
+fn a_folder_that_moves_from_one_set_to_another_keeps_its_claim() {
+    let case = Private::up().start();
+    case.commit([("apps/db/data.json", claim("data"))]);
+    let sets = ["apps", "infra"].map(|name| case.apply_in_hub(case.set_over(name, &format!("{name}/*"))));
+    let name = format!("{}-db", case.name);
+    let uid = case.wait_owner(CLAIM, "data", &name);
+
+    case.commit_changes(&[("infra/db/data.json", claim("data"))], &["apps/db/data.json"]);
+    case.apply_in_hub(case.set_over("apps", "apps/*").annotated("argocd.argoproj.io/application-set-refresh", "true"));
+    let has_moved =
+        |app: &Value| app.str_at("/metadata/ownerReferences/0/uid") == sets[1].uid() && sync(app) == "Synced";
+    case.eventually("the other set's Application", || case.get_in_hub("Application", &name), has_moved);
+    assert_eq!((case.get(CLAIM, "data").uid(), case.deletes()), (uid.as_str(), vec![]));
 }
 
 #[test]

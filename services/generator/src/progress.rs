@@ -10,6 +10,8 @@ use swell_proto::{BranchCommit, PendingChild, SetProgress};
 use swell_sets::{Change, Generation, Plan};
 use tokio::sync::watch;
 
+use crate::applications::Live;
+
 #[derive(Default)]
 pub struct Progress {
     /// By name.
@@ -53,22 +55,27 @@ impl Progress {
         commits: Vec<BranchCommit>,
         generation: &Generation,
         plan: &Plan,
+        live: &Live,
         refusals: &BTreeMap<String, String>,
     ) {
         let changes: HashMap<_, _> = plan.changes.iter().map(|(name, change)| (name, change)).collect();
         let pending = generation.applications.iter().filter_map(|wanted| {
             let (name, destination) = (&wanted.metadata.name, &wanted.spec.destination);
-            let is_missing = match changes.get(name)? {
-                Change::Create(_) => true,
-                Change::Update(fields) if fields.iter().any(|(path, _)| *path == "/spec") => false,
-                _ => return None,
-            };
+            let (change, live) = (changes.get(name), live.get(name));
+            let is_changing =
+                matches!(change, Some(Change::Update(fields)) if fields.iter().any(|(path, _)| *path == "/spec"));
+            // It is taken over, or made again when its present owner has deleted it.
+            let is_anothers = live.is_some_and(|live| live.set_name() != Some(set.name()));
+            let is_missing = matches!(change, Some(Change::Create(_)));
+            if !is_missing && !is_changing && !is_anothers {
+                return None;
+            }
             Some(PendingChild {
                 namespace: set.namespace().to_owned(),
                 name: name.clone(),
                 is_set: false,
                 is_missing,
-                is_imminent: !refusals.contains_key(name),
+                is_imminent: change.is_some() && !refusals.contains_key(name),
                 project: wanted.spec.project.clone(),
                 destination_server: destination.server.clone(),
                 destination_name: destination.name.clone(),

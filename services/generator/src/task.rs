@@ -124,7 +124,7 @@ impl Task {
             return self.report_stale(&object, &generated).await;
         };
         let Some(plan) = self.plan(&object, &generated, &live).await else { return Ok(()) };
-        self.shared.progress.note(&object, commits, &generated.generation, &plan, &self.refusals);
+        self.shared.progress.note(&object, commits, &generated.generation, &plan, &live, &self.refusals);
         let Plan { changes, finalizers, status } = plan;
         let is_due = self.retry_at.is_none_or(|due| due <= Instant::now());
         let is_repeat = !changes.is_empty() && changes == self.last_changes;

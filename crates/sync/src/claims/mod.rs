@@ -58,7 +58,7 @@ impl Moment {
     }
 
     fn is_after(self, other: Self) -> bool {
-        self.sequence > other.sequence && (self.commits.is_none() || self.commits != other.commits)
+        self.sequence > other.sequence && self.commits != other.commits
     }
 }
 
@@ -87,6 +87,8 @@ struct Claimant {
     left_after: HashMap<u64, Moment>,
     /// The last render after which nothing was left to prune, if this process has seen one.
     settled_at: Option<Moment>,
+    /// The latest [`Position::synced_at`]. A sync that begins takes it out of the status.
+    synced_at: u64,
     outlook: Outlook,
     damage: Option<DamagedFile>,
 }
@@ -106,17 +108,15 @@ impl Claims {
         let claimant = self.claimants.entry(app.into()).or_default();
         if position.failed && !claimant.position.failed {
             let recorded = position.broken_since.filter(|_| claimant.keys.is_none());
-            claimant.failing_since =
-                recorded.map_or(Moment::of(&position), |sequence| Moment { sequence, commits: None });
+            let present = Moment::of(&position);
+            claimant.failing_since = Moment { sequence: recorded.unwrap_or(present.sequence), ..present };
         }
         let is_rendered = !position.failed && !position.is_deleting && position.sequence > 0;
         if is_rendered && position.sequence != claimant.rendered_at.sequence {
             claimant.rendered_at = Moment::of(&position);
         }
-        // What a status says is kept only while it is needed, since a change to it wakes other Applications.
-        if claimant.settled_at.is_some() {
-            position.synced_at = 0;
-        }
+        // What a status says is kept apart, or only while it is needed, since a new position wakes other Applications.
+        claimant.synced_at = claimant.synced_at.max(std::mem::take(&mut position.synced_at));
         if claimant.keys.is_some() {
             position.contested = Vec::new();
         }

@@ -75,6 +75,8 @@ fn after_a_restart_the_statuses_tell_which_came_first() {
     {
         let mut claims = Claims::default();
         render(&mut claims, "from", &[], Position { synced_at, ..at("main", "b", 20) });
+        // The sync of the new commit begins.
+        claims.set_position("from", at("main", "b", 20));
         claims.set_position("to", Position { broken_since, ..failed(21) });
         assert_eq!(claim_on(&claims, "x") != Claim::Unwanted, is_protected, "{broken_since:?} {synced_at}");
     }

@@ -16,6 +16,8 @@ use crate::{
 pub enum Outlook {
     Unknown(WaitReason),
     Known(Vec<Newcomer>),
+    /// The Application is being deleted, and this parent or set will make one of the same name.
+    Succeeded(String),
 }
 
 impl Default for Outlook {
@@ -77,7 +79,7 @@ impl<'a> View<'a> {
         if let Some(file) = own.damage.clone().filter(|_| !own.position.is_deleting) {
             return unknown(WaitReason::Damaged(file));
         }
-        let recorded = Moment { sequence: own.position.synced_at, commits: None };
+        let recorded = Moment { sequence: own.synced_at, commits: None };
         let left_after = own.left_after.get(&digest).copied().or(own.settled_at).unwrap_or(recorded);
         let may_have_it = |other: &Claimant| {
             other.position.failed
@@ -89,6 +91,7 @@ impl<'a> View<'a> {
             return (Claim::Unknown(WaitReason::Broken(mention(other))), Some(other));
         }
         match (&own.outlook, self.straggler) {
+            (Outlook::Succeeded(creator), _) => (Claim::WantedBy(creator.clone()), None),
             (Outlook::Unknown(WaitReason::HubUnreachable), _) => unknown(WaitReason::HubUnreachable),
             (_, Some(other)) => (Claim::Unknown(WaitReason::Unrendered(mention(other))), Some(other)),
             (Outlook::Unknown(reason), None) => unknown(reason.clone()),

@@ -227,6 +227,9 @@ impl<'a> Fleet<'a> {
             }
             let is_kin = is_self || is_own || parent.member.project() == asker.project();
             let pending = parent.member.comparison().into_iter().flat_map(|comparison| &comparison.pending_children);
+            if set_of(asker.app).is_some() && pending.clone().any(|child| self.succeeds(child, asker)) {
+                outlook.successor.clone_from(&name);
+            }
             outlook.newcomers.extend(pending.filter_map(|child| self.newcomer(child, &name, is_kin, asker)));
         }
     }
@@ -255,6 +258,9 @@ impl<'a> Fleet<'a> {
                 outlook.creator_behind = name;
                 continue;
             }
+            if !is_own && set.pending.iter().any(|child| self.succeeds(child, asker)) {
+                outlook.successor.clone_from(&name);
+            }
             outlook.newcomers.extend(set.pending.iter().filter_map(|child| self.newcomer(child, &name, is_own, asker)));
         }
     }
@@ -266,17 +272,23 @@ impl<'a> Fleet<'a> {
         let is_new = child.is_missing && (child.is_set || !self.names.contains(&key));
         let is_changing = !child.is_missing && child.is_imminent && key != (&*asker.app.namespace, &*asker.app.name);
         let is_anywhere = child.is_imminent && (is_kin || project_or_default(&child.project) == asker.project());
-        let cluster = self.world.clusters.resolve(&child.destination_server, &child.destination_name);
-        let is_near = if child.is_set {
-            is_kin && child.is_imminent
-        } else {
-            cluster.is_ok_and(|cluster| cluster.id == asker.cluster)
-        };
+        let is_near = if child.is_set { is_kin && child.is_imminent } else { self.shares_cluster(child, asker) };
         ((is_new || is_changing) && is_near).then(|| Newcomer {
             creator: creator.to_owned(),
             namespace: (!is_anywhere).then(|| child.destination_namespace.clone()),
             is_imminent: child.is_imminent,
         })
+    }
+
+    /// Whether the child is the asker itself, which only moves from one parent or set to another.
+    fn succeeds(&self, child: &PendingChild, asker: Member) -> bool {
+        let is_namesake = (&child.namespace, &child.name) == (&asker.app.namespace, &asker.app.name);
+        asker.app.is_deleted() && is_namesake && !child.is_set && self.shares_cluster(child, asker)
+    }
+
+    fn shares_cluster(&self, child: &PendingChild, asker: Member) -> bool {
+        let cluster = self.world.clusters.resolve(&child.destination_server, &child.destination_name);
+        cluster.is_ok_and(|cluster| cluster.id == asker.cluster)
     }
 
     /// A tenant does not learn the names in another project.

@@ -32,6 +32,9 @@ fn passed_over(desired: &Desired) -> Vec<DamagedFile> {
 }
 
 fn read_outlook(outlook: &proto::Outlook) -> Outlook {
+    if !outlook.successor.is_empty() {
+        return Outlook::Succeeded(outlook.successor.clone());
+    }
     if !outlook.creator_behind.is_empty() {
         return Outlook::Unknown(WaitReason::CreatorBehind(outlook.creator_behind.clone()));
     }
@@ -98,7 +101,7 @@ impl App {
             Some(answer) => read_outlook(answer),
             None => Outlook::Unknown(WaitReason::HubUnanswered),
         };
-        self.pruning.request.is_answered = matches!(outlook, Outlook::Known(_));
+        self.pruning.request.is_answered = !matches!(outlook, Outlook::Unknown(_));
         let damage = self.target.as_ref().and_then(|target| self.pruning.files.suspect(&passed_over(&target.desired)));
         self.cluster.members().claims.set_doubts(&self.name, outlook, damage);
         self.recall_approvals();
