@@ -91,6 +91,8 @@ struct Claimant {
     synced_at: u64,
     outlook: Outlook,
     damage: Option<DamagedFile>,
+    /// See [`crate::gate::FileMemory::has_lost_objects`].
+    has_lost_objects: bool,
 }
 
 #[derive(Default)]
@@ -147,6 +149,12 @@ impl Claims {
         if let Some(claimant) = self.claimants.get_mut(app) {
             (claimant.outlook, claimant.damage) = (outlook, damage);
         }
+    }
+
+    /// Notes whether the Application's manifests lack the objects of a damaged file. Returns whether that changed.
+    pub fn set_lost_objects(&mut self, app: &str, has_lost_objects: bool) -> bool {
+        let Some(claimant) = self.claimants.get_mut(app) else { return false };
+        std::mem::replace(&mut claimant.has_lost_objects, has_lost_objects) != has_lost_objects
     }
 
     /// Every object that had left the Application's manifests has been dealt with.

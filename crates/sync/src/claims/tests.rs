@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     GroupKind,
-    gate::{Claim, WaitReason},
+    gate::{Claim, FileMemory, WaitReason},
 };
 
 fn at(branch: &str, commit: &str, sequence: u64) -> Position {
@@ -66,6 +66,28 @@ fn a_neighbour_that_was_broken_at_a_commit_that_had_the_object_protects_nothing(
     claims.set_position("rendered-later", Position { failed: true, ..at("main", "a", 11) });
     render(&mut claims, "from", &[], at("main", "b", 20));
     assert_eq!(claim_on(&claims, "x"), Claim::Unwanted);
+}
+
+#[test]
+fn an_object_stays_while_a_neighbour_has_lost_objects_to_a_damaged_file() {
+    let (mut files, passed_over) = (FileMemory::default(), [DamagedFile { path: "x.yaml".into(), problem: "".into() }]);
+    assert!(!files.has_lost_objects(&passed_over));
+    files.learn(&[FileMemory::digest("x.yaml")], &[], true);
+    // The neighbour misses nothing, as the object bears the name of `from`.
+    files.learn(&[], &passed_over, true);
+    assert!(files.has_lost_objects(&passed_over));
+
+    let protected = Claim::Unknown(WaitReason::DamagedElsewhere("application to".into()));
+    for (namespace, expected) in [("ns", protected), ("other", Claim::Unwanted)] {
+        let mut claims = Claims::default();
+        render(&mut claims, "from", &[], at("main", "b", 20));
+        render(&mut claims, "to", &[], Position { namespace: namespace.into(), ..at("main", "b", 20) });
+        assert!(claims.set_lost_objects("to", true));
+        assert_eq!(claim_on(&claims, "x"), expected);
+
+        assert!(claims.set_lost_objects("to", false));
+        assert_eq!(claim_on(&claims, "x"), Claim::Unwanted);
+    }
 }
 
 #[test]

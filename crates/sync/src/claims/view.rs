@@ -41,6 +41,8 @@ pub struct View<'a> {
     own: Option<&'a Claimant>,
     /// The Applications whose present manifests are not known.
     unknown: Vec<(&'a str, &'a Claimant)>,
+    /// The Applications whose manifests lack the objects of a damaged file.
+    damaged: Vec<(&'a str, &'a Claimant)>,
     /// An Application on the same branch that is rendered at another commit than this one, or not at all.
     straggler: Option<&'a str>,
 }
@@ -59,7 +61,8 @@ impl<'a> View<'a> {
         let is_unknown = |other: &Claimant| other.position.failed || other.keys.is_none();
         let unknown = others().filter(|(_, other)| is_unknown(other) && !leaving.contains(&other.position.application));
         let unknown = unknown.collect();
-        Self { claims, app, own, unknown, straggler: straggler.map(|(name, _)| name) }
+        let damaged = others().filter(|(_, other)| other.has_lost_objects).collect();
+        Self { claims, app, own, unknown, damaged, straggler: straggler.map(|(name, _)| name) }
     }
 
     pub fn claim(&self, key: &ObjectKey) -> Claim {
@@ -81,14 +84,18 @@ impl<'a> View<'a> {
         }
         let recorded = Moment { sequence: own.synced_at, commits: None };
         let left_after = own.left_after.get(&digest).copied().or(own.settled_at).unwrap_or(recorded);
-        let may_have_it = |other: &Claimant| {
-            other.position.failed
-                && other.failing_since.is_after(left_after)
-                && may_deploy(&other.position.namespace, key, &own.position)
+        let is_near = |other: &Claimant| {
+            may_deploy(&other.position.namespace, key, &own.position)
                 && shares_repository(&other.position, &own.position)
         };
+        let may_have_it =
+            |other: &Claimant| other.position.failed && other.failing_since.is_after(left_after) && is_near(other);
         if let Some((other, _)) = self.unknown.iter().find(|(_, other)| may_have_it(other)) {
             return (Claim::Unknown(WaitReason::Broken(mention(other))), Some(other));
+        }
+        let may_have_lost_it = |other: &Claimant| other.left_after.contains_key(&digest) || is_near(other);
+        if let Some((other, _)) = self.damaged.iter().find(|(_, other)| may_have_lost_it(other)) {
+            return (Claim::Unknown(WaitReason::DamagedElsewhere(mention(other))), Some(other));
         }
         match (&own.outlook, self.straggler) {
             (Outlook::Succeeded(creator), _) => (Claim::WantedBy(creator.clone()), None),

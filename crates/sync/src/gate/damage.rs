@@ -19,7 +19,7 @@ pub struct DamagedFile {
 /// What earlier renders of one Application have shown about its files. Without it, only a file's looks count.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileMemory {
-    /// The files that gave objects that may still be deployed.
+    /// The files that gave objects that may still be deployed, by this Application or by another.
     gave_objects: BTreeSet<u64>,
     /// The files that were passed over while no deployed object was missing from the manifests.
     harmless: BTreeSet<u64>,
@@ -33,10 +33,16 @@ impl FileMemory {
     /// Takes in a render. `is_complete` says that it holds every object that the Application has deployed.
     pub fn learn(&mut self, gave_objects: &[u64], passed_over: &[DamagedFile], is_complete: bool) {
         if is_complete {
-            self.gave_objects.clear();
             self.harmless = passed_over.iter().map(|file| Self::digest(&file.path)).collect();
+            self.gave_objects.retain(|file| self.harmless.contains(file));
         }
         self.gave_objects.extend(gave_objects);
+    }
+
+    /// Whether a render passed over a file that once gave objects. The Application may miss none of them and still want
+    /// them: after a cluster is restored, an object that had moved here bears its former Application's name again.
+    pub fn has_lost_objects(&self, passed_over: &[DamagedFile]) -> bool {
+        passed_over.iter().any(|file| self.gave_objects.contains(&Self::digest(&file.path)))
     }
 
     /// The first of a render's passed-over files that may hold an object that is missing from it.

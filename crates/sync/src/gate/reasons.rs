@@ -65,6 +65,8 @@ pub enum WaitReason {
     /// This Application cannot be rendered.
     Broken(String),
     Damaged(DamagedFile),
+    /// This other Application may have had the object in a file that is damaged.
+    DamagedElsewhere(String),
     /// A manifest of the same name has this kind, which the cluster does not serve.
     UnknownKind(String),
     /// The Namespace holds this object, whose own fate is open.
@@ -101,6 +103,7 @@ impl fmt::Display for WaitReason {
             }
             Self::Broken(other) => write!(f, "it may have moved to {other}, which cannot be rendered"),
             Self::Damaged(file) => write!(f, "it may be in {}, which {}", file.path, file.problem),
+            Self::DamagedElsewhere(other) => write!(f, "it may be in a damaged file of {other}"),
             Self::UnknownKind(kind) => write!(f, "a manifest of its name has the kind {kind}, which may be misspelt"),
             Self::HoldsUndecided(key) => write!(f, "it holds {key}, which may yet be kept"),
         }

@@ -102,8 +102,13 @@ impl App {
             None => Outlook::Unknown(WaitReason::HubUnanswered),
         };
         self.pruning.request.is_answered = !matches!(outlook, Outlook::Unknown(_));
-        let damage = self.target.as_ref().and_then(|target| self.pruning.files.suspect(&passed_over(&target.desired)));
-        self.cluster.members().claims.set_doubts(&self.name, outlook, damage);
+        let passed_over = self.target.as_ref().map(|target| passed_over(&target.desired)).unwrap_or_default();
+        let mut members = self.cluster.members();
+        members.claims.set_doubts(&self.name, outlook, self.pruning.files.suspect(&passed_over));
+        if members.claims.set_lost_objects(&self.name, self.pruning.files.has_lost_objects(&passed_over)) {
+            members.claims_changed(&self.name);
+        }
+        drop(members);
         self.recall_approvals();
     }
 

@@ -120,6 +120,7 @@ impl Planner {
         let outlook = self.outlook.clone().filter(|(commit, _)| *commit == rendering.commit);
         let outlook = outlook.map_or(Outlook::Unknown(WaitReason::HubUnanswered), |(_, outlook)| outlook);
         claims.set_doubts(&app, outlook, self.files.suspect(&folder.passed_over()));
+        claims.set_lost_objects(&app, self.files.has_lost_objects(&folder.passed_over()));
 
         if let Some(commit) = self.running.as_ref().map(|running| running.commit) {
             let is_outdated = !folder.is_broken && self.prepare(around.git, commit).0.list != targets.list;
