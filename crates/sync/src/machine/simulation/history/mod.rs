@@ -214,6 +214,7 @@ impl History {
             return running.machine.complete(running.requests.remove(index).effect, outcome, self.now);
         }
         let former_owner = self.cluster.objects.get(&request.key).map(|stored| stored.live.owner.clone());
+        let (key, commit) = (request.key.clone(), running.commit);
         match request.step(&running.plan, &mut self.cluster) {
             None => return,
             Some(Landed::Pruned(stored)) => {
@@ -223,14 +224,11 @@ impl History {
             }
             Some(Landed::Applied { stored, .. }) => {
                 self.coverage.moves += usize::from(former_owner.is_some_and(|former| former != stored.live.owner));
+                self.planners[app].take_answer(&key, &stored.live, &self.git, self.now);
             }
         }
-        assert!(
-            running.commit >= self.written_from[app],
-            "guarantee 13: app-{app} went back to commit {}",
-            running.commit
-        );
-        self.written_from[app] = running.commit;
+        assert!(commit >= self.written_from[app], "guarantee 13: app-{app} went back to commit {commit}");
+        self.written_from[app] = commit;
     }
 
     fn plan(&mut self, app: usize) {

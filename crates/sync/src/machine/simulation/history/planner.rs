@@ -5,13 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_api::{OperationId, OperationPhase, OperationState, SyncCode, SyncResult};
+use swell_manifest::ObjectKey;
 
 use super::{
     super::{applier::Request, cluster::Cluster},
     git::Git,
 };
 use crate::{
-    Claims, Comparison, Control, Observation, Outlook, Plan, Position, Scope, Sighting, Stop, Targets, Verdict,
+    Claims, Comparison, Control, Live, Observation, Outlook, Plan, Position, Scope, Sighting, Stop, Targets, Verdict,
     Verdicts,
     auto::{
         self, Decision, Situation,
@@ -167,6 +168,16 @@ impl Planner {
                 self.verdicts.put(&target.key, verdict, around.now);
             }
         }
+    }
+
+    /// An apply's answer replaces the object's verdict.
+    pub fn take_answer(&mut self, key: &ObjectKey, live: &Live, git: &Git, now: Timestamp) {
+        let (targets, _) = self.prepare(git, self.running.as_ref().unwrap().commit);
+        let desired = targets.list.iter().find(|target| target.key == *key).unwrap().digest;
+        let (fingerprint, version) = (live.fingerprint, live.version.clone());
+        let verdict =
+            Verdict { in_sync: true, accepted: true, desired, fingerprint, version, expires: None, doubt: None };
+        self.verdicts.put(key, verdict, now);
     }
 
     /// Returns whether an operation is to be launched now.
