@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use swell_cluster::{Change, Hub, Resource, Selection};
-use swell_testbed::{PATIENCE, block_on};
+use swell_testbed::{TIMEOUT, block_on};
 
 use crate::world::*;
 
@@ -22,7 +22,7 @@ fn a_watch_lists_every_page_and_then_follows() {
         let mut watch = hub.client.watch(&Resource::config_maps(), selection);
         tokio::spawn(async move { while sender.send(watch.next().await.unwrap()).is_ok() {} });
     });
-    let next = || changes.recv_timeout(PATIENCE).unwrap();
+    let next = || changes.recv_timeout(TIMEOUT).unwrap();
 
     assert!(matches!(next(), Change::Listing));
     for index in 0..COUNT {

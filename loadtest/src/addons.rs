@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use swell_manifest::Object;
-use swell_testbed::{Chart, FileServer, PATIENCE, Proxy, ServerOptions, wait_for};
+use swell_testbed::{Chart, FileServer, Proxy, ServerOptions, TIMEOUT, wait_for};
 
 use crate::{
     bench::{Bench, HUB_NAMESPACE},
@@ -20,7 +20,7 @@ use crate::{
 };
 
 const LINKS: usize = 8;
-const MOST_RATIO: f64 = 2.0;
+const MAX_RATIO: f64 = 2.0;
 const SVELTOS: &str = "config.projectsveltos.io/v1beta1";
 const HERE: &str = "default";
 /// Clusters are added in steps, or their first listings would swamp the one API server behind them all.
@@ -109,7 +109,7 @@ fn chain(bench: &Bench, kind: &str, runs: usize, link: impl Fn(&str, Option<&str
         let start = Instant::now();
         api.create(HERE, first)?;
         loop {
-            let seen = &events.recv_timeout(PATIENCE)?["object"];
+            let seen = &events.recv_timeout(TIMEOUT)?["object"];
             if seen.name() == last && is_done(seen) {
                 return anyhow::Ok(start.elapsed());
             }
@@ -138,7 +138,7 @@ fn chain(bench: &Bench, kind: &str, runs: usize, link: impl Fn(&str, Option<&str
     println!(
         "{LINKS} {kind}s: {chained:.2?} as a chain, {alone:.2?} each alone; their Deployments made directly, {direct:.2?}"
     );
-    Ok(judge("The chain, against the sum of its steps", chained.div_duration_f64(alone), MOST_RATIO, "x"))
+    Ok(judge("The chain, against the sum of its steps", chained.div_duration_f64(alone), MAX_RATIO, "x"))
 }
 
 fn is_ready(object: &Value) -> bool {

@@ -23,7 +23,7 @@ pub const HUB_NAMESPACE: &str = "argocd";
 pub const APPLICATIONS: (&str, &str) = ("Application", HUB_NAMESPACE);
 pub const REFRESH: &str = "argocd.argoproj.io/refresh";
 /// A peer may take one step for every Application before it finishes the first.
-const LONGEST_STANDSTILL: Duration = Duration::from_secs(600);
+const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 /// Requests in flight. More do not make an API server faster.
 const AT_ONCE: usize = 16;
 
@@ -147,7 +147,7 @@ pub fn until(
     let mut events = api.watch(kind, namespace)?;
     let mut last_progress = Instant::now();
     while done.len() < count {
-        if last_progress.elapsed() > LONGEST_STANDSTILL {
+        if last_progress.elapsed() > STALL_TIMEOUT {
             let states: Vec<_> = waiting.values().take(10).map(&describe).collect();
             bail!("only {} of {count} {kind}s converged. Among the rest:\n{}", done.len(), states.join("\n"));
         }

@@ -16,8 +16,8 @@ use crate::{
     workload::{deployment, object},
 };
 
-const MOST_MEGABYTES: f64 = 2.0;
-const MOST_SECONDS: f64 = 20.0;
+const MAX_MEGABYTES: f64 = 2.0;
+const MAX_SECONDS: f64 = 20.0;
 /// These come first, so that code and caches that all clusters share are not counted.
 const WARM_UP: usize = 4;
 /// Clusters are added in steps, or their first listings would swamp the one API server behind them all.
@@ -65,10 +65,10 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     let memory = Memory::of(swell)?;
     println!("{total} clusters on one shard, all of them one API server behind loopback proxies\n\n{memory}");
     let megabytes = (of_shard(&memory) - before) / options.clusters as f64;
-    let is_small = judge("Growth of the shard's peak, for each cluster", megabytes, MOST_MEGABYTES, " MB");
+    let is_small = judge("Growth of the shard's peak, for each cluster", megabytes, MAX_MEGABYTES, " MB");
 
     let seconds = takeover(&bench, total)?;
-    let is_quick = judge("From a shard's death until drift is healed on all its clusters", seconds, MOST_SECONDS, " s");
+    let is_quick = judge("From a shard's death until drift is healed on all its clusters", seconds, MAX_SECONDS, " s");
     ensure!(is_small && is_quick, "a target was missed");
     Ok(())
 }

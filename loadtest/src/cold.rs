@@ -18,8 +18,8 @@ use crate::{
     workload::{self, is_available, object, verify},
 };
 
-const MOST_TIMES_THE_FLOOR: f64 = 3.0;
-const MOST_MEGABYTES: f64 = 150.0;
+const MAX_TIMES_THE_FLOOR: f64 = 3.0;
+const MAX_MEGABYTES: f64 = 150.0;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -60,8 +60,8 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
         }
     }
     ratios.sort_by(f64::total_cmp);
-    let is_fast = judge("Time against the floor", ratios[ratios.len() / 2], MOST_TIMES_THE_FLOOR, "x");
-    let is_small = judge("Peak memory of all services (PSS)", peak, MOST_MEGABYTES, " MB");
+    let is_fast = judge("Time against the floor", ratios[ratios.len() / 2], MAX_TIMES_THE_FLOOR, "x");
+    let is_small = judge("Peak memory of all services (PSS)", peak, MAX_MEGABYTES, " MB");
     ensure!(is_fast && is_small, "a target was missed");
     Ok(())
 }

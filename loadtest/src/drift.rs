@@ -16,7 +16,7 @@ use crate::{
     workload::{self, verify},
 };
 
-const MOST_TIMES_ONE_APPLY: f64 = 5.0;
+const MAX_TIMES_ONE_APPLY: f64 = 5.0;
 /// Long enough for a dry run or a status write that is wrongly due to have been made.
 const AFTERMATH: Duration = Duration::from_secs(5);
 
@@ -61,7 +61,7 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     println!("Median of {}: one apply {apply:.1?}, drift to repaired {repair:.1?}", names.len());
     let verdicts = [
         judge("Calls other than leases and watches", (quiet.other_calls + busy.other_calls) as f64, 0.0, ""),
-        judge("Repair against one apply", repair.div_duration_f64(apply), MOST_TIMES_ONE_APPLY, "x"),
+        judge("Repair against one apply", repair.div_duration_f64(apply), MAX_TIMES_ONE_APPLY, "x"),
     ];
     ensure!(!verdicts.contains(&false), "a target was missed");
     Ok(())

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use swell_testbed::{AdmissionServer, InstallationOptions, PATIENCE, Repository, Scratch, Tool, Verdict, wait_for};
+use swell_testbed::{AdmissionServer, InstallationOptions, Repository, Scratch, TIMEOUT, Tool, Verdict, wait_for};
 
 use crate::{
     bench::{Bench, HUB_NAMESPACE, application},
@@ -125,7 +125,7 @@ fn compare(bench: &Bench, what: &str, crowd: &[Value], jobs: impl Fn() -> Vec<Du
         commit(&value)?;
         let start = Instant::now();
         bench.announce(&quiet, &[])?;
-        while events.recv_timeout(PATIENCE)?["object"]["data"]["value"] != value {}
+        while events.recv_timeout(TIMEOUT)?["object"]["data"]["value"] != value {}
         anyhow::Ok(start.elapsed())
     };
     let series = |name: &str| (0..COMMITS).map(|index| deliver(format!("{name}-{index}"))).collect::<Result<Vec<_>>>();

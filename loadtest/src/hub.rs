@@ -26,7 +26,7 @@ use crate::{
 
 const SECRET: &str = "known to the simulated shards";
 const READS_AT_ONCE: usize = 64;
-const LONGEST_STANDSTILL: Duration = Duration::from_secs(300);
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -116,7 +116,7 @@ fn await_reports(
 ) -> Result<()> {
     let mut done = BTreeSet::new();
     while done.len() < count {
-        let report = reports.recv_timeout(LONGEST_STANDSTILL);
+        let report = reports.recv_timeout(STALL_TIMEOUT);
         let report = report.with_context(|| format!("only {} of {count} Applications reached a shard", done.len()))?;
         if report.revision == revision && done.insert(report.name.clone()) {
             see(&report);

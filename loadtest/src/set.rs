@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_manifest::Object;
-use swell_testbed::{PATIENCE, wait_for};
+use swell_testbed::{TIMEOUT, wait_for};
 
 use crate::{
     bench::{Bench, HUB_NAMESPACE, application},
@@ -19,7 +19,7 @@ use crate::{
     workload::object,
 };
 
-const MOST_TIMES_THE_FLOOR: f64 = 2.0;
+const MAX_TIMES_THE_FLOOR: f64 = 2.0;
 const REFRESH: &str = "argocd.argoproj.io/application-set-refresh";
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     let took = time_until_created(&bench, &names, || bench.cluster.api.create(HUB_NAMESPACE, &set).map(drop))?;
     println!("Created directly in {floor:.2?}; generated in {took:.2?}");
 
-    let is_fast = judge("Time against the floor", took.div_duration_f64(floor), MOST_TIMES_THE_FLOOR, "x");
+    let is_fast = judge("Time against the floor", took.div_duration_f64(floor), MAX_TIMES_THE_FLOOR, "x");
     let is_quiet = judge("Writes for the unchanged set", writes_when_unchanged(&bench, names.len())? as f64, 0.0, "");
     ensure!(is_fast && is_quiet, "a target was missed");
     Ok(())
@@ -71,7 +71,7 @@ fn time_until_created(bench: &Bench, names: &[String], create: impl FnOnce() -> 
     create()?;
     while !missing.is_empty() {
         let event =
-            events.recv_timeout(PATIENCE).with_context(|| format!("{} Applications never came", missing.len()))?;
+            events.recv_timeout(TIMEOUT).with_context(|| format!("{} Applications never came", missing.len()))?;
         let application = &event["object"];
         ensure!(application["spec"]["source"]["path"] == application.name(), "unexpected event: {event}");
         missing.remove(application.name());

@@ -12,10 +12,10 @@ use crate::{
     workload::object,
 };
 
-const MOST_TIMES_THE_SMALL: f64 = 2.0;
+const MAX_TIMES_THE_SMALL: f64 = 2.0;
 /// What "usable" is taken to mean.
-const MOST_SECONDS_TO_OPEN: f64 = 3.0;
-const MOST_SECONDS_TO_RESPOND: f64 = 0.5;
+const MAX_SECONDS_TO_OPEN: f64 = 3.0;
+const MAX_SECONDS_TO_RESPOND: f64 = 0.5;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -64,7 +64,7 @@ fn fleet(options: &Options, binary: &Path) -> Result<bool> {
         println!("{size} Applications: the first rows are painted after {:.0} ms", seconds * 1000.0);
         paints.push(seconds);
     }
-    Ok(judge("First paint, large against small", paints[1] / paints[0], MOST_TIMES_THE_SMALL, "x"))
+    Ok(judge("First paint, large against small", paints[1] / paints[0], MAX_TIMES_THE_SMALL, "x"))
 }
 
 fn topology(count: usize, binary: &Path) -> Result<bool> {
@@ -78,7 +78,7 @@ fn topology(count: usize, binary: &Path) -> Result<bool> {
 
     let mut is_met = true;
     for (step, seconds) in measure(&bench, "topology", count)?.as_object().context("no times were printed")? {
-        let most = if step == "open" { MOST_SECONDS_TO_OPEN } else { MOST_SECONDS_TO_RESPOND };
+        let most = if step == "open" { MAX_SECONDS_TO_OPEN } else { MAX_SECONDS_TO_RESPOND };
         is_met &=
             judge(&format!("{count} objects, {step}"), seconds.as_f64().context("a time is no number")?, most, " s");
     }

@@ -16,7 +16,7 @@ use crate::{
     workload::object,
 };
 
-const MOST_BYTES: f64 = 2000.0;
+const MAX_BYTES: f64 = 2000.0;
 const PER_APPLICATION: usize = 100;
 const ASSESSOR: &str = "health-assessor-0";
 
@@ -68,7 +68,7 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
     println!("{} objects in {} Applications\n\n{memory}", tracked.len(), apps.len());
     let bytes = (memory.resident(ASSESSOR) - before) * 1e6 / tracked.len() as f64;
     ensure!(
-        judge("Growth of the health-assessor's peak, for each object", bytes, MOST_BYTES, " bytes"),
+        judge("Growth of the health-assessor's peak, for each object", bytes, MAX_BYTES, " bytes"),
         "a target was missed"
     );
     Ok(())

@@ -17,7 +17,7 @@ use crate::{
 };
 
 const WAVES: usize = 10;
-const MOST_TIMES_THE_FLOOR: f64 = 3.0;
+const MAX_TIMES_THE_FLOOR: f64 = 3.0;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -94,7 +94,7 @@ fn ten_waves(bench: &Bench, runs: usize) -> Result<bool> {
     };
     let (floor, swell) = (took("floor-")?, took("")?);
     println!("Ten waves, median of {runs}: the floor {floor:.1?}, Swell {swell:.1?}");
-    Ok(judge("Time against the floor", swell.div_duration_f64(floor), MOST_TIMES_THE_FLOOR, "x"))
+    Ok(judge("Time against the floor", swell.div_duration_f64(floor), MAX_TIMES_THE_FLOOR, "x"))
 }
 
 /// Each waits for an Ingress to get an address, which nothing here gives it.

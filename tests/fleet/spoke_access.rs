@@ -44,7 +44,7 @@ impl Guest {
         let complaints = Arc::<Mutex<String>>::default();
         let record = complaints.clone();
         let login = SpokeCredentials::decode(install.credentials()).unwrap().login().unwrap();
-        let login = login.connection_timeout(swell_testbed::PATIENCE).event_callback(move |event: Event| {
+        let login = login.connection_timeout(swell_testbed::TIMEOUT).event_callback(move |event: Event| {
             *record.lock().unwrap() += &format!("{event}\n").to_lowercase();
             async {}
         });

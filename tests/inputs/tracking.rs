@@ -4,7 +4,7 @@ use std::process::Command;
 
 use swell_proto::{TrackAnswer, TrackRequest, paths_client::PathsClient};
 use swell_testbed::{
-    BucketServer, Chart, FileServer, PATIENCE, Port, Registry, RegistryAuth, Scratch, ServerOptions, Tool,
+    BucketServer, Chart, FileServer, Port, Registry, RegistryAuth, Scratch, ServerOptions, TIMEOUT, Tool,
 };
 use tokio::runtime::Runtime;
 
@@ -63,7 +63,7 @@ impl Tracker {
 impl Tracked<'_> {
     #[track_caller]
     fn next(&mut self) -> TrackAnswer {
-        let answer = self.0.block_on(async { tokio::time::timeout(PATIENCE, self.1.message()).await });
+        let answer = self.0.block_on(async { tokio::time::timeout(TIMEOUT, self.1.message()).await });
         answer.expect("no answer came").unwrap().unwrap()
     }
 }

@@ -145,9 +145,9 @@ const WAVES_INFO: &str = "swell.cd/waves";
 const SHORTENED_INFO: &str = "swell.cd/shortened";
 const UNCONFIRMED_INFO: &str = "swell.cd/unconfirmed-prunes";
 const APPROVALS_INFO: &str = "swell.cd/approvals";
-const MOST_UNCONFIRMED: usize = 500;
+const MAX_UNCONFIRMED: usize = 500;
 /// Every status write carries the timeline, so it is kept short.
-const MOST_TIMED_WAVES: usize = 50;
+const MAX_TIMED_WAVES: usize = 50;
 
 /// When a wave of an operation ran, in milliseconds since 1970.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -242,7 +242,7 @@ impl OperationState {
             let duration = end.map(|end| format!(" {}", end.saturating_sub(*start).max(0))).unwrap_or_default();
             format!("{phase} {wave} {start}{duration}")
         };
-        let kept = &waves[waves.len().saturating_sub(MOST_TIMED_WAVES)..];
+        let kept = &waves[waves.len().saturating_sub(MAX_TIMED_WAVES)..];
         self.set_info(WAVES_INFO, kept.iter().map(write).collect::<Vec<_>>().join(","));
     }
 
@@ -254,7 +254,7 @@ impl OperationState {
     pub fn set_unconfirmed_prunes(&mut self, keys: &[ObjectKey]) {
         let write =
             |ObjectKey { group, kind, namespace, name }: &ObjectKey| format!("{group}/{kind}/{namespace}/{name}");
-        let list: serde_json::Value = keys.iter().take(MOST_UNCONFIRMED).map(write).collect();
+        let list: serde_json::Value = keys.iter().take(MAX_UNCONFIRMED).map(write).collect();
         self.set_info(UNCONFIRMED_INFO, if keys.is_empty() { String::new() } else { list.to_string() });
     }
 

@@ -22,7 +22,7 @@ pub(crate) const PROBE_SUBJECT: &str = "swell.v1._hub.bundle.probe.1";
 
 /// A shorter message ends the bundle.
 const CHUNK_BYTES: usize = 512 << 10;
-const LARGEST_BUNDLE: u64 = 1 << 30;
+const MAX_BUNDLE_BYTES: u64 = 1 << 30;
 
 pub(crate) fn stream_config() -> stream::Config {
     stream::Config {
@@ -55,7 +55,7 @@ impl Bundle {
     }
 
     pub fn unpack(&self) -> Result<Vec<Value>, BundleError> {
-        let json = gunzip(&self.0, LARGEST_BUNDLE).map_err(|_| BundleError::Damaged)?;
+        let json = gunzip(&self.0, MAX_BUNDLE_BYTES).map_err(|_| BundleError::Damaged)?;
         serde_json::from_slice(&json).map_err(|_| BundleError::Damaged)
     }
 

@@ -14,20 +14,20 @@ use crate::{Address, Backoff, Bus, Stage, presence::HUB};
 pub(crate) const CONFIRM: Stage<()> = Stage::new("confirm");
 pub(crate) const INTENTS: &str = "intents";
 /// It doubles with each request that is not answered in time, since a large fleet takes a while.
-const FIRST_PATIENCE: Duration = Duration::from_secs(5);
-const MOST_PATIENCE: Duration = Duration::from_secs(60);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A subscriber that waits for the controller's word.
-pub struct Doubt {
+pub struct ResyncRequest {
     /// The cluster whose Intents it reads; `None` for all.
     pub cluster: Option<String>,
     bus: Bus,
     reply: async_nats::Subject,
 }
 
-impl Doubt {
+impl ResyncRequest {
     /// Call it once JetStream holds only current Intents.
-    pub async fn dispel(self) {
+    pub async fn ack(self) {
         // If this is lost, the subscriber asks again.
         let _ = self.bus.client().publish(self.reply, Vec::new().into()).await;
     }
@@ -39,28 +39,28 @@ pub(crate) fn inbox_of(request: async_nats::Message) -> Option<async_nats::Subje
 }
 
 impl Bus {
-    pub async fn doubts(&self) -> anyhow::Result<impl Stream<Item = Doubt> + use<>> {
+    pub async fn doubts(&self) -> anyhow::Result<impl Stream<Item = ResyncRequest> + use<>> {
         let filter = CONFIRM.subject(&Address::new("*", INTENTS));
         let (requests, bus) =
             (self.client().subscribe(filter).await.context("cannot listen for shards")?, self.clone());
         Ok(requests.filter_map(move |request| {
             let asker = Address::from_subject(&request.subject).map(|address| address.cluster);
             let cluster = asker.filter(|cluster| cluster != HUB);
-            std::future::ready(inbox_of(request).map(|reply| Doubt { cluster, bus: bus.clone(), reply }))
+            std::future::ready(inbox_of(request).map(|reply| ResyncRequest { cluster, bus: bus.clone(), reply }))
         }))
     }
 
     /// Waits for as long as no controller runs.
     pub(crate) async fn confirm_intents(&self) {
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
-        let mut patience = FIRST_PATIENCE;
+        let mut patience = FIRST_TIMEOUT;
         let subject = CONFIRM.subject(&Address::new(self.circle(), INTENTS));
         for tries in 1_u64.. {
             let request = async_nats::Request::new().timeout(Some(patience));
             match self.client().send_request(subject.clone(), request).await {
                 Ok(_) => return,
                 Err(error) if error.kind() == async_nats::RequestErrorKind::TimedOut => {
-                    patience = MOST_PATIENCE.min(patience * 2);
+                    patience = MAX_TIMEOUT.min(patience * 2);
                 }
                 Err(_) => backoff.wait().await,
             }

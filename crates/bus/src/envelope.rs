@@ -13,7 +13,7 @@ const ENCODING: &str = "Content-Encoding";
 /// Both its publisher and NATS keep each level. NATS also refuses messages over 1 MiB; compressed, the report of
 /// the largest Application that the API server can store fits.
 const COMPRESS_ABOVE: usize = 1 << 10;
-const LARGEST_EVENT: u64 = 64 << 20;
+const MAX_EVENT_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Envelope {
@@ -63,7 +63,7 @@ impl Envelope {
         if !self.compressed {
             return Ok(E::decode(&*self.payload)?);
         }
-        Ok(E::decode(gunzip(&self.payload, LARGEST_EVENT)?.as_slice())?)
+        Ok(E::decode(gunzip(&self.payload, MAX_EVENT_BYTES)?.as_slice())?)
     }
 }
 

@@ -25,7 +25,7 @@ mod tls;
 
 pub use backoff::Backoff;
 pub use bundles::{Bundle, BundleError, Bundles};
-pub use confirmation::Doubt;
+pub use confirmation::ResyncRequest;
 pub use connection::{Bus, Options};
 pub use context::{Context, Readiness, Ready};
 pub use freshness::{FreshnessQuestion, NoRepoWatcher};

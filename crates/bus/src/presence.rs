@@ -12,7 +12,7 @@ use crate::{Address, Bus, Stage};
 pub(crate) const PRESENCE: Stage<Heartbeat> = Stage::new("presence");
 /// Stands for the cluster in the subjects of the hub's shards.
 pub(crate) const HUB: &str = "_hub";
-const SEND_PATIENCE: Duration = Duration::from_secs(1);
+const SEND_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Heard {
     pub shard: String,
@@ -30,7 +30,7 @@ impl Bus {
             self.client().flush().await.ok()
         };
         if self.is_connected() {
-            let _ = tokio::time::timeout(SEND_PATIENCE, send).await;
+            let _ = tokio::time::timeout(SEND_TIMEOUT, send).await;
         }
     }
 

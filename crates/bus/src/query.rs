@@ -25,9 +25,9 @@ const GENERATOR: &str = "_generator";
 /// "more" within an answer, "answer" at its end, "end" after the last; "taken" when work begins.
 const PIECE: &str = "Swell-Piece";
 const PIECE_BYTES: usize = 512 << 10;
-const LARGEST_ANSWER: u64 = 1 << 30;
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
 /// Shards that do not hold the cluster say nothing.
-const TAKE_PATIENCE: Duration = Duration::from_secs(10);
+const TAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The shard repeats "taken" more often than this while it works, so silence means that it has died.
 const SILENCE: Duration = Duration::from_secs(30);
 
@@ -56,11 +56,11 @@ impl Answers {
             match piece.headers.as_ref().and_then(|headers| headers.get(PIECE)).map(|kind| kind.as_str()) {
                 Some("answer") => break,
                 Some("end") => return Ok(None),
-                _ if content.len() as u64 > LARGEST_ANSWER => break,
+                _ if content.len() as u64 > MAX_ANSWER_BYTES => break,
                 _ => {}
             }
         }
-        let answer = gunzip(&content, LARGEST_ANSWER).ok().and_then(|plain| Answer::decode(plain.as_slice()).ok());
+        let answer = gunzip(&content, MAX_ANSWER_BYTES).ok().and_then(|plain| Answer::decode(plain.as_slice()).ok());
         match answer.ok_or_else(|| Status::internal("the shard's answer cannot be read"))? {
             answer if answer.code == 0 => Ok(Some(answer)),
             answer => Err(Status::new(answer.code.into(), answer.error)),
@@ -138,7 +138,7 @@ impl Bus {
             GENERATOR => "no generator answers: check that one runs",
             _ => "no shard answers for the Application's cluster",
         };
-        Ok(Answers { client, pieces, patience: TAKE_PATIENCE, on_silence })
+        Ok(Answers { client, pieces, patience: TAKE_TIMEOUT, on_silence })
     }
 
     pub async fn questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
@@ -161,7 +161,7 @@ impl Bus {
     fn read_question(&self, request: async_nats::Message) -> Option<Question> {
         let address = Address::from_subject(&request.subject)?;
         let content = self.cluster_key(&address.cluster).derive(&address.name).open(request.payload.to_vec())?;
-        let query = Query::decode(gunzip(&content, LARGEST_ANSWER).ok()?.as_slice()).ok()?;
+        let query = Query::decode(gunzip(&content, MAX_ANSWER_BYTES).ok()?.as_slice()).ok()?;
         let trace = request.headers.as_ref().and_then(|headers| headers.get(TraceParent::HEADER));
         let trace = TraceParent::new(trace.map_or("", |trace| trace.as_str()));
         Some(Question { address, query, trace, asker: Asker { client: self.client().clone(), inbox: request.reply? } })

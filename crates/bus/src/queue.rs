@@ -27,7 +27,7 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const PULL_LIFE: Duration = Duration::from_secs(20);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// After so many tries, a request is left for the repo-watcher to repeat.
-const MOST_DELIVERIES: i64 = 30;
+const MAX_DELIVERIES: i64 = 30;
 
 pub(crate) fn stream_config() -> stream::Config {
     stream::Config {
@@ -127,7 +127,7 @@ impl Taken {
         if let Err(error) = &result {
             tracing::warn!(deliveries = self.deliveries, "cannot answer a render request: {error:#}");
         }
-        let again = result.is_err() && self.deliveries < MOST_DELIVERIES;
+        let again = result.is_err() && self.deliveries < MAX_DELIVERIES;
         // A lost acknowledgement costs one more delivery, which finds the job gone.
         let _ = self.message.ack_with(if again { AckKind::Nak(Some(RETRY_DELAY)) } else { AckKind::Ack }).await;
     }

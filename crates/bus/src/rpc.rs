@@ -23,11 +23,11 @@ use tonic::{
 use crate::{Bus, Context, tls::Authority};
 
 /// For `max_decoding_message_size`: a plan holds all manifests of an Application.
-pub const LARGEST_MESSAGE: usize = 1 << 30;
+pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
-const LOCATE_PATIENCE: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const LOCATE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The authority signs nothing else, so one name serves every address. It is never looked up.
 const SERVER_NAME: &str = "rpc.swell.internal";
@@ -77,7 +77,7 @@ pub fn channel_to_repo_watcher(bus: &Bus, otherwise: SocketAddr) -> anyhow::Resu
 
 async fn locate_repo_watcher(bus: &Bus) -> Option<String> {
     let request = bus.is_connected().then(|| bus.client().request(LOCATE_REPO_WATCHER, Default::default()))?;
-    let answer = tokio::time::timeout(LOCATE_PATIENCE, request).await.ok()?.ok()?;
+    let answer = tokio::time::timeout(LOCATE_TIMEOUT, request).await.ok()?.ok()?;
     String::from_utf8(answer.payload.into()).ok()
 }
 
@@ -94,11 +94,11 @@ pub async fn announce_repo_watcher(bus: &Bus, address: &str) -> anyhow::Result<(
 
 fn endpoint(bus: &Bus, address: impl std::fmt::Display) -> anyhow::Result<Endpoint> {
     let authority = Certificate::from_pem(authority(bus).pem()?);
-    let tls = ClientTlsConfig::new().ca_certificate(authority).domain_name(SERVER_NAME).timeout(CONNECT_PATIENCE);
+    let tls = ClientTlsConfig::new().ca_certificate(authority).domain_name(SERVER_NAME).timeout(CONNECT_TIMEOUT);
     Ok(Endpoint::from_shared(format!("https://{address}"))
         .with_context(|| format!("{address} is not HOST:PORT"))?
         .tls_config(tls)?
-        .connect_timeout(CONNECT_PATIENCE)
+        .connect_timeout(CONNECT_TIMEOUT)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .http2_keep_alive_interval(KEEP_ALIVE))
 }

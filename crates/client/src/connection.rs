@@ -12,7 +12,7 @@ use url::Url;
 use crate::{config::Config, usage};
 
 /// Above the gateway's own limits, so that its better message comes first.
-const PATIENCE: Duration = Duration::from_secs(400);
+const TIMEOUT: Duration = Duration::from_secs(400);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -212,7 +212,7 @@ impl Request {
     }
 
     pub async fn send(self) -> Result<Value> {
-        Self(self.0.timeout(PATIENCE)).respond().await?.json().await.context("the answer is not the gateway's JSON")
+        Self(self.0.timeout(TIMEOUT)).respond().await?.json().await.context("the answer is not the gateway's JSON")
     }
 
     pub async fn items(self) -> Result<Vec<Value>> {

@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::connection::Connection;
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 struct Provider<'a> {
     connection: &'a Connection,
@@ -29,7 +29,7 @@ impl<'a> Provider<'a> {
         let issuer = oidc["issuer"].as_str().context("the gateway has no usable oidc.config: its log says why")?;
         let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
         let document: Value =
-            connection.http.get(url).timeout(PATIENCE).send().await?.error_for_status()?.json().await?;
+            connection.http.get(url).timeout(TIMEOUT).send().await?.error_for_status()?.json().await?;
         ensure!(
             document["issuer"] == issuer,
             "the identity provider calls itself {}, but the issuer in oidc.config is {issuer:?}",
@@ -43,7 +43,7 @@ impl<'a> Provider<'a> {
     /// Returns a user for the file of logins.
     async fn redeem(&self, grant: &[(&str, &str)]) -> Result<Value> {
         let form = [grant, &[("client_id", &self.client_id)]].concat();
-        let request = self.connection.http.post(self.document.str_at("/token_endpoint")).form(&form).timeout(PATIENCE);
+        let request = self.connection.http.post(self.document.str_at("/token_endpoint")).form(&form).timeout(TIMEOUT);
         let tokens: Value = request.send().await?.json().await?;
         ensure!(
             tokens["id_token"].is_string(),
@@ -97,7 +97,7 @@ pub async fn log_in(connection: &Connection, port: u16, launch_browser: bool) ->
         let _ =
             tokio::process::Command::new(opener).arg(url.as_str()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     }
-    let answer = tokio::time::timeout(PATIENCE, answers.recv())
+    let answer = tokio::time::timeout(TIMEOUT, answers.recv())
         .await
         .ok()
         .flatten()

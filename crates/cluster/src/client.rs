@@ -18,7 +18,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const THROTTLED_TRIES: u32 = 8;
 /// A longer one is cut into several.
-const LONGEST_LOG_LINE: u64 = 1 << 20;
+const MAX_LOG_LINE_LENGTH: u64 = 1 << 20;
 
 /// A refusal, or no answer at all. The message may quote the object that was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -195,7 +195,7 @@ impl Client {
         // Not `lines`, which fails at the first byte that is not UTF-8.
         Ok(futures::stream::try_unfold(Box::pin(self.kube.request_stream(request).await?), |mut log| async {
             let mut line = Vec::new();
-            (&mut log).take(LONGEST_LOG_LINE).read_until(b'\n', &mut line).await?;
+            (&mut log).take(MAX_LOG_LINE_LENGTH).read_until(b'\n', &mut line).await?;
             Ok((!line.is_empty()).then(|| (String::from_utf8_lossy(&line).trim_end_matches('\n').to_owned(), log)))
         }))
     }

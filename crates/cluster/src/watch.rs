@@ -19,7 +19,7 @@ const CRD_PAGE: u32 = 20;
 
 /// The server is asked to end each watch after so long. One that stays silent for longer has been cut unnoticed.
 const WATCH_SECONDS: u32 = 290;
-const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+const WATCH_IDLE_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 /// Above the API server's own 60 s, so that its better message usually comes first.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(65);
 
@@ -159,7 +159,7 @@ impl Watch {
             },
             Stage::Resuming(version) => {
                 let request = self.selection.watch_request(&self.resource, version)?;
-                self.stage = match timeout(LONGEST_SILENCE, self.kube.request_events(request)).await {
+                self.stage = match timeout(WATCH_IDLE_TIMEOUT, self.kube.request_events(request)).await {
                     Ok(events) => Stage::Following(std::mem::take(version), events?.boxed()),
                     // A proxy may keep a quiet watch's headers back. Only a listing tells that from a dead link.
                     Err(_) => Stage::Starting,
@@ -167,7 +167,7 @@ impl Watch {
                 Ok(None)
             }
             Stage::Following(version, events) => {
-                let Ok(Some(event)) = timeout(LONGEST_SILENCE, events.next()).await else {
+                let Ok(Some(event)) = timeout(WATCH_IDLE_TIMEOUT, events.next()).await else {
                     self.stage = Stage::Resuming(std::mem::take(version));
                     return Ok(None);
                 };

@@ -6,7 +6,7 @@ use swell_manifest::Object;
 use crate::{Pass, Stop};
 
 /// The original CRDs allow 32 KiB.
-const LONGEST_MESSAGE: usize = 4000;
+const MAX_MESSAGE_LENGTH: usize = 4000;
 
 /// A status that is being rewritten.
 pub struct Status {
@@ -71,7 +71,7 @@ pub fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
 /// Every message passes this on its way into a status, and is masked here too.
 pub fn shorten(message: &str) -> String {
     let message = swell_mask::text(message);
-    message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned()
+    message[..message.floor_char_boundary(MAX_MESSAGE_LENGTH)].to_owned()
 }
 
 /// The first few, and how many more there are.

@@ -14,7 +14,7 @@ use crate::{
 
 /// One self-heal may undo one slip. When the second is undone too, something fights back.
 const LOOP_ATTEMPTS: i64 = 2;
-const LONGEST_VALUE: usize = 120;
+const MAX_VALUE_LENGTH: usize = 120;
 
 pub fn examine(case: &Case, findings: &mut Findings) {
     let differing: Vec<_> = case.resources().iter().filter(|resource| resource["status"] == "OutOfSync").collect();
@@ -84,8 +84,8 @@ fn subject<'a>(case: &'a Case, differing: &[&Value]) -> (Option<ObjectKey>, &'a 
 fn with_differences(mut finding: Finding, object: Option<ObjectKey>, differences: &[Difference]) -> Finding {
     let show = |value: &Option<Value>| {
         let text = value.as_ref().map_or("absent".into(), Value::to_string);
-        if text.len() > LONGEST_VALUE {
-            format!("{}…", &text[..text.floor_char_boundary(LONGEST_VALUE)])
+        if text.len() > MAX_VALUE_LENGTH {
+            format!("{}…", &text[..text.floor_char_boundary(MAX_VALUE_LENGTH)])
         } else {
             text
         }

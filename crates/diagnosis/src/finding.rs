@@ -7,7 +7,7 @@ use swell_manifest::ObjectKey;
 use crate::Automation;
 
 /// More would only bury the cause.
-const MOST_LINES: usize = 10;
+const MAX_LINES: usize = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -83,13 +83,13 @@ impl Finding {
     }
 
     pub(crate) fn add_evidence(&mut self, line: String) {
-        if !line.is_empty() && self.evidence.len() < MOST_LINES && !self.evidence.contains(&line) {
+        if !line.is_empty() && self.evidence.len() < MAX_LINES && !self.evidence.contains(&line) {
             self.evidence.push(line);
         }
     }
 
     pub(crate) fn add_symptom(&mut self, symptom: String) {
-        if self.symptoms.len() >= MOST_LINES {
+        if self.symptoms.len() >= MAX_LINES {
             self.more_symptoms += 1;
         } else if !self.symptoms.contains(&symptom) {
             self.symptoms.push(symptom);

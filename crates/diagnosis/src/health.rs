@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// When hundreds of objects are unwell, the first ones tell the story.
-const MOST_EXPLAINED: usize = 20;
+const MAX_EXPLAINED: usize = 20;
 
 pub fn examine(case: &Case, findings: &mut Findings) {
     let listed = case.resources().iter().filter(|resource| resource["hook"] != true && resource["health"].is_object());
@@ -33,9 +33,9 @@ pub fn examine(case: &Case, findings: &mut Findings) {
         let finding = Finding::new("degraded", Critical, cause, "Look at its workloads' Pods and events.");
         findings.add(finding.quoting(case.app.str_at("/status/health/message")));
     }
-    let left_out = objects.len().saturating_sub(MOST_EXPLAINED);
+    let left_out = objects.len().saturating_sub(MAX_EXPLAINED);
     let mut last = None;
-    for (key, health, message) in objects.into_iter().take(MOST_EXPLAINED) {
+    for (key, health, message) in objects.into_iter().take(MAX_EXPLAINED) {
         if let Some(named) = findings.list.iter_mut().find(|finding| finding.object.as_ref() == Some(&key)) {
             named.add_symptom(format!("{key} is {health}"));
             continue;

@@ -13,12 +13,12 @@ use crate::{
 };
 
 /// A rollout that takes longer is worth a look.
-pub const PATIENCE_MINUTES: i64 = 5;
+pub const OVERDUE_MINUTES: i64 = 5;
 
 pub fn examine(case: &Case, findings: &mut Findings) {
     let operation = case.operation();
     let is_running = operation["phase"] == "Running" && operation["finishedAt"].is_null();
-    let is_late = is_running && case.minutes_since("/status/operationState/startedAt") >= PATIENCE_MINUTES;
+    let is_late = is_running && case.minutes_since("/status/operationState/startedAt") >= OVERDUE_MINUTES;
     let running = is_running.then(|| operation.str_at("/message"));
     for message in running.into_iter().chain(case.conditions(Condition::WAITING)) {
         if let Some(mut finding) = explain(case, message) {

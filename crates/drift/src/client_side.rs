@@ -7,7 +7,7 @@ use swell_manifest::Object;
 use crate::normalize;
 
 /// All annotations together may hold 256 KiB.
-const LARGEST_ANNOTATION: usize = 200 << 10;
+const MAX_ANNOTATION_BYTES: usize = 200 << 10;
 
 pub(crate) fn last_applied(live: &Value) -> Option<Value> {
     let mut last: Value = serde_json::from_str(live.annotation(names::LAST_APPLIED)?).ok()?;
@@ -20,7 +20,7 @@ pub(crate) fn last_applied(live: &Value) -> Option<Value> {
 /// Records `manifest` on `body`, so that a later client-side apply, as by Argo CD, removes the right fields.
 pub fn record_last_applied(body: &mut Value, manifest: &Value) {
     let text = format!("{manifest}\n");
-    if text.len() <= LARGEST_ANNOTATION {
+    if text.len() <= MAX_ANNOTATION_BYTES {
         body.set_annotation(names::LAST_APPLIED, &text);
     }
 }

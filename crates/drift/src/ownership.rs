@@ -179,7 +179,7 @@ impl Fold<'_> {
 }
 
 /// Whether writing the object may take more than one apply, and so needs all of it read first.
-pub fn has_history(live: &Value) -> bool {
+pub fn needs_field_manager_migration(live: &Value) -> bool {
     live.annotation(names::LAST_APPLIED).is_some()
         || Fold { client_side_manager: Some(KUBECTL_APPLY), manual_edits: true, ..Fold::default() }.is_needed(live)
         || entries(live).iter().any(is_deployer)

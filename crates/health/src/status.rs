@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 /// Operators put whole stack traces in conditions, and a verdict is kept for every watched object.
-const LONGEST_MESSAGE: usize = 1024;
+const MAX_MESSAGE_LENGTH: usize = 1024;
 
 /// Ordered from best to worst, so the health of several objects is their `max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -35,8 +35,8 @@ impl Status {
 
     pub fn because(self, message: impl Into<String>) -> Health {
         let mut message = message.into();
-        if message.len() > LONGEST_MESSAGE {
-            message = format!("{}…", &message[..message.floor_char_boundary(LONGEST_MESSAGE)]);
+        if message.len() > MAX_MESSAGE_LENGTH {
+            message = format!("{}…", &message[..message.floor_char_boundary(MAX_MESSAGE_LENGTH)]);
         }
         Health { status: self, message }
     }

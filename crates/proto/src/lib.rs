@@ -3,4 +3,4 @@
 // The shape of generated enums is not ours to choose.
 #![allow(clippy::large_enum_variant)]
 
-tonic::include_proto!("swell.v1");
+include!(concat!(env!("OUT_DIR"), "/swell.v1.rs"));

@@ -76,7 +76,7 @@ pub struct Client {
     pub(crate) grants: Arc<Mutex<HashMap<crate::OciRepository, Grant>>>,
 }
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
 impl Client {
     pub fn new(access: &Access) -> Result<Self> {
@@ -165,7 +165,7 @@ pub(crate) async fn send(request: RequestBuilder, url: &Url) -> Result<Response>
     let (client, request) = request.build_split();
     let mut request = request.map_err(|error| failure(error, url))?;
     let refuse = |why| Invalid.because(format!("cannot fetch {}: it redirects {why}", without_credentials(url)));
-    for _ in 0..=MOST_REDIRECTS {
+    for _ in 0..=MAX_REDIRECTS {
         let (method, from, mut headers) = (request.method().clone(), request.url().clone(), request.headers().clone());
         let response = client.execute(request).await.map_err(|error| failure(error, url))?;
         let Some(location) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {

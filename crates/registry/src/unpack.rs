@@ -33,7 +33,7 @@ impl Default for UnpackLimits {
 /// Long names and extended headers are read into memory whole, so what precedes an entry has a limit of its own.
 const HEADER_BYTES: u64 = 64 << 10;
 /// As in Linux.
-const MOST_LINK_HOPS: usize = 40;
+const MAX_LINK_HOPS: usize = 40;
 
 /// Unpacks a tar archive, gzipped or not, into a folder that is empty or absent. On failure it is absent. Blocks.
 pub fn unpack(archive: &[u8], folder: &Path, limits: UnpackLimits) -> Result<()> {
@@ -154,7 +154,7 @@ fn follow(folder: &Path, mut position: PathBuf, path: &Path, hops: &mut usize) -
             Component::CurDir => {}
             Component::ParentDir => position.pop().then_some(())?,
             Component::Normal(name) => match fs::read_link(folder.join(&position).join(name)) {
-                Ok(_) if *hops == MOST_LINK_HOPS => return None,
+                Ok(_) if *hops == MAX_LINK_HOPS => return None,
                 Ok(target) => {
                     *hops += 1;
                     position = follow(folder, position, &target, hops)?;

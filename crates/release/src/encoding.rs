@@ -7,7 +7,7 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::Value;
 
 /// Anyone who may write a Secret can make a megabyte unpack to a gigabyte.
-const LARGEST_UNPACKED: u64 = 32 << 20;
+const MAX_UNPACKED_BYTES: u64 = 32 << 20;
 
 pub fn pack(value: &Value) -> String {
     let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
@@ -19,6 +19,6 @@ pub fn pack(value: &Value) -> String {
 pub fn unpack(data: &str) -> Option<Value> {
     let packed = STANDARD.decode(STANDARD.decode(data).ok()?).ok()?;
     let mut json = Vec::new();
-    GzDecoder::new(packed.as_slice()).take(LARGEST_UNPACKED).read_to_end(&mut json).ok()?;
+    GzDecoder::new(packed.as_slice()).take(MAX_UNPACKED_BYTES).read_to_end(&mut json).ok()?;
     serde_json::from_slice(&json).ok().filter(Value::is_object)
 }

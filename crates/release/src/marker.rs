@@ -9,9 +9,9 @@ use crate::encoding::{pack, unpack};
 
 const PREFIX: &str = "swell.release.v1.";
 const HISTORY: &str = "swell.cd/history";
-const LONGEST_NAME: usize = 53;
+const MAX_NAME_LENGTH: usize = 53;
 /// A Secret's megabyte in base64, less room for what a record adds.
-const LARGEST: usize = ((1 << 20) - 2048) / 3 * 4;
+const MAX_BYTES: usize = ((1 << 20) - 2048) / 3 * 4;
 
 /// The name of the marker of a release, in its storage namespace.
 pub fn name(release: &str) -> String {
@@ -38,12 +38,12 @@ fn is_release_name(name: &str) -> bool {
             && label.trim_matches('-') == label
             && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
-    name.len() <= LONGEST_NAME && name.split('.').all(is_label)
+    name.len() <= MAX_NAME_LENGTH && name.split('.').all(is_label)
 }
 
 pub(crate) fn write(body: &Value, namespace: &str, release: &Release) -> Result<Value, String> {
     let (release_name, packed) = (body.str_at("/name"), pack(body));
-    if packed.len() > LARGEST {
+    if packed.len() > MAX_BYTES {
         return Err(format!(
             "release {release_name} is too large for Helm's record, a Secret of 1 MiB: split the chart, or move CRDs to crds/"
         ));

@@ -28,7 +28,7 @@ pub use recipe::Recipe;
 pub use run::{Contents, Files, Options, PassedOver, Rendered, Runner, UnstableFields, read_manifests};
 pub use seats::Seats;
 pub use settings::Settings;
-pub use snapshot::{Blob, Entry, Folder, Id, Kind, LARGEST_INPUT, Listing, Memory, Snapshot};
+pub use snapshot::{Blob, Entry, Folder, Id, Kind, Listing, MAX_INPUT_BYTES, Memory, Snapshot};
 pub use swell_mask::without_logins as without_userinfo;
 
 #[cfg(test)]

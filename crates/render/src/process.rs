@@ -21,7 +21,7 @@ use tokio::{
 use crate::{Error, Result};
 
 /// Of standard error, only so much reaches a condition.
-const LONGEST_COMPLAINT: usize = 4000;
+const MAX_STDERR_LENGTH: usize = 4000;
 const MEMORY_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
@@ -87,10 +87,10 @@ pub async fn run(name: &str, command: &mut Command, input: &[u8], limits: Limits
     };
     let read_complaint = async {
         // The cause usually comes last, after any warnings.
-        let mut text = Vec::with_capacity(LONGEST_COMPLAINT);
+        let mut text = Vec::with_capacity(MAX_STDERR_LENGTH);
         let mut is_cut = false;
         while stderr.read_buf(&mut text).await? > 0 {
-            is_cut |= text.drain(..text.len().saturating_sub(LONGEST_COMPLAINT)).len() > 0;
+            is_cut |= text.drain(..text.len().saturating_sub(MAX_STDERR_LENGTH)).len() > 0;
         }
         if is_cut {
             // The rest of a secret that was cut in two would not be recognised, and so not masked.

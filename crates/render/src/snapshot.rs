@@ -14,7 +14,7 @@ use swell_manifest::Digest;
 use crate::{Error, Result, path};
 
 /// The most bytes that one render may read, and so the largest file.
-pub const LARGEST_INPUT: usize = 512 << 20;
+pub const MAX_INPUT_BYTES: usize = 512 << 20;
 
 /// Names content: wherever two ids are equal, so are the bytes.
 pub type Id = Arc<str>;
@@ -194,8 +194,8 @@ impl Snapshot for Folder {
         if metadata.is_symlink() {
             return Ok(fs::read_link(path).map_err(failed)?.into_os_string().into_vec().into());
         }
-        if metadata.len() > LARGEST_INPUT as u64 {
-            return Err(Error::input(format!("{relative} is larger than {} MiB", LARGEST_INPUT >> 20)));
+        if metadata.len() > MAX_INPUT_BYTES as u64 {
+            return Err(Error::input(format!("{relative} is larger than {} MiB", MAX_INPUT_BYTES >> 20)));
         }
         Ok(fs::read(path).map_err(failed)?.into())
     }

@@ -14,9 +14,9 @@ use crate::{
 };
 
 /// Both lists together then stay below the 1.5 MB of an object.
-const MOST_LISTED: usize = 2500;
-const MOST_MESSAGES: usize = 10;
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_LISTED: usize = 2500;
+const MAX_MESSAGES: usize = 10;
+const MAX_MESSAGE_LENGTH: usize = 1000;
 
 pub struct Report<'a> {
     set: &'a Set,
@@ -146,8 +146,8 @@ impl<'a> Report<'a> {
         };
         SetStatus {
             conditions,
-            application_status: self.rollout.into_iter().take(MOST_LISTED).map(dated).collect(),
-            resources: owned.iter().take(MOST_LISTED).map(resource).collect(),
+            application_status: self.rollout.into_iter().take(MAX_LISTED).map(dated).collect(),
+            resources: owned.iter().take(MAX_LISTED).map(resource).collect(),
             resources_count: owned.len(),
         }
     }
@@ -155,9 +155,9 @@ impl<'a> Report<'a> {
 
 fn summary(messages: &[String]) -> String {
     let lines =
-        messages.iter().take(MOST_MESSAGES).map(|message| &message[..message.floor_char_boundary(LONGEST_MESSAGE)]);
+        messages.iter().take(MAX_MESSAGES).map(|message| &message[..message.floor_char_boundary(MAX_MESSAGE_LENGTH)]);
     let text = lines.collect::<Vec<_>>().join("\n");
-    match messages.len().saturating_sub(MOST_MESSAGES) {
+    match messages.len().saturating_sub(MAX_MESSAGES) {
         0 => text,
         more => format!("{text}\n... and {more} more"),
     }

@@ -8,10 +8,10 @@ use std::{
 
 use serde_json::{Map, Value};
 use swell_api::set::SetSpec;
-use swell_template::{Engine, Error, LARGEST_OUTPUT, Template};
+use swell_template::{Engine, Error, MAX_OUTPUT_BYTES, Template};
 
 /// Keeps a generator's interpolated texts, which may all differ, from piling up.
-const MOST_PARSED: usize = 1000;
+const MAX_PARSED: usize = 1000;
 
 pub struct Syntax {
     /// `None` for `{{ key }}`.
@@ -46,7 +46,7 @@ impl Syntax {
         }
         let mut parsed = self.parsed.borrow_mut();
         let template = parsed.get(text).cloned().unwrap_or_else(|| Rc::new(engine.parse(text)));
-        if parsed.len() < MOST_PARSED && !parsed.contains_key(text) {
+        if parsed.len() < MAX_PARSED && !parsed.contains_key(text) {
             parsed.insert(text.to_owned(), template.clone());
         }
         (*template).as_ref().map_err(Error::clone).and_then(|template| template.render(params)).map_err(|error| {
@@ -89,8 +89,8 @@ impl Syntax {
             if as_field.is_some_and(|field| params[field].is_string()) {
                 self.go_action.borrow_mut().get_or_insert_with(|| format!("{{{{{key}}}}}"));
             }
-            if output.len() > LARGEST_OUTPUT {
-                return Err(format!("the result is larger than {} MiB", LARGEST_OUTPUT >> 20));
+            if output.len() > MAX_OUTPUT_BYTES {
+                return Err(format!("the result is larger than {} MiB", MAX_OUTPUT_BYTES >> 20));
             }
             text = after;
         }

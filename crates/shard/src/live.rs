@@ -1,7 +1,7 @@
 use swell_health::{Health, Status as HealthStatus};
 use swell_manifest::ObjectKey;
 use swell_proto::{self as proto, sighting::State};
-use swell_sync::{GroupKind, KindInfo, Live, Options, Sighting};
+use swell_sync::{GroupKind, KindInfo, Live, Observed, Options};
 use tonic::Status;
 
 use crate::{Wire, from_json, to_json};
@@ -34,26 +34,26 @@ impl Wire for (GroupKind, KindInfo) {
     }
 }
 
-impl Wire for (ObjectKey, Sighting) {
-    type Message = proto::Sighting;
+impl Wire for (ObjectKey, Observed) {
+    type Message = proto::Observed;
 
     fn encode(&self) -> Self::Message {
         let state = match &self.1 {
-            Sighting::Present(live) => State::Present(live.encode()),
-            Sighting::Absent => State::Absent(true),
-            Sighting::KindUnknown => State::KindUnknown(true),
-            Sighting::Unreadable(why) => State::Unreadable(why.clone()),
+            Observed::Present(live) => State::Present(live.encode()),
+            Observed::Absent => State::Absent(true),
+            Observed::KindUnknown => State::KindUnknown(true),
+            Observed::Unreadable(why) => State::Unreadable(why.clone()),
         };
-        proto::Sighting { key: Some(self.0.encode()), state: Some(state) }
+        proto::Observed { key: Some(self.0.encode()), state: Some(state) }
     }
 
     fn decode(message: Self::Message) -> Result<Self, Status> {
         let sighting = match message.state {
-            Some(State::Present(live)) => Sighting::Present(Box::new(Live::decode(live)?)),
-            Some(State::Absent(_)) => Sighting::Absent,
-            Some(State::KindUnknown(_)) => Sighting::KindUnknown,
-            Some(State::Unreadable(why)) => Sighting::Unreadable(why),
-            None => Sighting::Unreadable("the health-assessor is of a newer release".into()),
+            Some(State::Present(live)) => Observed::Present(Box::new(Live::decode(live)?)),
+            Some(State::Absent(_)) => Observed::Absent,
+            Some(State::KindUnknown(_)) => Observed::KindUnknown,
+            Some(State::Unreadable(why)) => Observed::Unreadable(why),
+            None => Observed::Unreadable("the health-assessor is of a newer release".into()),
         };
         Ok((ObjectKey::require(message.key)?, sighting))
     }
@@ -82,7 +82,7 @@ impl Wire for Live {
             ignore_extraneous: self.ignore_extraneous,
             ignore_health: self.ignore_health,
             keep: self.keep,
-            has_history: self.has_history,
+            needs_field_manager_migration: self.needs_field_manager_migration,
             retained: self.retained,
             marks: self.marks.to_vec(),
             occupants_json: self.occupants.as_ref().map(to_json).unwrap_or_default(),
@@ -109,7 +109,7 @@ impl Wire for Live {
             ignore_extraneous: message.ignore_extraneous,
             ignore_health: message.ignore_health,
             keep: message.keep,
-            has_history: message.has_history,
+            needs_field_manager_migration: message.needs_field_manager_migration,
             retained: message.retained,
             marks: message.marks.into(),
             occupants: (!message.occupants_json.is_empty()).then(|| from_json(&message.occupants_json)).transpose()?,

@@ -139,10 +139,10 @@ fn print(text: &str) -> Result<()> {
 }
 
 /// Swell mostly waits on the network, so more threads than this would only cost memory.
-const MOST_WORKERS: usize = 8;
+const MAX_WORKERS: usize = 8;
 
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MOST_WORKERS);
+    let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_WORKERS);
     tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()
 }
 

@@ -17,10 +17,10 @@ use tokio::time::Instant;
 use crate::state::{StateDir, random_token, write_private};
 
 /// It loads its streams before it listens, which takes a while on a slow disk.
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// Where our own server keeps its streams, from its folder.
 const STORE: &str = ".";
-const STOP_PATIENCE: Duration = Duration::from_secs(4);
+const STOP_TIMEOUT: Duration = Duration::from_secs(4);
 /// A server that has stored nothing for so long hangs.
 const HANG_TIMEOUT: Duration = Duration::from_secs(25);
 /// It is started again only with this much room on its disk.
@@ -155,7 +155,7 @@ impl OwnNats {
             }
         };
         tokio::select! {
-            url = tokio::time::timeout(START_PATIENCE, url) => url.context("nats-server did not start listening"),
+            url = tokio::time::timeout(START_TIMEOUT, url) => url.context("nats-server did not start listening"),
             error = self.failure() => Err(error),
         }
     }
@@ -189,7 +189,7 @@ impl OwnNats {
             if let Err(error) = self.restart(options.nats.as_deref().unwrap_or_default()) {
                 return error.context("cannot restart nats-server");
             }
-            not_before = Instant::now() + START_PATIENCE;
+            not_before = Instant::now() + START_TIMEOUT;
         }
     }
 
@@ -209,7 +209,7 @@ impl OwnNats {
         self.config["port"] = port.context("its address has no port")?.into();
         write_private(&self.folder, "server.conf", &format!("{:#}", self.config))?;
         self.process.signal(Signal::Kill)?;
-        self.process.wait(STOP_PATIENCE);
+        self.process.wait(STOP_TIMEOUT);
         self.process = Tethered::spawn(&mut self.command)?;
         Ok(())
     }
@@ -228,6 +228,6 @@ impl OwnNats {
     }
 
     pub fn stop(self) {
-        self.process.stop(STOP_PATIENCE);
+        self.process.stop(STOP_TIMEOUT);
     }
 }

@@ -12,7 +12,7 @@ use swell_controller::WRITES;
 use swell_manifest::Object;
 
 /// Argo CD answers a refresh before anything else that it has to do.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// One of them may have a slow repository.
 const ASKED: usize = 3;
 
@@ -83,7 +83,7 @@ async fn answers_a_refresh(hub: &Hub) -> Result<Option<String>, ApiError> {
         None
     };
     let answers = asked.iter().map(|app| Box::pin(answer(app.name(), app.version_number())));
-    Ok(tokio::time::timeout(ANSWER_PATIENCE, futures::future::select_all(answers)).await.ok().and_then(|first| first.0))
+    Ok(tokio::time::timeout(ANSWER_TIMEOUT, futures::future::select_all(answers)).await.ok().and_then(|first| first.0))
 }
 
 /// Whether it was last compared by something other than Swell.

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Kubernetes sends SIGKILL after 30 seconds, and traces are still to be flushed.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// In starting order: a service comes after those whose address it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -382,8 +382,8 @@ pub async fn drain(running: Running) -> Result<()> {
         }
         result
     };
-    let late = || format!("a service was still busy {} s after it was told to stop", DRAIN_PATIENCE.as_secs());
-    tokio::time::timeout(DRAIN_PATIENCE, all_ended).await.with_context(late)?
+    let late = || format!("a service was still busy {} s after it was told to stop", DRAIN_TIMEOUT.as_secs());
+    tokio::time::timeout(DRAIN_TIMEOUT, all_ended).await.with_context(late)?
 }
 
 async fn readyz(State(context): State<Context>) -> (StatusCode, String) {

@@ -6,10 +6,10 @@ use swell_api::{Condition, HealthStatus, ResourceStatus, SyncCode};
 use swell_health::{Health, Status};
 use swell_manifest::ObjectKey;
 
-use crate::{Claims, Extra, GroupKind, Guard, Live, Role, Scope, Sighting, Target, Targets, Verdicts};
+use crate::{Claims, Extra, GroupKind, Guard, Live, Observed, Role, Scope, Target, Targets, Verdicts};
 
 /// The objects that an Application asked about, and all that it tracks.
-pub type Observation = BTreeMap<ObjectKey, Sighting>;
+pub type Observation = BTreeMap<ObjectKey, Observed>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -76,8 +76,8 @@ impl<'a> Comparison<'a> {
         for target in &targets.list {
             let live =
                 match observation.get(&target.key).filter(|_| target.forbidden.is_none() && !target.generated_name) {
-                    Some(Sighting::Unreadable(why)) => return Err(format!("cannot read {}: {why}", target.key)),
-                    sighting => sighting.and_then(Sighting::live),
+                    Some(Observed::Unreadable(why)) => return Err(format!("cannot read {}: {why}", target.key)),
+                    sighting => sighting.and_then(Observed::live),
                 };
             let entry = comparison.entry(scope, target, live, verdicts, claims);
             comparison.entries.push(entry);

@@ -6,7 +6,7 @@ use swell_api::Condition;
 use swell_manifest::ObjectKey;
 
 use crate::{
-    Claims, Comparison, GroupKind, Guard, Live, Options, Scope, Sighting, Target,
+    Claims, Comparison, GroupKind, Guard, Live, Observed, Options, Scope, Target,
     gate::{Cause, Claim, Fate, KeepReason, Neighbours, Occupant, Occupants, Owner, WaitReason, fate},
 };
 
@@ -48,7 +48,7 @@ impl<'a> Comparison<'a> {
         // One object can be served by two groups, and so have two keys.
         let wanted_uids: HashSet<_> = self.entries.iter().filter_map(|entry| Some(&entry.live?.uid)).collect();
         let (inheritance, managed) = (scope.inheritance(), scope.managed_namespace());
-        let extra = |(key, sighting): (&'a ObjectKey, &'a Sighting)| {
+        let extra = |(key, sighting): (&'a ObjectKey, &'a Observed)| {
             let live = sighting.live().filter(|live| live.belongs_to(&scope.app) || inheritance.holds(key, live))?;
             let is_wanted = wanted.contains(key) || wanted_uids.contains(&live.uid) || managed.as_ref() == Some(key);
             let marks = || if live.owner.is_empty() { inheritance.marks.clone() } else { Vec::new() };
@@ -72,7 +72,7 @@ impl<'a> Comparison<'a> {
             .entries
             .iter()
             .map(|entry| entry.target)
-            .filter(|target| !target.crd_included && self.observation.get(&target.key) == Some(&Sighting::KindUnknown))
+            .filter(|target| !target.crd_included && self.observation.get(&target.key) == Some(&Observed::KindUnknown))
             .collect();
         for extra in &mut self.extras {
             let (claim, cause) = view.claim_and_cause(extra.key);

@@ -50,9 +50,9 @@ impl Fixture {
         let (targets, manifests) = Targets::prepare(wanted, &scope, &catalog()).unwrap();
         let live = Targets::prepare(live, &scope, &catalog()).unwrap().1.into_iter().map(|mut object| {
             object["metadata"]["uid"] = object.name().to_owned().into();
-            (ObjectKey::of(&object), Sighting::Present(Box::new(Live::of(&object, &scope.settings.tracking))))
+            (ObjectKey::of(&object), Observed::Present(Box::new(Live::of(&object, &scope.settings.tracking))))
         });
-        let observation = targets.readable_keys().map(|key| (key.clone(), Sighting::Absent)).chain(live).collect();
+        let observation = targets.readable_keys().map(|key| (key.clone(), Observed::Absent)).chain(live).collect();
         Self { scope, targets, manifests, observation }
     }
 

@@ -9,7 +9,7 @@ use swell_manifest::{Digest, Object, ObjectKey};
 use crate::{GroupKind, Live};
 
 /// Room for any name. Longer annotations, such as a whole manifest, are not worth a digest of every object's.
-const LONGEST_MARK: usize = 512;
+const MAX_MARK_LENGTH: usize = 512;
 
 #[derive(Clone, Debug, Default)]
 pub struct Inheritance {
@@ -59,7 +59,7 @@ pub(crate) fn marks_of(object: &Value) -> Box<[u64]> {
     }
     let entries = ["labels", "annotations"].into_iter().filter_map(|part| object["metadata"][part].as_object());
     let digest = |(name, value): (&String, &Value)| {
-        value.as_str().filter(|value| value.len() <= LONGEST_MARK).map(|value| mark(name, value))
+        value.as_str().filter(|value| value.len() <= MAX_MARK_LENGTH).map(|value| mark(name, value))
     };
     entries.flatten().filter_map(digest).collect()
 }

@@ -6,7 +6,7 @@
 use swell_api::{OperationId, OperationPhase, OperationState};
 
 /// A spoke that is cut off keeps healing; the hub needs no more than a history's worth of that.
-const MOST_UNRECORDED: usize = 10;
+const MAX_UNRECORDED: usize = 10;
 const MAX_ENDED_REQUESTS: usize = 20;
 
 #[derive(Clone, Debug, Default)]
@@ -76,7 +76,7 @@ impl Journal {
         // There is seldom more than one, and a push would make room for four.
         self.operations.reserve_exact(1);
         self.operations.push(state);
-        if self.operations.len() > MOST_UNRECORDED {
+        if self.operations.len() > MAX_UNRECORDED {
             self.operations.remove(0);
             self.first_is_recorded = false;
         }

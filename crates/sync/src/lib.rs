@@ -44,7 +44,7 @@ pub use directives::{DeletePolicy, Directives, Phase, Role};
 pub use extras::{Extra, NOT_PRUNED};
 pub use inheritance::Inheritance;
 pub use journal::Journal;
-pub use live::{Live, Sighting, is_at_least};
+pub use live::{Live, Observed, is_at_least};
 pub use options::{Guard, Options};
 pub use plan::{Action, Control, Plan, Stop, Task, Writing};
 pub use planning::{Request, SHARED, plan};

@@ -36,7 +36,7 @@ pub struct Live {
     /// Helm's `resource-policy: keep`, which stops a cascade but not a prune.
     pub keep: bool,
     /// Writing it may take more than one apply.
-    pub has_history: bool,
+    pub needs_field_manager_migration: bool,
     /// Flux's switches say that it is never deleted.
     pub retained: bool,
     /// Digests of its labels and annotations, if it is nobody's and so may be inherited.
@@ -72,7 +72,7 @@ impl Live {
             options: directives.options,
             ignore_health: object.annotation(names::IGNORE_HEALTH) == Some("true"),
             keep: object.annotation(names::HELM_RESOURCE_POLICY) == Some("keep"),
-            has_history: ownership::has_history(object)
+            needs_field_manager_migration: ownership::needs_field_manager_migration(object)
                 || flux::is_disabled(object)
                 || handover::is_suspended_by_hand(object),
             retained: flux::never_prunes(object),
@@ -109,7 +109,7 @@ impl Live {
 
 /// What the health-assessor knows about one key.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Sighting {
+pub enum Observed {
     Present(Box<Live>),
     Absent,
     /// The cluster serves no such kind.
@@ -118,7 +118,7 @@ pub enum Sighting {
     Unreadable(String),
 }
 
-impl Sighting {
+impl Observed {
     pub fn live(&self) -> Option<&Live> {
         match self {
             Self::Present(live) => Some(live),

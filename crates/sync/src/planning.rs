@@ -8,7 +8,7 @@ use swell_drift::ignore;
 use swell_manifest::{Digest, Object, ObjectKey};
 
 use crate::{
-    Action, Comparison, Entry, Extra, GroupKind, KindInfo, Options, Phase, Plan, Role, Scope, Sighting, Standing, Task,
+    Action, Comparison, Entry, Extra, GroupKind, KindInfo, Observed, Options, Phase, Plan, Role, Scope, Standing, Task,
     flux, gate::Fate, release,
 };
 
@@ -264,7 +264,7 @@ fn add_prunes(tasks: &mut Vec<Task>, prunes: Vec<(Task, bool)>) {
 fn destination_task(scope: &Scope, comparison: &Comparison) -> Result<Option<Task>, String> {
     let Some(key) = scope.namespace_key() else { return Ok(None) };
     let metadata = scope.spec.sync_policy.as_ref().and_then(|policy| policy.managed_namespace_metadata.as_ref());
-    let is_missing = comparison.observation.get(&key) == Some(&Sighting::Absent);
+    let is_missing = comparison.observation.get(&key) == Some(&Observed::Absent);
     if is_in_git(comparison, &key) || (!is_missing && metadata.is_none()) {
         return Ok(None);
     }
@@ -279,7 +279,7 @@ fn is_in_git(comparison: &Comparison, key: &ObjectKey) -> bool {
 
 fn add_namespaces(tasks: &mut Vec<Task>, scope: &Scope, comparison: &Comparison) {
     for key in scope.namespaces_to_create(tasks.iter().filter(|task| !task.is_prune()).map(|task| &task.key)) {
-        let is_missing = comparison.observation.get(&key) == Some(&Sighting::Absent);
+        let is_missing = comparison.observation.get(&key) == Some(&Observed::Absent);
         if is_missing && !is_in_git(comparison, &key) && tasks.iter().all(|task| task.key != key) {
             tasks.push(namespace_task(key, json!({})));
         }

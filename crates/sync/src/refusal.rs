@@ -11,7 +11,7 @@ fn mentions(message: &str, phrases: &[&str]) -> bool {
 }
 
 /// Whether the cause lies outside the manifest, and may clear by itself.
-pub fn is_passing(message: &str) -> bool {
+pub fn is_transient(message: &str) -> bool {
     let missing_namespace = message.contains("namespaces \"") && message.contains("not found");
     missing_namespace
         || mentions(
@@ -38,7 +38,7 @@ pub fn is_passing(message: &str) -> bool {
 
 /// Whether a dry run's refusal may not hold once the steps before it have been carried out.
 pub fn may_depend_on_earlier_steps(message: &str) -> bool {
-    is_passing(message)
+    is_transient(message)
         || mentions(
             message,
             &[

@@ -50,14 +50,14 @@ fn delay(strategy: &RetryStrategy, retry: i64) -> Duration {
 }
 
 /// The objects that failed, if all of them did for causes that may clear. Otherwise none.
-pub fn passing_failures(state: &OperationState) -> Vec<&ResourceResult> {
+pub fn transient_failures(state: &OperationState) -> Vec<&ResourceResult> {
     let failed: Vec<_> =
         state.results().iter().filter(|result| result.hook_phase.is_some_and(OperationPhase::is_failure)).collect();
     // A workload's own message may well say "dial tcp"; only a refused write counts.
-    let is_passing = |result: &&ResourceResult| {
-        result.status == Some(swell_api::ResultCode::SyncFailed) && refusal::is_passing(&result.message)
+    let is_transient = |result: &&ResourceResult| {
+        result.status == Some(swell_api::ResultCode::SyncFailed) && refusal::is_transient(&result.message)
     };
-    if failed.iter().all(is_passing) { failed } else { Vec::new() }
+    if failed.iter().all(is_transient) { failed } else { Vec::new() }
 }
 
 #[cfg(test)]

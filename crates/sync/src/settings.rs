@@ -21,7 +21,7 @@ pub struct Settings {
     inclusions: Vec<Filter>,
     /// A newer commit replaces an automatic sync that is waiting.
     pub supersede: bool,
-    pub retry_passing_failures: bool,
+    pub retry_transient_failures: bool,
     pub protect_shared_objects: bool,
     pub hold_mass_prunes: bool,
     /// Objects that `ApplyOutOfSyncOnly` skips still hold up later waves.
@@ -189,7 +189,7 @@ impl Settings {
             exclusions: read.filters("resource.exclusions"),
             inclusions: read.filters("resource.inclusions"),
             supersede: read.on_by_default("swell.sync.supersede"),
-            retry_passing_failures: read.on_by_default("swell.sync.retryPassingFailures"),
+            retry_transient_failures: read.on_by_default("swell.sync.retryPassingFailures"),
             protect_shared_objects: read.on_by_default("swell.sync.protectSharedObjects"),
             hold_mass_prunes: read.on_by_default("swell.sync.holdMassPrunes"),
             gate_unchanged_objects: read.on_by_default("swell.sync.gateUnchangedObjects"),

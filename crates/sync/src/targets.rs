@@ -67,7 +67,7 @@ pub struct Targets {
 }
 
 /// More would bury the rest of the status.
-const MOST_WARNINGS: usize = 20;
+const MAX_WARNINGS: usize = 20;
 
 impl Targets {
     /// Returns the targets and, in the same order, their bodies.
@@ -105,8 +105,8 @@ impl Targets {
             }
             prepared.push(Some((target, manifest)));
         }
-        conditions.truncate(MOST_WARNINGS);
-        for (ObjectKey { group, kind, namespace, name }, count) in repeats.into_iter().take(MOST_WARNINGS) {
+        conditions.truncate(MAX_WARNINGS);
+        for (ObjectKey { group, kind, namespace, name }, count) in repeats.into_iter().take(MAX_WARNINGS) {
             let message = format!(
                 "Resource {group}/{kind}/{namespace}/{name} appeared {count} times among application resources."
             );

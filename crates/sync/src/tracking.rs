@@ -4,7 +4,7 @@ use serde_json::Value;
 use swell_api::names;
 use swell_manifest::{Object, ObjectKey};
 
-const LONGEST_LABEL: usize = 63;
+const MAX_LABEL_LENGTH: usize = 63;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Method {
@@ -40,7 +40,7 @@ impl Tracking {
             Method::Annotation => {}
             Method::Label => manifest.set_label(&self.label, app),
             Method::AnnotationAndLabel => {
-                let cut = app.get(..LONGEST_LABEL).unwrap_or(app);
+                let cut = app.get(..MAX_LABEL_LENGTH).unwrap_or(app);
                 manifest.set_label(&self.label, cut.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()));
             }
         }

@@ -19,7 +19,7 @@ use tracing::Level;
 use tracing_subscriber::{EnvFilter, Layer, filter::Targets, fmt, prelude::*};
 
 /// The longest that a collector which does not answer can delay an exit.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -47,7 +47,7 @@ pub struct Telemetry {
 impl Telemetry {
     pub async fn flush(self) {
         // Shutting down blocks until the exporter, which runs on this runtime, has answered.
-        let _ = tokio::task::spawn_blocking(move || self.provider.shutdown_with_timeout(FLUSH_PATIENCE)).await;
+        let _ = tokio::task::spawn_blocking(move || self.provider.shutdown_with_timeout(FLUSH_TIMEOUT)).await;
     }
 }
 

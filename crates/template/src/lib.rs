@@ -29,7 +29,7 @@ use serde_json::Value as Json;
 
 /// The most text that a template may write, and the largest value that it may build. The API server
 /// stores no object over 1.5 MB.
-pub const LARGEST_OUTPUT: usize = 8 << 20;
+pub const MAX_OUTPUT_BYTES: usize = 8 << 20;
 
 /// A time with Go's methods, for a template's data or a function's result.
 pub fn time(moment: jiff::Timestamp) -> Json {

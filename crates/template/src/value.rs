@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, fmt, rc::Rc};
 
 use serde_json::Value as Json;
 
-use crate::{LARGEST_OUTPUT, format, functions::time};
+use crate::{MAX_OUTPUT_BYTES, format, functions::time};
 
 /// Above what the YAML reader accepts. A map that was put inside itself ends here too.
 const DEEPEST: usize = 150;
@@ -154,7 +154,11 @@ impl Value {
 }
 
 pub fn within_limit(bytes: usize) -> Result<(), String> {
-    if bytes > LARGEST_OUTPUT { Err(format!("the result is larger than {} MiB", LARGEST_OUTPUT >> 20)) } else { Ok(()) }
+    if bytes > MAX_OUTPUT_BYTES {
+        Err(format!("the result is larger than {} MiB", MAX_OUTPUT_BYTES >> 20))
+    } else {
+        Ok(())
+    }
 }
 
 /// Go's `%v`.

@@ -37,7 +37,7 @@ pub struct AuditEntry {
 const WRITE_VERBS: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
 const MARKER_PATH: &str = "/livez/ping";
 /// How long to wait for a write that is under way. One that takes longer is being held by a webhook.
-const WRITE_PATIENCE: Duration = Duration::from_secs(5);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl AuditEntry {
     /// A real write, accepted or not.
@@ -145,7 +145,7 @@ impl AuditLog {
         wait_for("writes to end", || {
             reader.read()?;
             let all_ended = reader.under_way.values().all(|received| *received > now);
-            Ok((all_ended || started.elapsed() > WRITE_PATIENCE).then_some(()))
+            Ok((all_ended || started.elapsed() > WRITE_TIMEOUT).then_some(()))
         })?;
         reader.under_way.retain(|_, received| *received > now);
 

@@ -1,4 +1,4 @@
-use crate::{PATIENCE, wait_for};
+use crate::{TIMEOUT, wait_for};
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use std::fs::{self, File};
@@ -61,7 +61,7 @@ impl Daemon {
     /// Sends SIGTERM and waits. `None` if the process was not running or had to be killed.
     pub fn stop(&self) -> Option<ExitStatus> {
         let process = self.process.lock().take();
-        process?.stop(PATIENCE)
+        process?.stop(TIMEOUT)
     }
 
     /// Sends SIGKILL and waits.

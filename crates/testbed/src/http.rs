@@ -1,7 +1,7 @@
 //! HTTP servers inside this process that can go down and come back, and a plain client.
 
 use crate::runtime::RUNTIME;
-use crate::{Authority, PATIENCE, Port, block_on, wait_for};
+use crate::{Authority, Port, TIMEOUT, block_on, wait_for};
 use anyhow::Result;
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -177,7 +177,7 @@ pub fn post(url: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Re
 
 pub(crate) fn send(request: reqwest::RequestBuilder) -> reqwest::Result<Reply> {
     block_on(async {
-        let response = request.timeout(PATIENCE).send().await?;
+        let response = request.timeout(TIMEOUT).send().await?;
         let location = response.headers().get(header::LOCATION).and_then(|value| Some(value.to_str().ok()?.into()));
         Ok(Reply { status: response.status().as_u16(), location, body: response.text().await? })
     })

@@ -40,7 +40,7 @@ pub use pki::{Authority, Identity};
 pub use port::Port;
 pub use proxy::Proxy;
 pub use registry::{Registry, RegistryAuth};
-pub use runtime::{PATIENCE, block_on, wait_for};
+pub use runtime::{TIMEOUT, block_on, wait_for};
 pub use scratch::Scratch;
 pub use swell_tools::{Signal, Tool};
 

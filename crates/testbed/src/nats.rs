@@ -51,7 +51,7 @@ impl Nats {
     /// Asks JetStream's API, as in `$JS.API.INFO`.
     pub fn ask(&self, subject: &str) -> Result<serde_json::Value> {
         let mut socket = std::net::TcpStream::connect(self.port.address())?;
-        socket.set_read_timeout(Some(crate::PATIENCE))?;
+        socket.set_read_timeout(Some(crate::TIMEOUT))?;
         let inbox = format!("_INBOX.{:x}", rand::random::<u64>());
         write!(socket, "CONNECT {{\"verbose\":false}}\r\nSUB {inbox} 1\r\nPUB {subject} {inbox} 0\r\n\r\n")?;
         for line in BufReader::new(socket).lines() {

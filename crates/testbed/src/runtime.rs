@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Runtime};
 
 /// How long anything may take. It is only ever used up by a failure, so it suits a very busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("testbed").enable_all().build();
@@ -20,13 +20,13 @@ pub fn block_on<T: Send + 'static>(future: impl Future<Output = T> + Send + 'sta
     receiver.recv().expect("a task of the test bed panicked")
 }
 
-/// `SWELL_TESTBED_PATIENCE=20` gets a failure's report sooner.
+/// `SWELL_TESTBED_TIMEOUT=20` gets a failure's report sooner.
 fn patience() -> Duration {
-    let seconds = std::env::var("SWELL_TESTBED_PATIENCE").ok().and_then(|seconds| seconds.parse().ok());
-    seconds.map_or(PATIENCE, Duration::from_secs)
+    let seconds = std::env::var("SWELL_TESTBED_TIMEOUT").ok().and_then(|seconds| seconds.parse().ok());
+    seconds.map_or(TIMEOUT, Duration::from_secs)
 }
 
-/// Asks until there is an answer, an error, or [`PATIENCE`] has run out.
+/// Asks until there is an answer, an error, or [`TIMEOUT`] has run out.
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let started = Instant::now();
     loop {

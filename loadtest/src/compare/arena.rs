@@ -27,9 +27,9 @@ use crate::{
 const QUIET: f64 = 0.1;
 const QUIET_FOR: Duration = Duration::from_secs(3);
 /// One that polls may never be.
-const LONGEST_SETTLING: Duration = Duration::from_secs(60);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// For any one change to land. A peer may work through all other Applications first.
-const LONGEST_WAIT: Duration = Duration::from_secs(900);
+const MAX_WAIT: Duration = Duration::from_secs(900);
 
 pub struct Arena {
     pub contender: Box<dyn Contender>,
@@ -60,7 +60,7 @@ impl Releases {
     }
 
     fn next(&mut self) -> Result<()> {
-        let map = &self.events.recv_timeout(LONGEST_WAIT)?["object"];
+        let map = &self.events.recv_timeout(MAX_WAIT)?["object"];
         if map.name() == SETTINGS {
             self.live.insert(map.namespace().into(), map["data"][RELEASE].clone());
         }
@@ -101,7 +101,7 @@ impl Arena {
         loop {
             let before = cpu_time(&self.daemons())?;
             std::thread::sleep(QUIET_FOR);
-            if cpu_time(&self.daemons())? - before < QUIET_FOR.mul_f64(QUIET) || start.elapsed() > LONGEST_SETTLING {
+            if cpu_time(&self.daemons())? - before < QUIET_FOR.mul_f64(QUIET) || start.elapsed() > SETTLE_TIMEOUT {
                 return Ok(());
             }
         }

@@ -7,7 +7,7 @@ use super::{
 
 const COLUMNS: usize = 2;
 const PANEL: (usize, usize) = (420, 116);
-const LONGEST_BAR: f64 = 260.0;
+const MAX_BAR_LENGTH: f64 = 260.0;
 
 /// Each panel has its own scale, which begins at zero.
 pub fn draw(results: &Results) -> String {
@@ -20,7 +20,7 @@ pub fn draw(results: &Results) -> String {
         let mut panel =
             format!(r#"<g transform="translate({x} {y})"><text font-weight="bold">{}</text>"#, figure.name());
         for (row, (who, value)) in bars.into_iter().enumerate() {
-            let (y, width) = (22 + 20 * row, (value / most * LONGEST_BAR).max(1.0));
+            let (y, width) = (22 + 20 * row, (value / most * MAX_BAR_LENGTH).max(1.0));
             let colour = if who == Who::Swell { "#0b72b9" } else { "#a5adb5" };
             panel += &format!(r#"<text y="{y}">{}</text>"#, who.name());
             panel += &format!(r#"<rect x="64" y="{}" width="{width:.1}" height="14" fill="{colour}"/>"#, y - 12);

@@ -37,7 +37,7 @@ const HELM_PART: usize = 5;
 const COMMITS: usize = 100;
 const DRIFTS: usize = 30;
 /// A slow contender gets fewer commits or drifts, but never fewer than three.
-const LONGEST_SERIES: Duration = Duration::from_secs(150);
+const MAX_SERIES_TIME: Duration = Duration::from_secs(150);
 /// From one change being applied to the next.
 const PAUSE: Duration = Duration::from_millis(500);
 
@@ -232,7 +232,7 @@ impl Comparison<'_> {
 fn series(most: usize, apps: usize, mut change: impl FnMut(usize) -> Result<Duration>) -> Result<Vec<f64>> {
     const STRIDE: usize = 379;
     let (start, mut times) = (Instant::now(), Vec::new());
-    while times.len() < most && (times.len() < 3 || start.elapsed() < LONGEST_SERIES) {
+    while times.len() < most && (times.len() < 3 || start.elapsed() < MAX_SERIES_TIME) {
         times.push(change((times.len() + 1) * STRIDE % apps)?.as_secs_f64());
         std::thread::sleep(PAUSE);
     }

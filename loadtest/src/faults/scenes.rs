@@ -16,13 +16,13 @@ use super::{
 use crate::bench::HUB_NAMESPACE;
 
 /// On a busy machine, the cluster may change hands just before the moment.
-const MOST_TRIES: usize = 5;
+const MAX_ATTEMPTS: usize = 5;
 
 impl Run<'_> {
     /// An applier is paused with a write on its way. The write arrives, and the applier wakes, after its successor
     /// has deployed a newer commit.
     pub fn depose_applier(&self) -> Result<()> {
-        for _ in 0..MOST_TRIES {
+        for _ in 0..MAX_ATTEMPTS {
             self.hold_operation()?;
             let applier = self.holder()?;
             let Some(applier) = self.stage.processes.iter().find(|process| is_holder(process, &applier)) else {
@@ -59,7 +59,7 @@ impl Run<'_> {
                 return Ok(());
             }
         }
-        bail!("in {MOST_TRIES} tries, no deposed applier's write arrived")
+        bail!("in {MAX_ATTEMPTS} tries, no deposed applier's write arrived")
     }
 
     /// The first wave of Swell's own Application replaces every process, and the same operation goes on.

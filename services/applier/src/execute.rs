@@ -10,7 +10,7 @@ use swell_manifest::ObjectKey;
 use swell_proto::{self as proto, health_assessor_client::HealthAssessorClient};
 use swell_shard::Wire;
 use swell_sync::{
-    Action, Control, Live, Plan, Sighting, Stop, Task,
+    Action, Control, Live, Observed, Plan, Stop, Task,
     gate::Neighbours,
     machine::{Effect, Machine, Outcome, Progress, Verb},
     refusal, release,
@@ -95,7 +95,7 @@ impl Execution {
                 }
                 batch = sightings.message() => {
                     let batch = batch?.ok_or_else(|| Status::unavailable("the cluster is no longer watched"))?;
-                    for (key, sighting) in <(ObjectKey, Sighting)>::decode_all(batch.sightings)? {
+                    for (key, sighting) in <(ObjectKey, Observed)>::decode_all(batch.sightings)? {
                         machine.see(key, sighting);
                     }
                 }
@@ -168,7 +168,7 @@ async fn perform(
     let work = async {
         match effect.verb {
             Verb::DryRun => writer.try_out(task, seen).await,
-            Verb::Proofread => writer.proofread(task, seen).await,
+            Verb::ValidateOnly => writer.proofread(task, seen).await,
             Verb::Write if task.writes_marker() => writer.write_marker(task).await,
             Verb::Prune if task.release().is_some() => writer.prune_marker(task, &neighbours).await,
             Verb::Write => writer.write(task, seen).await,

@@ -30,12 +30,12 @@ use tonic::service::Routes;
 
 pub async fn run(listener: TcpListener, assessor: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {
     let assessor = HealthAssessorClient::new(rpc::channel(&context.bus, assessor)?)
-        .max_decoding_message_size(rpc::LARGEST_MESSAGE);
+        .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     let service = service::Service::new(hub, context.bus.spoke(), assessor, context.shutdown.clone());
     let holders = service.holders();
-    let editor = EditorServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
-    let locks = LocksServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
-    let server = ApplierServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    let editor = EditorServer::new(service.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
+    let locks = LocksServer::new(service.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
+    let server = ApplierServer::new(service).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     context.readiness.register("applier").set();
     rpc::serve(listener, Routes::new(server).add_service(editor).add_service(locks), &context).await?;
 

@@ -12,7 +12,7 @@ use swell_sync::{
 
 use crate::{
     tenure::{Failure, Fenced, is_stale},
-    write::{Basis, HOUSEKEEPING, MOST_TRIES, Writer},
+    write::{Basis, HOUSEKEEPING, MAX_ATTEMPTS, Writer},
 };
 
 impl Writer {
@@ -116,7 +116,7 @@ impl Writer {
 pub async fn retry_while_stale<T, F: Future<Output = Result<T, Failure>>>(
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, Failure> {
-    for _ in 1..MOST_TRIES {
+    for _ in 1..MAX_ATTEMPTS {
         match attempt().await {
             Err(Failure::Api(error)) if is_stale(&error) => {}
             result => return result,

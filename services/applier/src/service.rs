@@ -32,7 +32,7 @@ use crate::{
 const CONTEST: Duration = Duration::from_secs(1);
 /// A shard of this hub hands a cluster over well within this time, so whoever keeps it for longer is not one of them.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(20);
-const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 /// One Application's comparison leaves room for others' writes.
 pub const JUDGED_AT_ONCE: usize = 8;
 
@@ -128,7 +128,7 @@ impl Service {
                 tenure.drain().await;
                 lease.release().await;
             };
-            let _ = timeout(RELEASE_PATIENCE, hand_over).await;
+            let _ = timeout(RELEASE_TIMEOUT, hand_over).await;
         }
     }
 

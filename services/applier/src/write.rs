@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// At fifty status writes a second, half of all tries conflict.
-pub const MOST_TRIES: u32 = 20;
+pub const MAX_ATTEMPTS: u32 = 20;
 
 /// How long a CRD that was just applied may take to be served with its new schema.
 const SCHEMA_PAUSE: Duration = Duration::from_millis(250);
@@ -105,7 +105,7 @@ impl Writer {
     }
 
     pub async fn resource(&self, task: &Task) -> Result<Resource, ApiError> {
-        let mut tries = if task.crd_included { MOST_TRIES } else { 1 };
+        let mut tries = if task.crd_included { MAX_ATTEMPTS } else { 1 };
         loop {
             tries -= 1;
             match self.tenure.kinds.resource(&self.tenure.reader, task).await {
@@ -131,7 +131,7 @@ impl Writer {
                 .is_some_and(|name| name != swell_drift::ownership::KUBECTL_APPLY);
             let is_adopted = *live.owner != self.plan.writing.app;
             task.action == Action::Apply
-                && !(live.has_history
+                && !(live.needs_field_manager_migration
                     || live.terminating
                     || task.replace
                     || flux::only_creates(&task.manifest)
@@ -154,7 +154,7 @@ impl Writer {
         let mut tries = 0;
         loop {
             let error = match self.attempt(&resource, task, &draft, &mut basis).await {
-                Err(Failure::Api(error)) if tries < MOST_TRIES && error.code != 0 => error,
+                Err(Failure::Api(error)) if tries < MAX_ATTEMPTS && error.code != 0 => error,
                 result => return result,
             };
             tries += 1;

@@ -16,14 +16,14 @@ use tokio::time::{Interval, MissedTickBehavior};
 use crate::{application::Application, join::join, world::World};
 
 /// In seconds of listening. Longer than a takeover, which is not worth two writes to every status.
-const PATIENCE: u32 = 25;
+const TIMEOUT: u32 = 25;
 /// For the same reason, longer than a restart of NATS.
 const STALL_TIMEOUT: Duration = Duration::from_secs(15);
 const PING_INTERVAL: Duration = Duration::from_secs(2);
 const UNATTENDED: &str = "its state is not known";
 const OVERSIZED: &str = "it is too large for NATS: raise max_payload there, or move inline values to a file";
 
-pub struct Attendance {
+pub struct ShardLiveness {
     bus: Bus,
     heartbeats: BoxStream<'static, Heard>,
     pings: BoxStream<'static, Option<String>>,
@@ -42,7 +42,7 @@ pub struct Attendance {
     repo_watcher_trouble: Option<(String, u32)>,
 }
 
-impl Attendance {
+impl ShardLiveness {
     pub async fn start(bus: &Bus) -> Self {
         let heartbeats = match bus.all_heartbeats().await {
             Ok(heartbeats) => heartbeats.boxed(),
@@ -121,7 +121,7 @@ impl Attendance {
             }
             self.stalled_shards.remove(&cluster);
             let silence = self.silent_for.get_mut(&cluster).map(std::mem::take);
-            if self.heard_of.insert(cluster.clone()) || silence >= Some(PATIENCE) {
+            if self.heard_of.insert(cluster.clone()) || silence >= Some(TIMEOUT) {
                 changed.insert(cluster);
             }
         }
@@ -136,7 +136,7 @@ impl Attendance {
         }
         for (cluster, silence) in &mut self.silent_for {
             *silence = silence.saturating_add(1);
-            changed.extend((*silence == PATIENCE).then(|| cluster.clone()));
+            changed.extend((*silence == TIMEOUT).then(|| cluster.clone()));
         }
         if let Some((_, seconds)) = &mut self.repo_watcher_trouble {
             *seconds = seconds.saturating_add(1);
@@ -145,7 +145,7 @@ impl Attendance {
 
     /// For every Application, while the repo-watcher may miss commits.
     pub fn warning(&self) -> Option<Condition> {
-        let (trouble, _) = self.repo_watcher_trouble.as_ref().filter(|(_, seconds)| *seconds >= PATIENCE)?;
+        let (trouble, _) = self.repo_watcher_trouble.as_ref().filter(|(_, seconds)| *seconds >= TIMEOUT)?;
         Some(Condition::new(Condition::STALE, trouble))
     }
 
@@ -162,7 +162,7 @@ impl Attendance {
         // What an earlier process found stands until the cluster is heard of.
         let was_unattended = || app.status.conditions.iter().any(|condition| condition.message.contains(UNATTENDED));
         let is_unattended = |cluster: &&str| {
-            self.silent_for.get(*cluster) >= Some(&PATIENCE) || (!self.heard_of.contains(*cluster) && was_unattended())
+            self.silent_for.get(*cluster) >= Some(&TIMEOUT) || (!self.heard_of.contains(*cluster) && was_unattended())
         };
         let is_unknown = self.stall.is_some() || is_oversized || cluster.as_ref().is_some_and(is_unattended);
         let Some(joined) = is_unknown.then(|| join(app, world).ok()).flatten() else {

@@ -9,7 +9,7 @@ use crate::{WRITES, application::Application};
 
 /// Events are a courtesy. They are written one at a time, and dropped beyond this backlog.
 const BACKLOG: usize = 2000;
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_MESSAGE_LENGTH: usize = 1000;
 
 #[derive(Clone)]
 pub struct Recorder(mpsc::Sender<(Subject, Event)>);
@@ -120,7 +120,7 @@ fn object(subject: &Subject, event: &Event) -> Value {
         "source": {"component": "swell-controller"},
         "type": if event.is_warning { "Warning" } else { "Normal" },
         "reason": event.reason,
-        "message": format!("{:.LONGEST_MESSAGE$}", event.message),
+        "message": format!("{:.MAX_MESSAGE_LENGTH$}", event.message),
         "firstTimestamp": at,
         "lastTimestamp": at,
         "count": 1,

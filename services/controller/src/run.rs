@@ -9,7 +9,7 @@ use std::{
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use serde_json::{Value, json};
 use swell_api::{Condition, handover, names};
-use swell_bus::{Address, Backoff, Bus, Doubt, Outbox, Ready, Update, stage};
+use swell_bus::{Address, Backoff, Bus, Outbox, Ready, ResyncRequest, Update, stage};
 use swell_cluster::{ApiError, Change, Hub, Patch, Resource};
 use swell_manifest::Object;
 use swell_proto::{ClusterSettings, Report};
@@ -23,7 +23,7 @@ use tracing::{Instrument, info_span};
 use crate::{
     WRITES,
     application::Application,
-    attendance::Attendance,
+    attendance::ShardLiveness,
     events::{self, Recorder},
     findings::{Finding, Findings},
     fold::{fold, mark_refused},
@@ -85,7 +85,7 @@ pub struct Controller {
     /// The uids whose standing in the order is to be looked at again.
     reordered: HashSet<String>,
     outlooks: Outlooks,
-    attendance: Attendance,
+    attendance: ShardLiveness,
     pauses: Pauses,
     /// Why what is known of the hub may be out of date.
     stale: Option<String>,
@@ -114,7 +114,7 @@ impl Controller {
             reports: HashMap::new(),
             replayed_reports: HashMap::new(),
             is_replaying_reports: true,
-            attendance: Attendance::start(bus).await,
+            attendance: ShardLiveness::start(bus).await,
             pauses,
             queue: Queue::default(),
             writes: FuturesUnordered::new(),
@@ -122,7 +122,7 @@ impl Controller {
         }
     }
 
-    pub async fn run(mut self, bus: &Bus, doubts: impl Stream<Item = Doubt>, ready: Ready) {
+    pub async fn run(mut self, bus: &Bus, doubts: impl Stream<Item = ResyncRequest>, ready: Ready) {
         let _writable = WRITABLE.row(&[], 1.0);
         let mut stale_watches = self.hub.stale.subscribe();
         let mut changes = self.hub.watch(&Resource::applications(), self.world.applications());
@@ -136,9 +136,9 @@ impl Controller {
         let (mut reports, mut intents) = (bus.subscribe(stage::REPORT), Some(bus.subscribe(stage::INTENT)));
         let mut doubts = std::pin::pin!(doubts);
         // Those who wait for the Intents to be read and repeated, and the Intents that have been read.
-        let (mut doubters, mut on_bus) = (Vec::<Doubt>::new(), HashSet::new());
+        let (mut doubters, mut on_bus) = (Vec::<ResyncRequest>::new(), HashSet::new());
         // Those who asked during a reading get the next, so that no spoke can keep one from ending.
-        let mut next_doubters = Vec::<Doubt>::new();
+        let mut next_doubters = Vec::<ResyncRequest>::new();
         loop {
             if intents.is_none() && !next_doubters.is_empty() {
                 doubters = std::mem::take(&mut next_doubters);
@@ -326,7 +326,7 @@ impl Controller {
     }
 
     /// What the bus holds may be an old copy, so it is all sent again before anyone is told to believe it.
-    fn confirm(&self, mut on_bus: HashSet<Address>, doubters: Vec<Doubt>) {
+    fn confirm(&self, mut on_bus: HashSet<Address>, doubters: Vec<ResyncRequest>) {
         if doubters.is_empty() {
             return;
         }
@@ -342,7 +342,7 @@ impl Controller {
             for address in &on_bus {
                 outbox.delivered(stage::INTENT, address).await;
             }
-            futures::future::join_all(doubters.into_iter().map(Doubt::dispel)).await;
+            futures::future::join_all(doubters.into_iter().map(ResyncRequest::ack)).await;
         });
     }
 

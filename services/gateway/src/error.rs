@@ -13,13 +13,13 @@ pub struct Error {
 }
 
 /// Messages quote names from the request, which may be of any length.
-const LONGEST_MESSAGE: usize = 4000;
+const MAX_MESSAGE_LENGTH: usize = 4000;
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let mut message = message.into();
         swell_mask::text_in_place(&mut message);
-        message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_LENGTH));
         Self { code, message }
     }
 

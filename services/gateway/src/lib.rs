@@ -53,7 +53,7 @@ pub struct Options {
 }
 
 /// How long a request waits for a watch to catch up.
-const WATCH_PATIENCE: Duration = Duration::from_secs(10);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// Renders of other revisions that may be under way at once.
 const PREVIEWS: usize = 8;
 
@@ -82,7 +82,7 @@ impl Api {
     async fn settle(&self, is_seen: impl Fn(&World) -> bool) {
         let mut world = self.world.clone();
         let seen = world.wait_for(|world| world.as_deref().is_some_and(&is_seen));
-        let _ = tokio::time::timeout(WATCH_PATIENCE, seen).await;
+        let _ = tokio::time::timeout(WATCH_TIMEOUT, seen).await;
     }
 
     /// An empty value removes the cookie.

@@ -1,7 +1,7 @@
 import { defineConfig } from "@playwright/test";
 
 // As long as the test bed waits.
-const PATIENCE_MS = Number(process.env.SWELL_TESTBED_PATIENCE ?? 120) * 1000;
+const PATIENCE_MS = Number(process.env.SWELL_TESTBED_TIMEOUT ?? 120) * 1000;
 
 // The specs share one `swell demo`, which `tests/demo.rs` starts, and change it as they go.
 export default defineConfig({

@@ -13,7 +13,7 @@ use swell_sets::LiveApplication;
 use tokio::sync::watch;
 
 /// After this, a set plans with what it has seen. Its writes have preconditions, so that only costs conflicts.
-const WATCH_PATIENCE: Duration = Duration::from_secs(10);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Live = Arc<BTreeMap<String, Arc<LiveApplication>>>;
 
@@ -62,7 +62,7 @@ impl Applications {
     /// Waits until the watch has shown a write.
     pub async fn reach(&self, version: u64) {
         let _ =
-            tokio::time::timeout(WATCH_PATIENCE, self.newest.subscribe().wait_for(|newest| *newest >= version)).await;
+            tokio::time::timeout(WATCH_TIMEOUT, self.newest.subscribe().wait_for(|newest| *newest >= version)).await;
     }
 
     pub fn start_listing(&self) {

@@ -58,7 +58,7 @@ impl Shared {
 
 fn paths(repo_watcher: SocketAddr, context: &Context) -> anyhow::Result<PathsClient<rpc::Channel>> {
     let channel = rpc::channel_to_repo_watcher(&context.bus, repo_watcher)?;
-    Ok(PathsClient::new(channel).max_decoding_message_size(rpc::LARGEST_MESSAGE))
+    Ok(PathsClient::new(channel).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES))
 }
 
 pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow::Result<()> {

@@ -6,14 +6,14 @@ use std::{
 };
 
 use swell_manifest::ObjectKey;
-use swell_sync::{Catalog, GroupKind, Live, Sighting, gate::Occupants};
+use swell_sync::{Catalog, GroupKind, Live, Observed, gate::Occupants};
 use tokio::sync::mpsc;
 
 use crate::claims;
 
 type Key = Arc<ObjectKey>;
 type App = Arc<str>;
-pub type Follower = mpsc::UnboundedSender<(ObjectKey, Sighting)>;
+pub type Follower = mpsc::UnboundedSender<(ObjectKey, Observed)>;
 
 /// The state of one watch: of a kind in the whole cluster, or in one namespace.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,19 +73,19 @@ impl Index {
     }
 
     /// `None` while the kind is being listed.
-    pub fn sighting(&self, key: &ObjectKey) -> Option<Sighting> {
+    pub fn sighting(&self, key: &ObjectKey) -> Option<Observed> {
         let group_kind = GroupKind::of(key);
-        let Some(info) = self.catalog.get(&group_kind) else { return Some(Sighting::KindUnknown) };
+        let Some(info) = self.catalog.get(&group_kind) else { return Some(Observed::KindUnknown) };
         if info.namespaced == key.namespace.is_empty() {
             // Planned before its CRD existed, with a guess at its scope.
-            return Some(Sighting::KindUnknown);
+            return Some(Observed::KindUnknown);
         }
         let kind = self.kinds.get(&group_kind)?;
         match kind.listings.get("").or(kind.listings.get(&key.namespace)) {
-            None => Some(Sighting::Unreadable("the cluster's Secret limits Swell to other namespaces".into())),
+            None => Some(Observed::Unreadable("the cluster's Secret limits Swell to other namespaces".into())),
             Some(Listing::Running) => None,
-            Some(Listing::Failed(why)) => Some(Sighting::Unreadable(why.clone())),
-            Some(Listing::Done) => Some(kind.objects.get(key).cloned().map_or(Sighting::Absent, Sighting::Present)),
+            Some(Listing::Failed(why)) => Some(Observed::Unreadable(why.clone())),
+            Some(Listing::Done) => Some(kind.objects.get(key).cloned().map_or(Observed::Absent, Observed::Present)),
         }
     }
 
@@ -131,7 +131,7 @@ impl Index {
         let kind = claims::kind();
         let claim = self.objects_in(&kind, namespace).find(|(_, live)| !live.belongs_to(app) && !live.terminating);
         let are_claims_unreadable =
-            matches!(self.sighting(&kind.key(namespace, "")), None | Some(Sighting::Unreadable(_)));
+            matches!(self.sighting(&kind.key(namespace, "")), None | Some(Observed::Unreadable(_)));
         Occupants {
             tracked: tracked.into_iter().map(|(owner, key)| (owner.to_owned(), key.clone())).collect(),
             claim: claim.map(|(key, _)| (**key).clone()),
@@ -340,9 +340,9 @@ mod tests {
         assert_eq!(index.sighting(&key), None);
         index.set_listing(&kind, "", Listing::Failed("down".into()));
         index.set_listing(&kind, "", Listing::Running);
-        assert_eq!(index.sighting(&key), Some(Sighting::Unreadable("down".into())));
+        assert_eq!(index.sighting(&key), Some(Observed::Unreadable("down".into())));
         index.set_listing(&kind, "", Listing::Done);
-        assert_eq!(index.sighting(&key), Some(Sighting::Absent));
+        assert_eq!(index.sighting(&key), Some(Observed::Absent));
     }
 
     #[test]

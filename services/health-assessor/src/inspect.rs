@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Argo CD's limit too: each Pod costs a connection to its kubelet.
-const MOST_LOGGED_PODS: usize = 10;
+const MAX_LOGGED_PODS: usize = 10;
 const LINES_PER_ANSWER: usize = 500;
 
 type Answers = BoxStream<'static, Result<Answer, Status>>;
@@ -67,9 +67,9 @@ impl Cluster {
     }
 
     async fn logs(&self, pods: Vec<TreeNode>, options: proto::LogOptions) -> Result<Answers, Status> {
-        if pods.len() > MOST_LOGGED_PODS {
+        if pods.len() > MAX_LOGGED_PODS {
             return Err(Status::invalid_argument(format!(
-                "{} Pods match, and {MOST_LOGGED_PODS} is the most: name one",
+                "{} Pods match, and {MAX_LOGGED_PODS} is the most: name one",
                 pods.len()
             )));
         }

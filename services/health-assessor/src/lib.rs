@@ -22,8 +22,8 @@ use tonic::service::Routes;
 pub async fn run(listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
     let connections = Connections::of_shard(hub, context.bus.spoke().map(|spoke| spoke.cluster.as_str()));
     let service = service::Service::new(connections, context.bus.outbox());
-    let inspector = InspectorServer::new(service.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE);
-    let server = HealthAssessorServer::new(service).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+    let inspector = InspectorServer::new(service.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
+    let server = HealthAssessorServer::new(service).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     context.readiness.register("health-assessor").set();
     rpc::serve(listener, Routes::new(server).add_service(inspector), &context).await
 }

@@ -13,7 +13,7 @@ use swell_cluster::Connections;
 use swell_manifest::ObjectKey;
 use swell_proto::{self as proto, health_assessor_server::HealthAssessor};
 use swell_shard::Wire;
-use swell_sync::{GroupKind, Sighting};
+use swell_sync::{GroupKind, Observed};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::{ReceiverStream, UnboundedReceiverStream};
 use tonic::{Request, Response, Status};
@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// After this long an observation says that it is incomplete. The Application is woken when it is not.
-const LISTING_PATIENCE: Duration = Duration::from_secs(60);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 const SIGHTINGS_PER_MESSAGE: usize = 256;
 
 type Events = mpsc::Sender<Result<proto::WatchEvent, Status>>;
@@ -115,7 +115,7 @@ impl Question {
         let tracked = index.tracked_by(&self.request.app).filter(|key| GroupKind::namespace().is(key));
         let own: BTreeSet<_> = tracked.map(|key| &key.name).chain(&self.request.inherited_namespaces).collect();
         let exists = |name: &&String| {
-            matches!(index.sighting(&GroupKind::namespace().key("", name)), Some(Sighting::Present(_)))
+            matches!(index.sighting(&GroupKind::namespace().key("", name)), Some(Observed::Present(_)))
         };
         own.into_iter().filter(|name| !self.request.wanted_namespaces.contains(name)).filter(exists).cloned().collect()
     }
@@ -160,7 +160,7 @@ impl Question {
         (observation.images, observation.urls) = (Vec::from_iter(summary.images), Vec::from_iter(summary.urls));
         for key in self.keys.iter().chain(tracked).collect::<BTreeSet<_>>() {
             let mut sighting = index.sighting(key).ok_or_else(|| GroupKind::of(key).to_string())?;
-            if let Sighting::Present(live) = &mut sighting
+            if let Observed::Present(live) = &mut sighting
                 && surveyed.contains(&key.name)
                 && GroupKind::namespace().is(key)
             {
@@ -179,7 +179,7 @@ async fn observe(cluster: Arc<Cluster>, mut request: proto::ObserveRequest) -> R
     let keys = ObjectKey::decode_all(std::mem::take(&mut request.keys))?;
     let tracked_kinds: BTreeSet<_> = request.kinds.iter().filter_map(|kind| GroupKind::parse(kind)).collect();
     let question = Question { request, keys, tracked_kinds };
-    let deadline = tokio::time::Instant::now() + LISTING_PATIENCE;
+    let deadline = tokio::time::Instant::now() + LISTING_TIMEOUT;
     loop {
         let settled = cluster.settled.notified();
         // A listing may show a Namespace that has left Git, whose claims are then needed too.
@@ -237,7 +237,7 @@ impl HealthAssessor for Service {
         let keys = ObjectKey::decode_all(request.keys)?;
         span.in_scope(|| tracing::info!(objects = keys.len(), "following the objects of a sync"));
 
-        let (follower, sightings) = mpsc::unbounded_channel::<(ObjectKey, Sighting)>();
+        let (follower, sightings) = mpsc::unbounded_channel::<(ObjectKey, Observed)>();
         cluster.update(|state| {
             keys.iter().for_each(|key| cluster.ensure_watched(state, &GroupKind::of(key)));
             state.index.follow(&keys, &follower);

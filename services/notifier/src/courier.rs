@@ -17,14 +17,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     ledger::Letter,
-    receivers::{Failure, PATIENCE, Threads},
+    receivers::{Failure, TIMEOUT, Threads},
     subscriptions::Destination,
     warnings::Warnings,
     world::World,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const MAX_DELAY: Duration = Duration::from_secs(300);
 const LIFE_SECONDS: i64 = 24 * 3600;
 
 static DELIVERIES: Counters = Counters::new(
@@ -50,7 +50,7 @@ impl Courier {
 
     /// Returns once it is delivered or given up; or with false at a shutdown, though never in the middle of a try.
     pub async fn deliver(&self, letter: &Letter, warnings: &Warnings) -> bool {
-        let (mut worlds, mut backoff) = (self.world.clone(), Backoff::new(FIRST_PAUSE, LONGEST_PAUSE));
+        let (mut worlds, mut backoff) = (self.world.clone(), Backoff::new(FIRST_PAUSE, MAX_DELAY));
         let receiver = worlds.borrow().config.receivers.get(&letter.to.service).map(|receiver| receiver.at_once());
         let (turns, mut is_first) = (self.turns_of(&letter.to, receiver.unwrap_or(1)), true);
         loop {
@@ -74,7 +74,7 @@ impl Courier {
             }
             let rest = async {
                 // The turn is kept, since the receiver has asked everyone to wait.
-                sleep(pause.min(LONGEST_PAUSE)).await;
+                sleep(pause.min(MAX_DELAY)).await;
                 drop(turn);
                 // New settings may be what it was waiting for.
                 let _ = timeout(backoff.next_delay(), worlds.changed()).await;
@@ -88,8 +88,8 @@ impl Courier {
     async fn try_once(&self, letter: &Letter, world: &World) -> Result<(), Failure> {
         let receiver = world.config.receivers.get(&letter.to.service);
         let receiver = receiver.ok_or_else(|| Failure::passing("there is no such service any more"))?;
-        let sent = timeout(PATIENCE, receiver.send(letter, &world.clients, &self.threads)).await;
-        sent.unwrap_or_else(|_| Err(Failure::passing(format!("no answer in {} s", PATIENCE.as_secs()))))
+        let sent = timeout(TIMEOUT, receiver.send(letter, &world.clients, &self.threads)).await;
+        sent.unwrap_or_else(|_| Err(Failure::passing(format!("no answer in {} s", TIMEOUT.as_secs()))))
     }
 
     fn turns_of(&self, to: &Destination, at_once: usize) -> Arc<Semaphore> {

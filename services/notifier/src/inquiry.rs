@@ -18,11 +18,11 @@ use swell_proto::{Query, Slot, TreeNode, TreeQuestion, query::Question};
 use tokio::{sync::Semaphore, time::timeout};
 
 /// After this, a message goes out with what the status alone can tell.
-const SHARD_PATIENCE: Duration = Duration::from_secs(4);
-const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
+const SHARD_TIMEOUT: Duration = Duration::from_secs(4);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 const COMMITS_AT_ONCE: usize = 32;
-const MOST_CAUSES: usize = 3;
-const LONGEST_LINE: usize = 300;
+const MAX_CAUSES: usize = 3;
+const MAX_LINE_LENGTH: usize = 300;
 
 pub struct Inquiry {
     bus: Bus,
@@ -74,7 +74,7 @@ impl Inquiry {
         if !findings.is_empty() && is_observable(app) {
             let query = Query { question: Some(Question::Tree(TreeQuestion {})) };
             let tree = async { self.bus.ask(&self.address(app).await, &query).await };
-            if let Ok(Ok(answer)) = timeout(SHARD_PATIENCE, tree).await {
+            if let Ok(Ok(answer)) = timeout(SHARD_TIMEOUT, tree).await {
                 let nodes = answer.nodes.into_iter().filter(|node| !node.orphaned).map(node_of).collect();
                 findings = diagnose(app, &Evidence { nodes, ..Evidence::default() }, Timestamp::now());
             }
@@ -105,7 +105,7 @@ impl Inquiry {
                 }
             }
         };
-        let commit = timeout(COMMIT_PATIENCE, describe).await;
+        let commit = timeout(COMMIT_TIMEOUT, describe).await;
         made_up.inspect(|address| self.outbox.remove(SOURCES, address));
         let commit = commit.ok()??;
         let date = swell_template::time(Timestamp::from_second(commit.time).unwrap_or_default());
@@ -115,14 +115,14 @@ impl Inquiry {
 
 fn summarise(findings: &[Finding]) -> String {
     let mut lines = Vec::new();
-    for finding in findings.iter().filter(|finding| finding.severity >= Severity::Warning).take(MOST_CAUSES) {
+    for finding in findings.iter().filter(|finding| finding.severity >= Severity::Warning).take(MAX_CAUSES) {
         lines.push(format!("Cause: {}", finding.cause));
         lines.extend(finding.object.iter().map(|object| format!("Object: {object}")));
         // The last is the deepest, such as a Pod's.
         lines.extend(finding.evidence.last().map(|evidence| format!("Evidence: {evidence}")));
         lines.push(format!("Next: {}", finding.next_step));
     }
-    Vec::from_iter(lines.iter().map(|line| format!("{:.LONGEST_LINE$}", line.replace('\n', " ")))).join("\n")
+    Vec::from_iter(lines.iter().map(|line| format!("{:.MAX_LINE_LENGTH$}", line.replace('\n', " ")))).join("\n")
 }
 
 fn node_of(node: TreeNode) -> Node {

@@ -18,10 +18,10 @@ use crate::{
 };
 
 /// As many as Argo CD keeps.
-const MOST_MARKS: usize = 100;
-const MOST_UNSENT: usize = 200;
+const MAX_MARKS: usize = 100;
+const MAX_UNSENT: usize = 200;
 /// An object's annotations may take 256 KiB together.
-const LARGEST_UNSENT: usize = 96 << 10;
+const MAX_UNSENT_BYTES: usize = 96 << 10;
 
 /// One condition's answer, for one subscription.
 pub struct Verdict<'a> {
@@ -118,7 +118,7 @@ impl Ledger {
     /// Drops the oldest marks, but none whose condition holds, which would be sent again.
     pub fn trim(&mut self, verdicts: &[Verdict<'_>]) {
         let is_spent = |mark: &String| !verdicts.iter().any(|verdict| verdict.mark == *mark);
-        while self.marks.len() > MOST_MARKS
+        while self.marks.len() > MAX_MARKS
             && let Some((oldest, _)) =
                 self.marks.iter().filter(|(mark, _)| is_spent(mark)).min_by_key(|(_, time)| **time)
         {
@@ -131,7 +131,8 @@ impl Ledger {
         let mut dropped = Vec::new();
         loop {
             let sealed = (!self.unsent.is_empty()).then(|| self.seal(key));
-            if self.unsent.len() <= MOST_UNSENT && sealed.as_ref().is_none_or(|sealed| sealed.len() <= LARGEST_UNSENT) {
+            if self.unsent.len() <= MAX_UNSENT && sealed.as_ref().is_none_or(|sealed| sealed.len() <= MAX_UNSENT_BYTES)
+            {
                 let marks = (!self.marks.is_empty()).then(|| json!(self.marks).to_string());
                 return (json!({ NOTIFIED: marks, UNSENT: sealed }), dropped);
             }

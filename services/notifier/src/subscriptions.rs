@@ -15,7 +15,7 @@ use crate::{
 const PREFIX: &str = "notifications.argoproj.io/";
 const OLD_SUFFIX: &str = "recipients.argocd-notifications.argoproj.io";
 /// Of one Application. Each is a trigger and a recipient.
-const MOST_SUBSCRIPTIONS: usize = 100;
+const MAX_SUBSCRIPTIONS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Destination {
@@ -112,9 +112,9 @@ pub fn of(app: &Value, project: &Value, config: &Config, problems: &Problems) ->
         false
     };
     let mut all: Vec<_> = all.into_iter().filter(is_served).collect();
-    if all.len() > MOST_SUBSCRIPTIONS {
-        problems.push(format!("only {MOST_SUBSCRIPTIONS} of its {} subscriptions are served", all.len()));
-        all.truncate(MOST_SUBSCRIPTIONS);
+    if all.len() > MAX_SUBSCRIPTIONS {
+        problems.push(format!("only {MAX_SUBSCRIPTIONS} of its {} subscriptions are served", all.len()));
+        all.truncate(MAX_SUBSCRIPTIONS);
     }
     all
 }

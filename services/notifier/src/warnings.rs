@@ -11,7 +11,7 @@ use crate::{WRITES, config::Config};
 
 /// Events are written one at a time, and dropped beyond this backlog.
 const BACKLOG: usize = 500;
-const LONGEST_MESSAGE: usize = 600;
+const MAX_MESSAGE_LENGTH: usize = 600;
 
 #[derive(Clone)]
 pub struct Warnings {
@@ -53,7 +53,7 @@ impl Warnings {
     }
 
     pub fn say(&self, reason: &str, message: &str, config: &Config) {
-        let message = format!("{:.LONGEST_MESSAGE$}", config.redact(message));
+        let message = format!("{:.MAX_MESSAGE_LENGTH$}", config.redact(message));
         let (name, now) = (self.subject.str_at("/name"), jiff::Timestamp::now());
         tracing::warn!(service = "notifier", object = name, "{message}");
         let time = swell_api::Time::from(now);

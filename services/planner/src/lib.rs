@@ -65,11 +65,11 @@ pub async fn run(assessor: SocketAddr, applier: SocketAddr, context: Context) ->
         outbox: bus.outbox(),
         is_caught_up: AtomicBool::new(false),
         store: Store::open(context.state_dir.join("planner")).await,
-        assessor: HealthAssessorClient::new(assessor.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE),
-        inspector: InspectorClient::new(assessor).max_decoding_message_size(rpc::LARGEST_MESSAGE),
-        applier: ApplierClient::new(applier.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE),
-        locks: LocksClient::new(applier.clone()).max_decoding_message_size(rpc::LARGEST_MESSAGE),
-        editor: EditorClient::new(applier).max_decoding_message_size(rpc::LARGEST_MESSAGE),
+        assessor: HealthAssessorClient::new(assessor.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES),
+        inspector: InspectorClient::new(assessor).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES),
+        applier: ApplierClient::new(applier.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES),
+        locks: LocksClient::new(applier.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES),
+        editor: EditorClient::new(applier).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES),
         bus,
     });
     let (candidates, whole) = (watch::channel(None), watch::channel(false));

@@ -17,7 +17,7 @@ use crate::mailbox::Mailbox;
 
 const AT_ONCE: usize = 16;
 /// One that is large or slow goes on after this, but no longer keeps another out.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One cluster's queues, by project.
 pub struct Turns {
@@ -27,7 +27,7 @@ pub struct Turns {
 
 impl Default for Turns {
     fn default() -> Self {
-        Self { queues: Mutex::default(), patience: PATIENCE }
+        Self { queues: Mutex::default(), patience: TIMEOUT }
     }
 }
 

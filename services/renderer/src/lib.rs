@@ -22,7 +22,7 @@ use self::{cache::Cache, worker::Worker};
 /// Reading plain files is mostly waiting for replies.
 const QUICK_SEATS: usize = 8;
 /// Longer than an ordinary chart takes, so that only the unusual ones run beyond the seats.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// How long renders under way may go on once the renderer is told to stop.
 const DRAIN: Duration = Duration::from_secs(5);
 
@@ -74,7 +74,7 @@ async fn serve_lane(
     worker: &Arc<Worker>,
     renders: &TaskTracker,
 ) {
-    let seats = Seats::new(seats, PATIENCE);
+    let seats = Seats::new(seats, TIMEOUT);
     let mut queue = Queue::new(&context.bus, lane);
     loop {
         let seat = seats.take().await;

@@ -176,7 +176,7 @@ impl Worker {
             return Ok(client.clone());
         }
         let client =
-            RendersClient::new(rpc::channel(&self.bus, address)?).max_decoding_message_size(rpc::LARGEST_MESSAGE);
+            RendersClient::new(rpc::channel(&self.bus, address)?).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
         *last = Some((address.to_owned(), client.clone()));
         Ok(client)
     }

@@ -30,11 +30,11 @@ use crate::{
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(120);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(120);
 /// An answer that only moves a revision lets real changes go first, for as long as some of them
 /// finish in each round. So a render that hangs holds it up for one round.
 const COURTESY_ROUND: Duration = Duration::from_secs(1);
-const MOST_COURTESY_ROUNDS: usize = 10;
+const MAX_COURTESY_ROUNDS: usize = 10;
 
 impl Slot {
     pub fn stage(self) -> Stage<Desired> {
@@ -162,7 +162,7 @@ impl Handle {
             retry_at: None,
             as_of: SystemTime::now(),
             expires: None,
-            backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
+            backoff: Backoff::new(FIRST_RETRY, MAX_RETRY_DELAY),
         };
         Self { inbox, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
     }
@@ -295,7 +295,7 @@ impl Task {
                 self.footprint = std::mem::take(&mut wanted.footprint);
                 target = Some(identity(&wanted.desired));
             }
-            must_retry |= wanted.is_passing;
+            must_retry |= wanted.is_transient;
             let action = self.inbox.state.lock().answers.decide(slot, &wanted.desired);
             let is_spared = matches!(&action, Action::Publish(answer) if !answer.inputs.is_empty());
             swell_telemetry::metrics::count_lookups("inputs", is_spared.into(), (action == Action::Render).into());
@@ -420,7 +420,7 @@ impl Task {
     async fn let_others_go_first(&mut self) -> bool {
         let shared = self.shared.clone();
         let others = async {
-            for _ in 0..MOST_COURTESY_ROUNDS {
+            for _ in 0..MAX_COURTESY_ROUNDS {
                 let before = shared.urgent_work.receiver_count();
                 let is_done = tokio::time::timeout(COURTESY_ROUND, shared.urgent_work.closed()).await.is_ok();
                 if is_done || shared.urgent_work.receiver_count() >= before {

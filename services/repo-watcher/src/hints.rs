@@ -14,10 +14,10 @@ use crate::remote::url;
 
 /// A push that is fetched later than this is treated like one that polling found.
 const HINT_LIFE: Duration = Duration::from_secs(10);
-const MOST_HINTS: usize = 64;
+const MAX_HINTS: usize = 64;
 /// Bystanders are planned at this pace, which leaves room for the next commit, but none waits longer than the limit.
 const PACE: Duration = Duration::from_millis(5);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(10);
 
 /// What an Application's last plan read. Folders end in a slash, but for the root, which is empty.
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Hint {
 impl Hints {
     pub fn note(&self, pushed: &Pushed) {
         let mut recent = self.recent.lock();
-        recent.truncate(MOST_HINTS - 1);
+        recent.truncate(MAX_HINTS - 1);
         recent.push_front(Hint {
             received: Instant::now(),
             repositories: pushed.repository_urls.iter().map(|url| url::loosely(url)).collect(),
@@ -100,7 +100,7 @@ impl Hints {
     fn next_turn(&self, now: Instant) -> Instant {
         let mut last = self.last_turn.lock();
         let next = last.map_or(now, |last| last.max(now)) + PACE;
-        *last.insert(next.min(now + LONGEST_WAIT))
+        *last.insert(next.min(now + MAX_WAIT))
     }
 }
 
@@ -139,7 +139,7 @@ mod tests {
     async fn bystanders_are_paced_up_to_a_limit_and_a_push_of_their_own_ends_the_wait() {
         let (hints, now, bank) = (Hints::default(), Instant::now(), reading(&["bank"]));
         let waits: Vec<_> = (0..3000).map(|_| hints.next_turn(now) - now).collect();
-        assert_eq!([waits[0], waits[9], waits[2999]], [PACE, PACE * 10, LONGEST_WAIT]);
+        assert_eq!([waits[0], waits[9], waits[2999]], [PACE, PACE * 10, MAX_WAIT]);
 
         let mut standing = std::pin::pin!(hints.stand_by(&bank));
         for (folder, is_over) in [("docs", false), ("shop", false), ("bank", true)] {

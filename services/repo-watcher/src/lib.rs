@@ -39,7 +39,7 @@ use self::{
 
 const PLANNING_SEATS: usize = 4;
 /// Planning reads local files, but for Git LFS objects.
-const PLANNING_PATIENCE: Duration = Duration::from_secs(1);
+const PLANNING_TIMEOUT: Duration = Duration::from_secs(1);
 const PUBLISHES_AT_ONCE: usize = 32;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -102,7 +102,7 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
             stale: hub.stale.subscribe(),
             remotes: Arc::new(remotes.with_context(|| format!("cannot use {}", folder.display()))?),
             planner: Planner::default(),
-            planning: Seats::new(PLANNING_SEATS, PLANNING_PATIENCE),
+            planning: Seats::new(PLANNING_SEATS, PLANNING_TIMEOUT),
             publishing: Semaphore::new(PUBLISHES_AT_ONCE),
             urgent_work: watch::Sender::new(()),
             hints: Hints::default(),

@@ -28,7 +28,7 @@ pub struct Wanted {
     /// With its inputs or an error, and without what only a render can tell.
     pub desired: Desired,
     /// The error may pass with no remote changing.
-    pub is_passing: bool,
+    pub is_transient: bool,
     /// Empty after an error, which a change anywhere may mend.
     pub footprint: Footprint,
     /// When it must be planned again, because it runs a plugin.
@@ -94,7 +94,7 @@ impl Request<'_> {
                 desired.error = without_userinfo(&error.message);
                 return Some(Wanted {
                     desired,
-                    is_passing: error.cause == Cause::Passing,
+                    is_transient: error.cause == Cause::Passing,
                     footprint: Footprint::default(),
                     expires: None,
                     steps: Vec::new(),
@@ -114,7 +114,7 @@ impl Request<'_> {
         let inputs = serde_json::json!([keys, keeps_unstable_fields, desired.warnings]).to_string();
         // Keyed, because a plain hash would let a weak password among the parameters be guessed.
         desired.inputs = shared.bus.key("inputs").digest(inputs.as_bytes());
-        Some(Wanted { desired, is_passing: false, footprint, expires, steps, keeps_unstable_fields })
+        Some(Wanted { desired, is_transient: false, footprint, expires, steps, keeps_unstable_fields })
     }
 
     fn application(&self) -> Result<Application, Error> {

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 /// Equal renders are mostly asked for together, so little need be kept. Each renderer has a cache of its own.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 /// The renderer that is waited for may have died.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Shelf {
@@ -47,19 +47,19 @@ impl Shelf {
                 changed.await;
             }
         };
-        tokio::time::timeout(PATIENCE, wait).await.unwrap_or_default()
+        tokio::time::timeout(TIMEOUT, wait).await.unwrap_or_default()
     }
 
     pub fn lend(&self, name: String, sealed: &[u8]) {
         let mut state = self.state.lock();
         state.under_way.remove(&name);
-        if !state.done.contains_key(&name) && sealed.len() <= MOST_BYTES {
+        if !state.done.contains_key(&name) && sealed.len() <= MAX_BYTES {
             state.bytes += sealed.len();
             state.oldest_first.push_back(name.clone());
             // A copy, or it would keep the connection's whole buffer.
             state.done.insert(name, Bytes::copy_from_slice(sealed));
         }
-        while state.bytes > MOST_BYTES
+        while state.bytes > MAX_BYTES
             && let Some(oldest) = state.oldest_first.pop_front()
         {
             state.bytes -= state.done.remove(&oldest).map_or(0, |sealed| sealed.len());
@@ -90,7 +90,7 @@ mod tests {
         assert_eq!((second.now_or_never(), (&mut third).now_or_never()), (Some(Bytes::new()), None));
         shelf.lend("chart".into(), b"sealed");
         assert_eq!(third.await, "sealed");
-        shelf.lend("large".into(), &vec![0; MOST_BYTES]);
+        shelf.lend("large".into(), &vec![0; MAX_BYTES]);
         assert!(shelf.borrow("chart", 4).await.is_empty());
     }
 }

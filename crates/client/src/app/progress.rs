@@ -17,8 +17,8 @@ use crate::{
 };
 
 /// More would scroll on a small terminal, and could not be drawn over.
-const MOST_LINES: usize = 20;
-const MOST_RECONNECTS: u32 = 30;
+const MAX_LINES: usize = 20;
+const MAX_RECONNECTS: u32 = 30;
 
 /// Calls `look` with each state until it returns true. Returns `None` if the Application goes first.
 pub async fn follow(
@@ -53,7 +53,7 @@ pub async fn follow(
             },
         };
         failures += 1;
-        if failures > MOST_RECONNECTS || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.status < 500) {
+        if failures > MAX_RECONNECTS || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.status < 500) {
             return Err(error);
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -161,8 +161,8 @@ fn waves(rows: &[Row]) -> Vec<String> {
         }
     }
     let finished = lines.iter().take_while(|line| line.starts_with('✓')).count();
-    lines.drain(..finished.min(lines.len().saturating_sub(MOST_LINES)));
-    lines.truncate(MOST_LINES);
+    lines.drain(..finished.min(lines.len().saturating_sub(MAX_LINES)));
+    lines.truncate(MAX_LINES);
     lines
 }
 

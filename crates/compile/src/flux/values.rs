@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// More is a slip, and would take memory.
-const LONGEST_LIST: usize = 65_536;
+const MAX_LIST_LENGTH: usize = 65_536;
 const DEEPEST_PATH: usize = 30;
 
 /// `valuesFrom` in order, then the inline values, then what has a `targetPath`.
@@ -67,7 +67,7 @@ fn place<'a>(mut target: &'a mut Value, path: &str) -> Option<&'a mut Value> {
         }
         target = &mut target[key];
         for index in parts {
-            let index = index.strip_suffix(']')?.parse::<usize>().ok().filter(|index| *index < LONGEST_LIST)?;
+            let index = index.strip_suffix(']')?.parse::<usize>().ok().filter(|index| *index < MAX_LIST_LENGTH)?;
             if !target.is_array() {
                 *target = json!([]);
             }

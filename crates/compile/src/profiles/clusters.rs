@@ -25,7 +25,7 @@ const TYPES: [&str; 3] = ["Capi", "Sveltos", "Argo"];
 
 /// A summary's label, unless the name is too long for one.
 pub const CLUSTER_NAME: &str = "projectsveltos.io/cluster-name";
-pub const LONGEST_LABEL: usize = 63;
+pub const MAX_LABEL_LENGTH: usize = 63;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -185,7 +185,7 @@ fn is_wanted(pass: &Pass, cluster: &Cluster) -> Result<bool> {
         selector(&trigger["spec"]["sourceClusterSelector"], "").is_ok_and(|sources| cluster.matches(&sources))
     };
     Ok(summaries.iter().any(|summary| summary.namespace() == cluster.namespace())
-        || cluster.name().len() > LONGEST_LABEL
+        || cluster.name().len() > MAX_LABEL_LENGTH
         || pass.list(Objects::of(EVENT_TRIGGER), Filter::Specs)?.iter().any(is_source))
 }
 

@@ -19,7 +19,7 @@ pub const TEMPLATE: &str = "projectsveltos.io/template";
 /// Only a Secret that was meant for it can be sent to a cluster.
 pub const SECRET_TYPE: &str = "addons.projectsveltos.io/cluster-profile";
 const ARCHIVE: &str = "kustomize.tar.gz";
-const LARGEST_UNPACKED: u64 = 32 << 20;
+const MAX_UNPACKED_BYTES: u64 = 32 << 20;
 
 pub fn is_holder(reference: &Value) -> bool {
     matches!(reference.kind(), "ConfigMap" | "Secret")
@@ -94,8 +94,9 @@ pub fn unpack(holder: &Value) -> Result<Texts> {
     let packed = bytes_of(holder, ARCHIVE).ok_or_else(|| failed("there is no such key".into()))?;
     let read = || -> std::io::Result<Texts> {
         let mut unpacked = Vec::new();
-        if GzDecoder::new(&packed[..]).take(LARGEST_UNPACKED).read_to_end(&mut unpacked)? as u64 == LARGEST_UNPACKED {
-            return Err(std::io::Error::other(format!("it holds more than {} MiB", LARGEST_UNPACKED >> 20)));
+        if GzDecoder::new(&packed[..]).take(MAX_UNPACKED_BYTES).read_to_end(&mut unpacked)? as u64 == MAX_UNPACKED_BYTES
+        {
+            return Err(std::io::Error::other(format!("it holds more than {} MiB", MAX_UNPACKED_BYTES >> 20)));
         }
         let mut files = Texts::new();
         for entry in tar::Archive::new(&unpacked[..]).entries()? {

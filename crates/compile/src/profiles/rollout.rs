@@ -10,7 +10,7 @@ use swell_api::foreign::CLUSTER_SUMMARY;
 use swell_manifest::Object;
 
 use super::{
-    clusters::{CLUSTER_NAME, Cluster, LONGEST_LABEL},
+    clusters::{CLUSTER_NAME, Cluster, MAX_LABEL_LENGTH},
     profile::{Profile, Siblings, TURN, is_provisioned},
     summary,
 };
@@ -134,7 +134,7 @@ fn summary_for(profile: &Profile, cluster: &Cluster, digest: &str) -> Value {
             "clusterProfileSpec": profile.spec(),
         },
     });
-    if cluster.name().len() <= LONGEST_LABEL {
+    if cluster.name().len() <= MAX_LABEL_LENGTH {
         summary.set_label(CLUSTER_NAME, cluster.name());
     }
     summary

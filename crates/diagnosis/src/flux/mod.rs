@@ -23,7 +23,7 @@ use crate::{
     Case, Evidence, Finalizer, Finding,
     Severity::{self, Critical, Info, Warning},
     State, deletion,
-    waiting::PATIENCE_MINUTES,
+    waiting::OVERDUE_MINUTES,
 };
 use status::{awaits_dependency, has_failed, is_behind};
 
@@ -59,7 +59,7 @@ pub fn diagnose(object: &Value, hub: &dyn Neighbours, now: Timestamp) -> Vec<Fin
 
 fn by_age(since: &str, now: Timestamp) -> Severity {
     let minutes = since.parse::<Timestamp>().map_or(0, |then| now.duration_since(then).as_mins());
-    if minutes >= PATIENCE_MINUTES { Warning } else { Info }
+    if minutes >= OVERDUE_MINUTES { Warning } else { Info }
 }
 
 fn controller_of(object: &Value, hub: &dyn Neighbours) -> &'static str {

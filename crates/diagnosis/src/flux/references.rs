@@ -18,7 +18,7 @@ pub const KINDS: [Kind; 9] = [
 ];
 
 /// A release, its chart and the chart's repository are the longest chain that Flux allows.
-const MOST_SOURCES: usize = 2;
+const MAX_SOURCES: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Lookup<'a> {
@@ -65,7 +65,7 @@ pub fn source_of(object: &Value, hub: &dyn Neighbours) -> Option<ObjectKey> {
 /// Its source, and that one's.
 pub fn sources_of<'a>(object: &Value, hub: &'a dyn Neighbours) -> Vec<(ObjectKey, Lookup<'a>)> {
     let step = |object: &Value| source_of(object, hub).map(|key| (key.clone(), hub.find(&key)));
-    std::iter::successors(step(object), |(_, source)| step(source.found()?)).take(MOST_SOURCES).collect()
+    std::iter::successors(step(object), |(_, source)| step(source.found()?)).take(MAX_SOURCES).collect()
 }
 
 pub fn dependencies_of(object: &Value) -> impl Iterator<Item = ObjectKey> {

@@ -10,7 +10,7 @@ use super::{Action, ActionError, Change, Parameter};
 use crate::operators::Row;
 
 /// A Job's name becomes a label of its pods.
-const LONGEST_JOB_NAME: usize = 63;
+const MAX_JOB_NAME_LENGTH: usize = 63;
 
 #[derive(Clone, Copy)]
 enum Verb {
@@ -93,7 +93,7 @@ pub(super) fn plan(
 fn job_of(cron_job: &Value, now: Timestamp) -> Value {
     let template = &cron_job["spec"]["jobTemplate"];
     let suffix = now.strftime("-%y%m%d%H%M%S").to_string();
-    let stem: String = cron_job.name().chars().take(LONGEST_JOB_NAME - suffix.len()).collect();
+    let stem: String = cron_job.name().chars().take(MAX_JOB_NAME_LENGTH - suffix.len()).collect();
     let mut job = json!({
         "apiVersion": "batch/v1",
         "kind": "Job",

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use swell_manifest::yaml::MAX_DEPTH;
 
 /// A small table can name one value many times. An API server stores no more than 3 MiB.
-const LARGEST_RESULT: usize = 16 << 20;
+const MAX_RESULT_BYTES: usize = 16 << 20;
 /// What each value counts for, beside its text.
 const VALUE_OVERHEAD: usize = 16;
 
@@ -59,7 +59,7 @@ impl Converter {
     /// `was` is what the same place held in the original.
     fn value(&mut self, value: &mlua::Value, was: &Value, original: &Value, depth: usize) -> mlua::Result<Value> {
         self.result_size += VALUE_OVERHEAD + value.as_string().map_or(0, |text| text.as_bytes().len());
-        if self.result_size > LARGEST_RESULT || depth > MAX_DEPTH {
+        if self.result_size > MAX_RESULT_BYTES || depth > MAX_DEPTH {
             return Err(mlua::Error::runtime("its result is too large, or contains itself"));
         }
         match value {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{scalar::Scalar, text::is_printable};
 
 /// Parsers look at most 1,024 characters ahead for the colon after a key.
-const LONGEST_SIMPLE_KEY: usize = 1000;
+const MAX_SIMPLE_KEY_LENGTH: usize = 1000;
 
 /// Writes one document, without a leading `---`, ending in a line feed.
 pub fn write(value: &Value) -> String {
@@ -46,7 +46,7 @@ fn node(out: &mut String, value: &Value, indent: usize) {
 
 fn field(out: &mut String, key: &str, value: &Value, indent: usize) {
     let key = inline(key);
-    if key.len() > LONGEST_SIMPLE_KEY {
+    if key.len() > MAX_SIMPLE_KEY_LENGTH {
         out.push_str("? ");
         out.push_str(&key);
         out.push('\n');

@@ -20,10 +20,10 @@ use crate::{
 };
 
 /// Each is a request of its own.
-const MOST_OBJECTS: usize = 10_000;
+const MAX_OBJECTS: usize = 10_000;
 /// A page has up to 1,000 keys, of up to 1 KiB.
-const LARGEST_PAGE: usize = 8 << 20;
-const MOST_PAGES: usize = 200;
+const MAX_PAGE_BYTES: usize = 8 << 20;
+const MAX_PAGES: usize = 200;
 const DOWNLOADS_AT_ONCE: usize = 8;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -75,21 +75,21 @@ impl Client {
     /// Every object whose key starts with the prefix. Never some of them.
     pub async fn bucket_list(&self, bucket: &Bucket) -> Result<BucketListing> {
         let (mut objects, mut resume) = (BTreeMap::new(), String::new());
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let mut url = bucket.url.clone();
             url.set_query(Some(&format!(
                 "{resume}list-type=2&prefix={}",
                 utf8_percent_encode(&bucket.prefix, ESCAPED)
             )));
-            let page = read(self.bucket_send(bucket, &url).await?, &url, LARGEST_PAGE).await?;
+            let page = read(self.bucket_send(bucket, &url).await?, &url, MAX_PAGE_BYTES).await?;
             let unreadable =
                 || Invalid.because(format!("{} did not answer with a list of objects", without_credentials(&url)));
             let token = read_page(&page, &mut objects).ok_or_else(unreadable)?;
             let bytes = objects.values().fold(0, |bytes, object| object.size.saturating_add(bytes));
-            if objects.len() > MOST_OBJECTS || bytes > self.limits.archive_bytes {
+            if objects.len() > MAX_OBJECTS || bytes > self.limits.archive_bytes {
                 let limit = self.limits.archive_bytes >> 20;
                 return Err(
-                    TooLarge.because(format!("it holds over {MOST_OBJECTS} objects or {limit} MiB: give a prefix"))
+                    TooLarge.because(format!("it holds over {MAX_OBJECTS} objects or {limit} MiB: give a prefix"))
                 );
             }
             let Some(token) = token else {
@@ -98,7 +98,7 @@ impl Client {
             };
             resume = format!("continuation-token={}&", utf8_percent_encode(&token, ESCAPED));
         }
-        Err(TooLarge.because(format!("its list has more than {MOST_PAGES} pages: give a prefix")))
+        Err(TooLarge.because(format!("its list has more than {MAX_PAGES} pages: give a prefix")))
     }
 
     /// By key. Fails if an object is no longer the one that was listed.

@@ -14,7 +14,7 @@ use crate::{
     client::{parse_url, send},
 };
 
-const LARGEST_TOKEN_ANSWER: usize = 1 << 20;
+const MAX_TOKEN_ANSWER_BYTES: usize = 1 << 20;
 const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
     application/vnd.docker.distribution.manifest.v2+json, */*";
 
@@ -64,7 +64,7 @@ impl Client {
             .extend_pairs(parameter(challenge, "service").map(|service| ("service", service)))
             .append_pair("scope", &format!("repository:{}:pull", repository.name));
         let request = self.with_password(self.http().get(url.clone()));
-        let answer = json(&self.download(request, &url, LARGEST_TOKEN_ANSWER).await?, repository, "token")?;
+        let answer = json(&self.download(request, &url, MAX_TOKEN_ANSWER_BYTES).await?, repository, "token")?;
         let token = answer["token"].as_str().or(answer["access_token"].as_str());
         Ok(token.ok_or_else(|| invalid("its token server gave none"))?.into())
     }

@@ -18,9 +18,9 @@ use crate::{
 };
 
 /// What the distribution specification asks every registry to accept.
-const LARGEST_MANIFEST: usize = 4 << 20;
+const MAX_MANIFEST_BYTES: usize = 4 << 20;
 /// Registries that page at all give 100 tags or more at a time.
-const MOST_TAG_PAGES: usize = 1000;
+const MAX_TAG_PAGES: usize = 1000;
 const FLUX_CONFIG: &str = "application/vnd.cncf.flux.config.v1+json";
 const CHART_CONTENT: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
@@ -86,7 +86,7 @@ impl Client {
     pub async fn oci_tags(&self, repository: &OciRepository) -> Result<Vec<String>> {
         let mut url = self.oci_url(repository, "tags/list")?;
         let (mut tags, mut allowance) = (Vec::new(), self.limits.file_bytes);
-        for _ in 0..MOST_TAG_PAGES {
+        for _ in 0..MAX_TAG_PAGES {
             let response = self.oci_send(repository, Method::GET, &url).await?;
             let next = response.headers().get(LINK).and_then(|link| url.join(next_page(link.to_str().ok()?)?).ok());
             let page = read(response, &url, allowance).await?;
@@ -99,7 +99,7 @@ impl Client {
                 Some(_) => return Err(Invalid.because(format!("{repository} continues its tags on another host"))),
             }
         }
-        Err(TooLarge.because(format!("{repository} has more than {MOST_TAG_PAGES} pages of tags")))
+        Err(TooLarge.because(format!("{repository} has more than {MAX_TAG_PAGES} pages of tags")))
     }
 
     /// Finds the manifest for a digest, a tag, or a range of versions. Empty means the latest release.
@@ -131,14 +131,14 @@ impl Client {
         let announced = head.headers().get("docker-content-digest").filter(|_| head.status().is_success());
         let digest = match announced.and_then(|digest| parse_digest(digest.to_str().ok()?).ok()) {
             Some(digest) => digest,
-            None => Digest::of_bytes(self.oci_get(repository, &url, LARGEST_MANIFEST).await?),
+            None => Digest::of_bytes(self.oci_get(repository, &url, MAX_MANIFEST_BYTES).await?),
         };
         Ok(Resolved { version, digest: format!("sha256:{digest}") })
     }
 
     /// Downloads the one layer with content of the manifest that has this digest. Both are verified.
     pub async fn oci_pull(&self, repository: &OciRepository, digest: &str) -> Result<Layer> {
-        let manifest = self.oci_get_verified(repository, "manifests", digest, LARGEST_MANIFEST).await?;
+        let manifest = self.oci_get_verified(repository, "manifests", digest, MAX_MANIFEST_BYTES).await?;
         let manifest = json(&manifest, repository, "manifest")?;
         // Signatures and provenance travel in further layers, which are no archives.
         let is_content = |layer: &&Value| {

@@ -20,7 +20,7 @@ use crate::{
 
 const EXTENSIONS: [&str; 4] = [".yaml", ".yml", ".json", ".jsonnet"];
 /// Through a link to a folder, a few files can import one another under endless names.
-const MOST_IMPORTS: usize = 50_000;
+const MAX_IMPORTS: usize = 50_000;
 
 pub struct Import {
     path: String,
@@ -116,8 +116,8 @@ fn plan_jsonnet(job: &Job, options: &Jsonnet, programs: Vec<(String, Node)>, lay
                 pending.push((path, imports(job, &file)?));
             }
         }
-        if scanned.len() > MOST_IMPORTS {
-            return Err(Error::input(format!("Jsonnet imports more than {MOST_IMPORTS} files")));
+        if scanned.len() > MAX_IMPORTS {
+            return Err(Error::input(format!("Jsonnet imports more than {MAX_IMPORTS} files")));
         }
     }
     Ok(Jsonnet { ext_vars, tlas, libs: libraries.iter().map(|library| job.tree.scratch_path(library)).collect() })

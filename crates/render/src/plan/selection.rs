@@ -10,7 +10,7 @@ use super::tree::Tree;
 use crate::{Error, Kind, Origins, Result};
 
 /// Of all chosen files together. Each usually describes one Application in a kilobyte.
-const MOST_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 
 pub struct Selection<'a> {
     pub repository: &'a str,
@@ -52,10 +52,10 @@ impl Selection<'_> {
             let file = if node.kind == Kind::Link { tree.find_file(&path)? } else { Some(node) };
             let content = file.ok_or_else(|| Error::input(format!("{path} is a link to no file")))?.blob().read()?;
             bytes += content.len();
-            if bytes > MOST_BYTES {
+            if bytes > MAX_BYTES {
                 return Err(Error::input(format!(
                     "the files hold more than {} MiB: narrow the pattern",
-                    MOST_BYTES >> 20
+                    MAX_BYTES >> 20
                 )));
             }
             found.push((path, content));

@@ -8,9 +8,9 @@ use super::{exclusions::Exclusions, submodule};
 use crate::{Blob, Entry, Error, Id, Kind, Listing, Memory, Origins, Result, Snapshot, path};
 
 /// As on Linux.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 /// Links and repeated trees can describe billions of files in a few bytes.
-const MOST_ENTRIES: usize = 500_000;
+const MAX_ENTRIES: usize = 500_000;
 const DEEPEST_FOLDER: usize = 128;
 
 #[derive(Clone)]
@@ -106,7 +106,7 @@ impl<'a> Tree<'a> {
     /// Also reports the links on the way.
     pub fn find_through(&self, path: &str, links: &mut Vec<Link>) -> Result<Option<Node>> {
         let mut trail = vec![self.root.clone()];
-        let mut links_left = MOST_LINKS;
+        let mut links_left = MAX_LINKS;
         Ok(if self.descend(&mut trail, path, "", links, &mut links_left)? { trail.pop() } else { None })
     }
 
@@ -205,8 +205,8 @@ impl<'a> Tree<'a> {
         }
         let listing = folder.list()?;
         self.entries_walked.set(self.entries_walked.get() + listing.len());
-        if self.entries_walked.get() > MOST_ENTRIES {
-            return Err(Error::input(format!("the source has more than {MOST_ENTRIES} files")));
+        if self.entries_walked.get() > MAX_ENTRIES {
+            return Err(Error::input(format!("the source has more than {MAX_ENTRIES} files")));
         }
         for (name, entry) in listing.iter() {
             let relative = path::child(prefix, name);

@@ -4,7 +4,7 @@ use std::{io::Read, ops::BitOrAssign};
 
 use flate2::read::GzDecoder;
 
-use crate::LARGEST_INPUT;
+use crate::MAX_INPUT_BYTES;
 
 /// Template functions whose result differs from run to run. `keys` and `values` have no fixed order.
 const VARYING: [&str; 22] = [
@@ -59,8 +59,8 @@ impl Usage {
             return Self::of_text(&swell_manifest::yaml::decode(content));
         }
         let mut archive = Vec::new();
-        match GzDecoder::new(content).take(LARGEST_INPUT as u64 / 4).read_to_end(&mut archive) {
-            Ok(length) if length < LARGEST_INPUT / 4 => {
+        match GzDecoder::new(content).take(MAX_INPUT_BYTES as u64 / 4).read_to_end(&mut archive) {
+            Ok(length) if length < MAX_INPUT_BYTES / 4 => {
                 let text = String::from_utf8_lossy(&archive);
                 // An archive within the archive cannot be read as text.
                 if text.contains(".tgz\0") { Self::EVERYTHING } else { Self::of_text(&text) }

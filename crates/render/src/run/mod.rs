@@ -28,7 +28,7 @@ pub use unstable::UnstableFields;
 
 use self::scratch::Scratch;
 use crate::{
-    Error, Facts, Id, LARGEST_INPUT, Recipe, Result, Step, jsonnet,
+    Error, Facts, Id, MAX_INPUT_BYTES, Recipe, Result, Step, jsonnet,
     process::{self, Limits},
     recipe::{File, PluginCommands, Tool, is_jsonnet, shown},
 };
@@ -81,7 +81,7 @@ impl Contents {
     /// Adds a file, or the next part of one.
     pub fn append(&mut self, id: Id, content: &[u8]) -> Result<()> {
         self.bytes += content.len();
-        if self.bytes > LARGEST_INPUT {
+        if self.bytes > MAX_INPUT_BYTES {
             return Err(too_much_input());
         }
         self.files.entry(id).or_default().extend_from_slice(content);
@@ -98,12 +98,12 @@ impl Contents {
             File::Plain(id) | File::Executable(id) => self.files.get(id).map_or(0, Vec::len),
             File::Link(_) | File::Folder => 0,
         };
-        if files.values().map(size).sum::<usize>() > LARGEST_INPUT { Err(too_much_input()) } else { Ok(()) }
+        if files.values().map(size).sum::<usize>() > MAX_INPUT_BYTES { Err(too_much_input()) } else { Ok(()) }
     }
 }
 
 fn too_much_input() -> Error {
-    Error::input(format!("the source's files are larger than the limit of {} MiB", LARGEST_INPUT >> 20))
+    Error::input(format!("the source's files are larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use crate::{Recipe, path, recipe::Tool};
 
 const MASK: &str = "***";
 /// Larger files are CRDs and dashboards, and slow to parse. A value file is read whatever its size.
-const LARGEST_PARSED: usize = 1 << 20;
+const MAX_PARSED_BYTES: usize = 1 << 20;
 /// A shorter variable of the renderer's is a name or a switch.
 const SHORTEST_INHERITED: usize = 8;
 const SECRET_KEY: &str = r"(?i-u:password|passwd|secret|token|credentials?|(?:api|access|private|secret)[-_]?key)";
@@ -48,7 +48,7 @@ pub fn of_output(complaint: &str, printed: &[u8]) -> String {
     let mut search = Search::default();
     let printed = String::from_utf8_lossy(printed);
     // The last document may be cut short.
-    printed.split("\n---").filter(|text| text.len() <= LARGEST_PARSED).for_each(|text| search.in_documents(text));
+    printed.split("\n---").filter(|text| text.len() <= MAX_PARSED_BYTES).for_each(|text| search.in_documents(text));
     search.in_documents(complaint);
     let assigned = ASSIGNMENT.captures_iter(complaint).filter_map(|found| found.get(1).or(found.get(2)));
     search.known.extend(assigned.map(|value| value.as_str()));
@@ -95,7 +95,7 @@ impl Search {
             if path::file_name(path) == "Chart.yaml" {
                 self.names.insert(yaml::read_one(text.as_bytes()).unwrap_or_default().str_at("/name").to_owned());
             }
-            if text.len() <= LARGEST_PARSED {
+            if text.len() <= MAX_PARSED_BYTES {
                 self.in_text(text);
             }
         }

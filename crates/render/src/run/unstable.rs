@@ -24,13 +24,13 @@ pub async fn between(first: &[Value], second: Vec<Value>) -> crate::Result<Vec<U
 impl UnstableFields {
     /// Names the fields, never their values.
     pub fn describe(all: &[Self]) -> String {
-        const MOST_NAMED: usize = 20;
+        const MAX_NAMED: usize = 20;
         let describe = |unstable: &Self| {
             let pointers = unstable.generated.iter().map(|field| &field.pointer).chain(&unstable.others);
-            format!("{} ({})", unstable.object, Vec::from_iter(pointers.take(MOST_NAMED).cloned()).join(", "))
+            format!("{} ({})", unstable.object, Vec::from_iter(pointers.take(MAX_NAMED).cloned()).join(", "))
         };
-        let mut named: Vec<_> = all.iter().take(MOST_NAMED).map(describe).collect();
-        named.extend((all.len() > MOST_NAMED).then(|| format!("{} more objects", all.len() - MOST_NAMED)));
+        let mut named: Vec<_> = all.iter().take(MAX_NAMED).map(describe).collect();
+        named.extend((all.len() > MAX_NAMED).then(|| format!("{} more objects", all.len() - MAX_NAMED)));
         format!("the output changes between identical renders: {}", named.join("; "))
     }
 }

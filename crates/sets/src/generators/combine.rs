@@ -6,7 +6,7 @@ use serde_json::Value;
 use swell_api::generators::{Matrix, Merge};
 use swell_manifest::Object;
 
-use super::{Elements, Evaluation, MOST_ELEMENTS};
+use super::{Elements, Evaluation, MAX_ELEMENTS};
 use crate::{
     Unknown,
     params::{self, Params},
@@ -35,8 +35,8 @@ impl Evaluation<'_> {
                 Err(Unknown::Waiting) => is_waiting = true,
                 Err(Unknown::Failed(why)) => self.gaps.push(why),
             }
-            if product.len() > MOST_ELEMENTS {
-                return Err(format!("{place} gives more than {MOST_ELEMENTS} elements").into());
+            if product.len() > MAX_ELEMENTS {
+                return Err(format!("{place} gives more than {MAX_ELEMENTS} elements").into());
             }
         }
         if is_waiting { Err(Unknown::Waiting) } else { Ok(product) }

@@ -21,7 +21,7 @@ const KINDS: [&str; 9] =
     ["list", "clusters", "git", "matrix", "merge", "pullRequest", "scmProvider", "clusterDecisionResource", "plugin"];
 
 /// Ten times the largest fleets known. A matrix of two careless lists would fill the memory.
-pub const MOST_ELEMENTS: usize = 100_000;
+pub const MAX_ELEMENTS: usize = 100_000;
 
 type Elements = Result<Vec<Params>, Unknown>;
 
@@ -62,8 +62,8 @@ impl Evaluation<'_> {
         let selector = Selector::new(&selector).map_err(|problem| format!("{place}.selector.{problem}"))?;
 
         let mut elements = self.of_kind(&format!("{place}.{kind}"), kind, body, outer)?;
-        if elements.len() > MOST_ELEMENTS {
-            return Err(format!("{place} gives more than {MOST_ELEMENTS} elements").into());
+        if elements.len() > MAX_ELEMENTS {
+            return Err(format!("{place} gives more than {MAX_ELEMENTS} elements").into());
         }
         if !selector.is_empty() {
             elements.retain(|element| {

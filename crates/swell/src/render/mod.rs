@@ -276,12 +276,12 @@ fn is_application(object: &Value) -> bool {
 
 /// A folder's name, made into one that Helm accepts.
 fn release_name(folder: &Path) -> String {
-    const LONGEST: usize = 53;
+    const MAX_LENGTH: usize = 53;
     let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let words: Vec<_> =
         name.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let name = if words.is_empty() { "app".into() } else { words.join("-") };
-    name[..name.len().min(LONGEST)].trim_end_matches('-').to_owned()
+    name[..name.len().min(MAX_LENGTH)].trim_end_matches('-').to_owned()
 }
 
 fn read_settings(file: &Path) -> Result<BTreeMap<String, String>> {

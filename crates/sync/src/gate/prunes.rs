@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use swell_manifest::ObjectKey;
 
 use super::{Approvals, Cause, Claim, Fate, Neighbours, Occupant, Owner, WaitReason, fate};
-use crate::{Action, Claims, Comparison, Extra, Live, Options, Plan, Sighting, claims::View};
+use crate::{Action, Claims, Comparison, Extra, Live, Observed, Options, Plan, claims::View};
 
 struct Prune {
     live: Live,
@@ -81,7 +81,7 @@ impl Prunes {
     pub fn refresh(&mut self, comparison: &Comparison) {
         // What has gone must not hold up the next list of approvals.
         for (key, prune) in &mut self.by_key {
-            prune.live.terminating |= comparison.observation.get(key).and_then(Sighting::live).is_none();
+            prune.live.terminating |= comparison.observation.get(key).and_then(Observed::live).is_none();
         }
         for extra in &comparison.extras {
             if let Some(prune) = self.by_key.get_mut(extra.key) {

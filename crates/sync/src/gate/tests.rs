@@ -3,7 +3,7 @@ use serde_json::json;
 use swell_api::names;
 
 use super::*;
-use crate::{Claims, Comparison, Position, Sighting, Verdicts, fixtures::*};
+use crate::{Claims, Comparison, Observed, Position, Verdicts, fixtures::*};
 
 fn ours(options: &str) -> Live {
     let options = Options::from_annotation(options);
@@ -88,7 +88,7 @@ fn a_permit_is_for_the_version_that_was_judged() {
 fn namespace_fate(options: &str, wanted: Vec<Value>, mut departed: Vec<Value>, occupants: Occupants) -> String {
     departed.push(annotated(manifest("Namespace", "ns", 0), names::SYNC_OPTIONS, options));
     let mut fixture = Fixture::new(scope(json!({})), wanted, departed);
-    if let Some(Sighting::Present(live)) = fixture.observation.get_mut(&key("Namespace")) {
+    if let Some(Observed::Present(live)) = fixture.observation.get_mut(&key("Namespace")) {
         live.occupants = Some(Box::new(occupants));
     }
     let mut claims = Claims::default();
@@ -135,7 +135,7 @@ fn a_managed_namespace_is_wanted_until_the_cascade() {
 fn a_misspelt_kind_does_not_prune_its_namesake() {
     let deployed = ["x", "y"].map(|name| manifest("ConfigMap", name, 0)).into();
     let mut fixture = Fixture::new(scope(json!({})), vec![manifest("ConfigMpa", "x", 0)], deployed);
-    fixture.observation.insert(key("ConfigMpa"), Sighting::KindUnknown);
+    fixture.observation.insert(key("ConfigMpa"), Observed::KindUnknown);
     let comparison = fixture.comparison();
     let fates = comparison.extras.iter().map(|extra| word(&extra.fate(&fixture.scope, &Options::default())));
     assert_eq!(Vec::from_iter(fates), ["wait", "delete"]);

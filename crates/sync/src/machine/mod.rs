@@ -21,7 +21,7 @@ use swell_api::{OperationPhase, ResourceResult, WaveTime};
 use swell_manifest::ObjectKey;
 
 use crate::{
-    Action, Control, Live, Plan, Sighting,
+    Action, Control, Live, Observed, Plan,
     gate::{Approval, Neighbours},
 };
 
@@ -36,7 +36,7 @@ pub struct Effect {
 pub enum Verb {
     DryRun,
     /// A dry run for a namespace that is still to be made. Admission would refuse it for that, so it is stopped before.
-    Proofread,
+    ValidateOnly,
     /// Apply the manifest, or first delete what stands in its way.
     Write,
     /// Read the object directly, for when the watch cannot be trusted to know.
@@ -103,7 +103,7 @@ enum Stage {
 
 /// The latest sighting of a key, and the object as it last was if it has gone since.
 struct Seen {
-    now: Sighting,
+    now: Observed,
     last: Option<Box<Live>>,
 }
 
@@ -152,9 +152,9 @@ impl Machine {
         }
     }
 
-    pub fn see(&mut self, key: ObjectKey, sighting: Sighting) {
+    pub fn see(&mut self, key: ObjectKey, sighting: Observed) {
         let last = self.seen.remove(&key).and_then(|seen| match seen.now {
-            Sighting::Present(live) => Some(live),
+            Observed::Present(live) => Some(live),
             _ => seen.last,
         });
         self.seen.insert(key, Seen { last: last.filter(|_| sighting.live().is_none()), now: sighting });
@@ -168,7 +168,7 @@ impl Machine {
         self.now = now;
         self.steps[effect.task].busy = false;
         match effect.verb {
-            Verb::DryRun | Verb::Proofread => self.checked(effect.task, outcome),
+            Verb::DryRun | Verb::ValidateOnly => self.checked(effect.task, outcome),
             Verb::Release | Verb::Discard => {}
             Verb::Write | Verb::Read | Verb::Prune => self.carried_out(effect, outcome),
         }
@@ -266,7 +266,7 @@ impl Machine {
         }
     }
 
-    fn sighting(&self, task: usize) -> Option<&Sighting> {
+    fn sighting(&self, task: usize) -> Option<&Observed> {
         self.seen.get(&self.plan.tasks[task].key).map(|seen| &seen.now)
     }
 

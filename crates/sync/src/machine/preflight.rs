@@ -3,7 +3,7 @@
 use swell_api::OperationPhase;
 
 use super::{Ending, Machine, Outcome, Stage, Verb, step::State};
-use crate::{Action, GroupKind, Phase, Sighting, Task, gate::Fate, refusal};
+use crate::{Action, GroupKind, Observed, Phase, Task, gate::Fate, refusal};
 
 impl Machine {
     pub(super) fn prepare_namespace(&mut self) -> Option<Stage> {
@@ -39,7 +39,7 @@ impl Machine {
         }
         let changes: Vec<_> = (0..self.steps.len()).filter(|task| self.would_change(*task)).collect();
         let is_new_namespace = |task: &&usize| {
-            GroupKind::namespace().is(&self.plan.tasks[**task].key) && self.sighting(**task) == Some(&Sighting::Absent)
+            GroupKind::namespace().is(&self.plan.tasks[**task].key) && self.sighting(**task) == Some(&Observed::Absent)
         };
         let new_namespaces: Vec<_> = changes.iter().filter(is_new_namespace).copied().collect();
         for &task in &changes {
@@ -47,7 +47,7 @@ impl Machine {
                 continue;
             }
             let planned = &self.plan.tasks[task];
-            if self.sighting(task) == Some(&Sighting::KindUnknown) && !planned.is_prune() {
+            if self.sighting(task) == Some(&Observed::KindUnknown) && !planned.is_prune() {
                 if !planned.crd_included && !planned.may_depend_on_others {
                     self.conclude(task, State::Refused, refusal::unknown_kind(planned));
                 }
@@ -57,7 +57,7 @@ impl Machine {
                     let maker = &self.plan.tasks[other];
                     other < task && !maker.is_prune() && maker.key.name == planned.key.namespace
                 };
-                self.start(task, if new_namespaces.iter().any(makes_it) { Verb::Proofread } else { Verb::DryRun });
+                self.start(task, if new_namespaces.iter().any(makes_it) { Verb::ValidateOnly } else { Verb::DryRun });
             }
         }
         if self.is_busy() {

@@ -11,7 +11,7 @@ use super::{
     waves::{Wait, name, unreadable},
 };
 use crate::{
-    Action, NOT_PRUNED, Sighting, Task,
+    Action, NOT_PRUNED, Observed, Task,
     gate::{Approval, ApprovalReason, Claim, Fate, WaitReason},
 };
 
@@ -27,7 +27,7 @@ impl Machine {
     pub(super) fn begin_prune(&mut self, index: usize, task: &Task) -> Option<Wait> {
         match (&task.action, self.sighting(index), self.fate(index)) {
             (Action::Keep(why), ..) => self.conclude(index, State::Skipped, why),
-            (_, Some(Sighting::Unreadable(why)), _) => return Some(unreadable(task, why)),
+            (_, Some(Observed::Unreadable(why)), _) => return Some(unreadable(task, why)),
             (_, _, None) => self.conclude(index, State::Succeeded, "pruned"),
             // The commit that replaces this one may want the object again.
             (_, _, Some(Fate::Delete(_))) if self.control.stop.is_some() => {

@@ -12,14 +12,14 @@ use super::{
     step::{State, Write},
 };
 use crate::{
-    Action, GroupKind, Live, Phase, Sighting, Stop, Task, is_at_least, planning::kind_rank, refusal::unknown_kind,
+    Action, GroupKind, Live, Observed, Phase, Stop, Task, is_at_least, planning::kind_rank, refusal::unknown_kind,
 };
 
 /// A watch that relists can miss an object that lived briefly. After this long, it is read directly.
 const OVERDUE: Duration = Duration::from_secs(10);
 
 /// How often an object may turn up again in the way of a write.
-const MOST_CLEARINGS: u32 = 10;
+const MAX_CLEARINGS: u32 = 10;
 
 /// What a task is held up by.
 pub(super) enum Wait {
@@ -200,9 +200,9 @@ impl Machine {
         gated: bool,
     ) -> Option<Wait> {
         match self.sighting(index) {
-            Some(Sighting::Unreadable(why)) => return Some(unreadable(task, why)),
-            Some(Sighting::Present(live)) if *live.uid == *uid && !live.terminating => return Some(Wait::Moment),
-            Some(Sighting::Present(live)) if *live.uid == *uid && (gated || !task.is_prune()) => {
+            Some(Observed::Unreadable(why)) => return Some(unreadable(task, why)),
+            Some(Observed::Present(live)) if *live.uid == *uid && !live.terminating => return Some(Wait::Moment),
+            Some(Observed::Present(live)) if *live.uid == *uid && (gated || !task.is_prune()) => {
                 return Some(Wait::Other(with_reason(format!("waiting for deletion of {}", name(task)), live)));
             }
             _ => {}
@@ -220,7 +220,7 @@ impl Machine {
 
     fn await_health(&mut self, index: usize, task: &Task, write: Option<Write>, gated: bool) -> Option<Wait> {
         let seen = self.seen.get(&task.key)?;
-        if let Sighting::Unreadable(why) = &seen.now {
+        if let Observed::Unreadable(why) = &seen.now {
             return Some(unreadable(task, why));
         }
         let shows_write = |live: &&Live| write.as_ref().is_none_or(|write| is_at_least(&live.version, &write.version));
@@ -304,7 +304,7 @@ impl Machine {
                 State::Awaiting(Some(write)) => write.overdue_at = after(OVERDUE),
                 state => *state = awaiting(&live, Duration::ZERO),
             },
-            Outcome::Deleted { .. } if step.clearings >= MOST_CLEARINGS => {
+            Outcome::Deleted { .. } if step.clearings >= MAX_CLEARINGS => {
                 self.conclude(
                     index,
                     State::Refused,

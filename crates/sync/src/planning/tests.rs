@@ -86,7 +86,7 @@ fn only_a_strictly_lower_tier_takes_what_another_has_or_has_reserved() {
         claims.set_position("other", Position { tier: theirs, ..Position::default() });
         if exists {
             let live = crate::Live { owner: "other".into(), ..Default::default() };
-            fixture.observation.insert(key, Sighting::Present(Box::new(live)));
+            fixture.observation.insert(key, Observed::Present(Box::new(live)));
         } else {
             claims.reserve("other", [&key].into_iter());
         }

@@ -14,7 +14,7 @@ use swell_diagnosis::flux::{self, Lookup};
 use swell_manifest::{Object, ObjectKey};
 use tokio::sync::{Notify, OnceCell, watch};
 
-use crate::WATCH_PATIENCE;
+use crate::WATCH_TIMEOUT;
 
 pub const PROFILE_KINDS: [Kind; 3] = [foreign::CLUSTER_PROFILE, foreign::PROFILE, foreign::CLUSTER_SUMMARY];
 /// Watching CRDs instead would need a right, and bring megabytes of schemas.
@@ -88,7 +88,7 @@ impl Foreign {
     pub async fn snapshot(&self) -> Snapshot {
         let start = || async {
             self.wanted.notify_one();
-            self.wait(WATCH_PATIENCE, Snapshot::is_loaded).await;
+            self.wait(WATCH_TIMEOUT, Snapshot::is_loaded).await;
         };
         self.first_listing.get_or_init(start).await;
         self.tables.borrow().clone()

@@ -107,7 +107,7 @@ async fn edit_tokens(
 
 pub async fn create_token(call: Call) -> Result<Value> {
     /// An account may make its own, and all share one Secret of at most 1 MiB.
-    const MOST_TOKENS: usize = 1000;
+    const MAX_TOKENS: usize = 1000;
     let (name, account) = (name(&call), account(&call)?);
     if !account.can(API_KEY) {
         return Err(Error::precondition(format!(
@@ -121,8 +121,8 @@ pub async fn create_token(call: Call) -> Result<Value> {
         if tokens.iter().any(|token| token.id == record.id) {
             return Err(Error::new(Code::AlreadyExists, format!("account already has token with id '{}'", record.id)));
         }
-        if tokens.len() >= MOST_TOKENS {
-            return Err(Error::precondition(format!("account '{name}' has {MOST_TOKENS} tokens: delete some")));
+        if tokens.len() >= MAX_TOKENS {
+            return Err(Error::precondition(format!("account '{name}' has {MAX_TOKENS} tokens: delete some")));
         }
         tokens.push(record.clone());
         Ok(())

@@ -13,7 +13,7 @@ use super::{
     kinds::{Kind, Repositories, without_password},
 };
 use crate::{
-    WATCH_PATIENCE,
+    WATCH_TIMEOUT,
     cache::{Entry, key_of, project_of},
     call::{Call, Need},
     error::{Code, Error, Result},
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Above the time limit of a render.
-const REFRESH_PATIENCE: Duration = Duration::from_secs(180);
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub async fn get(call: Call) -> Result<Value> {
     match call.text("refresh") {
@@ -46,11 +46,11 @@ pub async fn refresh(call: &Call, kind: &str) -> Result<Value> {
         })
     };
     let answered =
-        tokio::time::timeout(REFRESH_PATIENCE, call.api.applications.wait(&key_of(&asked), is_answered)).await;
+        tokio::time::timeout(REFRESH_TIMEOUT, call.api.applications.wait(&key_of(&asked), is_answered)).await;
     let late = |_| {
         Error::new(
             Code::DeadlineExceeded,
-            format!("the refresh is not done after {} s, and goes on", REFRESH_PATIENCE.as_secs()),
+            format!("the refresh is not done after {} s, and goes on", REFRESH_TIMEOUT.as_secs()),
         )
     };
     let app = answered.map_err(late)?.map(|entry| entry.object());
@@ -66,7 +66,7 @@ async fn settle(call: &Call, app: &Value) {
     if !app.is_deleting() {
         let (key, is_seen) =
             (key_of(app), |entry: Option<&Entry>| entry.is_some_and(|entry| entry.version >= app.version_number()));
-        let _ = tokio::time::timeout(WATCH_PATIENCE, call.api.applications.wait(&key, is_seen)).await;
+        let _ = tokio::time::timeout(WATCH_TIMEOUT, call.api.applications.wait(&key, is_seen)).await;
     }
 }
 
@@ -220,7 +220,7 @@ pub async fn update_spec(call: Call) -> Result<Value> {
 
 pub async fn patch(call: Call) -> Result<Value> {
     /// Each `copy` can double the object.
-    const MOST_COPIES: usize = 4;
+    const MAX_COPIES: usize = 4;
     let unreadable = |error: serde_json::Error| Error::invalid(format!("the patch cannot be read: {error}"));
     replace(&call, |app| {
         let mut app = app.clone();
@@ -229,9 +229,9 @@ pub async fn patch(call: Call) -> Result<Value> {
             "json" | "" => {
                 let patch: json_patch::Patch = serde_json::from_str(call.text("patch")).map_err(unreadable)?;
                 let relocations = patch.iter().filter(|step| matches!(step, json_patch::PatchOperation::Copy(_)));
-                if relocations.count() > MOST_COPIES || patch.len() > 100 {
+                if relocations.count() > MAX_COPIES || patch.len() > 100 {
                     return Err(Error::invalid(format!(
-                        "a JSON patch may have 100 steps, {MOST_COPIES} of them copies: use a merge patch"
+                        "a JSON patch may have 100 steps, {MAX_COPIES} of them copies: use a merge patch"
                     )));
                 }
                 // Steps can nest values far deeper than a parser would, and deep enough to overflow the stack.
@@ -284,7 +284,7 @@ pub async fn delete(call: Call) -> Result<Value> {
         hub::delete(&call.api.hub, &Resource::applications(), &app).await?;
         let (key, is_seen) =
             (key_of(&app), |entry: Option<&Entry>| entry.is_none_or(|entry| entry.version > app.version_number()));
-        let _ = tokio::time::timeout(WATCH_PATIENCE, call.api.applications.wait(&key, is_seen)).await;
+        let _ = tokio::time::timeout(WATCH_TIMEOUT, call.api.applications.wait(&key, is_seen)).await;
     }
     Ok(json!({}))
 }

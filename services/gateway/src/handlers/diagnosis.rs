@@ -14,10 +14,10 @@ use super::shard::{address, ask};
 use crate::{call::Call, error::Result};
 
 /// Each costs a dry run.
-const MOST_DIFFED: usize = 3;
+const MAX_DIFFED: usize = 3;
 /// How far a chain of dependencies or children is followed, and how many of them at each step.
 const DEPTH: usize = 3;
-const MOST_FOLLOWED: usize = 3;
+const MAX_FOLLOWED: usize = 3;
 /// The repo-watcher looks at an Application again after each change to it, which takes it a moment.
 const PENDING_RETRIES: usize = 5;
 const PENDING_PAUSE: Duration = Duration::from_millis(100);
@@ -100,7 +100,7 @@ fn gather_within(call: &Call, depth: usize) -> BoxFuture<'_, Gathered> {
         if depth > 0 {
             let findings = diagnose(&call.app, &gathered.evidence, Timestamp::now());
             let others = findings.into_iter().map(|finding| finding.application).filter(|name| !name.is_empty());
-            let others = join_all(others.take(MOST_FOLLOWED).map(|name| follow(call, name, depth - 1))).await;
+            let others = join_all(others.take(MAX_FOLLOWED).map(|name| follow(call, name, depth - 1))).await;
             gathered.evidence.others = others.into_iter().flatten().collect();
         }
         gathered
@@ -116,7 +116,7 @@ async fn observe(call: &Call, gathered: &mut Gathered) -> Result<()> {
     if !findings.iter().any(|finding| finding.code.starts_with("drift-")) {
         return Ok(());
     }
-    for key in drifted(&call.app).take(MOST_DIFFED).collect::<Vec<_>>() {
+    for key in drifted(&call.app).take(MAX_DIFFED).collect::<Vec<_>>() {
         let ObjectKey { group, kind, namespace, name } = key.clone();
         let question =
             DiffQuestion { filter: Some(proto::ObjectKey { group, kind, namespace, name }), alternative: None };

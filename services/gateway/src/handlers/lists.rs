@@ -9,7 +9,7 @@ use swell_policy::normalize_url;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::{
-    WATCH_PATIENCE,
+    WATCH_TIMEOUT,
     cache::{Entry, Event, Term},
     call::{Call, Stream},
     error::{Error, Result},
@@ -60,7 +60,7 @@ impl Filter {
 }
 
 pub async fn version(call: &Call) -> Result<u64> {
-    let listed = tokio::time::timeout(WATCH_PATIENCE, call.api.applications.listed()).await;
+    let listed = tokio::time::timeout(WATCH_TIMEOUT, call.api.applications.listed()).await;
     listed.map_err(|_| Error::unavailable("the gateway has not listed the Applications yet: see its log"))
 }
 

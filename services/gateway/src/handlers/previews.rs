@@ -25,7 +25,7 @@ use crate::{
     masking,
 };
 
-const RENDER_PATIENCE: Duration = Duration::from_secs(180);
+const RENDER_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Withdraws made-up Sources, even if the caller hangs up.
 struct Temporary {
@@ -95,8 +95,8 @@ async fn render(call: &Call, change: impl FnOnce(&mut Vec<ApplicationSource>, &m
         }
     };
     let late =
-        |_| Error::new(Code::DeadlineExceeded, format!("the render is not done after {} s", RENDER_PATIENCE.as_secs()));
-    tokio::time::timeout(RENDER_PATIENCE, rendered).await.map_err(late)?
+        |_| Error::new(Code::DeadlineExceeded, format!("the render is not done after {} s", RENDER_TIMEOUT.as_secs()));
+    tokio::time::timeout(RENDER_TIMEOUT, rendered).await.map_err(late)?
 }
 
 async fn render_successfully(call: &Call, revisions: &[String]) -> Result<Preview> {
@@ -213,9 +213,8 @@ pub async fn plan(call: Call) -> Result<Value> {
 pub async fn plan_set(call: Call) -> Result<Value> {
     let question = SetPlanQuestion { set_json: call.app.to_string(), branch: Some(branch(&call)?) };
     let query = Query { question: Some(Question::SetPlan(question)) };
-    let answer =
-        tokio::time::timeout(RENDER_PATIENCE, call.api.context.bus.ask_generator(call.app.uid(), &query)).await;
-    let late = |_| Error::new(Code::DeadlineExceeded, format!("no plan after {} s", RENDER_PATIENCE.as_secs()));
+    let answer = tokio::time::timeout(RENDER_TIMEOUT, call.api.context.bus.ask_generator(call.app.uid(), &query)).await;
+    let late = |_| Error::new(Code::DeadlineExceeded, format!("no plan after {} s", RENDER_TIMEOUT.as_secs()));
     let mut answer = answer.map_err(late)?.map_err(shard::refusal)?;
     masking::objects(&call, &mut answer);
     let mut steps = answer.steps;

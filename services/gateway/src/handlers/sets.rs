@@ -8,7 +8,7 @@ use swell_manifest::Object;
 use swell_policy::Selector;
 
 use crate::{
-    WATCH_PATIENCE,
+    WATCH_TIMEOUT,
     cache::labels_of,
     call::{Call, Need},
     error::{Error, Result},
@@ -28,7 +28,7 @@ async fn watched(call: &Call) -> Watched<Vec<Value>> {
 }
 
 pub async fn all(call: &Call) -> Result<Arc<Vec<Value>>> {
-    let sets = tokio::time::timeout(WATCH_PATIENCE, loaded(&mut watched(call).await)).await;
+    let sets = tokio::time::timeout(WATCH_TIMEOUT, loaded(&mut watched(call).await)).await;
     sets.map_err(|_| Error::unavailable("the gateway cannot list ApplicationSets: see its log"))
 }
 
@@ -36,7 +36,7 @@ async fn settle(call: &Call, name: &str, is_seen: impl Fn(Option<&Value>) -> boo
     let mut sets = watched(call).await;
     let seen =
         sets.wait_for(|sets| sets.as_ref().is_some_and(|sets| is_seen(sets.iter().find(|set| set.name() == name))));
-    let _ = tokio::time::timeout(WATCH_PATIENCE, seen).await;
+    let _ = tokio::time::timeout(WATCH_TIMEOUT, seen).await;
 }
 
 fn project_of(set: &Value) -> &str {

@@ -31,7 +31,7 @@ use crate::{
 
 /// `<state>.<verifier>.<where to return to>`. The browser keeps it, so any gateway can finish the login.
 const FLOW_COOKIE: &str = "swell.login";
-const LARGEST_COOKIE: usize = 4000;
+const MAX_COOKIE_BYTES: usize = 4000;
 
 type Parameters = Query<HashMap<String, String>>;
 
@@ -125,7 +125,7 @@ async fn finish(api: Arc<Api>, headers: HeaderMap, Query(query): Parameters) -> 
     let tokens = read_json(request.form(&form)).await?;
     let token = tokens.str_at("/id_token");
     let caller = authenticate(&api, &world, token).await?;
-    if token.len() > LARGEST_COOKIE {
+    if token.len() > MAX_COOKIE_BYTES {
         return Err(Error::precondition("the ID token is too large for a cookie: have the provider send fewer groups"));
     }
     tracing::info!(user = caller.username, call = "/auth/callback", object = "", outcome = "Ok", "audit");

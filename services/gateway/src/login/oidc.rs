@@ -22,7 +22,7 @@ use crate::{
 const KEYS_LIFE: Duration = Duration::from_secs(3600);
 /// Anyone can send a token with an unknown key, and must not make Swell hammer the provider.
 const LEAST_PAUSE: Duration = Duration::from_secs(5);
-const LARGEST_DOCUMENT: usize = 1 << 20;
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -222,7 +222,7 @@ pub async fn read_json(request: reqwest::RequestBuilder) -> Result<Value> {
     let response = request.send().await.map_err(unreachable)?;
     let (status, url) = (response.status(), response.url().clone());
     let (mut chunks, mut body) = (response.bytes_stream(), Vec::new());
-    while body.len() < LARGEST_DOCUMENT
+    while body.len() < MAX_DOCUMENT_BYTES
         && let Some(chunk) = chunks.next().await
     {
         body.extend_from_slice(&chunk.map_err(unreachable)?);

@@ -19,7 +19,7 @@ use crate::{
 /// Argo CD's figures.
 const COST: u32 = 10;
 const DEFAULT_LOCK: Lock = Lock { failures: 5, lasts: Duration::from_secs(300) };
-const MOST_WAITING: usize = 50;
+const MAX_WAITING: usize = 50;
 
 pub struct Passwords {
     waiting: Semaphore,
@@ -58,7 +58,7 @@ struct Failures {
 
 impl Default for Passwords {
     fn default() -> Self {
-        Self { waiting: Semaphore::new(MOST_WAITING), turn: Default::default(), failures: Mutex::default() }
+        Self { waiting: Semaphore::new(MAX_WAITING), turn: Default::default(), failures: Mutex::default() }
     }
 }
 

@@ -29,9 +29,9 @@ pub use rest::refusal;
 pub const TOKEN_COOKIE: &str = "argocd.token";
 
 /// The API server stores no object above 1.5 MB, and JSON text inside JSON can double in size.
-const LARGEST_BODY: usize = 4 << 20;
-const LARGEST_ANONYMOUS_BODY: usize = 16 << 10;
-const BODY_PATIENCE: Duration = Duration::from_secs(30);
+const MAX_BODY_BYTES: usize = 4 << 20;
+const MAX_ANONYMOUS_BODY_BYTES: usize = 16 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn router(api: &Arc<Api>) -> Router {
     let mut router = Router::new().route("/swagger.json", get(async || Json(openapi::document())));
@@ -91,10 +91,10 @@ pub fn token(headers: &HeaderMap) -> &str {
 
 /// Read only after the caller is admitted, so that a stranger can make the gateway hold very little.
 async fn read_body(admitted: &Admitted, body: Body) -> Result<Bytes> {
-    let limit = if admitted.is_signed_in() { LARGEST_BODY } else { LARGEST_ANONYMOUS_BODY };
-    let read = tokio::time::timeout(BODY_PATIENCE, axum::body::to_bytes(body, limit)).await;
+    let limit = if admitted.is_signed_in() { MAX_BODY_BYTES } else { MAX_ANONYMOUS_BODY_BYTES };
+    let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await;
     let read =
-        read.map_err(|_| Error::invalid(format!("the body did not arrive within {} s", BODY_PATIENCE.as_secs())))?;
+        read.map_err(|_| Error::invalid(format!("the body did not arrive within {} s", BODY_TIMEOUT.as_secs())))?;
     read.map_err(|_| Error::new(Code::OutOfRange, format!("the body is cut short, or larger than {} KiB", limit >> 10)))
 }
 

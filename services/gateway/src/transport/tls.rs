@@ -23,7 +23,7 @@ use tokio_rustls::{
 };
 
 const SECRETS: [&str; 2] = ["argocd-server-tls", "argocd-secret"];
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct TlsListener {
     listener: TcpListener,
@@ -120,7 +120,7 @@ impl Listener for TlsListener {
                 (stream, peer) = Listener::accept(&mut self.listener) => {
                     self.renew().await;
                     let Some(acceptor) = &self.acceptor else { continue };
-                    let handshake = tokio::time::timeout(HANDSHAKE_PATIENCE, acceptor.accept(stream));
+                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream));
                     self.handshakes.spawn(async move { Ok((handshake.await??, peer)) });
                 }
                 Some(finished) = self.handshakes.join_next() => if let Ok(Ok(connection)) = finished {

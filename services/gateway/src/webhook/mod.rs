@@ -25,7 +25,7 @@ use crate::settings::Settings;
 use host::Host;
 
 /// Hosts give up after 10 to 30 seconds.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// Bodies are held before their sender is known, so all together may be this many times the limit for one.
 const BODIES_AT_ONCE: usize = 4;
 
@@ -45,8 +45,8 @@ pub fn routes(bus: Bus, settings: Settings) -> Router {
 
 #[tracing::instrument(name = "webhook", skip_all, fields(host = Empty))]
 async fn handle(State(receiver): State<Arc<Receiver>>, headers: HeaderMap, body: Body) -> (StatusCode, String) {
-    let late = |_| Err((StatusCode::SERVICE_UNAVAILABLE, format!("gave up after {} s", PATIENCE.as_secs())));
-    match tokio::time::timeout(PATIENCE, receiver.receive(&headers, body)).await.unwrap_or_else(late) {
+    let late = |_| Err((StatusCode::SERVICE_UNAVAILABLE, format!("gave up after {} s", TIMEOUT.as_secs())));
+    match tokio::time::timeout(TIMEOUT, receiver.receive(&headers, body)).await.unwrap_or_else(late) {
         Ok(answer) => (StatusCode::OK, format!("{answer}\n")),
         Err((status, reason)) => {
             tracing::warn!(status = status.as_u16(), reason, "refused a webhook");

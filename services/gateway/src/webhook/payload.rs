@@ -11,11 +11,11 @@ use swell_proto::Pushed;
 use super::{Host, Refusal, header, malformed};
 
 /// As a tree, JSON can take 16 times its size. What makes real payloads large is their list of commits.
-const LARGEST_FIELD: usize = 4 << 20;
+const MAX_FIELD_BYTES: usize = 4 << 20;
 /// These keep the event far below what NATS takes. The refs are only for the log.
-const MOST_ITEMS: usize = 20;
-const LONGEST_ITEM: usize = 2048;
-const MOST_FOLDERS: usize = 200;
+const MAX_ITEMS: usize = 20;
+const MAX_ITEM_LENGTH: usize = 2048;
+const MAX_FOLDERS: usize = 200;
 
 /// The top-level fields that any host uses for what we need. The rest is skipped without being kept.
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ pub fn read(host: Host, headers: &HeaderMap, body: &[u8]) -> Result<Option<Pushe
     let not_json = |_| malformed("the body is not a JSON object");
     let fields: Fields = serde_json::from_slice(&json).map_err(not_json)?;
     let parse = |field: Option<&RawValue>| match field.map_or("null", RawValue::get) {
-        text if text.len() > LARGEST_FIELD => Err(malformed("the description of the push is too long")),
+        text if text.len() > MAX_FIELD_BYTES => Err(malformed("the description of the push is too long")),
         text => serde_json::from_str::<Value>(text).map_err(not_json),
     };
     let (event, one_ref, repository) = (parse(fields.event)?, parse(fields.r#ref)?, parse(fields.repository)?);
@@ -104,7 +104,7 @@ fn changed_folders(commits: &Value) -> Vec<String> {
     let lists = commits.list_at("").iter().flat_map(|it| ["/added", "/modified", "/removed"].map(|at| it.list_at(at)));
     let files = lists.flatten().filter_map(Value::as_str);
     let folders: BTreeSet<_> = files.map(|file| file.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
-    let fit = folders.len() <= MOST_FOLDERS && folders.iter().all(|folder| folder.len() <= LONGEST_ITEM);
+    let fit = folders.len() <= MAX_FOLDERS && folders.iter().all(|folder| folder.len() <= MAX_ITEM_LENGTH);
     folders.into_iter().filter(|_| fit).map(String::from).collect()
 }
 
@@ -125,7 +125,7 @@ fn pick_from_each(values: &[Value], pointer: &str) -> Vec<String> {
 }
 
 fn bounded(items: impl IntoIterator<Item = String>) -> Vec<String> {
-    items.into_iter().filter(|item| (1..=LONGEST_ITEM).contains(&item.len())).take(MOST_ITEMS).collect()
+    items.into_iter().filter(|item| (1..=MAX_ITEM_LENGTH).contains(&item.len())).take(MAX_ITEMS).collect()
 }
 
 fn without_login(url: &str) -> String {
@@ -171,8 +171,8 @@ mod tests {
         let commits =
             json!([{ "added": ["a/b/c.yaml", "README"] }, { "modified": ["a/b/d.yaml"], "removed": ["e/f"] }]);
         assert_eq!(folders(commits), ["", "a/b", "e"]);
-        let many: Vec<_> = (0..=MOST_FOLDERS).map(|index| format!("{index}/file")).collect();
-        for commits in [json!([{ "added": many }]), json!([{ "message": "x".repeat(LARGEST_FIELD) }]), json!(3)] {
+        let many: Vec<_> = (0..=MAX_FOLDERS).map(|index| format!("{index}/file")).collect();
+        for commits in [json!([{ "added": many }]), json!([{ "message": "x".repeat(MAX_FIELD_BYTES) }]), json!(3)] {
             assert!(folders(commits).is_empty());
         }
     }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::{Shared, answers::Reply};
 
 /// A restart of the repo-watcher is no reason to report an error on every set.
-pub const RESTART_PATIENCE: Duration = Duration::from_secs(15);
+pub const RESTART_TIMEOUT: Duration = Duration::from_secs(15);
 pub const WATCHER_UNREACHABLE: &str =
     "cannot reach the repo-watcher: check that it runs, and its --repo-watcher-advertise";
 
@@ -58,7 +58,7 @@ pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
             }
             lost_at = Instant::now();
             reply.withdraw();
-        } else if lost_at.elapsed() > RESTART_PATIENCE {
+        } else if lost_at.elapsed() > RESTART_TIMEOUT {
             reply.send(Err(WATCHER_UNREACHABLE.into()));
         }
         backoff.wait().await;

@@ -12,13 +12,13 @@ use url::Url;
 
 use super::Failure;
 
-const LARGEST_ANSWER: usize = 64 << 20;
+const MAX_ANSWER_BYTES: usize = 64 << 20;
 /// At 50 or 100 entries each. It ends a server's endless chain of pages.
-const MOST_PAGES: usize = 1000;
+const MAX_PAGES: usize = 1000;
 /// What GitHub asks for when it gives no time.
 const DEFAULT_PAUSE: u64 = 60;
 /// No host's window is longer.
-const LONGEST_PAUSE: u64 = 3600;
+const MAX_DELAY: u64 = 3600;
 
 pub struct Http {
     client: Client,
@@ -81,7 +81,7 @@ impl Http {
     pub async fn list(&self, segments: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>, Failure> {
         let first = self.url(segments, query);
         let (mut url, mut entries, mut totals) = (first.clone(), Vec::new(), Vec::new());
-        for page in 1..=MOST_PAGES {
+        for page in 1..=MAX_PAGES {
             let (headers, body) = send(self.client.get(url.clone()), &url).await.map_err(|failure| match page {
                 1 => failure,
                 _ => Failure { message: format!("page {page}: {}", failure.message), status: None, ..failure },
@@ -100,7 +100,7 @@ impl Http {
             };
             url = next;
         }
-        Err(format!("{} has more than {MOST_PAGES} pages", shown(&url)).into())
+        Err(format!("{} has more than {MAX_PAGES} pages", shown(&url)).into())
     }
 }
 
@@ -145,8 +145,8 @@ async fn send(request: RequestBuilder, url: &Url) -> Result<(HeaderMap, Value), 
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
         body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_ANSWER {
-            return Err(format!("{place} answered with more than {} MiB", LARGEST_ANSWER >> 20).into());
+        if body.len() > MAX_ANSWER_BYTES {
+            return Err(format!("{place} answered with more than {} MiB", MAX_ANSWER_BYTES >> 20).into());
         }
     }
     Ok((headers, serde_json::from_slice(&body).map_err(|_| format!("{place} did not answer with JSON"))?))
@@ -159,7 +159,7 @@ fn pause(status: u16, headers: &HeaderMap) -> Option<Duration> {
     let seconds = number(headers, "retry-after").or(until_reset).or((status == 429).then_some(DEFAULT_PAUSE));
     seconds
         .filter(|_| matches!(status, 403 | 429 | 503))
-        .map(|seconds| Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE)))
+        .map(|seconds| Duration::from_secs(seconds.clamp(1, MAX_DELAY)))
 }
 
 /// Without user, password and query.

@@ -6,7 +6,7 @@ mod hosts;
 mod http;
 mod plugin;
 
-pub use git::{RESTART_PATIENCE, WATCHER_UNREACHABLE};
+pub use git::{RESTART_TIMEOUT, WATCHER_UNREACHABLE};
 use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use tonic::{Response, Status, Streaming};
 
 use super::{Shared, objects, store::Answer};
-use crate::ask::{RESTART_PATIENCE, WATCHER_UNREACHABLE};
+use crate::ask::{RESTART_TIMEOUT, WATCHER_UNREACHABLE};
 
 /// For a cluster that answers. One that does not is tried every few seconds.
 const PROBE_EVERY: Duration = Duration::from_secs(60);
@@ -73,7 +73,7 @@ async fn stream<A, F: Future<Output = Result<Response<Streaming<A>>, Status>>>(
                 answer.set_one(if error.is_empty() { Ok(value) } else { Err(error) });
             }
             lost_at = Instant::now();
-        } else if lost_at.elapsed() > RESTART_PATIENCE {
+        } else if lost_at.elapsed() > RESTART_TIMEOUT {
             answer.set_one(Err(WATCHER_UNREACHABLE.into()));
         }
         backoff.wait().await;

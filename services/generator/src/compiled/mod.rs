@@ -28,7 +28,7 @@ use crate::WRITES_AT_ONCE;
 
 /// A namespace's templates and scripts keep no more threads busy than this.
 const PASSES_AT_ONCE: usize = 2;
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 struct Shared {
     hub: Hub,
@@ -97,7 +97,7 @@ struct Passes {
 
 impl Passes {
     fn new(shared: Arc<Shared>, name: String, turns: Arc<Semaphore>) -> Self {
-        let backoff = Backoff::new(Duration::from_millis(200), LONGEST_RETRY);
+        let backoff = Backoff::new(Duration::from_millis(200), MAX_RETRY_DELAY);
         Self { shared, name, turns, reader: None, due: None, refusals: BTreeMap::new(), retry_at: None, backoff }
     }
 
@@ -118,7 +118,7 @@ impl Passes {
             (outcome, writes, due, reader)
         };
         let Ok((outcome, writes, due, mut reader)) = tokio::task::spawn_blocking(work).await else {
-            sleep(LONGEST_RETRY).await;
+            sleep(MAX_RETRY_DELAY).await;
             self.due = Some(Timestamp::now());
             return Err(Stop::Waiting("the pass crashed".into()));
         };

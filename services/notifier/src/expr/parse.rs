@@ -8,7 +8,7 @@ use crate::helpers;
 type Result<T> = std::result::Result<T, String>;
 
 /// It bounds the depth of the tree, and so of every recursion.
-const MOST_OPERANDS: usize = 200;
+const MAX_OPERANDS: usize = 200;
 const VARIABLES: [&str; 8] = ["app", "appProject", "context", "secrets", "time", "strings", "repo", "sync"];
 
 /// With how tightly each binds. One comes before any that is its prefix.
@@ -128,8 +128,8 @@ impl<'a> Parser<'a> {
 
     fn operand(&mut self) -> Result<Node> {
         self.operands += 1;
-        if self.operands > MOST_OPERANDS {
-            return Err(format!("it is too long: an expression may have {MOST_OPERANDS} operands"));
+        if self.operands > MAX_OPERANDS {
+            return Err(format!("it is too long: an expression may have {MAX_OPERANDS} operands"));
         }
         if self.take("not") || self.take("!") {
             return Ok(Node::Not(self.binary(NOT)?.into()));

@@ -15,7 +15,7 @@ use crate::{fields::Fields, helpers};
 const PUBLIC_API: &str = "https://api.github.com";
 /// GitHub's tokens last an hour.
 const TOKEN_LIFE: Duration = Duration::from_secs(45 * 60);
-const LONGEST_DESCRIPTION: usize = 140;
+const MAX_DESCRIPTION_LENGTH: usize = 140;
 
 pub struct GitHub {
     app: String,
@@ -53,8 +53,8 @@ pub fn compose(draft: &Draft<'_>) -> Result<Status, String> {
     let cause = draft.diagnosis.lines().next().unwrap_or_default();
     let mut description =
         Vec::from_iter(cause.split_whitespace().chain(draft.field("message").split_whitespace())).join(" ");
-    if description.chars().count() > LONGEST_DESCRIPTION {
-        description = description.chars().take(LONGEST_DESCRIPTION - 1).chain(['…']).collect();
+    if description.chars().count() > MAX_DESCRIPTION_LENGTH {
+        description = description.chars().take(MAX_DESCRIPTION_LENGTH - 1).chain(['…']).collect();
     }
     let mut body = json!({"state": draft.field("state").trim(), "description": description});
     for (name, field) in [("context", "label"), ("target_url", "targetURL")] {

@@ -8,8 +8,8 @@ use swell_cluster::Data;
 
 use super::Failure;
 
-const LONGEST_ANSWER: usize = 1 << 20;
-const MOST_REDIRECTS: usize = 5;
+const MAX_ANSWER_LENGTH: usize = 1 << 20;
+const MAX_REDIRECTS: usize = 5;
 
 pub struct Clients {
     /// `argocd-tls-certs-cm`: further authorities, by host.
@@ -38,7 +38,7 @@ impl Clients {
 fn client(authorities: &str, is_insecure: bool) -> reqwest::Result<Client> {
     // A secret in a header or a body must not be carried to another server.
     let within_origin = Policy::custom(|attempt| match attempt.previous() {
-        [first, rest @ ..] if rest.len() < MOST_REDIRECTS && first.origin() == attempt.url().origin() => {
+        [first, rest @ ..] if rest.len() < MAX_REDIRECTS && first.origin() == attempt.url().origin() => {
             attempt.follow()
         }
         _ => attempt.stop(),
@@ -61,7 +61,7 @@ fn unreachable(error: reqwest::Error) -> Failure {
 pub async fn exchange(request: RequestBuilder) -> Result<String, Failure> {
     let mut response = request.send().await.map_err(unreachable)?;
     let mut body = Vec::new();
-    while body.len() < LONGEST_ANSWER
+    while body.len() < MAX_ANSWER_LENGTH
         && let Ok(Some(chunk)) = response.chunk().await
     {
         body.extend(chunk);

@@ -18,7 +18,7 @@ use swell_cluster::Data;
 use crate::fields::Fields;
 
 /// For one try.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub enum Receiver {
     Webhook(webhook::Webhook),

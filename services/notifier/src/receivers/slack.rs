@@ -13,7 +13,7 @@ use super::{Clients, Draft, Failure, escape_markup, http::exchange, with_paragra
 use crate::{fields::Fields, subscriptions::Destination};
 
 const PUBLIC_API: &str = "https://slack.com/api";
-const MOST_THREADS: usize = 10_000;
+const MAX_THREADS: usize = 10_000;
 /// Any other error may be mended by a new token or an invitation to the channel.
 const FAULTS_OF_THE_MESSAGE: [&str; 5] =
     ["invalid_attachments", "invalid_blocks", "msg_too_long", "no_text", "too_many_attachments"];
@@ -106,7 +106,7 @@ impl Slack {
         let Some((channel, first)) = known else {
             let answer = call("chat.postMessage", &[("channel", &to.recipient)]).await?;
             let mut threads = threads.0.lock();
-            if threads.len() >= MOST_THREADS {
+            if threads.len() >= MAX_THREADS {
                 threads.clear();
             }
             if !post.thread.is_empty() {

@@ -186,7 +186,7 @@ fn step(task: &Task, preview: Option<&ManagedResource>, fate: Option<&Fate>, vie
             (Action::Apply, Some(preview)) if exists => (preview.modified || !preview.refusal.is_empty())
                 .then_some(("change", preview.refusal.as_str(), preview.changes_json.as_str()))?,
             // That its namespace or CRD is missing is no news where the plan makes them.
-            (Action::Apply, Some(preview)) if !swell_sync::refusal::is_passing(&preview.refusal) => {
+            (Action::Apply, Some(preview)) if !swell_sync::refusal::is_transient(&preview.refusal) => {
                 ("create", preview.refusal.as_str(), "")
             }
             _ if exists => return None,

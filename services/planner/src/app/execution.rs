@@ -18,7 +18,7 @@ use crate::turn::Turn;
 
 /// How long a finished hook is held for the bus to store its result. A shard that is cut off goes on
 /// with the result in memory.
-const RECORDING_PATIENCE: Duration = Duration::from_secs(5);
+const RECORDING_TIMEOUT: Duration = Duration::from_secs(5);
 
 const QUEUED: &str = "waiting for its turn: other Applications of the project are being synced to the cluster";
 
@@ -189,7 +189,7 @@ impl App {
             return;
         };
         if self.shard.bus.is_connected() {
-            let _ = tokio::time::timeout(RECORDING_PATIENCE, self.shard.outbox.delivered(stage::REPORT, &self.address))
+            let _ = tokio::time::timeout(RECORDING_TIMEOUT, self.shard.outbox.delivered(stage::REPORT, &self.address))
                 .await;
         }
         execution.steer(Control { recorded: execution.checkpoint, ..execution.control.clone() });

@@ -8,7 +8,7 @@ use swell_bus::Backoff;
 use swell_manifest::{Digest, ObjectKey};
 use swell_proto::{JudgeRequest, Judgement, ObserveRequest};
 use swell_shard::{Wire, to_json};
-use swell_sync::{Action, Comparison, GroupKind, Observation, Sighting, Target, Targets, Task, Verdict};
+use swell_sync::{Action, Comparison, GroupKind, Observation, Observed, Target, Targets, Task, Verdict};
 use tonic::Status;
 
 use super::{App, rendered::Rendered, spec::Spec};
@@ -98,7 +98,7 @@ pub async fn observe(
         !swell_policy::is_orphan_ignored(&scope.project, key) && scope.permits(key).is_ok() && *key != scope.own_key
     });
     Ok(Ok(View {
-        observation: <(ObjectKey, Sighting)>::decode_all(answer.sightings)?.into_iter().collect(),
+        observation: <(ObjectKey, Observed)>::decode_all(answer.sightings)?.into_iter().collect(),
         orphans,
         images: answer.images,
         urls: answer.urls,
@@ -137,7 +137,7 @@ impl App {
             .enumerate()
             .filter(|(_, target)| target.is_ordinary() && target.forbidden.is_none())
         {
-            let Some(live) = view.observation.get(&target.key).and_then(Sighting::live) else { continue };
+            let Some(live) = view.observation.get(&target.key).and_then(Observed::live) else { continue };
             match self.verdicts.get(target, live) {
                 Some(verdict) => {
                     known += 1;

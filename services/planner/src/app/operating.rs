@@ -130,10 +130,10 @@ impl App {
     /// Asks, now and then, whether the writes that failed for a passing cause would now be accepted.
     async fn has_cause_cleared(&mut self, spec: &Spec, rendered: &Rendered) -> Result<bool, Status> {
         let last = self.journal.last().filter(|last| {
-            (last.phase.is_failure() || last.awaits_retry()) && spec.scope.settings.retry_passing_failures
+            (last.phase.is_failure() || last.awaits_retry()) && spec.scope.settings.retry_transient_failures
         });
         let failed: BTreeSet<_> =
-            last.into_iter().flat_map(retry::passing_failures).map(|result| result.key()).collect();
+            last.into_iter().flat_map(retry::transient_failures).map(|result| result.key()).collect();
         if failed.is_empty() {
             return Ok(false);
         }
@@ -147,7 +147,11 @@ impl App {
             .filter(|(_, target)| failed.contains(&target.key) && target.forbidden.is_none())
             .map(|(index, _)| index)
             .collect();
-        Ok(!self.judge(spec, rendered, &indexes).await?.iter().any(|judgement| refusal::is_passing(&judgement.refusal)))
+        Ok(!self
+            .judge(spec, rendered, &indexes)
+            .await?
+            .iter()
+            .any(|judgement| refusal::is_transient(&judgement.refusal)))
     }
 
     /// Gets the journal's unfinished operation running, unless it has to wait.

@@ -20,13 +20,13 @@ use super::{
     metrics::measure,
     objects::Objects,
 };
-use crate::remote::{AppTokens, LONGEST_LISTING, Remote};
+use crate::remote::{AppTokens, LISTING_TIMEOUT, Remote};
 
 const LISTINGS_BUDGET: usize = 32 << 20;
 /// A commit gets a ref here once Git has checked that all its objects have arrived.
 const FETCHED: &str = "refs/fetched";
 /// With more commits than this, those that nobody uses are dropped.
-const MOST_COMMITS: usize = if cfg!(test) { 2 } else { 200 };
+const MAX_COMMITS: usize = if cfg!(test) { 2 } else { 200 };
 const UNUSED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub struct Clones {
@@ -114,7 +114,7 @@ impl BareClone {
             let mut git = self.connect_from(&self.git_dir.join("none"), remote).await?;
             git.command.args(["ls-remote", "--symref", "origin"]);
             git.command.args(only.map_or(vec!["HEAD", "refs/heads/*", "refs/tags/*"], |name| vec![name]));
-            measure(remote, "ls-remote", git.run(self.timeout.min(LONGEST_LISTING), &[])).await
+            measure(remote, "ls-remote", git.run(self.timeout.min(LISTING_TIMEOUT), &[])).await
         };
         let listing =
             list.await.inspect_err(|_| self.tokens.forget(remote)).map_err(|error| remote.failure("reach", error))?;
@@ -133,7 +133,7 @@ impl BareClone {
             self.tidy(&mut writer).await;
             let started = Instant::now();
             if let Err(error) = self.download(remote, commit, name).await {
-                let has_hung = started.elapsed() >= self.timeout.min(LONGEST_LISTING);
+                let has_hung = started.elapsed() >= self.timeout.min(LISTING_TIMEOUT);
                 if is_new || has_hung || !self.is_fetchable_afresh(remote, commit).await {
                     return Err(error);
                 }
@@ -255,7 +255,7 @@ impl BareClone {
             let started = Instant::now();
             match fetch(vec!["--depth=1".into(), "origin".into(), format!("+{commit}:{FETCHED}/{commit}")]).await {
                 Ok(_) => return Ok(()),
-                Err(error) if started.elapsed() >= self.timeout.min(LONGEST_LISTING) => return Err(error),
+                Err(error) if started.elapsed() >= self.timeout.min(LISTING_TIMEOUT) => return Err(error),
                 Err(_) => {}
             }
         }
@@ -280,7 +280,7 @@ impl BareClone {
             |name: &str| writer.in_use.iter().any(|(used, commit)| used == name && commit.strong_count() > 0);
         let fetched = fs::read_dir(self.git_dir.join(FETCHED)).into_iter().flatten().flatten();
         let unused: Vec<_> = fetched.filter(|entry| !is_in_use(&entry.file_name().to_string_lossy())).collect();
-        if unused.len() > MOST_COMMITS {
+        if unused.len() > MAX_COMMITS {
             unused.iter().for_each(|entry| drop(fs::remove_file(entry.path())));
             if let Err(error) = self.git(&["gc", "--quiet", "--prune=now"]).await {
                 tracing::warn!("cannot tidy a clone: {error}");
@@ -360,7 +360,7 @@ mod tests {
     #[tokio::test(flavor = "multi_thread")]
     async fn tidying_drops_old_commits_and_keeps_those_in_use() {
         let folder = tempfile::tempdir().unwrap();
-        let (remote, clone, ids) = repository(folder.path(), MOST_COMMITS + 3).await;
+        let (remote, clone, ids) = repository(folder.path(), MAX_COMMITS + 3).await;
         let mut kept = None;
         for id in &ids {
             kept.get_or_insert(clone.fetch(&remote, id, None).await.unwrap());

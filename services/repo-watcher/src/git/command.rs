@@ -13,7 +13,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use regex::Regex;
 use swell_render::{
-    Error, LARGEST_INPUT, Result,
+    Error, MAX_INPUT_BYTES, Result,
     process::{self, Limits},
 };
 use tempfile::TempDir;
@@ -51,7 +51,7 @@ pub fn local(git_dir: &Path) -> Command {
 pub async fn run(command: Command, input: &[u8], time: Duration) -> Result<Vec<u8>> {
     // A message that changes with each try would rewrite every status that shows it.
     static TIMING: LazyLock<Regex> = LazyLock::new(|| Regex::new(" after [0-9]+ ms").expect("the pattern is valid"));
-    let limits = Limits { time, output_bytes: LARGEST_INPUT, memory_bytes: usize::MAX };
+    let limits = Limits { time, output_bytes: MAX_INPUT_BYTES, memory_bytes: usize::MAX };
     let output = process::run("git", &mut command.into(), input, limits).await?;
     if output.status.success() {
         return Ok(output.stdout);

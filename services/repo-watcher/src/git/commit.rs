@@ -16,8 +16,8 @@ const LFS_MARK: &str = "+lfs";
 /// In place of a folder's rules: no attribute applies below it.
 const AS_STORED: &str = "stored";
 const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
-const LONGEST_LFS_POINTER: usize = 1024;
-const LONGEST_DESCRIPTION: usize = 16 << 10;
+const MAX_LFS_POINTER_LENGTH: usize = 1024;
+const MAX_DESCRIPTION_LENGTH: usize = 16 << 10;
 const ID_BYTES: usize = 20;
 
 pub struct Commit {
@@ -37,7 +37,7 @@ impl Commit {
     /// Its author, time and message. Blocks.
     pub fn describe(&self) -> Result<swell_proto::Commit> {
         let object = self.clone.object(&self.id)?;
-        let text = String::from_utf8_lossy(&object[..object.len().min(LONGEST_DESCRIPTION)]);
+        let text = String::from_utf8_lossy(&object[..object.len().min(MAX_DESCRIPTION_LENGTH)]);
         let (headers, message) = text.split_once("\n\n").unwrap_or((&text, ""));
         // `author Name <address> SECONDS ZONE`
         let mut author =
@@ -92,7 +92,7 @@ impl Snapshot for Commit {
     fn read(&self, file: &Id) -> Result<Bytes> {
         let (object, attributes) = split_id(file);
         let content = self.clone.object(object)?;
-        let may_be_pointer = file[object.len()..].starts_with(LFS_MARK) && content.len() <= LONGEST_LFS_POINTER;
+        let may_be_pointer = file[object.len()..].starts_with(LFS_MARK) && content.len() <= MAX_LFS_POINTER_LENGTH;
         if may_be_pointer && content.starts_with(LFS_POINTER_START) {
             return Ok(self.clone.large_file(&self.remote, &content)?.into());
         }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use swell_render::{Error, LARGEST_INPUT, Result};
+use swell_render::{Error, MAX_INPUT_BYTES, Result};
 use tokio::runtime::Handle;
 
 use super::command;
@@ -95,8 +95,8 @@ impl Reader {
             [_, "missing" | "ambiguous"] => return Ok(None),
             _ => return Err(Error::passing("git cat-file ended")),
         };
-        if size > LARGEST_INPUT {
-            return Err(Error::input(format!("a file is larger than the limit of {} MiB", LARGEST_INPUT >> 20)));
+        if size > MAX_INPUT_BYTES {
+            return Err(Error::input(format!("a file is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20)));
         }
         // A line end follows the content.
         let mut content = vec![0; size + 1];

@@ -5,10 +5,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use swell_registry::{Client, Limits};
 
-use super::{LONGEST_LISTING, Remote};
+use super::{LISTING_TIMEOUT, Remote};
 
 /// Rotated credentials leave clients behind; past this many, all are made anew.
-const MOST_CLIENTS: usize = 256;
+const MAX_CLIENTS: usize = 256;
 
 #[derive(Clone)]
 pub struct Clients {
@@ -18,7 +18,7 @@ pub struct Clients {
 
 impl Clients {
     pub fn new(timeout: Duration) -> Self {
-        let limits = Limits { whole_request: timeout, silence: timeout.min(LONGEST_LISTING), ..Limits::default() };
+        let limits = Limits { whole_request: timeout, silence: timeout.min(LISTING_TIMEOUT), ..Limits::default() };
         Self { limits, clients: Arc::default() }
     }
 
@@ -41,7 +41,7 @@ impl Clients {
         }
         let client = Client::with_limits(&access, self.limits)?;
         let mut clients = self.clients.lock();
-        if clients.len() >= MOST_CLIENTS {
+        if clients.len() >= MAX_CLIENTS {
             clients.clear();
         }
         clients.insert(access, client.clone());

@@ -16,13 +16,13 @@ use swell_render::{Error, Result, Seats};
 use tokio::sync::watch;
 
 use super::{
-    Asker, CALL_PATIENCE, CALLS_AT_ONCE, LONGEST_LISTING,
+    Asker, CALL_TIMEOUT, CALLS_AT_ONCE, LISTING_TIMEOUT,
     probe::{Life, Probes},
 };
 use crate::config::Config;
 
 /// A Secret holds 1 MiB, and manifests shrink to a twentieth at best.
-const LARGEST_UNPACKED: u64 = 64 << 20;
+const MAX_UNPACKED_BYTES: u64 = 64 << 20;
 
 type Parsed = Mutex<HashMap<Digest, Weak<Inputs>>>;
 
@@ -36,7 +36,7 @@ pub struct InputSecrets {
 
 impl InputSecrets {
     pub fn new(hub: Hub, config: &watch::Receiver<Arc<Config>>) -> Self {
-        let seats = Seats::new(CALLS_AT_ONCE, CALL_PATIENCE);
+        let seats = Seats::new(CALLS_AT_ONCE, CALL_TIMEOUT);
         Self { hub, secrets: Probes::new("read inputs", config, &seats), parsed: Arc::default() }
     }
 
@@ -68,7 +68,7 @@ impl InputSecrets {
 /// The packed inputs, and their salt.
 async fn download(hub: &Hub, name: &str) -> Result<(Vec<u8>, Vec<u8>)> {
     let secrets = Resource::secrets();
-    let answer = tokio::time::timeout(LONGEST_LISTING, hub.client.get(&secrets, &hub.namespace, name)).await;
+    let answer = tokio::time::timeout(LISTING_TIMEOUT, hub.client.get(&secrets, &hub.namespace, name)).await;
     let secret = answer.map_err(|_| Error::passing("the hub did not answer in time"))?;
     let secret = secret.map_err(|error| Error::passing(error.to_string()))?;
     let secret = secret.ok_or_else(|| Error::passing("it does not exist yet"))?;
@@ -79,9 +79,9 @@ async fn download(hub: &Hub, name: &str) -> Result<(Vec<u8>, Vec<u8>)> {
 
 fn unpack(packed: &[u8], salt: &[u8], revision: Digest, parsed: &Parsed) -> Result<Arc<Inputs>> {
     let mut json = Vec::new();
-    let read = GzDecoder::new(packed).take(LARGEST_UNPACKED + 1).read_to_end(&mut json);
-    if read.map_err(|_| Error::passing("it is not gzipped"))? as u64 > LARGEST_UNPACKED {
-        return Err(Error::input(format!("it unpacks to more than the limit of {} MiB", LARGEST_UNPACKED >> 20)));
+    let read = GzDecoder::new(packed).take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut json);
+    if read.map_err(|_| Error::passing("it is not gzipped"))? as u64 > MAX_UNPACKED_BYTES {
+        return Err(Error::input(format!("it unpacks to more than the limit of {} MiB", MAX_UNPACKED_BYTES >> 20)));
     }
     if inputs::revision(salt, &json) != revision {
         return Err(Error::passing("its content does not have the digest in targetRevision"));

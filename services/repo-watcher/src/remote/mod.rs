@@ -30,9 +30,9 @@ use crate::{
 };
 
 const CALLS_AT_ONCE: usize = 16;
-const CALL_PATIENCE: Duration = Duration::from_secs(1);
+const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 /// Listing refs or versions moves little data, so a server that takes longer is stuck.
-pub const LONGEST_LISTING: Duration = Duration::from_secs(30);
+pub const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A repository, and the way to it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -55,7 +55,7 @@ pub struct Remotes {
 
 impl Remotes {
     pub fn new(folder: &Path, timeout: Duration, config: watch::Receiver<Arc<Config>>) -> io::Result<Self> {
-        let seats = Seats::new(CALLS_AT_ONCE, CALL_PATIENCE);
+        let seats = Seats::new(CALLS_AT_ONCE, CALL_TIMEOUT);
         let clients = Clients::new(timeout);
         Ok(Self {
             clones: Clones::new(folder.join("git"), timeout, AppTokens::new(clients.clone()))?,

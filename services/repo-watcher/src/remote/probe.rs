@@ -26,13 +26,13 @@ use tracing::Instrument;
 use crate::config::Config;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 /// How often a probe that is not polling looks whether anyone still follows it.
 const IDLE_CHECK: Duration = Duration::from_secs(60);
 /// After a check that served a crowd, the next waits this long for each of them, so that a stream
 /// of refreshes makes few calls. A lone request never waits.
 const GATHER_EACH: Duration = Duration::from_millis(25);
-const LONGEST_GATHER: Duration = Duration::from_millis(500);
+const MAX_GATHER_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub enum Life {
@@ -243,7 +243,7 @@ struct Task<K, T> {
 
 impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
     async fn run<F: Future<Output = Result<T>>>(mut self, check: impl Fn(K) -> F) {
-        let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+        let mut backoff = Backoff::new(FIRST_RETRY, MAX_RETRY_DELAY);
         let mut has_worked = false;
         // Whoever started this task is about to ask. A check that began sooner would not know the asker's trace.
         self.probe.demanded.notified().await;
@@ -269,7 +269,7 @@ impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
             if !is_forgiven {
                 self.record(result, asked_at, trace);
             }
-            let gather = (GATHER_EACH * served.saturating_sub(1)).min(LONGEST_GATHER);
+            let gather = (GATHER_EACH * served.saturating_sub(1)).min(MAX_GATHER_TIME);
             if !self.rest(gather, retry).await {
                 return;
             }

@@ -18,7 +18,7 @@ use super::selection::Selection;
 use meter::{Budget, Metered, Run};
 
 /// Real expressions are a line or two.
-const LONGEST: usize = 8192;
+const MAX_LENGTH: usize = 8192;
 /// The parser and the compiler recurse once for each level of an expression.
 const COMPILER_STACK: usize = 256 << 20;
 /// These read the environment or the clock, write to the log, or stop the program.
@@ -39,8 +39,8 @@ impl fmt::Debug for Expression {
 
 impl Expression {
     pub fn compile(text: &str) -> Result<Self, String> {
-        if text.len() > LONGEST {
-            return Err(format!("a jq expression is longer than {LONGEST} bytes"));
+        if text.len() > MAX_LENGTH {
+            return Err(format!("a jq expression is longer than {MAX_LENGTH} bytes"));
         }
         let compiled = std::thread::scope(|scope| {
             let compiler = std::thread::Builder::new().stack_size(COMPILER_STACK).spawn_scoped(scope, || compile(text));

@@ -65,7 +65,7 @@ impl Request {
         let release =
             |cluster: &mut Cluster, key| cluster.change(key, |object| object["metadata"]["finalizers"] = Value::Null);
         self.sent = Some(match (self.effect.verb, &self.basis) {
-            (Verb::DryRun | Verb::Proofread, _) => return Some(Outcome::Done),
+            (Verb::DryRun | Verb::ValidateOnly, _) => return Some(Outcome::Done),
             (Verb::Read, Some(live)) => return Some(Outcome::Found(Box::new(live.clone()))),
             (Verb::Read | Verb::Prune, None) => return Some(Outcome::Gone),
             (Verb::Release | Verb::Discard, live) => {

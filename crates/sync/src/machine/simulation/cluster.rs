@@ -7,7 +7,7 @@ use swell_api::names;
 use swell_health::Status;
 use swell_manifest::{Object, ObjectKey};
 
-use crate::{Live, Sighting, Tracking};
+use crate::{Live, Observed, Tracking};
 
 #[derive(Clone)]
 pub struct Stored {
@@ -30,14 +30,14 @@ pub struct Cluster {
     pub objects: BTreeMap<ObjectKey, Stored>,
     revision: u64,
     /// Changes that the watch has not shown yet.
-    pub undelivered: VecDeque<(ObjectKey, Sighting)>,
+    pub undelivered: VecDeque<(ObjectKey, Observed)>,
 }
 
 pub struct Conflict;
 
 impl Cluster {
-    pub fn sighting(&self, key: &ObjectKey) -> Sighting {
-        self.objects.get(key).map_or(Sighting::Absent, |stored| Sighting::Present(Box::new(stored.live.clone())))
+    pub fn sighting(&self, key: &ObjectKey) -> Observed {
+        self.objects.get(key).map_or(Observed::Absent, |stored| Observed::Present(Box::new(stored.live.clone())))
     }
 
     /// Stores a new version. Only workloads have a health.
@@ -63,7 +63,7 @@ impl Cluster {
 
     pub fn remove(&mut self, key: &ObjectKey) {
         self.objects.remove(key);
-        self.undelivered.push_back((key.clone(), Sighting::Absent));
+        self.undelivered.push_back((key.clone(), Observed::Absent));
     }
 
     pub fn apply(&mut self, mut body: Value) -> Result<(), Conflict> {

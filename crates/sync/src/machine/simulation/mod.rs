@@ -20,7 +20,7 @@ use witness::{MARK, Witness, is_ours};
 
 use super::{Machine, Outcome, Progress, Verb};
 use crate::{
-    Claims, Comparison, Control, Observation, Plan, Scope, Sighting, Targets, Verdict, Verdicts,
+    Claims, Comparison, Control, Observation, Observed, Plan, Scope, Targets, Verdict, Verdicts,
     auto::{self, Decision, Situation},
     fixtures::*,
     gate::{Approvals, Prunes},
@@ -29,7 +29,7 @@ use crate::{
 
 /// Faults stop after this many steps, and the rest must bring the cluster to Git.
 const STORMY_STEPS: usize = 250;
-const MOST_STEPS: usize = 5000;
+const MAX_STEPS: usize = 5000;
 const QUIET_STEPS: usize = 30;
 
 /// An applier at work, all of which a crash loses.
@@ -51,7 +51,7 @@ struct Simulation {
     manifests: Vec<Value>,
     cluster: Cluster,
     /// What the health-assessor has seen.
-    watched: HashMap<ObjectKey, Sighting>,
+    watched: HashMap<ObjectKey, Observed>,
     running: Option<Running>,
     /// Writes of dead appliers that are still on their way.
     strays: Vec<Request>,
@@ -140,7 +140,7 @@ impl Simulation {
     /// Returns how many steps it took to converge.
     fn run(mut self, crashes_at: impl Fn(usize) -> bool) -> usize {
         let mut quiet = 0;
-        for step in 0..MOST_STEPS {
+        for step in 0..MAX_STEPS {
             self.is_stormy &= step < STORMY_STEPS && !self.is_synced;
             let writes = self.witness.writes;
             if crashes_at(step) {
@@ -191,7 +191,7 @@ impl Simulation {
         self.strays.extend(requests.filter(|request| request.sent.is_some()));
     }
 
-    fn show(&mut self, key: ObjectKey, sighting: Sighting) {
+    fn show(&mut self, key: ObjectKey, sighting: Observed) {
         if let Some(running) = &mut self.running {
             running.machine.see(key.clone(), sighting.clone());
         }
@@ -208,12 +208,12 @@ impl Simulation {
     }
 
     fn deliver(&mut self) {
-        let is_down = self.watched.values().any(|sighting| matches!(sighting, Sighting::Unreadable(_)));
+        let is_down = self.watched.values().any(|sighting| matches!(sighting, Observed::Unreadable(_)));
         if is_down || self.fault(0.05) {
             self.relist();
         } else if self.fault(0.03) {
             for key in self.watched.keys().cloned().collect::<Vec<_>>() {
-                self.show(key, Sighting::Unreadable("the watch failed".into()));
+                self.show(key, Observed::Unreadable("the watch failed".into()));
             }
         } else if let Some((key, sighting)) = self.cluster.undelivered.pop_front() {
             self.show(key.clone(), sighting.clone());

@@ -18,8 +18,8 @@ use crate::{
 const FACETS: [&str; 9] =
     ["kind", "state", "sync", "health", "project", "cluster", "namespace", "automation", "lifecycle"];
 /// The rest of a facet's values can still be filtered by.
-const MOST_VALUES: usize = 50;
-const MOST_CAUSES: usize = 20;
+const MAX_VALUES: usize = 50;
+const MAX_CAUSES: usize = 20;
 
 impl Member<'_> {
     /// A terminating Application's last sync and health no longer count.
@@ -92,11 +92,11 @@ pub fn view(call: &Call, mut members: Vec<Member>) -> Result<Value> {
 
 fn commonest(counts: HashMap<&str, usize>, chosen: &[&str]) -> Value {
     let mut counts: Vec<_> = counts.into_iter().filter(|(value, _)| !value.is_empty()).collect();
-    if counts.len() > MOST_VALUES {
-        counts.select_nth_unstable_by_key(MOST_VALUES, |&(value, count)| {
+    if counts.len() > MAX_VALUES {
+        counts.select_nth_unstable_by_key(MAX_VALUES, |&(value, count)| {
             (!chosen.contains(&value), Reverse(count), value)
         });
-        counts.truncate(MOST_VALUES);
+        counts.truncate(MAX_VALUES);
     }
     counts.sort_unstable();
     counts.into_iter().map(|(value, count)| json!({"value": value, "count": count})).collect()
@@ -120,5 +120,5 @@ fn causes(members: &[&Member]) -> Value {
         (shown["count"], shown["examples"]) = (count.into(), examples.into());
         shown
     };
-    groups.into_iter().take(MOST_CAUSES).map(show).collect()
+    groups.into_iter().take(MAX_CAUSES).map(show).collect()
 }

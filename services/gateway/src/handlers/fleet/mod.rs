@@ -17,7 +17,7 @@ use crate::{
 };
 
 const DEFAULT_PAGE: usize = 50;
-const LARGEST_PAGE: usize = 500;
+const MAX_PAGE_SIZE: usize = 500;
 
 pub async fn get(call: Call) -> Result<Value> {
     super::lists::version(&call).await?;
@@ -51,8 +51,8 @@ pub fn page<'a, T>(call: &Call, all: &'a [T]) -> Result<&'a [T]> {
         |field| usize::try_from(call.number(field)).map_err(|_| Error::invalid(format!("{field} cannot be negative")));
     let limit = match read("limit")? {
         0 => DEFAULT_PAGE,
-        limit @ ..=LARGEST_PAGE => limit,
-        _ => return Err(Error::invalid(format!("limit is at most {LARGEST_PAGE}: use offset for the rest"))),
+        limit @ ..=MAX_PAGE_SIZE => limit,
+        _ => return Err(Error::invalid(format!("limit is at most {MAX_PAGE_SIZE}: use offset for the rest"))),
     };
     let rest = all.get(read("offset")?..).unwrap_or_default();
     Ok(&rest[..rest.len().min(limit)])

@@ -10,7 +10,7 @@ use swell_manifest::{Object, ObjectKey};
 
 use super::{Visible, absent, rbac_name, summary};
 use crate::{
-    WATCH_PATIENCE,
+    WATCH_TIMEOUT,
     call::Call,
     error::{Code, Error, Result},
     foreign::Snapshot,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// For each source. Flux gives a fetch as long by default.
-const SOURCE_PATIENCE: Duration = Duration::from_secs(60);
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verb {
@@ -104,7 +104,7 @@ async fn edit(hub: &Visible<'_>, object: &Value, verb: Verb, change: impl Fn(&mu
     });
     let version = written.await?.version_number();
     let is_seen = |snapshot: &Snapshot| snapshot.find(&key).found().is_none_or(|seen| seen.version_number() >= version);
-    let snapshot = api.foreign.wait(WATCH_PATIENCE, is_seen).await;
+    let snapshot = api.foreign.wait(WATCH_TIMEOUT, is_seen).await;
     let mut answer = summary(snapshot.find(&key).found().unwrap_or(object));
     answer["resourceVersion"] = version.to_string().into();
     Ok(answer)
@@ -129,10 +129,10 @@ async fn fetch(hub: &Visible<'_>, source: &Value) -> Result<()> {
         Some((progress, flux::condition(seen, "Ready").str_at("/message").to_owned()))
     };
     let has_answered = |snapshot: &Snapshot| !matches!(progress(snapshot), Some((Progress::Pending, _)));
-    match progress(&hub.call.api.foreign.wait(SOURCE_PATIENCE, has_answered).await).ok_or_else(|| absent(&key))? {
+    match progress(&hub.call.api.foreign.wait(SOURCE_TIMEOUT, has_answered).await).ok_or_else(|| absent(&key))? {
         (Progress::Ready, _) => Ok(()),
         (Progress::Pending, _) => {
-            let seconds = SOURCE_PATIENCE.as_secs();
+            let seconds = SOURCE_TIMEOUT.as_secs();
             let message = format!("its source {key} has not answered in {seconds} s: check that its controller runs");
             Err(Error::new(Code::DeadlineExceeded, message))
         }

@@ -7,7 +7,7 @@ import { obstacle } from "./Actions";
 import { Prunes, prunesOf } from "./SyncDialog";
 
 /** The status lists no more. */
-const MOST_LISTED = 500;
+const MAX_LISTED = 500;
 
 function info(app: Application, name: string): string | undefined {
   return app.status?.operationState?.operation.info?.find((entry) => entry.name === name)?.value;
@@ -54,7 +54,7 @@ export function ConfirmPrune({ overview }: { overview: Overview }): ReactNode {
             <Prunes keys={keys} isOn />
           </div>
           <Alert tone="warn">
-            {keys.length === MOST_LISTED && "The list ends here, and more objects may be deleted."}
+            {keys.length === MAX_LISTED && "The list ends here, and more objects may be deleted."}
           </Alert>
         </Dialog>
       )}

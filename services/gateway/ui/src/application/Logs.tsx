@@ -5,7 +5,7 @@ import { Alert, Empty, Loading } from "../components/Notices";
 import { useQuery } from "../navigation";
 import { type TabProps, byUrgency } from "./objects";
 
-const MOST_LINES = 2000;
+const MAX_LINES = 2000;
 
 interface Line {
   content: string;
@@ -35,7 +35,7 @@ export function Logs({ overview, items }: TabProps): ReactNode {
     container,
     previous,
     follow: !previous,
-    tailLines: MOST_LINES,
+    tailLines: MAX_LINES,
   });
   return (
     <>
@@ -69,7 +69,7 @@ function Lines({ url, search }: { url: string; search: string }): ReactNode {
     const abort = new AbortController();
     async function read(): Promise<void> {
       for await (const batch of follow<Line>(url, abort.signal))
-        setLog(({ lines }) => ({ lines: [...lines, ...batch].slice(-MOST_LINES) }));
+        setLog(({ lines }) => ({ lines: [...lines, ...batch].slice(-MAX_LINES) }));
     }
     read().catch(
       (thrown: unknown) =>

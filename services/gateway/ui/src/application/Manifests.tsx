@@ -7,7 +7,7 @@ import { useQuery } from "../navigation";
 import { Yaml } from "./Yaml";
 import type { TabProps } from "./objects";
 
-const MOST_LISTED = 300;
+const MAX_LISTED = 300;
 
 interface Manifest {
   kind: string;
@@ -40,15 +40,15 @@ export function Manifests({ overview: { application: app, gap } }: TabProps): Re
       <div className="stack">
         <SearchBox label="Search manifests" />
         <ul className="card" aria-label="Manifests">
-          {listed.slice(0, MOST_LISTED).map(({ index, kind, name }) => (
+          {listed.slice(0, MAX_LISTED).map(({ index, kind, name }) => (
             <li key={index}>
               <button className="bare clip" aria-pressed={index === current?.index} onClick={() => setChosen(index)}>
                 <span className="muted">{kind}</span> {name}
               </button>
             </li>
           ))}
-          {listed.length > MOST_LISTED && (
-            <li className="muted">Search to find the other {listed.length - MOST_LISTED}.</li>
+          {listed.length > MAX_LISTED && (
+            <li className="muted">Search to find the other {listed.length - MAX_LISTED}.</li>
           )}
         </ul>
         {error ? <Failure error={error} /> : !data && !gap && <Loading what="the manifests" />}

@@ -11,7 +11,7 @@ import { toggled } from "../navigation";
 import { RetryFields, SyncOptions } from "./SyncOptions";
 import { type Item, byUrgency } from "./objects";
 
-const MOST_LISTED = 200;
+const MAX_LISTED = 200;
 
 export const prunesOf = (app: Application): ObjectKey[] =>
   app.status?.resources?.filter((resource) => resource.requiresPruning) ?? [];
@@ -172,7 +172,7 @@ function Selection({ items, chosen, onChange }: SelectionProps): ReactNode {
       </legend>
       <div className="selection card">
         {items.length === 0 && <span className="muted">No objects are known yet.</span>}
-        {items.slice(0, MOST_LISTED).map((item) => (
+        {items.slice(0, MAX_LISTED).map((item) => (
           <Check key={item.id} checked={ids.includes(item.id)} onChange={() => onChange(toggled(ids, item.id))}>
             <span className="clip grow">
               <span className="muted">{item.kind}</span> {item.name}
@@ -180,7 +180,7 @@ function Selection({ items, chosen, onChange }: SelectionProps): ReactNode {
             <Badge state={item.sync} quiet />
           </Check>
         ))}
-        {items.length > MOST_LISTED && <span className="muted">and {items.length - MOST_LISTED} more</span>}
+        {items.length > MAX_LISTED && <span className="muted">and {items.length - MAX_LISTED} more</span>}
       </div>
       <small>
         {chosen &&

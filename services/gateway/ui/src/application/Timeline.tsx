@@ -3,7 +3,7 @@ import type { Operation, Overview, Result, Wave } from "../api/types";
 import { useNow } from "../components/Time";
 import { durationText, objectId } from "../format";
 
-const MOST_NAMED = 3;
+const MAX_NAMED = 3;
 
 export function Timeline({
   overview: { waves, application },
@@ -40,8 +40,8 @@ export function Timeline({
           <li key={`${wave.phase} ${wave.wave}`}>
             <strong>{wave.phase === "Sync" ? `Wave ${wave.wave}` : `${wave.phase} ${wave.wave || ""}`}</strong>
             <span className="clip muted" title={names.join("\n")}>
-              {names.slice(0, MOST_NAMED).join(", ")}{" "}
-              {names.length > MOST_NAMED && `and ${names.length - MOST_NAMED} more`}
+              {names.slice(0, MAX_NAMED).join(", ")}{" "}
+              {names.length > MAX_NAMED && `and ${names.length - MAX_NAMED} more`}
             </span>
             <span className="track">
               <span

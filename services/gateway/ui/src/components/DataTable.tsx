@@ -27,7 +27,7 @@ interface Props<Row> {
 
 const features = tableFeatures({ rowSortingFeature, sortedRowModel: createSortedRowModel() });
 /** A longer table scrolls by itself, and draws only the rows in view. */
-const MOST_DRAWN = 100;
+const MAX_DRAWN = 100;
 
 export function DataTable<Row extends object>({ label, columns, rows, rowId }: Props<Row>): ReactNode {
   const definitions = useMemo(() => {
@@ -44,7 +44,7 @@ export function DataTable<Row extends object>({ label, columns, rows, rowId }: P
   const sorted = table.getRowModel().rows;
 
   const frame = useRef<HTMLDivElement>(null);
-  const isLong = sorted.length > MOST_DRAWN;
+  const isLong = sorted.length > MAX_DRAWN;
   const window = useVirtualizer({
     count: sorted.length,
     enabled: isLong,

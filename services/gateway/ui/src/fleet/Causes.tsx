@@ -6,11 +6,11 @@ import { Prose } from "../components/Prose";
 import { plural } from "../format";
 import { fleetPath } from "../navigation";
 
-const MOST_SHOWN = 5;
+const MAX_SHOWN = 5;
 
 /** The causes that several Applications share. One that stands alone is in its Application's row. */
 export function Causes({ causes, hasFlux }: { causes: Fleet["causes"]; hasFlux?: boolean }): ReactNode {
-  const shared = causes.filter(({ count }) => count > 1).slice(0, MOST_SHOWN);
+  const shared = causes.filter(({ count }) => count > 1).slice(0, MAX_SHOWN);
   if (shared.length === 0) return null;
   return (
     <ul className="causes card" aria-label="Shared causes">

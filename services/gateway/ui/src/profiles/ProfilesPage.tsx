@@ -15,7 +15,7 @@ import "../styles/application.css";
 import "../styles/profiles.css";
 
 /** With more columns, a cell has room only for its icon. */
-const MOST_WORDED = 8;
+const MAX_WORDED = 8;
 
 const rowId = ({ type, namespace, name }: GridRow): string => `${type}/${namespace}/${name}`;
 
@@ -90,7 +90,7 @@ function Content({ grid }: { grid: Grid }): ReactNode {
 
 function Table({ grid: { profiles, items } }: { grid: Grid }): ReactNode {
   const [, change] = useQuery();
-  const isWorded = profiles.length <= MOST_WORDED;
+  const isWorded = profiles.length <= MAX_WORDED;
   return (
     <div className={`grid card ${isWorded ? "" : "dense"}`}>
       <table aria-label="Profiles by clusters">

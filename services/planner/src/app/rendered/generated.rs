@@ -12,7 +12,7 @@ use swell_generated::{Conflict, Field, Outcome, Place, Regenerate, Request, Subj
 use swell_manifest::{Digest, ObjectKey};
 use swell_proto::{JudgeRequest, KeptFields};
 use swell_shard::{Wire, from_json};
-use swell_sync::{Sighting, Target, Targets, Task};
+use swell_sync::{Observed, Target, Targets, Task};
 use tonic::{Code, Status};
 
 use super::{Rendered, prepare};
@@ -81,7 +81,7 @@ impl App {
         };
         let fields = rendered.fields(spec);
         let seen =
-            |target: &Target| view.observation.get(&target.key).and_then(Sighting::live).map(|live| live.fingerprint);
+            |target: &Target| view.observation.get(&target.key).and_then(Observed::live).map(|live| live.fingerprint);
         let seen: Vec<_> = rendered.to_read(&fields).into_iter().map(|(_, target)| seen(target)).collect();
         let ignored = spec.scope.writing(&Default::default(), &[]).ignored;
         let inputs = Digest::of_bytes(format!("{:?}", (&fields, seen, ignored, regenerate)));

@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use swell_manifest::Object;
 
 use super::{applier::Landed, cluster::Cluster, seeds};
-use crate::{Claims, Newcomer, Observation, Outlook, Sighting, gate::WaitReason};
+use crate::{Claims, Newcomer, Observation, Observed, Outlook, gate::WaitReason};
 
 const STORMY_STEPS: usize = 900;
 const MAX_STEPS: usize = 8000;
@@ -194,7 +194,7 @@ impl History {
             running.machine.see(key.clone(), sighting.clone());
         }
         match sighting {
-            Sighting::Absent => self.watched.remove(&key),
+            Observed::Absent => self.watched.remove(&key),
             sighting => self.watched.insert(key, sighting),
         };
     }

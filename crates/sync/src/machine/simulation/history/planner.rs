@@ -12,7 +12,7 @@ use super::{
     git::Git,
 };
 use crate::{
-    Claims, Comparison, Control, Live, Observation, Outlook, Plan, Position, Scope, Sighting, Stop, Targets, Verdict,
+    Claims, Comparison, Control, Live, Observation, Observed, Outlook, Plan, Position, Scope, Stop, Targets, Verdict,
     Verdicts,
     auto::{
         self, Decision, Situation,
@@ -130,7 +130,7 @@ impl Planner {
         if folder.is_broken {
             return;
         }
-        let asked = targets.list.iter().map(|target| (target.key.clone(), Sighting::Absent));
+        let asked = targets.list.iter().map(|target| (target.key.clone(), Observed::Absent));
         let observation: Observation = asked.chain(around.watched.clone()).collect();
         self.judge(&targets, &manifests, &observation, around);
         let verdicts = self.verdicts.clone();
