@@ -1,6 +1,6 @@
 use swell_health::{Health, Status as HealthStatus};
 use swell_manifest::ObjectKey;
-use swell_proto::{self as proto, sighting::State};
+use swell_proto::{self as proto, observed::State};
 use swell_sync::{GroupKind, KindInfo, Live, Observed, Options};
 use tonic::Status;
 
