@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Mutex};
 
 use async_nats::{Client, ConnectErrorKind, Event, connection::State};
-use swell_bus::spokes::SpokeCredentials;
+use swell_credentials::SpokeCredentials;
 use swell_testbed::{Daemon, Layout, Port, Scratch, Tool, block_on};
 
 use super::*;

@@ -15,7 +15,7 @@ const SECRET: &str = "shared by the services and this test";
 /// A Swell that never polls, and a way to call its repo-watcher.
 struct Tracker {
     case: Case,
-    client: PathsClient<swell_bus::rpc::Channel>,
+    client: PathsClient<swell_service::rpc::Channel>,
     runtime: Runtime,
     _port: Port,
 }
@@ -31,7 +31,7 @@ impl Tracker {
         let options = swell_bus::Options { nats, secret: Some(SECRET.into()), ..Default::default() };
         let runtime = Runtime::new().unwrap();
         let channel = runtime.block_on(async {
-            swell_bus::rpc::channel(&swell_bus::Bus::connect(&options).await.unwrap(), port.address()).unwrap()
+            swell_service::rpc::channel(&swell_bus::Bus::connect(&options).await.unwrap(), port.address()).unwrap()
         });
         Self { case, client: PathsClient::new(channel), runtime, _port: port }
     }

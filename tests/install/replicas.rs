@@ -56,7 +56,8 @@ fn calls_between_services_need_tls_and_the_same_secret() {
         let (options, address) =
             (swell_bus::Options { nats, secret: Some(secret.into()), ..Default::default() }, port.address());
         tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let channel = swell_bus::rpc::channel(&swell_bus::Bus::connect(&options).await.unwrap(), address).unwrap();
+            let channel =
+                swell_service::rpc::channel(&swell_bus::Bus::connect(&options).await.unwrap(), address).unwrap();
             swell_proto::probe_client::ProbeClient::new(channel).ping(swell_proto::PingRequest {}).await
         })
     };

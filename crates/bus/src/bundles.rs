@@ -9,9 +9,10 @@ use async_nats::jetstream::stream;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use serde_json::Value;
+use swell_credentials::Key;
 
 use crate::{
-    Address, Bus, Key,
+    Address, Bus,
     envelope::{gunzip, gzip},
 };
 

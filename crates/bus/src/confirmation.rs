@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures::{Stream, StreamExt};
+use swell_util::Backoff;
 
-use crate::{Address, Backoff, Bus, Stage, presence::HUB};
+use crate::{Address, Bus, Stage, presence::HUB};
 
 /// Requests over core NATS. A spoke asks under its own cluster, and a shard of the hub under `_hub`.
 pub(crate) const CONFIRM: Stage<()> = Stage::new("confirm");

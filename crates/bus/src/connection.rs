@@ -8,16 +8,17 @@ use async_nats::{
     jetstream::{self, context::PublishErrorKind, stream},
 };
 use parking_lot::Mutex;
+use swell_credentials::{Key, Operator, SpokeCredentials};
 use swell_proto::Desired;
+use swell_util::Backoff;
 use tokio::{
     sync::{Notify, watch},
     time::Instant,
 };
 
 use crate::{
-    Address, Backoff, Bundles, Key, Outbox, Stage, Subscription, bundles,
+    Address, Bundles, Outbox, SpokeAdmitter, Stage, Subscription, bundles,
     envelope::Envelope,
-    spokes::{Doorkeeper, Operator, SpokeCredentials},
     stage,
     stall::{self, Stall, WriteMonitor},
 };
@@ -180,9 +181,9 @@ impl Bus {
     }
 
     /// `None` unless NATS is set up for spokes.
-    pub async fn doorkeeper(&self) -> anyhow::Result<Option<Doorkeeper>> {
+    pub async fn doorkeeper(&self) -> anyhow::Result<Option<SpokeAdmitter>> {
         let Role::HubOfSpokes(operator, servers) = &*self.role else { return Ok(None) };
-        Doorkeeper::connect(operator.clone(), servers.clone()).await.map(Some)
+        SpokeAdmitter::connect(operator.clone(), servers.clone()).await.map(Some)
     }
 
     /// As much of a stage as this process may see.

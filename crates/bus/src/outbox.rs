@@ -10,10 +10,11 @@ use async_nats::jetstream::context::PublishErrorKind;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use swell_telemetry::metrics::{Queue, Waiting};
+use swell_util::Backoff;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Address, Backoff, Bus, Stage, envelope::Envelope};
+use crate::{Address, Bus, Stage, envelope::Envelope};
 
 /// Repairs a write that JetStream acknowledged and then lost without dropping the connection.
 const SWEEP: Duration = Duration::from_secs(15 * 60);

@@ -11,8 +11,9 @@ use async_nats::jetstream::{
 use futures::StreamExt;
 use swell_proto::RenderRequest;
 use swell_telemetry::TraceParent;
+use swell_util::Backoff;
 
-use crate::{Address, Backoff, Bus, Stage, envelope::Envelope};
+use crate::{Address, Bus, Stage, envelope::Envelope};
 
 /// For renders that only read files.
 pub const QUICK: Stage<RenderRequest> = Stage::new("read");

@@ -10,10 +10,11 @@ use anyhow::{Context, anyhow};
 use async_nats::jetstream::{self, consumer::push::OrderedConfig};
 use futures::StreamExt;
 use swell_telemetry::TraceParent;
+use swell_util::Backoff;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Address, Backoff, Bus, Stage, connection::LEVELS_STREAM, envelope::Envelope};
+use crate::{Address, Bus, Stage, connection::LEVELS_STREAM, envelope::Envelope};
 
 /// How long a subscriber may be away and still learn of a removal.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);

@@ -1,9 +1,6 @@
 //! The clusters that Applications can be sent to: the hub, and those in Argo CD's cluster Secrets.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, Weak},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, bail};
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
@@ -12,6 +9,7 @@ use serde_json::{Value, json};
 use swell_api::names::{COMPILED, SECRET_TYPE, SKIP_RECONCILE};
 use swell_manifest::{Digest, Object};
 use swell_policy::settings::{Settings, parse_bool};
+use swell_util::WeakMap;
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use crate::{Client, Hub, Resource, Secret, Selection, Watched, hub, loaded};
@@ -288,7 +286,7 @@ pub struct Connections {
     /// On a spoke, the id of its cluster, which is the only one.
     own: Option<String>,
     /// By the digest of a cluster's config.
-    turns: Arc<Mutex<HashMap<Digest, Weak<Mutex<()>>>>>,
+    turns: Arc<WeakMap<Digest, Mutex<()>>>,
 }
 
 impl Connections {
@@ -357,12 +355,7 @@ impl Connections {
 
     async fn turn(&self, entry: &ClusterEntry) -> OwnedMutexGuard<()> {
         let key = Digest::of_parts([&entry.id, &entry.config]);
-        let mut turns = self.turns.lock().await;
-        turns.retain(|_, turn| turn.strong_count() > 0);
-        let turn = turns.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-        turns.insert(key, Arc::downgrade(&turn));
-        drop(turns);
-        turn.lock_owned().await
+        self.turns.get_or_insert_with(&key, Mutex::default).lock_owned().await
     }
 
     /// Waits until this cluster's Secret no longer says what it did.

@@ -7,11 +7,13 @@ use std::{pin::pin, time::Duration};
 use anyhow::{Context as _, Result, anyhow};
 use futures::future::BoxFuture;
 use serde_json::json;
-use swell_bus::{Backoff, Bus, Context};
+use swell_bus::Bus;
 use swell_cluster::{
     Hub, Lease, Resource, WriteOptions,
     lease::{RENEWAL, VALIDITY},
 };
+use swell_service::Context;
+use swell_util::Backoff;
 use tokio::{
     sync::{oneshot, watch},
     time::{Instant, sleep, timeout, timeout_at},

@@ -10,7 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
-use swell_bus::{Bus, StallCause, spokes::Operator};
+use swell_bus::{Bus, StallCause};
+use swell_credentials::Operator;
 use swell_tools::{Signal, Tethered, Tool};
 use tokio::time::Instant;
 

@@ -4,8 +4,8 @@
 
 use anyhow::Result;
 use futures::future::BoxFuture;
-use swell_bus::Context;
 use swell_cluster::{Hub, pauses::HubPauses};
+use swell_service::Context;
 
 fn cause(pauses: &HubPauses) -> Option<String> {
     let argo_cd = pauses.argo_cd().map(|workload| format!("Argo CD's controller runs as the {workload}"));

@@ -6,10 +6,10 @@ use anyhow::bail;
 use futures::StreamExt;
 use serde_json::{Value, json};
 use swell_api::names;
-use swell_bus::Backoff;
 use swell_cluster::{ApiError, Change, Hub, Patch, Resource, Selection, pauses::is_argo_cd_controller};
 use swell_controller::WRITES;
 use swell_manifest::Object;
+use swell_util::Backoff;
 
 /// Argo CD answers a refresh before anything else that it has to do.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);

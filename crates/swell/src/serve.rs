@@ -13,8 +13,9 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use clap::ValueEnum;
 use futures::{FutureExt, future::BoxFuture};
-use swell_bus::{Bus, Context};
+use swell_bus::Bus;
 use swell_cluster::Hub;
+use swell_service::Context;
 use tokio::{net::TcpListener, sync::OnceCell, task::JoinSet};
 
 use crate::{

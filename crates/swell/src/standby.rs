@@ -10,11 +10,12 @@ use axum::{
     Router,
     http::{StatusCode, Uri, header},
 };
-use swell_bus::{Backoff, Bus, stage};
+use swell_bus::{Bus, stage};
 use swell_cluster::{
     Hub, Lease,
     lease::{RENEWAL, VALIDITY},
 };
+use swell_util::Backoff;
 use tokio::{
     net::TcpListener,
     sync::watch,

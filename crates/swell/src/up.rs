@@ -4,7 +4,7 @@ use std::{net::SocketAddr, os::unix::process::CommandExt, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use swell_bus::spokes::Operator;
+use swell_credentials::Operator;
 
 use crate::{
     nats::OwnNats,

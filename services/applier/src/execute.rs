@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use swell_api::{OperationPhase, WaveTime};
-use swell_bus::rpc;
 use swell_manifest::ObjectKey;
 use swell_proto::{self as proto, health_assessor_client::HealthAssessorClient};
+use swell_service::rpc;
 use swell_shard::Wire;
 use swell_sync::{
     Action, Control, Live, Observed, Plan, Stop, Task,

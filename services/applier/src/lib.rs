@@ -19,12 +19,12 @@ mod write;
 
 use std::net::SocketAddr;
 
-use swell_bus::{Context, rpc};
 use swell_cluster::Hub;
 use swell_proto::{
     applier_server::ApplierServer, editor_server::EditorServer, health_assessor_client::HealthAssessorClient,
     locks_server::LocksServer,
 };
+use swell_service::{Context, rpc};
 use tokio::net::TcpListener;
 use tonic::service::Routes;
 

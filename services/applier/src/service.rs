@@ -4,13 +4,15 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use swell_bus::{Backoff, rpc, spokes::SpokeCredentials};
 use swell_cluster::{Client, Connections, Hub};
+use swell_credentials::SpokeCredentials;
 use swell_drift::ignore::Rules;
 use swell_proto::{self as proto, applier_server::Applier};
+use swell_service::rpc;
 use swell_shard::Wire;
 use swell_sync::{Control, Plan, Task, Writing};
 use swell_telemetry::metrics::Counters;
+use swell_util::Backoff;
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, timeout, timeout_at},

@@ -1,16 +1,13 @@
 //! One unbroken spell of holding a cluster, and the fence that every write passes.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use swell_cluster::{ApiError, Client, Patch, Resource, WriteOptions};
 use swell_manifest::ObjectKey;
 use swell_sync::gate::Permit;
+use swell_util::WeakMap;
 use tokio::{
     sync::{OwnedMutexGuard, Semaphore},
     time::Instant,
@@ -57,24 +54,9 @@ pub struct Tenure {
     pub requests: Arc<Semaphore>,
     pub ended: CancellationToken,
     valid_until: Arc<Mutex<Instant>>,
-    applications: Arc<Named<tokio::sync::Mutex<()>>>,
-    markers: Arc<Named<tokio::sync::Mutex<()>>>,
-    projects: Arc<Named<Semaphore>>,
-}
-
-/// Things that exist for as long as someone uses them.
-type Named<T> = Mutex<HashMap<String, Weak<T>>>;
-
-fn shared<T>(all: &Named<T>, name: &str, make: impl FnOnce() -> T) -> Arc<T> {
-    let mut all = all.lock();
-    all.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-        if all.len() == all.capacity() {
-            all.retain(|_, thing| thing.strong_count() > 0);
-        }
-        let thing = Arc::new(make());
-        all.insert(name.to_owned(), Arc::downgrade(&thing));
-        thing
-    })
+    applications: Arc<WeakMap<String, tokio::sync::Mutex<()>>>,
+    markers: Arc<WeakMap<String, tokio::sync::Mutex<()>>>,
+    projects: Arc<WeakMap<String, Semaphore>>,
 }
 
 /// One plan's share of the requests to a cluster.
@@ -119,7 +101,7 @@ impl Tenure {
     }
 
     pub fn turns(&self, project: &str) -> Turns {
-        let project = shared(&self.projects, project, || Semaphore::new(PROJECT_REQUESTS));
+        let project = self.projects.get_or_insert_with(project, || Semaphore::new(PROJECT_REQUESTS));
         Turns { own: Semaphore::new(PLAN_REQUESTS), project, cluster: self.requests.clone() }
     }
 
@@ -148,12 +130,12 @@ impl Tenure {
 
     /// One operation at a time for each Application.
     pub async fn lock_application(&self, app: &str) -> OwnedMutexGuard<()> {
-        shared(&self.applications, app, Default::default).lock_owned().await
+        self.applications.get_or_insert_with(app, Default::default).lock_owned().await
     }
 
     /// One Application at a time for each Helm release, whose records and marker change together.
     pub async fn lock_release(&self, marker: &ObjectKey) -> OwnedMutexGuard<()> {
-        shared(&self.markers, &marker.to_string(), Default::default).lock_owned().await
+        self.markers.get_or_insert_with(&marker.to_string(), Default::default).lock_owned().await
     }
 
     /// The version in `write` was taken before this check, so a successor's later change makes it fail.

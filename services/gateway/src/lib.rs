@@ -26,8 +26,9 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::Context as _;
 use axum::Router;
 use serde_json::Value;
-use swell_bus::{Context, Outbox};
+use swell_bus::Outbox;
 use swell_cluster::{Hub, Watched};
+use swell_service::Context;
 use tokio::{
     net::TcpListener,
     sync::{OnceCell, Semaphore, watch},

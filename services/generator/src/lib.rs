@@ -15,10 +15,10 @@ mod write;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
-use swell_bus::{Context, rpc};
 use swell_cluster::{Hub, Resource};
 use swell_manifest::Object;
 use swell_proto::paths_client::PathsClient;
+use swell_service::{Context, rpc};
 use swell_sets::Preview;
 use tokio::{
     sync::{Semaphore, broadcast, watch},

@@ -6,9 +6,10 @@ use std::{
 };
 
 use futures::StreamExt;
-use swell_bus::{Bus, Ready, Update, stage};
+use swell_bus::{Bus, Update, stage};
 use swell_cluster::{Change, Resource, Selection};
 use swell_manifest::Object;
+use swell_service::Ready;
 
 use crate::{Shared, applications::Concerns, task::Handle};
 

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use swell_api::set::{REFRESH, SetStatus};
-use swell_bus::Backoff;
 use swell_cluster::{ApiError, Patch, Resource};
 use swell_manifest::Object;
 use swell_sets::{Change, Generation, Plan, Set, Situation};
 use swell_telemetry::TraceParent;
+use swell_util::Backoff;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, sleep_until},

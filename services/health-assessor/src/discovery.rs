@@ -6,11 +6,12 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde_json::Value;
-use swell_bus::{Address, Backoff, Outbox, stage};
+use swell_bus::{Address, Outbox, stage};
 use swell_cluster::{ApiError, Change};
 use swell_manifest::Object;
 use swell_proto::ClusterFacts;
 use swell_sync::{Catalog, GroupKind, KindInfo};
+use swell_util::Backoff;
 
 use crate::cluster::{Cluster, State};
 

@@ -13,9 +13,9 @@ mod summaries;
 mod sweep;
 mod tree;
 
-use swell_bus::{Context, rpc};
 use swell_cluster::{Connections, Hub};
 use swell_proto::{health_assessor_server::HealthAssessorServer, inspector_server::InspectorServer};
+use swell_service::{Context, rpc};
 use tokio::net::TcpListener;
 use tonic::service::Routes;
 

@@ -8,10 +8,11 @@ use std::{
 
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
-use swell_bus::{Address, Outbox, rpc, stage};
+use swell_bus::{Address, Outbox, stage};
 use swell_cluster::Connections;
 use swell_manifest::ObjectKey;
 use swell_proto::{self as proto, health_assessor_server::HealthAssessor};
+use swell_service::rpc;
 use swell_shard::Wire;
 use swell_sync::{GroupKind, Observed};
 use tokio::sync::mpsc;

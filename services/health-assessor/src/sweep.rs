@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use swell_bus::Backoff;
 use swell_cluster::ApiError;
 use swell_manifest::ObjectKey;
 use swell_sync::{GroupKind, KindInfo, Live};
+use swell_util::Backoff;
 
 use crate::{
     cluster::{Cluster, resource},

@@ -5,10 +5,11 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_api::{OperationId, OperationState};
-use swell_bus::{Backoff, Key};
 use swell_cluster::{Patch, Resource};
+use swell_credentials::Key;
 use swell_manifest::Object;
 use swell_telemetry::metrics::{Counters, Queue, Waiting};
+use swell_util::Backoff;
 use tokio::{
     sync::mpsc,
     task::JoinSet,

@@ -1,14 +1,9 @@
 //! Delivers one letter, for as long as that takes. Each recipient has turns of its own, so none waits for another.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use swell_bus::Backoff;
 use swell_telemetry::metrics::Counters;
+use swell_util::{Backoff, WeakMap};
 use tokio::{
     sync::{Semaphore, watch},
     time::{sleep, timeout},
@@ -39,13 +34,13 @@ pub struct Courier {
     pub world: watch::Receiver<Arc<World>>,
     pub shutdown: CancellationToken,
     threads: Threads,
-    turns: Mutex<HashMap<Destination, Weak<Semaphore>>>,
+    turns: WeakMap<Destination, Semaphore>,
 }
 
 impl Courier {
     pub fn new(world: watch::Receiver<Arc<World>>, shutdown: CancellationToken) -> Self {
         DROPPED.add(&[], 0);
-        Self { world, shutdown, threads: Threads::default(), turns: Mutex::default() }
+        Self { world, shutdown, threads: Threads::default(), turns: WeakMap::default() }
     }
 
     /// Returns once it is delivered or given up; or with false at a shutdown, though never in the middle of a try.
@@ -93,12 +88,6 @@ impl Courier {
     }
 
     fn turns_of(&self, to: &Destination, at_once: usize) -> Arc<Semaphore> {
-        let mut all = self.turns.lock();
-        all.get(to).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let turns = Arc::new(Semaphore::new(at_once));
-            all.retain(|_, turns| turns.strong_count() > 0);
-            all.insert(to.clone(), Arc::downgrade(&turns));
-            turns
-        })
+        self.turns.get_or_insert_with(to, || Semaphore::new(at_once))
     }
 }

@@ -7,7 +7,7 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use swell_api::names::{NOTIFIED, UNSENT};
-use swell_bus::Key;
+use swell_credentials::Key;
 use swell_manifest::Object;
 
 use crate::{

@@ -24,9 +24,10 @@ use std::{
 
 use futures::StreamExt;
 use serde_json::json;
-use swell_bus::{Context, Key, Ready};
 use swell_cluster::{Change, Hub, Resource, Selection, WriteOptions};
+use swell_credentials::Key;
 use swell_manifest::Object;
+use swell_service::{Context, Ready};
 use swell_telemetry::metrics::Table;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::task::TaskTracker;

@@ -6,7 +6,8 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use swell_bus::{Address, Backoff, Bus, FreshnessQuestion};
+use swell_bus::{Address, Bus, FreshnessQuestion};
+use swell_util::Backoff;
 
 /// The Applications whose render is not confirmed yet, and the question about them that is under way.
 pub struct Unconfirmed {

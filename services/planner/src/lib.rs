@@ -23,11 +23,12 @@ use std::{
     },
 };
 
-use swell_bus::{Bus, Context, Outbox, rpc};
+use swell_bus::{Bus, Outbox};
 use swell_proto::{
     Heartbeat, applier_client::ApplierClient, editor_client::EditorClient,
     health_assessor_client::HealthAssessorClient, inspector_client::InspectorClient, locks_client::LocksClient,
 };
+use swell_service::{Context, rpc};
 use swell_store::Store;
 use tokio::sync::watch;
 

@@ -9,10 +9,10 @@ use std::{
     time::Duration,
 };
 
-use swell_bus::Backoff;
 use swell_proto::{HoldRequest, WatchRequest};
 use swell_shard::Wire;
 use swell_sync::{GroupKind, KindInfo, Settings};
+use swell_util::Backoff;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};

@@ -7,8 +7,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use swell_bus::Backoff;
 use swell_proto::LockRequest;
+use swell_util::Backoff;
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},

@@ -6,8 +6,9 @@ use std::{
 };
 
 use futures::StreamExt;
-use swell_bus::{Address, Question, Ready, Update, stage};
+use swell_bus::{Address, Question, Update, stage};
 use swell_proto::{ClusterSettings, Desired, Intent, Report};
+use swell_service::Ready;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 

@@ -9,8 +9,9 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt};
-use swell_bus::{Heard, rpc};
+use swell_bus::Heard;
 use swell_proto::{Heartbeat, PingRequest, probe_client::ProbeClient};
+use swell_service::rpc;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout},

@@ -7,7 +7,7 @@ use std::{
 };
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use swell_bus::Key;
+use swell_credentials::Key;
 use swell_render::Rendered;
 use swell_store::Store;
 

@@ -9,11 +9,12 @@ use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use swell_bus::{
-    Context, Stage,
+    Stage,
     queue::{self, Queue},
 };
 use swell_proto::RenderRequest;
 use swell_render::{Runner, Seats};
+use swell_service::Context;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 

@@ -1,18 +1,17 @@
 //! Answers one render request with one `Desired`.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use swell_bus::{Address, Bundle, Bus, rpc, stage};
+use swell_bus::{Address, Bundle, Bus, stage};
 use swell_proto::{
     ClaimRequest, Desired, PassedOverFile, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
     renders_client::RendersClient,
 };
 use swell_render::{Cause, Contents, Error, Recipe, Rendered, Runner, without_userinfo};
+use swell_service::rpc;
+use swell_util::WeakMap;
 use tonic::{Code, Status};
 
 use crate::{cache::Cache, kept};
@@ -29,7 +28,7 @@ pub struct Worker {
     /// The repo-watcher that asked last, by address.
     client: Mutex<Option<(String, Client)>>,
     /// By name in the cache. Who wants a render that is under way waits, and then finds it there.
-    under_way: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    under_way: WeakMap<String, tokio::sync::Mutex<()>>,
 }
 
 enum Failure {
@@ -41,7 +40,7 @@ enum Failure {
 
 impl Worker {
     pub fn new(bus: Bus, runner: Runner, cache: Cache) -> Self {
-        Self { bus, runner, cache, client: Mutex::default(), under_way: Mutex::default() }
+        Self { bus, runner, cache, client: Mutex::default(), under_way: WeakMap::default() }
     }
 
     /// Fails only if the request should be tried again.
@@ -124,7 +123,7 @@ impl Worker {
         let name = name.map(|inputs| self.cache.name_for(&inputs));
         let sequence = files.sequence;
         let _turn = match &name {
-            Some(name) => Some(self.turns_at(name).lock_owned().await),
+            Some(name) => Some(self.under_way.get_or_insert_with(name, Default::default).lock_owned().await),
             None => None,
         };
         if let Some(name) = &name {
@@ -160,14 +159,6 @@ impl Worker {
         let rendered = self.cache.unseal(sealed.to_vec()).await?;
         self.cache.put(name, &sealed).await;
         Some(rendered)
-    }
-
-    fn turns_at(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {
-        let mut under_way = self.under_way.lock();
-        under_way.retain(|_, turns| turns.strong_count() > 0);
-        let turns = under_way.get(name).and_then(Weak::upgrade).unwrap_or_default();
-        under_way.insert(name.to_owned(), Arc::downgrade(&turns));
-        turns
     }
 
     fn client(&self, address: &str) -> anyhow::Result<Client> {

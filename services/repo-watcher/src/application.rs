@@ -9,9 +9,10 @@ use std::{
 use futures::future::select_all;
 use parking_lot::Mutex;
 use swell_api::source::ApplicationSource;
-use swell_bus::{Address, Backoff, Stage, stage};
+use swell_bus::{Address, Stage, stage};
 use swell_proto::{Desired, NewestRender, Sources};
 use swell_telemetry::TraceParent;
+use swell_util::Backoff;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep_until},

@@ -2,19 +2,21 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::Arc,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
-use swell_bus::{Address, Backoff, Bus, queue, rpc};
+use swell_bus::{Address, Bus, queue};
 use swell_proto::{
     ClaimRequest, FileChunk, FileChunks, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
     renders_server::Renders,
 };
 use swell_render::{Blob, Cause};
+use swell_service::rpc;
 use swell_telemetry::metrics::{Queue, Waiting};
+use swell_util::{Backoff, WeakMap};
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
@@ -48,7 +50,7 @@ struct Inner {
     address: String,
     open: Mutex<HashMap<u64, Arc<Open>>>,
     /// By project, and whether for the quick lane.
-    turns: Mutex<HashMap<(String, bool), Weak<Semaphore>>>,
+    turns: WeakMap<(String, bool), Semaphore>,
     last_sequence: Mutex<u64>,
     shelf: Shelf,
 }
@@ -79,7 +81,7 @@ impl Jobs {
             bus,
             address,
             open: Mutex::default(),
-            turns: Mutex::default(),
+            turns: WeakMap::default(),
             last_sequence: Mutex::default(),
             shelf: Shelf::default(),
         }))
@@ -131,14 +133,8 @@ impl Jobs {
     }
 
     fn turns(&self, project: &str, is_quick: bool) -> Arc<Semaphore> {
-        let mut all = self.0.turns.lock();
-        let key = (project.to_owned(), is_quick);
-        all.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let turns = Arc::new(Semaphore::new(if is_quick { QUEUED_QUICK } else { QUEUED_SLOW }));
-            all.retain(|_, turns| turns.strong_count() > 0);
-            all.insert(key, Arc::downgrade(&turns));
-            turns
-        })
+        let limit = if is_quick { QUEUED_QUICK } else { QUEUED_SLOW };
+        self.0.turns.get_or_insert_with(&(project.to_owned(), is_quick), || Semaphore::new(limit))
     }
 
     fn find(&self, sequence: u64) -> Result<Arc<Open>, Status> {

@@ -19,10 +19,11 @@ mod shelf;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
-use swell_bus::{Bus, Context, Outbox, rpc};
+use swell_bus::{Bus, Outbox};
 use swell_cluster::{Hub, StaleWatches};
 use swell_proto::{paths_server::PathsServer, renders_server::RendersServer};
 use swell_render::{Planner, Seats};
+use swell_service::{Context, rpc};
 use tokio::{
     net::TcpListener,
     sync::{Semaphore, watch},

@@ -8,10 +8,11 @@ use std::{
 
 use futures::{future::select_all, stream::BoxStream};
 use swell_api::source::ApplicationSource;
-use swell_bus::{Backoff, rpc};
 use swell_proto::{FoundPath, PathsAnswer, PathsRequest, TrackAnswer, TrackRequest, paths_server::Paths};
 use swell_render::{Application, Cause, Selection, without_userinfo};
+use swell_service::rpc;
 use swell_telemetry::TraceParent;
+use swell_util::Backoff;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until},

@@ -7,9 +7,10 @@ use std::{
 };
 
 use futures::{Stream, StreamExt};
-use swell_bus::{Address, Bundles, FreshnessQuestion, Ready, Update, stage};
+use swell_bus::{Address, Bundles, FreshnessQuestion, Update, stage};
 use swell_proto::{Desired, Freshness, Sources};
 use swell_render::Facts;
+use swell_service::Ready;
 use swell_telemetry::TraceParent;
 use tokio::time::{Instant, MissedTickBehavior};
 

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use swell_api::ProjectSpec;
-use swell_bus::{Bus, Context};
+use swell_bus::Bus;
 use swell_cluster::{Hub, Resource, loaded};
 use swell_controller::Findings;
 use swell_manifest::Object;
@@ -19,6 +19,7 @@ use swell_policy::{
     rbac::Rbac,
     settings::{NOTIFICATIONS_MAP, RBAC_MAP},
 };
+use swell_service::Context;
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
 use self::report::{Report, SettingsReport};

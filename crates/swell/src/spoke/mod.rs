@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use swell_api::names::SECRET_TYPE;
-use swell_bus::spokes::Operator;
 use swell_cluster::{Clusters, Hub, IN_CLUSTER, REVOKED, Resource, SPOKE_KEY, WriteOptions};
+use swell_credentials::Operator;
 use swell_manifest::{Object, yaml};
 
 use crate::{

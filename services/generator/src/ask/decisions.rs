@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 use futures::StreamExt;
 use serde_json::Value;
 use swell_api::generators::ClusterDecision;
-use swell_bus::Backoff;
 use swell_cluster::{Change, Hub, Resource, Selection};
 use swell_manifest::{Object, split_api_version};
 use swell_sets::{Answer, Selector};
+use swell_util::Backoff;
 
 use super::{object, required};
 use crate::answers::Reply;

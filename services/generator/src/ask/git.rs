@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use swell_bus::Backoff;
 use swell_proto::PathsRequest;
 use swell_sets::{Answer, GitQuestion};
 use swell_telemetry::TraceParent;
+use swell_util::Backoff;
 use tokio::time::Instant;
 
 use crate::{Shared, answers::Reply};

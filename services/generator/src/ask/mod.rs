@@ -11,10 +11,10 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 use swell_api::generators::Host;
-use swell_bus::Backoff;
 use swell_cluster::{Hub, Resource};
 use swell_manifest::Object;
 use swell_sets::{Answer, Question};
+use swell_util::Backoff;
 use tokio::{sync::broadcast, time::sleep};
 
 use crate::{Shared, answers::Reply};

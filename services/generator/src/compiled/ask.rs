@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
-use swell_bus::Backoff;
 use swell_cluster::{Client, Resource, WriteOptions};
 use swell_compile::Question;
 use swell_proto::{PathsRequest, TrackRequest};
+use swell_util::Backoff;
 use tokio::time::{Instant, sleep};
 use tonic::{Response, Status, Streaming};
 

@@ -5,18 +5,15 @@ mod objects;
 mod store;
 mod write;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use swell_bus::{Backoff, Bus, rpc};
+use swell_bus::Bus;
 use swell_cluster::{Connections, Hub};
 use swell_compile::{Pass, Stop, Unit};
 use swell_proto::paths_client::PathsClient;
+use swell_service::rpc;
+use swell_util::{Backoff, WeakMap};
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep, sleep_until},
@@ -37,12 +34,12 @@ struct Shared {
     connections: Connections,
     store: Store,
     writing: Semaphore,
-    turns: Mutex<HashMap<String, Weak<Semaphore>>>,
+    turns: WeakMap<String, Semaphore>,
 }
 
 pub async fn run(hub: Hub, bus: Bus, paths: PathsClient<rpc::Channel>) {
     let (connections, writing) = (Connections::new(hub.clone()), Semaphore::new(WRITES_AT_ONCE));
-    let shared = Shared { hub, bus, paths, connections, writing, store: Store::default(), turns: Mutex::default() };
+    let shared = Shared { hub, bus, paths, connections, writing, store: Store::default(), turns: WeakMap::default() };
     let shared = Arc::new(shared);
     let mut passes = Passes::new(shared.clone(), "units".into(), Arc::new(Semaphore::new(1)));
     let (mut tasks, mut known_problems) = (BTreeMap::new(), Vec::new());
@@ -62,14 +59,7 @@ pub async fn run(hub: Hub, bus: Bus, paths: PathsClient<rpc::Channel>) {
 }
 
 async fn look_after(shared: Arc<Shared>, unit: Unit) {
-    let turns = {
-        let mut all = shared.turns.lock();
-        all.retain(|_, turns| turns.strong_count() > 0);
-        let turns = all.get(&unit.namespace).and_then(Weak::upgrade);
-        let turns = turns.unwrap_or_else(|| Arc::new(Semaphore::new(PASSES_AT_ONCE)));
-        all.insert(unit.namespace.clone(), Arc::downgrade(&turns));
-        turns
-    };
+    let turns = shared.turns.get_or_insert_with(&unit.namespace, || Semaphore::new(PASSES_AT_ONCE));
     let (mut passes, mut last) = (Passes::new(shared, unit.to_string(), turns), String::new());
     loop {
         let own = unit.clone();

@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use swell_bus::Backoff;
 use swell_cluster::{ApiError, Change, Client, Clusters, Resource, STALE_AFTER, Selection};
 use swell_compile::{Objects, key_of};
 use swell_manifest::Object;
+use swell_util::Backoff;
 use tokio::time::Instant;
 
 use super::{

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use swell_compile::{Filter, Question, Unknown, World, key_of};
 use swell_manifest::Object;
+use swell_util::WeakMap;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -17,7 +18,7 @@ use super::{Shared, ask};
 pub type Found = BTreeMap<String, Arc<Value>>;
 
 #[derive(Default)]
-pub struct Store(Mutex<HashMap<Question, Weak<Subscription>>>);
+pub struct Store(WeakMap<Question, Subscription>);
 
 struct Subscription {
     answer: Arc<Answer>,
@@ -33,29 +34,18 @@ struct State {
 
 impl Store {
     fn subscribe(&self, shared: &Arc<Shared>, question: &Question) -> Arc<Subscription> {
-        let mut all = self.0.lock();
-        if let Some(subscription) = all.get(question).and_then(Weak::upgrade) {
-            return subscription;
-        }
-        all.retain(|_, subscription| subscription.strong_count() > 0);
-        let answer = Arc::new(Answer(Mutex::new(State { found: Err(Unknown::Pending), listeners: Vec::new() })));
-        let task = tokio::spawn(ask::follow(shared.clone(), question.clone(), answer.clone()));
-        let subscription = Arc::new(Subscription { answer, _task: AbortOnDropHandle::new(task) });
-        all.insert(question.clone(), Arc::downgrade(&subscription));
-        subscription
+        self.0.get_or_insert_with(question, || {
+            let answer = Arc::new(Answer(Mutex::new(State { found: Err(Unknown::Pending), listeners: Vec::new() })));
+            let task = tokio::spawn(ask::follow(shared.clone(), question.clone(), answer.clone()));
+            Subscription { answer, _task: AbortOnDropHandle::new(task) }
+        })
     }
 
     /// Shows a write of ours before its watch does, or the next pass would repeat it.
     pub fn note(&self, object: &Value, is_gone: bool) {
-        let concerned: Vec<_> = (self.0.lock().iter())
-            .filter_map(|(question, subscription)| match question {
-                Question::Objects(objects) if objects.server.is_empty() && objects.includes(object) => {
-                    Some((objects.clone(), subscription.upgrade()?))
-                }
-                _ => None,
-            })
-            .collect();
-        for (objects, subscription) in concerned {
+        let includes = |question: &Question| matches!(question, Question::Objects(objects) if objects.server.is_empty() && objects.includes(object));
+        for (question, subscription) in self.0.matching(includes) {
+            let Question::Objects(objects) = question else { continue };
             match is_gone {
                 true => subscription.answer.remove(object),
                 false => subscription.answer.put(objects.shape(object.clone())),

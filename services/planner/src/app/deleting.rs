@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use swell_api::OperationPhase;
-use swell_bus::Backoff;
 use swell_proto::{Deletion, DeletionProgress};
 use swell_shard::to_json;
 use swell_sync::{
@@ -12,6 +11,7 @@ use swell_sync::{
     gate::{Approvals, Prunes},
     machine::Progress,
 };
+use swell_util::Backoff;
 use tonic::Status;
 
 use super::{App, rendered::Slot, spec::Spec};

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use swell_api::names;
-use swell_bus::Backoff;
 use swell_manifest::{Digest, ObjectKey};
 use swell_proto::{JudgeRequest, Judgement, ObserveRequest};
 use swell_shard::{Wire, to_json};
 use swell_sync::{Action, Comparison, GroupKind, Observation, Observed, Target, Targets, Task, Verdict};
+use swell_util::Backoff;
 use tonic::Status;
 
 use super::{App, rendered::Rendered, spec::Spec};

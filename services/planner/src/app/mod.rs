@@ -25,10 +25,11 @@ pub use live::{Look, View, observe};
 pub use rendered::Rendered;
 use rendered::Slot;
 pub use spec::Spec;
-use swell_bus::{Address, Backoff, stage};
+use swell_bus::{Address, stage};
 use swell_proto::{ForgetRequest, Report};
 use swell_sync::{Journal, Verdicts};
 use swell_telemetry::TraceParent;
+use swell_util::Backoff;
 use tonic::Status;
 use tracing::{Instrument, info_span};
 

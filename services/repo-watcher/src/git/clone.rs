@@ -1,7 +1,6 @@
 //! The clones on disk. Each holds only the commits that were asked for.
 
 use std::{
-    collections::HashMap,
     fs, io,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
@@ -11,6 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use swell_manifest::Digest;
 use swell_render::{Cache, Cause, Error, Listing, Result};
+use swell_util::WeakMap;
 use tokio::{runtime::Handle, time::Instant};
 
 use super::{
@@ -33,7 +33,7 @@ pub struct Clones {
     folder: PathBuf,
     timeout: Duration,
     tokens: Arc<AppTokens>,
-    open: Mutex<HashMap<String, Weak<BareClone>>>,
+    open: WeakMap<String, BareClone>,
     listings: Arc<Cache<Arc<Listing>>>,
     runtime: Handle,
 }
@@ -65,7 +65,7 @@ impl Clones {
             folder: folder.canonicalize()?,
             timeout,
             tokens: Arc::new(tokens),
-            open: Mutex::default(),
+            open: WeakMap::default(),
             listings,
             runtime: Handle::current(),
         })
@@ -74,12 +74,8 @@ impl Clones {
     /// Each identity has its own clone, so a project without credentials finds nothing in it.
     pub fn of(&self, remote: &Remote) -> Arc<BareClone> {
         let name = Digest::of_parts([&remote.url, &remote.access.identity]).to_string();
-        let mut open = self.open.lock();
-        if let Some(clone) = open.get(&name).and_then(Weak::upgrade) {
-            return clone;
-        }
         let git_dir = self.folder.join(&name);
-        let clone = Arc::new(BareClone {
+        self.open.get_or_insert_with(&name, || BareClone {
             objects: Objects::new(git_dir.clone(), self.runtime.clone()),
             git_dir,
             timeout: self.timeout,
@@ -88,18 +84,15 @@ impl Clones {
             writer: Default::default(),
             damaged_at: Mutex::default(),
             runtime: self.runtime.clone(),
-        });
-        open.insert(name, Arc::downgrade(&clone));
-        clone
+        })
     }
 
     /// Removes clones that no Application uses and nothing was fetched into for a week. Blocks.
     pub fn collect(&self) -> io::Result<()> {
-        self.open.lock().retain(|_, clone| clone.strong_count() > 0);
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
             let is_old = entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > UNUSED_LIFE);
-            if is_old && !self.open.lock().contains_key(&*entry.file_name().to_string_lossy()) {
+            if is_old && self.open.get(&*entry.file_name().to_string_lossy()).is_none() {
                 fs::remove_dir_all(entry.path())?;
             }
         }
@@ -201,7 +194,7 @@ impl BareClone {
     async fn is_fetchable_afresh(&self, remote: &Remote, commit: &str) -> bool {
         let trial = self.git_dir.join("trial");
         let fetch = async {
-            let _ = fs::remove_dir_all(&trial);
+            self.discard(&trial);
             initialise(&trial)?;
             let mut git = self.connect_from(&trial, remote).await?;
             git.command.args([
@@ -216,15 +209,25 @@ impl BareClone {
             git.run(self.timeout, &[]).await
         };
         let is_fetched = is_commit(commit) && fetch.await.is_ok();
-        let _ = fs::remove_dir_all(&trial);
+        self.discard(&trial);
         is_fetched
+    }
+
+    /// Moves a folder out of the way at once, and removes it off the runtime's threads, since a clone may be large.
+    /// If the process ends first, [`Clones::collect`] removes the rest.
+    fn discard(&self, folder: &Path) {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let discarded = self.git_dir.with_extension(format!("discarded-{}", now.as_nanos()));
+        if fs::rename(folder, &discarded).is_ok() {
+            self.runtime.spawn_blocking(move || fs::remove_dir_all(discarded));
+        }
     }
 
     fn prepare(&self, writer: &mut Writer) -> io::Result<()> {
         if writer.repaired < self.damaged_at() {
             writer.repaired = self.damaged_at();
             self.objects.close();
-            let _ = fs::remove_dir_all(&self.git_dir);
+            self.discard(&self.git_dir);
         }
         if self.git_dir.join("HEAD").exists() { Ok(()) } else { initialise(&self.git_dir) }
     }

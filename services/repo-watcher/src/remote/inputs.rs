@@ -1,18 +1,14 @@
 //! The inputs of compiled Applications, from their Secrets on the hub.
 
-use std::{
-    collections::HashMap,
-    io::Read,
-    sync::{Arc, Weak},
-};
+use std::{io::Read, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::read::GzDecoder;
-use parking_lot::Mutex;
 use swell_api::inputs::{self, Inputs, KEY, SALT, URL, secret_name};
 use swell_cluster::{Hub, Resource};
 use swell_manifest::Digest;
 use swell_render::{Error, Result, Seats};
+use swell_util::WeakMap;
 use tokio::sync::watch;
 
 use super::{
@@ -24,7 +20,7 @@ use crate::config::Config;
 /// A Secret holds 1 MiB, and manifests shrink to a twentieth at best.
 const MAX_UNPACKED_BYTES: u64 = 64 << 20;
 
-type Parsed = Mutex<HashMap<Digest, Weak<Inputs>>>;
+type Parsed = WeakMap<Digest, Inputs>;
 
 pub struct InputSecrets {
     hub: Hub,
@@ -87,13 +83,10 @@ fn unpack(packed: &[u8], salt: &[u8], revision: Digest, parsed: &Parsed) -> Resu
         return Err(Error::passing("its content does not have the digest in targetRevision"));
     }
     let digest = Digest::of_bytes(&json);
-    if let Some(known) = parsed.lock().get(&digest).and_then(Weak::upgrade) {
+    if let Some(known) = parsed.get(&digest) {
         return Ok(known);
     }
     // The parser's own message would quote the value.
-    let inputs = Arc::new(serde_json::from_slice(&json).map_err(|_| Error::input("it does not hold inputs"))?);
-    let mut parsed = parsed.lock();
-    parsed.retain(|_, inputs| inputs.strong_count() > 0);
-    parsed.insert(digest, Arc::downgrade(&inputs));
-    Ok(inputs)
+    let inputs = serde_json::from_slice(&json).map_err(|_| Error::input("it does not hold inputs"))?;
+    Ok(parsed.get_or_insert_with(&digest, || inputs))
 }

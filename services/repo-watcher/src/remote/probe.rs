@@ -12,9 +12,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use swell_bus::Backoff;
 use swell_render::{Error, Result, Seats};
 use swell_telemetry::TraceParent;
+use swell_util::Backoff;
 use tokio::{
     runtime::Handle,
     sync::{Notify, watch},

@@ -24,13 +24,14 @@ pub(crate) const NATS_NAME: &str = "nats.swell.internal";
 /// What comes before an Ed25519 seed in PKCS #8 (RFC 8410).
 const ED25519_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
 
-/// In PEM.
+/// A server presents this certificate and key. Both are in PEM.
 pub struct ServerIdentity {
     pub certificate: String,
     pub key: String,
 }
 
-pub(crate) struct Authority(Key);
+/// An authority issues the same certificates to everyone who has its key.
+pub struct Authority(Key);
 
 impl Authority {
     pub fn new(key: Key) -> Self {

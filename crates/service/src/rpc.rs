@@ -7,6 +7,8 @@ use anyhow::Context as _;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use futures::StreamExt;
 use hyper_util::rt::TokioIo;
+use swell_bus::Bus;
+use swell_credentials::Authority;
 use swell_proto::{
     PingRequest, PingResponse,
     probe_server::{Probe, ProbeServer},
@@ -20,7 +22,7 @@ use tonic::{
     transport::{self, Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig, server::TcpIncoming},
 };
 
-use crate::{Bus, Context, tls::Authority};
+use crate::Context;
 
 /// For `max_decoding_message_size`: a plan holds all manifests of an Application.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
@@ -37,9 +39,10 @@ const LOCATE_REPO_WATCHER: &str = "swell.v1._hub.locate.repo-watcher";
 /// Streams that are not being read must not use up the window that all streams share.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
-/// What generated clients are made from.
+/// Generated clients are made from a channel.
 pub type Channel = InterceptedService<transport::Channel, Caller>;
 
+/// This interceptor adds the token and the current trace to every call.
 #[derive(Clone)]
 pub struct Caller(MetadataValue<Ascii>);
 
@@ -47,7 +50,9 @@ impl Interceptor for Caller {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         request.metadata_mut().insert("authorization", self.0.clone());
         let trace = TraceParent::current();
-        if let Some(trace) = trace.as_str().parse().ok().filter(|_| !trace.is_empty()) {
+        if !trace.is_empty()
+            && let Ok(trace) = trace.as_str().parse()
+        {
             request.metadata_mut().insert(TraceParent::HEADER, trace);
         }
         Ok(request)

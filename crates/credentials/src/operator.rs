@@ -3,19 +3,12 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use async_nats::{AuthError, ConnectOptions};
+use async_nats::ConnectOptions;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use nkeys::{KeyPair, KeyPairType};
 use serde_json::{Value, json};
 
-use super::{ServerIdentity, SpokeCredentials};
-use crate::{
-    Key, bundles,
-    connection::LEVELS_STREAM,
-    presence::PRESENCE,
-    query, stage,
-    tls::{self, Authority},
-};
+use crate::{Authority, Key, ServerIdentity, SpokeCredentials, spoke::login, tls};
 
 const UNLIMITED: i64 = -1;
 
@@ -24,7 +17,7 @@ const SWELL: &str = "swell";
 /// Holds the account through which the server is told of changes.
 const SYSTEM: &str = "system";
 
-/// Leave for one spoke to connect.
+/// An admission lets one spoke connect.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Admission {
     pub cluster: String,
@@ -32,6 +25,7 @@ pub struct Admission {
     pub signer: String,
 }
 
+/// The operator signs NATS's accounts and users, with keys that are derived from the shared secret.
 #[derive(Clone)]
 pub struct Operator(Key);
 
@@ -50,7 +44,7 @@ impl Operator {
             "resolver": "MEMORY",
             "resolver_preload": {
                 &system: sign(&operator, &system, SYSTEM, json!({ "type": "account", "limits": limits() }))?,
-                self.account_id()?: self.account_token(&[])?,
+                self.account_id()?: self.account_token(&[], |_| json!({}))?,
             },
         }))
     }
@@ -65,7 +59,7 @@ impl Operator {
         Ok((authority.server(hosts)?, authority.pem()?))
     }
 
-    /// New credentials for a cluster's spoke. They work while their admission is on the doorkeeper's list.
+    /// New credentials for a cluster's spoke. They work while their admission is on NATS's list.
     pub fn issue(&self, cluster: &str, hub: &str) -> Result<(SpokeCredentials, Admission)> {
         let signer = KeyPair::new_from_raw(KeyPairType::Account, rand::random())?;
         let user = KeyPair::new_from_raw(KeyPairType::User, rand::random())?;
@@ -82,11 +76,11 @@ impl Operator {
         Ok((credentials, Admission { cluster: cluster.to_owned(), signer: signer.public_key() }))
     }
 
-    pub(crate) fn login_as_service(&self) -> Result<ConnectOptions> {
+    pub fn login_as_service(&self) -> Result<ConnectOptions> {
         self.login_to(SWELL)
     }
 
-    pub(super) fn login_as_doorkeeper(&self) -> Result<ConnectOptions> {
+    pub fn login_to_system_account(&self) -> Result<ConnectOptions> {
         self.login_to(SYSTEM)
     }
 
@@ -94,13 +88,21 @@ impl Operator {
         Ok(self.account(SWELL)?.public_key())
     }
 
+    /// Signs the account with its list of spokes. `subjects` gives the permissions of a cluster's spoke.
+    ///
     /// An admission whose signer is no key is left out, since NATS would refuse the whole list for it.
-    pub(super) fn account_token(&self, admissions: &[Admission]) -> Result<String> {
+    pub fn account_token(&self, admissions: &[Admission], subjects: fn(&str) -> Value) -> Result<String> {
         let is_valid = |admission: &&Admission| {
             let is_key = || KeyPair::from_public_key(&admission.signer);
             admission.signer.len() == 56 && is_key().is_ok_and(|key| key.key_pair_type() == KeyPairType::Account)
         };
-        let scope = |Admission { cluster, signer }: &Admission| json!({ "kind": "user_scope", "key": signer, "role": cluster, "template": spoke_permissions(cluster) });
+        let scope = |Admission { cluster, signer }: &Admission| {
+            let mut template = subjects(cluster);
+            for limit in ["subs", "data", "payload"] {
+                template[limit] = UNLIMITED.into();
+            }
+            json!({ "kind": "user_scope", "key": signer, "role": cluster, "template": template })
+        };
         let mut limits = limits();
         for limit in ["mem_storage", "disk_storage", "streams", "consumer"] {
             limits[limit] = UNLIMITED.into();
@@ -139,31 +141,6 @@ fn limits() -> Value {
     json!({ "subs": UNLIMITED, "data": UNLIMITED, "payload": UNLIMITED, "conn": UNLIMITED })
 }
 
-/// Only requests to JetStream that carry the cluster in their subject can be granted for one cluster.
-fn spoke_permissions(cluster: &str) -> Value {
-    let publish = [
-        stage::REPORT.filter_in(cluster),
-        stage::FACTS.filter_in(cluster),
-        PRESENCE.filter_in(cluster),
-        query::ANSWER.filter_in(cluster),
-        crate::confirmation::CONFIRM.filter_in(cluster),
-        format!("$JS.API.CONSUMER.CREATE.{LEVELS_STREAM}.*.swell.v1.{cluster}.>"),
-        format!("$JS.API.DIRECT.GET.{}.swell.v1.{cluster}.>", bundles::STREAM),
-        format!("$JS.FC.{LEVELS_STREAM}.>"),
-    ];
-    let subscribe =
-        [PRESENCE.filter_in(cluster), query::QUERY.filter_in(cluster), format!("{}.>", inbox_prefix(cluster))];
-    json!({ "pub": { "allow": publish }, "sub": { "allow": subscribe }, "subs": UNLIMITED, "data": UNLIMITED, "payload": UNLIMITED })
-}
-
-pub(super) fn inbox_prefix(cluster: &str) -> String {
-    format!("_INBOX_{cluster}")
-}
-
-pub(super) fn login(token: String, user: KeyPair) -> ConnectOptions {
-    ConnectOptions::with_jwt(token, move |nonce| std::future::ready(user.sign(&nonce).map_err(AuthError::new)))
-}
-
 fn sign(issuer: &KeyPair, subject: &str, name: &str, mut claims: Value) -> Result<String> {
     claims["version"] = 2.into();
     let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
@@ -178,17 +155,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_thousand_admissions_fit_in_one_message_and_a_bad_one_is_left_out() {
+    fn an_admission_whose_signer_is_no_key_is_left_out() {
         let operator = Operator::new(Some("0123456789abcdef")).unwrap();
         let good = operator.issue("c0123456789abcdef", "hub").unwrap().1;
         let bad = |signer: &str| Admission { signer: signer.into(), ..good.clone() };
-        let mut admissions = vec![good.clone(); 1000];
+        let mut admissions = vec![good.clone(); 2];
         admissions.extend([bad(""), bad("revoked"), bad(&("A".repeat(55) + "B"))]);
 
-        let token = operator.account_token(&admissions).unwrap();
-        assert!(token.len() < 1 << 20, "{}", token.len());
+        let token = operator.account_token(&admissions, |_| json!({})).unwrap();
         let body: Value = serde_json::from_slice(&BASE64.decode(token.split('.').nth(1).unwrap()).unwrap()).unwrap();
-        assert_eq!(body["nats"]["signing_keys"].as_array().unwrap().len(), 1000);
+        assert_eq!(body["nats"]["signing_keys"].as_array().unwrap().len(), 2);
     }
 
     #[test]

@@ -5,23 +5,24 @@ use aws_lc_rs::{
     hmac,
 };
 
-const SHORTEST_SECRET: usize = 16;
+const MIN_SECRET_LENGTH: usize = 16;
 
+/// A key derives other keys, makes keyed digests and encrypts.
 #[derive(Clone)]
 pub struct Key([u8; 32]);
 
 impl Key {
-    pub(crate) fn checked(secret: Option<&str>) -> anyhow::Result<Self> {
+    pub fn checked(secret: Option<&str>) -> anyhow::Result<Self> {
         let secret = secret.unwrap_or_default();
         anyhow::ensure!(
-            secret.len() >= SHORTEST_SECRET,
-            "set SWELL_SECRET to random text of {SHORTEST_SECRET} characters or more, \
+            secret.len() >= MIN_SECRET_LENGTH,
+            "set SWELL_SECRET to random text of {MIN_SECRET_LENGTH} characters or more, \
              the same for all services; `openssl rand -hex 32` makes one"
         );
         Ok(Self::from_secret(secret))
     }
 
-    pub(crate) fn from_secret(secret: &str) -> Self {
+    fn from_secret(secret: &str) -> Self {
         Self(sign(secret.as_bytes(), b"swell"))
     }
 
@@ -34,7 +35,7 @@ impl Key {
     }
 
     /// The key of what is meant for one cluster's shard.
-    pub(crate) fn of_cluster(&self, cluster: &str) -> Self {
+    pub fn of_cluster(&self, cluster: &str) -> Self {
         self.derive(&format!("bundles/{cluster}"))
     }
 

@@ -1,29 +1,39 @@
-//! Tells NATS which spokes may connect. It drops the connections of all others.
+//! Tells NATS which spokes may connect, and what each may do. NATS drops the connections of all others.
+//!
+//! NATS holds the list only in memory, so after a restart or a wipe it admits no spoke until it gets the list again.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use async_nats::{Client, Event, ServerAddr};
-use serde_json::Value;
+use serde_json::{Value, json};
+use swell_credentials::{Admission, Operator, SpokeCredentials};
+use swell_util::Backoff;
 use tokio::sync::Notify;
 
-use super::{Admission, Operator};
-use crate::{Backoff, connection::reconnect_delay};
+use crate::{
+    bundles,
+    confirmation::CONFIRM,
+    connection::{LEVELS_STREAM, reconnect_delay},
+    presence::PRESENCE,
+    query, stage,
+};
 
 /// For a server of a NATS cluster that has restarted, or one that has reloaded its configuration.
 const REPEAT: Duration = Duration::from_secs(10);
 
-pub struct Doorkeeper {
+/// The admitter keeps NATS's list of spokes up to date, over a connection to the system account.
+pub struct SpokeAdmitter {
     operator: Operator,
     client: Client,
     connected: Arc<Notify>,
 }
 
-impl Doorkeeper {
+impl SpokeAdmitter {
     pub(crate) async fn connect(operator: Operator, servers: Vec<ServerAddr>) -> Result<Self> {
         let connected = Arc::new(Notify::new());
         let notifier = connected.clone();
-        let client = (operator.login_as_doorkeeper()?.name("swell doorkeeper"))
+        let client = (operator.login_to_system_account()?.name("swell spoke admitter"))
             .retry_on_initial_connect()
             .reconnect_delay_callback(reconnect_delay)
             .event_callback(move |event| {
@@ -40,7 +50,7 @@ impl Doorkeeper {
     /// Keeps exactly these admitted, until the future is dropped.
     pub async fn admit(&self, admissions: &[Admission]) -> Result<std::convert::Infallible> {
         let subject = format!("$SYS.REQ.ACCOUNT.{}.CLAIMS.UPDATE", self.operator.account_id()?);
-        let token = self.operator.account_token(admissions)?;
+        let token = self.operator.account_token(admissions, spoke_subjects)?;
         let mut backoff = Backoff::default();
         loop {
             // A request that waited for the connection could admit a spoke that has been revoked since.
@@ -68,5 +78,40 @@ impl Doorkeeper {
         // It skips an update until a service has logged in to the account.
         ensure!(reply["data"]["message"] != "jwt update skipped", "the account is not in use yet");
         Ok(())
+    }
+}
+
+/// Returns what a spoke may publish and subscribe to.
+///
+/// Only requests to JetStream that carry the cluster in their subject can be granted for one cluster.
+fn spoke_subjects(cluster: &str) -> Value {
+    let publish = [
+        stage::REPORT.filter_in(cluster),
+        stage::FACTS.filter_in(cluster),
+        PRESENCE.filter_in(cluster),
+        query::ANSWER.filter_in(cluster),
+        CONFIRM.filter_in(cluster),
+        format!("$JS.API.CONSUMER.CREATE.{LEVELS_STREAM}.*.swell.v1.{cluster}.>"),
+        format!("$JS.API.DIRECT.GET.{}.swell.v1.{cluster}.>", bundles::STREAM),
+        format!("$JS.FC.{LEVELS_STREAM}.>"),
+    ];
+    let subscribe = [
+        PRESENCE.filter_in(cluster),
+        query::QUERY.filter_in(cluster),
+        format!("{}.>", SpokeCredentials::inbox_prefix(cluster)),
+    ];
+    json!({ "pub": { "allow": publish }, "sub": { "allow": subscribe } })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thousand_admissions_fit_in_one_message() {
+        let operator = Operator::new(Some("0123456789abcdef")).unwrap();
+        let admissions = vec![operator.issue("c0123456789abcdef", "hub").unwrap().1; 1000];
+        let token = operator.account_token(&admissions, spoke_subjects).unwrap();
+        assert!(token.len() < 1 << 20, "{}", token.len());
     }
 }
