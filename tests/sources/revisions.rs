@@ -114,17 +114,17 @@ fn a_commit_is_described_on_request() {
     let case = Private::up().start();
     let commit = commit_to(&case, "main", "1");
     case.repo.git(&["tag", "v1", &commit]).unwrap();
-    case.create_app(
-        json!({ "spec": { "source": { "targetRevision": commit } } }).annotated("swell.cd/describe-commits", "true"),
-    );
-    case.synced();
+    case.create_app(json!({ "spec": { "source": { "targetRevision": commit } } }));
+    let repository = case.synced().str_at("/spec/source/repoURL").to_owned();
 
     let (runtime, bus) = case.connect_to_bus();
     let described = runtime.block_on(async {
         let mut updates = bus.subscribe(swell_bus::stage::DESIRED);
         loop {
-            if let swell_bus::Update::Put { mut event, .. } = updates.next().await {
-                break event.commits.remove(0);
+            if let swell_bus::Update::Put { address, .. } = updates.next().await {
+                let question = swell_proto::CommitQuestion { repository, revision: commit };
+                let answer = bus.preview(&address, swell_proto::preview_question::Subject::Commit(question)).await;
+                break answer.unwrap().commit.unwrap();
             }
         }
     });

@@ -1,4 +1,4 @@
-//! Questions to the shard that holds a cluster.
+//! Questions to the shard that holds a cluster, to the generator and to the repo-watcher.
 //!
 //! An answer may be many megabytes, or an endless log, so it comes back in pieces. Each piece is itself
 //! a request, which paces the sender and tells it when the asker has gone.
@@ -9,7 +9,7 @@ use anyhow::Context;
 use async_nats::{Client, HeaderMap, Subject, Subscriber};
 use futures::{Stream, StreamExt};
 use prost::Message;
-use swell_proto::{Answer, Query};
+use swell_proto::{Answer, PreviewQuestion, Query, preview_question, query};
 use swell_telemetry::TraceParent;
 use tonic::Status;
 
@@ -22,13 +22,16 @@ pub(crate) const QUERY: Stage<Query> = Stage::new("query");
 pub(crate) const ANSWER: Stage<Answer> = Stage::new("answer");
 /// Stands for the cluster in questions to the generator.
 const GENERATOR: &str = "_generator";
+const REPO_WATCHER: &str = "_repo-watcher";
 /// "more" within an answer, "answer" at its end, "end" after the last; "taken" when work begins.
 const PIECE: &str = "Swell-Piece";
 const PIECE_BYTES: usize = 512 << 10;
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 /// Shards that do not hold the cluster say nothing.
 const TAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The shard repeats "taken" more often than this while it works, so silence means that it has died.
+/// The shard repeats "taken" this often while it works, and so learns that the asker has gone.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// A shard that says nothing for this long has died.
 const SILENCE: Duration = Duration::from_secs(30);
 
 /// The answers to one question. Dropping it tells the shard to stop.
@@ -85,7 +88,7 @@ impl Asker {
     /// Says that the question is being worked on, for as long as the asker listens.
     pub async fn keep_waiting(&self) {
         while self.send("taken", &[]).await.is_ok() {
-            tokio::time::sleep(SILENCE / 3).await;
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
         }
     }
 
@@ -136,6 +139,7 @@ impl Bus {
             ask.await.map_err(|error| Status::unavailable(format!("cannot ask the cluster's shard: {error}")))?;
         let on_silence = match address.cluster.as_str() {
             GENERATOR => "no generator answers: check that one runs",
+            REPO_WATCHER => "no repo-watcher answers: check that one runs",
             _ => "no shard answers for the Application's cluster",
         };
         Ok(Answers { client, pieces, patience: TAKE_TIMEOUT, on_silence })
@@ -153,7 +157,23 @@ impl Bus {
 
     /// Each goes to one generator.
     pub async fn generators_questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
-        let requests = self.client().queue_subscribe(QUERY.filter_in(GENERATOR), GENERATOR.into()).await;
+        self.questions_to(GENERATOR).await
+    }
+
+    /// Asks the repo-watcher about another revision of the Application at this address.
+    pub async fn preview(&self, application: &Address, subject: preview_question::Subject) -> Result<Answer, Status> {
+        let question = PreviewQuestion { cluster: application.cluster.clone(), subject: Some(subject) };
+        let query = Query { question: Some(query::Question::Preview(question)) };
+        self.ask(&Address::new(REPO_WATCHER, &application.name), &query).await
+    }
+
+    /// Each goes to one repo-watcher.
+    pub async fn preview_questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
+        self.questions_to(REPO_WATCHER).await
+    }
+
+    async fn questions_to(&self, service: &'static str) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
+        let requests = self.client().queue_subscribe(QUERY.filter_in(service), service.into()).await;
         let (requests, bus) = (requests.context("cannot listen for questions")?, self.clone());
         Ok(requests.filter_map(move |request| std::future::ready(bus.read_question(request))))
     }

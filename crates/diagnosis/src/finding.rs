@@ -9,7 +9,7 @@ use crate::Automation;
 /// More would only bury the cause.
 const MAX_LINES: usize = 10;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     #[default]
@@ -18,7 +18,7 @@ pub enum Severity {
     Critical,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
     /// For programs. It never changes its meaning.
@@ -26,6 +26,7 @@ pub struct Finding {
     pub severity: Severity,
     /// Equal for all Applications that one thing holds up.
     pub cause: String,
+    #[schemars(with = "Option<swell_api::SelectedResource>")]
     pub object: Option<ObjectKey>,
     pub field: String,
     /// What the cluster or a tool said.
@@ -40,7 +41,7 @@ pub struct Finding {
 }
 
 /// A sync that prunes nothing, and deploys nothing that was not already meant to go out.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, schemars::JsonSchema)]
 pub struct Fix {
     pub label: String,
     /// The body for the Application's sync route.

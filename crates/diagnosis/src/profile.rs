@@ -8,7 +8,7 @@ pub const FEATURES: [(&str, &str); 3] =
     [("helmCharts", "Helm"), ("policyRefs", "Resources"), ("kustomizationRefs", "Kustomize")];
 
 /// The most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, schemars::JsonSchema)]
 pub enum Standing {
     Failed,
     Removing,

@@ -26,7 +26,6 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::Context as _;
 use axum::Router;
 use serde_json::Value;
-use swell_bus::Outbox;
 use swell_cluster::{Hub, Watched};
 use swell_service::Context;
 use tokio::{
@@ -70,7 +69,6 @@ struct Api {
     shards: Shards,
     passwords: Passwords,
     provider: Provider,
-    outbox: Outbox,
     previews: Semaphore,
 }
 
@@ -112,7 +110,6 @@ pub fn start(
         shards: Shards::default(),
         passwords: Passwords::default(),
         provider: Provider::default(),
-        outbox: context.bus.outbox(),
         previews: Semaphore::new(PREVIEWS),
         context,
     });

@@ -7,14 +7,10 @@ use std::{collections::HashMap, time::Duration};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use swell_api::names;
-use swell_bus::{
-    Address, Bus, Outbox, Update,
-    stage::{DESIRED, INTENT, SOURCES},
-};
+use swell_bus::{Address, Bus, Update, stage::INTENT};
 use swell_diagnosis::{Evidence, Finding, Node, Severity, diagnose, is_observable};
 use swell_manifest::{Object, ObjectKey};
-use swell_proto::{Query, Slot, TreeNode, TreeQuestion, query::Question};
+use swell_proto::{Commit, CommitQuestion, Query, TreeNode, TreeQuestion, preview_question::Subject, query::Question};
 use tokio::{sync::Semaphore, time::timeout};
 
 /// After this, a message goes out with what the status alone can tell.
@@ -26,7 +22,6 @@ const MAX_LINE_LENGTH: usize = 300;
 
 pub struct Inquiry {
     bus: Bus,
-    outbox: Outbox,
     /// Each Application's cluster, by its uid.
     clusters: Mutex<HashMap<String, String>>,
     commit_seats: Semaphore,
@@ -34,12 +29,7 @@ pub struct Inquiry {
 
 impl Inquiry {
     pub fn new(bus: &Bus) -> Self {
-        Self {
-            bus: bus.clone(),
-            outbox: bus.outbox(),
-            clusters: Mutex::default(),
-            commit_seats: Semaphore::new(COMMITS_AT_ONCE),
-        }
+        Self { bus: bus.clone(), clusters: Mutex::default(), commit_seats: Semaphore::new(COMMITS_AT_ONCE) }
     }
 
     pub async fn follow_clusters(&self) {
@@ -82,32 +72,19 @@ impl Inquiry {
         json!({"summary": summarise(&findings), "findings": findings})
     }
 
-    /// Has the repo-watcher resolve a bare ref, within the project's bounds. That renders nothing.
+    /// Asks the repo-watcher. A commit that it cannot find has empty fields, so that the message still goes out.
     pub async fn describe_commit(&self, app: &Value, revision: &str) -> Option<Value> {
-        let mut made_up = None;
+        let repository = app.str_at("/spec/source/repoURL").to_owned();
+        let question = Subject::Commit(CommitQuestion { repository, revision: revision.to_owned() });
         let describe = async {
-            let _seat = self.commit_seats.acquire().await;
-            let own = self.address(app).await;
-            let mut request = self.bus.latest(SOURCES, &own).await.ok()??;
-            let id = format!("preview-{:032x}", rand::random::<u128>());
-            let source =
-                json!({"repoURL": app["spec"]["source"]["repoURL"], "targetRevision": revision, "ref": "commit"});
-            request.target =
-                Some(Slot { id: id.clone(), sources_json: json!([source]).to_string(), ..Slot::default() });
-            request.pinned = None;
-            request.annotations.insert(names::DESCRIBE_COMMITS.into(), "true".into());
-            let address = made_up.insert(Address::new(own.cluster, id));
-            self.outbox.put(SOURCES, address, &request);
-            loop {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-                if let Some(desired) = self.bus.latest(DESIRED, address).await.ok()? {
-                    return desired.commits.into_iter().next();
-                }
-            }
+            let _permit = self.commit_seats.acquire().await;
+            self.bus.preview(&self.address(app).await, question).await
         };
-        let commit = timeout(COMMIT_TIMEOUT, describe).await;
-        made_up.inspect(|address| self.outbox.remove(SOURCES, address));
-        let commit = commit.ok()??;
+        let commit = match timeout(COMMIT_TIMEOUT, describe).await.ok()? {
+            Ok(answer) => answer.commit?,
+            Err(status) if status.code() == tonic::Code::NotFound => Commit::default(),
+            Err(_) => return None,
+        };
         let date = swell_template::time(Timestamp::from_second(commit.time).unwrap_or_default());
         Some(json!({"Author": commit.author, "Message": commit.message, "Date": date, "Tags": commit.tags}))
     }

@@ -64,6 +64,9 @@ impl Worker {
             }
             Err(Failure::Call(status)) => return unless_dropped(&status),
         }
+        if job.is_preview {
+            return client.deliver(desired).await.map(drop).or_else(|status| unless_dropped(&status));
+        }
         let stage = if job.pinned { stage::PINNED } else { stage::DESIRED };
         self.bus.publish_desired(stage, &Address::new(cluster, job.uid), &desired).await?;
         Ok(())

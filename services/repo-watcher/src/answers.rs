@@ -94,8 +94,8 @@ impl Answers {
         let answer = if wanted.inputs.is_empty() {
             wanted.clone()
         } else if let Some(result) = results.find(|result| result.inputs == wanted.inputs) {
-            let Desired { slot_id, refresh, revisions, default_branches, commits, salt, .. } = wanted.clone();
-            Desired { slot_id, refresh, revisions, default_branches, commits, salt, sequence: 0, ..result.clone() }
+            let Desired { slot_id, refresh, revisions, default_branches, salt, .. } = wanted.clone();
+            Desired { slot_id, refresh, revisions, default_branches, salt, sequence: 0, ..result.clone() }
         } else if self.slots.iter().any(is_under_way) {
             return Action::Nothing;
         } else {

@@ -101,6 +101,10 @@ impl State {
         state
     }
 
+    pub fn sources(&self) -> Arc<Sources> {
+        self.sources.clone()
+    }
+
     pub fn set_sources(&mut self, sources: Sources, trace: TraceParent, now: Instant) {
         if *self.sources == sources {
             return;

@@ -20,6 +20,11 @@ impl Collector {
         Self { retention, unnamed_since: HashMap::new() }
     }
 
+    /// Starts a bundle's retention again, since a preview has named it.
+    pub fn renew(&mut self, bundle: &Address) {
+        self.unnamed_since.remove(bundle);
+    }
+
     pub fn garbage(&mut self, stored: &BTreeSet<Address>, named: &BTreeSet<Address>, now: Instant) -> Vec<Address> {
         let since = |bundle: &Address| (bundle.clone(), self.unnamed_since.get(bundle).copied().unwrap_or(now));
         self.unnamed_since = stored.difference(named).map(since).collect();
@@ -40,6 +45,8 @@ mod tests {
         assert_eq!(collector.garbage(&stored, &none, start), []);
         assert_eq!(collector.garbage(&stored, &stored, start + minute * 2), []);
         assert_eq!(collector.garbage(&stored, &none, start + minute * 3), []);
-        assert_eq!(collector.garbage(&stored, &none, start + minute * 5), [Address::new("cluster", "ab")]);
+        collector.renew(&Address::new("cluster", "ab"));
+        assert_eq!(collector.garbage(&stored, &none, start + minute * 5), []);
+        assert_eq!(collector.garbage(&stored, &none, start + minute * 7), [Address::new("cluster", "ab")]);
     }
 }

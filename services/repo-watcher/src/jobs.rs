@@ -10,14 +10,14 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use swell_bus::{Address, Bus, queue};
 use swell_proto::{
-    ClaimRequest, FileChunk, FileChunks, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
+    ClaimRequest, Delivered, Desired, FileChunk, FileChunks, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
     renders_server::Renders,
 };
 use swell_render::{Blob, Cause};
 use swell_service::rpc;
 use swell_telemetry::metrics::{Queue, Waiting};
 use swell_util::{Backoff, WeakMap};
-use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status};
@@ -58,14 +58,26 @@ struct Inner {
 struct Open {
     job: Job,
     claimed: Notify,
+    /// The answer to a preview.
+    delivered: watch::Sender<Option<Desired>>,
 }
 
 /// Keeps a job on offer until it is dropped.
 pub struct Offer {
     jobs: Jobs,
     sequence: u64,
+    open: Arc<Open>,
     _publisher: AbortOnDropHandle<()>,
     _waiting: Waiting,
+}
+
+impl Offer {
+    /// Waits for the answer to a preview.
+    pub async fn delivered(self) -> Desired {
+        let mut delivered = self.open.delivered.subscribe();
+        // The offer holds the sender, so the wait cannot fail.
+        delivered.wait_for(Option::is_some).await.ok().and_then(|desired| desired.clone()).unwrap_or_default()
+    }
 }
 
 impl Drop for Offer {
@@ -102,10 +114,10 @@ impl Jobs {
             Address::new(&address.cluster, address.name.clone() + if job.message.pinned { "-pinned" } else { "" });
         let request = RenderRequest { repo_watcher: self.0.address.clone(), sequence };
         let turns = self.turns(project, job.is_quick);
-        let open = Arc::new(Open { job, claimed: Notify::new() });
+        let open = Arc::new(Open { job, claimed: Notify::new(), delivered: watch::Sender::new(None) });
         self.0.open.lock().insert(sequence, open.clone());
 
-        let bus = self.0.bus.clone();
+        let (bus, offered) = (self.0.bus.clone(), open.clone());
         let trace = swell_telemetry::TraceParent::current();
         let publish = async move {
             let mut turn = turns.acquire().await.ok();
@@ -117,7 +129,7 @@ impl Jobs {
                 let sent = bus.publish(lane, &subject, &request).instrument(span).await;
                 let delay = if sent.is_ok() { REPEAT } else { backoff.next_delay() };
                 let claimed = async {
-                    open.claimed.notified().await;
+                    offered.claimed.notified().await;
                     turn.take();
                     std::future::pending::<()>().await;
                 };
@@ -129,7 +141,7 @@ impl Jobs {
             }
         };
         let publisher = AbortOnDropHandle::new(tokio::spawn(publish));
-        Offer { jobs: self.clone(), sequence, _publisher: publisher, _waiting: UNRENDERED.enter() }
+        Offer { jobs: self.clone(), sequence, open, _publisher: publisher, _waiting: UNRENDERED.enter() }
     }
 
     fn turns(&self, project: &str, is_quick: bool) -> Arc<Semaphore> {
@@ -164,6 +176,12 @@ impl Renders for Jobs {
         let SharedRender { name, sealed, .. } = request.into_inner();
         self.0.shelf.lend(name, &sealed);
         Ok(Response::new(SharedRender::default()))
+    }
+
+    async fn deliver(&self, request: Request<Desired>) -> Result<Response<Delivered>, Status> {
+        let desired = request.into_inner();
+        self.find(desired.sequence)?.delivered.send_replace(Some(desired));
+        Ok(Response::new(Delivered {}))
     }
 
     async fn read_files(&self, request: Request<ReadFilesRequest>) -> Result<Response<Self::ReadFilesStream>, Status> {

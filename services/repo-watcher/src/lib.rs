@@ -11,6 +11,7 @@ mod git;
 mod hints;
 mod jobs;
 mod paths;
+mod previews;
 mod remote;
 mod request;
 mod router;
@@ -111,7 +112,8 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
         });
         paths.0.get_or_init(|| shared.clone());
         let questions = context.bus.freshness_questions().await?;
-        router::run(shared, Duration::from_secs(options.bundle_retention), questions, ready).await;
+        let previews = context.bus.preview_questions().await?;
+        router::run(shared, Duration::from_secs(options.bundle_retention), questions, previews, ready).await;
         anyhow::Ok(())
     };
     let ended = tokio::select! {

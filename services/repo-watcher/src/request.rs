@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use swell_api::names::{DESCRIBE_COMMITS, KEEP_UNSTABLE_FIELDS, MANIFEST_GENERATE_PATHS};
-use swell_proto::{Desired, RenderJob, RenderStep, Slot, Sources};
+use swell_api::names::{KEEP_UNSTABLE_FIELDS, MANIFEST_GENERATE_PATHS};
+use swell_proto::{Commit, Desired, RenderJob, RenderStep, Slot, Sources};
 use swell_render::{Application, Cause, Error, Plan, Step, without_userinfo};
 
 use crate::{
@@ -40,30 +40,11 @@ pub struct Wanted {
 impl Request<'_> {
     /// `None` while an input is on its way. Blocks.
     pub fn plan(&self, shared: &Shared, config: &Config, facts: &ClusterFacts, asker: &Asker) -> Option<Wanted> {
-        let (mut commits, mut default_branches) = (Vec::new(), Vec::new());
-        let application = match &config.stop {
-            Some(stop) => Err(Error::input(stop.to_string())),
-            None => self.application(),
-        };
+        let mut default_branches = Vec::new();
+        let application = self.application(config);
         let Plan { revisions, outcome } = match &application {
             Ok(application) => {
-                let lookup = Lookup {
-                    remotes: &shared.remotes,
-                    inputs: shared.inputs.for_namespace(&self.sources.namespace),
-                    config,
-                    application,
-                    allowed_repositories: &self.sources.allowed_repositories,
-                    facts,
-                    asker,
-                };
-                for source in
-                    application.sources.iter().filter(|_| self.sources.annotations.contains_key(DESCRIBE_COMMITS))
-                {
-                    match lookup.describe(source) {
-                        Err(error) if error.cause == Cause::Waiting => return None,
-                        described => commits.push(described.unwrap_or_default()),
-                    }
-                }
+                let lookup = self.lookup(application, shared, config, facts, asker);
                 let plan = shared.planner.plan(application, &config.render, &lookup);
                 let resolved = application.sources.iter().take(plan.revisions.len());
                 default_branches.extend(resolved.map(|source| lookup.default_branch(source)));
@@ -76,7 +57,6 @@ impl Request<'_> {
             slot_id: self.slot.id.clone(),
             revisions,
             default_branches,
-            commits,
             salt: self.salt.to_owned(),
             ..Desired::default()
         };
@@ -117,7 +97,42 @@ impl Request<'_> {
         Some(Wanted { desired, is_transient: false, footprint, expires, steps, keeps_unstable_fields })
     }
 
-    fn application(&self) -> Result<Application, Error> {
+    /// Describes the commit of the slot's first source. Blocks.
+    pub fn describe(
+        &self,
+        shared: &Shared,
+        config: &Config,
+        facts: &ClusterFacts,
+        asker: &Asker,
+    ) -> Result<Commit, Error> {
+        let application = self.application(config)?;
+        let source = application.sources.first().ok_or_else(|| Error::input("there is no source"))?;
+        self.lookup(&application, shared, config, facts, asker).describe(source)
+    }
+
+    fn lookup<'a>(
+        &'a self,
+        application: &'a Application,
+        shared: &'a Shared,
+        config: &'a Config,
+        facts: &'a ClusterFacts,
+        asker: &'a Asker,
+    ) -> Lookup<'a> {
+        Lookup {
+            remotes: &shared.remotes,
+            inputs: shared.inputs.for_namespace(&self.sources.namespace),
+            config,
+            application,
+            allowed_repositories: &self.sources.allowed_repositories,
+            facts,
+            asker,
+        }
+    }
+
+    fn application(&self, config: &Config) -> Result<Application, Error> {
+        if let Some(stop) = &config.stop {
+            return Err(Error::input(stop.to_string()));
+        }
         let sources = serde_json::from_str(&self.slot.sources_json);
         Ok(Application {
             name: self.sources.name.clone(),
@@ -151,6 +166,7 @@ impl Wanted {
             desired: Some(self.desired),
             steps,
             keep_unstable_fields: self.keeps_unstable_fields,
+            is_preview: false,
         };
         Job { message, files, is_quick }
     }

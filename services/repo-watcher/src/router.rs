@@ -7,18 +7,22 @@ use std::{
 };
 
 use futures::{Stream, StreamExt};
-use swell_bus::{Address, Bundles, FreshnessQuestion, Update, stage};
-use swell_proto::{Desired, Freshness, Sources};
+use swell_bus::{Address, Bundles, FreshnessQuestion, Question, Update, stage};
+use swell_proto::{Desired, Freshness, Sources, query};
 use swell_render::Facts;
 use swell_service::Ready;
 use swell_telemetry::TraceParent;
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, MissedTickBehavior},
+};
 
 use crate::{
     Shared,
     answers::{SLOTS, Slot},
     application::{Handle, State},
     collector::Collector,
+    previews::{self, Basis},
     remote::ClusterFacts,
 };
 
@@ -38,15 +42,19 @@ struct Router {
     unclaimed: HashMap<Address, [Option<Desired>; 2]>,
     absent_since: HashMap<Address, Instant>,
     collector: Collector,
+    /// The previews under way. Each ends with the bundle that it has named, if any.
+    previews: JoinSet<Option<Address>>,
 }
 
 pub async fn run(
     shared: Arc<Shared>,
     retention: Duration,
     questions: impl Stream<Item = FreshnessQuestion>,
+    previews: impl Stream<Item = Question>,
     ready: Ready,
 ) {
     let mut questions = std::pin::pin!(questions);
+    let mut previews = std::pin::pin!(previews);
     let bus = &shared.bus;
     let (mut sources, mut facts, mut pushes) =
         (bus.subscribe(stage::SOURCES), bus.subscribe(stage::FACTS), bus.subscribe(stage::PUSHED));
@@ -62,6 +70,7 @@ pub async fn run(
         unclaimed: HashMap::new(),
         absent_since: HashMap::new(),
         collector: Collector::new(retention),
+        previews: JoinSet::new(),
     };
     loop {
         let was_replaying = router.is_replaying();
@@ -81,6 +90,10 @@ pub async fn run(
                 let freshness = router.freshness(&question.applications);
                 question.answer(freshness).await;
             }
+            Some(question) = previews.next(), if !was_replaying => router.preview(question),
+            Some(ended) = router.previews.join_next() => if let Ok(Some(bundle)) = ended {
+                router.collector.renew(&bundle);
+            },
             _ = sweep.tick(), if !was_replaying => router.sweep().await,
         }
         match (was_replaying, router.is_replaying()) {
@@ -109,6 +122,19 @@ impl Router {
             self.shared.bus.stall().map(|stall| format!("the repo-watcher cannot pass new commits on: {stall}"));
         let stale = || self.shared.stale.borrow().first().map(|watch| format!("the repo-watcher {watch}"));
         Freshness { newest: newest.collect(), trouble: stall.or_else(stale).unwrap_or_default() }
+    }
+
+    fn preview(&mut self, mut question: Question) {
+        let Some(query::Question::Preview(preview)) = question.query.question.take() else { return };
+        let task = self.applications.get(&Address::new(&preview.cluster, &question.address.name));
+        let basis = task.zip(self.facts.get(&preview.cluster)).map(|(task, facts)| {
+            task.inspect(|state| Basis {
+                sources: state.sources(),
+                facts: facts.clone(),
+                target_bundle: state.answers.on_bus(Slot::Target).map(|it| it.bundle.clone()).unwrap_or_default(),
+            })
+        });
+        self.previews.spawn(previews::answer(self.shared.clone(), basis, preview, question));
     }
 
     fn on_sources(&mut self, update: Update<Sources>) {

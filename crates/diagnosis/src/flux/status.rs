@@ -76,7 +76,7 @@ pub fn sync_and_health_of(object: &Value) -> (&'static str, &'static str) {
 }
 
 /// How far its controller has come with the latest spec and the latest request to reconcile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Progress {
     Pending,

@@ -3,16 +3,11 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use swell_api::{names, source::ApplicationSource};
-use swell_bus::{
-    Address, Outbox,
-    stage::{DESIRED, SOURCES},
-};
-use swell_cluster::Data;
+use swell_api::source::ApplicationSource;
 use swell_manifest::Object;
 use swell_proto::{
-    Alternative, Branch, Desired, DiffQuestion, ManifestsQuestion, ObjectKey, PlanQuestion, PlannedStep, Query,
-    SetPlanQuestion, Slot, query::Question,
+    Alternative, Answer, Branch, CommitQuestion, Desired, DiffQuestion, ManifestsQuestion, ObjectKey, PlanQuestion,
+    PlannedStep, Query, RenderQuestion, SetPlanQuestion, preview_question::Subject, query::Question,
 };
 
 use super::{
@@ -27,27 +22,11 @@ use crate::{
 
 const RENDER_TIMEOUT: Duration = Duration::from_secs(180);
 
-/// Withdraws made-up Sources, even if the caller hangs up.
-struct Temporary {
-    outbox: Outbox,
-    address: Address,
-}
-
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        let (outbox, address) = (self.outbox.clone(), self.address.clone());
-        outbox.remove(SOURCES, &address);
-        tokio::spawn(async move {
-            outbox.delivered(SOURCES, &address).await;
-            outbox.forget(SOURCES, &address);
-        });
-    }
-}
-
-/// Its bundle may be collected once this is dropped.
+/// The repo-watcher has rendered this for one request.
 struct Preview {
     desired: Desired,
-    _sources: Temporary,
+    /// Its manifests are those of the target revision.
+    is_unchanged: bool,
 }
 
 impl Preview {
@@ -57,56 +36,26 @@ impl Preview {
     }
 }
 
-fn bus_failure(error: anyhow::Error) -> Error {
-    Error::unavailable(format!("cannot read from NATS: {error:#}"))
-}
-
-/// Renders as the controller last asked, and so within the project's bounds, but with a change to the sources or annotations.
-async fn render(call: &Call, change: impl FnOnce(&mut Vec<ApplicationSource>, &mut Data)) -> Result<Preview> {
-    let (bus, own) = (&call.api.context.bus, shard::address(call)?);
-    let unrendered = || Error::precondition(format!("{} is not being rendered: see its conditions", call.app.name()));
-    let mut request = bus.latest(SOURCES, &own).await.map_err(bus_failure)?.ok_or_else(unrendered)?;
-    let sources = request
-        .target
-        .as_ref()
-        .and_then(|slot| serde_json::from_str::<Vec<ApplicationSource>>(&slot.sources_json).ok());
-    let mut sources = sources.ok_or_else(unrendered)?;
-    change(&mut sources, &mut request.annotations);
-    let id = format!("preview-{:032x}", rand::random::<u128>());
-    request.target = Some(Slot {
-        id: id.clone(),
-        sources_json: json!(sources).to_string(),
-        refresh: id.clone(),
-        hard: call.flag("noCache"),
-    });
-    request.pinned = None;
-
-    let rendered = async {
-        let _seat = call.api.previews.acquire().await;
-        let temporary = Temporary { outbox: call.api.outbox.clone(), address: Address::new(own.cluster, id) };
-        temporary.outbox.put(SOURCES, &temporary.address, &request);
-        let mut pause = Duration::from_millis(10);
-        loop {
-            tokio::time::sleep(pause).await;
-            pause = (pause * 3 / 2).min(Duration::from_millis(500));
-            if let Some(desired) = bus.latest(DESIRED, &temporary.address).await.map_err(bus_failure)? {
-                return Ok(Preview { desired, _sources: temporary });
-            }
-        }
+/// The repo-watcher stops working on the question when this future is dropped.
+async fn ask_repo_watcher(call: &Call, subject: Subject) -> Result<Answer> {
+    let address = shard::address(call)?;
+    let answer = async {
+        let _permit = call.api.previews.acquire().await;
+        call.api.context.bus.preview(&address, subject).await.map_err(shard::refusal)
     };
     let late =
         |_| Error::new(Code::DeadlineExceeded, format!("the render is not done after {} s", RENDER_TIMEOUT.as_secs()));
-    tokio::time::timeout(RENDER_TIMEOUT, rendered).await.map_err(late)?
+    tokio::time::timeout(RENDER_TIMEOUT, answer).await.map_err(late)?
 }
 
-async fn render_successfully(call: &Call, revisions: &[String]) -> Result<Preview> {
-    let preview = render(call, |sources, _| {
-        for (source, revision) in sources.iter_mut().zip(revisions).filter(|(_, revision)| !revision.is_empty()) {
-            source.target_revision.clone_from(revision);
-        }
-    })
-    .await?;
-    if preview.desired.error.is_empty() { Ok(preview) } else { Err(Error::precondition(&preview.desired.error)) }
+async fn render(call: &Call, revisions: Vec<String>) -> Result<Preview> {
+    let question = Subject::Render(RenderQuestion { revisions, hard: call.flag("noCache") });
+    let answer = ask_repo_watcher(call, question).await?;
+    let desired = answer.desired.unwrap_or_default();
+    if !desired.error.is_empty() {
+        return Err(Error::precondition(desired.error));
+    }
+    Ok(Preview { desired, is_unchanged: answer.is_unchanged })
 }
 
 async fn preview_if_asked(call: &Call) -> Result<Option<Preview>> {
@@ -114,7 +63,7 @@ async fn preview_if_asked(call: &Call) -> Result<Option<Preview>> {
     if revisions.iter().all(String::is_empty) && !call.flag("noCache") {
         return Ok(None);
     }
-    render_successfully(call, &revisions).await.map(Some)
+    render(call, revisions).await.map(Some)
 }
 
 pub async fn manifests(call: Call) -> Result<Value> {
@@ -142,19 +91,8 @@ pub async fn commit(call: Call) -> Result<Value> {
     let source = source
         .filter(|source| source.chart.is_empty())
         .ok_or_else(|| Error::invalid("sourceIndex must name a source in Git"))?;
-    // A bare ref is resolved, and renders nothing.
-    let bare = ApplicationSource {
-        repo_url: source.repo_url.clone(),
-        target_revision: call.text("revision").into(),
-        reference: "commit".into(),
-        ..ApplicationSource::default()
-    };
-    let preview = render(&call, |sources, annotations| {
-        *sources = vec![bare];
-        annotations.insert(names::DESCRIBE_COMMITS.into(), "true".into());
-    })
-    .await?;
-    let commit = preview.desired.commits.first().ok_or_else(|| Error::not_found(&preview.desired.error))?;
+    let question = CommitQuestion { repository: source.repo_url.clone(), revision: call.text("revision").into() };
+    let commit = ask_repo_watcher(&call, Subject::Commit(question)).await?.commit.unwrap_or_default();
     let date = jiff::Timestamp::from_second(commit.time).unwrap_or_default();
     Ok(json!({"author": commit.author, "date": date, "message": commit.message, "tags": commit.tags}))
 }
@@ -201,9 +139,8 @@ pub async fn plan(call: Call) -> Result<Value> {
     if revisions.iter().all(String::is_empty) {
         return Ok(unaffected);
     }
-    let preview = render_successfully(&call, &revisions).await?;
-    let present = call.api.context.bus.latest(DESIRED, &shard::address(&call)?).await.map_err(bus_failure)?;
-    if present.is_some_and(|present| present.bundle == preview.desired.bundle) {
+    let preview = render(&call, revisions).await?;
+    if preview.is_unchanged {
         return Ok(unaffected);
     }
     let steps = ask(&call, Question::Plan(PlanQuestion { alternative: Some(preview.alternative()) })).await?.steps;
