@@ -39,6 +39,10 @@ pub const SYNC_DEADLINE: &str = "swell.cd/sync-deadline";
 pub const KEEP_UNSTABLE_FIELDS: &str = "swell.cd/keep-unstable-fields";
 /// In an operation's `info`: the generated fields that get new values, as `all` or a list of `KIND/NAME[/POINTER]`.
 pub const REGENERATE: &str = "swell.cd/regenerate";
+/// In an operation's `info`: why it ended or waits, and which of its writes failed for a transient cause.
+pub const REASONS_INFO: &str = "swell.cd/reasons";
+/// In a self-heal's `info`: how often each object has been healed in a row, and when.
+pub const SELF_HEALS_INFO: &str = "swell.cd/self-heals";
 /// On a Secret or a ConfigMap: names the render that last changed its data.
 pub const DATA_REVISION: &str = "swell.cd/data-revision";
 /// On a workload: a digest of each [`DATA_REVISION`] that its Pods have been rolled for.
@@ -67,6 +71,10 @@ pub const RESOURCES_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 pub const PRE_DELETE_FINALIZER: &str = "pre-delete-finalizer.argocd.argoproj.io";
 pub const POST_DELETE_FINALIZER: &str = "post-delete-finalizer.argocd.argoproj.io";
 pub const HOOK_FINALIZER: &str = "argocd.argoproj.io/hook-finalizer";
+
+/// On an Application: the reasons of its conditions, which the controller writes with them. It is not under `swell.cd/`,
+/// which goes into every Intent.
+pub const CONDITION_REASONS: &str = "reasons.conditions.swell.cd";
 
 /// The notifications that have been taken care of, as Argo CD keeps them.
 pub const NOTIFIED: &str = "notified.notifications.argoproj.io";

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use swell_manifest::{Digest, ObjectKey};
 
-use crate::{Info, NamespaceMetadata, RetryStrategy, Time, source::ApplicationSource};
+use crate::{
+    Cause, EndReason, Ending, Info, NamespaceMetadata, RetryStrategy, Time, Wait, WriteFailure, names,
+    source::ApplicationSource,
+};
 
 argo_struct! {
     /// A request to sync. Swell removes it when the sync has ended.
@@ -122,24 +125,28 @@ impl OperationPhase {
     }
 }
 
-argo_struct! {
-    pub struct OperationState {
-        pub operation: Operation,
-        pub phase: OperationPhase,
-        pub started_at: Time,
-    }
-    omitted_when_empty {
-        pub message: String,
-        pub sync_result: Option<SyncResult>,
-        /// Also set, with the phase Running, while a retry is awaited.
-        pub finished_at: Option<Time>,
-        pub retry_count: i64,
-    }
+/// Records an operation: the request, how far it has got, and how it ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OperationState {
+    pub operation: Operation,
+    pub phase: OperationPhase,
+    pub started_at: Time,
+    /// The message is for people only. Change it together with the reasons, through the methods.
+    pub message: String,
+    pub sync_result: Option<SyncResult>,
+    /// Also set, with the phase Running, while a retry is awaited.
+    pub finished_at: Option<Time>,
+    pub retry_count: i64,
+    /// Why the last attempt ended. It is set whenever `finished_at` is.
+    pub end_reason: Option<EndReason>,
+    /// What a running attempt waits for, unless it is only busy.
+    pub wait: Option<Cause>,
 }
 
 /// Argo CD's CRD drops unknown status fields, so the id is kept among the operation's `info`.
 const ID_INFO: &str = "swell.cd/operation";
 
+const REQUEST_INFO: &str = "swell.cd/request";
 const TRACE_INFO: &str = "swell.cd/trace";
 const WAVES_INFO: &str = "swell.cd/waves";
 const SHORTENED_INFO: &str = "swell.cd/shortened";
@@ -178,13 +185,24 @@ impl std::fmt::Display for OperationId {
     }
 }
 
-fn is_users(info: &Info) -> bool {
-    ![ID_INFO, TRACE_INFO, WAVES_INFO, SHORTENED_INFO, APPROVALS_INFO, UNCONFIRMED_INFO].contains(&info.name.as_str())
+/// Whether the entry belongs to the request, as opposed to what Swell records while it carries that out.
+fn is_requested(info: &Info) -> bool {
+    ![
+        ID_INFO,
+        REQUEST_INFO,
+        TRACE_INFO,
+        WAVES_INFO,
+        SHORTENED_INFO,
+        APPROVALS_INFO,
+        UNCONFIRMED_INFO,
+        names::REASONS_INFO,
+    ]
+    .contains(&info.name.as_str())
 }
 
 impl OperationState {
     pub fn begin(mut operation: Operation, id: OperationId, now: Time) -> Self {
-        operation.info.retain(is_users);
+        operation.info.retain(is_requested);
         operation.info.push(Info { name: ID_INFO.into(), value: id.to_string() });
         Self { operation, started_at: now, ..Self::default() }
     }
@@ -279,6 +297,18 @@ impl OperationState {
         own.unwrap_or_else(|| OperationId::derive(0, [self.started_at.to_string().as_str()]))
     }
 
+    /// Whether it came from `.operation`, as opposed to being started by the planner.
+    pub fn is_request(&self) -> bool {
+        !self.operation.initiated_by.automated || !self.info(REQUEST_INFO).is_empty()
+    }
+
+    /// Records that it came from `.operation`, though it may call itself automated.
+    pub fn mark_request(&mut self) {
+        if self.info(REQUEST_INFO).is_empty() {
+            self.set_info(REQUEST_INFO, "true".into());
+        }
+    }
+
     pub fn is_from_argo(&self) -> bool {
         self.id().sequence == 0
     }
@@ -295,7 +325,7 @@ impl OperationState {
     pub fn answers(&self, request: &Operation) -> bool {
         let bare = |operation: &Operation| {
             let mut operation = operation.clone();
-            operation.info.retain(is_users);
+            operation.info.retain(|info| is_requested(info) && info.name != names::SELF_HEALS_INFO);
             operation
         };
         bare(&self.operation) == bare(request)
@@ -303,6 +333,36 @@ impl OperationState {
 
     pub fn results(&self) -> &[ResourceResult] {
         self.sync_result.as_ref().map_or(&[], |result| &result.resources)
+    }
+
+    /// Says what the running attempt waits for.
+    pub fn set_wait(&mut self, wait: Wait) {
+        self.wait = Some(wait.cause);
+        self.message = wait.message;
+    }
+
+    /// Says that the running attempt is busy, and waits for nothing.
+    pub fn set_progress(&mut self, message: impl Into<String>) {
+        self.wait = None;
+        self.message = message.into();
+    }
+
+    pub fn waits_for(&self, reason: crate::Reason) -> bool {
+        self.wait.as_ref().is_some_and(|cause| cause.reason == reason)
+    }
+
+    /// Ends the operation, with no retry.
+    pub fn end(&mut self, ending: Ending, now: Time) {
+        self.phase = ending.reason.phase();
+        self.end_reason = Some(ending.reason);
+        self.finished_at = Some(now);
+        self.set_progress(ending.message);
+        self.set_unconfirmed_prunes(&[]);
+    }
+
+    /// Whether it gave way to a newer commit, a request or a pause.
+    pub fn was_superseded(&self) -> bool {
+        self.end_reason == Some(EndReason::Superseded)
     }
 
     pub fn finish(&mut self, phase: OperationPhase, message: impl Into<String>, now: Time) {
@@ -361,6 +421,9 @@ argo_struct! {
         pub kind: String,
         pub namespace: String,
         pub name: String,
+        /// Why the write failed, if the status is SyncFailed. It is stored with the operation's other reasons.
+        #[serde(skip)]
+        pub failure: Option<WriteFailure>,
     }
     omitted_when_empty {
         pub status: Option<ResultCode>,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Destination, IgnoreDifference, Initiator, OperationState, Time, source::ApplicationSource};
+use crate::{Cause, Destination, IgnoreDifference, Initiator, OperationState, Time, Wait, source::ApplicationSource};
 
 argo_struct! {
     pub struct ApplicationStatus {
@@ -79,9 +79,14 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Tells of an error or a warning. Read conditions with [`Condition::all_of`], which gives them their causes.
     pub struct Condition {
         pub r#type: String,
+        /// The message is for people only.
         pub message: String,
+        /// It is stored in the annotation [`crate::names::CONDITION_REASONS`].
+        #[serde(skip)]
+        pub cause: Cause,
     }
     omitted_when_empty {
         pub last_transition_time: Option<Time>,
@@ -117,7 +122,17 @@ impl Condition {
     pub const GENERATED_VALUE: &str = "GeneratedValueWarning";
 
     pub fn new(r#type: &str, message: impl Into<String>) -> Self {
-        Self { r#type: r#type.to_owned(), message: message.into(), last_transition_time: None }
+        Self { r#type: r#type.to_owned(), message: message.into(), ..Self::default() }
+    }
+
+    pub fn because(self, cause: impl Into<Cause>) -> Self {
+        Self { cause: cause.into(), ..self }
+    }
+}
+
+impl From<Wait> for Condition {
+    fn from(wait: Wait) -> Self {
+        Self::new(Self::WAITING, wait.message).because(wait.cause)
     }
 }
 

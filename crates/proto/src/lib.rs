@@ -3,4 +3,6 @@
 // The shape of generated enums is not ours to choose.
 #![allow(clippy::large_enum_variant)]
 
+mod reasons;
+
 include!(concat!(env!("OUT_DIR"), "/swell.v1.rs"));

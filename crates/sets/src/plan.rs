@@ -16,7 +16,8 @@ use swell_manifest::{Object, ObjectKey};
 use crate::{Generation, LiveApplication, Set, deletion, generation::manifest, rollout, status::Report};
 
 /// Others write these on an Application, to ask for something or to remember it.
-const KEPT_ANNOTATIONS: [&str; 6] = [
+const KEPT_ANNOTATIONS: [&str; 7] = [
+    names::CONDITION_REASONS,
     names::NOTIFIED,
     names::UNSENT,
     names::REFRESH,

@@ -1,6 +1,7 @@
 //! Whether an Application that is out of sync is synced unasked.
 
 pub mod direction;
+mod drift;
 
 use std::collections::HashSet;
 
@@ -11,6 +12,7 @@ use swell_api::{
 };
 use swell_manifest::ObjectKey;
 
+pub use self::drift::DriftTimes;
 use crate::{Comparison, Live, SHARED, Scope, gate::Fate, retry};
 
 const DEFAULT_RETRIES: i64 = 5;

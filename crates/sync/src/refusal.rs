@@ -2,9 +2,31 @@
 //! operation's record keeps, whether Swell or Argo CD wrote it.
 
 use serde_json::Value;
+use swell_api::WriteFailure;
 use swell_mask::{Known, MASK};
 
 use crate::Task;
+
+/// Holds why a write or its dry run failed: the kind of failure for programs, and the message for people.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub failure: WriteFailure,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn permanent(message: impl Into<String>) -> Self {
+        Self { failure: WriteFailure::Permanent, message: message.into() }
+    }
+
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self { failure: WriteFailure::Transient, message: message.into() }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.failure == WriteFailure::Transient
+    }
+}
 
 fn mentions(message: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| message.contains(phrase))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use swell_api::{OperationPhase, OperationState, ResourceResult, RetryStrategy, parse_duration};
+use swell_api::{Ending, OperationPhase, OperationState, ResourceResult, RetryStrategy, parse_duration};
 
 use crate::refusal;
 
@@ -25,6 +25,21 @@ pub fn conclude(state: &mut OperationState, phase: OperationPhase, message: &str
     }
 }
 
+/// Records the end of an attempt. If it failed and is to be retried, the operation stays Running.
+pub fn end_attempt(state: &mut OperationState, ending: Ending, now: Timestamp) {
+    let is_retried = ending.reason.is_retried() && state.phase != OperationPhase::Terminating;
+    let limit = state.operation.retry.limit;
+    state.end(ending, now.into());
+    if is_retried && (limit < 0 || state.retry_count < limit) {
+        state.retry_count += 1;
+        state.phase = OperationPhase::Running;
+        let at = due(state).unwrap_or(now);
+        state.message += &format!(". Retrying attempt #{} at {at:.0}.", state.retry_count);
+    } else if is_retried && state.retry_count > 0 {
+        state.message += &format!(" (retried {} times).", state.retry_count);
+    }
+}
+
 /// When an operation that awaits a retry gets it.
 pub fn due(state: &OperationState) -> Option<Timestamp> {
     Some(state.finished_at.filter(|_| state.awaits_retry())?.after(delay(&state.operation.retry, state.retry_count)))
@@ -33,8 +48,9 @@ pub fn due(state: &OperationState) -> Option<Timestamp> {
 /// A retry starts from scratch, at the same revision.
 pub fn restart(state: &mut OperationState) {
     state.finished_at = None;
+    state.end_reason = None;
     state.clear_waves();
-    state.message = format!("Retrying operation. Attempt #{}", state.retry_count);
+    state.set_progress(format!("Retrying operation. Attempt #{}", state.retry_count));
     if let Some(result) = &mut state.sync_result {
         result.resources.clear();
     }

@@ -126,6 +126,7 @@ impl Step {
             namespace: key.namespace,
             name: key.name,
             status: Some(status),
+            failure: None,
             message: self.message.clone(),
             hook_type: if matches!(task.action, Action::Hook(_)) { task.phase.name().into() } else { String::new() },
             hook_phase: Some(phase),
