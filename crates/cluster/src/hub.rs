@@ -8,14 +8,14 @@ use std::{
 
 use anyhow::Context;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use futures::{StreamExt, stream::BoxStream};
+use futures::StreamExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 use swell_manifest::Object;
 use swell_policy::settings::Settings;
 use tokio::sync::watch;
 
-use crate::{Change, Client, IN_CLUSTER_SERVER, Resource, Selection, StaleWatches, stale::Monitor};
+use crate::{Change, Client, IN_CLUSTER_SERVER, Resource, Selection, StaleWatches, Store, stale::Monitor};
 
 /// A ConfigMap's or a Secret's data, as text.
 pub type Data = BTreeMap<String, String>;
@@ -69,28 +69,23 @@ impl Hub {
     }
 
     /// Like [`Client::watch`], but it is among [`Self::stale`] while it keeps failing.
-    pub fn watch(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
+    pub fn watch(&self, resource: &Resource, selection: Selection) -> Store {
         self.monitored(resource, selection, |_| true)
     }
 
     /// The same for a kind that Swell can do without, so that a lack of rights is no fault.
-    pub fn watch_if_allowed(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
+    pub fn watch_if_allowed(&self, resource: &Resource, selection: Selection) -> Store {
         self.monitored(resource, selection, |change| !matches!(change, Change::Failed(error) if error.code == 403))
     }
 
-    fn monitored(
-        &self,
-        resource: &Resource,
-        selection: Selection,
-        counts: fn(&Change) -> bool,
-    ) -> BoxStream<'static, Change> {
+    fn monitored(&self, resource: &Resource, selection: Selection, counts: fn(&Change) -> bool) -> Store {
         let mut monitor = Monitor::new(&resource.plural, self.stale.clone());
         let see = move |change: &Change| {
             if counts(change) {
                 monitor.see(change, tokio::time::Instant::now());
             }
         };
-        self.client.watch(resource, selection).inspect(see).boxed()
+        Store::new(resource, self.client.changes(resource, selection).inspect(see).boxed())
     }
 
     /// The same hub, through a client that refuses every write but a dry run.
@@ -129,20 +124,18 @@ impl Hub {
         let mut changes = self.watch(&resource, selection);
         tokio::spawn(async move {
             let mut objects = BTreeMap::new();
-            let mut listing = true;
             loop {
                 let change = tokio::select! {
                     Some(change) = changes.next() => change,
                     () = sender.closed() => return,
                 };
                 match change {
-                    Change::Listing => (objects, listing) = (BTreeMap::new(), true),
-                    Change::Listed => listing = false,
+                    Change::Listing | Change::Listed => {}
                     Change::Put(object) => drop(objects.insert(object.name().to_owned(), object)),
                     Change::Deleted(object) => drop(objects.remove(object.name())),
                     Change::Failed(error) => tracing::warn!(resource = resource.plural, %error, "cannot watch the hub"),
                 }
-                if !listing {
+                if changes.is_listed() {
                     let summary = summarise(&objects);
                     if sender.borrow().as_deref() != Some(&summary) {
                         sender.send_replace(Some(Arc::new(summary)));

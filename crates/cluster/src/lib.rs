@@ -2,6 +2,7 @@
 
 mod client;
 mod clusters;
+mod discovery;
 mod hub;
 pub mod lease;
 mod measure;
@@ -9,12 +10,15 @@ pub mod pauses;
 mod resource;
 mod settings;
 mod stale;
+mod store;
 mod watch;
 
 pub use client::{ApiError, Client, Patch, WriteOptions};
 pub use clusters::{ClusterEntry, Clusters, Connections, IN_CLUSTER, IN_CLUSTER_SERVER, REVOKED, SPOKE_KEY};
+pub use discovery::{ApiResource, Discovery};
 pub use hub::{Data, Hub, Secret, Watched, loaded};
 pub use lease::Lease;
 pub use resource::Resource;
 pub use stale::{STALE_AFTER, StaleWatch, StaleWatches};
+pub use store::{Contents, Store};
 pub use watch::{Change, Selection};

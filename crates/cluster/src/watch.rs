@@ -23,16 +23,19 @@ const WATCH_IDLE_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 
 /// Above the API server's own 60 s, so that its better message usually comes first.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(65);
 
+/// A change is one thing that a watch reports.
 pub enum Change {
-    /// A full listing follows. What it leaves out by [`Change::Listed`] is gone.
+    /// A full listing follows, in which every object is put again.
     Listing,
     Listed,
     Put(Value),
+    /// If the watch missed the deletion, the object has only its type, namespace, name and uid.
     Deleted(Value),
     /// What was reported may be stale until the next [`Change::Listed`].
     Failed(ApiError),
 }
 
+/// A selection says which objects of a kind are watched.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     /// Empty for the whole cluster.
@@ -103,7 +106,8 @@ struct Page {
 }
 
 impl Client {
-    pub fn watch(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
+    /// Returns the watch's own changes, which do not say what a new listing left out.
+    pub(crate) fn changes(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
         let (kube, resource) = (self.kube.clone(), resource.clone());
         let watch = Watch { kube, resource, selection, stage: Stage::Starting, failures: 0 };
         stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()

@@ -2,23 +2,18 @@
 
 use std::collections::HashMap;
 
-use swell_cluster::{ApiError, Client, Resource};
-use swell_manifest::Object;
+use swell_cluster::{ApiError, ApiResource, Client, Resource};
 use swell_sync::{Task, refusal};
+use swell_util::WeakMap;
 use tokio::sync::Mutex;
 
-#[derive(Clone)]
-struct Found {
-    resource: Resource,
-    namespaced: bool,
-}
-
+/// This cache holds the API resources of one cluster, by group, version and kind.
 #[derive(Default)]
 pub struct Kinds {
-    found: parking_lot::Mutex<HashMap<(String, String, String), Found>>,
+    found: parking_lot::Mutex<HashMap<(String, String, String), ApiResource>>,
     /// By group: sixteen first writes need one question between them, and a group whose server hangs
     /// holds up no other.
-    asking: parking_lot::Mutex<HashMap<String, std::sync::Arc<Mutex<()>>>>,
+    asking: WeakMap<String, Mutex<()>>,
 }
 
 fn identity(task: &Task) -> (String, String, String) {
@@ -29,7 +24,7 @@ impl Kinds {
     pub async fn resource(&self, client: &Client, task: &Task) -> Result<Resource, ApiError> {
         let known = || self.found.lock().get(&identity(task)).cloned();
         if known().is_none() {
-            let turn = self.asking.lock().entry(task.key.group.clone()).or_default().clone();
+            let turn = self.asking.get_or_insert_with(&task.key.group, Mutex::default);
             let _turn = turn.lock().await;
             if known().is_none() {
                 self.ask(client, task).await?;
@@ -50,19 +45,9 @@ impl Kinds {
     }
 
     async fn ask(&self, client: &Client, task: &Task) -> Result<(), ApiError> {
-        let group = &task.key.group;
-        let path = Resource::new(group, &task.version, "", "").collection_path("");
-        let listing = match client.read(path.trim_end_matches('/'), "application/json").await {
-            Err(error) if error.is_not_found() => return Ok(()),
-            listing => listing?,
-        };
-        let mut found = self.found.lock();
-        for entry in listing.list_at("/resources").iter().filter(|entry| !entry.str_at("/name").contains('/')) {
-            let resource = Resource::new(group, &task.version, entry.kind(), entry.str_at("/name"));
-            found.insert(
-                (group.clone(), task.version.clone(), resource.kind.clone()),
-                Found { resource, namespaced: entry["namespaced"] == true },
-            );
+        for served in client.discover_version(&task.key.group, &task.version).await? {
+            let identity = (task.key.group.clone(), task.version.clone(), served.resource.kind.clone());
+            self.found.lock().insert(identity, served);
         }
         Ok(())
     }

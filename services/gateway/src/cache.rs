@@ -91,6 +91,11 @@ impl Entry {
         }
     }
 
+    /// The length of the Application as JSON, in bytes.
+    pub fn size(&self) -> usize {
+        self.json.len()
+    }
+
     pub fn object(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
@@ -141,39 +146,34 @@ impl Default for Cache {
 
 impl Cache {
     pub async fn follow(&self, hub: &Hub, mut world: Watched<World>) {
+        let is_wide = |world: &World| !world.application_namespaces.is_empty();
+        let watch = |is_wide| {
+            hub.watch(&Resource::applications(), Selection::in_namespace(if is_wide { "" } else { &hub.namespace }))
+        };
+        let mut was_wide = is_wide(&*loaded(&mut world).await);
+        let mut applications = watch(was_wide);
         loop {
-            let is_wide = !loaded(&mut world).await.application_namespaces.is_empty();
-            let selection = Selection::in_namespace(if is_wide { "" } else { &hub.namespace });
-            let mut changes = hub.watch(&Resource::applications(), selection);
-            let follow = async {
-                let mut unconfirmed = BTreeSet::new();
-                while let Some(change) = changes.next().await {
-                    self.apply(change, &mut unconfirmed);
-                }
-            };
-            let rescoped = world.wait_for(|world| {
-                world.as_ref().is_some_and(|world| world.application_namespaces.is_empty() == is_wide)
-            });
             tokio::select! {
-                () = follow => {}
-                _ = rescoped => {}
+                Some(change) = applications.next() => self.apply(change),
+                Ok(()) = world.changed() => {
+                    if is_wide(&*loaded(&mut world).await) != was_wide {
+                        was_wide = !was_wide;
+                        applications.switch_to(watch(was_wide));
+                    }
+                }
             }
         }
     }
 
-    fn apply(&self, change: Change, unconfirmed: &mut BTreeSet<Arc<str>>) {
+    fn apply(&self, change: Change) {
         match change {
-            Change::Listing => *unconfirmed = self.index.read().entries.keys().cloned().collect(),
+            Change::Listing => {}
             Change::Listed => {
-                let gone: Vec<_> =
-                    std::mem::take(unconfirmed).iter().filter_map(|key| self.index.write().remove(key)).collect();
-                gone.into_iter().for_each(|entry| self.announce("DELETED", entry));
                 let highest = self.index.read().entries.values().map(|entry| entry.version).max();
                 self.version.send_modify(|version| *version = (*version).max(highest).or(Some(0)));
             }
             Change::Put(app) => {
                 let entry = Arc::new(Entry::new(app));
-                unconfirmed.remove(&entry.key);
                 let mut index = self.index.write();
                 let before = index.remove(&entry.key);
                 for term in &entry.terms {
@@ -188,8 +188,10 @@ impl Cache {
                 }
             }
             Change::Deleted(app) => {
-                self.index.write().remove(&key_of(&app));
-                self.announce("DELETED", Arc::new(Entry::new(app)));
+                let last_seen = self.index.write().remove(&key_of(&app));
+                // A deletion that the watch missed comes without the Application's content.
+                let entry = if app.resource_version().is_empty() { last_seen } else { Some(Arc::new(Entry::new(app))) };
+                entry.into_iter().for_each(|entry| self.announce("DELETED", entry));
             }
             Change::Failed(error) => tracing::warn!(%error, "the gateway cannot watch Applications"),
         }
@@ -271,12 +273,12 @@ mod tests {
 
     #[test]
     fn a_page_reads_only_its_own_entries_and_follows_changes() {
-        let (cache, mut unconfirmed) = (Cache::default(), BTreeSet::new());
+        let cache = Cache::default();
         for number in 0..1000 {
-            cache.apply(Change::Put(app(number, &format!("t{}", number % 100))), &mut unconfirmed);
+            cache.apply(Change::Put(app(number, &format!("t{}", number % 100))));
         }
-        cache.apply(Change::Put(app(107, "moved")), &mut unconfirmed);
-        cache.apply(Change::Deleted(app(108, "t8")), &mut unconfirmed);
+        cache.apply(Change::Put(app(107, "moved")));
+        cache.apply(Change::Deleted(app(108, "t8")));
 
         let teams = [
             vec![Term::Namespace("hub".into())],
@@ -289,10 +291,5 @@ mod tests {
             ["app-0008", "app-0207", "app-0208"]
         );
         assert_eq!(read.get(), 6);
-
-        for change in [Change::Listing, Change::Put(app(1, "t1")), Change::Listed] {
-            cache.apply(change, &mut unconfirmed);
-        }
-        assert_eq!(cache.page(&[], "", 10, |_| true).len(), 1);
     }
 }

@@ -1,7 +1,7 @@
 //! The hub's Applications, as last seen.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -27,8 +27,6 @@ pub struct Applications {
 struct State {
     live: Live,
     versions: HashMap<String, String>,
-    /// During a listing: the names that have not come again.
-    unlisted: HashSet<String>,
     is_current: bool,
 }
 
@@ -65,24 +63,13 @@ impl Applications {
             tokio::time::timeout(WATCH_TIMEOUT, self.newest.subscribe().wait_for(|newest| *newest >= version)).await;
     }
 
-    pub fn start_listing(&self) {
-        let mut state = self.state.lock();
-        (state.unlisted, state.is_current) = (state.live.keys().cloned().collect(), false);
-    }
-
-    pub fn finish_listing(&self) {
-        let State { live, versions, unlisted, is_current } = &mut *self.state.lock();
-        for name in unlisted.drain() {
-            Arc::make_mut(live).remove(&name);
-            versions.remove(&name);
-        }
-        *is_current = true;
+    pub fn set_current(&self, is_current: bool) {
+        self.state.lock().is_current = is_current;
     }
 
     pub fn put(&self, object: &Value) -> Concerns {
         let (application, name) = (LiveApplication::of(object), object.name());
         let mut state = self.state.lock();
-        state.unlisted.remove(name);
         state.versions.insert(name.to_owned(), object.resource_version().to_owned());
         self.newest.send_modify(|newest| *newest = object.version_number().max(*newest));
         let concerns = match state.live.get(name) {

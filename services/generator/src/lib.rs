@@ -95,7 +95,7 @@ pub async fn preview_all(
     for application in hub.client.list(&Resource::applications(), &hub.namespace, "").await? {
         shared.applications.put(&application);
     }
-    shared.applications.finish_listing();
+    shared.applications.set_current(true);
     let preview = async |set: serde_json::Value| {
         let name = set.name().to_owned();
         let changes = match timeout(patience, previews::preview(shared, set, None)).await {

@@ -1,9 +1,6 @@
 //! Watches the hub, and keeps a task running for each set.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use futures::StreamExt;
 use swell_bus::{Bus, Update, stage};
@@ -17,25 +14,20 @@ pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
     let watch = |resource| shared.hub.watch(&resource, Selection::in_namespace(&shared.hub.namespace));
     let (mut sets, mut applications, mut pushes) =
         (watch(Resource::application_sets()), watch(Resource::applications()), bus.subscribe(stage::PUSHED));
-    let (mut tasks, mut unlisted, mut has_listed) = (HashMap::<String, Handle>::new(), HashSet::new(), [false; 2]);
+    let mut tasks = HashMap::<String, Handle>::new();
     loop {
         let mut concerns = Concerns::Nobody;
         tokio::select! {
             Some(change) = sets.next() => match change {
-                Change::Listing => unlisted = tasks.keys().cloned().collect(),
+                Change::Listing => {}
                 Change::Listed => {
-                    tasks.retain(|name, _| !unlisted.contains(name));
                     shared.progress.retain(|name| tasks.contains_key(name));
                     shared.progress.set_listed();
-                    has_listed[0] = true;
                 }
-                Change::Put(set) => {
-                    unlisted.remove(set.name());
-                    match tasks.get(set.name()).filter(|task| task.uid == set.uid()) {
-                        Some(task) => task.update(set),
-                        None => drop(tasks.insert(set.name().to_owned(), Handle::start(shared.clone(), set))),
-                    }
-                }
+                Change::Put(set) => match tasks.get(set.name()) {
+                    Some(task) if task.uid == set.uid() => task.update(set),
+                    _ => drop(tasks.insert(set.name().to_owned(), Handle::start(shared.clone(), set))),
+                },
                 Change::Deleted(set) => {
                     tasks.remove(set.name());
                     shared.progress.retain(|name| name != set.name());
@@ -43,10 +35,10 @@ pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
                 Change::Failed(error) => tracing::warn!(%error, "cannot watch ApplicationSets"),
             },
             Some(change) = applications.next() => match change {
-                Change::Listing => shared.applications.start_listing(),
+                Change::Listing => shared.applications.set_current(false),
                 Change::Listed => {
-                    shared.applications.finish_listing();
-                    (concerns, has_listed[1]) = (Concerns::All, true);
+                    shared.applications.set_current(true);
+                    concerns = Concerns::All;
                 }
                 Change::Put(application) => concerns = shared.applications.put(&application),
                 Change::Deleted(application) => {
@@ -54,7 +46,7 @@ pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
                     concerns = Concerns::All;
                 }
                 Change::Failed(error) => {
-                    shared.applications.start_listing();
+                    shared.applications.set_current(false);
                     tracing::warn!(%error, "cannot watch Applications");
                 }
             },
@@ -67,7 +59,7 @@ pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
             Concerns::Set(name) => tasks.get(&name).into_iter().for_each(Handle::wake),
             Concerns::All => tasks.values().for_each(Handle::wake),
         }
-        if has_listed == [true; 2] {
+        if sets.is_listed() && applications.is_listed() {
             ready.set();
         }
     }

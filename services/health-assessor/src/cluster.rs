@@ -1,7 +1,7 @@
 //! The watches on one cluster.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -129,14 +129,14 @@ impl Cluster {
     }
 
     async fn watch(self: Arc<Self>, kind: GroupKind, resource: Resource, namespace: String, stop: CancellationToken) {
-        let mut changes = self.client.watch(&resource, Selection::in_namespace(&namespace));
-        let mut listed: Option<HashSet<ObjectKey>> = None;
-        while let Some(change) = changes.next().await {
+        let mut store = self.client.watch(&resource, Selection::in_namespace(&namespace));
+        while let Some(change) = store.next().await {
             let live = match &change {
                 Change::Put(object) => Some(self.record(object).await),
                 _ => None,
             };
-            if listed.is_none() && matches!(change, Change::Put(_) | Change::Deleted(_)) {
+            let is_listed = store.is_listed();
+            if is_listed && matches!(change, Change::Put(_) | Change::Deleted(_)) {
                 crate::metrics::EVENTS.add(&[self.client.server(), &kind.group, &kind.kind], 1);
             }
             let ends_listing = matches!(change, Change::Listed | Change::Failed(_));
@@ -145,21 +145,12 @@ impl Cluster {
                 if stop.is_cancelled() {
                     return;
                 }
-                self.learn_kinds(state, &kind, &change);
+                self.learn_kinds(state, &kind, &change, is_listed);
                 match change {
-                    Change::Listing => {
-                        listed = Some(HashSet::new());
-                        state.index.set_listing(&kind, &namespace, Listing::Running);
-                    }
-                    Change::Listed => {
-                        let listed = listed.take().unwrap_or_default();
-                        state.summaries.keep_tracked(&kind, &namespace, &listed);
-                        state.index.keep_only(&kind, &namespace, &listed);
-                        state.index.set_listing(&kind, &namespace, Listing::Done);
-                    }
+                    Change::Listing => state.index.set_listing(&kind, &namespace, Listing::Running),
+                    Change::Listed => state.index.set_listing(&kind, &namespace, Listing::Done),
                     Change::Put(object) | Change::Deleted(object) => {
                         let key = ObjectKey::of(&object);
-                        listed.as_mut().map(|listed| listed.insert(key.clone()));
                         if state.summaries.put_tracked(&key, live.as_ref().map(|live| (&object, live))) {
                             self.follow_dependents(state, &GroupKind::new("", "Pod"));
                         }

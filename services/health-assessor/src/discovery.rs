@@ -7,16 +7,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use swell_bus::{Address, Outbox, stage};
-use swell_cluster::{ApiError, Change};
+use swell_cluster::{ApiError, ApiResource, Change, Discovery};
 use swell_manifest::Object;
 use swell_proto::ClusterFacts;
 use swell_sync::{Catalog, GroupKind, KindInfo};
 use swell_util::Backoff;
 
 use crate::cluster::{Cluster, State};
-
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
 const REDISCOVERY: Duration = Duration::from_secs(3600);
 /// With no watch on CRDs, asking again is the only way to learn of one.
@@ -30,8 +27,6 @@ const FACTS_PAUSE: Duration = Duration::from_secs(1);
 pub struct Sources {
     discovered: Option<Catalog>,
     defined: Catalog,
-    /// What the running listing of CRDs has shown.
-    listed: Option<BTreeSet<GroupKind>>,
     crds_answered: bool,
     crds_readable: bool,
     pub version: String,
@@ -76,21 +71,17 @@ impl Cluster {
     }
 
     async fn read_discovery(self: &Arc<Self>) -> Result<(), ApiError> {
-        let (version, core, groups) = tokio::try_join!(
-            self.client.read("/version", "application/json"),
-            self.client.read("/api", AGGREGATED),
-            self.client.read("/apis", AGGREGATED)
-        )?;
-        if core.list_at("/items").is_empty() {
+        let (version, discovery) =
+            tokio::try_join!(self.client.read("/version", "application/json"), self.client.discover_all())?;
+        let Some(discovery) = discovery else {
             return Err(ApiError {
                 code: 406,
                 message: "the cluster has no aggregated discovery: Swell needs Kubernetes 1.27 or later".into(),
             });
-        }
+        };
         self.update(|state| {
             let previous = state.sources.discovered.take().unwrap_or_default();
-            state.sources.discovered =
-                Some(parse(core.list_at("/items").iter().chain(groups.list_at("/items")), &previous));
+            state.sources.discovered = Some(catalog_of(discovery, previous));
             state.sources.version = version
                 .str_at("/gitVersion")
                 .trim_start_matches('v')
@@ -104,7 +95,7 @@ impl Cluster {
     }
 
     /// Sees every change of every watch, for those of CRDs and APIServices.
-    pub fn learn_kinds(self: &Arc<Self>, state: &mut State, kind: &GroupKind, change: &Change) {
+    pub fn learn_kinds(self: &Arc<Self>, state: &mut State, kind: &GroupKind, change: &Change, is_listed: bool) {
         if let Change::Put(service) | Change::Deleted(service) = change
             && *kind == api_services()
             && service["spec"]["service"].is_object()
@@ -116,45 +107,48 @@ impl Cluster {
         }
         let sources = &mut state.sources;
         match change {
-            Change::Listing => sources.listed = Some(BTreeSet::new()),
             Change::Put(crd) => {
                 let (kind, info) = KindInfo::from_crd(crd);
                 let is_established =
                     |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
                 if crd.list_at("/status/conditions").iter().any(is_established) && !info.versions.is_empty() {
-                    sources.listed.as_mut().map(|listed| listed.insert(kind.clone()));
                     sources.defined.insert(kind, info);
+                } else {
+                    remove_defined_by(crd, &mut sources.defined);
                 }
             }
             Change::Deleted(crd) => {
-                let (kind, _) = KindInfo::from_crd(crd);
-                sources.discovered.as_mut().map(|discovered| discovered.remove(&kind));
-                sources.defined.remove(&kind);
+                sources
+                    .discovered
+                    .iter_mut()
+                    .chain([&mut sources.defined])
+                    .for_each(|kinds| remove_defined_by(crd, kinds));
             }
             Change::Listed => {
-                let listed = sources.listed.take().unwrap_or_default();
-                sources.defined.retain(|kind, _| listed.contains(kind));
                 // Only a restart, and perhaps an upgrade, makes a second listing necessary.
                 if sources.crds_answered {
                     self.rediscover.notify_one();
                 }
-                (sources.crds_answered, sources.crds_readable) = (true, true);
+                sources.crds_answered = true;
+                sources.crds_readable = true;
             }
             Change::Failed(error) if error.code == 403 && (sources.crds_readable || !sources.crds_answered) => {
-                (sources.crds_answered, sources.crds_readable, sources.listed) = (true, false, None);
+                sources.crds_answered = true;
+                sources.crds_readable = false;
                 self.rediscover.notify_one();
             }
-            Change::Failed(_) => sources.listed = None,
+            Change::Listing | Change::Failed(_) => {}
         }
-        if sources.listed.is_none() {
+        if is_listed || matches!(change, Change::Failed(_)) {
             self.rebuild_catalog(state);
         }
     }
 
     fn rebuild_catalog(self: &Arc<Self>, state: &mut State) {
-        let Some(mut catalog) = state.sources.discovered.clone().filter(|_| state.sources.crds_answered) else {
+        if !state.sources.crds_answered {
             return;
-        };
+        }
+        let Some(mut catalog) = state.sources.discovered.clone() else { return };
         catalog.extend(state.sources.defined.clone());
         if catalog == state.index.catalog {
             return;
@@ -207,55 +201,50 @@ fn api_versions(catalog: &Catalog) -> Vec<String> {
     all.into_iter().collect()
 }
 
+/// Goes by the CRD's name, which is `<plural>.<group>`, since a deletion may come without the spec.
+fn remove_defined_by(crd: &Value, catalog: &mut Catalog) {
+    catalog.retain(|kind, info| crd.name().split_once('.') != Some((&info.plural, &kind.group)));
+}
+
 /// A group whose server does not answer keeps the kinds that it had: unknown is not empty.
-fn parse<'a>(groups: impl Iterator<Item = &'a Value>, previous: &Catalog) -> Catalog {
+fn catalog_of(discovery: Discovery, previous: Catalog) -> Catalog {
     let mut catalog = Catalog::new();
-    for group in groups {
-        for version in group.list_at("/versions") {
-            for resource in version
-                .list_at("/resources")
-                .iter()
-                .filter(|resource| !resource.str_at("/responseKind/kind").is_empty())
-            {
-                let info = catalog
-                    .entry(GroupKind::new(group.name(), resource.str_at("/responseKind/kind")))
-                    .or_insert_with(|| KindInfo {
-                        plural: resource.str_at("/resource").into(),
-                        namespaced: resource["scope"] == "Namespaced",
-                        versions: Vec::new(),
-                        watchable: ["list", "watch"]
-                            .iter()
-                            .all(|verb| resource.list_at("/verbs").contains(&(*verb).into())),
-                    });
-                info.versions.push(version.str_at("/version").into());
-            }
-        }
-        if group.list_at("/versions").iter().any(|version| version["freshness"] == "Stale") {
-            catalog.extend(
-                previous
-                    .iter()
-                    .filter(|(kind, _)| kind.group == group.name())
-                    .map(|(kind, info)| (kind.clone(), info.clone())),
-            );
-        }
+    for ApiResource { resource, namespaced, watchable } in discovery.resources {
+        let first = KindInfo { plural: resource.plural, namespaced, versions: Vec::new(), watchable };
+        let kind = GroupKind { group: resource.group, kind: resource.kind };
+        catalog.entry(kind).or_insert(first).versions.push(resource.version);
     }
+    catalog.extend(previous.into_iter().filter(|(kind, _)| discovery.stale_groups.contains(&kind.group)));
     catalog
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use swell_cluster::Resource;
 
     use super::*;
 
+    fn widgets() -> Catalog {
+        let resource = Resource::new("example.com", "v1", "Widget", "widgets");
+        let resources = vec![ApiResource { resource, namespaced: true, watchable: true }];
+        catalog_of(Discovery { resources, ..Discovery::default() }, Catalog::new())
+    }
+
     #[test]
     fn a_group_that_does_not_answer_keeps_its_kinds() {
-        let widgets = json!({"resource": "widgets", "scope": "Namespaced", "responseKind": {"kind": "Widget"}, "verbs": ["list", "watch"]});
-        let group = |version: Value| json!({"metadata": {"name": "example.com"}, "versions": [version]});
-        let first = parse([group(json!({"version": "v1", "resources": [widgets]}))].iter(), &Catalog::new());
-        assert_eq!(api_versions(&first), ["example.com/v1", "example.com/v1/Widget"]);
+        assert_eq!(api_versions(&widgets()), ["example.com/v1", "example.com/v1/Widget"]);
+        let stale = Discovery { stale_groups: vec!["example.com".into()], ..Discovery::default() };
+        assert_eq!(catalog_of(stale, widgets()), widgets());
+        assert!(catalog_of(Discovery::default(), widgets()).is_empty());
+    }
 
-        assert_eq!(parse([group(json!({"version": "v1", "freshness": "Stale"}))].iter(), &first), first);
-        assert!(parse([group(json!({"version": "v1"}))].iter(), &first).is_empty());
+    #[test]
+    fn a_crd_takes_only_its_own_kind_with_it() {
+        let mut catalog = widgets();
+        remove_defined_by(&json!({"metadata": {"name": "rivals.example.com"}}), &mut catalog);
+        assert_eq!(catalog, widgets());
+        remove_defined_by(&json!({"metadata": {"name": "widgets.example.com"}}), &mut catalog);
+        assert!(catalog.is_empty());
     }
 }

@@ -233,18 +233,6 @@ impl Index {
         self.tell_followers(&key);
     }
 
-    /// Ends a listing: whatever it did not show is gone.
-    pub fn keep_only(&mut self, kind: &GroupKind, namespace: &str, listed: &HashSet<ObjectKey>) {
-        let objects = self.kinds.get(kind).into_iter().flat_map(|kind| kind.objects.keys());
-        let gone: Vec<_> = objects
-            .filter(|key| (namespace.is_empty() || key.namespace == namespace) && !listed.contains(&***key))
-            .cloned()
-            .collect();
-        for key in gone {
-            self.put((*key).clone(), None);
-        }
-    }
-
     pub fn add_kind(&mut self, kind: &GroupKind, listings: impl IntoIterator<Item = (String, Listing)>) {
         self.kinds.insert(kind.clone(), Kind { listings: listings.into_iter().collect(), objects: BTreeMap::new() });
     }
@@ -372,7 +360,7 @@ mod tests {
         assert_eq!(sightings.len(), 2);
         sightings.close();
 
-        index.keep_only(&kind, "", &HashSet::new());
+        index.put(key, None);
         assert!(index.changed.contains("web"));
         assert_eq!(index.tracked_by("web").count(), 0);
     }

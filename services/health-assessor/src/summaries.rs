@@ -66,16 +66,6 @@ impl Summaries {
         is_operated
     }
 
-    /// Ends a listing: whatever it did not show is gone.
-    pub fn keep_tracked(&mut self, kind: &GroupKind, namespace: &str, listed: &HashSet<ObjectKey>) {
-        let is_gone = |key: &&ObjectKey| {
-            kind.is(key) && (namespace.is_empty() || key.namespace == namespace) && !listed.contains(*key)
-        };
-        for key in self.tracked.keys().filter(is_gone).cloned().collect::<Vec<_>>() {
-            self.put_tracked(&key, None);
-        }
-    }
-
     /// Sets or, with `None`, removes an object that may have an owner. Returns the Applications that this concerns.
     fn put_dependent(&mut self, uid: &Uid, object: Option<&Value>) -> Vec<Box<str>> {
         let new = object.map(Dependent::of).filter(|new| !new.owners.is_empty());
@@ -166,34 +156,22 @@ impl Cluster {
         namespace: String,
     ) -> futures::future::BoxFuture<'static, ()> {
         Box::pin(async move {
-            let mut changes = self.client.watch(&resource, Selection::in_namespace(&namespace));
-            let (mut known, mut unlisted) = (HashSet::<Uid>::new(), HashSet::new());
-            while let Some(change) = changes.next().await {
+            let mut store = self.client.watch(&resource, Selection::in_namespace(&namespace));
+            let mut has_objects = false;
+            while let Some(change) = store.next().await {
                 match change {
-                    Change::Listing => unlisted.clone_from(&known),
-                    Change::Listed => {
-                        for uid in std::mem::take(&mut unlisted) {
-                            known.remove(&uid);
-                            self.note_dependent(&uid, None);
-                        }
-                    }
                     Change::Put(object) => {
-                        let uid = Uid::from(object.uid());
-                        unlisted.remove(&uid);
-                        self.note_dependent(&uid, Some(&object));
-                        known.insert(uid);
+                        has_objects = true;
+                        self.note_dependent(&object.uid().into(), Some(&object));
                     }
-                    Change::Deleted(object) => {
-                        known.remove(object.uid());
-                        self.note_dependent(&object.uid().into(), None);
-                    }
+                    Change::Deleted(object) => self.note_dependent(&object.uid().into(), None),
                     // Swell may lack the right, and then shows only the images that tracked objects name.
                     Change::Failed(error)
-                        if error.code == 403 && known.is_empty() && self.client.check_ready().await.is_ok() =>
+                        if error.code == 403 && !has_objects && self.client.check_ready().await.is_ok() =>
                     {
                         return;
                     }
-                    Change::Failed(_) => {}
+                    Change::Listing | Change::Listed | Change::Failed(_) => {}
                 }
             }
         })

@@ -17,14 +17,11 @@ mod templates;
 mod warnings;
 mod world;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use futures::StreamExt;
 use serde_json::json;
-use swell_cluster::{Change, Hub, Resource, Selection, WriteOptions};
+use swell_cluster::{Change, Hub, Resource, Selection, Store, WriteOptions};
 use swell_credentials::Key;
 use swell_manifest::Object;
 use swell_service::{Context, Ready};
@@ -106,10 +103,11 @@ async fn serve(shared: &Arc<Shared>, applications: &mut Applications, tasks: &Ta
         let _ = worlds.wait_for(|world| world.is_configured).await;
     }
     let follow_applications = async {
+        let mut store = None;
         loop {
             let scope = worlds.borrow().scope.clone();
             tokio::select! {
-                () = distribute(shared, scope.as_ref(), applications, tasks, &ready) => {}
+                () = distribute(shared, scope.as_ref(), &mut store, applications, tasks, &ready) => {}
                 () = async { drop(worlds.wait_for(|world| world.scope != scope).await) } => {}
             }
         }
@@ -120,11 +118,13 @@ async fn serve(shared: &Arc<Shared>, applications: &mut Applications, tasks: &Ta
 async fn distribute(
     shared: &Arc<Shared>,
     scope: Option<&Scope>,
+    store: &mut Option<Store>,
     applications: &mut Applications,
     tasks: &TaskTracker,
     ready: &Ready,
 ) {
     let Some(Scope { other_namespaces, labels }) = scope else {
+        *store = None;
         applications.clear();
         ready.set();
         return std::future::pending().await;
@@ -136,19 +136,19 @@ async fn distribute(
         labels: Some(labels.clone()).filter(|labels| !labels.is_empty()),
         ..Selection::in_namespace(if other_namespaces.is_empty() { home } else { "" })
     };
-    let mut changes = shared.hub.watch(&Resource::applications(), selection);
-    let mut listed = None;
-    while let Some(change) = changes.next().await {
+    let watch = shared.hub.watch(&Resource::applications(), selection);
+    let store = match store {
+        Some(store) => {
+            store.switch_to(watch);
+            store
+        }
+        None => store.insert(watch),
+    };
+    while let Some(change) = store.next().await {
         match change {
-            Change::Listing => listed = Some(HashSet::new()),
-            Change::Listed => {
-                let listed = listed.take().unwrap_or_default();
-                applications.retain(|uid, _| listed.contains(uid));
-                ready.set();
-            }
-            Change::Put(app) if !is_ours(app.namespace()) => {}
-            Change::Put(mut app) => {
-                listed.as_mut().map(|listed| listed.insert(app.uid().to_owned()));
+            Change::Listing => {}
+            Change::Listed => ready.set(),
+            Change::Put(mut app) if is_ours(app.namespace()) => {
                 app["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
                 let versions = applications.entry(app.uid().to_owned()).or_insert_with(|| {
                     let (sender, versions) = mpsc::unbounded_channel();
@@ -157,7 +157,7 @@ async fn distribute(
                 });
                 let _ = versions.send(app.to_string().into());
             }
-            Change::Deleted(app) => drop(applications.remove(app.uid())),
+            Change::Put(app) | Change::Deleted(app) => drop(applications.remove(app.uid())),
             Change::Failed(error) => tracing::warn!(service = "notifier", %error, "cannot watch Applications"),
         }
     }

@@ -9,9 +9,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures::{StreamExt, future::join_all};
 use serde_json::Value;
 use swell_api::foreign::{self, Kind};
-use swell_cluster::{ApiError, Change, Hub, Resource, Selection};
+use swell_cluster::{ApiError, Change, Contents, Hub, Resource, Selection};
 use swell_diagnosis::flux::{self, Lookup};
-use swell_manifest::{Object, ObjectKey};
+use swell_manifest::ObjectKey;
 use tokio::sync::{Notify, OnceCell, watch};
 
 use crate::WATCH_TIMEOUT;
@@ -20,7 +20,6 @@ pub const PROFILE_KINDS: [Kind; 3] = [foreign::CLUSTER_PROFILE, foreign::PROFILE
 /// Watching CRDs instead would need a right, and bring megabytes of schemas.
 const DISCOVERY: Duration = Duration::from_secs(5);
 
-type Objects = BTreeMap<ObjectKey, Arc<Value>>;
 /// Each kind that the hub serves, in the best version that has it. None before the first answer.
 type Served = Option<BTreeMap<Kind, Resource>>;
 
@@ -30,7 +29,7 @@ enum Table {
     Loading,
     NotServed,
     Refused(String),
-    Listed(Resource, Arc<Objects>),
+    Listed(Resource, Contents<Arc<Value>>),
 }
 
 /// All of them at one moment.
@@ -53,7 +52,9 @@ impl Snapshot {
 
     pub fn find(&self, key: &ObjectKey) -> Lookup<'_> {
         match self.table(key) {
-            Some(Table::Listed(_, objects)) => objects.get(key).map_or(Lookup::Absent, |object| Lookup::Found(object)),
+            Some(Table::Listed(_, objects)) => {
+                objects.get(&key.namespace, &key.name).map_or(Lookup::Absent, |object| Lookup::Found(object))
+            }
             Some(Table::NotServed) => Lookup::Absent,
             _ => Lookup::Unknown,
         }
@@ -143,24 +144,14 @@ impl Foreign {
     }
 
     async fn mirror(&self, hub: &Hub, kind: Kind, resource: &Resource) {
-        let (mut changes, mut listing) = (hub.watch_if_allowed(resource, Selection::default()), None::<Objects>);
-        while let Some(change) = changes.next().await {
-            match change {
-                Change::Listing => listing = Some(Objects::new()),
-                Change::Listed => {
-                    self.set(kind, Table::Listed(resource.clone(), listing.take().unwrap_or_default().into()))
-                }
-                Change::Put(object) => {
-                    let (key, object) = (ObjectKey::of(&object), Arc::new(trim::trimmed(kind, object)));
-                    match &mut listing {
-                        Some(listing) => drop(listing.insert(key, object)),
-                        None => self.change(kind, |objects| drop(objects.insert(key, object))),
-                    }
-                }
-                Change::Deleted(object) => self.change(kind, |objects| drop(objects.remove(&ObjectKey::of(&object)))),
+        let store = hub.watch_if_allowed(resource, Selection::default());
+        let mut store = store.keeping(move |object| Arc::new(trim::trimmed(kind, object.clone())));
+        while let Some(change) = store.next().await {
+            match (change, store.listed()) {
+                (_, Some(objects)) => self.set(kind, Table::Listed(resource.clone(), objects.clone())),
+                (Change::Failed(error), _) if error.code == 403 || !self.is_listed(kind) => self.refuse(kind, &error),
                 // While the hub is only away, what it last said is the best that there is.
-                Change::Failed(error) if error.code != 403 && self.is_listed(kind) => {}
-                Change::Failed(error) => self.refuse(kind, &error),
+                (_, None) => {}
             }
         }
     }
@@ -179,34 +170,11 @@ impl Foreign {
     fn set(&self, kind: Kind, table: Table) {
         self.tables.send_modify(|tables| drop(tables.0.insert(kind, table)));
     }
-
-    fn change(&self, kind: Kind, change: impl FnOnce(&mut Objects)) {
-        self.tables.send_modify(|tables| {
-            if let Some(Table::Listed(_, objects)) = tables.0.get_mut(&kind) {
-                change(Arc::make_mut(objects));
-            }
-        });
-    }
 }
 
-/// A group's preferred version need not have all its kinds: Flux promotes them one by one.
 async fn discover(hub: &Hub) -> Result<BTreeMap<Kind, Resource>, ApiError> {
-    let (groups, mut found) = (hub.client.read("/apis", "application/json").await?, BTreeMap::new());
-    for group in groups.list_at("/groups") {
-        let name = group.str_at("/name");
-        for version in group.list_at("/versions").iter().map(|version| version.str_at("/version")) {
-            let missing: Vec<_> = kinds().filter(|kind| kind.group == name && !found.contains_key(kind)).collect();
-            if missing.is_empty() {
-                break;
-            }
-            let listed = match hub.client.read(&format!("/apis/{name}/{version}"), "application/json").await {
-                Err(error) if error.is_not_found() => continue,
-                listed => listed?,
-            };
-            let is_served = |kind: &Kind| listed.list_at("/resources").iter().any(|own| own["name"] == kind.plural);
-            let served = missing.into_iter().filter(is_served);
-            found.extend(served.map(|kind| (kind, Resource::new(name, version, kind.kind, kind.plural))));
-        }
-    }
-    Ok(found)
+    let wanted: Vec<_> = kinds().map(|kind| (kind.group, kind.kind)).collect();
+    let served = hub.client.discover_kinds(&wanted).await?.into_iter().map(|served| served.resource);
+    let kind_of = |resource: &Resource| kinds().find(|kind| kind.group == resource.group && kind.kind == resource.kind);
+    Ok(served.filter_map(|resource| Some((kind_of(&resource)?, resource))).collect())
 }

@@ -1,9 +1,8 @@
 //! Resources in which another controller lists clusters. They are watched; their ConfigMap is polled.
 
-use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use futures::StreamExt;
-use serde_json::Value;
 use swell_api::generators::ClusterDecision;
 use swell_cluster::{Change, Hub, Resource, Selection};
 use swell_manifest::{Object, split_api_version};
@@ -40,30 +39,21 @@ async fn watch(hub: &Hub, decision: &ClusterDecision, reply: &Reply) -> Result<I
         },
         name => Selection::named(&hub.namespace, name),
     };
-    let mut changes = hub.client.watch(&Resource::new(group, version, plural, plural), selection);
-    let (mut lists, mut is_listed) = (BTreeMap::<String, Value>::new(), false);
-    while let Some(change) = changes.next().await {
-        match change {
-            Change::Listing => (lists, is_listed) = (BTreeMap::new(), false),
-            Change::Listed => is_listed = true,
-            Change::Put(resource) => {
-                drop(lists.insert(resource.name().to_owned(), resource["status"][list_key].clone()))
-            }
-            Change::Deleted(resource) => drop(lists.remove(resource.name())),
-            Change::Failed(error) => return Err(format!("cannot watch {plural}.{group}: {error}")),
+    let field = list_key.to_owned();
+    let store = hub.client.watch(&Resource::new(group, version, plural, plural), selection);
+    let mut store = store.keeping(move |resource| (resource.name().to_owned(), resource["status"][&field].clone()));
+    while let Some(change) = store.next().await {
+        if let Change::Failed(error) = change {
+            return Err(format!("cannot watch {plural}.{group}: {error}"));
         }
-        if is_listed {
-            let entries = lists
-                .values()
-                .filter_map(Value::as_array)
-                .flatten()
-                .map(|entry| entry.as_object().cloned().unwrap_or_default());
-            reply.send(match lists.iter().find(|(_, list)| !list.is_array()) {
-                _ if lists.is_empty() => Err(format!("no {plural} in {} match", hub.namespace)),
-                Some((name, _)) => Err(format!("{plural}/{name} has no list at status.{list_key}")),
-                None => Ok(Answer::Decisions { entries: entries.collect(), match_key: match_key.to_owned() }),
-            });
-        }
+        let Some(lists) = store.listed() else { continue };
+        let entries = lists.values().filter_map(|(_, list)| list.as_array()).flatten();
+        let entries = entries.map(|entry| entry.as_object().cloned().unwrap_or_default());
+        reply.send(match lists.values().find(|(_, list)| !list.is_array()) {
+            Some((name, _)) => Err(format!("{plural}/{name} has no list at status.{list_key}")),
+            None if lists.values().next().is_none() => Err(format!("no {plural} in {} match", hub.namespace)),
+            None => Ok(Answer::Decisions { entries: entries.collect(), match_key: match_key.to_owned() }),
+        });
     }
     Err(format!("the watch of {plural} ended"))
 }

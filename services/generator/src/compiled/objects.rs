@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use swell_cluster::{ApiError, Change, Client, Clusters, Resource, STALE_AFTER, Selection};
+use swell_cluster::{ApiError, ApiResource, Change, Client, Clusters, Resource, STALE_AFTER, Selection};
 use swell_compile::{Objects, key_of};
 use swell_manifest::Object;
 use swell_util::Backoff;
@@ -14,7 +14,6 @@ use super::{
     store::{Answer, Found},
 };
 
-const JSON: &str = "application/json";
 /// How soon a kind is noticed that a cluster has begun to serve.
 const DISCOVERY_POLL: Duration = Duration::from_secs(3);
 
@@ -51,21 +50,23 @@ async fn follow_on(client: &Client, objects: &Objects, answer: &Answer) {
                 await_crd(client, &objects.crd).await;
             }
             Err(error) => fail(error),
-            Ok(Some((resource, is_namespaced))) => {
-                let mut changes = client.watch(&resource, selection(objects, is_namespaced));
-                let (mut listing, mut failing_since) = (None, None::<Instant>);
-                while let Some(change) = changes.next().await {
-                    match (change, &mut listing) {
-                        (Change::Listing, _) => listing = Some(Found::new()),
-                        (Change::Listed, _) => {
+            Ok(Some(served)) => {
+                let shaper = objects.clone();
+                let store = client.watch(&served.resource, selection(objects, served.namespaced));
+                let mut store = store.keeping(move |object| Arc::new(shaper.shape(object.clone())));
+                let mut failing_since = None::<Instant>;
+                while let Some(change) = store.next().await {
+                    match (change, store.listed()) {
+                        (Change::Listed, Some(all)) => {
                             failing_since = None;
-                            answer.set(Ok(listing.take().unwrap_or_default()));
+                            answer.set(Ok(all.values().map(|object| (key_of(object), object.clone())).collect()));
                         }
-                        (Change::Put(object), Some(found)) => {
-                            drop(found.insert(key_of(&object), Arc::new(objects.shape(object))))
+                        (Change::Put(object), Some(all)) => {
+                            all.get(object.namespace(), object.name())
+                                .into_iter()
+                                .for_each(|kept| answer.put(kept.clone()));
                         }
-                        (Change::Put(object), None) => answer.put(objects.shape(object)),
-                        (Change::Deleted(object), _) => answer.remove(&object),
+                        (Change::Deleted(object), Some(_)) => answer.remove(&object),
                         (Change::Failed(error), _) if error.is_not_found() => break,
                         // The hub's objects decide what is withdrawn, so an old list of them must not pass for the present.
                         (Change::Failed(error), _)
@@ -75,6 +76,7 @@ async fn follow_on(client: &Client, objects: &Objects, answer: &Answer) {
                             answer.set(Err(format!("cannot read {}: {error}", objects.kind)));
                         }
                         (Change::Failed(error), _) => fail(error),
+                        _ => {}
                     }
                 }
             }
@@ -105,8 +107,8 @@ fn selection(objects: &Objects, is_namespaced: bool) -> Selection {
     }
 }
 
-/// Where the kind is served, and whether it has namespaces. `None` only on the word of a server that is ready.
-async fn discover(client: &Client, objects: &Objects) -> Result<Option<(Resource, bool)>, ApiError> {
+/// Finds the kind, in the version that was asked for if possible. Returns `None` only on the word of a server that is ready.
+async fn discover(client: &Client, objects: &Objects) -> Result<Option<ApiResource>, ApiError> {
     let Objects { group, version, kind, .. } = objects;
     if ![group, version]
         .iter()
@@ -114,29 +116,12 @@ async fn discover(client: &Client, objects: &Objects) -> Result<Option<(Resource
     {
         return Err(ApiError { code: 400, message: format!("{group}/{version} is not an API version") });
     }
-    let read = async |path: String| match client.read(&path, JSON).await {
-        Err(error) if error.is_not_found() => Ok(serde_json::Value::Null),
-        other => other,
-    };
-    let look_in = async |version: &str| {
-        let list = read(if group.is_empty() { "/api/v1".into() } else { format!("/apis/{group}/{version}") }).await?;
-        let mut all = list.list_at("/resources").iter();
-        let found = all.find(|one| one.kind() == kind && !one.str_at("/name").contains('/'));
-        let version = if group.is_empty() { "v1" } else { version };
-        Ok::<_, ApiError>(
-            found.map(|one| (Resource::new(group, version, kind, one.str_at("/name")), one["namespaced"] == true)),
-        )
-    };
     let search = async || {
-        if let Some(found) = look_in(version).await? {
-            return Ok(Some(found));
+        let in_version = client.discover_version(group, if group.is_empty() { "v1" } else { version }).await?;
+        match in_version.into_iter().find(|served| served.resource.kind == *kind) {
+            Some(served) => Ok::<_, ApiError>(Some(served)),
+            None => Ok(client.discover_kinds(&[(group, kind)]).await?.pop()),
         }
-        for other in read(format!("/apis/{group}")).await?.list_at("/versions") {
-            if let Some(found) = look_in(other.str_at("/version")).await? {
-                return Ok(Some(found));
-            }
-        }
-        Ok(None)
     };
     if let Some(found) = search().await? {
         return Ok(Some(found));

@@ -48,7 +48,7 @@ impl Store {
             let Question::Objects(objects) = question else { continue };
             match is_gone {
                 true => subscription.answer.remove(object),
-                false => subscription.answer.put(objects.shape(object.clone())),
+                false => subscription.answer.put(Arc::new(objects.shape(object.clone()))),
             }
         }
     }
@@ -83,10 +83,10 @@ impl Answer {
         }
     }
 
-    pub fn put(&self, object: Value) {
+    pub fn put(&self, new: Arc<Value>) {
         let mut state = self.0.lock();
         let Ok(found) = &mut state.found else { return };
-        let (key, new) = (key_of(&object), Arc::new(object));
+        let key = key_of(&new);
         if found.get(&key).is_some_and(|old| old.version_number() >= new.version_number() && new.version_number() > 0) {
             return;
         }
