@@ -1,6 +1,7 @@
 //! What a project, a role or a setting allows, and when.
 
 mod glob;
+mod neighbours;
 mod project;
 mod projects;
 pub mod rbac;
@@ -10,6 +11,7 @@ pub mod settings;
 mod windows;
 
 pub use glob::glob_matches;
+pub use neighbours::{is_at_another_commit, is_child, may_name, mention, project_or_default};
 pub use project::{Target, destination_allowed, is_orphan_ignored, namespace_listed, object_allowed, service_account};
 pub use projects::{DeclaredProject, GlobalProjectsError, ProjectError, projects_in_force};
 pub use repositories::{branches, branches_with_aliases, follows, normalize_url, repository_allowed, repository_of};

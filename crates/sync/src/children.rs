@@ -16,11 +16,10 @@ pub struct Child {
 
 impl Child {
     pub(crate) fn of(target: usize, manifest: &Value) -> Option<Self> {
-        let is_set = match (manifest.group(), manifest.kind()) {
-            ("argoproj.io", "Application") => false,
-            ("argoproj.io", "ApplicationSet") => true,
-            _ => return None,
-        };
+        if !swell_policy::is_child(manifest.group(), manifest.kind()) {
+            return None;
+        }
+        let is_set = manifest.kind() == "ApplicationSet";
         let destination = serde::Deserialize::deserialize(&manifest["spec"]["destination"]).unwrap_or_default();
         Some(Self { target, is_set, project: manifest.str_at("/spec/project").to_owned(), destination })
     }

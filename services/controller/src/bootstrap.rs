@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use serde_json::{Value, json};
 use swell_api::OWN_CRD_LABEL;
-use swell_bus::Backoff;
 use swell_cluster::{ApiError, Hub, Patch, Resource};
 use swell_manifest::Object;
+use swell_util::Backoff;
 
 use crate::WRITES;
 

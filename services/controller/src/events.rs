@@ -3,17 +3,20 @@
 use serde_json::{Value, json};
 use swell_api::{OperationState, Time};
 use swell_cluster::{Client, Resource};
+use swell_control::Application;
 use tokio::sync::mpsc;
 
-use crate::{WRITES, application::Application};
+use crate::WRITES;
 
 /// Events are a courtesy. They are written one at a time, and dropped beyond this backlog.
 const BACKLOG: usize = 2000;
 const MAX_MESSAGE_LENGTH: usize = 1000;
 
+/// Writes Events in the background.
 #[derive(Clone)]
 pub struct Recorder(mpsc::Sender<(Subject, Event)>);
 
+/// Describes one Kubernetes Event.
 #[derive(Debug, PartialEq)]
 pub struct Event {
     reason: &'static str,

@@ -3,9 +3,9 @@
 use std::{convert::Infallible, time::Duration};
 
 use serde_json::json;
-use swell_bus::Backoff;
 use swell_cluster::{ApiError, Hub, Patch, Resource, loaded};
 use swell_policy::settings::{FLAGS_MAP, Flags};
+use swell_util::Backoff;
 
 use crate::WRITES;
 

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use swell_api::{Condition, OperationPhase, OperationState};
-use swell_policy::normalize_url;
-use swell_telemetry::metrics::{Row, Table, without_login};
+use swell_control::{Application, World};
+use swell_policy::{normalize_url, project_or_default};
+use swell_telemetry::metrics::{Queue, Row, Table, Waiting, without_login};
 
-use crate::{application::Application, world::World};
-
+/// Of its rows, the lowest is shown.
+pub static WRITABLE: Table =
+    Table::new("swell_status_writable", "0 while the hub keeps refusing the status of any Application, else 1.", &[]);
+static UNWRITTEN: Queue = Queue::new("app_status");
 static INFO: Table = Table::new(
     "argocd_app_info",
     "An Application, with its state in the labels.",
@@ -45,7 +48,7 @@ static CONNECTED: Table = Table::new(
     &["server"],
 );
 
-/// An Application's series. They go when it does.
+/// Holds an Application's series, which go when it does.
 #[derive(Default)]
 pub struct Series {
     state: Vec<Row>,
@@ -53,18 +56,30 @@ pub struct Series {
     counted_under: (String, String),
     syncs: Vec<((OperationPhase, bool), Row)>,
     sync_seconds: Option<Row>,
+    queued: Option<Waiting>,
+    refused: Option<Row>,
 }
 
-fn project_and_server<'a>(app: &'a Application, world: &'a World) -> (&'a str, &'a str) {
-    let Ok(spec) = &app.spec else { return ("", "") };
-    let project = if spec.project.is_empty() { "default" } else { &spec.project };
-    (project, world.cluster_of(spec).map_or("", |cluster| &cluster.server))
+fn project_and_server<'a>(app: &'a Application, world: &World) -> (&'a str, String) {
+    let Ok(spec) = &app.spec else { return ("", String::new()) };
+    (project_or_default(&spec.project), world.cluster_of(spec).map(|cluster| cluster.server).unwrap_or_default())
 }
 
 impl Series {
+    pub fn set_queued(&mut self, is_queued: bool) {
+        if is_queued != self.queued.is_some() {
+            self.queued = is_queued.then(|| UNWRITTEN.enter());
+        }
+    }
+
+    pub fn set_refused(&mut self, is_refused: bool) {
+        self.refused = is_refused.then(|| WRITABLE.row(&[], 0.0));
+    }
+
     pub fn show(&mut self, app: &Application, world: &World) {
         let (spec, status) = (app.spec.as_ref().ok(), &app.status);
         let (project, server) = project_and_server(app, world);
+        let server = server.as_str();
         let repository = spec.and_then(|spec| spec.all_sources().first()).map_or("", |source| &source.repo_url);
         let is_syncing = app.operation.is_some() || status.operation_state.as_ref().is_some_and(|s| !s.is_finished());
         let labels = [
@@ -106,8 +121,11 @@ impl Series {
             return;
         };
         let (project, server) = project_and_server(after, world);
+        let server = server.as_str();
         if self.counted_under != (project.to_owned(), server.to_owned()) {
-            (self.counted_under, self.syncs, self.sync_seconds) = ((project.into(), server.into()), Vec::new(), None);
+            self.counted_under = (project.into(), server.into());
+            self.syncs = Vec::new();
+            self.sync_seconds = None;
         }
         let (namespace, name) = (after.namespace.as_str(), after.name.as_str());
         let outcome = (state.phase, state.operation.sync.as_ref().is_some_and(|sync| sync.dry_run));

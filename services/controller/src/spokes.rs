@@ -2,8 +2,9 @@
 
 use std::convert::Infallible;
 
-use swell_bus::{Bus, spokes::Admission};
+use swell_bus::Bus;
 use swell_cluster::{Connections, Hub};
+use swell_credentials::Admission;
 
 pub async fn admit(bus: &Bus, hub: Hub) -> anyhow::Result<Infallible> {
     let Some(doorkeeper) = bus.doorkeeper().await? else { return std::future::pending().await };

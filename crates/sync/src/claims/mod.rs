@@ -14,6 +14,7 @@ use std::{
 };
 
 use swell_manifest::{Digest, ObjectKey};
+use swell_policy::{is_child, may_name, mention};
 pub use view::{Newcomer, Outlook, View};
 
 use crate::{gate::DamagedFile, verdicts::key_digest};
@@ -60,18 +61,6 @@ impl Moment {
     fn is_after(self, other: Self) -> bool {
         self.sequence > other.sequence && self.commits != other.commits
     }
-}
-
-/// The project of ClusterProfiles, which belong to no tenant.
-const CLUSTER_PROFILES: &str = "profiles";
-
-/// Whether the readers of one project may learn the names of another's Applications.
-fn may_name(theirs: &str, own: &str) -> bool {
-    let [theirs, own] = [theirs, own].map(|project| if project.is_empty() { "default" } else { project });
-    let is_compiled = |project: &str| project.starts_with("flux.") || project.starts_with("profiles.");
-    theirs == own
-        || (theirs == CLUSTER_PROFILES && is_compiled(own))
-        || (own == CLUSTER_PROFILES && is_compiled(theirs))
 }
 
 #[derive(Default)]
@@ -184,7 +173,11 @@ impl Claims {
 
     /// `extras` are the objects that have left the Application's manifests.
     pub fn seen_by<'a, 'k>(&'a self, app: &'a str, extras: impl IntoIterator<Item = &'k ObjectKey>) -> View<'a> {
-        View::new(self, app, &extras.into_iter().filter(|key| view::is_child(key)).map(key_digest).collect())
+        View::new(
+            self,
+            app,
+            &extras.into_iter().filter(|key| is_child(&key.group, &key.kind)).map(key_digest).collect(),
+        )
     }
 
     /// `None` for an Application that is not on this cluster.
@@ -224,11 +217,7 @@ impl Claims {
 
     /// How a message for the readers of `app` refers to `other`. A tenant does not learn the names in another project.
     pub fn mention(&self, other: &str, app: &str) -> String {
-        if self.may_name(other, app) {
-            format!("application {other}")
-        } else {
-            "an application of another project".into()
-        }
+        mention(other, self.may_name(other, app))
     }
 
     /// An Application other than `app` that has the object among its manifests.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use swell_manifest::ObjectKey;
+use swell_policy::is_child;
 
 use super::{Claimant, Claims, Moment, Position};
 use crate::{
@@ -117,11 +118,7 @@ impl<'a> View<'a> {
 /// to that, so that one tenant's trouble does not stop another's prunes.
 fn may_deploy(namespace: &str, key: &ObjectKey, own: &Position) -> bool {
     let home = if GroupKind::namespace().is(key) { &key.name } else { &key.namespace };
-    namespace == home || (namespace == own.namespace && !is_child(key))
-}
-
-pub(super) fn is_child(key: &ObjectKey) -> bool {
-    key.group == "argoproj.io" && matches!(key.kind.as_str(), "Application" | "ApplicationSet")
+    namespace == home || (namespace == own.namespace && !is_child(&key.group, &key.kind))
 }
 
 fn shares_repository(one: &Position, other: &Position) -> bool {
@@ -131,8 +128,6 @@ fn shares_repository(one: &Position, other: &Position) -> bool {
 
 /// One that is ahead counts too: an object may have moved on from it, to a third that has not seen that commit either.
 fn is_at_another_commit(other: &Position, own: &Position) -> bool {
-    let differs = |(branch, commit): &(String, String)| {
-        own.commits.iter().any(|own| own.0 == *branch && !own.1.is_empty() && own.1 != *commit)
-    };
-    !other.failed && other.commits.iter().any(differs)
+    let [theirs, own] = [other, own].map(|position| position.commits.iter().map(|(branch, commit)| (branch, commit)));
+    !other.failed && swell_policy::is_at_another_commit(theirs, own)
 }

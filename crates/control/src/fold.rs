@@ -1,4 +1,4 @@
-//! Folds a report, and what the controller itself knows, into the Application. No I/O.
+//! Folds a report, and what the controller itself knows, into the Application.
 
 use swell_api::{
     Condition, HealthStatus, HistoryEntry, Operation, OperationId, OperationPhase, OperationState, Summary, SyncCode,
@@ -8,9 +8,10 @@ use swell_proto::{Comparison, DeletionProgress, Report};
 
 use crate::{
     application::Application,
+    invalid::InvalidApplication,
     join::{Joined, join},
     size,
-    world::World,
+    world::{DestinationError, World},
 };
 
 const DEFAULT_HISTORY: i64 = 10;
@@ -31,7 +32,8 @@ pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world
         return next;
     }
     // Another controller may be in charge, so the rest of the status is left alone.
-    if let Some(pause) = world.pause_of(app) {
+    if let Some(cluster) = app.paused_cluster(world) {
+        let pause = InvalidApplication::ClusterPaused(cluster).to_string();
         if !app.status.conditions.iter().any(|condition| condition.message == pause) {
             next.status.conditions.push(stamp(Condition::new(Condition::WAITING, &pause), &[], now));
         }
@@ -49,7 +51,7 @@ pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world
 
     let mut conditions = match join(app, world) {
         Ok(joined) => fold_valid(&mut next, &joined, report, now),
-        Err(error) => fold_invalid(&mut next, world, error, now),
+        Err(error) => fold_invalid(&mut next, world, &error, now),
     };
     conditions.extend_from_slice(own);
     next.status.conditions = conditions;
@@ -66,13 +68,14 @@ pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world
     if *status != app.status || next.refresh != app.refresh {
         // Argo CD's clients wait for a comparison after the operation, whose end a shard's clock has timed.
         let finished = status.operation_state.as_ref().and_then(|state| state.finished_at);
-        (status.reconciled_at, status.controller_namespace) = (finished.max(Some(now)), world.namespace.clone());
+        status.reconciled_at = finished.max(Some(now));
+        status.controller_namespace.clone_from(&world.namespace);
         status.resource_health_source.clear();
     }
     next
 }
 
-/// The status on record, with a word that a newer one was refused; `None` if it has that word.
+/// The status on record, with a condition that says that a newer one was refused; `None` if it has that already.
 pub fn mark_refused(app: &Application, refusal: &str, now: Time) -> Option<Application> {
     if app.status.conditions.iter().any(|condition| condition.r#type == Condition::STATUS_ERROR) {
         return None;
@@ -107,19 +110,19 @@ fn stamp(mut condition: Condition, previous: &[Condition], now: Time) -> Conditi
     condition
 }
 
-fn fold_invalid(app: &mut Application, world: &World, error: String, now: Time) -> Vec<Condition> {
+fn fold_invalid(app: &mut Application, world: &World, error: &InvalidApplication, now: Time) -> Vec<Condition> {
     app.status.sync.status = SyncCode::Unknown;
     app.status.health = HealthStatus { status: "Unknown".into(), ..HealthStatus::default() };
     fail_operation(app, &format!("InvalidSpecError: {error}"), now);
     clear_refresh(app);
 
-    let mut conditions = vec![Condition::new(Condition::INVALID_SPEC, &error)];
+    let mut conditions = vec![Condition::new(Condition::INVALID_SPEC, error.to_string())];
     if app.is_deleted() {
         // Nothing can be deleted on a cluster that is no longer known.
-        if app.spec.as_ref().is_ok_and(|spec| world.is_unregistered(spec)) {
+        if let Ok(Err(DestinationError::Unregistered(_))) = app.spec.as_ref().map(|spec| world.cluster_of(spec)) {
             app.finalizers.retain(|finalizer| !is_swells_finalizer(finalizer));
         }
-        conditions.push(Condition::new(Condition::DELETION_ERROR, error));
+        conditions.push(Condition::new(Condition::DELETION_ERROR, error.to_string()));
     }
     conditions
 }
@@ -145,7 +148,9 @@ fn fold_valid(app: &mut Application, joined: &Joined, report: Option<&Report>, n
         }
     };
     conditions.extend(joined.warnings.iter().map(|warning| Condition::new(Condition::CONFIGURATION_WARNING, warning)));
-    if let Some(deletion) = report.and_then(|report| report.deletion.as_ref()).filter(|_| app.is_deleted()) {
+    if app.is_deleted()
+        && let Some(deletion) = report.and_then(|report| report.deletion.as_ref())
+    {
         conditions.extend(fold_deletion(app, deletion));
     }
     conditions
@@ -238,10 +243,10 @@ fn record_operation(app: &mut Application, reported: &OperationState) {
 /// Only a whole, real and successful sync is something to roll back to.
 fn add_history(app: &mut Application, state: &OperationState) {
     let is_whole = state.operation.sync.as_ref().is_some_and(|sync| !sync.dry_run && sync.resources.is_empty());
-    let Some(result) = state.sync_result.clone().filter(|_| is_whole && state.phase == OperationPhase::Succeeded)
-    else {
+    if !is_whole || state.phase != OperationPhase::Succeeded {
         return;
-    };
+    }
+    let Some(result) = state.sync_result.clone() else { return };
     let history = &mut app.status.history;
     history.push(HistoryEntry {
         id: history.last().map_or(0, |last| last.id + 1),
@@ -281,7 +286,9 @@ fn accept_request(app: &mut Application, reported: &[OperationState], now: Time)
     let id = OperationId::derive(sequences.max().unwrap_or(0) + 1, [app.uid.as_str(), &app.version]);
     let mut state = OperationState::begin(request.clone().unwrap_or_else(|_| Operation::default()), id, now);
     let problem = match (&state.operation.sync, &app.spec) {
-        (None, _) => Some(request.err().unwrap_or_else(|| "the operation has no sync field".into())),
+        (None, _) => {
+            Some(request.err().map_or_else(|| "the operation has no sync field".into(), |error| error.to_string()))
+        }
         (Some(sync), Ok(spec)) => {
             let is_multi_source = !sync.sources.is_empty() || (sync.source.is_none() && spec.is_multi_source());
             let own = if sync.sources.is_empty() { sync.source.as_slice() } else { &sync.sources };

@@ -3,80 +3,26 @@
 //! Three lists grow: the objects, the last operation's results, and the history. They share the room equally, and each
 //! keeps what matters most. What a planner needs to resume an operation or to find an object is never left out.
 
-use std::{collections::HashSet, fmt, io};
+use std::collections::HashSet;
 
 use serde::Serialize;
-use swell_api::{
-    ApplicationSpec, ApplicationStatus, Condition, OperationPhase, ResourceResult, ResourceStatus, ResultCode, SyncCode,
+use swell_api::{ApplicationStatus, Condition, OperationPhase, ResourceResult, ResourceStatus, ResultCode, SyncCode};
+
+use crate::{
+    application::Application,
+    limits::{MIN_OBJECT_BYTES, RESERVE, json_size},
 };
-use swell_cluster::ApiError;
 
-use crate::application::Application;
-
-/// etcd's default limit is 1.5 MiB. The rest is left for others' changes to the object.
-pub const MAX_OBJECT_BYTES: usize = 1408 << 10;
-/// How far the limit comes down for a hub that refuses less.
-const MIN_OBJECT_BYTES: usize = 128 << 10;
-/// For times and for the condition, which are added after measuring.
-const RESERVE: usize = 8 << 10;
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
-/// In `comparedTo`, in the operation's result, and in the newest entry of the history.
-const COPIES_OF_SOURCES: usize = 3;
 
 const RESOURCES: &str = "some objects in status.resources";
 const RESULTS: &str = "some results of the last sync";
 const HISTORY: &str = "the oldest history";
 
-pub fn json_size(value: &impl Serialize) -> usize {
-    struct Counter(usize);
-    impl io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).expect("plain data serialises");
-    counter.0
-}
-
-/// The sources of an Application are so large that no status could record a sync of them.
-#[derive(Debug)]
-pub struct SpecTooLarge {
-    sources: usize,
-    limit: usize,
-}
-
-impl fmt::Display for SpecTooLarge {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "the spec is too large: its sources take {} KiB, and with their copies in the status Kubernetes stores {} KiB \
-             at most. Move inline values to a file in valueFiles",
-            self.sources >> 10,
-            self.limit >> 10
-        )
-    }
-}
-
-/// `metadata` is the size of the object's metadata.
-pub fn check_spec(spec: &ApplicationSpec, metadata: usize) -> Result<(), SpecTooLarge> {
-    let limit = MAX_OBJECT_BYTES.saturating_sub(metadata + 4 * RESERVE) / (1 + COPIES_OF_SOURCES);
-    match json_size(&spec.all_sources()) {
-        sources if sources > limit => Err(SpecTooLarge { sources, limit }),
-        _ => Ok(()),
-    }
-}
-
-/// A lower limit to try, if the write was refused for its size.
-pub fn lower_limit(refused: &Application, error: &ApiError) -> Option<usize> {
-    let is_size = error.code == 413 || ["too large", "larger than max"].iter().any(|text| error.message.contains(text));
+/// The limit to try after a write was refused for its size.
+pub fn lower_limit(refused: &Application) -> usize {
     let size = refused.size_limit.min(refused.size_without_status + json_size(&refused.status));
-    is_size.then(|| MIN_OBJECT_BYTES.max(size / 4 * 3))
+    MIN_OBJECT_BYTES.max(size / 4 * 3)
 }
 
 /// Cuts the status down to the room that it has, and returns the condition that says so.
@@ -87,7 +33,7 @@ pub fn shorten(app: &mut Application, earlier: &[Condition], has_new_resources: 
     let (has_request, status) = (app.operation.is_some(), &mut app.status);
     let (mut size, mut cut) = (json_size(status), Cut::default());
     if size > room {
-        drop_ballast(status, has_request);
+        drop_redundant(status, has_request);
         cut = cut_lists(status, room);
         size = json_size(status);
     }
@@ -114,7 +60,7 @@ pub fn shorten(app: &mut Application, earlier: &[Condition], has_new_resources: 
 }
 
 /// Drops what repeats another field, and the tails of very long messages.
-fn drop_ballast(status: &mut ApplicationStatus, has_request: bool) {
+fn drop_redundant(status: &mut ApplicationStatus, has_request: bool) {
     let clip = |message: &mut String| {
         if message.len() > MAX_MESSAGE_BYTES {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - '…'.len_utf8()));
@@ -125,8 +71,12 @@ fn drop_ballast(status: &mut ApplicationStatus, has_request: bool) {
     let Some(state) = &mut status.operation_state else { return };
     clip(&mut state.message);
     // While `.operation` is there, its record is recognised by being equal to it.
-    if let Some(sync) = state.operation.sync.as_mut().filter(|_| !has_request && state.sync_result.is_some()) {
-        (sync.source, sync.sources) = (None, Vec::new());
+    if !has_request
+        && state.sync_result.is_some()
+        && let Some(sync) = &mut state.operation.sync
+    {
+        sync.source = None;
+        sync.sources = Vec::new();
     }
 }
 
@@ -169,7 +119,8 @@ impl Optional {
             if used + size > room {
                 break;
             }
-            (used, count) = (used + size, count + 1);
+            used += size;
+            count += 1;
         }
         self.0.drain(..count);
         used

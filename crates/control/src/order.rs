@@ -1,8 +1,9 @@
-//! Order between Applications: `swell.cd/depends-on`, and sync waves among siblings. No I/O.
+//! Order between Applications: `swell.cd/depends-on`, and sync waves among siblings.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use swell_api::{SyncCode, Time, names};
+use swell_policy::{may_name, project_or_default};
 use swell_proto::{Dependencies, DependencyCommit};
 
 use crate::application::Application;
@@ -31,6 +32,7 @@ struct Node {
     is_deleted: bool,
 }
 
+/// Knows which Applications wait for which.
 #[derive(Default)]
 pub struct Order {
     nodes: HashMap<Id, Node>,
@@ -38,9 +40,9 @@ pub struct Order {
     families: HashMap<String, BTreeMap<i64, BTreeSet<Id>>>,
 }
 
-/// What its place in the order means for one Application.
+/// Says what its place in the order means for one Application.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct Placement {
     pub dependencies: Option<Dependencies>,
     /// A missing name or a cycle.
     pub error: Option<String>,
@@ -71,15 +73,12 @@ impl Node {
                 && !state.message.starts_with("Replaced by")
                 && state.sync_result.as_ref().is_some_and(|result| result.all_revisions() == revisions)
         });
+        let creator = if orders_siblings { app.creator.as_ref() } else { None };
         Self {
             uid: app.uid.clone(),
             name: app.name.clone(),
             depends_on: names.filter(|name| !name.is_empty()).map(qualify).collect(),
-            family: app
-                .creator
-                .clone()
-                .filter(|_| orders_siblings)
-                .map(|creator| (format!("{}/{creator}", app.namespace), wave)),
+            family: creator.map(|creator| (format!("{}/{creator}", app.namespace), wave)),
             created: app.created,
             is_ready: is_current
                 && is_idle
@@ -89,13 +88,13 @@ impl Node {
                 && status.health.status == "Healthy",
             commits: swell_policy::branches(spec.all_sources(), &revisions),
             is_deleted: app.is_deleted(),
-            project: spec.project,
+            project: project_or_default(&spec.project).to_owned(),
         }
     }
 }
 
 impl Order {
-    /// Returns the uids of the Applications whose standing may have changed.
+    /// Returns the uids of the Applications whose placement may have changed.
     pub fn put(&mut self, app: &Application, orders_siblings: bool) -> Vec<String> {
         let (id, node) = (id(app), Node::of(app, orders_siblings));
         if self.nodes.get(&id) == Some(&node) {
@@ -170,15 +169,15 @@ impl Order {
             || self.nodes.get(&id).is_some_and(|node| self.waves(node).any(|(order, ..)| order.is_gt()))
     }
 
-    pub fn standing(&self, app: &Application) -> Standing {
+    pub fn placement(&self, app: &Application) -> Placement {
         let id = id(app);
-        let Some(node) = self.nodes.get(&id) else { return Standing::default() };
+        let Some(node) = self.nodes.get(&id) else { return Placement::default() };
         let cycle =
             self.cycle(&id).map(|cycle| format!("{} goes in a circle: {}", names::DEPENDS_ON, cycle.join(" → ")));
         if node.is_deleted {
             // In a cycle, each would wait for the others to go.
-            let waiting = self.dependent(&id, node).filter(|_| cycle.is_none());
-            return Standing {
+            let waiting = if cycle.is_none() { self.dependent(&id, node) } else { None };
+            return Placement {
                 dependencies: waiting.map(|waiting| Dependencies { waiting, ..Default::default() }),
                 error: None,
             };
@@ -191,7 +190,7 @@ impl Order {
             Some(error) => Some(Dependencies { waiting: format!("waiting, because {error}"), ..Default::default() }),
             None => self.dependencies(node),
         };
-        Standing { dependencies, error }
+        Placement { dependencies, error }
     }
 
     fn dependencies(&self, node: &Node) -> Option<Dependencies> {
@@ -260,7 +259,7 @@ impl Order {
     /// A tenant learns no name in another project, but those that it has written itself.
     fn may_name(&self, other: &Node, reader: &Node) -> bool {
         let is_named = |id: &Id| self.nodes.get(id).is_some_and(|named| named.uid == other.uid);
-        other.project == reader.project || reader.depends_on.iter().any(is_named)
+        may_name(&other.project, &reader.project) || reader.depends_on.iter().any(is_named)
     }
 
     fn shown<'a>(&self, other: &'a Node, reader: &Node) -> &'a str {
@@ -271,7 +270,9 @@ impl Order {
     fn cycle(&self, start: &Id) -> Option<Vec<&str>> {
         let mut came_from: HashMap<&Id, &Id> = HashMap::new();
         let mut frontier = vec![self.nodes.get_key_value(start)?.0];
-        while let Some(id) = frontier.pop().filter(|_| !came_from.contains_key(start)) {
+        while !came_from.contains_key(start)
+            && let Some(id) = frontier.pop()
+        {
             for next in self.nodes.get(id).into_iter().flat_map(|node| &node.depends_on) {
                 came_from.entry(next).or_insert_with(|| {
                     frontier.push(next);
@@ -304,12 +305,12 @@ mod tests {
         let apps = [app("a", "b", ""), app("b", "c", ""), app("c", "a", ""), app("outside", "a", "")];
         let mut order = Order::default();
         apps.iter().for_each(|app| drop(order.put(app, false)));
-        assert_eq!(order.standing(&apps[0]).error.unwrap(), "swell.cd/depends-on goes in a circle: a → b → c → a");
-        assert_eq!(order.standing(&apps[3]).error, None);
+        assert_eq!(order.placement(&apps[0]).error.unwrap(), "swell.cd/depends-on goes in a circle: a → b → c → a");
+        assert_eq!(order.placement(&apps[3]).error, None);
 
         let affected = order.put(&app("c", "", ""), false);
         assert!(["a", "b"].iter().all(|uid| affected.contains(&uid.to_string())));
-        assert_eq!(order.standing(&apps[0]).error, None);
+        assert_eq!(order.placement(&apps[0]).error, None);
     }
 
     #[test]
@@ -317,7 +318,7 @@ mod tests {
         let apps = [app("a", "b", "tenant"), app("b", "c", "other"), app("c", "a", "other")];
         let mut order = Order::default();
         apps.iter().for_each(|app| drop(order.put(app, false)));
-        assert!(order.standing(&apps[0]).error.unwrap().ends_with("a → b → (of another project) → a"));
+        assert!(order.placement(&apps[0]).error.unwrap().ends_with("a → b → (of another project) → a"));
     }
 
     #[test]
@@ -326,8 +327,8 @@ mod tests {
         let mut order = Order::default();
         order.put(&base, false);
         order.put(&app("stranger", "base", "tenant"), false);
-        assert_eq!(order.standing(&base).dependencies, None);
+        assert_eq!(order.placement(&base).dependencies, None);
         order.put(&app("colleague", "base", "platform"), false);
-        assert!(order.standing(&base).dependencies.unwrap().waiting.contains("colleague depends on this one"));
+        assert!(order.placement(&base).dependencies.unwrap().waiting.contains("colleague depends on this one"));
     }
 }

@@ -6,8 +6,13 @@ use serde_json::Value;
 use swell_api::{ApplicationSpec, ApplicationStatus, Operation, Time, handover, names};
 use swell_manifest::{Digest, Object};
 
-use crate::size::{self, json_size};
+use crate::{
+    invalid::SpecError,
+    limits::{self, json_size},
+    world::World,
+};
 
+/// Holds what the controller needs of an Application object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Application {
     pub name: String,
@@ -26,9 +31,9 @@ pub struct Application {
     pub finalizers: Vec<String>,
     /// Empty unless it is being deleted.
     pub deleted_at: String,
-    pub spec: Result<ApplicationSpec, String>,
+    pub spec: Result<ApplicationSpec, SpecError>,
     pub unknown_fields: Vec<String>,
-    pub operation: Option<Result<Operation, String>>,
+    pub operation: Option<Result<Operation, SpecError>>,
     pub status: ApplicationStatus,
     /// Names the refresh that the annotation asks for; empty if none.
     pub refresh: String,
@@ -44,11 +49,10 @@ impl Application {
         let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
         let annotations =
             annotations.filter(|(name, _)| name.starts_with("argocd.argoproj.io/") || name.starts_with("swell.cd/"));
-        let spec = swell_api::read::<ApplicationSpec>("spec", &object["spec"]);
+        let spec = swell_api::read::<ApplicationSpec>("spec", &object["spec"]).map_err(unreadable);
         let metadata_size = json_size(&object["metadata"]);
-        let fitting = |(spec, _): (ApplicationSpec, Vec<String>)| {
-            size::check_spec(&spec, metadata_size).map(|()| spec).map_err(|error| error.to_string())
-        };
+        let fitting =
+            |(spec, _): (ApplicationSpec, Vec<String>)| limits::check_spec(&spec, metadata_size).map(|()| spec);
         let mut application = Self {
             name: object.name().into(),
             namespace: object.namespace().into(),
@@ -72,11 +76,11 @@ impl Application {
             spec: spec.and_then(fitting),
             operation: object["operation"]
                 .is_object()
-                .then(|| Ok(swell_api::read("operation", &object["operation"])?.0)),
+                .then(|| Ok(swell_api::read("operation", &object["operation"]).map_err(unreadable)?.0)),
             status: read_status(&object["status"]),
             refresh: String::new(),
             size_without_status: metadata_size + json_size(&object["spec"]) + json_size(&object["operation"]),
-            size_limit: previous.map_or(size::MAX_OBJECT_BYTES, |previous| previous.size_limit),
+            size_limit: previous.map_or(limits::MAX_OBJECT_BYTES, |previous| previous.size_limit),
         };
         // A suspension holds whatever a parent, a set or another tool writes into the spec.
         if application.annotations.contains_key(names::SUSPENDED)
@@ -107,6 +111,17 @@ impl Application {
         [names::REFRESH, names::REFRESH_TIMESTAMP].map(|name| self.annotations.get(name))
     }
 
+    /// Its name in tracking ids.
+    pub fn instance_name(&self, world: &World) -> String {
+        world.instance_name(&self.namespace, &self.name)
+    }
+
+    /// The name of its cluster, if that is paused.
+    pub fn paused_cluster(&self, world: &World) -> Option<String> {
+        let cluster = world.cluster_of(self.spec.as_ref().ok()?).ok().filter(|cluster| cluster.is_paused)?;
+        Some(if cluster.name.is_empty() { cluster.id } else { cluster.name })
+    }
+
     pub fn is_deleted(&self) -> bool {
         !self.deleted_at.is_empty()
     }
@@ -121,6 +136,10 @@ impl Application {
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| finalizer == name)
     }
+}
+
+fn unreadable(error: impl ToString) -> SpecError {
+    SpecError::Unreadable(error.to_string())
 }
 
 fn creator(object: &Value) -> Option<String> {

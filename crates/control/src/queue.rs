@@ -3,12 +3,10 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use swell_api::{ApplicationStatus, OperationPhase, SyncCode};
-use swell_telemetry::metrics::{self, Waiting};
-use tokio::time::Instant;
 
 use crate::application::Application;
 
@@ -19,8 +17,7 @@ const LONG_CROWDING: Duration = Duration::from_secs(180);
 /// With no Application busy for so long, there is nothing left for good news to make way for.
 const LULL: Duration = Duration::from_millis(250);
 
-static UNWRITTEN: metrics::Queue = metrics::Queue::new("app_status");
-
+/// Says how soon a status must be written, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     Now,
@@ -86,13 +83,15 @@ impl Urgency {
 
 fn without_revision(status: &ApplicationStatus) -> ApplicationStatus {
     let mut status = ApplicationStatus { reconciled_at: None, ..status.clone() };
-    (status.sync.revision, status.sync.revisions) = Default::default();
+    status.sync.revision.clear();
+    status.sync.revisions.clear();
     status
 }
 
+/// Holds the uids whose status is to be written, each with its time.
 #[derive(Default)]
 pub struct Queue {
-    entries: HashMap<String, (Urgency, Instant, Waiting)>,
+    entries: HashMap<String, (Urgency, Instant)>,
     /// One for each urgency.
     lanes: [BTreeSet<(Instant, String)>; Urgency::Last as usize + 1],
     lull: Option<Instant>,
@@ -108,21 +107,22 @@ impl Queue {
         let crowd = &self.lanes[..if urgency.is_busy() { Urgency::Revision as usize } else { self.lanes.len() }];
         let mut due = now + urgency.delay(crowd.iter().map(BTreeSet::len).sum());
         if let Some(old) = &old {
-            (urgency, due) = (urgency.min(old.0), due.min(old.1));
+            urgency = urgency.min(old.0);
+            due = due.min(old.1);
         }
         // A lull must not cut short the pause after a failed write.
         if urgency == Urgency::GoodNews && not_before > now {
             urgency = Urgency::Soon;
         }
         let due = due.max(not_before);
-        self.entries.insert(uid.to_owned(), (urgency, due, old.map_or_else(|| UNWRITTEN.enter(), |old| old.2)));
+        self.entries.insert(uid.to_owned(), (urgency, due));
         self.lanes[urgency as usize].insert((due, uid.to_owned()));
     }
 
-    pub fn remove(&mut self, uid: &str) -> Option<(Urgency, Instant, Waiting)> {
-        let (urgency, due, waiting) = self.entries.remove(uid)?;
+    pub fn remove(&mut self, uid: &str) -> Option<(Urgency, Instant)> {
+        let (urgency, due) = self.entries.remove(uid)?;
         self.lanes[urgency as usize].remove(&(due, uid.to_owned()));
-        Some((urgency, due, waiting))
+        Some((urgency, due))
     }
 
     pub fn pop_due(&mut self, now: Instant) -> Option<String> {
@@ -139,7 +139,7 @@ impl Queue {
     fn heads(&self) -> impl Iterator<Item = (Instant, &String)> {
         self.lanes.iter().enumerate().filter_map(|(lane, entries)| {
             let (due, uid) = entries.first()?;
-            let lull = self.lull.filter(|_| lane == Urgency::GoodNews as usize);
+            let lull = if lane == Urgency::GoodNews as usize { self.lull } else { None };
             Some((lull.map_or(*due, |lull| lull.min(*due)), uid))
         })
     }

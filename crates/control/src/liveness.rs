@@ -3,31 +3,39 @@
 
 use std::{
     borrow::Cow,
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
-use futures::{StreamExt, stream::BoxStream};
 use swell_api::{Condition, SyncCode, SyncStatus};
-use swell_bus::{Bus, Heard};
-use swell_proto::{self as proto, Comparison, Report};
-use tokio::time::{Interval, MissedTickBehavior};
+use swell_proto::{self as proto, Comparison, Heartbeat, Report};
 
-use crate::{application::Application, join::join, world::World};
+use crate::{
+    application::Application,
+    join::join,
+    world::{Cluster, ClusterKind, World},
+};
 
 /// In seconds of listening. Longer than a takeover, which is not worth two writes to every status.
 const TIMEOUT: u32 = 25;
 /// For the same reason, longer than a restart of NATS.
 const STALL_TIMEOUT: Duration = Duration::from_secs(15);
-const PING_INTERVAL: Duration = Duration::from_secs(2);
 const UNATTENDED: &str = "its state is not known";
 const OVERSIZED: &str = "it is too large for NATS: raise max_payload there, or move inline values to a file";
 
+/// Describes the controller's own connection to the bus.
+#[derive(Clone, Debug, Default)]
+pub struct BusHealth {
+    pub is_connected: bool,
+    /// Why every write to it has failed, and for how long.
+    pub stall: Option<(String, Duration)>,
+    pub admits_spokes: bool,
+}
+
+/// Knows which clusters a running shard reports on.
+#[derive(Default)]
 pub struct ShardLiveness {
-    bus: Bus,
-    heartbeats: BoxStream<'static, Heard>,
-    pings: BoxStream<'static, Option<String>>,
-    seconds: Interval,
+    admits_spokes: bool,
     /// For each cluster that has Applications.
     silent_for: HashMap<String, u32>,
     /// Those that have been attended since this process started.
@@ -43,40 +51,13 @@ pub struct ShardLiveness {
 }
 
 impl ShardLiveness {
-    pub async fn start(bus: &Bus) -> Self {
-        let heartbeats = match bus.all_heartbeats().await {
-            Ok(heartbeats) => heartbeats.boxed(),
-            // Only a connection that has been closed for good refuses, and then no second is counted.
-            Err(_) => futures::stream::pending().boxed(),
-        };
-        let pings = futures::stream::unfold(bus.clone(), |bus| async move {
-            tokio::time::sleep(PING_INTERVAL).await;
-            let trouble = bus.repo_watcher_trouble().await;
-            Some((trouble, bus))
-        });
-        let mut seconds = tokio::time::interval(Duration::from_secs(1));
-        seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self {
-            bus: bus.clone(),
-            heartbeats,
-            pings: pings.boxed(),
-            seconds,
-            silent_for: HashMap::new(),
-            heard_of: HashSet::new(),
-            awaited_shards: HashSet::new(),
-            stalled_shards: HashMap::new(),
-            stall: None,
-            repo_watcher_trouble: None,
-        }
-    }
-
     /// Starts the clock for a cluster, unless it runs.
-    pub fn expect(&mut self, cluster: &str) {
+    pub fn track(&mut self, cluster: &str) {
         self.silent_for.entry(cluster.to_owned()).or_default();
     }
 
     /// Stops the clock for a cluster that has no Applications, since no shard attends those.
-    pub fn excuse(&mut self, cluster: &str) {
+    pub fn untrack(&mut self, cluster: &str) {
         self.silent_for.remove(cluster);
         self.stalled_shards.remove(cluster);
     }
@@ -90,28 +71,18 @@ impl ShardLiveness {
         self.awaited_shards.contains(shard)
     }
 
-    /// Waits for clusters to fall silent or come back, and returns them. Safe to use in `select!`.
-    pub async fn changed(&mut self) -> HashSet<String> {
-        let mut changed = HashSet::new();
-        while changed.is_empty() {
-            let before = (self.stall.clone(), self.warning());
-            tokio::select! {
-                Some(heard) = self.heartbeats.next() => self.hear(heard, &mut changed),
-                Some(trouble) = self.pings.next() => {
-                    let seconds = self.repo_watcher_trouble.as_ref().map_or(0, |(_, seconds)| *seconds);
-                    self.repo_watcher_trouble = trouble.map(|trouble| (trouble, seconds));
-                }
-                _ = self.seconds.tick() => self.count_second(&mut changed),
-            }
-            if before != (self.stall.clone(), self.warning()) {
-                changed.extend(self.silent_for.keys().cloned());
-            }
-        }
-        changed
+    /// Returns the clusters whose Applications must be looked at again.
+    pub fn set_repo_watcher_trouble(&mut self, trouble: Option<String>) -> BTreeSet<String> {
+        let before = self.warning();
+        let seconds = self.repo_watcher_trouble.as_ref().map_or(0, |(_, seconds)| *seconds);
+        self.repo_watcher_trouble = trouble.map(|trouble| (trouble, seconds));
+        if before == self.warning() { BTreeSet::new() } else { self.silent_for.keys().cloned().collect() }
     }
 
-    fn hear(&mut self, Heard { shard, heartbeat }: Heard, changed: &mut HashSet<String>) {
-        if !heartbeat.attended.is_empty() && self.awaited_shards.remove(&shard) {
+    /// Returns the clusters that have come back.
+    pub fn hear(&mut self, shard: &str, heartbeat: Heartbeat) -> BTreeSet<String> {
+        let mut changed = BTreeSet::new();
+        if !heartbeat.attended.is_empty() && self.awaited_shards.remove(shard) {
             changed.extend(heartbeat.attended.iter().cloned());
         }
         for cluster in heartbeat.attended {
@@ -125,22 +96,29 @@ impl ShardLiveness {
                 changed.insert(cluster);
             }
         }
+        changed
     }
 
-    fn count_second(&mut self, changed: &mut HashSet<String>) {
-        let stall = self.bus.stall();
-        self.stall = stall.as_ref().filter(|stall| stall.duration >= STALL_TIMEOUT).map(ToString::to_string);
+    /// Returns the clusters whose Applications must be looked at again.
+    pub fn count_second(&mut self, bus: &BusHealth) -> BTreeSet<String> {
+        let before = (self.stall.take(), self.warning());
+        let mut changed = BTreeSet::new();
+        self.admits_spokes = bus.admits_spokes;
+        self.stall = bus.stall.clone().filter(|(_, duration)| *duration >= STALL_TIMEOUT).map(|(cause, _)| cause);
         // While the bus itself fails, nobody else is to blame for being silent.
-        if stall.is_some() || !self.bus.is_connected() {
-            return;
+        if bus.is_connected && bus.stall.is_none() {
+            for (cluster, silence) in &mut self.silent_for {
+                *silence = silence.saturating_add(1);
+                changed.extend((*silence == TIMEOUT).then(|| cluster.clone()));
+            }
+            if let Some((_, seconds)) = &mut self.repo_watcher_trouble {
+                *seconds = seconds.saturating_add(1);
+            }
         }
-        for (cluster, silence) in &mut self.silent_for {
-            *silence = silence.saturating_add(1);
-            changed.extend((*silence == TIMEOUT).then(|| cluster.clone()));
+        if before != (self.stall.clone(), self.warning()) {
+            changed.extend(self.silent_for.keys().cloned());
         }
-        if let Some((_, seconds)) = &mut self.repo_watcher_trouble {
-            *seconds = seconds.saturating_add(1);
-        }
+        changed
     }
 
     /// For every Application, while the repo-watcher may miss commits.
@@ -149,9 +127,9 @@ impl ShardLiveness {
         Some(Condition::new(Condition::STALE, trouble))
     }
 
-    /// The report, with Unknown in place of its comparison if nobody stands behind it. `is_oversized` tells that the
+    /// The report, with Unknown in place of its comparison if no running shard confirms it. `is_oversized` tells that the
     /// Application's Intent does not pass the bus.
-    pub fn vet<'a>(
+    pub fn mark_stale<'a>(
         &self,
         cluster: Option<&str>,
         app: &Application,
@@ -173,7 +151,7 @@ impl ShardLiveness {
             Some(stall) => (stall.clone(), String::new()),
             None if is_oversized => (OVERSIZED.to_owned(), app.refresh.clone()),
             None => {
-                let why = self.why_unattended(joined.cluster);
+                let why = self.why_unattended(&joined.cluster);
                 (format!("cluster {}: {UNATTENDED}, because {why}", joined.cluster.server), app.refresh.clone())
             }
         };
@@ -189,19 +167,21 @@ impl ShardLiveness {
         Some(Cow::Owned(Report { comparison: Some(comparison), writing: false, ..report.cloned().unwrap_or_default() }))
     }
 
-    fn why_unattended(&self, cluster: &swell_cluster::ClusterEntry) -> String {
+    fn why_unattended(&self, cluster: &Cluster) -> String {
         if let Some(stall) = self.stalled_shards.get(&cluster.id) {
             return format!("its shard cannot report: {stall:.500}");
         }
-        let why = match &cluster.spoke {
-            None => "no shard holds it: check that a planner, an applier and a health-assessor run and reach NATS",
-            Some(signer) if signer == swell_cluster::REVOKED => {
+        let why = match cluster.kind {
+            ClusterKind::Direct => {
+                "no shard holds it: check that a planner, an applier and a health-assessor run and reach NATS"
+            }
+            ClusterKind::RevokedSpoke => {
                 "its spoke has been revoked: `swell spoke add --replace` issues new credentials"
             }
-            Some(_) if !self.bus.admits_spokes() => {
+            ClusterKind::Spoke if !self.admits_spokes => {
                 "it is a spoke, and the hub takes none: start the hub with --spoke-listen or --spokes"
             }
-            Some(_) => "its spoke is not in touch with the hub: check that it runs and reaches NATS",
+            ClusterKind::Spoke => "its spoke is not in touch with the hub: check that it runs and reaches NATS",
         };
         why.to_owned()
     }

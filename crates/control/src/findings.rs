@@ -1,4 +1,4 @@
-//! What a controller that may not write has found out about each Application. No I/O.
+//! What a controller that may not write has found out about each Application.
 
 use std::collections::HashMap;
 
@@ -7,9 +7,10 @@ use swell_proto::Report;
 
 use crate::{application::Application, join::join, world::World};
 
-/// By uid.
+/// Holds a finding for each uid.
 pub type Findings = HashMap<String, Finding>;
 
+/// Says what Swell would do with one Application.
 #[derive(Clone)]
 pub struct Finding {
     pub name: String,
@@ -18,6 +19,7 @@ pub struct Finding {
     pub outcome: Outcome,
 }
 
+/// Says how far an observer has got with an Application.
 #[derive(Clone)]
 pub enum Outcome {
     Pending,
@@ -46,7 +48,7 @@ impl Finding {
         let request = report.and_then(|report| report.outlook_request.as_ref());
         let outcome = match () {
             () if app.is_skipped() => Outcome::Skipped,
-            () if world.pause_of(app).is_some() => Outcome::Paused,
+            () if app.paused_cluster(world).is_some() => Outcome::Paused,
             () if app.is_deleted() => Outcome::Deleting,
             () if !is_compared => Outcome::Pending,
             // A self-heal prunes only once it knows that nothing is about to want the object.
@@ -56,7 +58,7 @@ impl Finding {
             }
             () => Outcome::Compared { status: Box::new(next.status), operation },
         };
-        Self { name: world.instance_name(app), status: app.status.clone(), outcome }
+        Self { name: app.instance_name(world), status: app.status.clone(), outcome }
     }
 
     pub fn is_pending(&self) -> bool {

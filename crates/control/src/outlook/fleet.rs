@@ -1,15 +1,18 @@
-//! Which Applications may be about to want an object that another one is about to delete. No I/O.
+//! Which Applications may be about to want an object that another one is about to delete.
 
 use std::collections::{HashMap, HashSet};
 
 use swell_api::{ApplicationSpec, ResourceStatus, SyncCode, SyncStatus, source::ApplicationSource};
-use swell_policy::{branches, normalize_url, repository_of};
+use swell_policy::{
+    branches, is_at_another_commit, may_name, mention, normalize_url, project_or_default, repository_of,
+};
 use swell_proto::{BranchCommit, Comparison, Newcomer, Outlook, OutlookRequest, PendingChild, Report, SetProgress};
 
-use crate::{application::Application, world::World};
-
-/// The id of the hub's own cluster. Only a parent that deploys there creates Applications for this hub.
-const HUB: &str = "in-cluster";
+use crate::{
+    application::Application,
+    join::normalized,
+    world::{HUB, World},
+};
 
 /// An Application, with what has been published for it and reported of it.
 #[derive(Clone, Copy)]
@@ -51,8 +54,6 @@ impl<'a> Member<'a> {
     fn is_unrendered(&self) -> bool {
         let compared = &self.app.status.sync.compared_to;
         let known = if compared.sources.is_empty() { compared.source.as_slice() } else { &compared.sources };
-        let normalized =
-            |sources: &[ApplicationSource]| Vec::from_iter(sources.iter().cloned().map(ApplicationSource::normalized));
         self.comparison().is_none() && normalized(known) != normalized(self.sources())
     }
 }
@@ -62,23 +63,16 @@ fn set_of(app: &Application) -> Option<&str> {
     app.creator.as_deref().filter(|creator| !creator.contains('/'))
 }
 
-fn project_or_default(project: &str) -> &str {
-    if project.is_empty() { "default" } else { project }
-}
-
 fn is_of_repository(commits: &[BranchCommit], repository: &str) -> bool {
     commits.iter().any(|own| repository_of(&own.branch) == repository)
 }
 
-/// Whether one of them is at another commit of a branch than the asker. If it is the newer one, the asker will follow.
-fn is_elsewhere<'a>(mut theirs: impl Iterator<Item = (&'a str, &'a str)>, request: &OutlookRequest) -> bool {
-    theirs.any(|(branch, commit)| {
-        request.commits.iter().any(|own| own.branch == branch && !own.commit.is_empty() && own.commit != commit)
-    })
+fn pairs(commits: &[BranchCommit]) -> impl Iterator<Item = (&String, &String)> + Clone {
+    commits.iter().map(|at| (&at.branch, &at.commit))
 }
 
 fn is_child(resource: &ResourceStatus) -> bool {
-    resource.group == "argoproj.io" && matches!(resource.kind.as_str(), "Application" | "ApplicationSet")
+    swell_policy::is_child(&resource.group, &resource.kind)
 }
 
 /// An Application that deploys Applications or sets, or is placed to.
@@ -95,6 +89,7 @@ impl<'a> Parent<'a> {
         let may_have_children = member.namespace() == world.namespace
             || app.status.resources.iter().any(is_child)
             || comparison.is_some_and(|comparison| !comparison.pending_children.is_empty());
+        // Only a parent that deploys to the hub creates Applications for it.
         if member.cluster != HUB || member.slot_id.is_empty() || app.is_deleted() || !may_have_children {
             return None;
         }
@@ -110,7 +105,8 @@ impl<'a> Parent<'a> {
             let revisions =
                 if sync.revisions.is_empty() { std::slice::from_ref(&sync.revision) } else { &sync.revisions };
             let commits = branches(self.member.sources(), revisions);
-            is_elsewhere(commits.iter().map(|(branch, commit)| (branch.as_str(), commit.as_str())), request)
+            // If the parent's commit is the newer one, the asker will follow.
+            is_at_another_commit(commits.iter().map(|(branch, commit)| (branch, commit)), pairs(&request.commits))
         })
     }
 
@@ -225,12 +221,12 @@ impl<'a> Fleet<'a> {
                 outlook.creator_behind = name;
                 continue;
             }
-            let is_kin = is_self || is_own || parent.member.project() == asker.project();
+            let is_related = is_self || is_own || parent.member.project() == asker.project();
             let pending = parent.member.comparison().into_iter().flat_map(|comparison| &comparison.pending_children);
             if set_of(asker.app).is_some() && pending.clone().any(|child| self.succeeds(child, asker)) {
                 outlook.successor.clone_from(&name);
             }
-            outlook.newcomers.extend(pending.filter_map(|child| self.newcomer(child, &name, is_kin, asker)));
+            outlook.newcomers.extend(pending.filter_map(|child| self.newcomer(child, &name, is_related, asker)));
         }
     }
 
@@ -252,8 +248,8 @@ impl<'a> Fleet<'a> {
                 continue;
             }
             let name = if is_own { format!("ApplicationSet {}", set.name) } else { "an ApplicationSet".into() };
-            let commits = set.commits.iter().map(|theirs| (theirs.branch.as_str(), theirs.commit.as_str()));
-            if is_elsewhere(commits, request) || self.generated.get(&*set.uid).copied().unwrap_or(0) < set.applications
+            if is_at_another_commit(pairs(&set.commits), pairs(&request.commits))
+                || self.generated.get(&*set.uid).copied().unwrap_or(0) < set.applications
             {
                 outlook.creator_behind = name;
                 continue;
@@ -267,12 +263,12 @@ impl<'a> Fleet<'a> {
 
     /// A write that is under way, and close to the asker, may take any of its objects. One that waits for a person may
     /// wait for ever, so it counts only in its destination namespace, and only if the child is new.
-    fn newcomer(&self, child: &PendingChild, creator: &str, is_kin: bool, asker: Member) -> Option<Newcomer> {
+    fn newcomer(&self, child: &PendingChild, creator: &str, is_related: bool, asker: Member) -> Option<Newcomer> {
         let key = (child.namespace.as_str(), child.name.as_str());
         let is_new = child.is_missing && (child.is_set || !self.names.contains(&key));
         let is_changing = !child.is_missing && child.is_imminent && key != (&*asker.app.namespace, &*asker.app.name);
-        let is_anywhere = child.is_imminent && (is_kin || project_or_default(&child.project) == asker.project());
-        let is_near = if child.is_set { is_kin && child.is_imminent } else { self.shares_cluster(child, asker) };
+        let is_anywhere = child.is_imminent && (is_related || project_or_default(&child.project) == asker.project());
+        let is_near = if child.is_set { is_related && child.is_imminent } else { self.shares_cluster(child, asker) };
         ((is_new || is_changing) && is_near).then(|| Newcomer {
             creator: creator.to_owned(),
             namespace: (!is_anywhere).then(|| child.destination_namespace.clone()),
@@ -291,12 +287,7 @@ impl<'a> Fleet<'a> {
         cluster.is_ok_and(|cluster| cluster.id == asker.cluster)
     }
 
-    /// A tenant does not learn the names in another project.
     fn mention(&self, other: Member, asker: Member) -> String {
-        if other.project() == asker.project() {
-            format!("application {}", self.world.instance_name(other.app))
-        } else {
-            "an application of another project".into()
-        }
+        mention(&other.app.instance_name(self.world), may_name(other.project(), asker.project()))
     }
 }

@@ -1,20 +1,13 @@
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 use swell_api::{Initiator, SyncOperation};
-use swell_cluster::Clusters;
 
 use super::*;
+use crate::HubOnly;
 
 fn world() -> World {
     let project =
         swell_api::read("spec", &json!({"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}));
-    World::new(
-        "",
-        Arc::new([("default".into(), project)].into()),
-        Arc::new(Clusters::from_secrets(&[])),
-        Arc::default(),
-    )
+    World::new("", [("default".into(), Ok(project.unwrap()))].into(), Box::new(HubOnly), Default::default())
 }
 
 fn app(rest: Value) -> Application {

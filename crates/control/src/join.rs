@@ -1,22 +1,25 @@
-//! Joins an Application, its project and the settings into an Intent and its Sources. No I/O.
+//! Joins an Application, its project and the settings into an Intent and its Sources.
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
 use swell_api::{
     ApplicationSpec, Destination, OperationState, ProjectSpec, SyncCode, names, source::ApplicationSource,
 };
-use swell_cluster::ClusterEntry;
-use swell_manifest::Digest;
-use swell_policy::{Target, destination_allowed, namespace_listed, repository_allowed, service_account, windows_for};
+use swell_policy::{
+    Target, destination_allowed, namespace_listed, project_or_default, repository_allowed, service_account, windows_for,
+};
 use swell_proto::{Deletion, Intent, Slot, Sources};
 
-use crate::{application::Application, world::World};
+use crate::{
+    application::Application,
+    invalid::InvalidApplication,
+    world::{Cluster, World, short_digest, to_json},
+};
 
-/// A valid Application.
+/// Holds a valid Application with its cluster and its project.
 pub struct Joined<'a> {
     pub spec: &'a ApplicationSpec,
-    pub cluster: &'a ClusterEntry,
+    pub cluster: Cluster,
     project: ProjectSpec,
     user: String,
     pub target_slot_id: String,
@@ -25,24 +28,23 @@ pub struct Joined<'a> {
     pub warnings: Vec<String>,
 }
 
-pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, String> {
-    let spec = app.spec.as_ref().map_err(String::clone)?;
-    if let Some(reason) = world.pause_of(app).or_else(|| world.stop.as_ref().map(ToString::to_string)) {
-        return Err(reason);
+pub fn join<'a>(app: &'a Application, world: &World) -> Result<Joined<'a>, InvalidApplication> {
+    let spec = app.spec.as_ref().map_err(Clone::clone)?;
+    if let Some(cluster) = app.paused_cluster(world) {
+        return Err(InvalidApplication::ClusterPaused(cluster));
     }
-    let name = if spec.project.is_empty() { "default" } else { &spec.project };
-    let project = world
-        .projects
-        .get(name)
-        .ok_or_else(|| format!("Application referencing project {name} which does not exist"))?;
-    let (project, unknown) = project.as_ref().map_err(|error| format!("project {name}: {error}"))?;
+    if let Some(stop) = &world.stop {
+        return Err(InvalidApplication::Stopped(stop.clone()));
+    }
+    let name = project_or_default(&spec.project);
+    let project = world.projects.get(name).ok_or_else(|| InvalidApplication::ProjectMissing(name.into()))?;
+    let (project, unknown) = project
+        .as_ref()
+        .map_err(|error| InvalidApplication::ProjectUnreadable { project: name.into(), error: error.clone() })?;
     let cluster = world.cluster_of(spec)?;
     let is_compiled = world.compiled_projects.contains(name) && app.namespace == world.namespace;
     if cluster.is_discovered && !is_compiled {
-        return Err(format!(
-            "cluster {} was found for profiles only: register it with a cluster Secret to use it in project {name}",
-            cluster.server
-        ));
+        return Err(InvalidApplication::ClusterForProfilesOnly { server: cluster.server, project: name.into() });
     }
     let target = Target { server: cluster.server.clone(), name: cluster.name.clone() };
 
@@ -62,20 +64,17 @@ pub fn join<'a>(app: &'a Application, world: &'a World) -> Result<Joined<'a>, St
     if app.namespace != world.namespace
         && !namespace_listed(project.source_namespaces.iter().map(String::as_str), &app.namespace)
     {
-        return Err(format!(
-            "application '{}' in namespace '{}' is not permitted to use project '{name}'",
-            app.name, app.namespace
-        ));
+        return Err(InvalidApplication::NamespaceNotPermitted {
+            name: app.name.clone(),
+            namespace: app.namespace.clone(),
+            project: name.into(),
+        });
     }
     let user = match app.annotations.get(names::SERVICE_ACCOUNT) {
         Some(account) if is_compiled => format!("system:serviceaccount:{}", account.replace('/', ":")),
         // Ignoring it would write with more rights than were asked for.
-        Some(_) => {
-            return Err(format!("{} needs a project with the label {}", names::SERVICE_ACCOUNT, names::COMPILED));
-        }
-        None => {
-            impersonated(app, spec, &project, &target, world).map_err(|error| format!("project {name}: {error}"))?
-        }
+        Some(_) => return Err(InvalidApplication::ServiceAccountNotPermitted),
+        None => impersonated(app, spec, &project, &target, world)?,
     };
     let checked = check_sources(spec.all_sources(), &project, name)
         .and_then(|()| check_destination(spec, &project, name, &target));
@@ -97,41 +96,42 @@ fn impersonated(
     project: &ProjectSpec,
     target: &Target,
     world: &World,
-) -> Result<String, String> {
+) -> Result<String, InvalidApplication> {
     if !world.is_set("application.sync.impersonation.enabled", "true") {
         return Ok(String::new());
     }
     let namespace = &spec.destination.namespace;
-    match service_account(project, target, namespace, &app.namespace)? {
-        None if !world.is_set("application.sync.impersonation.enforced", "false") => Err(format!(
-            "no matching service account found for destination server {} and namespace {namespace}: add one to destinationServiceAccounts",
-            target.server
-        )),
+    let name = || project_or_default(&spec.project).to_owned();
+    let account = service_account(project, target, namespace, &app.namespace)
+        .map_err(|error| InvalidApplication::ServiceAccountUnreadable { project: name(), reason: error.to_string() })?;
+    match account {
+        None if !world.is_set("application.sync.impersonation.enforced", "false") => {
+            let (server, namespace) = (target.server.clone(), namespace.clone());
+            Err(InvalidApplication::ServiceAccountMissing { project: name(), server, namespace })
+        }
         user => Ok(user.unwrap_or_default()),
     }
 }
 
-fn check_sources(sources: &[ApplicationSource], project: &ProjectSpec, name: &str) -> Result<(), String> {
+fn check_sources(sources: &[ApplicationSource], project: &ProjectSpec, name: &str) -> Result<(), InvalidApplication> {
     if !project.signature_keys.is_empty() || project.source_integrity.is_some() {
-        return Err(format!("project {name} requires signed commits, which Swell cannot verify"));
+        return Err(InvalidApplication::SignaturesRequired(name.into()));
     }
     if sources.is_empty() {
-        return Err("spec.source or spec.sources is required".into());
+        return Err(InvalidApplication::NoSource);
     }
     for source in sources {
         if source.repo_url.is_empty()
             || (source.path.is_empty() && source.chart.is_empty() && source.reference.is_empty())
         {
-            return Err("a source needs repoURL and one of path, chart or ref; the repository's root is path: .".into());
+            return Err(InvalidApplication::IncompleteSource);
         }
         if !source.chart.is_empty() && source.target_revision.is_empty() {
-            return Err(format!("the source with chart {} needs a targetRevision", source.chart));
+            return Err(InvalidApplication::ChartWithoutVersion(source.chart.clone()));
         }
         if !repository_allowed(&project.source_repos, &source.repo_url) {
-            return Err(format!(
-                "application repo {} is not permitted in project '{name}'",
-                without_credentials(&source.repo_url)
-            ));
+            let url = without_credentials(&source.repo_url);
+            return Err(InvalidApplication::RepositoryNotPermitted { url, project: name.into() });
         }
     }
     Ok(())
@@ -142,23 +142,21 @@ fn without_credentials(url: &str) -> String {
     split.map_or_else(|| url.to_owned(), |(scheme, host)| format!("{scheme}://{host}"))
 }
 
-fn check_destination(spec: &ApplicationSpec, project: &ProjectSpec, name: &str, target: &Target) -> Result<(), String> {
+fn check_destination(
+    spec: &ApplicationSpec,
+    project: &ProjectSpec,
+    name: &str,
+    target: &Target,
+) -> Result<(), InvalidApplication> {
     let namespace = &spec.destination.namespace;
     if destination_allowed(project, target, namespace) {
         return Ok(());
     }
-    Err(format!(
-        "application destination server '{}' and namespace '{namespace}' do not match any of the allowed destinations in project '{name}'",
-        target.server
-    ))
-}
-
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("plain data serialises")
-}
-
-pub fn short_digest(value: &impl Serialize) -> String {
-    format!("{:016x}", Digest::of_bytes(to_json(value).as_bytes()).short())
+    Err(InvalidApplication::DestinationNotPermitted {
+        server: target.server.clone(),
+        namespace: namespace.clone(),
+        project: name.into(),
+    })
 }
 
 fn render_annotations(app: &Application) -> BTreeMap<String, String> {
@@ -184,17 +182,17 @@ fn slot_id(
     ))
 }
 
-fn normalized(sources: &[ApplicationSource]) -> Vec<ApplicationSource> {
+pub fn normalized(sources: &[ApplicationSource]) -> Vec<ApplicationSource> {
     sources.iter().cloned().map(ApplicationSource::normalized).collect()
 }
 
 impl Joined<'_> {
     fn project_name(&self) -> &str {
-        if self.spec.project.is_empty() { "default" } else { &self.spec.project }
+        project_or_default(&self.spec.project)
     }
 
     /// An operation may name sources of its own, as a rollback does.
-    pub fn check_operation(&self, state: &OperationState) -> Result<(), String> {
+    pub fn check_operation(&self, state: &OperationState) -> Result<(), InvalidApplication> {
         check_sources(
             state.sync_result.as_ref().map_or(&[], |result| result.all_sources()),
             &self.project,
@@ -262,7 +260,7 @@ impl Joined<'_> {
         let sources = self.may_render.then(|| Sources {
             name: app.name.clone(),
             namespace: app.namespace.clone(),
-            instance_name: world.instance_name(app),
+            instance_name: app.instance_name(world),
             project: self.project_name().into(),
             allowed_repositories: self.project.source_repos.clone(),
             destination_namespace: self.spec.destination.namespace.clone(),
@@ -279,7 +277,7 @@ pub fn suspended(app: &Application, world: &World) -> Intent {
     Intent {
         name: app.name.clone(),
         namespace: app.namespace.clone(),
-        instance_name: world.instance_name(app),
+        instance_name: app.instance_name(world),
         settings_id: world.settings.id.clone(),
         operation_state_json: app.status.operation_state.as_ref().map(to_json).unwrap_or_default(),
         suspended: true,

@@ -1,10 +1,8 @@
-use std::sync::Arc;
-
 use serde_json::{Value, json};
-use swell_cluster::Clusters;
 use swell_proto::{BranchCommit, Comparison, PendingChild, Report};
 
 use super::*;
+use crate::HubOnly;
 
 const BRANCH: &str = "https://git.example/r HEAD";
 
@@ -45,7 +43,7 @@ fn pending(is_imminent: bool) -> Vec<PendingChild> {
 
 /// What `old`, at commit `b`, is told about the others. It is a member of the set `set`.
 fn outlook(others: Vec<(Application, Option<Report>)>, sets: Option<Vec<SetProgress>>) -> String {
-    let world = World::new("hub", Arc::default(), Arc::new(Clusters::from_secrets(&[])), Arc::default());
+    let world = World::new("hub", Default::default(), Box::new(HubOnly), Default::default());
     let generated = json!({"metadata": {"ownerReferences": [{"uid": "set", "controller": true}]}});
     let mut all = others;
     all.push((app("old", "team", generated), Some(report("OutOfSync", "b", &[], Vec::new()))));

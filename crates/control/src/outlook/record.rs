@@ -1,4 +1,4 @@
-//! What an Application's status tells a planner that has just started about objects that may be moving. No I/O.
+//! What an Application's status tells a planner that has just started about objects that may be moving.
 
 use swell_api::{Condition, OperationPhase, OperationState, ResourceStatus, ResultCode, SyncCode, Time};
 use swell_manifest::ObjectKey;

@@ -1,25 +1,20 @@
 //! Decides which Applications Swell must leave alone for now, and says why in their status.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::BTreeMap;
 
-use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_api::{Condition, Time, handover, names};
-use swell_cluster::{Hub, Patch, Resource, pauses::HubPauses};
 use swell_manifest::Object;
 
-use crate::{WRITES, application::Application};
+use crate::application::Application;
 
-/// Argo CD answers a refresh before anything else that it has to do, but may have to fetch and render for it.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
-/// So many Applications are refreshed to see whether it still runs. One of them may have a slow repository.
+/// The controller writes as this field manager. Under Argo CD's name, a parent Application applies this one's spec.
+pub const FIELD_MANAGER: &str = "swell-controller";
+/// So many Applications are refreshed to see whether another controller still runs. One of them may have a slow repository.
 const ASKED: usize = 3;
 
-/// Why nothing is written for an Application.
+/// Says why nothing is written for an Application.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Pause {
     /// Argo CD's controller runs as this workload in the hub's namespace.
@@ -36,13 +31,14 @@ pub enum Pause {
     CopiedOwner(String),
 }
 
-/// What is known of the hub as a whole.
+/// Knows the causes of pauses on the hub as a whole.
 #[derive(Default)]
-struct Causes {
-    argo_cd: Option<String>,
-    restore_start: Option<Timestamp>,
+pub struct Pauses {
+    pub argo_cd: Option<String>,
+    pub restore_start: Option<Timestamp>,
     /// By uid, the Applications whose status another controller writes.
-    contested: HashMap<String, Contested>,
+    contested: BTreeMap<String, Contested>,
+    is_probing: bool,
 }
 
 struct Contested {
@@ -51,8 +47,38 @@ struct Contested {
     manager: String,
 }
 
-impl Causes {
-    fn pause_of(&self, app: &Application) -> Option<Pause> {
+impl Pauses {
+    /// Looks at who made a change to an Application. `after` was read from `object`.
+    pub fn notice(&mut self, object: &Value, before: &Application, after: &Application) {
+        if self.argo_cd.is_none()
+            && let Some(manager) = other_controller(object, before, after)
+        {
+            let contested = Contested { namespace: after.namespace.clone(), name: after.name.clone(), manager };
+            self.contested.entry(after.uid.clone()).or_insert(contested);
+        }
+    }
+
+    pub fn forget(&mut self, uid: &str) {
+        self.contested.remove(uid);
+    }
+
+    /// The namespaces and names of the Applications to refresh, if a probe for the other controller is due.
+    pub fn start_probe(&mut self) -> Option<Vec<(String, String)>> {
+        if self.is_probing || self.contested.is_empty() {
+            return None;
+        }
+        self.is_probing = true;
+        Some(self.contested.values().take(ASKED).map(|app| (app.namespace.clone(), app.name.clone())).collect())
+    }
+
+    pub fn end_probe(&mut self, is_answered: bool) {
+        self.is_probing = false;
+        if !is_answered {
+            self.contested.clear();
+        }
+    }
+
+    pub fn of(&self, app: &Application) -> Option<Pause> {
         if app.is_skipped() {
             return None;
         }
@@ -66,7 +92,7 @@ impl Causes {
             let time = |text: &String| text.parse::<Timestamp>().ok();
             let is_approved = app.annotations.get(names::DELETION_APPROVED).and_then(time) >= time(&app.deleted_at);
             let deletes = app.finalizers.iter().any(|finalizer| handover::is_swells_finalizer(finalizer));
-            return app.copied_owner.clone().filter(|_| deletes && !is_approved).map(Pause::CopiedOwner);
+            return if deletes && !is_approved { app.copied_owner.clone().map(Pause::CopiedOwner) } else { None };
         }
         if self.restore_start.is_some_and(|start| start <= app.created.timestamp()) {
             return Some(Pause::Restore);
@@ -136,109 +162,8 @@ fn other_controller(object: &Value, before: &Application, after: &Application) -
         entry["operation"] == "Update" && entry.pointer("/fieldsV1/f:status").is_some_and(owns)
     };
     let manager = object.list_at("/metadata/managedFields").iter().find(owns_the_time)?.str_at("/manager");
-    let is_controller =
-        Some(manager) != WRITES.manager && manager != "argocd-server" && !manager.starts_with("kubectl");
+    let is_controller = manager != FIELD_MANAGER && manager != "argocd-server" && !manager.starts_with("kubectl");
     is_controller.then(|| manager.to_owned())
-}
-
-/// Follows the causes of pauses.
-pub struct Pauses {
-    hub: Hub,
-    /// `None` for a controller that only observes.
-    watches: Option<HubPauses>,
-    ignores_argo_cd: bool,
-    causes: Causes,
-    /// Tells whether the controller of the contested Applications still answers.
-    probe: Option<BoxFuture<'static, bool>>,
-}
-
-impl Pauses {
-    pub async fn start(hub: &Hub, ignores_argo_cd: bool) -> Self {
-        let watches = HubPauses::start(hub, ignores_argo_cd).await;
-        let mut pauses = Self { watches: Some(watches), ignores_argo_cd, ..Self::of_observer(hub) };
-        pauses.read_watches();
-        pauses
-    }
-
-    /// For a controller that writes nothing, and so may run beside any other.
-    pub fn of_observer(hub: &Hub) -> Self {
-        Self { hub: hub.clone(), watches: None, ignores_argo_cd: true, causes: Causes::default(), probe: None }
-    }
-
-    pub fn of(&self, app: &Application) -> Option<Pause> {
-        self.causes.pause_of(app)
-    }
-
-    /// Looks at who made a change to an Application. `after` was read from `object`.
-    pub fn notice(&mut self, object: &Value, before: &Application, after: &Application) {
-        if self.ignores_argo_cd || self.causes.argo_cd.is_some() {
-            return;
-        }
-        if let Some(manager) = other_controller(object, before, after) {
-            let contested = Contested { namespace: after.namespace.clone(), name: after.name.clone(), manager };
-            self.causes.contested.entry(after.uid.clone()).or_insert(contested);
-        }
-    }
-
-    pub fn forget(&mut self, uid: &str) {
-        self.causes.contested.remove(uid);
-    }
-
-    /// Waits until any Application's pause may have begun or ended. Safe to use in `select!`.
-    pub async fn changed(&mut self) {
-        loop {
-            if self.probe.is_none() && !self.causes.contested.is_empty() {
-                let asked = self.causes.contested.values().take(ASKED);
-                let asked = asked.map(|app| (app.namespace.clone(), app.name.clone())).collect();
-                self.probe = Some(answers_a_refresh(self.hub.clone(), asked).boxed());
-            }
-            let (watches, probe) = (&mut self.watches, &mut self.probe);
-            tokio::select! {
-                Some(()) = async { watches.as_mut()?.changed().await; Some(()) } => {
-                    if self.read_watches() {
-                        return;
-                    }
-                }
-                Some(is_answered) = async { Some(probe.as_mut()?.await) } => {
-                    self.probe = None;
-                    if !is_answered {
-                        return self.causes.contested.clear();
-                    }
-                }
-                else => std::future::pending().await,
-            }
-        }
-    }
-
-    /// Returns whether anything has changed.
-    fn read_watches(&mut self) -> bool {
-        let Some(watches) = &self.watches else { return false };
-        let (argo_cd, restore_start) = (watches.argo_cd(), watches.restore_start());
-        let is_changed = argo_cd != self.causes.argo_cd || restore_start != self.causes.restore_start;
-        if argo_cd != self.causes.argo_cd {
-            tracing::warn!(workload = argo_cd, "Argo CD's controller has started or stopped");
-        }
-        (self.causes.argo_cd, self.causes.restore_start) = (argo_cd, restore_start);
-        is_changed
-    }
-}
-
-/// Swell answers no refresh of a paused Application, so one that is answered shows another controller. A hub that cannot
-/// be asked ends no pause.
-async fn answers_a_refresh(hub: Hub, applications: HashSet<(String, String)>) -> bool {
-    let resource = Resource::applications();
-    let patch = json!({"metadata": {"annotations": {names::REFRESH: "normal"}}});
-    let mut is_answered = false;
-    for (namespace, name) in &applications {
-        let asked = hub.client.patch(&resource, (namespace, name), Patch::Merge, &patch, WRITES).await;
-        is_answered |= asked.is_err();
-    }
-    tokio::time::sleep(ANSWER_TIMEOUT).await;
-    for (namespace, name) in &applications {
-        let app = hub.client.get(&resource, namespace, name).await;
-        is_answered |= !matches!(app, Ok(Some(app)) if app.annotation(names::REFRESH).is_some());
-    }
-    is_answered
 }
 
 #[cfg(test)]
@@ -269,16 +194,16 @@ mod tests {
                 "managedFields": [{"manager": "kubectl"}],
             }));
             let expected = is_held.then(|| Pause::CopiedOwner("ApplicationSet web".into()));
-            assert_eq!(Causes::default().pause_of(&app), expected, "{finalizer} {approval}");
+            assert_eq!(Pauses::default().of(&app), expected, "{finalizer} {approval}");
         }
     }
 
     #[test]
     fn a_restore_pauses_only_what_was_created_since_it_began() {
-        let causes = Causes { restore_start: NOON.parse().ok(), ..Causes::default() };
-        assert_eq!(causes.pause_of(&app(json!({"creationTimestamp": EARLIER}))), None);
+        let causes = Pauses { restore_start: NOON.parse().ok(), ..Pauses::default() };
+        assert_eq!(causes.of(&app(json!({"creationTimestamp": EARLIER}))), None);
         let restored = app(json!({"creationTimestamp": NOON}));
-        assert_eq!(causes.pause_of(&restored), Some(Pause::Restore));
+        assert_eq!(causes.of(&restored), Some(Pause::Restore));
 
         let shown = Pause::Restore.show(&restored, Time::default());
         assert_eq!(shown.status.conditions.len(), 1);
@@ -294,7 +219,7 @@ mod tests {
                 "annotations": {handover::CONFIRMED_UID: confirmed},
                 "managedFields": [{"manager": "kubectl"}],
             }));
-            assert_eq!(Causes::default().pause_of(&app), pause);
+            assert_eq!(Pauses::default().of(&app), pause);
         }
     }
 

@@ -83,14 +83,12 @@ fn a_shortened_status_stays_as_it_is_and_goes_on_saying_so() {
 #[test]
 fn sources_that_no_status_could_record_make_the_spec_invalid() {
     shortened(app(10, 350_000, 10));
-    assert!(app(0, 360_000, 0).spec.unwrap_err().contains("valueFiles"));
+    assert!(app(0, 360_000, 0).spec.unwrap_err().to_string().contains("valueFiles"));
 }
 
 #[test]
 fn a_hub_with_a_lower_limit_gets_less() {
     let mut app = app(3000, 0, 1);
-    let refusal = |message: &str| ApiError { code: 500, message: message.into() };
-    assert_eq!(lower_limit(&app, &refusal("denied")), None);
-    app.size_limit = lower_limit(&app, &refusal("etcdserver: request is too large")).unwrap();
+    app.size_limit = lower_limit(&app);
     shortened(app);
 }
