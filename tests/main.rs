@@ -27,6 +27,7 @@ mod switching;
 mod sync;
 mod tenancy;
 mod traces;
+mod upgrade;
 mod watching;
 mod webhooks;
 mod yaml;

@@ -16,7 +16,6 @@ mod stock;
 mod why;
 
 use std::{
-    io::Write,
     process::{Command, Stdio},
     time::Duration,
 };
@@ -54,7 +53,7 @@ fn read_until(mut stream: Response, part: &str) -> (String, Response) {
 
 /// Someone with a token, or with none if it is empty.
 #[derive(Clone)]
-struct User {
+pub struct User {
     url: String,
     token: String,
     /// Holds the file of logins.
@@ -69,17 +68,6 @@ fn policy(lines: &str) -> Value {
     object("v1", "ConfigMap", "argocd-rbac-cm", json!({ "data": { "policy.csv": lines } }))
 }
 
-/// For a program that the test bed does not install.
-fn path_from(variable: &str) -> Option<String> {
-    let path = std::env::var(variable).ok().filter(|path| !path.is_empty());
-    if path.is_none() {
-        // Past the test harness's capture, so that it is seen.
-        let test = std::thread::current();
-        let _ = writeln!(std::io::stderr(), "SKIPPED {}: {variable} is not set", test.name().unwrap_or_default());
-    }
-    path
-}
-
 fn manual() -> Value {
     json!({ "spec": { "syncPolicy": { "automated": null } } })
 }
@@ -90,7 +78,7 @@ impl User {
         Self { url: case.swell().url().unwrap(), token: String::new(), home }
     }
 
-    fn admin(case: &Case) -> Self {
+    pub fn admin(case: &Case) -> Self {
         Self::stranger(case).log_in("admin", &admin_password(case)).unwrap()
     }
 
@@ -132,7 +120,7 @@ impl User {
     }
 
     #[track_caller]
-    fn get(&self, path: &str) -> Value {
+    pub fn get(&self, path: &str) -> Value {
         self.ok("GET", path, Value::Null)
     }
 
@@ -161,14 +149,14 @@ impl User {
     }
 
     #[track_caller]
-    fn swell(&self, code: i32, line: &str) -> String {
+    pub fn swell(&self, code: i32, line: &str) -> String {
         self.run(BINARY, code, line)
     }
 }
 
 /// Some line must hold all of these.
 #[track_caller]
-fn assert_line(text: &str, parts: &[&str]) {
+pub fn assert_line(text: &str, parts: &[&str]) {
     assert!(
         text.lines().any(|line| parts.iter().all(|part| line.contains(part))),
         "no line with {parts:?} in:\n{text}"

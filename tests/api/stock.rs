@@ -2,6 +2,10 @@
 
 use super::*;
 
+fn program() -> String {
+    std::env::var("SWELL_TEST_ARGOCD").expect("set SWELL_TEST_ARGOCD to the path of a stock argocd")
+}
+
 fn walk_through(program: &str, case: &Case, login: &str) {
     let (user, name, repo) = (User::stranger(case), &case.name, case.repo.url());
     std::fs::create_dir_all(&user.home).unwrap();
@@ -57,15 +61,17 @@ fn walk_through(program: &str, case: &Case, login: &str) {
 }
 
 #[test]
+#[ignore = "needs Argo CD's program, in SWELL_TEST_ARGOCD"]
 fn argocd_works_over_grpc_with_tls() {
-    let Some(program) = path_from("SWELL_TEST_ARGOCD") else { return };
+    let program = program();
     let (case, address, _) = logins::with_tls();
     walk_through(&program, &case, &format!("{address} --insecure"));
 }
 
 #[test]
+#[ignore = "needs Argo CD's program, in SWELL_TEST_ARGOCD"]
 fn argocd_works_over_grpc_web() {
-    let Some(program) = path_from("SWELL_TEST_ARGOCD") else { return };
+    let program = program();
     let case = Private::up().settings(json!({ "accounts.ci": "apiKey" })).start();
     let address = case.swell().url().unwrap().replace("http://", "");
     walk_through(&program, &case, &format!("{address} --plaintext --grpc-web --skip-test-tls"));

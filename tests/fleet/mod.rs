@@ -5,7 +5,7 @@
 mod secrets;
 mod shards;
 mod spoke_access;
-mod spokes;
+pub mod spokes;
 
 use std::{
     process::{Command, Output},
@@ -67,7 +67,7 @@ fn hub_id(hub: &Case) -> String {
 }
 
 /// The patch for an Application whose destination is a cluster's name.
-fn to(name: &str) -> Value {
+pub fn to(name: &str) -> Value {
     json!({ "spec": { "destination": { "server": null, "name": name } } })
 }
 
@@ -86,7 +86,7 @@ fn token_of(cluster: &Cluster, namespace: &str, account: &str) -> String {
 
 /// Changes `settings` by hand, and waits for Swell to put it back.
 #[track_caller]
-fn drift_and_heal(case: &Case) {
+pub fn drift_and_heal(case: &Case) {
     let wanted = case.value("settings");
     case.patch("ConfigMap", "settings", json!({ "data": { "value": "drifted" } }));
     case.wait("ConfigMap", "settings", |settings| settings["data"]["value"] == wanted);
@@ -102,7 +102,7 @@ fn wait_unknown(case: &Case, why: &str) {
 
 /// Runs `swell spoke` as the hub's administrator.
 fn swell_spoke(hub: &Case, args: &[&str]) -> Output {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(&hub.swell().options.binary);
     command.arg("spoke").args(args).env_clear().envs(hub.swell().options.env.iter().cloned());
     command.env("SWELL_KUBECONFIG", hub.world.hub.admin_kubeconfig(&unique_name()).unwrap());
     command.env("SWELL_NAMESPACE", hub.hub_namespace()).env("SWELL_STATE_DIR", hub.swell().state_dir("up"));
@@ -116,11 +116,11 @@ fn succeed(output: Output) -> Vec<u8> {
 }
 
 /// What `swell spoke add` printed.
-struct Install(Vec<Value>);
+pub struct Install(Vec<Value>);
 
 impl Install {
     #[track_caller]
-    fn issue(hub: &Case, name: &str, hub_address: impl ToString, more: &[&str]) -> Self {
+    pub fn issue(hub: &Case, name: &str, hub_address: impl ToString, more: &[&str]) -> Self {
         let address = hub_address.to_string();
         let printed = succeed(swell_spoke(hub, &[&["add", name, "--hub-address", &address], more].concat()));
         let documents = swell_manifest::yaml::read_documents(&printed).unwrap();

@@ -1,14 +1,16 @@
 //! A hub, a pushed cluster, and a spoke whose link is cut.
 
+use std::ffi::OsStr;
+
 use jiff::Timestamp;
 use swell_testbed::{Daemon, Layout, Port, Scratch};
 
 use super::*;
 
-const ACCOUNT: &str = "system:serviceaccount:swell:swell-spoke";
+pub const ACCOUNT: &str = "system:serviceaccount:swell:swell-spoke";
 
 /// Applies what was printed, and runs its container as a process with its account's token, as no kubelet will.
-fn install(install: &Install, cluster: &Cluster, folder: &Scratch) -> Daemon {
+pub fn install(binary: impl AsRef<OsStr>, install: &Install, cluster: &Cluster, folder: &Scratch) -> Daemon {
     for object in &install.0 {
         cluster.api.apply(HAND, object.namespace(), object).unwrap();
     }
@@ -20,7 +22,7 @@ fn install(install: &Install, cluster: &Cluster, folder: &Scratch) -> Daemon {
         "users": [{ "name": "pod", "user": { "token": token_of(cluster, "swell", "swell-spoke") } }],
     });
     let container = &install.object("Deployment")["spec"]["template"]["spec"]["containers"][0];
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary);
     command.args(container.list_at("/args").iter().filter_map(Value::as_str)).env_clear();
     for variable in container.list_at("/env") {
         let from_secret = &install.object("Secret")["stringData"][variable.str_at("/valueFrom/secretKeyRef/key")];
@@ -37,7 +39,7 @@ fn install(install: &Install, cluster: &Cluster, folder: &Scratch) -> Daemon {
 }
 
 /// Shows the spoke's log when the test fails.
-struct Spoke(Daemon);
+pub struct Spoke(pub Daemon);
 
 impl Drop for Spoke {
     fn drop(&mut self) {
@@ -57,7 +59,7 @@ fn a_spoke_that_is_cut_off_heals_holds_its_prunes_and_catches_up() {
     let on_pushed = remote.deploy(&hub);
 
     let printed = Install::issue(&hub, "edge", link.address(), &[]);
-    let spoke = Spoke(install(&printed, &edge, &folder));
+    let spoke = Spoke(install(BINARY, &printed, &edge, &folder));
     let [steady, busy, pruning] = [(); 3].map(|()| hub.sibling().on(&edge));
     steady.commit_objects([config_map("settings", "one")]);
     busy.commit_objects([
@@ -147,7 +149,7 @@ fn answers_the_gateway(hub: &Case, port: &Port, case: &Case) {
 fn a_spoke_that_wakes_to_an_old_copy_of_the_hub_heals_nothing_back() {
     let (port, folder, edge) = (Port::reserve().unwrap(), Scratch::new("spoke").unwrap(), start_cluster());
     let hub = Private::with_layout(Layout::Up).env("SWELL_SPOKE_LISTEN", port.address()).start();
-    let spoke = Spoke(install(&Install::issue(&hub, "edge", port.address(), &[]), &edge, &folder));
+    let spoke = Spoke(install(BINARY, &Install::issue(&hub, "edge", port.address(), &[]), &edge, &folder));
     let case = hub.sibling().on(&edge);
     let (state, copy) = (hub.swell().state_dir("up").join("nats"), folder.join("copy"));
     let replace = |from: &std::path::Path, to: &std::path::Path| {

@@ -126,10 +126,10 @@ fn the_diagnosis_names_what_only_the_cluster_knows() {
 
 /// `SWELL_TEST_NOTIFICATIONS_CATALOG` names Argo CD's `notifications_catalog/install.yaml`, which is not ours to hold.
 #[test]
+#[ignore = "needs Argo CD's catalogue, in SWELL_TEST_NOTIFICATIONS_CATALOG"]
 fn argos_catalogue_works_unchanged() {
-    let Some(file) = std::env::var_os("SWELL_TEST_NOTIFICATIONS_CATALOG") else {
-        return eprintln!("SKIPPED: set SWELL_TEST_NOTIFICATIONS_CATALOG to test Argo CD's catalogue");
-    };
+    let file = std::env::var_os("SWELL_TEST_NOTIFICATIONS_CATALOG")
+        .expect("set SWELL_TEST_NOTIFICATIONS_CATALOG to Argo CD's notifications_catalog/install.yaml");
     let (inbox, catalogue) = (Inbox::start(Tls::Off), yaml(&std::fs::read_to_string(file).unwrap()));
     let triggers = catalogue["data"].as_object().unwrap().keys().filter_map(|key| key.strip_prefix("trigger."));
     let triggers = Vec::from_iter(triggers.map(String::from));

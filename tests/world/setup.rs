@@ -90,6 +90,12 @@ impl Private {
         Self { options, hub: None, objects: Vec::new(), otlp: None }
     }
 
+    /// Runs another program than the `swell` under test.
+    pub fn binary(mut self, binary: impl Into<std::path::PathBuf>) -> Self {
+        self.options.binary = binary.into();
+        self
+    }
+
     /// A hub that no other test uses, so that it may go down. It costs some seconds.
     pub fn own_cluster(self) -> Self {
         self.on(&start_cluster())

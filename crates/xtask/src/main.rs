@@ -1,6 +1,7 @@
 //! Chores, run as `cargo xtask`. Tools are installed before the long build, so that a missing one is told at once.
 
 mod dist;
+mod release;
 
 use std::{
     env, fs,
@@ -14,11 +15,12 @@ use swell_tools::Tool;
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const USAGE: &str = "usage: cargo xtask TASK
 
-  demo           installs the tools, builds Swell and runs `swell demo`
-  test [ARG...]  installs the tools and runs `cargo test --workspace ARG...`
-  lint-ui        runs eslint and tsc on the web UI
-  dist           builds a release archive in dist/
-  generate       writes deploy/crds and docs/reference from Swell's code";
+  demo                   installs the tools, builds Swell and runs `swell demo`
+  test [ARG...]          installs the tools and runs `cargo test --workspace ARG...`
+  test-upgrade [ARG...]  tests the upgrade from the last release, and its spokes; ARG goes to the tests
+  lint-ui                runs eslint and tsc on the web UI
+  dist                   builds a release archive in dist/
+  generate               writes deploy/crds and docs/reference from Swell's code";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
@@ -37,15 +39,11 @@ fn run(arguments: &[&str]) -> Result<()> {
             swell_tools::ensure(&[Tool::FOR_DEMO, &[Tool::NPM]].concat())?;
             become_command(swell().arg("demo"))
         }
-        ["test", rest @ ..] => {
-            swell_tools::ensure(&[Tool::FOR_DEMO, Tool::FOR_TESTS_ONLY].concat())?;
-            let mut test = cargo();
-            if env::var_os("RUST_TEST_THREADS").is_none() {
-                // Tests mostly wait, but they all wait on one API server.
-                let cores = std::thread::available_parallelism().map_or(2, usize::from);
-                test.env("RUST_TEST_THREADS", (cores * 2).clamp(2, 12).to_string());
-            }
-            become_command(test.args(["test", "--workspace"]).args(rest))
+        ["test", rest @ ..] => become_command(tests()?.args(rest)),
+        ["test-upgrade", rest @ ..] => {
+            let mut tests = tests()?;
+            tests.env(release::VARIABLE, release::binary()?);
+            become_command(tests.args(["--test", "e2e", "--", "--ignored", "upgrade::"]).args(rest))
         }
         ["lint-ui"] => become_command(swell_tools::ui::npm()?.args(["run", "lint"])),
         ["dist"] => dist::build(),
@@ -56,6 +54,19 @@ fn run(arguments: &[&str]) -> Result<()> {
         }
         _ => bail!(USAGE),
     }
+}
+
+/// Installs the tools, and prepares `cargo test`.
+fn tests() -> Result<Command> {
+    swell_tools::ensure(&[Tool::FOR_DEMO, Tool::FOR_TESTS_ONLY].concat())?;
+    let mut tests = cargo();
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        // Tests mostly wait, but they all wait on one API server.
+        let cores = std::thread::available_parallelism().map_or(2, usize::from);
+        tests.env("RUST_TEST_THREADS", (cores * 2).clamp(2, 12).to_string());
+    }
+    tests.args(["test", "--workspace"]);
+    Ok(tests)
 }
 
 fn generate(file: &str, arguments: &[&str]) -> Result<()> {
