@@ -135,19 +135,22 @@ pub fn confirm(question: &str) -> Result<bool> {
         || ["y", "yes"].contains(&prompt(&format!("{question} [y/n] "), false)?.to_lowercase().as_str()))
 }
 
-pub fn read_text(path: &str) -> Result<String> {
-    let mut text = String::new();
-    let read = if path == "-" {
-        std::io::stdin().read_to_string(&mut text).map(|_| text)
-    } else {
-        std::fs::read_to_string(path)
-    };
+/// Reads a file, or standard input for `-`.
+fn read_bytes(path: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = if path == "-" { std::io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { std::fs::read(path) };
     read.map_err(|error| usage(format!("cannot read {path}: {error}")))
+}
+
+pub fn read_text(path: &str) -> Result<String> {
+    let bytes = read_bytes(path)?;
+    let text = yaml::decode_strict(&bytes).map_err(|error| usage(format!("cannot read {path}: {error}")))?;
+    Ok(text.into_owned())
 }
 
 /// The objects in a YAML or JSON file, which must all be of this kind. `-` is standard input.
 pub fn read_objects(path: &str, kind: &str) -> Result<Vec<Value>> {
-    let documents = yaml::read_documents(read_text(path)?.as_bytes())
+    let documents = yaml::read_documents(&read_bytes(path)?)
         .map_err(|error| usage(error.to_string()))
         .with_context(|| path.to_owned())?;
     match documents.iter().find(|document| !document.value.is_object() || !["", kind].contains(&document.value.kind()))

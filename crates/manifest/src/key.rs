@@ -39,11 +39,6 @@ impl fmt::Display for ObjectKey {
     }
 }
 
-/// Splits `apps/v1` into group and version. The core group, as in `v1`, is empty.
-pub fn split_api_version(api_version: &str) -> (&str, &str) {
-    api_version.split_once('/').unwrap_or(("", api_version))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

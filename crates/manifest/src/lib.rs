@@ -8,5 +8,5 @@ mod object;
 pub mod yaml;
 
 pub use digest::Digest;
-pub use key::{ObjectKey, split_api_version};
-pub use object::{Object, expand_lists};
+pub use key::ObjectKey;
+pub use object::{Object, expand_lists, split_api_version};

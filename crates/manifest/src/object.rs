@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::split_api_version;
+/// Splits `apps/v1` into group and version. The core group, as in `v1`, is empty.
+pub fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
 
 /// Reads and writes the common fields of an object.
 ///

@@ -19,7 +19,8 @@ mod write;
 
 use serde_json::Value;
 
-pub use text::decode;
+use text::Text;
+pub use text::{decode, decode_strict};
 pub use write::write;
 
 /// The longest input. Bundles of CRDs, the largest real files, reach tens of megabytes.
@@ -48,11 +49,17 @@ pub struct Error {
     /// Counted from 1.
     pub line: usize,
     pub message: String,
+    /// Its aliases expand past the limits or without end, so no other YAML reader may be given the input either.
+    pub is_alias_bomb: bool,
 }
 
 impl Error {
     fn new(line: usize, message: impl Into<String>) -> Self {
-        Self { line, message: message.into() }
+        Self { line, message: message.into(), is_alias_bomb: false }
+    }
+
+    fn alias_bomb(line: usize, message: impl Into<String>) -> Self {
+        Self { is_alias_bomb: true, ..Self::new(line, message) }
     }
 
     fn too_deep(line: usize) -> Self {
@@ -68,17 +75,17 @@ impl Error {
 ///
 /// Empty documents are dropped. A `List` stays one document; see [`crate::expand_lists`].
 pub fn read_documents(bytes: &[u8]) -> Result<Vec<Document>, Error> {
-    let mut text = text::prepare(bytes)?;
+    let mut text = Text::prepare(bytes)?;
     // kubectl reads by lines, so a block scalar on an unfinished last line gains its line end.
-    if !text.ends_with('\n') {
-        text.to_mut().push('\n');
+    if !text.content.ends_with('\n') {
+        text.content.to_mut().push('\n');
     }
     read_text(&text)
 }
 
 /// Reads a file or setting that holds a single document. An empty one is `Null`.
 pub fn read_one(bytes: &[u8]) -> Result<Value, Error> {
-    let mut documents = read_text(&text::prepare(bytes)?)?.into_iter();
+    let mut documents = read_text(&Text::prepare(bytes)?)?.into_iter();
     let first = documents.next().map_or(Value::Null, |document| document.value);
     match documents.next() {
         None => Ok(first),
@@ -86,11 +93,12 @@ pub fn read_one(bytes: &[u8]) -> Result<Value, Error> {
     }
 }
 
-fn read_text(text: &str) -> Result<Vec<Document>, Error> {
+fn read_text(text: &Text) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
     let mut spent = tape::Spent::default();
-    let rest = json::read_leading(text, &mut spent, &mut documents)?;
+    let rest = json::read_leading(&text.content, &mut spent, &mut documents)?;
     read::read(rest.text, rest.line, &mut spent, &mut documents)?;
     documents.retain(|document| !document.value.is_null());
+    text.check(&documents)?;
     Ok(documents)
 }

@@ -31,7 +31,7 @@ impl<'a> Scalar<'a> {
     }
 
     /// The meaning of text under one of YAML's own tags; `name` is what follows `!!`.
-    pub fn tagged(name: &str, text: Cow<'a, str>) -> Result<Self, String> {
+    pub(super) fn tagged(name: &str, text: Cow<'a, str>) -> Result<Self, String> {
         let mismatch = || format!("the value does not fit its tag !!{name}");
         match name {
             "binary" => {
@@ -90,7 +90,7 @@ fn numeric(text: &str) -> Option<Scalar<'static>> {
         bytes @ [b'.', ..] => {
             let is_digit = |index| bytes.get(index).is_some_and(u8::is_ascii_digit);
             let separated = text.match_indices('_').all(|(at, _)| is_digit(at - 1) && is_digit(at + 1));
-            float(&text.replace('_', "")).filter(|_| separated)
+            if separated { float(&text.replace('_', "")) } else { None }
         }
         [b'0'..=b'9' | b'+' | b'-', ..] => {
             let text = text.replace('_', "");

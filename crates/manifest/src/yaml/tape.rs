@@ -78,13 +78,13 @@ impl<'a> Tape<'a> {
 
     pub fn alias(&mut self, anchor: usize, line: usize, spent: &mut Spent) -> Result<(), Error> {
         let Some(&target) = self.anchors.get(&anchor) else {
-            return Err(Error::new(line, "an alias inside the value that it stands for"));
+            return Err(Error::alias_bomb(line, "an alias inside the value that it stands for"));
         };
         spent.aliased_nodes += target.size.nodes;
         spent.aliased_bytes += target.size.bytes;
         if spent.aliased_nodes > MAX_ALIASED_NODES || spent.aliased_bytes > MAX_ALIASED_BYTES {
             let mebibytes = MAX_ALIASED_BYTES >> 20;
-            return Err(Error::new(
+            return Err(Error::alias_bomb(
                 line,
                 format!("aliases expand to more than {MAX_ALIASED_NODES} values or {mebibytes} MiB"),
             ));

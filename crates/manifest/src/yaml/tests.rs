@@ -112,14 +112,26 @@ fn encodings_and_line_ends_do_not_matter() {
     let text = "a: |\n  é\n  😀\n---\nb: 2\n";
     let expected = [json!({"a": "é\n😀\n"}), json!({"b": 2})];
     for line_end in ["\n", "\r\n", "\r"] {
-        for mark in ["", "\u{FEFF}"] {
-            let text = format!("{mark}{}", text.replace('\n', line_end));
-            assert_eq!(values(&text), expected);
-            for unit in [u16::to_le_bytes, u16::to_be_bytes] {
-                assert_eq!(values(text.encode_utf16().flat_map(unit).collect::<Vec<_>>()), expected);
-            }
+        let text = text.replace('\n', line_end);
+        let marked = format!("\u{FEFF}{text}");
+        assert_eq!(values(&text), expected);
+        assert_eq!(values(&marked), expected);
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert_eq!(values(marked.encode_utf16().flat_map(unit).collect::<Vec<_>>()), expected);
         }
     }
+}
+
+#[test]
+fn malformed_bytes_are_refused_unless_they_are_in_a_comment() {
+    let unmarked: Vec<_> = "a: 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (bytes, line) in [(&b"# caf\xE9\na: 1\n---\nb: 2\nc: caf\xE9"[..], 5), (b"caf\xE9: 1", 1), (&unmarked, 1)] {
+        let error = read_documents(bytes).unwrap_err();
+        assert_eq!(error.line, line, "{error}");
+        assert!(error.message.contains("save the file as UTF-8"), "{error}");
+    }
+    assert_eq!(decode_strict(b"a\n# caf\xE9").unwrap_err().line, 2);
+    assert_eq!(values("a: \u{FFFD}"), [json!({"a": "\u{FFFD}"})]);
     assert_eq!(values(b"# caf\xE9\na: 1"), [json!({"a": 1})]);
 }
 
@@ -167,7 +179,8 @@ fn alias_bombs_are_refused() {
     }
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000));
     for bomb in [laughs, wide] {
-        assert!(refusal(&bomb).message.starts_with("aliases expand to more than"));
+        let error = refusal(&bomb);
+        assert!(error.is_alias_bomb && error.message.starts_with("aliases expand to more than"));
     }
 }
 

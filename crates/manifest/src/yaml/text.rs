@@ -2,41 +2,67 @@
 
 use std::borrow::Cow;
 
-use super::{Error, MAX_BYTES};
+use super::{Document, Error, MAX_BYTES};
 
-/// Decodes UTF-8 or UTF-16 and drops a byte order mark.
-///
-/// As in kubectl, bytes that encode nothing become U+FFFD, so a Latin-1 comment does no harm.
+const HOW_TO_SAVE: &str = "save the file as UTF-8, or as UTF-16 with a byte order mark";
+
+/// Decodes UTF-8, or UTF-16 with a byte order mark, and drops the mark. Malformed bytes become U+FFFD.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    match bytes {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => String::from_utf8_lossy(rest),
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // YAML has no NUL, so one next to the first character is UTF-16 without its mark.
-        [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes),
-    }
+    Text::decode(bytes).content
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Cow<'static, str> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER))
-        .chain(odd_byte.first().map(|_| char::REPLACEMENT_CHARACTER))
-        .collect()
+/// Decodes like [`decode`], but fails at malformed bytes.
+pub fn decode_strict(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    let text = Text::decode(bytes);
+    if text.is_malformed { Err(text.malformed_from(1)) } else { Ok(text.content) }
 }
 
-/// Decodes `bytes`, and makes every line end a line feed.
-pub(super) fn prepare(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    if bytes.len() > MAX_BYTES {
-        return Err(Error::new(1, format!("larger than {} MiB; split the file", MAX_BYTES >> 20)));
+/// A decoded file.
+pub(super) struct Text<'a> {
+    pub content: Cow<'a, str>,
+    /// Some bytes encoded nothing, and `content` has U+FFFD in their place.
+    is_malformed: bool,
+}
+
+impl<'a> Text<'a> {
+    fn decode(bytes: &'a [u8]) -> Self {
+        let (content, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        Self { content, is_malformed }
     }
-    let text = decode(bytes);
-    if text.contains('\r') {
-        return Ok(text.replace("\r\n", "\n").replace('\r', "\n").into());
+
+    /// Decodes `bytes`, and makes every line end a line feed.
+    pub fn prepare(bytes: &'a [u8]) -> Result<Self, Error> {
+        if bytes.len() > MAX_BYTES {
+            return Err(Error::new(1, format!("larger than {} MiB; split the file", MAX_BYTES >> 20)));
+        }
+        let mut text = Self::decode(bytes);
+        if let Some(at) = text.content.find('\0') {
+            let line = 1 + count_line_ends(&text.content[..at]);
+            return Err(Error::new(line, format!("a NUL byte; {HOW_TO_SAVE}")));
+        }
+        if text.content.contains('\r') {
+            text.content = text.content.replace("\r\n", "\n").replace('\r', "\n").into();
+        }
+        Ok(text)
     }
-    Ok(text)
+
+    /// Fails if malformed bytes ended up in a key or a value. In a comment they do no harm.
+    pub fn check(&self, documents: &[Document]) -> Result<(), Error> {
+        if !self.is_malformed {
+            return Ok(());
+        }
+        match documents.iter().find(|document| document.value.to_string().contains(char::REPLACEMENT_CHARACTER)) {
+            Some(document) => Err(self.malformed_from(document.line)),
+            None => Ok(()),
+        }
+    }
+
+    /// The error for the first malformed bytes on or after a line.
+    fn malformed_from(&self, first_line: usize) -> Error {
+        let mut lines = (1..).zip(self.content.lines()).skip(first_line.saturating_sub(1));
+        let found = lines.find(|(_, line)| line.contains(char::REPLACEMENT_CHARACTER));
+        Error::new(found.map_or(first_line, |(number, _)| number), format!("bytes that are not UTF-8; {HOW_TO_SAVE}"))
+    }
 }
 
 pub(super) fn count_line_ends(text: &str) -> usize {

@@ -167,5 +167,5 @@ fn stamp(
     };
     let [metadata, values] = ["Chart.yaml", "values.yaml"].map(|file| read(file).unwrap_or_default());
     as_release(objects, Chart { metadata: &metadata, values: &values, crds }, name, namespace, release)
-        .map_err(Error::input)
+        .map_err(|error| Error::input(error.to_string()))
 }

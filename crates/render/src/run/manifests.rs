@@ -22,6 +22,8 @@ pub fn from_file(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Value>> {
     let text = yaml::decode(content);
+    // A manifest that is full of NUL bytes is an error too: leaving it out would prune its objects.
+    let text = if text.contains('\0') { text.replace('\0', "").into() } else { text };
     let must_be_manifests =
         path.ends_with(".json") || ["apiVersion:", "kind:", "metadata:"].iter().all(|key| text.contains(key));
     let begins_with_object =
@@ -59,9 +61,7 @@ pub fn refuse_alias_bomb(path: &str, content: &[u8]) -> Result<()> {
         return Ok(());
     }
     match yaml::read_documents(content) {
-        Err(error) if ["aliases expand", "an alias inside"].iter().any(|start| error.message.starts_with(start)) => {
-            Err(Error::input(format!("{path}: {error}")))
-        }
+        Err(error) if error.is_alias_bomb => Err(Error::input(format!("{path}: {error}"))),
         _ => Ok(()),
     }
 }

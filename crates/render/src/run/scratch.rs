@@ -1,6 +1,7 @@
 //! The folder in which a tool runs.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     fs, io,
     io::Write,
@@ -41,11 +42,8 @@ impl Scratch {
             fs::create_dir_all(target.parent().unwrap_or(&scratch.path)).map_err(failed)?;
             let written = match file {
                 File::Folder => fs::create_dir_all(&target),
-                File::Plain(id) | File::Executable(id) if yaml_as_utf8 && is_utf16_yaml(path, contents.get(id)?) => {
-                    write(&target, swell_manifest::yaml::decode(contents.get(id)?).as_bytes(), 0o644)
-                }
-                File::Plain(id) => write(&target, contents.get(id)?, 0o644),
-                File::Executable(id) => write(&target, contents.get(id)?, 0o755),
+                File::Plain(id) => write(&target, &for_tool(path, contents.get(id)?, yaml_as_utf8), 0o644),
+                File::Executable(id) => write(&target, &for_tool(path, contents.get(id)?, yaml_as_utf8), 0o755),
                 // Inside a chart, a copy of what it leads to is there already.
                 File::Link(_) if target.exists() => Ok(()),
                 File::Link(to) => symlink(scratch.locate(to)?, &target),
@@ -97,9 +95,13 @@ fn create_in_memory(path: &Path) -> io::Result<fs::File> {
     fs::File::create_new(path)
 }
 
-fn is_utf16_yaml(path: &str, content: &[u8]) -> bool {
-    matches!(content, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-        && [".yaml", ".yml", ".tpl"].iter().any(|end| path.ends_with(end))
+/// A file that does not decode stays as it is, so that the tool reports it if it reads it as text.
+fn for_tool<'a>(path: &str, content: &'a [u8], yaml_as_utf8: bool) -> Cow<'a, [u8]> {
+    let is_converted = yaml_as_utf8 && [".yaml", ".yml", ".tpl"].iter().any(|end| path.ends_with(end));
+    if is_converted && let Ok(text) = swell_manifest::yaml::decode_strict(content) {
+        return text.into_owned().into_bytes().into();
+    }
+    content.into()
 }
 
 fn write(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {

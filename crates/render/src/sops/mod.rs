@@ -4,20 +4,21 @@
 //! Each value is authenticated together with its path. As in Flux, the file's own MAC is not checked, because
 //! Kustomize changes the fields that it covers.
 
-mod age;
-
 use aes_gcm::{AeadInOut, AesGcm, KeyInit, aead::consts::U32, aes::Aes256};
+use age::x25519::Identity;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use swell_manifest::{Object, ObjectKey, yaml};
 
-use self::age::Identity;
 use crate::{Error, Result};
 
 type Cipher = AesGcm<Aes256, U32>;
 
 const VALUE_START: &str = "ENC[AES256_GCM,";
+const ARMOR_START: &str = "-----BEGIN AGE ENCRYPTED FILE-----";
+const ARMOR_END: &str = "-----END AGE ENCRYPTED FILE-----";
 
+/// Decrypts SOPS files with a set of age identities.
 pub struct Opener {
     identities: Vec<Identity>,
     /// What it has opened, in each form in which a tool might quote it.
@@ -28,8 +29,8 @@ impl Opener {
     /// Each of `keys` is an identity, or a file of them.
     pub fn new(keys: &[String]) -> Result<Self> {
         let lines = keys.iter().flat_map(|key| key.lines()).map(str::trim);
-        let identities = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(Identity::parse);
-        let identities = identities.collect::<Option<_>>().ok_or_else(|| {
+        let identities = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::parse);
+        let identities = identities.collect::<std::result::Result<_, _>>().map_err(|_| {
             Error::input("a decryption key is damaged, or is no X25519 age identity (AGE-SECRET-KEY-1…)")
         })?;
         Ok(Self { identities, plaintexts: Vec::new() })
@@ -47,7 +48,7 @@ impl Opener {
         } else if is_encrypted(object) {
             self.document(object).map_err(|error| error.within(key))
         } else {
-            let data = object.get_mut("data").and_then(Value::as_object_mut).filter(|_| is_secret);
+            let data = if is_secret { object.get_mut("data").and_then(Value::as_object_mut) } else { None };
             for (name, value) in data.into_iter().flatten() {
                 let content = value.as_str().and_then(|text| STANDARD.decode(text).ok()).unwrap_or_default();
                 let plain = self.open_file(name, &content).map_err(|error| error.within(format!("{key}: {name}")))?;
@@ -95,8 +96,9 @@ impl Opener {
 
     /// A dotenv or an INI file. Its comments are left out.
     fn lines(&mut self, text: &str, is_ini: bool) -> Result<Vec<u8>> {
-        let wrapped = text.split("-----BEGIN AGE ENCRYPTED FILE-----").filter_map(|rest| rest.split_once("-----END"));
-        let cipher = self.cipher(wrapped.map(|(armored, _)| armored.replace("\\n", "\n")))?;
+        let wrapped = text.split(ARMOR_START).filter_map(|rest| rest.split_once(ARMOR_END));
+        let cipher = self
+            .cipher(wrapped.map(|(armored, _)| format!("{ARMOR_START}{}{ARMOR_END}", armored.replace("\\n", "\n"))))?;
 
         let (mut plain, mut section) = (Vec::new(), if is_ini { "DEFAULT:".to_owned() } else { String::new() });
         for line in text.lines().filter(|line| !line.starts_with(['#', ';'])) {
@@ -159,7 +161,9 @@ impl Opener {
     }
 
     fn cipher(&self, mut wrapped_keys: impl Iterator<Item = String>) -> Result<Cipher> {
-        let key = wrapped_keys.find_map(|armored| self.identities.iter().find_map(|identity| identity.open(&armored)));
+        let key = wrapped_keys.find_map(|armored| {
+            self.identities.iter().find_map(|identity| age::decrypt(identity, armored.trim().as_bytes()).ok())
+        });
         key.and_then(|key| Cipher::new_from_slice(&key).ok()).ok_or_else(|| {
             Error::input("none of the decryption keys opens it: encrypt it with SOPS for one of these age keys")
         })

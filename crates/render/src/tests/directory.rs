@@ -23,6 +23,12 @@ fn reads_manifests_in_order_and_passes_over_the_rest() {
 }
 
 #[test]
+fn a_manifest_in_utf16_without_a_byte_order_mark_is_an_error_and_not_left_out() {
+    let wide: String = config_map("a").chars().flat_map(|character| [character, '\0']).collect();
+    Site::new(&[("app/a.yaml", &wide)]).fails(json!({ "path": "app" }), "a.yaml: line 1: a NUL byte; save the file as");
+}
+
+#[test]
 fn recurses_includes_and_excludes() {
     for (options, expected) in [
         (json!({ "recurse": true }), &["a", "b1", "b2", "shared", "d", "c"][..]),

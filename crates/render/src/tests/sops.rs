@@ -1,9 +1,8 @@
 //! Files that the real `sops` has encrypted.
 
-use std::process::Command;
+use std::{process::Command, sync::LazyLock};
 
-use aws_lc_rs::agreement::{PrivateKey, X25519};
-use bech32::{Bech32, Hrp};
+use age::{secrecy::ExposeSecret, x25519::Identity};
 
 use super::*;
 
@@ -11,10 +10,10 @@ const SECRET: &str =
     "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {password: correct-horse, empty: ''}\n";
 
 /// An age identity, and its recipient.
-fn key_pair(seed: u8) -> (String, String) {
-    let public = PrivateKey::from_private_key(&X25519, &[seed; 32]).unwrap().compute_public_key().unwrap();
-    let encode = |kind, bytes: &[u8]| bech32::encode::<Bech32>(Hrp::parse(kind).unwrap(), bytes).unwrap();
-    (encode("age-secret-key-", &[seed; 32]).to_uppercase(), encode("age", public.as_ref()))
+fn key_pair(number: u8) -> (String, String) {
+    static IDENTITIES: LazyLock<[Identity; 3]> = LazyLock::new(|| std::array::from_fn(|_| Identity::generate()));
+    let identity = &IDENTITIES[usize::from(number) - 1];
+    (identity.to_string().expose_secret().to_owned(), identity.to_public().to_string())
 }
 
 /// For the keys 1 and 2.
@@ -27,8 +26,8 @@ fn encrypt(name: &str, content: &str, fields: &str) -> String {
     swell_tools::output(&mut sops).unwrap()
 }
 
-fn with_key(seed: u8) -> Value {
-    json!({ "build": { "ageKeys": [format!("# A key file\n{}\n", key_pair(seed).0)] } })
+fn with_key(number: u8) -> Value {
+    json!({ "build": { "ageKeys": [format!("# A key file\n{}\n", key_pair(number).0)] } })
 }
 
 #[test]

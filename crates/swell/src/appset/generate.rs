@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs,
-    io::{self, Write},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -94,7 +94,8 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 fn read(file: &Path) -> Result<Vec<Value>> {
-    let bytes = if file == "-" { io::read_to_string(io::stdin()).map(String::into_bytes) } else { fs::read(file) };
+    let mut piped = Vec::new();
+    let bytes = if file == "-" { io::stdin().read_to_end(&mut piped).map(|_| piped) } else { fs::read(file) };
     let documents = yaml::read_documents(&bytes.with_context(|| format!("cannot read {}", file.display()))?);
     let documents = documents.map_err(|error| anyhow!("{}: {error}", file.display()))?;
     Ok(documents.into_iter().flat_map(|document| expand_lists(document.value)).collect())

@@ -17,7 +17,7 @@ use swell_api::{
     names,
 };
 use swell_cluster::{ApiError, Hub, Patch, Resource, WriteOptions};
-use swell_manifest::Object;
+use swell_manifest::{Object, yaml};
 use tokio::time::{Instant, sleep};
 
 use super::{core_kinds, foreign_kind, format, name_of, resource_of};
@@ -83,12 +83,13 @@ pub async fn restore(options: RestoreOptions) -> Result<()> {
 }
 
 fn read_file(path: &Path) -> Result<String> {
-    if path != Path::new("-") {
-        return Ok(std::fs::read_to_string(path)?);
+    let mut bytes = Vec::new();
+    if path == Path::new("-") {
+        std::io::stdin().read_to_end(&mut bytes)?;
+    } else {
+        bytes = std::fs::read(path)?;
     }
-    let mut text = String::new();
-    std::io::stdin().read_to_string(&mut text)?;
-    Ok(text)
+    Ok(yaml::decode_strict(&bytes)?.into_owned())
 }
 
 /// Creates the namespaces and the CRDs that are missing.
