@@ -65,7 +65,7 @@ pub fn inherit(compiled: &mut Compiled, record: &Value, release: &str) {
 
 /// Helm's rule, checked here because the name goes into a label selector.
 pub fn check_name(release: &str) -> Result {
-    swell_release::marker::check_release_name(release).map_err(Stop::invalid)
+    swell_release::marker::check_release_name(release).map_err(|error| Stop::invalid(error.to_string()))
 }
 
 /// The kinds that Helm waits for.

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::hashes::GivenPassword;
+use crate::{encoding::decode, hashes::GivenPassword};
 
 /// A field that differs between two renders. It holds no part of the value, so it may travel unencrypted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,16 +63,4 @@ impl Field {
             && self.holes.windows(2).all(|pair| pair[0].end <= pair[1].start);
         if is_sound && !self.holes.is_empty() { self.holes.clone() } else { std::iter::once(0..text.len()).collect() }
     }
-}
-
-/// The text that `encoded` holds in base64, if it holds text.
-pub(crate) fn decode(encoded: &str) -> Option<String> {
-    let text = String::from_utf8(STANDARD.decode(encoded.replace(['\n', '\r'], "")).ok()?).ok()?;
-    text.chars().all(|letter| !letter.is_control() || letter.is_whitespace()).then_some(text)
-}
-
-/// The same for a part of a text, whose padding may lie outside it.
-pub(crate) fn decode_unpadded(encoded: &str) -> Option<String> {
-    let bare = encoded.trim_end_matches('=');
-    decode(&format!("{bare}{}", "=".repeat((4 - bare.len() % 4) % 4)))
 }

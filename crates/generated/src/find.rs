@@ -11,7 +11,7 @@ use swell_manifest::{Digest, Object, ObjectKey};
 
 use crate::{
     Field,
-    field::decode,
+    encoding::decode,
     hashes::{GivenPassword, is_hash, is_hash_of},
     holes,
     pem::Blocks,
@@ -19,7 +19,7 @@ use crate::{
 
 /// A Secret's own encoding, and a chart's on top of it.
 const MAX_LAYERS: u8 = 2;
-/// Together they take up to five seconds.
+/// This many bcrypt checks take up to five seconds.
 const MAX_BCRYPT_CHECKS: usize = 64;
 /// Shorter text turns up in a name by chance.
 const MIN_NAME_PART: usize = 4;
@@ -151,7 +151,9 @@ impl Search {
 
     fn compare_texts(&mut self, ours: &str, theirs: &str, at: &str) {
         let (mut field, mut ours, mut theirs) = (Field::whole(at.to_owned()), ours.to_owned(), theirs.to_owned());
-        while let Some(decoded) = decode(&ours).zip(decode(&theirs)).filter(|_| field.layers < MAX_LAYERS) {
+        while field.layers < MAX_LAYERS
+            && let Some(decoded) = decode(&ours).zip(decode(&theirs))
+        {
             (ours, theirs) = decoded;
             field.layers += 1;
         }

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use swell_manifest::Object;
 
-use crate::field::decode;
+use crate::encoding::decode;
 
 pub(crate) const PATTERN: &str = r"\$2[aby]\$[0-9]{2}\$[./0-9A-Za-z]{53}";
-/// Helm's, at which one check takes some 70 ms.
+/// The cost that Helm uses, at which one check takes some 70 ms.
 const MAX_COST: &str = "10";
 
 /// Whether it is a hash that is cheap enough to check.
@@ -33,7 +33,10 @@ pub(crate) struct GivenPassword {
 impl GivenPassword {
     /// The keys of this Secret that are named like passwords, with their values.
     pub fn all_in(object: &Value) -> Vec<(Self, String)> {
-        let data = object["data"].as_object().filter(|_| object.kind() == "Secret").into_iter().flatten();
+        if object.kind() != "Secret" {
+            return Vec::new();
+        }
+        let data = object["data"].as_object().into_iter().flatten();
         let read = |(key, value): (&String, &Value)| {
             Some((Self { secret: object.name().to_owned(), key: key.clone() }, decode(value.as_str()?)?))
         };

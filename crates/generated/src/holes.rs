@@ -49,7 +49,8 @@ pub(crate) fn between(first: &str, second: &str) -> Vec<Range<usize>> {
     let [mut our_lines, mut their_lines] =
         [&ours, &theirs].map(|tokens| tokens.split_inclusive(|token| *token == "\n").collect::<Vec<_>>());
     if our_lines.len() != their_lines.len() {
-        (our_lines, their_lines) = (vec![&ours[..]], vec![&theirs[..]]);
+        our_lines = vec![&ours[..]];
+        their_lines = vec![&theirs[..]];
     }
 
     let mut holes: Vec<Hole> = Vec::new();

@@ -5,6 +5,7 @@
 //! around the holes. Nothing is stored, so the first day after a takeover is like any other.
 
 mod counterpart;
+mod encoding;
 mod field;
 mod find;
 mod fit;
@@ -13,6 +14,7 @@ mod holes;
 mod outcome;
 mod pem;
 mod pods;
+mod request;
 mod settle;
 #[cfg(test)]
 mod tests;
@@ -22,4 +24,5 @@ pub use field::Field;
 pub use find::{Varying, find};
 pub use outcome::{Conflict, Expiry, Outcome, Place, Regenerate};
 pub use pods::is_configuration;
-pub use settle::{Error, MAX_HOLES, Request, Subject, settle};
+pub use request::{Request, Subject};
+pub use settle::{Error, MAX_HOLES, settle};

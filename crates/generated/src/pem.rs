@@ -10,7 +10,7 @@ use der::{
 use jiff::Timestamp;
 use regex::Regex;
 
-use crate::field::decode_unpadded;
+use crate::encoding::decode_unpadded;
 
 /// A PEM block, perhaps indented or in a quoted string, or one in base64, as in a kubeconfig.
 pub(crate) const BLOCK: &str =

@@ -28,7 +28,7 @@ pub(crate) fn mark_changes(subjects: &[Subject], request: &Request, outcome: &mu
             }
         }
         (request.keep_ignored)(subject.key, &mut wanted, live);
-        // A hook comes and goes.
+        // A hook is absent between syncs, so creating one is not a change.
         let changes = if live.is_null() { !subject.is_hook } else { changes_data(&wanted, live) };
         if let Some(mark) = if changes { Some(request.revision) } else { live.annotation(DATA_REVISION) } {
             outcome.annotations.push((index, DATA_REVISION, mark.to_owned()));

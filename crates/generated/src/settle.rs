@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use serde_json::Value;
 use swell_api::names::{KEEP_UNSTABLE_FIELDS, ROLLED_FOR};
-use swell_manifest::{Object, ObjectKey};
+use swell_manifest::Object;
 
 use crate::{
-    Conflict, Expiry, Field, Outcome, Place, Regenerate, counterpart, fit,
+    Conflict, Expiry, Field, Outcome, Place, Regenerate, Request, Subject, counterpart, fit,
     hashes::{GivenPassword, is_hash_of},
     pem::Blocks,
     pods,
@@ -29,28 +29,6 @@ pub enum Error {
         "cannot regenerate {0:?}: it names no generated field. Write KIND/NAME, or KIND/NAME/POINTER for one field"
     )]
     NothingSelected(String),
-}
-
-/// One of an Application's manifests.
-pub struct Subject<'a> {
-    pub key: &'a ObjectKey,
-    /// Normalised, with the values that the render drew.
-    pub manifest: &'a Value,
-    pub fields: &'a [Field],
-    /// Null if the object does not exist. `None` if it was not read.
-    pub live: Option<&'a Value>,
-    pub is_hook: bool,
-    /// Its live values must not be copied into anything but a Secret.
-    pub is_confidential: bool,
-}
-
-/// What holds for all subjects.
-pub struct Request<'a> {
-    pub regenerate: &'a Regenerate,
-    /// Names the render.
-    pub revision: &'a str,
-    /// Gives a manifest the live values of the fields that `ignoreDifferences` names.
-    pub keep_ignored: &'a dyn Fn(&ObjectKey, &mut Value, &Value),
 }
 
 /// How a field's live value relates to the render.
@@ -125,7 +103,7 @@ pub fn settle(subjects: &[Subject], request: &Request) -> Result<Outcome, Error>
 /// A value that fits is replaced only on request, and then with all of its group.
 fn settle_group(group: &[&Entry], request: &Request, outcome: &mut Outcome) {
     let is_asked = group.iter().any(|entry| request.regenerate.selects(&entry.place()));
-    let fitting = group.iter().find(|entry| matches!(entry.state, State::Fits { .. })).filter(|_| !is_asked);
+    let fitting = if is_asked { None } else { group.iter().find(|entry| matches!(entry.state, State::Fits { .. })) };
 
     let expiries = group.iter().filter_map(|entry| entry.expiry(fitting.is_some()));
     outcome.expiries.extend(expiries.min_by_key(|expiry| expiry.not_after));

@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 use swell_manifest::Digest;
 
-use crate::{field::decode_unpadded, pem::Blocks};
+use crate::{encoding::decode_unpadded, pem::Blocks};
 
 /// Shorter values are equal by chance.
 const MIN_EQUAL: usize = 5;

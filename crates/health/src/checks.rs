@@ -6,7 +6,7 @@ use serde_json::Value;
 use swell_api::names;
 use swell_manifest::Object;
 
-use crate::{Health, Status, builtin, kstatus, operators, scripts::Scripts};
+use crate::{Health, Status, builtin, condition::is_kubernetes_group, kstatus, operators, scripts::Scripts};
 
 /// Users' scripts and settings, on top of the rules that Swell brings.
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ impl Default for Checks {
 }
 
 impl Checks {
-    /// Reads the data of `argocd-cm`. Each problem names its key, and spoils nothing else.
+    /// Reads the data of `argocd-cm`. Each problem names its key, and the other keys still apply.
     pub fn from_settings(settings: &BTreeMap<String, String>) -> (Self, Vec<String>) {
         let mut problems = Vec::new();
         let mut checks = Self { scripts: Scripts::from_settings(settings, &mut problems), ..Self::default() };
@@ -55,7 +55,7 @@ impl Checks {
         (Self { scripts, ..Self::default() }, problems)
     }
 
-    /// Judges every operator as if Swell had never met it. For measuring the conventions alone.
+    /// Turns the table of known operators off, so that the conventions can be measured alone.
     pub fn without_table(self) -> Self {
         Self { table: false, ..self }
     }
@@ -80,12 +80,12 @@ impl Checks {
             return Some(script.assess(object));
         }
         if (group, kind) == ("argoproj.io", "Application") {
-            return builtin::application::assess(object).filter(|_| self.applications);
+            return if self.applications { builtin::application::assess(object) } else { None };
         }
-        if builtin::is_kubernetes_group(group) || (group, kind) == ("argoproj.io", "Workflow") {
+        if is_kubernetes_group(group) || (group, kind) == ("argoproj.io", "Workflow") {
             return builtin::assess(object);
         }
-        let row = operators::Row::find(group, kind).filter(|_| self.table);
+        let row = if self.table { operators::Row::find(group, kind) } else { None };
         self.conventions.then(|| operators::assess(object, row)).flatten()
     }
 }

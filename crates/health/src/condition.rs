@@ -5,6 +5,33 @@ use swell_manifest::Object;
 
 use crate::{Health, Status};
 
+/// Whether the API server itself serves a group. The group of a CRD must have a dot.
+pub(crate) fn is_kubernetes_group(group: &str) -> bool {
+    !group.contains('.')
+        || matches!(
+            group.strip_suffix(".k8s.io"),
+            Some(
+                "admissionregistration"
+                    | "apiextensions"
+                    | "apiregistration"
+                    | "certificates"
+                    | "coordination"
+                    | "discovery"
+                    | "events"
+                    | "flowcontrol.apiserver"
+                    | "internal.apiserver"
+                    | "networking"
+                    | "node"
+                    | "rbac.authorization"
+                    | "resource"
+                    | "scheduling"
+                    | "storage"
+                    | "storagemigration"
+            )
+        )
+}
+
+/// Reads one entry of `status.conditions`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Condition<'a> {
     /// The `type` field.
@@ -95,7 +122,7 @@ pub fn may_be_stale(object: &Value) -> bool {
     }
     // An Application's status names the spec that it describes.
     let is_application = (object.group(), object.kind()) == ("argoproj.io", "Application");
-    !crate::builtin::is_kubernetes_group(object.group()) && !is_application && !gives_generation(&object["status"])
+    !is_kubernetes_group(object.group()) && !is_application && !gives_generation(&object["status"])
 }
 
 #[cfg(test)]

@@ -19,5 +19,5 @@ pub use actions::{Action, ActionError, Change, Parameter};
 pub use checks::Checks;
 pub use condition::may_be_stale;
 pub use kstatus::kstatus;
-pub use lua::evaluate;
-pub use status::{Health, Status};
+pub use lua::{ScriptError, evaluate};
+pub use status::{Health, InvalidStatus, Status};

@@ -1,4 +1,4 @@
-//! The verdict.
+//! Health statuses.
 
 use std::{fmt, str::FromStr};
 
@@ -48,18 +48,23 @@ impl fmt::Display for Status {
     }
 }
 
-impl FromStr for Status {
-    type Err = String;
+/// Holds a word that is not a health status.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{:?} is not one of {}", .0, Status::ALL.map(Status::as_str).join(", "))]
+pub struct InvalidStatus(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|status| status.as_str() == text);
-        found.ok_or_else(|| format!("{text:?} is not one of {}", Self::ALL.map(Self::as_str).join(", ")))
+impl FromStr for Status {
+    type Err = InvalidStatus;
+
+    fn from_str(text: &str) -> Result<Self, InvalidStatus> {
+        Self::ALL.into_iter().find(|status| status.as_str() == text).ok_or_else(|| InvalidStatus(text.into()))
     }
 }
 
+/// Gives an object's health status, with the reason for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Health {
     pub status: Status,
-    /// Why, for a person.
+    /// Explains the status to a person.
     pub message: String,
 }

@@ -56,7 +56,11 @@ fn partner<'a>(item: &Value, index: usize, count: usize, stored: &'a [Value]) ->
     };
     let mut alike = stored.iter().filter(|other| identity(other) == identity(item));
     let in_place = stored.get(index).filter(|other| stored.len() == count && identity(other) == identity(item));
-    in_place.or_else(|| alike.next().filter(|_| alike.next().is_none())).unwrap_or(&Value::Null)
+    let only_alike = match (alike.next(), alike.next()) {
+        (Some(only), None) => Some(only),
+        _ => None,
+    };
+    in_place.or(only_alike).unwrap_or(&Value::Null)
 }
 
 fn original<'a>(sent: &str, own: &'a Value, stored: &'a Value) -> Option<&'a Value> {

@@ -94,9 +94,10 @@ fn login_length(scheme: &str, rest: &str) -> Option<usize> {
     let authority = rest.split('/').next().unwrap_or(rest);
     let length = match authority.rfind('@') {
         Some(length) => length,
+        None if authority.starts_with('[') => return None,
         // A password with a slash that nobody escaped: what follows the colon is no port.
         None => {
-            let (_, port) = authority.split_once(':').filter(|_| !authority.starts_with('['))?;
+            let (_, port) = authority.split_once(':')?;
             if port.split(['?', '#']).next().is_some_and(|port| port.parse::<u16>().is_ok()) {
                 return None;
             }

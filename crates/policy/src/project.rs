@@ -5,11 +5,31 @@ use swell_manifest::ObjectKey;
 
 use crate::glob_matches;
 
-/// A cluster, both ways that a project can name it.
+/// Identifies a destination cluster. A project can match it by its server or by its name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Target {
     pub server: String,
     pub name: String,
+}
+
+/// Says why a project does not permit an object. The messages are Argo CD's, which other tools parse.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotPermitted {
+    #[error("resource {group}:{kind} is not permitted in project {project}")]
+    Kind { group: String, kind: String, project: String },
+    #[error("namespace {namespace} is not permitted in project '{project}'")]
+    Namespace { namespace: String, project: String },
+}
+
+/// Holds a `defaultServiceAccount` that does not name a service account.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("defaultServiceAccount {0:?} is not NAME or NAMESPACE:NAME")]
+pub struct InvalidServiceAccount(String);
+
+impl From<InvalidServiceAccount> for String {
+    fn from(error: InvalidServiceAccount) -> Self {
+        error.to_string()
+    }
 }
 
 /// A `!pattern` matches all but its matches, and also denies those whatever other entries say. As in Argo CD, a denied
@@ -38,8 +58,13 @@ pub fn destination_allowed(project: &ProjectSpec, cluster: &Target, namespace: &
     allowed
 }
 
-/// A key with no namespace is cluster-scoped. The refusals use Argo CD's words, which tools parse.
-pub fn object_allowed(project: &ProjectSpec, name: &str, cluster: &Target, key: &ObjectKey) -> Result<(), String> {
+/// Checks an object's kind and namespace against the project. A key with no namespace is cluster-scoped.
+pub fn object_allowed(
+    project: &ProjectSpec,
+    name: &str,
+    cluster: &Target,
+    key: &ObjectKey,
+) -> Result<(), NotPermitted> {
     let listed = |patterns: &[KindPattern]| patterns.iter().any(|pattern| pattern_matches(pattern, key));
     let kind_allowed = if key.namespace.is_empty() {
         listed(&project.cluster_resource_whitelist) && !listed(&project.cluster_resource_blacklist)
@@ -48,10 +73,10 @@ pub fn object_allowed(project: &ProjectSpec, name: &str, cluster: &Target, key: 
             && !listed(&project.namespace_resource_blacklist)
     };
     if !kind_allowed {
-        return Err(format!("resource {}:{} is not permitted in project {name}", key.group, key.kind));
+        return Err(NotPermitted::Kind { group: key.group.clone(), kind: key.kind.clone(), project: name.into() });
     }
     if !key.namespace.is_empty() && !destination_allowed(project, cluster, &key.namespace) {
-        return Err(format!("namespace {} is not permitted in project '{name}'", key.namespace));
+        return Err(NotPermitted::Namespace { namespace: key.namespace.clone(), project: name.into() });
     }
     Ok(())
 }
@@ -72,7 +97,7 @@ pub fn service_account(
     cluster: &Target,
     namespace: &str,
     app_namespace: &str,
-) -> Result<Option<String>, String> {
+) -> Result<Option<String>, InvalidServiceAccount> {
     let mut entries = project.destination_service_accounts.iter();
     let Some(entry) =
         entries.find(|entry| glob_matches(&entry.server, &cluster.server) && glob_matches(&entry.namespace, namespace))
@@ -84,7 +109,7 @@ pub fn service_account(
         written.split_once(':').unwrap_or((if namespace.is_empty() { app_namespace } else { namespace }, written));
     let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
     if !is_name(namespace) || !is_name(name) {
-        return Err(format!("defaultServiceAccount {written:?} is not NAME or NAMESPACE:NAME"));
+        return Err(InvalidServiceAccount(written.into()));
     }
     Ok(Some(format!("system:serviceaccount:{namespace}:{name}")))
 }
@@ -162,9 +187,12 @@ mod tests {
         let check = |project: &ProjectSpec, key| object_allowed(project, "p", &prod(), &key);
 
         assert_eq!(check(&project, key("Secret", "a")), Ok(()));
-        assert_eq!(check(&project, key("Secret", "b")).unwrap_err(), "namespace b is not permitted in project 'p'");
         assert_eq!(
-            check(&project, key("Namespace", "")).unwrap_err(),
+            check(&project, key("Secret", "b")).unwrap_err().to_string(),
+            "namespace b is not permitted in project 'p'"
+        );
+        assert_eq!(
+            check(&project, key("Namespace", "")).unwrap_err().to_string(),
             "resource :Namespace is not permitted in project p"
         );
 

@@ -24,7 +24,7 @@ pub const RESOURCES: [&str; 12] = [
 /// The resources whose objects start with `<project>/`.
 const IN_PROJECTS: [&str; 6] = ["applications", "applicationsets", "repositories", "clusters", "logs", "exec"];
 
-/// Who asks.
+/// Identifies the caller of the API.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Subject {
     /// An account, `proj:<project>:<role>`, or an identity provider's `sub`.
@@ -32,11 +32,27 @@ pub struct Subject {
     pub groups: Vec<String>,
 }
 
+/// Names an action on an object, as a `p` line of a policy does.
 #[derive(Clone, Copy, Debug)]
 pub struct Permission<'a> {
     pub resource: &'a str,
     pub action: &'a str,
     pub object: &'a str,
+}
+
+/// Says what is wrong with a line of a policy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PolicyError {
+    #[error("a quote is not closed")]
+    UnclosedQuote,
+    #[error("{0:?} is not a regular expression")]
+    Regex(String),
+    #[error("{0:?} is not a glob")]
+    Glob(String),
+    #[error("expected `p, subject, resource, action, object, allow|deny` or `g, subject, role`")]
+    Shape,
+    #[error("the policy {policy:?} must read `p, {subject}, RESOURCE, ACTION, {project}/OBJECT, allow|deny`")]
+    OutsideRole { policy: String, subject: String, project: String },
 }
 
 enum Pattern {
@@ -47,16 +63,16 @@ enum Pattern {
 }
 
 impl Pattern {
-    fn compile(text: &str, as_regex: bool) -> Result<Self, String> {
+    fn compile(text: &str, as_regex: bool) -> Result<Self, PolicyError> {
         if text == "*" {
             Ok(Self::Any)
         } else if as_regex {
             // Unanchored, as in Argo CD.
-            Regex::new(text).map(Self::Regex).map_err(|_| format!("{text:?} is not a regular expression"))
+            Regex::new(text).map(Self::Regex).map_err(|_| PolicyError::Regex(text.into()))
         } else if text.contains(['*', '?', '[', '{', '\\']) {
             // A lone `*` crosses `/` already, and globset gives `**/` a meaning of its own.
             let glob = GlobBuilder::new(&text.replace("**", "*")).backslash_escape(true).build();
-            glob.map(|glob| Self::Glob(glob.compile_matcher())).map_err(|_| format!("{text:?} is not a glob"))
+            glob.map(|glob| Self::Glob(glob.compile_matcher())).map_err(|_| PolicyError::Glob(text.into()))
         } else {
             Ok(Self::Exact(text.to_owned()))
         }
@@ -80,12 +96,12 @@ struct Rule {
 }
 
 #[derive(Default)]
-struct Lines {
+struct Policy {
     rules: HashMap<String, Vec<Rule>>,
     roles: HashMap<String, Vec<String>>,
 }
 
-impl Lines {
+impl Policy {
     fn built_in() -> Self {
         let mut lines = Self::default();
         for resource in RESOURCES.into_iter().filter(|resource| !["exec", "extensions"].contains(resource)) {
@@ -109,8 +125,8 @@ impl Lines {
         self.roles.entry(subject.to_owned()).or_default().push(role.to_owned());
     }
 
-    /// Returns a warning about a line that was taken all the same.
-    fn add(&mut self, line: &str, as_regex: bool) -> Result<Option<String>, String> {
+    /// Adds a line. Returns a warning if the line is valid but names no known resource.
+    fn add(&mut self, line: &str, as_regex: bool) -> Result<Option<String>, PolicyError> {
         let line = line.trim();
         if line.is_empty() || line.starts_with('#') {
             return Ok(None);
@@ -128,14 +144,14 @@ impl Lines {
                 self.rules.entry(subject.to_owned()).or_default().push(rule);
                 return Ok((!is_known).then(|| format!("no resource {resource}: {}", suggest(resource, RESOURCES))));
             }
-            _ => return Err("expected `p, subject, resource, action, object, allow|deny` or `g, subject, role`".into()),
+            _ => return Err(PolicyError::Shape),
         }
         Ok(None)
     }
 }
 
 /// One line of CSV. Quotes protect the commas in an LDAP group's name.
-fn fields(line: &str) -> Result<Vec<String>, String> {
+fn fields(line: &str) -> Result<Vec<String>, PolicyError> {
     let (mut fields, mut field, mut quoted) = (Vec::new(), String::new(), false);
     let mut characters = line.chars().peekable();
     while let Some(character) = characters.next() {
@@ -147,13 +163,14 @@ fn fields(line: &str) -> Result<Vec<String>, String> {
         }
     }
     fields.push(field.trim().to_owned());
-    if quoted { Err("a quote is not closed".into()) } else { Ok(fields) }
+    if quoted { Err(PolicyError::UnclosedQuote) } else { Ok(fields) }
 }
 
+/// Decides whether a subject has a permission, from the global policy and the projects' roles.
 pub struct Rbac {
-    global: Lines,
-    /// Each counts only for its own project's objects.
-    projects: HashMap<String, Lines>,
+    global: Policy,
+    /// A project's policy applies only to that project's objects.
+    projects: HashMap<String, Policy>,
     default_role: String,
     error: Option<String>,
     /// The claims that hold a user's groups.
@@ -161,14 +178,14 @@ pub struct Rbac {
 }
 
 impl Rbac {
-    /// Also returns what is wrong. A policy with an unreadable line counts as empty, since that line may be a deny.
+    /// Compiles the policies, and lists their problems. A policy with an unreadable line counts as empty, since that line may be a deny.
     pub fn compile<'a>(
         settings: &BTreeMap<String, String>,
         projects: impl IntoIterator<Item = (&'a str, &'a ProjectSpec)>,
     ) -> (Self, Vec<String>) {
         let setting = |key: &str| settings.get(key).map_or("", |value| value.trim());
         let as_regex = setting("policy.matchMode") == "regex";
-        let (mut global, mut problems, mut broken) = (Lines::built_in(), Vec::new(), None);
+        let (mut global, mut problems, mut broken) = (Policy::built_in(), Vec::new(), None);
         if !["", "glob", "regex"].contains(&setting("policy.matchMode")) {
             problems.push("argocd-rbac-cm: policy.matchMode must be glob or regex".into());
             broken = problems.last().cloned();
@@ -188,7 +205,7 @@ impl Rbac {
                 problems.extend(problem.map(|problem| format!("argocd-rbac-cm {key}, line {}: {problem}", index + 1)));
             }
         }
-        let compile = |(name, project): (&str, _)| match project_lines(name, project, as_regex) {
+        let compile = |(name, project): (&str, _)| match project_policy(name, project, as_regex) {
             Ok(lines) => Some((name.to_owned(), lines)),
             Err(error) => {
                 problems.push(format!("project {name}: {error}; its roles grant nothing until it is fixed"));
@@ -198,7 +215,7 @@ impl Rbac {
         let projects = projects.into_iter().filter_map(compile).collect();
         let scopes = Some(setting("scopes")).filter(|scopes| !scopes.is_empty()).unwrap_or("groups");
         let scopes = scopes.split(',').map(|scope| scope.trim_matches(['[', ']', ' ', '"', '\'']).to_owned()).collect();
-        let global = if broken.is_some() { Lines::built_in() } else { global };
+        let global = if broken.is_some() { Policy::built_in() } else { global };
         (Self { global, projects, default_role: setting("policy.default").to_owned(), error: broken, scopes }, problems)
     }
 
@@ -250,8 +267,8 @@ impl Rbac {
     }
 }
 
-fn project_lines(name: &str, project: &ProjectSpec, as_regex: bool) -> Result<Lines, String> {
-    let mut lines = Lines::default();
+fn project_policy(name: &str, project: &ProjectSpec, as_regex: bool) -> Result<Policy, String> {
+    let mut lines = Policy::default();
     for role in &project.roles {
         let subject = format!("proj:{name}:{}", role.name);
         lines.allow(&subject, "projects", Pattern::Exact("get".into()), Pattern::Exact(name.into()));
@@ -264,7 +281,7 @@ fn project_lines(name: &str, project: &ProjectSpec, as_regex: bool) -> Result<Li
 }
 
 /// What the API demands of a project's roles: each policy is about that role, and about the project's own objects.
-pub fn check_roles(name: &str, project: &ProjectSpec) -> Result<(), String> {
+pub fn check_roles(name: &str, project: &ProjectSpec) -> Result<(), PolicyError> {
     for role in &project.roles {
         let subject = format!("proj:{name}:{}", role.name);
         for policy in &role.policies {
@@ -272,9 +289,7 @@ pub fn check_roles(name: &str, project: &ProjectSpec) -> Result<(), String> {
                 if kind == "p" && *who == subject && IN_PROJECTS.contains(&resource.as_str())
                     && object.starts_with(&format!("{name}/")) && ["allow", "deny"].contains(&effect.as_str()));
             if !is_own {
-                return Err(format!(
-                    "the policy {policy:?} must read `p, {subject}, RESOURCE, ACTION, {name}/OBJECT, allow|deny`"
-                ));
+                return Err(PolicyError::OutsideRole { policy: policy.clone(), subject, project: name.into() });
             }
         }
     }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use swell_api::set::LabelSelector;
 
+/// Matches the labels that meet all of its requirements.
 pub struct Selector(pub Vec<Requirement>);
 
+/// Tests one label.
 pub struct Requirement {
     pub key: String,
     /// None asks only whether the label is there.
@@ -13,21 +15,23 @@ pub struct Requirement {
     pub negated: bool,
 }
 
+/// Holds the part of a selector that does not parse.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} in the selector is none of key, !key, key=value, key!=value, key in (a,b), key notin (a,b)")]
+pub struct InvalidSelector(String);
+
 impl Selector {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, InvalidSelector> {
+        if text.trim().is_empty() {
+            return Ok(Self(Vec::new()));
+        }
         let mut in_brackets = false;
         let parts = text.split(|character| {
             in_brackets = (in_brackets || character == '(') && character != ')';
             character == ',' && !in_brackets
         });
-        let invalid = |part| {
-            format!(
-                "{part:?} in the selector is none of key, !key, key=value, key!=value, key in (a,b), key notin (a,b)"
-            )
-        };
-        let requirements = parts
-            .filter(|_| !text.trim().is_empty())
-            .map(|part| Requirement::parse(part.trim()).ok_or_else(|| invalid(part)));
+        let requirements =
+            parts.map(|part| Requirement::parse(part.trim()).ok_or_else(|| InvalidSelector(part.into())));
         requirements.collect::<Result<_, _>>().map(Self)
     }
 

@@ -42,6 +42,20 @@ fn window_applies(window: &SyncWindow, application: &str, cluster: &Target, name
     verdicts.contains(&true) && !(window.and_operator && verdicts.contains(&false))
 }
 
+/// Names the field of a sync window that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WindowError {
+    #[error("a sync window of the project: kind {0:?} is neither allow nor deny")]
+    Kind(String),
+    #[error("a sync window of the project: schedule {schedule:?}: {problem}")]
+    Schedule { schedule: String, problem: String },
+    #[error("a sync window of the project: timeZone {0:?} is not a name such as Europe/Paris")]
+    TimeZone(String),
+    #[error("a sync window of the project: {0}")]
+    Duration(String),
+}
+
+/// Decides when a sync may run, from the windows that apply to one Application.
 #[derive(Default)]
 pub struct Windows(Vec<Window>);
 
@@ -55,10 +69,8 @@ struct Window {
 
 impl Windows {
     /// One unreadable window is an error for all: it may have been meant to deny.
-    pub fn compile(windows: &[SyncWindow]) -> Result<Self, String> {
-        let compile =
-            |window| Window::compile(window).map_err(|error| format!("a sync window of the project: {error}"));
-        windows.iter().map(compile).collect::<Result<_, _>>().map(Self)
+    pub fn compile(windows: &[SyncWindow]) -> Result<Self, WindowError> {
+        windows.iter().map(Window::compile).collect::<Result<_, _>>().map(Self)
     }
 
     /// Why a sync may not proceed now. `started` is when a running one began.
@@ -98,21 +110,23 @@ impl Windows {
 }
 
 impl Window {
-    fn compile(spec: &SyncWindow) -> Result<Self, String> {
+    fn compile(spec: &SyncWindow) -> Result<Self, WindowError> {
         let allows = match spec.kind.as_str() {
             "allow" => true,
             "deny" => false,
-            kind => return Err(format!("kind {kind:?} is neither allow nor deny")),
+            kind => return Err(WindowError::Kind(kind.into())),
         };
         let parser =
             CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
-        let schedule =
-            parser.parse(&spec.schedule).map_err(|error| format!("schedule {:?}: {error}", spec.schedule))?;
+        let schedule = parser
+            .parse(&spec.schedule)
+            .map_err(|error| WindowError::Schedule { schedule: spec.schedule.clone(), problem: error.to_string() })?;
         let zone = match spec.time_zone.as_str() {
             "" | "UTC" => TimeZone::UTC,
-            name => TimeZone::get(name).map_err(|_| format!("timeZone {name:?} is not a name such as Europe/Paris"))?,
+            name => TimeZone::get(name).map_err(|_| WindowError::TimeZone(name.into()))?,
         };
-        Ok(Self { allows, schedule, duration: parse_duration(&spec.duration)?, zone, spec: spec.clone() })
+        let duration = parse_duration(&spec.duration).map_err(WindowError::Duration)?;
+        Ok(Self { allows, schedule, duration, zone, spec: spec.clone() })
     }
 
     fn opens_after(&self, moment: Timestamp) -> Option<Timestamp> {

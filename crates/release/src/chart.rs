@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 use swell_manifest::{Object, ObjectKey};
 
+/// Holds the parts of a chart that go into Helm's record.
 #[derive(Clone, Copy)]
 pub struct Chart<'a> {
     /// `Chart.yaml`.

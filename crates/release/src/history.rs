@@ -1,6 +1,6 @@
 //! What becomes of a release's records when its marker is written or deleted.
 //!
-//! The changes come in an order in which a crash after any of them is made good by asking again.
+//! The changes are ordered so that, after a crash between any two, deciding again completes the work.
 
 use std::cmp::Reverse;
 
@@ -10,7 +10,7 @@ use swell_api::names;
 use swell_manifest::Object;
 
 use crate::{
-    Marker,
+    Marker, ReleaseBusy,
     encoding::pack,
     record::{SIGNATURE, TYPE, body_of, is_ours, secret_name, version_of},
     stamp::words,
@@ -22,6 +22,7 @@ const INPUTS: &str = "swell.cd/release-inputs";
 
 const DEPLOYED: &str = "deployed";
 
+/// Says whether a deployment installs or upgrades its release, which decides the Helm hooks that run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     Install,
@@ -79,23 +80,23 @@ impl History {
         }
     }
 
-    /// Fails while somebody else is at work on the release.
-    pub fn check_idle(&self) -> Result<(), String> {
+    /// Fails while Helm is installing, upgrading or uninstalling the release.
+    pub fn check_idle(&self) -> Result<(), ReleaseBusy> {
         let is_busy = |secret| status(secret).starts_with("pending-") || status(secret) == "uninstalling";
         match self.0.first() {
-            Some((version, secret)) if is_busy(secret) => Err(format!(
-                "another Helm operation is in progress: revision {version} of release {} is {}; if it was abandoned, delete Secret {}/{}",
-                secret.label("name").unwrap_or_default(),
-                status(secret),
-                secret.namespace(),
-                secret.name(),
-            )),
+            Some((version, secret)) if is_busy(secret) => Err(ReleaseBusy {
+                release: secret.label("name").unwrap_or_default().into(),
+                version: *version,
+                status: status(secret).into(),
+                namespace: secret.namespace().into(),
+                secret: secret.name().into(),
+            }),
             _ => Ok(()),
         }
     }
 
-    /// What makes the marker's release the deployed one.
-    pub fn deploy(&self, marker: &Marker, in_sync: bool, now: Timestamp) -> Result<Vec<Change>, String> {
+    /// Lists the writes that make the marker's release the deployed one.
+    pub fn deploy(&self, marker: &Marker, in_sync: bool, now: Timestamp) -> Result<Vec<Change>, ReleaseBusy> {
         self.check_idle()?;
         let created = self.event(marker, in_sync).map(|event| Change::Create(self.next_record(marker, event, now)));
         let earlier = &self.0[usize::from(created.is_none())..];
@@ -109,7 +110,7 @@ impl History {
     fn next_record(&self, marker: &Marker, event: Event, now: Timestamp) -> Value {
         let time = format!("{now:.0}");
         let version = self.0.first().map_or(1, |(version, _)| version + 1);
-        let previous = self.latest().filter(|_| event == Event::Upgrade);
+        let previous = if event == Event::Upgrade { self.latest() } else { None };
         let first = previous.and_then(body_of).map(|body| body.str_at("/info/first_deployed").to_owned());
         let mut body = marker.body.clone();
         body["version"] = version.into();
@@ -139,10 +140,10 @@ impl History {
         })
     }
 
-    /// Every record, unless the release has become somebody else's.
+    /// Deletes every record, unless Helm has written a newer revision than Swell's.
     pub fn uninstall(&self) -> Vec<Change> {
         let is_still_ours = self.latest().and_then(body_of).is_some_and(|body| is_ours(&body));
-        deletions(&self.0).filter(|_| is_still_ours).collect()
+        if is_still_ours { deletions(&self.0).collect() } else { Vec::new() }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod chart;
 mod encoding;
+mod error;
 mod history;
 pub mod marker;
 mod record;
@@ -14,6 +15,7 @@ mod stamp;
 mod tests;
 
 pub use chart::Chart;
+pub use error::{InvalidRelease, ReleaseBusy};
 pub use history::{Change, Event, History};
 pub use marker::Marker;
 pub use record::{Record, records, selector};

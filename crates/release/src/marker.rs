@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use swell_api::inputs::Release;
 use swell_manifest::{Digest, Object, ObjectKey};
 
-use crate::encoding::{pack, unpack};
+use crate::{
+    InvalidRelease,
+    encoding::{pack, unpack},
+};
 
 const PREFIX: &str = "swell.release.v1.";
 const HISTORY: &str = "swell.cd/history";
@@ -24,9 +27,9 @@ pub fn release_of(key: &ObjectKey) -> Option<&str> {
     key.name.strip_prefix(PREFIX).filter(|name| is_secret && is_release_name(name))
 }
 
-pub fn check_release_name(name: &str) -> Result<(), String> {
+pub fn check_release_name(name: &str) -> Result<(), InvalidRelease> {
     if !is_release_name(name) {
-        return Err(format!("{name:?} cannot name a Helm release: use up to 53 lower-case letters, digits, - and ."));
+        return Err(InvalidRelease::Name(name.into()));
     }
     Ok(())
 }
@@ -41,12 +44,10 @@ fn is_release_name(name: &str) -> bool {
     name.len() <= MAX_NAME_LENGTH && name.split('.').all(is_label)
 }
 
-pub(crate) fn write(body: &Value, namespace: &str, release: &Release) -> Result<Value, String> {
+pub(crate) fn write(body: &Value, namespace: &str, release: &Release) -> Result<Value, InvalidRelease> {
     let (release_name, packed) = (body.str_at("/name"), pack(body));
     if packed.len() > MAX_BYTES {
-        return Err(format!(
-            "release {release_name} is too large for Helm's record, a Secret of 1 MiB: split the chart, or move CRDs to crds/"
-        ));
+        return Err(InvalidRelease::TooLarge(release_name.into()));
     }
     // Apart from the manifests, so that it still shows a change where those hold random values and are not compared.
     let inputs = Digest::of_json(&json!([body["chart"], body["config"], body["namespace"], release.salt]));
@@ -74,11 +75,11 @@ pub struct Marker {
 
 impl Marker {
     /// `owner` is the Application that deploys it. A release that changes hands is upgraded once.
-    pub fn read(manifest: &Value, owner: &str) -> Result<Self, String> {
+    pub fn read(manifest: &Value, owner: &str) -> Result<Self, InvalidRelease> {
         let key = ObjectKey::of(manifest);
         let body = unpack(manifest.str_at("/data/release"));
         let Some(body) = body.filter(|body| release_of(&key).is_some_and(|name| body["name"] == name)) else {
-            return Err(format!("{key} is invalid: names that start with {PREFIX} are for Helm releases; rename it"));
+            return Err(InvalidRelease::ReservedName { key, prefix: PREFIX });
         };
         let inputs = Digest::of_parts([manifest.str_at("/data/inputs"), owner]).to_string();
         Ok(Self {

@@ -29,7 +29,7 @@ pub struct Record {
     pub digest: String,
     /// Swell wrote it.
     pub is_ours: bool,
-    /// The Secret's.
+    /// The labels of the record's Secret.
     pub labels: BTreeMap<String, String>,
     /// Each is `<namespace>_<name>_<group>_<kind>`, in the release's namespace where the manifest names none.
     pub objects: Vec<String>,

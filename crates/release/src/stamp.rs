@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use swell_api::{inputs::Release, names};
 use swell_manifest::{Object, ObjectKey, yaml};
 
-use crate::{Chart, marker};
+use crate::{Chart, InvalidRelease, marker};
 
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -19,10 +19,10 @@ pub fn as_release(
     name: &str,
     namespace: &str,
     release: &Release,
-) -> Result<Vec<Value>, String> {
+) -> Result<Vec<Value>, InvalidRelease> {
     marker::check_release_name(name)?;
     if namespace.is_empty() {
-        return Err(format!("release {name} has no namespace: set the destination's"));
+        return Err(InvalidRelease::NoNamespace(name.into()));
     }
     let (mut applied, mut text, mut hooks) = (Vec::new(), String::new(), Vec::new());
     for mut manifest in manifests {
@@ -64,7 +64,7 @@ pub(crate) fn words<'a>(manifest: &'a Value, annotation: &str) -> impl Iterator<
     manifest.annotation(annotation).unwrap_or_default().split(',').map(str::trim).filter(|word| !word.is_empty())
 }
 
-/// Of two options with one name the first counts.
+/// Exempts a manifest from pruning and deletion. These options go first, since the first of two with one name counts.
 fn keep_for_good(manifest: &mut Value) {
     for (annotation, ours) in
         [(names::SYNC_OPTIONS, "Prune=false,Delete=false"), (names::COMPARE_OPTIONS, "IgnoreExtraneous")]

@@ -99,7 +99,7 @@ fn a_marker_cannot_name_another_release_or_widen_the_selector() {
     let mut forged = render(&Release::default()).pop().unwrap();
     for name in ["swell.release.v1.other", "swell.release.v1.web,owner"] {
         forged["metadata"]["name"] = name.into();
-        assert!(Marker::read(&forged, "app").is_err_and(|error| error.contains("rename it")));
+        assert!(Marker::read(&forged, "app").is_err_and(|error| error.to_string().contains("rename it")));
     }
     assert_eq!(marker::release_of(&ObjectKey::of(&forged)), None);
 

@@ -41,6 +41,7 @@ impl Scope {
 
     pub fn permits(&self, key: &ObjectKey) -> Result<(), String> {
         swell_policy::object_allowed(&self.project, &self.spec.project, &self.cluster, key)
+            .map_err(|error| error.to_string())
     }
 
     pub fn excludes(&self, key: &ObjectKey) -> bool {

@@ -5,11 +5,12 @@ use std::cmp::Ordering;
 
 use semver::Prerelease;
 
+/// Holds a text that is neither a version nor a range.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a version or a range such as 1.2.x or >=1.2.0 <2.0.0")]
 pub struct InvalidRange(String);
 
-/// Ordered by precedence. Build metadata is dropped, since it never counts.
+/// A semantic version, which is ordered by precedence. Build metadata is dropped, since it never counts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
     numbers: [u64; 3],
@@ -64,7 +65,8 @@ impl Pattern {
             } else if let value = part.parse().ok()?
                 && !pattern.has_wildcard
             {
-                (*number, pattern.given) = (value, index + 1);
+                *number = value;
+                pattern.given = index + 1;
             }
         }
         Some(pattern)
@@ -149,7 +151,7 @@ impl Constraint {
 
     /// The constraint, if a `targetRevision` is one. A plain version is not: it names a tag or a branch.
     pub fn range(revision: &str) -> Option<Self> {
-        Self::parse(revision).ok().filter(|_| Version::parse(revision).is_none())
+        if Version::parse(revision).is_some() { None } else { Self::parse(revision).ok() }
     }
 
     /// Every release.

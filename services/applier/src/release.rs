@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 use swell_cluster::{ApiError, Resource};
 use swell_manifest::{Object, ObjectKey};
-use swell_release::{Change, Event, History, Marker, selector};
+use swell_release::{Change, Event, History, Marker, ReleaseBusy, selector};
 use swell_sync::{
     Plan, Task,
     gate::{Cause, Fate, Neighbours, fate},
@@ -18,8 +18,8 @@ use crate::{
     write::{Basis, HOUSEKEEPING, Writer},
 };
 
-fn refusal(message: String) -> ApiError {
-    ApiError { code: 400, message }
+fn refusal(error: impl ToString) -> ApiError {
+    ApiError { code: 400, message: error.to_string() }
 }
 
 async fn history(tenure: &Tenure, marker: &Task) -> Result<History, ApiError> {
@@ -77,7 +77,7 @@ impl Writer {
     async fn change_records(
         &self,
         task: &Task,
-        decide: impl Fn(History) -> Result<Vec<Change>, String> + Copy,
+        decide: impl Fn(History) -> Result<Vec<Change>, ReleaseBusy> + Copy,
     ) -> Result<(), Failure> {
         retry_while_stale(|| async move {
             for change in decide(history(&self.tenure, task).await?).map_err(refusal)? {

@@ -23,16 +23,16 @@ impl Error {
         Self { code, message }
     }
 
-    pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(Code::InvalidArgument, message)
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(Code::InvalidArgument, message.to_string())
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(Code::NotFound, message)
     }
 
-    pub fn precondition(message: impl Into<String>) -> Self {
-        Self::new(Code::FailedPrecondition, message)
+    pub fn precondition(message: impl ToString) -> Self {
+        Self::new(Code::FailedPrecondition, message.to_string())
     }
 
     pub fn unavailable(message: impl Into<String>) -> Self {

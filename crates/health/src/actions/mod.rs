@@ -25,6 +25,7 @@ pub struct Action {
     pub icon_class: String,
 }
 
+/// Names a value that the user gives to an action.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameter {
     pub name: String,
@@ -40,6 +41,7 @@ pub enum Change {
     PatchStatus(Value),
 }
 
+/// Says why an action cannot be listed or planned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ActionError {
     #[error("{object} has no action {name:?}; it has: {}", .available.join(", "))]
@@ -104,7 +106,7 @@ impl Checks {
 }
 
 fn discover(script: &Script, object: &Value) -> Result<Vec<Action>, String> {
-    let offers = match script.run(object, &json!({}))? {
+    let offers = match script.run(object, &json!({})).map_err(|error| error.to_string())? {
         Value::Object(offers) => offers,
         Value::Array(none) if none.is_empty() => Map::new(),
         _ => return Err("discovery.lua must return a table of actions by name".to_owned()),
@@ -118,7 +120,7 @@ fn discover(script: &Script, object: &Value) -> Result<Vec<Action>, String> {
 }
 
 fn run(script: &Script, object: &Value, parameters: &BTreeMap<String, String>) -> Result<Vec<Change>, String> {
-    let steps = match script.run(object, &json!(parameters))? {
+    let steps = match script.run(object, &json!(parameters)).map_err(|error| error.to_string())? {
         Value::Array(steps) => steps,
         changed @ Value::Object(_) => vec![json!({"operation": "patch", "resource": changed})],
         _ => return Err("action.lua must return the object, or a list of {operation, resource}".to_owned()),

@@ -37,32 +37,6 @@ pub(crate) fn assess(object: &Value) -> Option<Health> {
     Some(rule(object))
 }
 
-/// Whether the API server itself serves a group. The group of a CRD must have a dot.
-pub(crate) fn is_kubernetes_group(group: &str) -> bool {
-    !group.contains('.')
-        || matches!(
-            group.strip_suffix(".k8s.io"),
-            Some(
-                "admissionregistration"
-                    | "apiextensions"
-                    | "apiregistration"
-                    | "certificates"
-                    | "coordination"
-                    | "discovery"
-                    | "events"
-                    | "flowcontrol.apiserver"
-                    | "internal.apiserver"
-                    | "networking"
-                    | "node"
-                    | "rbac.authorization"
-                    | "resource"
-                    | "scheduling"
-                    | "storage"
-                    | "storagemigration"
-            )
-        )
-}
-
 /// The object's `status.message`, or else `fallback`.
 fn message_or<'a>(object: &'a Value, fallback: &'a str) -> &'a str {
     Some(object.str_at("/status/message")).filter(|message| !message.is_empty()).unwrap_or(fallback)

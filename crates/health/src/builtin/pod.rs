@@ -54,7 +54,7 @@ fn stuck(container: &Value) -> Option<String> {
     (reason.starts_with("Err") || reason.ends_with("Error") || reason.ends_with("BackOff")).then(|| {
         let summary = format!("Container {} is in {reason}", container.str_at("/name"));
         // A crash loop's own message only says when the next try is.
-        let crash = exited(container, "lastState").filter(|_| reason == "CrashLoopBackOff");
+        let crash = if reason == "CrashLoopBackOff" { exited(container, "lastState") } else { None };
         let summary = join(summary, container.str_at("/state/waiting/message"));
         crash.map_or(summary.clone(), |crash| format!("{summary}. {crash}"))
     })

@@ -24,8 +24,32 @@ const TIME_LIMIT: Duration = Duration::from_secs(1);
 const MEMORY_LIMIT: usize = 64 << 20;
 const INSTRUCTIONS_PER_CLOCK_CHECK: u32 = 100;
 
+/// Says why a script gave no result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ScriptError {
+    #[error("it used more than {} MiB", MEMORY_LIMIT >> 20)]
+    OutOfMemory,
+    /// The script does not compile, raised an error or ran out of time. The text is Lua's.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl ScriptError {
+    /// Drops the library's prefixes and stack trace.
+    fn of(error: &mlua::Error) -> Self {
+        match error {
+            mlua::Error::CallbackError { cause, .. } => Self::of(cause),
+            mlua::Error::MemoryError(_) => Self::OutOfMemory,
+            mlua::Error::RuntimeError(message) | mlua::Error::SyntaxError { message, .. } => {
+                Self::Failed(message.split("\nstack traceback:").next().unwrap_or_default().to_owned())
+            }
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
 /// Runs a Sveltos script with the global `obj`, and gives the table that its `evaluate()` returns. It may block for a second.
-pub fn evaluate(script: &str, object: &Value) -> Result<Value, String> {
+pub fn evaluate(script: &str, object: &Value) -> Result<Value, ScriptError> {
     let call = |lua: &Lua, script: mlua::Function| {
         script.call::<()>(())?;
         let mlua::Value::Function(evaluate) = lua.globals().get("evaluate")? else {
@@ -36,12 +60,12 @@ pub fn evaluate(script: &str, object: &Value) -> Result<Value, String> {
             other => Err(mlua::Error::runtime(format!("evaluate() must return a table, not {}", other.type_name()))),
         }
     };
-    Script::new("script", script).0.confined(object, &Value::Null, call).map_err(|error| describe(&error))
+    Script::new("script", script).0.confined(object, &Value::Null, call).map_err(|error| ScriptError::of(&error))
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Script {
-    /// What its errors call it.
+    /// The name that appears in the script's errors.
     name: String,
     source: Arc<str>,
 }
@@ -52,11 +76,12 @@ impl Script {
         let compile = |source: &str| {
             let script = Self { name: name.to_owned(), source: source.into() };
             let lua = Lua::new_with(StdLib::NONE, LuaOptions::default());
-            let error = lua.and_then(|lua| script.load(&lua).map(drop)).err().map(|error| describe(&error));
+            let error =
+                lua.and_then(|lua| script.load(&lua).map(drop)).err().map(|error| ScriptError::of(&error).to_string());
             (script, error)
         };
         match compile(source) {
-            (_, Some(error)) if error.contains("invalid escape sequence") => compile(&without_idle_escapes(source)),
+            (_, Some(error)) if error.contains("invalid escape sequence") => compile(&without_unknown_escapes(source)),
             compiled => compiled,
         }
     }
@@ -87,11 +112,11 @@ impl Script {
     }
 
     /// Runs the script with the globals `obj` and `actionParams`, and gives what it returned.
-    pub fn run(&self, object: &Value, parameters: &Value) -> Result<Value, String> {
+    pub fn run(&self, object: &Value, parameters: &Value) -> Result<Value, ScriptError> {
         // Argo CD reads the last of several results.
         let call =
             |_: &Lua, script: mlua::Function| Ok(script.call::<mlua::MultiValue>(())?.pop_back().unwrap_or_default());
-        self.confined(object, parameters, call).map_err(|error| describe(&error))
+        self.confined(object, parameters, call).map_err(|error| ScriptError::of(&error))
     }
 
     fn confined(
@@ -136,20 +161,8 @@ fn confine(lua: &Lua, deadline: Deadline) -> mlua::Result<()> {
     lua.set_hook(triggers, move |_, _| deadline.check().map(|()| VmState::Continue))
 }
 
-/// The error on its own, without the library's prefixes and stack trace.
-fn describe(error: &mlua::Error) -> String {
-    match error {
-        mlua::Error::CallbackError { cause, .. } => describe(cause),
-        mlua::Error::MemoryError(_) => format!("it used more than {} MiB", MEMORY_LIMIT >> 20),
-        mlua::Error::RuntimeError(message) | mlua::Error::SyntaxError { message, .. } => {
-            message.split("\nstack traceback:").next().unwrap_or_default().to_owned()
-        }
-        other => other.to_string(),
-    }
-}
-
 /// Lua 5.1 reads `"\."` as `"."`; 5.2 refuses it.
-fn without_idle_escapes(source: &str) -> String {
+fn without_unknown_escapes(source: &str) -> String {
     let mut result = String::new();
     let mut characters = source.chars();
     while let Some(character) = characters.next() {

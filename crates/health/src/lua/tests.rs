@@ -140,6 +140,6 @@ fn a_sveltos_script_answers_through_its_evaluate_function() {
         ("function evaluate() return io.open('x') end", "script:1"),
         ("function evaluate() while true do end end", "ran for more than"),
     ] {
-        assert!(run(script).is_err_and(|message| message.contains(error)), "{script}");
+        assert!(run(script).is_err_and(|message| message.to_string().contains(error)), "{script}");
     }
 }

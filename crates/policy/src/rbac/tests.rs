@@ -77,7 +77,7 @@ fn a_project_grants_nothing_outside_itself() {
             ("eve applications get b/web", false),
         ],
     );
-    assert!(check_roles("a", &project).unwrap_err().contains("a/OBJECT"));
+    assert!(check_roles("a", &project).unwrap_err().to_string().contains("a/OBJECT"));
 }
 
 #[test]

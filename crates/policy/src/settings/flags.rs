@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Component, Data, Stop, flag_setting};
 
-/// The ConfigMap in which they are remembered, each under the key of its setting.
+/// The ConfigMap that stores the workloads' flags, each under the key of its setting.
 pub const FLAGS_MAP: &str = "swell-argocd-flags";
 /// Its key that lists the components whose flags it holds.
 const COMPONENTS: &str = "components";

@@ -78,7 +78,7 @@ pub enum Treatment {
     Honoured(&'static str),
     /// It is a restriction that Swell cannot honour. Any value but the default stops that work.
     Stops(Work),
-    /// It adds something that Swell lacks. Nothing is allowed by going without.
+    /// It turns on a feature that Swell lacks. Ignoring it permits nothing that Argo CD would forbid.
     Unsupported,
     /// It tunes a part that Swell does not have, or does in its own way.
     Unneeded,
@@ -106,9 +106,9 @@ pub(super) type Check = fn(&str) -> Option<String>;
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
     pub component: Component,
-    /// Without its dashes. Empty if there is only a variable.
+    /// The flag's name without its dashes. Empty if there is only a variable.
     pub flag: &'static str,
-    /// Empty if there is only a flag.
+    /// The environment variable's name. Empty if there is only a flag.
     pub variable: &'static str,
 }
 

@@ -44,7 +44,7 @@ pub(super) fn not_regex(text: &str) -> Option<String> {
 }
 
 pub(super) fn not_selector(text: &str) -> Option<String> {
-    Selector::parse(text).err()
+    Selector::parse(text).err().map(|error| error.to_string())
 }
 
 pub(super) fn not_global_projects(text: &str) -> Option<String> {

@@ -43,7 +43,7 @@ impl fmt::Display for Reference {
 #[derive(Clone, PartialEq)]
 pub struct Workload {
     pub component: Component,
-    /// Of its Deployment or StatefulSet.
+    /// The name of its Deployment or StatefulSet.
     pub name: String,
     container: Value,
 }
@@ -52,7 +52,7 @@ pub struct Workload {
 type Lookup<'a> = &'a dyn Fn(&Reference, &str) -> Option<String>;
 
 impl Workload {
-    /// Recognises it by its program, or failing that, by its name.
+    /// Recognises an Argo CD workload by its program, or else by its name.
     pub fn of(object: &Value) -> Option<Self> {
         let containers = object.list_at("/spec/template/spec/containers");
         let by_program = containers.iter().find_map(|container| {
@@ -103,11 +103,14 @@ impl Workload {
         values
     }
 
-    /// The last one counts, unless it is a list.
+    /// Reads a setting's flag. Of a repeated flag the last value counts, unless the setting is a list.
     fn flag(&self, words: &[String], setting: &Setting, origin: Origin, lookup: Lookup) -> Option<String> {
+        if origin.flag.is_empty() {
+            return None;
+        }
         let is_boolean = matches!(setting.form, Form::Bool | Form::Switch);
         let mut given = Vec::new();
-        for (index, word) in words.iter().enumerate().filter(|_| !origin.flag.is_empty()) {
+        for (index, word) in words.iter().enumerate() {
             let value = match word.strip_prefix("--").and_then(|word| word.strip_prefix(origin.flag)) {
                 Some("") if is_boolean => Some("true"),
                 Some("") => words.get(index + 1).map(String::as_str),
@@ -118,7 +121,8 @@ impl Workload {
         let last = given.last()?.clone();
         Some(match setting.form {
             Form::List(separator) => given.join(separator),
-            _ => parse_bool(&last).filter(|_| is_boolean).map_or(last, |read| read.to_string()),
+            _ if is_boolean => parse_bool(&last).map_or(last, |read| read.to_string()),
+            _ => last,
         })
     }
 

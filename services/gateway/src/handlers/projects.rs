@@ -48,7 +48,8 @@ fn sent(call: &Call) -> Result<&Value> {
         return Err(Error::invalid(format!("metadata.name must be {}", name(call))));
     }
     let spec: ProjectSpec = read_spec(project)?;
-    check_roles(project.name(), &spec).and(Windows::compile(&spec.sync_windows)).map_err(Error::invalid)?;
+    check_roles(project.name(), &spec).map_err(Error::invalid)?;
+    Windows::compile(&spec.sync_windows).map_err(Error::invalid)?;
     Ok(project)
 }
 

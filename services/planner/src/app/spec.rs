@@ -80,7 +80,7 @@ impl App {
         Spec {
             digest: Digest::of_parts(placement),
             recorded: record.map(OperationState::id),
-            windows: Windows::compile(&scope.project.sync_windows),
+            windows: Windows::compile(&scope.project.sync_windows).map_err(|error| error.to_string()),
             problems: scope.problems(),
             error,
             scope,
