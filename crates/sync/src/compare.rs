@@ -1,16 +1,20 @@
 //! Sets desired against live state.
 
-use std::collections::BTreeMap;
-
 use swell_api::{Condition, HealthStatus, ResourceStatus, SyncCode};
 use swell_health::{Health, Status};
 use swell_manifest::ObjectKey;
 
-use crate::{Claims, Extra, GroupKind, Guard, Live, Observed, Role, Scope, Target, Targets, Verdicts};
+use crate::{Claims, Extra, GroupKind, Guard, Live, Observation, Observed, Role, Scope, Target, Targets, Verdicts};
 
-/// The objects that an Application asked about, and all that it tracks.
-pub type Observation = BTreeMap<ObjectKey, Observed>;
+/// `Unreadable` names an object whose live state is unknown. A later comparison may succeed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot read {key}: {reason}")]
+pub struct Unreadable {
+    pub key: Box<ObjectKey>,
+    pub reason: String,
+}
 
+/// A `Standing` says how a live object compares with its manifest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     InSync {
@@ -25,6 +29,7 @@ pub enum Standing {
     NotCompared,
 }
 
+/// An `Entry` pairs one target with its live object.
 pub struct Entry<'a> {
     pub target: &'a Target,
     pub live: Option<&'a Live>,
@@ -47,6 +52,7 @@ impl Entry<'_> {
     }
 }
 
+/// A `Comparison` sets one render against what is live.
 pub struct Comparison<'a> {
     /// One for each target, in order.
     pub entries: Vec<Entry<'a>>,
@@ -65,7 +71,7 @@ impl<'a> Comparison<'a> {
         observation: &'a Observation,
         verdicts: &Verdicts,
         claims: &Claims,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Unreadable> {
         let mut comparison = Self {
             entries: Vec::new(),
             extras: Vec::new(),
@@ -74,11 +80,13 @@ impl<'a> Comparison<'a> {
             depends_on: Vec::new(),
         };
         for target in &targets.list {
-            let live =
-                match observation.get(&target.key).filter(|_| target.forbidden.is_none() && !target.generated_name) {
-                    Some(Observed::Unreadable(why)) => return Err(format!("cannot read {}: {why}", target.key)),
-                    sighting => sighting.and_then(Observed::live),
-                };
+            let live = match observation.get(&target.key) {
+                _ if target.forbidden.is_some() || target.generated_name => None,
+                Some(Observed::Unreadable(reason)) => {
+                    return Err(Unreadable { key: Box::new(target.key.clone()), reason: reason.clone() });
+                }
+                observed => observed.and_then(Observed::live),
+            };
             let entry = comparison.entry(scope, target, live, verdicts, claims);
             comparison.entries.push(entry);
         }
@@ -102,10 +110,10 @@ impl<'a> Comparison<'a> {
             (_, Some(verdict)) if verdict.in_sync => Standing::InSync { fingerprint: verdict.fingerprint },
             (_, verdict) => Standing::Differs { accepted: verdict.is_some_and(|verdict| verdict.accepted) },
         };
-        if let Some(doubt) = verdict.and_then(|verdict| verdict.doubt.as_ref())
+        if let Some(reason) = verdict.and_then(|verdict| verdict.provisional_reason.as_ref())
             && !self.conditions.iter().any(|condition| condition.r#type == Condition::COMPARISON_WARNING)
         {
-            let message = format!("{key} was compared without the API server, which answered: {doubt}");
+            let message = format!("{key} was compared without the API server, which answered: {reason}");
             self.conditions.push(Condition::new(Condition::COMPARISON_WARNING, message));
         }
 

@@ -1,10 +1,9 @@
 //! Deleting an Application: PreDelete hooks, its objects by descending wave, then PostDelete hooks.
 
-use serde_json::Value;
 use swell_api::SyncOperation;
 
 use crate::{
-    Action, Comparison, DeletePolicy, Phase, Plan, Request, Scope, Task,
+    Action, Comparison, DeletePolicy, Manifests, Phase, Plan, Request, Scope, Task,
     gate::Fate,
     planning::{hook_task, order},
     release,
@@ -40,7 +39,7 @@ pub fn cascade(scope: &Scope, comparison: &Comparison, propagation: &str) -> Pla
 pub fn hooks(
     scope: &Scope,
     comparison: &Comparison,
-    manifests: Vec<Value>,
+    manifests: &Manifests,
     phase: Phase,
     revision: &str,
 ) -> Result<Plan, String> {
@@ -55,9 +54,10 @@ pub fn hooks(
         resumed: &[],
     };
     let mut tasks = Vec::new();
-    for (entry, manifest) in comparison.entries.iter().zip(manifests) {
+    let mut bodies = manifests.reader();
+    for (index, entry) in comparison.entries.iter().enumerate() {
         if entry.target.phases().contains(&phase) {
-            let mut task = hook_task(scope, entry, manifest, phase, &request, &scope.options())?;
+            let mut task = hook_task(scope, entry, bodies.get(index), phase, &request, &scope.options())?;
             if let Action::Hook(policy) = &mut task.action {
                 *policy = DeletePolicy { before_creation: true, on_failure: true, ..*policy };
             }

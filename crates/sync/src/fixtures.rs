@@ -41,14 +41,15 @@ pub fn annotated(mut manifest: Value, name: &str, value: &str) -> Value {
 pub struct Fixture {
     pub scope: Scope,
     pub targets: Targets,
-    pub manifests: Vec<Value>,
+    pub manifests: Manifests,
     pub observation: Observation,
 }
 
 impl Fixture {
     pub fn new(scope: Scope, wanted: Vec<Value>, live: Vec<Value>) -> Self {
         let (targets, manifests) = Targets::prepare(wanted, &scope, &catalog()).unwrap();
-        let live = Targets::prepare(live, &scope, &catalog()).unwrap().1.into_iter().map(|mut object| {
+        let (_, live) = Targets::prepare(live, &scope, &catalog()).unwrap();
+        let live = live.iter().map(|mut object| {
             object["metadata"]["uid"] = object.name().to_owned().into();
             (ObjectKey::of(&object), Observed::Present(Box::new(Live::of(&object, &scope.settings.tracking))))
         });

@@ -1,10 +1,12 @@
 //! The little that is kept about a live object.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use swell_api::{handover, names};
 use swell_drift::{fingerprint, ownership};
 use swell_health::Health;
-use swell_manifest::{Object, split_api_version};
+use swell_manifest::{Object, ObjectKey, split_api_version};
 
 use crate::{Directives, Guard, Method, Options, Role, Tracking, flux, gate::Occupants, inheritance};
 
@@ -107,7 +109,10 @@ impl Live {
     }
 }
 
-/// What the health-assessor knows about one key.
+/// An `Observation` holds the objects that an Application asked about, and all that it tracks.
+pub type Observation = BTreeMap<ObjectKey, Observed>;
+
+/// `Observed` is what the health-assessor knows about one key.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Observed {
     Present(Box<Live>),

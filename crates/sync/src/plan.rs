@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 use swell_api::ResourceResult;
 use swell_drift::ignore;
-use swell_manifest::ObjectKey;
+use swell_manifest::{Digest, ObjectKey};
 
 use crate::{
     DeletePolicy, Live, Options, Phase, Tracking,
@@ -36,8 +37,8 @@ pub struct Plan {
     pub resumed: Vec<ResourceResult>,
 }
 
-/// How an Application's objects are compared and written.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// `Writing` says how an Application's objects are compared and written.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Writing {
     pub app: String,
     pub project: String,
@@ -54,6 +55,13 @@ pub struct Writing {
     pub takes_over: bool,
     pub compare_webhook_changes: bool,
     pub compare_custom_status: bool,
+}
+
+impl Writing {
+    /// Verdicts that were reached under another digest no longer hold.
+    pub fn digest(&self) -> u64 {
+        Digest::of_json(&json!(self)).short()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,15 +1,15 @@
 //! Turns a comparison into a plan.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
-use swell_api::{ResourceResult, ResultCode, SyncOperation, names};
+use swell_api::{ResourceResult, ResultCode, SelectedResource, SyncOperation, names};
 use swell_drift::ignore;
 use swell_manifest::{Digest, Object, ObjectKey};
 
 use crate::{
-    Action, Comparison, Entry, Extra, GroupKind, KindInfo, Observed, Options, Phase, Plan, Role, Scope, Standing, Task,
-    flux, gate::Fate, release,
+    Action, Comparison, Entry, Extra, GroupKind, KindInfo, Manifests, Observed, Options, Phase, Plan, Role, Scope,
+    Standing, Task, flux, gate::Fate, release,
 };
 
 /// A change that prunes more objects than this, and over half of the Application, waits for a person.
@@ -57,7 +57,7 @@ const KIND_ORDER: [&str; 35] = [
     "APIService",
 ];
 
-/// One attempt at an operation.
+/// A `Request` asks for the plan of one attempt at an operation.
 pub struct Request<'a> {
     pub sync: &'a SyncOperation,
     pub automated: bool,
@@ -70,8 +70,26 @@ pub struct Request<'a> {
     pub resumed: &'a [ResourceResult],
 }
 
-/// `manifests` are the bodies of the comparison's entries. An error means that nothing may be applied.
-pub fn plan(scope: &Scope, comparison: &Comparison, manifests: Vec<Value>, request: &Request) -> Result<Plan, String> {
+/// A `Selection` tells in constant time whether a sync includes an object.
+struct Selection(HashSet<ObjectKey>);
+
+impl Selection {
+    fn of(sync: &SyncOperation) -> Self {
+        let key = |selected: &SelectedResource| {
+            GroupKind::new(&selected.group, &selected.kind).key(&selected.namespace, &selected.name)
+        };
+        Self(sync.resources.iter().map(key).collect())
+    }
+
+    /// An empty selection includes everything, and an empty namespace stands for any.
+    fn includes(&self, key: &ObjectKey) -> bool {
+        self.0.is_empty() || self.0.contains(key) || self.0.contains(&GroupKind::of(key).key("", &key.name))
+    }
+}
+
+/// `manifests` are the bodies of the comparison's entries, of which only those with a task are read. An error means that
+/// nothing may be applied.
+pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, request: &Request) -> Result<Plan, String> {
     let sync = request.sync;
     let options = Options::from_list(&sync.sync_options);
     let yields = (request.automated && scope.settings.protect_shared_objects) || scope.tier().is_some();
@@ -82,36 +100,49 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: Vec<Value>, reque
         return Err(format!("{SHARED}: {}", shared.message));
     }
 
-    let prunes = prune_tasks(scope, comparison, sync, &options);
+    let selection = Selection::of(sync);
+    let recorded: HashSet<_> = request.resumed.iter().map(ResourceResult::key).collect();
+    let prunes = prune_tasks(scope, comparison, sync, &selection, &options);
     let mass = mass_prune(comparison, &prunes, request.resumed).filter(|_| scope.settings.hold_mass_prunes);
     let prunes_last = prunes.iter().any(|(task, last)| *last && task.action == Action::Prune);
     let is_left = |entry: &Entry| yields && entry.held_by.is_some();
     // A self-heal looks at the release too: `helm uninstall` or `rollback` may be what it undoes.
     let checks_release = |entry: &Entry| {
-        let is_checked = sync.selects(&entry.target.key) || (request.automated && !entry.is_out_of_sync());
+        let is_checked = selection.includes(&entry.target.key) || (request.automated && !entry.is_out_of_sync());
         entry.target.is_marker() && is_checked && !is_left(entry)
     };
     let is_release = comparison.entries.iter().any(|entry| entry.target.is_marker());
     let runs_helm_hooks = (sync.runs_hooks() || request.automated) && comparison.entries.iter().any(checks_release);
     let mut tasks = Vec::new();
-    for (entry, manifest) in comparison.entries.iter().zip(manifests) {
+    let mut bodies = manifests.reader();
+    for (index, entry) in comparison.entries.iter().enumerate() {
         let target = entry.target;
-        let runs_as_hook =
-            if is_release && release::is_helm_hook(&manifest) { runs_helm_hooks } else { sync.runs_hooks() };
         if target.is_ordinary() && !is_left(entry) {
             // A last prune waits for everything else to be healthy, even in a sync of a few objects.
             let watched_only = prunes_last && !target.is_marker() && matches!(entry.standing, Standing::InSync { .. });
-            if sync.selects(&target.key) || watched_only || checks_release(entry) {
+            let is_selected = selection.includes(&target.key);
+            if is_selected || watched_only || checks_release(entry) {
+                let manifest = bodies.get(index);
                 // Unless told to wait, Helm runs post hooks at once, and some charts only become ready through them.
                 let is_unawaited = is_release && !prunes_last && manifest.annotation(names::HEALTH_RULES).is_none();
                 let mut task = apply_task(entry, manifest, request, &options)?;
+                // Together, `Replace` and `Force` are how users have a Job run again on every sync.
+                let is_recreated = task.replace && task.force && is_selected && !recorded.contains(&task.key);
+                if is_recreated && !options.is_on("ApplyOutOfSyncOnly") {
+                    task.in_sync_at = None;
+                }
                 let is_skipped = task.in_sync_at.is_some() && options.is_on("ApplyOutOfSyncOnly");
                 // An Application that manages itself is not healthy before this very sync has ended.
                 task.ungated =
                     task.key == scope.own_key || is_unawaited || (is_skipped && !scope.settings.gate_unchanged_objects);
                 tasks.push(task);
             }
-        } else if !target.is_ordinary() && runs_as_hook {
+        } else if !target.is_ordinary() && (runs_helm_hooks || sync.runs_hooks()) {
+            let manifest = bodies.get(index);
+            let runs = if is_release && release::is_helm_hook(&manifest) { runs_helm_hooks } else { sync.runs_hooks() };
+            if !runs {
+                continue;
+            }
             for phase in target.phases().iter().filter(|phase| !phase.is_deletion()) {
                 tasks.push(hook_task(scope, entry, manifest.clone(), *phase, request, &options)?);
             }
@@ -155,18 +186,13 @@ fn apply_task(entry: &Entry, manifest: Value, request: &Request, options: &Optio
     let on_object = |name| own.is_on(name) || entry.live.is_some_and(|live| live.options.is_on(name));
     let replace = options.is_on("Replace") || on_object("Replace");
     let force = request.sync.is_forced() || on_object("Force") || flux::forces(&manifest);
-    // Together they are how users have a Job run again on every sync.
-    let recreate = replace
-        && force
-        && request.sync.selects(&target.key)
-        && !request.resumed.iter().any(|result| result.key() == target.key);
     Ok(Task {
         key: target.key.clone(),
         version: target.version.to_string(),
         wave: target.directives.wave,
         manifest,
         in_sync_at: match entry.standing {
-            Standing::InSync { fingerprint } if !recreate || options.is_on("ApplyOutOfSyncOnly") => Some(fingerprint),
+            Standing::InSync { fingerprint } => Some(fingerprint),
             _ => None,
         },
         accepted: entry.standing == Standing::Differs { accepted: true } && !replace,
@@ -216,7 +242,13 @@ pub(crate) fn hook_task(
 }
 
 /// Each prune, and whether it goes last.
-fn prune_tasks(scope: &Scope, comparison: &Comparison, sync: &SyncOperation, options: &Options) -> Vec<(Task, bool)> {
+fn prune_tasks(
+    scope: &Scope,
+    comparison: &Comparison,
+    sync: &SyncOperation,
+    selection: &Selection,
+    options: &Options,
+) -> Vec<(Task, bool)> {
     let task = |extra: &Extra| {
         let action = match extra.fate(scope, options) {
             _ if !sync.prune => Action::Keep("ignored (requires pruning)".into()),
@@ -233,7 +265,7 @@ fn prune_tasks(scope: &Scope, comparison: &Comparison, sync: &SyncOperation, opt
         };
         (task, options.is_on("PruneLast") || extra.live.options.is_on("PruneLast"))
     };
-    comparison.prunable().filter(|extra| sync.selects(extra.key)).map(task).collect()
+    comparison.prunable().filter(|extra| selection.includes(extra.key)).map(task).collect()
 }
 
 /// How many objects are pruned, and of how many, if that is too many. A resumed attempt counts those that have gone.
@@ -253,10 +285,11 @@ fn add_prunes(tasks: &mut Vec<Task>, prunes: Vec<(Task, bool)>) {
     let waves: BTreeSet<_> = prunes.iter().map(|(task, _)| task.wave).collect();
     let synced = tasks.iter().filter(|task| task.phase == Phase::Sync).map(|task| task.wave);
     let highest = synced.chain(waves.iter().copied()).fold(0, i64::max);
-    let mirrored: HashMap<_, _> = waves.iter().zip(waves.iter().rev()).collect();
+    // Each wave has its mirror image, and its rank from the highest, which is 1.
+    let mirrored: HashMap<i64, (i64, i64)> = waves.iter().rev().copied().zip(waves.iter().copied().zip(1..)).collect();
     for (mut task, last) in prunes {
-        let later_waves = waves.range(task.wave..).count() as i64;
-        task.wave = if last { highest.saturating_add(later_waves) } else { *mirrored[&task.wave] };
+        let (mirror, rank) = mirrored[&task.wave];
+        task.wave = if last { highest.saturating_add(rank) } else { mirror };
         tasks.push(task);
     }
 }
@@ -278,12 +311,13 @@ fn is_in_git(comparison: &Comparison, key: &ObjectKey) -> bool {
 }
 
 fn add_namespaces(tasks: &mut Vec<Task>, scope: &Scope, comparison: &Comparison) {
-    for key in scope.namespaces_to_create(tasks.iter().filter(|task| !task.is_prune()).map(|task| &task.key)) {
-        let is_missing = comparison.observation.get(&key) == Some(&Observed::Absent);
-        if is_missing && !is_in_git(comparison, &key) && tasks.iter().all(|task| task.key != key) {
-            tasks.push(namespace_task(key, json!({})));
-        }
+    let mut missing = scope.namespaces_to_create(tasks.iter().filter(|task| !task.is_prune()).map(|task| &task.key));
+    missing.retain(|key| comparison.observation.get(key) == Some(&Observed::Absent));
+    let in_git = comparison.entries.iter().map(|entry| entry.target).filter(|target| target.is_ordinary());
+    for key in in_git.map(|target| &target.key).chain(tasks.iter().map(|task| &task.key)) {
+        missing.remove(key);
     }
+    tasks.extend(missing.into_iter().map(|key| namespace_task(key, json!({}))));
 }
 
 fn namespace_task(key: ObjectKey, metadata: Value) -> Task {

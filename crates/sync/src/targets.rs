@@ -7,10 +7,11 @@ use swell_api::Condition;
 use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
 
 use crate::{
-    Action, Catalog, Child, Directives, GroupKind, KindInfo, Options, Phase, Role, Scope, Task, autoscaling, flux,
+    Action, Catalog, Child, Directives, GroupKind, KindInfo, Manifests, Options, Phase, Role, Scope, Task, autoscaling,
+    flux,
 };
 
-/// A manifest without its body, which is unpacked again only when it is needed.
+/// A `Target` is what is known of one manifest without reading its body from [`Manifests`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     /// For a hook with `generateName`, the name is that prefix.
@@ -59,6 +60,7 @@ impl Target {
     }
 }
 
+/// `Targets` lists what one render wants on the cluster, with the warnings about its manifests.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Targets {
     pub list: Vec<Target>,
@@ -66,12 +68,38 @@ pub struct Targets {
     pub conditions: Vec<Condition>,
 }
 
-/// More would bury the rest of the status.
+/// An `InvalidManifest` says why a render cannot be applied at all. Only a change to the manifest helps.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidManifest {
+    #[error("the manifest of {object} needs apiVersion, kind and metadata")]
+    Incomplete { object: String },
+    #[error("a {kind} has no metadata.name; only a hook may use generateName ({prefix:?})")]
+    Unnamed { kind: String, prefix: String },
+    #[error("{object}: metadata.namespace must be a string: put it in quotes")]
+    NamespaceNotString { object: String },
+    #[error("{object}: a name, namespace or version may not be . or .., or hold / or %")]
+    UnsafePath { object: String },
+    #[error("{object}: metadata.{field} must be a map")]
+    NotMap { object: String, field: &'static str },
+    #[error("{object}: metadata.{field}[{key:?}] must be a string: put its value in quotes")]
+    ValueNotString { object: String, field: &'static str, key: String },
+    #[error("{object} is nested more than {MAX_DEPTH} levels deep")]
+    TooDeep { object: String },
+}
+
+/// More warnings than this would bury the rest of the status.
 const MAX_WARNINGS: usize = 20;
+
+/// The JSON parser reads no deeper.
+const MAX_DEPTH: usize = 127;
 
 impl Targets {
     /// Returns the targets and, in the same order, their bodies.
-    pub fn prepare(rendered: Vec<Value>, scope: &Scope, catalog: &Catalog) -> Result<(Self, Vec<Value>), String> {
+    pub fn prepare(
+        rendered: Vec<Value>,
+        scope: &Scope,
+        catalog: &Catalog,
+    ) -> Result<(Self, Manifests), InvalidManifest> {
         let is_crd = |manifest: &&Value| GroupKind::crd().is(&ObjectKey::of(manifest));
         let included: Catalog = rendered.iter().filter(is_crd).map(KindInfo::from_crd).collect();
 
@@ -119,7 +147,7 @@ impl Targets {
         list.iter_mut().for_each(|target| target.autoscaled = scaled.contains(&target.key));
         let children =
             manifests.iter().enumerate().filter_map(|(index, manifest)| Child::of(index, manifest)).collect();
-        Ok((Self { list, children, conditions }, manifests))
+        Ok((Self { list, children, conditions }, Manifests::pack(manifests)))
     }
 
     fn prepare_one(
@@ -127,7 +155,7 @@ impl Targets {
         namespaced: Option<bool>,
         crd_included: bool,
         scope: &Scope,
-    ) -> Result<Target, String> {
+    ) -> Result<Target, InvalidManifest> {
         swell_drift::normalize(manifest);
         let destination = &scope.spec.destination.namespace;
         if namespaced == Some(false) {
@@ -144,10 +172,7 @@ impl Targets {
         if generated_name {
             let prefix = manifest.str_at("/metadata/generateName").to_owned();
             if prefix.is_empty() || directives.role == Role::Ordinary {
-                return Err(format!(
-                    "a {} has no metadata.name; only a hook may use generateName ({prefix:?})",
-                    manifest.kind()
-                ));
+                return Err(InvalidManifest::Unnamed { kind: manifest.kind().to_owned(), prefix });
             }
             manifest["metadata"]["name"] = prefix.into();
         }
@@ -187,34 +212,42 @@ impl Targets {
 }
 
 /// A wave written as a bare number would otherwise be read as no wave at all.
-fn check_shape(manifest: &Value) -> Result<(), String> {
-    let name = || format!("{} {:?}", manifest.kind(), manifest.name());
+fn check_shape(manifest: &Value) -> Result<(), InvalidManifest> {
+    let object = || format!("{} {:?}", manifest.kind(), manifest.name());
     if manifest.api_version().is_empty() || manifest.kind().is_empty() || !manifest["metadata"].is_object() {
-        return Err(format!("the manifest of {} needs apiVersion, kind and metadata", name()));
+        return Err(InvalidManifest::Incomplete { object: object() });
     }
     if !(manifest["metadata"]["namespace"].is_string() || manifest["metadata"]["namespace"].is_null()) {
-        return Err(format!("{}: metadata.namespace must be a string: put it in quotes", name()));
+        return Err(InvalidManifest::NamespaceNotString { object: object() });
     }
     // Each becomes a part of a request's path, which the project has been asked about.
     let parts = [manifest.name(), manifest.namespace(), split_api_version(manifest.api_version()).1];
     if parts.iter().any(|part| matches!(*part, "." | "..") || part.contains(['/', '%'])) {
-        return Err(format!("{}: a name, namespace or version may not be . or .., or hold / or %", name()));
+        return Err(InvalidManifest::UnsafePath { object: object() });
     }
     for field in ["annotations", "labels"] {
         match &manifest["metadata"][field] {
             Value::Null => {}
             Value::Object(entries) => {
                 if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
-                    return Err(format!(
-                        "{}: metadata.{field}[{key:?}] must be a string: put its value in quotes",
-                        name()
-                    ));
+                    return Err(InvalidManifest::ValueNotString { object: object(), field, key: key.clone() });
                 }
             }
-            _ => return Err(format!("{}: metadata.{field} must be a map", name())),
+            _ => return Err(InvalidManifest::NotMap { object: object(), field }),
         }
     }
+    if is_deeper_than(manifest, MAX_DEPTH) {
+        return Err(InvalidManifest::TooDeep { object: object() });
+    }
     Ok(())
+}
+
+fn is_deeper_than(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(|item| is_deeper_than(item, levels - 1)),
+        Value::Object(fields) => levels == 0 || fields.values().any(|field| is_deeper_than(field, levels - 1)),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -229,7 +262,18 @@ mod tests {
         for name in ["..", "x/../../../other/secrets/y", "x%2F.."] {
             let error =
                 Targets::prepare(vec![manifest("ConfigMap", name, 0)], &scope(json!({})), &catalog()).unwrap_err();
-            assert!(error.contains("may not be . or .."), "{error}");
+            assert!(matches!(error, InvalidManifest::UnsafePath { .. }), "{error}");
         }
+    }
+
+    #[test]
+    fn a_manifest_is_accepted_only_if_it_can_be_read_back() {
+        let prepare = |depth: usize| {
+            let mut deep = manifest("ConfigMap", "deep", 0);
+            deep["spec"] = (1..depth).fold(json!(1), |inner, _| json!([inner]));
+            Targets::prepare(vec![deep], &scope(json!({})), &catalog()).map(|(_, bodies)| bodies.iter().count())
+        };
+        assert_eq!(prepare(MAX_DEPTH), Ok(1));
+        assert!(matches!(prepare(MAX_DEPTH + 1), Err(InvalidManifest::TooDeep { .. })));
     }
 }

@@ -1,12 +1,14 @@
 //! Which Application an object belongs to.
 
+use serde::Serialize;
 use serde_json::Value;
 use swell_api::names;
 use swell_manifest::{Object, ObjectKey};
 
 const MAX_LABEL_LENGTH: usize = 63;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A `Method` says where an object carries the name of its Application.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub enum Method {
     #[default]
     Annotation,
@@ -15,7 +17,8 @@ pub enum Method {
     AnnotationAndLabel,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// `Tracking` marks objects as an Application's, and reads those marks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Tracking {
     pub method: Method,
     pub label: String,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use swell_manifest::{Digest, ObjectKey};
 
-use crate::{Live, Target, is_at_least};
+use crate::{Live, Observation, Observed, Target, is_at_least};
 
 /// A dry run's verdict lasts one to two days, in case a webhook or a default has changed since.
 const DAY: u64 = 24 * 3600;
@@ -15,6 +15,7 @@ const DAY: u64 = 24 * 3600;
 /// afterwards is not the watch's lag: the cluster has been restored.
 const MAX_WATCH_LAG: Duration = Duration::from_secs(10);
 
+/// A `Verdict` records whether one version of a live object matches one manifest, as the API server judged it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub in_sync: bool,
@@ -28,7 +29,8 @@ pub struct Verdict {
     /// a dry run would contradict it.
     pub expires: Option<i64>,
     /// Why this is only a guess, to be replaced as soon as the server can be asked.
-    pub doubt: Option<Box<str>>,
+    #[serde(alias = "doubt")]
+    pub provisional_reason: Option<Box<str>>,
 }
 
 impl Verdict {
@@ -38,6 +40,7 @@ impl Verdict {
     }
 }
 
+/// `Verdicts` holds the latest verdict on each object of one Application.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdicts {
     /// A digest of the rules under which they were reached.
@@ -91,16 +94,23 @@ impl Verdicts {
 
     /// Notes how far the watch has got. From the verdict's version on, only the fingerprint counts, since a restore
     /// takes versions back and then uses them again.
-    pub fn align(&mut self, key: &ObjectKey, live: &Live) {
-        let slot = key_digest(key);
-        let Some(verdict) = self.by_key.get_mut(&slot) else { return };
-        if !is_at_least(&live.version, &verdict.version) || self.ahead.remove(&slot).is_none() {
-            return;
-        }
-        // The watch may read another API version than the manifest uses, and so give another fingerprint.
-        if verdict.version == live.version && verdict.fingerprint != live.fingerprint {
-            verdict.fingerprint = live.fingerprint;
-            self.revision += 1;
+    pub fn align(&mut self, targets: &[Target], observation: &Observation) {
+        for target in targets.iter().filter(|target| target.is_ordinary()) {
+            if self.ahead.is_empty() {
+                break;
+            }
+            let Some(live) = observation.get(&target.key).and_then(Observed::live) else { continue };
+            let slot = key_digest(&target.key);
+            let Some(verdict) = self.by_key.get_mut(&slot) else { continue };
+            if !is_at_least(&live.version, &verdict.version) || self.ahead.remove(&slot).is_none() {
+                continue;
+            }
+            // A watch that reads another API version than the manifest's gives the same object another fingerprint.
+            let is_converted = live.api_version != target.version && verdict.version == live.version;
+            if is_converted && verdict.fingerprint != live.fingerprint {
+                verdict.fingerprint = live.fingerprint;
+                self.revision += 1;
+            }
         }
         if self.ahead.is_empty() {
             self.ahead.shrink_to_fit();
@@ -140,28 +150,54 @@ mod tests {
     use crate::fixtures::*;
 
     fn seen(version: &str, fingerprint: u64) -> Live {
-        Live { version: version.into(), fingerprint, ..Live::default() }
+        Live { api_version: "v1".into(), version: version.into(), fingerprint, ..Live::default() }
+    }
+
+    fn showing(target: &Target, live: &Live) -> Observation {
+        [(target.key.clone(), Observed::Present(Box::new(live.clone())))].into()
+    }
+
+    /// One target, whose verdict is about version 100 with the fingerprint 1.
+    fn just_written() -> (Vec<Target>, Verdicts) {
+        let targets = Fixture::new(scope(json!({})), vec![manifest("ConfigMap", "x", 0)], vec![]).targets.list;
+        let verdict = Verdict {
+            in_sync: true,
+            accepted: true,
+            desired: targets[0].digest,
+            fingerprint: 1,
+            version: "100".into(),
+            expires: None,
+            provisional_reason: None,
+        };
+        let mut verdicts = Verdicts::default();
+        verdicts.put(&targets[0].key, verdict, Timestamp::UNIX_EPOCH);
+        (targets, verdicts)
+    }
+
+    #[test]
+    fn other_content_at_the_same_version_keeps_the_verdict_only_in_another_api_version() {
+        for (api_version, holds) in [("v1", false), ("v2", true)] {
+            let (targets, mut verdicts) = just_written();
+            let live = Live { api_version: api_version.into(), ..seen("100", 2) };
+            verdicts.align(&targets, &showing(&targets[0], &live));
+            assert_eq!(verdicts.get(&targets[0], &live).is_some(), holds, "{api_version}");
+        }
     }
 
     #[test]
     fn a_verdict_does_not_outlive_a_restore() {
-        let targets = Fixture::new(scope(json!({})), vec![manifest("ConfigMap", "x", 0)], vec![]).targets.list;
-        let (target, start) = (&targets[0], Timestamp::UNIX_EPOCH);
-        let (desired, version) = (target.digest, "100".into());
-        let verdict =
-            Verdict { in_sync: true, accepted: true, desired, fingerprint: 1, version, expires: None, doubt: None };
-        let mut written = Verdicts::default();
-        written.put(&target.key, verdict, start);
+        let (targets, written) = just_written();
+        let target = &targets[0];
         assert!(written.get(target, &seen("50", 2)).is_some(), "the watch may only lag");
 
         let mut caught_up = written.clone();
-        caught_up.align(&target.key, &seen("100", 1));
+        caught_up.align(&targets, &showing(target, &seen("100", 1)));
         let mut overdue = written.clone();
         overdue.tidy(&targets, written.next_expiry().unwrap());
         let restarted = serde_json::from_value(json!(written)).unwrap();
         for mut verdicts in [caught_up, overdue, restarted] {
             for restored in [seen("50", 2), seen("100", 2)] {
-                verdicts.align(&target.key, &restored);
+                verdicts.align(&targets, &showing(target, &restored));
                 assert_eq!(verdicts.get(target, &restored), None);
             }
             assert!(verdicts.get(target, &seen("120", 1)).is_some());

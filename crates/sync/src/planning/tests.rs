@@ -5,8 +5,8 @@ use crate::{Claims, Position, Verdicts, fixtures::*};
 fn steps(options: &str, wanted: Vec<Value>, live: Vec<Value>) -> Vec<String> {
     let fixture = Fixture::new(scope(json!({})), wanted, live);
     let sync = SyncOperation { prune: true, sync_options: vec![options.into()], ..SyncOperation::default() };
-    let plan = plan(&fixture.scope, &fixture.comparison(), fixture.manifests.clone(), &request(&sync, "1".into(), &[]))
-        .unwrap();
+    let plan =
+        plan(&fixture.scope, &fixture.comparison(), &fixture.manifests, &request(&sync, "1".into(), &[])).unwrap();
     let describe = |task: &Task| {
         format!(
             "{} {} {} {}",
@@ -93,11 +93,24 @@ fn only_a_strictly_lower_tier_takes_what_another_has_or_has_reserved() {
         let Fixture { scope, targets, manifests, observation } = fixture;
         let comparison = Comparison::new(&scope, &targets, &observation, &Verdicts::default(), &claims).unwrap();
         let sync = SyncOperation::default();
-        !plan(&scope, &comparison, manifests, &request(&sync, "1".into(), &[])).unwrap().tasks.is_empty()
+        !plan(&scope, &comparison, &manifests, &request(&sync, "1".into(), &[])).unwrap().tasks.is_empty()
     };
     for exists in [true, false] {
         assert!(is_written(Some(99), Some(100), exists));
         assert!(!is_written(Some(100), Some(100), exists) && !is_written(Some(101), Some(100), exists));
     }
     assert!(!is_written(Some(1), None, true) && !is_written(None, Some(100), true));
+}
+
+#[test]
+fn a_sync_of_one_object_reads_no_other_manifests() {
+    let wanted = (0..3000).map(|index| manifest("ConfigMap", &format!("c{index}"), 0)).collect();
+    let fixture = Fixture::new(scope(json!({})), wanted, vec![]);
+    let manifests = fixture.manifests.readable_only_near(1500);
+    for (namespace, planned) in [("ns", &["c1500"][..]), ("", &["c1500"]), ("other", &[])] {
+        let selected = SelectedResource::from(&GroupKind::new("", "ConfigMap").key(namespace, "c1500"));
+        let sync = SyncOperation { resources: vec![selected], ..SyncOperation::default() };
+        let plan = plan(&fixture.scope, &fixture.comparison(), &manifests, &request(&sync, "1".into(), &[])).unwrap();
+        assert_eq!(Vec::from_iter(plan.tasks.iter().map(|task| task.manifest.name())), planned);
+    }
 }

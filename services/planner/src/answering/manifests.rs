@@ -58,7 +58,7 @@ impl Inquiry {
     pub(super) fn compare<'a>(&self, targets: &'a Targets, view: &'a View) -> Result<Comparison<'a>, Status> {
         let members = self.cluster.members();
         Comparison::new(&self.snapshot.spec.scope, targets, &view.observation, &Verdicts::default(), &members.claims)
-            .map_err(Status::unavailable)
+            .map_err(|error| Status::unavailable(error.to_string()))
     }
 
     /// Whether the object is that of an Application whose name this one's readers may not learn.
@@ -84,7 +84,7 @@ impl Inquiry {
 
     pub(super) async fn manifests(&self, alternative: Option<Alternative>) -> Result<Answer, Status> {
         let spec = &self.snapshot.spec;
-        let mut manifests = self.rendered(alternative).await?.manifests(spec).map_err(Status::internal)?;
+        let mut manifests = Vec::from_iter(self.rendered(alternative).await?.manifests().iter());
         for manifest in &mut manifests {
             swell_drift::mask(&mut [manifest], &spec.scope.settings.sensitive_annotations);
         }
@@ -96,7 +96,7 @@ impl Inquiry {
         let view = self.look(&rendered.targets).await?;
         let comparison = self.compare(&rendered.targets, &view)?;
 
-        let wanted = rendered.targets.list.iter().zip(rendered.manifests(spec).map_err(Status::internal)?);
+        let wanted = rendered.targets.list.iter().zip(rendered.manifests().iter());
         let readable = wanted.filter(|(target, _)| target.forbidden.is_none() && !target.phases().is_empty());
         let applies = readable.map(|(target, manifest)| target.trial(manifest, &spec.scope.options()));
         let prunes = comparison.prunable().map(|extra| Task {
@@ -134,9 +134,7 @@ impl Inquiry {
             kept_fields: &[],
             resumed: &[],
         };
-        let plan = rendered
-            .manifests(spec)
-            .and_then(|manifests| swell_sync::plan(&spec.scope, &comparison, manifests, &request));
+        let plan = swell_sync::plan(&spec.scope, &comparison, rendered.manifests(), &request);
         let plan = plan.map_err(Status::failed_precondition)?;
         let fate = |extra: &Extra| {
             // Swell finds these out by itself before it prunes.

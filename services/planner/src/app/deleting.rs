@@ -198,8 +198,7 @@ impl App {
         let view = self.observe(spec, &rendered.targets).await?;
         Ok(view.and_then(|view| {
             let comparison = self.compare(spec, &rendered.targets, &view)?;
-            let plan =
-                deletion::hooks(&spec.scope, &comparison, rendered.manifests(spec)?, phase, rendered.revision())?;
+            let plan = deletion::hooks(&spec.scope, &comparison, rendered.manifests(), phase, rendered.revision())?;
             Ok(Some((plan, Prunes::default())))
         }))
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use swell_api::names;
-use swell_manifest::{Digest, ObjectKey};
+use swell_manifest::ObjectKey;
 use swell_proto::{JudgeRequest, Judgement, ObserveRequest};
 use swell_shard::{Wire, to_json};
 use swell_sync::{Action, Comparison, GroupKind, Observation, Observed, Target, Targets, Task, Verdict};
@@ -121,9 +121,7 @@ impl App {
             Err(error) => return Ok(Err(error)),
         };
         let now = Timestamp::now();
-        for (key, sighting) in &view.observation {
-            sighting.live().into_iter().for_each(|live| self.verdicts.align(key, live));
-        }
+        self.verdicts.align(&rendered.targets.list, &view.observation);
         self.refresh_verdicts(spec, rendered, now);
 
         let replaces =
@@ -141,7 +139,7 @@ impl App {
             match self.verdicts.get(target, live) {
                 Some(verdict) => {
                     known += 1;
-                    doubted.extend(verdict.doubt.as_ref().map(|_| index));
+                    doubted.extend(verdict.provisional_reason.as_ref().map(|_| index));
                 }
                 None => drop(unjudged.insert(index)),
             }
@@ -164,7 +162,7 @@ impl App {
                 in_sync: judgement.in_sync && !outdated.contains(index),
                 accepted: judgement.refusal.is_empty() && spec.scope.spec.ignore_differences.is_empty(),
                 expires: Some(Verdict::expiry(now, judgement.fingerprint)),
-                doubt: judgement.guessed.then(|| judgement.refusal.as_str().into()),
+                provisional_reason: judgement.guessed.then(|| judgement.refusal.as_str().into()),
                 ..verdict_of(target, &judgement)
             };
             self.verdicts.put(&target.key, verdict, Timestamp::now());
@@ -180,7 +178,7 @@ impl App {
 
     fn refresh_verdicts(&mut self, spec: &Spec, rendered: &Rendered, now: Timestamp) {
         let writing = spec.scope.writing(&Default::default(), &rendered.kept_fields());
-        self.verdicts.use_rules(Digest::of_bytes(format!("{writing:?}").as_bytes()).short());
+        self.verdicts.use_rules(writing.digest());
         self.verdicts.tidy(&rendered.targets.list, now);
         let is_hard = spec.scope.annotations.get(names::REFRESH).is_some_and(|refresh| refresh == "hard");
         if is_hard && self.hard_refresh != spec.intent.refresh {
@@ -201,11 +199,10 @@ impl App {
         }
         self.turn(spec).wait().await;
         let options = spec.scope.options();
-        let manifests = rendered.manifests(spec).map_err(Status::internal)?;
-        let chosen =
-            rendered.targets.list.iter().zip(manifests).enumerate().filter(|(index, _)| indexes.contains(index));
-        let tasks = chosen
-            .map(|(_, (target, manifest))| Task { action: Action::Apply, ..target.trial(manifest, &options) }.encode());
+        let mut bodies = rendered.manifests().reader();
+        let tasks = indexes.iter().map(|&index| {
+            Task { action: Action::Apply, ..rendered.targets.list[index].trial(bodies.get(index), &options) }.encode()
+        });
         let writing = Some(spec.scope.writing(&options, &rendered.kept_fields()).encode());
         let request = JudgeRequest { cluster: self.cluster.id.clone(), writing, tasks: tasks.collect() };
         Ok(self.shard.applier.clone().judge(request).await?.into_inner().judgements)
@@ -218,7 +215,8 @@ impl App {
         view: &'a View,
     ) -> Result<Comparison<'a>, String> {
         let mut members = self.cluster.members();
-        let comparison = Comparison::new(&spec.scope, targets, &view.observation, &self.verdicts, &members.claims)?;
+        let comparison = Comparison::new(&spec.scope, targets, &view.observation, &self.verdicts, &members.claims)
+            .map_err(|error| error.to_string())?;
         for other in &comparison.depends_on {
             members.wake_on_change(&self.name, other);
         }
@@ -252,6 +250,6 @@ pub fn verdict_of(target: &Target, judgement: &Judgement) -> Verdict {
         fingerprint: judgement.fingerprint,
         version: judgement.resource_version.as_str().into(),
         expires: None,
-        doubt: None,
+        provisional_reason: None,
     }
 }

@@ -357,10 +357,7 @@ impl App {
             kept_fields: &rendered.fields_kept_on_write(),
             resumed: state.results(),
         };
-        match rendered
-            .manifests(spec)
-            .and_then(|manifests| swell_sync::plan(&spec.scope, comparison, manifests, &request))
-        {
+        match swell_sync::plan(&spec.scope, comparison, rendered.manifests(), &request) {
             Ok(mut plan) => {
                 self.restrict_plan(&mut plan);
                 let prunes = Prunes::of(&plan, comparison);

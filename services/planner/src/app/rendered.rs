@@ -4,11 +4,10 @@ mod generated;
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use swell_bus::{Bundle, BundleError};
 use swell_manifest::Digest;
 use swell_proto::Desired;
-use swell_sync::{Catalog, GroupKind, Position, Targets};
+use swell_sync::{Catalog, GroupKind, Manifests, Position, Targets};
 
 use self::generated::Generated;
 pub use self::generated::regeneration;
@@ -25,8 +24,10 @@ pub enum Slot {
 #[derive(Clone)]
 pub struct Rendered {
     pub desired: Arc<Desired>,
-    /// Compressed, and held so that a shard that is cut off from the bus can still heal.
+    /// It is prepared again when the Application changes, even if the bus no longer has it.
     bundle: Bundle,
+    /// The bodies of the targets as they were rendered.
+    drawn_manifests: Manifests,
     pub targets: Arc<Targets>,
     pub has_unknown_kinds: bool,
     spec: Digest,
@@ -36,11 +37,14 @@ pub struct Rendered {
 
 impl Rendered {
     pub fn new(desired: Arc<Desired>, bundle: Bundle, spec: &Spec, catalog: Arc<Catalog>) -> Result<Self, String> {
-        let (targets, _) = prepare(&bundle, spec, &catalog)?;
+        let rendered = bundle.unpack().map_err(|error| error.to_string())?;
+        let (targets, drawn_manifests) =
+            Targets::prepare(rendered, &spec.scope, &catalog).map_err(|error| error.to_string())?;
         let has_unknown_kinds = targets.list.iter().any(|target| !catalog.contains_key(&GroupKind::of(&target.key)));
         Ok(Self {
             desired,
             bundle,
+            drawn_manifests,
             targets: Arc::new(targets),
             has_unknown_kinds,
             spec: spec.digest,
@@ -62,21 +66,14 @@ impl Rendered {
         }
     }
 
-    /// The bodies of the targets, in order. `spec` must be the one that it was last renewed for.
-    pub fn manifests(&self, spec: &Spec) -> Result<Vec<Value>, String> {
-        debug_assert_eq!(self.spec, spec.digest);
-        let mut manifests = prepare(&self.bundle, spec, &self.catalog)?.1;
-        self.generated.fill(&mut manifests);
-        Ok(manifests)
+    /// The bodies of the targets, with the generated values that are kept.
+    pub fn manifests(&self) -> &Manifests {
+        self.generated.manifests().unwrap_or(&self.drawn_manifests)
     }
 
     pub fn revision(&self) -> &str {
         self.desired.revisions.first().map_or("", String::as_str)
     }
-}
-
-fn prepare(bundle: &Bundle, spec: &Spec, catalog: &Catalog) -> Result<(Targets, Vec<Value>), String> {
-    Targets::prepare(bundle.unpack().map_err(|error| error.to_string())?, &spec.scope, catalog)
 }
 
 impl App {

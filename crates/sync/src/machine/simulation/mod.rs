@@ -20,7 +20,7 @@ use witness::{MARK, Witness, is_ours};
 
 use super::{Machine, Outcome, Progress, Verb};
 use crate::{
-    Claims, Comparison, Control, Observation, Observed, Plan, Scope, Targets, Verdict, Verdicts,
+    Claims, Comparison, Control, Manifests, Observation, Observed, Plan, Scope, Targets, Verdict, Verdicts,
     auto::{self, Decision, Situation},
     fixtures::*,
     gate::{Approvals, Prunes},
@@ -48,7 +48,7 @@ struct Simulation {
     is_stormy: bool,
     scope: Scope,
     targets: Targets,
-    manifests: Vec<Value>,
+    manifests: Manifests,
     cluster: Cluster,
     /// What the health-assessor has seen.
     watched: HashMap<ObjectKey, Observed>,
@@ -97,7 +97,7 @@ impl Simulation {
         }
         let mut cluster = Cluster::default();
         let mut inherited = Vec::new();
-        for mut object in Targets::prepare(live, &scope, &catalog()).unwrap().1 {
+        for mut object in Targets::prepare(live, &scope, &catalog()).unwrap().1.iter() {
             if wanted.iter().all(|wanted| wanted.name() != object.name()) && random.random_bool(0.5) {
                 object.remove_annotation(names::TRACKING_ID);
                 object.set_label(MARK, APP);
@@ -111,7 +111,7 @@ impl Simulation {
         let (targets, manifests) = Targets::prepare(wanted, &scope, &catalog()).unwrap();
         let mut witness = Witness::default();
         (witness.wanted, witness.prune_last) =
-            (targets.list.iter().cloned().zip(manifests.clone()).collect(), prune_last);
+            (targets.list.iter().cloned().zip(manifests.iter()).collect(), prune_last);
 
         let (now, watched, strays) = (Timestamp::UNIX_EPOCH, HashMap::new(), Vec::new());
         let mut simulation = Self {
@@ -299,7 +299,7 @@ impl Simulation {
                         fingerprint,
                         version,
                         expires: None,
-                        doubt: None,
+                        provisional_reason: None,
                     },
                     self.now,
                 );
@@ -340,8 +340,7 @@ impl Simulation {
         self.witness.begin(&run, sync.resources.iter().map(|selected| selected.name.clone()).collect());
         self.witness.look(&self.cluster);
         let plan = Arc::new(
-            crate::plan(&self.scope, &comparison, self.manifests.clone(), &request(sync, run, record.results()))
-                .unwrap(),
+            crate::plan(&self.scope, &comparison, &self.manifests, &request(sync, run, record.results())).unwrap(),
         );
         let prunes = Prunes::of(&plan, &comparison);
         let neighbours = prunes.neighbours(&Claims::default(), &mut Approvals::default(), None, self.now, self.now);

@@ -12,10 +12,10 @@ use swell_generated::{Conflict, Field, Outcome, Place, Regenerate, Request, Subj
 use swell_manifest::{Digest, ObjectKey};
 use swell_proto::{JudgeRequest, KeptFields};
 use swell_shard::{Wire, from_json};
-use swell_sync::{Observed, Target, Targets, Task};
+use swell_sync::{Manifests, Observed, Target, Targets, Task};
 use tonic::{Code, Status};
 
-use super::{Rendered, prepare};
+use super::Rendered;
 use crate::{
     Shard,
     app::{App, spec::Spec},
@@ -43,6 +43,7 @@ struct Settled {
     /// With the values that the render drew.
     drawn: Arc<Targets>,
     targets: Arc<Targets>,
+    manifests: Manifests,
     outcome: Outcome,
     /// When the next certificate's warning is due.
     valid_until: Option<Timestamp>,
@@ -57,10 +58,8 @@ enum Purpose {
 }
 
 impl Generated {
-    pub(super) fn fill(&self, manifests: &mut [Value]) {
-        if let Some(settled) = &self.settled {
-            settled.outcome.apply(manifests);
-        }
+    pub(super) fn manifests(&self) -> Option<&Manifests> {
+        self.settled.as_ref().map(|settled| &settled.manifests)
     }
 }
 
@@ -221,7 +220,7 @@ impl Rendered {
         };
         let inputs = Inputs {
             targets: Targets::clone(drawn),
-            manifests: prepare(&self.bundle, spec, &self.catalog).map_err(Status::internal)?.1,
+            manifests: self.drawn_manifests.clone(),
             are_ours: lives.iter().map(|live| live.as_ref().is_some_and(is_ours)).collect(),
             fields,
             lives,
@@ -233,20 +232,21 @@ impl Rendered {
         let decided = tokio::task::spawn_blocking(|| inputs.decide())
             .await
             .map_err(|error| Status::internal(error.to_string()))?;
-        let (mut targets, outcome) = decided.map_err(|error| Status::failed_precondition(error.to_string()))?;
+        let (mut targets, manifests, outcome) =
+            decided.map_err(|error| Status::failed_precondition(error.to_string()))?;
 
         let now = Timestamp::now();
         targets.conditions.splice(..0, conditions(spec, &outcome, now));
         let notices = outcome.expiries.iter().map(|expiry| notice_time(expiry.not_after));
         let valid_until = notices.filter(|moment| *moment > now).min();
-        Ok(Arc::new(Settled { drawn: drawn.clone(), targets: Arc::new(targets), outcome, valid_until }))
+        Ok(Arc::new(Settled { drawn: drawn.clone(), targets: Arc::new(targets), manifests, outcome, valid_until }))
     }
 }
 
 /// All that the decision needs. Each list has one item for each target.
 struct Inputs {
     targets: Targets,
-    manifests: Vec<Value>,
+    manifests: Manifests,
     fields: Vec<Vec<Field>>,
     lives: Vec<Option<Value>>,
     are_ours: Vec<bool>,
@@ -257,11 +257,12 @@ struct Inputs {
 
 impl Inputs {
     /// The targets get the digests of the manifests that will be applied.
-    fn decide(mut self) -> Result<(Targets, Outcome), swell_generated::Error> {
+    fn decide(mut self) -> Result<(Targets, Manifests, Outcome), swell_generated::Error> {
+        let mut bodies = Vec::from_iter(self.manifests.iter());
         let subjects: Vec<_> = (self.targets.list.iter().enumerate())
             .map(|(index, target)| Subject {
                 key: &target.key,
-                manifest: &self.manifests[index],
+                manifest: &bodies[index],
                 fields: &self.fields[index],
                 live: self.lives[index].as_ref(),
                 is_hook: !target.is_ordinary(),
@@ -274,11 +275,16 @@ impl Inputs {
         let request = Request { regenerate: &self.regenerate, revision: &self.revision, keep_ignored: &keep_ignored };
         let outcome = swell_generated::settle(&subjects, &request)?;
 
-        outcome.apply(&mut self.manifests);
-        for (target, manifest) in self.targets.list.iter_mut().zip(&self.manifests) {
-            target.digest = Digest::of_json(manifest).short();
+        outcome.apply(&mut bodies);
+        let mut changed = Vec::new();
+        for (index, (target, body)) in self.targets.list.iter_mut().zip(bodies).enumerate() {
+            let digest = Digest::of_json(&body).short();
+            if target.digest != digest {
+                target.digest = digest;
+                changed.push((index, body));
+            }
         }
-        Ok((self.targets, outcome))
+        Ok((self.targets, self.manifests.with(changed), outcome))
     }
 }
 

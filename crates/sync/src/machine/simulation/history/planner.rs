@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 use swell_api::{OperationId, OperationPhase, OperationState, SyncCode, SyncResult};
 use swell_manifest::ObjectKey;
 
@@ -12,8 +12,8 @@ use super::{
     git::Git,
 };
 use crate::{
-    Claims, Comparison, Control, Live, Observation, Observed, Outlook, Plan, Position, Scope, Stop, Targets, Verdict,
-    Verdicts,
+    Claims, Comparison, Control, Live, Manifests, Observation, Observed, Outlook, Plan, Position, Scope, Stop, Targets,
+    Verdict, Verdicts,
     auto::{
         self, Decision, Situation,
         direction::{Course, Render, Step, course},
@@ -105,7 +105,7 @@ impl Planner {
         }
     }
 
-    fn prepare(&self, git: &Git, commit: usize) -> (Targets, Vec<Value>) {
+    fn prepare(&self, git: &Git, commit: usize) -> (Targets, Manifests) {
         Targets::prepare(git.commits[commit][self.index].manifests(), &self.scope, &catalog()).unwrap()
     }
 
@@ -143,18 +143,16 @@ impl Planner {
         let contested = comparison.entries.iter().filter(|entry| entry.is_out_of_sync() && entry.live.is_some());
         self.contested = contested.map(|entry| crate::key_digest(&entry.target.key)).collect();
         if self.begin(&comparison, rendering, around.now) {
-            self.launch(&comparison, manifests, rendering.commit, &observation);
+            self.launch(&comparison, &manifests, rendering.commit, &observation);
             self.steer(claims, false, around.now);
         }
     }
 
     /// Gets a verdict for each object that has none. A dry run sees the truth, though the watch may lag.
-    fn judge(&mut self, targets: &Targets, manifests: &[Value], observation: &Observation, around: &Surroundings) {
-        for (key, sighting) in observation {
-            sighting.live().into_iter().for_each(|live| self.verdicts.align(key, live));
-        }
+    fn judge(&mut self, targets: &Targets, manifests: &Manifests, observation: &Observation, around: &Surroundings) {
+        self.verdicts.align(&targets.list, observation);
         self.verdicts.tidy(&targets.list, around.now);
-        for (target, manifest) in targets.list.iter().zip(manifests) {
+        for (target, manifest) in targets.list.iter().zip(manifests.iter()) {
             let (Some(live), Some(stored)) = (observation[&target.key].live(), around.cluster.objects.get(&target.key))
             else {
                 continue;
@@ -163,8 +161,15 @@ impl Planner {
                 let in_sync = stored.object["spec"] == manifest["spec"] && *stored.live.owner == self.scope.app;
                 let (desired, fingerprint, version) =
                     (target.digest, stored.live.fingerprint, stored.live.version.clone());
-                let verdict =
-                    Verdict { in_sync, accepted: true, desired, fingerprint, version, expires: None, doubt: None };
+                let verdict = Verdict {
+                    in_sync,
+                    accepted: true,
+                    desired,
+                    fingerprint,
+                    version,
+                    expires: None,
+                    provisional_reason: None,
+                };
                 self.verdicts.put(&target.key, verdict, around.now);
             }
         }
@@ -175,8 +180,15 @@ impl Planner {
         let (targets, _) = self.prepare(git, self.running.as_ref().unwrap().commit);
         let desired = targets.list.iter().find(|target| target.key == *key).unwrap().digest;
         let (fingerprint, version) = (live.fingerprint, live.version.clone());
-        let verdict =
-            Verdict { in_sync: true, accepted: true, desired, fingerprint, version, expires: None, doubt: None };
+        let verdict = Verdict {
+            in_sync: true,
+            accepted: true,
+            desired,
+            fingerprint,
+            version,
+            expires: None,
+            provisional_reason: None,
+        };
         self.verdicts.put(key, verdict, now);
     }
 
@@ -215,7 +227,7 @@ impl Planner {
         true
     }
 
-    fn launch(&mut self, comparison: &Comparison, manifests: Vec<Value>, commit: usize, observation: &Observation) {
+    fn launch(&mut self, comparison: &Comparison, manifests: &Manifests, commit: usize, observation: &Observation) {
         let record = self.record.as_ref().unwrap();
         let request = request(record.operation.sync.as_ref().unwrap(), record.id().to_string(), record.results());
         let plan = Arc::new(crate::plan(&self.scope, comparison, manifests, &request).unwrap());
