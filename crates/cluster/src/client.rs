@@ -1,6 +1,6 @@
 //! Requests to one API server.
 
-use std::{error::Error, fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{AsyncBufReadExt, AsyncReadExt, Stream};
 use http::{Method, Request, header};
@@ -8,7 +8,7 @@ use serde_json::Value;
 use swell_manifest::Object;
 use swell_telemetry::metrics::without_login;
 
-use crate::{Resource, measure::Measured, resource::segment};
+use crate::{ApiError, Resource, measure::Measured, resource::segment};
 
 /// Keeping Argo CD's name is what makes taking over from it, and going back, clean.
 const FIELD_MANAGER: &str = "argocd-controller";
@@ -19,50 +19,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const THROTTLED_TRIES: u32 = 8;
 /// A longer one is cut into several.
 const MAX_LOG_LINE_LENGTH: u64 = 1 << 20;
-
-/// A refusal, or no answer at all. The message may quote the object that was sent.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ApiError {
-    /// The HTTP status; 0 if the server did not answer.
-    pub code: u16,
-    pub message: String,
-}
-
-impl ApiError {
-    pub fn is_not_found(&self) -> bool {
-        self.code == 404
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        self.code == 409
-    }
-
-    fn unreachable(error: &(dyn Error + 'static)) -> Self {
-        let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-        // One wording for every timeout, or a status would change with whichever came first.
-        let is_timeout = root.is::<tokio::time::error::Elapsed>()
-            || root.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::TimedOut);
-        let why = if is_timeout { "it does not answer".to_owned() } else { root.to_string() };
-        Self { code: 0, message: format!("cannot reach the API server: {why}") }
-    }
-}
-
-impl fmt::Display for ApiError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl Error for ApiError {}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self { code: status.code, message: status.message },
-            error => Self::unreachable(&error),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patch {
@@ -160,7 +116,7 @@ impl Client {
     pub async fn check_ready(&self) -> Result<(), ApiError> {
         match self.read("/readyz", "*/*").await {
             // The answer is not JSON.
-            Err(error) if error.code != 200 => Err(error),
+            Err(error) if error.code() != Some(200) => Err(error),
             _ => Ok(()),
         }
     }
@@ -190,8 +146,7 @@ impl Client {
     ) -> Result<impl Stream<Item = std::io::Result<String>> + use<>, ApiError> {
         let query: Vec<_> = parameters.iter().map(|(name, value)| format!("{name}={}", segment(value))).collect();
         let path = format!("{}/log?{}", Resource::new("", "v1", "Pod", "pods").path(namespace, pod), query.join("&"));
-        let request =
-            Request::get(path).body(Vec::new()).map_err(|error| ApiError { code: 400, message: error.to_string() })?;
+        let request = Request::get(path).body(Vec::new()).map_err(|error| ApiError::local(400, error))?;
         // Not `lines`, which fails at the first byte that is not UTF-8.
         Ok(futures::stream::try_unfold(Box::pin(self.kube.request_stream(request).await?), |mut log| async {
             let mut line = Vec::new();
@@ -273,7 +228,7 @@ impl Client {
         body: Option<&Value>,
     ) -> Result<Value, ApiError> {
         if self.is_read_only && method != Method::GET && !path.split(['?', '&']).any(|part| part == "dryRun=All") {
-            return Err(ApiError { code: 405, message: "this command writes nothing".into() });
+            return Err(ApiError::local(405, "this command writes nothing"));
         }
         let mut tries = 0;
         loop {
@@ -284,7 +239,7 @@ impl Client {
                 .header(header::ACCEPT, accept)
                 .header(header::CONTENT_TYPE, content_type)
                 .body(body.map(encode).unwrap_or_default().into())
-                .map_err(|error| ApiError { code: 400, message: error.to_string() })?;
+                .map_err(|error| ApiError::local(400, error))?;
             let exchange = async {
                 let (head, body) = self.kube.send(request).await?.into_parts();
                 Ok::<_, kube::Error>((head, body.collect_bytes().await?))
@@ -292,7 +247,7 @@ impl Client {
             let measured = Measured::start(&self.server, &method, path);
             let answer = tokio::time::timeout(REQUEST_TIMEOUT, exchange).await;
             measured.end(if let Ok(Ok((head, _))) = &answer { head.status.as_u16() } else { 0 });
-            let (head, body) = answer.map_err(|error| ApiError::unreachable(&error))??;
+            let (head, body) = answer.map_err(|_| ApiError::timeout())??;
 
             tries += 1;
             if head.status == 429 && self.waits_when_throttled && tries < THROTTLED_TRIES {
@@ -302,13 +257,7 @@ impl Client {
             }
             return match serde_json::from_slice::<Value>(&body) {
                 Ok(answer) if head.status.is_success() => Ok(answer),
-                Ok(status) if !status.str_at("/message").is_empty() => {
-                    Err(ApiError { code: head.status.as_u16(), message: status.str_at("/message").to_owned() })
-                }
-                _ => Err(ApiError {
-                    code: head.status.as_u16(),
-                    message: format!("the API server answered {}", head.status),
-                }),
+                _ => Err(ApiError::of_response(head.status, &body)),
             };
         }
     }

@@ -75,7 +75,7 @@ impl Hub {
 
     /// The same for a kind that Swell can do without, so that a lack of rights is no fault.
     pub fn watch_if_allowed(&self, resource: &Resource, selection: Selection) -> Store {
-        self.monitored(resource, selection, |change| !matches!(change, Change::Failed(error) if error.code == 403))
+        self.monitored(resource, selection, |change| !matches!(change, Change::Failed(error) if error.is_forbidden()))
     }
 
     fn monitored(&self, resource: &Resource, selection: Selection, counts: fn(&Change) -> bool) -> Store {

@@ -3,6 +3,7 @@
 mod client;
 mod clusters;
 mod discovery;
+mod error;
 mod hub;
 pub mod lease;
 mod measure;
@@ -13,9 +14,10 @@ mod stale;
 mod store;
 mod watch;
 
-pub use client::{ApiError, Client, Patch, WriteOptions};
+pub use client::{Client, Patch, WriteOptions};
 pub use clusters::{ClusterEntry, Clusters, Connections, IN_CLUSTER, IN_CLUSTER_SERVER, REVOKED, SPOKE_KEY};
 pub use discovery::{ApiResource, Discovery};
+pub use error::{Answer, ApiError, StatusCause};
 pub use hub::{Data, Hub, Secret, Watched, loaded};
 pub use lease::Lease;
 pub use resource::Resource;

@@ -148,10 +148,10 @@ impl Hub {
         let mut was_ready = false;
         loop {
             let error = match request().await {
-                Err(error) if error.code != 403 || !was_ready => error,
+                Err(error) if !error.is_forbidden() || !was_ready => error,
                 answer => return answer,
             };
-            was_ready = error.code == 403 && self.client.check_ready().await.is_ok();
+            was_ready = error.is_forbidden() && self.client.check_ready().await.is_ok();
             if !was_ready {
                 tracing::warn!(%error, "waiting for the hub");
                 sleep(RETRY).await;

@@ -113,7 +113,7 @@ mod tests {
     fn a_watch_is_stale_from_its_lasting_failure_until_a_whole_listing() {
         let (all, start) = (watch::Sender::new(StaleWatches::default()), Instant::now());
         let mut monitor = Monitor::new("secrets", all.clone());
-        let failed = |code| Change::Failed(ApiError { code, message: "no".into() });
+        let failed = |code| Change::Failed(ApiError::local(code, "no"));
         for (second, change, is_stale) in [
             (0, failed(404), false),
             (9, failed(404), false),

@@ -124,7 +124,7 @@ impl Watch {
                     // Resuming would be cheaper, but gives no sign of success while the kind is quiet.
                     self.stage = Stage::Starting;
                     self.failures += 1;
-                    if error.code != 410 {
+                    if error.code() != Some(410) {
                         return Change::Failed(error);
                     }
                 }
@@ -157,7 +157,7 @@ impl Watch {
                 (None, end) => {
                     let token = end.as_ref().and_then(|end| end.continue_.clone());
                     let listed = timeout(PAGE_TIMEOUT, self.selection.list(&self.kube, &self.resource, token)).await;
-                    *page = listed.map_err(|_| no_answer())??;
+                    *page = listed.map_err(|_| ApiError::timeout())??;
                     Ok(None)
                 }
             },
@@ -182,7 +182,7 @@ impl Watch {
                         *version = bookmark.metadata.resource_version;
                         return Ok(None);
                     }
-                    WatchEvent::Error(status) => return Err(ApiError { code: status.code, message: status.message }),
+                    WatchEvent::Error(status) => return Err((*status).into()),
                 };
                 let object = typed(object, &self.resource);
                 *version = required_version(Some(object.resource_version()))?;
@@ -191,10 +191,6 @@ impl Watch {
             }
         }
     }
-}
-
-fn no_answer() -> ApiError {
-    ApiError { code: 0, message: "cannot reach the API server: it does not answer".into() }
 }
 
 /// Items of a list come without their type.
@@ -206,7 +202,7 @@ fn typed(mut object: Fields, resource: &Resource) -> Value {
 
 /// A watch from no version would not show what has been deleted since.
 fn required_version(version: Option<&str>) -> Result<String, ApiError> {
-    let missing = || ApiError { code: 0, message: "the server gives no resourceVersion to watch from".into() };
+    let missing = || ApiError::unanswered("it gives no resourceVersion to watch from");
     version.filter(|version| !version.is_empty()).map(String::from).ok_or_else(missing)
 }
 

@@ -35,7 +35,7 @@ pub async fn refuse(hub: &Hub) -> anyhow::Result<()> {
 async fn find(hub: &Hub) -> Result<Option<String>, ApiError> {
     for resource in Hub::workload_kinds() {
         let workloads = match hub.client.list(&resource, &hub.namespace, "").await {
-            Err(error) if error.code == 403 => Vec::new(),
+            Err(error) if error.is_forbidden() => Vec::new(),
             listed => listed?,
         };
         let runs = |workload: &&Value| is_argo_cd_controller(workload) && workload.int_at("/spec/replicas") != Some(0);

@@ -31,7 +31,9 @@ impl Writer {
         };
         let (prediction, refusal) = match compared {
             Ok(prediction) => (prediction, String::new()),
-            Err(Failure::Api(error)) if error.code != 0 => (None, refusal::redact(&error.message, &task.manifest)),
+            Err(Failure::Api(error)) if !error.is_unanswered() => {
+                (None, refusal::redact(&error.message, &task.manifest))
+            }
             Err(failure) => return Err(to_status(failure, &task.manifest)),
         };
         let mut live = basis.object().cloned().unwrap_or_default();
@@ -68,7 +70,7 @@ fn merged(mut live: Value, manifest: &Value) -> Value {
 fn to_status(failure: Failure, manifest: &Value) -> Status {
     match failure {
         Failure::Deposed => deposed(),
-        Failure::Api(error) => status_of_http(error.code, refusal::redact(&error.message, manifest)),
+        Failure::Api(error) => status_of_http(error.code(), refusal::redact(&error.message, manifest)),
     }
 }
 
@@ -93,7 +95,7 @@ async fn carry_out(tenure: &Tenure, edit: proto::Edit) -> Result<Value, Status> 
         .kinds
         .resource(&tenure.reader, &task)
         .await
-        .map_err(|error| status_of_http(error.code, error.message))?;
+        .map_err(|error| status_of_http(error.code(), error.message))?;
 
     let written = match edit.write.ok_or_else(|| Status::invalid_argument("no write"))? {
         Write::CreateJson(object) => tenure.write(&resource, key, Fenced::Create(&from_json(&object)?), options).await,

@@ -112,8 +112,8 @@ impl Execution {
         let events = match crate::release::events(&self.tenure, &self.plan).await {
             Ok(events) => events,
             Err(_) if matches!(self.control.stop, Some(Stop::Terminate(_))) => Vec::new(),
-            // An attempt that is under way waits, so that its hooks are not run again.
-            Err(error) if error.code == 0 || !self.plan.resumed.is_empty() => {
+            // A failure here would leave no result by which to try again. An attempt that is under way waits too, so that its hooks are not run again.
+            Err(error) if error.is_transient() || !self.plan.resumed.is_empty() => {
                 return Err(Status::unavailable(error.message));
             }
             Err(error) => return Ok(Some(error.message)),
@@ -187,7 +187,7 @@ async fn perform(
         Err(Failure::Deposed) => Err(deposed()),
         // With no answer, a write may or may not have landed. A resumed run finds out; a failed one,
         // retried, would run its hooks again.
-        Err(Failure::Api(error)) if error.code == 0 => Err(Status::unavailable(error.message)),
+        Err(Failure::Api(error)) if error.is_unanswered() => Err(Status::unavailable(error.message)),
         Err(Failure::Api(error)) => {
             let message = refusal::redact(&error.message, &task.manifest);
             tracing::info!(verb = ?effect.verb, object = %task.key, message, "refused");

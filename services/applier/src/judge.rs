@@ -21,7 +21,7 @@ impl Writer {
                 judgement.in_sync = prediction.is_some_and(|prediction| !prediction.differs);
                 None
             }
-            Err(Failure::Api(error)) if error.code != 0 => Some(error),
+            Err(Failure::Api(error)) if !error.is_unanswered() => Some(error),
             Err(failure) => return Err(failure),
         };
         if let Some(live) = basis.object() {
@@ -66,7 +66,7 @@ impl Writer {
             let is_same_version = answer.resource_version() == live.resource_version();
             let manifest = self.with_replicas(task, &draft.manifest, live).await?;
             let prediction = self.comparer(task, ignored).predict(&manifest, live, answer);
-            let mut prediction = prediction.map_err(|message| swell_cluster::ApiError { code: 400, message })?;
+            let mut prediction = prediction.map_err(|message| swell_cluster::ApiError::local(400, message))?;
             prediction.differs |= draft.needs_repair;
             // A change between the read and the dry run may be all the difference.
             tries += 1;

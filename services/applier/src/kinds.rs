@@ -54,5 +54,5 @@ impl Kinds {
 }
 
 pub fn unknown(task: &Task) -> ApiError {
-    ApiError { code: 404, message: refusal::unknown_kind(task) }
+    ApiError::local(404, refusal::unknown_kind(task))
 }

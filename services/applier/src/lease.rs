@@ -35,13 +35,13 @@ where
     F: Future<Output = Result<T, ApiError>>,
 {
     match request().await {
-        Err(error) if error.code == 403 => {}
+        Err(error) if error.is_forbidden() => {}
         answer => return answer.map(Some),
     }
     let unready = |error: ApiError| ApiError { message: format!("the API server is not ready: {error}"), ..error };
     client.check_ready().await.map_err(unready)?;
     match request().await {
-        Err(error) if error.code == 403 => Ok(None),
+        Err(error) if error.is_forbidden() => Ok(None),
         answer => answer.map(Some),
     }
 }

@@ -167,7 +167,7 @@ impl Locks {
             object["metadata"]["annotations"] = record.annotations();
             let write = if stored.is_some() { Fenced::Replace(&object) } else { Fenced::Create(&object) };
             match tenure.write(&leases, &ObjectKey::of(&object), write, HOUSEKEEPING).await {
-                Err(Failure::Api(error)) if error.code == 403 => {}
+                Err(Failure::Api(error)) if error.is_forbidden() => {}
                 written => drop(written?),
             }
         }
@@ -186,7 +186,7 @@ async fn observe(client: &Client, key: &str, rivals: &mut HashMap<String, Lease>
     let (namespace, name) = key.split_once('/').unwrap_or((NAMESPACE, key));
     let lease = rivals.entry(key.to_owned()).or_insert_with(|| Lease::new(client, namespace, name.to_owned(), ""));
     match lease.observe().await {
-        Err(error) if error.code == 403 => Ok(Some(String::new())),
+        Err(error) if error.is_forbidden() => Ok(Some(String::new())),
         observed => observed,
     }
 }
@@ -199,7 +199,7 @@ impl locks_server::Locks for Service {
         match tenure.locks.lock(&tenure, &self.describe_hub(), request).await {
             Ok(answer) => Ok(Response::new(answer)),
             Err(Failure::Deposed) => Err(deposed()),
-            Err(Failure::Api(error)) if error.code == 0 => Err(Status::unavailable(error.message)),
+            Err(Failure::Api(error)) if error.is_unanswered() => Err(Status::unavailable(error.message)),
             Err(Failure::Api(error)) => Err(Status::failed_precondition(error.message)),
         }
     }

@@ -20,7 +20,7 @@ impl Writer {
             Ok(()) => Ok(to_json(basis.object().unwrap_or(&Value::Null))),
             Err(Failure::Deposed) => Err(deposed()),
             Err(Failure::Api(error)) if error.is_not_found() => Ok(to_json(&Value::Null)),
-            Err(Failure::Api(error)) if error.code == 0 => Err(Status::unavailable(error.message)),
+            Err(Failure::Api(error)) if error.is_unanswered() => Err(Status::unavailable(error.message)),
             Err(Failure::Api(error)) => {
                 Err(Status::failed_precondition(format!("cannot read {}: {}", task.key, error.message)))
             }

@@ -19,7 +19,7 @@ use crate::{
 };
 
 fn refusal(error: impl ToString) -> ApiError {
-    ApiError { code: 400, message: error.to_string() }
+    ApiError::local(400, error)
 }
 
 async fn history(tenure: &Tenure, marker: &Task) -> Result<History, ApiError> {

@@ -43,7 +43,7 @@ impl Writer {
         match self.tenure.reader.list(&resource, &task.key.namespace, "").await {
             Ok(autoscalers) => Ok(autoscalers.iter().filter_map(scaled_by).any(|scaled| scaled == task.key)),
             // An account that may not see autoscalers still deploys.
-            Err(error) if matches!(error.code, 403 | 404) => Ok(false),
+            Err(error) if error.is_forbidden() || error.is_not_found() => Ok(false),
             Err(error) => Err(error),
         }
     }

@@ -21,6 +21,8 @@ const REQUESTS: u32 = 16;
 /// However slow a project's or an Application's requests are, others find a free turn.
 const PROJECT_REQUESTS: usize = 12;
 const PLAN_REQUESTS: usize = 8;
+/// A throttled write is sent again for about 15 s. Then it fails as transient, so that it holds up no termination.
+const MAX_THROTTLED_PAUSE: Duration = Duration::from_secs(8);
 
 pub enum Failure {
     /// The Lease is no longer known to be ours. Whoever holds it next resumes the operation.
@@ -162,16 +164,16 @@ impl Tenure {
                     self.writer.delete(resource, at, &permit.delete_options(propagation)).await
                 }
             };
-            if !answer.as_ref().is_err_and(|error| error.code == 429) || pause > Duration::from_secs(16) {
+            if !answer.as_ref().is_err_and(|error| error.code() == Some(429)) || pause > MAX_THROTTLED_PAUSE {
                 return Ok(answer?);
             }
-            pause *= 2;
             tokio::time::sleep(pause).await;
+            pause *= 2;
         }
     }
 }
 
 /// Whether a refusal means only that the object is not as it was last seen.
 pub fn is_stale(error: &ApiError) -> bool {
-    error.is_conflict() || (error.code == 422 && error.message.contains("metadata.uid"))
+    error.is_conflict() || (error.code() == Some(422) && error.message.contains("metadata.uid"))
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use swell_api::{handover, names};
-use swell_cluster::{ApiError, Patch, Resource, WriteOptions};
+use swell_cluster::{Answer, ApiError, Patch, Resource, WriteOptions};
 use swell_drift::{
     client_side, drop_refused_nulls,
     ignore::Rules,
@@ -154,7 +154,7 @@ impl Writer {
         let mut tries = 0;
         loop {
             let error = match self.attempt(&resource, task, &draft, &mut basis).await {
-                Err(Failure::Api(error)) if tries < MAX_ATTEMPTS && error.code != 0 => error,
+                Err(Failure::Api(error)) if tries < MAX_ATTEMPTS && !error.is_unanswered() => error,
                 result => return result,
             };
             tries += 1;
@@ -272,7 +272,7 @@ impl Writer {
         // The dry run of a merge patch does not show the fields that an apply would remove.
         let mut departed = Value::Null;
         if let Some(live) = basis.object() {
-            self.respected.keep_live(&task.key, &mut body, live).map_err(|message| ApiError { code: 400, message })?;
+            self.respected.keep_live(&task.key, &mut body, live).map_err(|message| ApiError::local(400, message))?;
             if draft.align_versions && dry_run {
                 departed = ownership::departed_fields(live, &body);
             }
@@ -358,7 +358,7 @@ impl Writer {
                 Err(Failure::Api(error)) if error.is_conflict() && matches!(basis, Basis::Absent) => {
                     return Ok(Value::Null);
                 }
-                Err(Failure::Api(error)) if error.code != 0 => error,
+                Err(Failure::Api(error)) if !error.is_unanswered() => error,
                 result => return result,
             };
             if matches!(basis, Basis::Seen(_)) {
@@ -368,7 +368,7 @@ impl Writer {
                 continue;
             }
             let is_unfolded =
-                error.code == 422 && basis.object().is_some_and(|live| self.fold(task, false).is_needed(live));
+                error.code() == Some(422) && basis.object().is_some_and(|live| self.fold(task, false).is_needed(live));
             let remedy = Remedy::for_refusal(&error.message, task, basis.object());
             match remedy {
                 Some(Remedy::Recreate) => {
@@ -391,7 +391,8 @@ impl Writer {
 
     /// A path that does not exist is answered with no explanation.
     fn explain(&self, error: ApiError, task: &Task) -> ApiError {
-        if error.is_not_found() && !error.message.contains("\" not found") {
+        let names_an_object = matches!(&error.answer, Answer::Status { kind, .. } if !kind.is_empty());
+        if error.is_not_found() && !names_an_object {
             self.tenure.kinds.forget(task);
             return kinds::unknown(task);
         }

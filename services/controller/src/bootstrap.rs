@@ -21,7 +21,7 @@ pub async fn prepare(hub: &Hub) -> anyhow::Result<()> {
         match prepare_once(hub).await {
             Ok(()) => return Ok(()),
             Err(error)
-                if matches!(error.code, 400 | 401 | 403 | 422)
+                if matches!(error.code(), Some(400 | 401 | 403 | 422))
                     && refused_since.get_or_insert_with(Instant::now).elapsed() > STARTING =>
             {
                 bail!(
@@ -73,7 +73,7 @@ async fn prepare_once(hub: &Hub) -> Result<(), ApiError> {
 async fn ensure(hub: &Hub, resource: &Resource, object: &Value) -> Result<Option<Value>, ApiError> {
     match hub.client.get(resource, object.namespace(), object.name()).await {
         // With rights to one namespace only, an administrator has installed the rest.
-        Err(error) if error.code == 403 && object.namespace().is_empty() => Ok(None),
+        Err(error) if error.is_forbidden() && object.namespace().is_empty() => Ok(None),
         Ok(None) => match hub.client.create(resource, object, WRITES).await {
             Err(error) if !error.is_conflict() => Err(error),
             _ => Ok(None),

@@ -173,11 +173,9 @@ fn write_error(app: &str, error: &ApiError) -> WriteError {
         return WriteError::NotFound;
     }
     tracing::warn!(app, %error, "cannot write the status");
-    // The API server passes etcd's and gRPC's refusals on as a 500 with their text.
-    let is_too_large = ["too large", "larger than max"].iter().any(|text| error.message.contains(text));
-    match error.code {
-        0 => WriteError::NoAnswer,
-        code if code == 413 || is_too_large => WriteError::TooLarge(error.message.clone()),
+    match error {
+        _ if error.is_unanswered() => WriteError::NoAnswer,
+        _ if error.is_too_large() => WriteError::TooLarge(error.message.clone()),
         _ => WriteError::Refused(error.message.clone()),
     }
 }

@@ -86,6 +86,6 @@ impl From<tokio::task::JoinError> for Error {
 
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
-        Self::from_http(error.code, error.message)
+        Self::from_http(error.code().unwrap_or(503), error.message)
     }
 }

@@ -53,7 +53,7 @@ async fn write(shared: &Shared, name: &str, change: &Change, live: &Live) -> Res
         (&shared.hub.client, Resource::applications(), (shared.hub.namespace.as_str(), name));
     let version = || {
         let version = live.get(name).and_then(|planned| shared.applications.version(planned));
-        version.ok_or_else(|| ApiError { code: 409, message: "it has changed".into() })
+        version.ok_or_else(|| ApiError::local(409, "it has changed"))
     };
     let fields = match change {
         Change::Create(object) => return client.create(&resource, object, WRITES).await,

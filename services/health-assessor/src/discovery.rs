@@ -74,10 +74,10 @@ impl Cluster {
         let (version, discovery) =
             tokio::try_join!(self.client.read("/version", "application/json"), self.client.discover_all())?;
         let Some(discovery) = discovery else {
-            return Err(ApiError {
-                code: 406,
-                message: "the cluster has no aggregated discovery: Swell needs Kubernetes 1.27 or later".into(),
-            });
+            return Err(ApiError::local(
+                406,
+                "the cluster has no aggregated discovery: Swell needs Kubernetes 1.27 or later",
+            ));
         };
         self.update(|state| {
             let previous = state.sources.discovered.take().unwrap_or_default();
@@ -132,7 +132,7 @@ impl Cluster {
                 sources.crds_answered = true;
                 sources.crds_readable = true;
             }
-            Change::Failed(error) if error.code == 403 && (sources.crds_readable || !sources.crds_answered) => {
+            Change::Failed(error) if error.is_forbidden() && (sources.crds_readable || !sources.crds_answered) => {
                 sources.crds_answered = true;
                 sources.crds_readable = false;
                 self.rediscover.notify_one();

@@ -24,7 +24,7 @@ const LINES_PER_ANSWER: usize = 500;
 type Answers = BoxStream<'static, Result<Answer, Status>>;
 
 fn refused(error: swell_cluster::ApiError) -> Status {
-    status_of_http(error.code, error.message)
+    status_of_http(error.code(), error.message)
 }
 
 impl Cluster {

@@ -167,7 +167,7 @@ impl Cluster {
                     Change::Deleted(object) => self.note_dependent(&object.uid().into(), None),
                     // Swell may lack the right, and then shows only the images that tracked objects name.
                     Change::Failed(error)
-                        if error.code == 403 && !has_objects && self.client.check_ready().await.is_ok() =>
+                        if error.is_forbidden() && !has_objects && self.client.check_ready().await.is_ok() =>
                     {
                         return;
                     }

@@ -37,7 +37,7 @@ impl Cluster {
                 // have: those kinds are in its status, and are watched.
                 if !is_watched
                     && let Err(error) = self.search(kind, info, &mut findings).await
-                    && error.code == 0
+                    && error.is_unanswered()
                 {
                     outcome = Err(format!("cannot search {kind}: {error}"));
                     break;

@@ -149,7 +149,7 @@ impl Cluster {
                 Ok(objects)
             }
             // A kind that is forbidden or broken must not hide the rest of the tree.
-            Err(error) if error.code != 0 => Ok(Vec::new()),
+            Err(error) if !error.is_unanswered() => Ok(Vec::new()),
             Err(error) => Err(error),
         }
     }

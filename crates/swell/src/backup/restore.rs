@@ -129,7 +129,7 @@ async fn ensure(hub: &Hub, resource: &Resource, object: &Value) -> Result<()> {
             hub.client.create(resource, object, WriteOptions { manager: Some("swell"), ..WRITES }).await.map(drop)
         }
         // With rights to one namespace only, an administrator has installed the rest.
-        Err(error) if error.code == 403 => Ok(()),
+        Err(error) if error.is_forbidden() => Ok(()),
         found => found.map(drop),
     };
     match created {
@@ -206,7 +206,7 @@ impl Restore {
             finalizers.retain(|name| !name.as_str().is_some_and(handover::is_swells_finalizer));
             let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "finalizers": finalizers}});
             client.patch(resource, place, Patch::Merge, &patch, WRITES).await?;
-            return Err(ApiError { code: 409, message: "it is being deleted, and another finalizer holds it".into() });
+            return Err(ApiError::local(409, "it is being deleted, and another finalizer holds it"));
         }
         if self.has_created(&live) {
             self.put_status(resource, &wanted, &live).await?;

@@ -149,7 +149,9 @@ impl Foreign {
         while let Some(change) = store.next().await {
             match (change, store.listed()) {
                 (_, Some(objects)) => self.set(kind, Table::Listed(resource.clone(), objects.clone())),
-                (Change::Failed(error), _) if error.code == 403 || !self.is_listed(kind) => self.refuse(kind, &error),
+                (Change::Failed(error), _) if error.is_forbidden() || !self.is_listed(kind) => {
+                    self.refuse(kind, &error)
+                }
                 // While the hub is only away, what it last said is the best that there is.
                 (_, None) => {}
             }

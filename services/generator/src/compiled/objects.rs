@@ -114,7 +114,7 @@ async fn discover(client: &Client, objects: &Objects) -> Result<Option<ApiResour
         .iter()
         .all(|part| part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte)))
     {
-        return Err(ApiError { code: 400, message: format!("{group}/{version} is not an API version") });
+        return Err(ApiError::local(400, format!("{group}/{version} is not an API version")));
     }
     let search = async || {
         let in_version = client.discover_version(group, if group.is_empty() { "v1" } else { version }).await?;

@@ -29,7 +29,7 @@ pub async fn carry_out(shared: &Shared, unit: &str, writes: Vec<Write>) -> Resul
                     Write::Create(kind, _) => error.is_conflict() && kind.kind == "AppProject",
                     _ => error.is_conflict() || error.is_not_found(),
                 };
-                return Err((!is_outdated && error.code != 0).then(|| (write.describe(), error.message)));
+                return Err((!is_outdated && !error.is_unanswered()).then(|| (write.describe(), error.message)));
             }
         }
     }
@@ -95,5 +95,5 @@ async fn restart(shared: &Shared, application: &Value, key: &ObjectKey) -> Resul
     };
     let address = Address::new(Clusters::id_of(application.str_at("/spec/destination/server")), application.uid());
     let answer = shared.bus.ask(&address, &Query { question: Some(Question::Object(question)) }).await;
-    answer.map(drop).map_err(|status| ApiError { code: 500, message: status.message().into() })
+    answer.map(drop).map_err(|status| ApiError::local(500, status.message()))
 }
