@@ -12,11 +12,13 @@ use swell_util::Backoff;
 use tokio::sync::Notify;
 
 use crate::{
-    bundles,
-    confirmation::CONFIRM,
-    connection::{LEVELS_STREAM, reconnect_delay},
+    Bus,
+    connection::{Role, reconnect_delay},
     presence::PRESENCE,
-    query, stage,
+    query,
+    resync::CONFIRM,
+    stage,
+    streams::{BUNDLES, LEVELS},
 };
 
 /// For a server of a NATS cluster that has restarted, or one that has reloaded its configuration.
@@ -29,8 +31,16 @@ pub struct SpokeAdmitter {
     connected: Arc<Notify>,
 }
 
+impl Bus {
+    /// Returns `None` unless NATS is set up for spokes.
+    pub async fn spoke_admitter(&self) -> anyhow::Result<Option<SpokeAdmitter>> {
+        let Role::HubOfSpokes(operator, servers) = &*self.role else { return Ok(None) };
+        SpokeAdmitter::connect(operator.clone(), servers.clone()).await.map(Some)
+    }
+}
+
 impl SpokeAdmitter {
-    pub(crate) async fn connect(operator: Operator, servers: Vec<ServerAddr>) -> Result<Self> {
+    async fn connect(operator: Operator, servers: Vec<ServerAddr>) -> Result<Self> {
         let connected = Arc::new(Notify::new());
         let notifier = connected.clone();
         let client = (operator.login_to_system_account()?.name("swell spoke admitter"))
@@ -91,9 +101,9 @@ fn spoke_subjects(cluster: &str) -> Value {
         PRESENCE.filter_in(cluster),
         query::ANSWER.filter_in(cluster),
         CONFIRM.filter_in(cluster),
-        format!("$JS.API.CONSUMER.CREATE.{LEVELS_STREAM}.*.swell.v1.{cluster}.>"),
-        format!("$JS.API.DIRECT.GET.{}.swell.v1.{cluster}.>", bundles::STREAM),
-        format!("$JS.FC.{LEVELS_STREAM}.>"),
+        format!("$JS.API.CONSUMER.CREATE.{LEVELS}.*.swell.v1.{cluster}.>"),
+        format!("$JS.API.DIRECT.GET.{BUNDLES}.swell.v1.{cluster}.>"),
+        format!("$JS.FC.{LEVELS}.>"),
     ];
     let subscribe = [
         PRESENCE.filter_in(cluster),

@@ -14,27 +14,14 @@ use swell_credentials::Key;
 use crate::{
     Address, Bus,
     envelope::{gunzip, gzip},
+    streams,
 };
-
-pub(crate) const STREAM: &str = "SWELL_BUNDLES";
-const SUBJECTS: &str = "swell.v1.*.bundle.>";
-/// It is no first chunk, so no listing shows it.
-pub(crate) const PROBE_SUBJECT: &str = "swell.v1._hub.bundle.probe.1";
 
 /// A shorter message ends the bundle.
 const CHUNK_BYTES: usize = 512 << 10;
 const MAX_BUNDLE_BYTES: u64 = 1 << 30;
 
-pub(crate) fn stream_config() -> stream::Config {
-    stream::Config {
-        name: STREAM.into(),
-        subjects: vec![SUBJECTS.into()],
-        max_messages_per_subject: 1,
-        allow_direct: true,
-        ..Default::default()
-    }
-}
-
+/// This error says why a bundle cannot be stored or read.
 #[derive(Debug, thiserror::Error)]
 pub enum BundleError {
     #[error("the rendered manifests are not on the bus")]
@@ -45,7 +32,7 @@ pub enum BundleError {
     Bus(#[from] anyhow::Error),
 }
 
-/// A list of manifests, held compressed.
+/// A bundle holds a list of manifests, compressed.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Bundle(Bytes);
 
@@ -70,7 +57,7 @@ impl Bundle {
     }
 }
 
-/// The bundles of one cluster, under that cluster's key.
+/// This handle stores and reads the bundles of one cluster, under that cluster's key.
 #[derive(Clone)]
 pub struct Bundles {
     bus: Bus,
@@ -78,11 +65,13 @@ pub struct Bundles {
     key: Key,
 }
 
-impl Bundles {
-    pub(crate) fn new(bus: Bus, cluster: &str) -> Self {
-        Self { key: bus.cluster_key(cluster), cluster: cluster.to_owned(), bus }
+impl Bus {
+    pub fn bundles(&self, cluster: &str) -> Bundles {
+        Bundles { bus: self.clone(), cluster: cluster.to_owned(), key: self.cluster_key(cluster) }
     }
+}
 
+impl Bundles {
     /// Returns the digest. Storing the same bundle twice, even at once, is harmless.
     pub async fn put(&self, bundle: &Bundle) -> Result<String, BundleError> {
         let digest = self.key.digest(&bundle.0);
@@ -124,10 +113,17 @@ impl Bundles {
     async fn read(&self, subject: String) -> anyhow::Result<Option<Bytes>> {
         anyhow::ensure!(self.bus.is_connected(), "there is no connection");
         if self.bus.spoke().is_none() {
-            return Ok(self.bus.last_message(STREAM, &subject).await?.map(|message| message.payload));
+            return Ok(self.bus.last_message(streams::BUNDLES, &subject).await?.map(|message| message.payload));
         }
         // This way of asking may lag behind a write, but only it can be granted cluster by cluster.
-        match self.bus.jetstream().get_stream_no_info(STREAM).await?.direct_get_last_for_subject(subject).await {
+        match self
+            .bus
+            .jetstream()
+            .get_stream_no_info(streams::BUNDLES)
+            .await?
+            .direct_get_last_for_subject(subject)
+            .await
+        {
             Ok(message) => Ok(Some(message.payload)),
             Err(error) if error.kind() == stream::DirectGetErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.into()),
@@ -135,14 +131,14 @@ impl Bundles {
     }
 
     pub async fn remove(&self, digest: &str) -> anyhow::Result<()> {
-        let stream = self.bus.jetstream().get_stream_no_info(STREAM).await?;
+        let stream = self.bus.jetstream().get_stream_no_info(streams::BUNDLES).await?;
         stream.purge().filter(self.subject(digest, "*")).await?;
         Ok(())
     }
 
     /// Every stored bundle of every cluster; an address's name is the digest.
     pub async fn list(bus: &Bus) -> anyhow::Result<BTreeSet<Address>> {
-        let stream = bus.jetstream().get_stream_no_info(STREAM).await?;
+        let stream = bus.jetstream().get_stream_no_info(streams::BUNDLES).await?;
         let mut subjects = stream.info_with_subjects("swell.v1.*.bundle.*.0").await?;
         let mut found = BTreeSet::new();
         while let Some((subject, _)) = subjects.try_next().await? {

@@ -1,4 +1,4 @@
-//! The connection to NATS, and the streams that Swell keeps there.
+//! The connection to NATS.
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -10,33 +10,27 @@ use async_nats::{
 use parking_lot::Mutex;
 use swell_credentials::{Key, Operator, SpokeCredentials};
 use swell_proto::Desired;
-use swell_util::Backoff;
 use tokio::{
     sync::{Notify, watch},
     time::Instant,
 };
 
 use crate::{
-    Address, Bundles, Outbox, SpokeAdmitter, Stage, Subscription, bundles,
+    Address, Stage,
     envelope::Envelope,
-    stage,
     stall::{self, Stall, WriteMonitor},
+    streams,
 };
 
-pub(crate) const LEVELS_STREAM: &str = "SWELL_LEVELS";
-
-/// How soon streams that were deleted under a running server are noticed.
-const STREAM_CHECK: Duration = Duration::from_secs(30);
 /// A connection that stays silent for three of these is taken for cut. A spoke must notice soon, to hold its prunes.
 const PING: Duration = Duration::from_secs(10);
 const SPOKE_PING: Duration = Duration::from_secs(2);
 /// NATS's default, for as long as the server has not told its own.
 const DEFAULT_MAX_PAYLOAD: usize = 1 << 20;
-/// They count towards the payload.
+/// Headers count towards the payload.
 const ROOM_FOR_HEADERS: usize = 1 << 10;
-/// How often at most a spoke starts afresh because of failures.
-const SPOKE_RECHECK: Duration = Duration::from_secs(10);
 
+/// These options say how a process reaches NATS.
 #[derive(Clone, Default, clap::Args)]
 #[group(id = "bus")]
 pub struct Options {
@@ -68,6 +62,7 @@ impl fmt::Debug for Options {
     }
 }
 
+/// The bus is one process's connection to NATS. Its clones share that connection.
 #[derive(Clone)]
 pub struct Bus {
     client: async_nats::Client,
@@ -76,13 +71,13 @@ pub struct Bus {
     epoch: watch::Receiver<u64>,
     connections: watch::Receiver<u64>,
     recheck: Arc<Notify>,
-    role: Arc<Role>,
+    pub(crate) role: Arc<Role>,
     pub(crate) writes: Arc<WriteMonitor>,
     /// For a replica that leads, when its Lease runs out.
     term: Option<watch::Receiver<Instant>>,
 }
 
-enum Role {
+pub(crate) enum Role {
     Hub,
     HubOfSpokes(Operator, Vec<ServerAddr>),
     Spoke(SpokeCredentials),
@@ -116,7 +111,7 @@ impl Bus {
         };
 
         let recheck = Arc::new(Notify::new());
-        let complained = Mutex::new(None);
+        let last_error = Mutex::new(None);
         let (connections, connected) = watch::channel(0_u64);
         let client = login
             .name("swell")
@@ -126,13 +121,13 @@ impl Bus {
             .event_callback(move |event| {
                 match event {
                     Event::Connected => {
-                        *complained.lock() = None;
+                        *last_error.lock() = None;
                         connections.send_modify(|count| *count += 1);
                     }
                     // It comes again with every try.
                     Event::ClientError(_) | Event::ServerError(_) => {
-                        let complaint = Some(event.to_string());
-                        if std::mem::replace(&mut *complained.lock(), complaint.clone()) != complaint {
+                        let error = Some(event.to_string());
+                        if std::mem::replace(&mut *last_error.lock(), error.clone()) != error {
                             tracing::warn!("trouble with NATS: {event}");
                         }
                     }
@@ -152,8 +147,14 @@ impl Bus {
         let replicas = options.nats_replicas.map_or(1, usize::from);
         let (epochs, epoch) = watch::channel(0);
         match role {
-            Role::Spoke(_) => tokio::spawn(follow_connections(connected.clone(), recheck.clone(), epochs)),
-            _ => tokio::spawn(supervise(jetstream.clone(), replicas, connected.clone(), recheck.clone(), epochs)),
+            Role::Spoke(_) => tokio::spawn(streams::follow_connections(connected.clone(), recheck.clone(), epochs)),
+            _ => tokio::spawn(streams::supervise(
+                jetstream.clone(),
+                replicas,
+                connected.clone(),
+                recheck.clone(),
+                epochs,
+            )),
         };
         let (role, writes) = (Arc::new(role), Arc::<WriteMonitor>::default());
         if !matches!(*role, Role::Spoke(_)) {
@@ -180,13 +181,7 @@ impl Bus {
         matches!(*self.role, Role::HubOfSpokes(..))
     }
 
-    /// `None` unless NATS is set up for spokes.
-    pub async fn doorkeeper(&self) -> anyhow::Result<Option<SpokeAdmitter>> {
-        let Role::HubOfSpokes(operator, servers) = &*self.role else { return Ok(None) };
-        SpokeAdmitter::connect(operator.clone(), servers.clone()).await.map(Some)
-    }
-
-    /// As much of a stage as this process may see.
+    /// Returns a filter for as much of a stage as this process may see.
     pub(crate) fn filter<E>(&self, stage: Stage<E>) -> String {
         self.spoke().map_or_else(|| stage.filter(), |spoke| stage.filter_in(&spoke.cluster))
     }
@@ -227,7 +222,7 @@ impl Bus {
         self.writes.stall()
     }
 
-    /// Whether NATS takes an event of this size. An [`Outbox`] drops one that it does not.
+    /// Whether NATS takes an event of this size. An [`Outbox`](crate::Outbox) publishes a tombstone for one that it does not.
     pub fn can_carry(&self, event: &impl prost::Message) -> bool {
         let limit = match self.client.server_info().max_payload {
             0 => DEFAULT_MAX_PAYLOAD,
@@ -244,39 +239,6 @@ impl Bus {
     /// Asks for the streams to be checked now, after a failure that suggests they are gone.
     pub fn recheck_streams(&self) {
         self.recheck.notify_one();
-    }
-
-    pub fn subscribe<E: prost::Message + Default + 'static>(&self, stage: Stage<E>) -> Subscription<E> {
-        Subscription::start(self.clone(), stage, self.filter(stage), false)
-    }
-
-    /// Follows the Intents of one cluster only.
-    pub fn subscribe_to_intents_of(&self, cluster: &str) -> Subscription<swell_proto::Intent> {
-        Subscription::start(self.clone(), stage::INTENT, stage::INTENT.filter_in(cluster), false)
-    }
-
-    /// Each replay waits for the controller to bring the Intents up to date.
-    pub fn subscribe_to_confirmed_intents(&self) -> Subscription<swell_proto::Intent> {
-        Subscription::start(self.clone(), stage::INTENT, self.filter(stage::INTENT), true)
-    }
-
-    pub fn outbox(&self) -> Outbox {
-        Outbox::start(self.clone())
-    }
-
-    pub fn bundles(&self, cluster: &str) -> Bundles {
-        Bundles::new(self.clone(), cluster)
-    }
-
-    /// The level that the bus holds now, if any.
-    pub async fn latest<E: prost::Message + Default>(
-        &self,
-        stage: Stage<E>,
-        address: &Address,
-    ) -> anyhow::Result<Option<E>> {
-        let last = self.last_message(LEVELS_STREAM, &stage.subject(address)).await?;
-        let envelope = last.map(|last| Envelope::received(Some(&last.headers), last.payload));
-        envelope.filter(|envelope| !envelope.tombstone).map(|envelope| envelope.decode()).transpose()
     }
 
     /// Publishes once, with no repeat if the bus loses it.
@@ -299,7 +261,7 @@ impl Bus {
         let subject = stage.subject(address);
         let envelope = Envelope::of(desired);
         loop {
-            let last = self.last_message(LEVELS_STREAM, &subject).await?;
+            let last = self.last_message(streams::LEVELS, &subject).await?;
             let stored = last.as_ref().map(|last| Envelope::received(Some(&last.headers), last.payload.clone()));
             if stored
                 .and_then(|stored| stored.decode::<Desired>().ok())
@@ -373,90 +335,4 @@ fn credentials(servers: &[ServerAddr]) -> ConnectOptions {
         Some((Some(token), None)) => ConnectOptions::with_token(token.into()),
         _ => ConnectOptions::new(),
     }
-}
-
-fn streams() -> Vec<stream::Config> {
-    vec![
-        stream::Config {
-            name: LEVELS_STREAM.into(),
-            subjects: stage::LEVELS.iter().map(|name| stage::filter(name)).collect(),
-            max_messages_per_subject: 1,
-            ..Default::default()
-        },
-        bundles::stream_config(),
-        crate::queue::stream_config(),
-    ]
-}
-
-/// Keeps the streams in being, and starts an epoch after each connection and each loss of a stream.
-async fn supervise(
-    jetstream: jetstream::Context,
-    replicas: usize,
-    mut connections: watch::Receiver<u64>,
-    recheck: Arc<Notify>,
-    epochs: watch::Sender<u64>,
-) {
-    let mut known = None;
-    let mut backoff = Backoff::default();
-    while !epochs.is_closed() {
-        let connection = *connections.borrow_and_update();
-        let delay = match ensure_streams(&jetstream, replicas).await {
-            Ok(created) => {
-                backoff.reset();
-                let now = Some((connection, created));
-                if known != now {
-                    known = now;
-                    epochs.send_modify(|epoch| *epoch += 1);
-                }
-                STREAM_CHECK
-            }
-            Err(error) => {
-                tracing::warn!("waiting for NATS, with JetStream enabled: {error:#}");
-                backoff.next_delay()
-            }
-        };
-        tokio::select! {
-            Ok(()) = connections.changed() => {}
-            () = recheck.notified() => {}
-            () = tokio::time::sleep(delay) => {}
-        }
-    }
-}
-
-/// A spoke may not look at the streams, so any connection, and any failure, may mean that they are new.
-async fn follow_connections(mut connections: watch::Receiver<u64>, recheck: Arc<Notify>, epochs: watch::Sender<u64>) {
-    let mut known = 0;
-    while !epochs.is_closed() {
-        let failure = async {
-            tokio::time::sleep(SPOKE_RECHECK).await;
-            recheck.notified().await;
-        };
-        tokio::select! {
-            Ok(connection) = connections.wait_for(|count| *count > known) => known = *connection,
-            () = failure, if known > 0 => {}
-            else => return,
-        }
-        epochs.send_modify(|epoch| *epoch += 1);
-    }
-}
-
-/// Returns when each stream was created, which tells a wiped bus from a restarted one.
-async fn ensure_streams(jetstream: &jetstream::Context, replicas: usize) -> anyhow::Result<Vec<String>> {
-    let mut created = Vec::new();
-    for config in streams() {
-        let stream =
-            jetstream.get_or_create_stream(stream::Config { num_replicas: replicas, ..config.clone() }).await?;
-        let info = stream.cached_info();
-        // Only add: during an upgrade, two releases share the streams.
-        let missing: Vec<_> =
-            config.subjects.into_iter().filter(|subject| !info.config.subjects.contains(subject)).collect();
-        if !missing.is_empty() || (config.allow_direct && !info.config.allow_direct) {
-            let allow_direct = config.allow_direct || info.config.allow_direct;
-            let mut config = stream::Config { allow_direct, ..info.config.clone() };
-            config.subjects.extend(missing);
-            jetstream.update_stream(config).await?;
-        }
-        created.push(format!("{:?}", info.created));
-    }
-    Ok(created)
 }

@@ -9,8 +9,8 @@ use swell_proto::{Freshness, FreshnessRequest};
 
 use crate::{
     Address, Bus,
-    confirmation::{CONFIRM, inbox_of},
-    presence::HUB,
+    resync::{CONFIRM, inbox_of},
+    stage::HUB,
 };
 
 pub(crate) const RENDERS: &str = "renders";
@@ -21,7 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 #[error("the repo-watcher does not answer, so new commits are not noticed: check that it runs and reaches NATS")]
 pub struct NoRepoWatcher;
 
-/// A question to the repo-watcher about Applications of one cluster.
+/// A planner asks the repo-watcher this about Applications of one cluster.
 pub struct FreshnessQuestion {
     pub applications: Vec<Address>,
     bus: Bus,

@@ -22,8 +22,10 @@ const BATCH: usize = 256;
 
 static UNPUBLISHED: Queue = Queue::new("outbox");
 
-/// Never blocks and never fails: a burst collapses to its last level, an equal level is skipped, and
-/// whatever could not be sent is sent when the bus is back.
+/// An outbox publishes levels, and never blocks or fails: a burst collapses to its last level, an equal level is
+/// skipped, and whatever could not be sent is sent when the bus is back.
+///
+/// A tombstone takes the place of a level that is too large for NATS, so that nobody acts on the one before it.
 #[derive(Clone)]
 pub struct Outbox {
     shared: Arc<Shared>,
@@ -47,6 +49,7 @@ struct Level {
     envelope: Envelope,
     delivery: Delivery,
     waiting: Option<Waiting>,
+    is_too_large: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +60,27 @@ enum Delivery {
 }
 
 impl State {
+    /// Returns whether the level is new, and so has to be sent.
+    fn set(&mut self, subject: &str, envelope: Envelope) -> bool {
+        match self.levels.get_mut(subject) {
+            Some(Level { envelope: old, .. })
+                if old.payload == envelope.payload && old.tombstone == envelope.tombstone =>
+            {
+                return false;
+            }
+            Some(level) => {
+                level.envelope = envelope;
+                level.is_too_large = false;
+            }
+            None => {
+                let level = Level { envelope, delivery: Delivery::Done, waiting: None, is_too_large: false };
+                self.levels.insert(subject.to_owned(), level);
+            }
+        }
+        self.enqueue(subject);
+        true
+    }
+
     fn enqueue(&mut self, subject: &str) {
         if let Some(level) = self.levels.get_mut(subject)
             && level.delivery != Delivery::Queued
@@ -68,6 +92,8 @@ impl State {
     }
 
     fn enqueue_all(&mut self) {
+        // The server's limit may have been raised.
+        self.levels.values_mut().for_each(|level| level.is_too_large = false);
         for subject in self.levels.keys().cloned().collect::<Vec<_>>() {
             self.enqueue(&subject);
         }
@@ -80,28 +106,41 @@ impl State {
         {
             if let Some(level) = self.levels.get_mut(&subject).filter(|level| level.delivery == Delivery::Queued) {
                 level.delivery = Delivery::InFlight;
-                batch.push((subject, level.envelope.clone()));
+                batch.push((subject, if level.is_too_large { Envelope::tombstone() } else { level.envelope.clone() }));
             }
         }
         batch
     }
 
+    /// Queues a tombstone in place of the level that was sent, unless another has been set since.
+    fn refuse(&mut self, subject: &str) {
+        if let Some(level) = self.levels.get_mut(subject).filter(|level| level.delivery == Delivery::InFlight) {
+            level.is_too_large = true;
+            self.enqueue(subject);
+        }
+    }
+
     fn finish(&mut self, subject: &str) {
         match self.levels.get_mut(subject).filter(|level| level.delivery == Delivery::InFlight) {
             Some(level) if level.envelope.tombstone => drop(self.levels.remove(subject)),
-            Some(level) => (level.delivery, level.waiting) = (Delivery::Done, None),
+            Some(level) => {
+                level.delivery = Delivery::Done;
+                level.waiting = None;
+            }
             None => {}
         }
     }
 }
 
-impl Outbox {
-    pub(crate) fn start(bus: Bus) -> Self {
+impl Bus {
+    pub fn outbox(&self) -> Outbox {
         let shared = Arc::<Shared>::default();
-        let sender = AbortOnDropHandle::new(tokio::spawn(send_forever(bus, shared.clone())));
-        Self { shared, _sender: Arc::new(sender) }
+        let sender = AbortOnDropHandle::new(tokio::spawn(send_forever(self.clone(), shared.clone())));
+        Outbox { shared, _sender: Arc::new(sender) }
     }
+}
 
+impl Outbox {
     /// Sets a level. It carries the current span's trace.
     pub fn put<E: prost::Message>(&self, stage: Stage<E>, address: &Address, event: &E) {
         self.set(stage.subject(address), Envelope::of(event));
@@ -124,10 +163,12 @@ impl Outbox {
         self.shared.queued.notify_one();
     }
 
-    /// Waits until JetStream has acknowledged the subject's latest level.
-    pub async fn delivered<E>(&self, stage: Stage<E>, address: &Address) {
+    /// Waits until JetStream holds nothing older than the subject's latest level. Returns false if it holds a tombstone
+    /// in its place, because the level is too large.
+    pub async fn delivered<E>(&self, stage: Stage<E>, address: &Address) -> bool {
         let subject = stage.subject(address);
         self.wait(|state| state.levels.get(&subject).is_none_or(|level| level.delivery == Delivery::Done)).await;
+        self.shared.state.lock().levels.get(&subject).is_none_or(|level| !level.is_too_large)
     }
 
     /// Waits until JetStream has acknowledged everything.
@@ -146,20 +187,9 @@ impl Outbox {
     }
 
     fn set(&self, subject: String, envelope: Envelope) {
-        let mut state = self.shared.state.lock();
-        match state.levels.get_mut(&subject) {
-            Some(Level { envelope: old, .. })
-                if old.payload == envelope.payload && old.tombstone == envelope.tombstone =>
-            {
-                return;
-            }
-            Some(level) => level.envelope = envelope,
-            None => {
-                drop(state.levels.insert(subject.clone(), Level { envelope, delivery: Delivery::Done, waiting: None }))
-            }
+        if self.shared.state.lock().set(&subject, envelope) {
+            self.shared.queued.notify_one();
         }
-        state.enqueue(&subject);
-        self.shared.queued.notify_one();
     }
 }
 
@@ -193,13 +223,12 @@ async fn send_batch(bus: &Bus, shared: &Shared, batch: Vec<(String, Envelope)>) 
     let results = join_all(batch.iter().map(|(subject, envelope)| bus.send(subject.clone(), envelope, None))).await;
     let mut state = shared.state.lock();
     let mut failure = None;
-    for ((subject, _), result) in batch.iter().zip(results) {
+    for ((subject, envelope), result) in batch.iter().zip(results) {
         match result {
             Ok(()) => state.finish(subject),
-            // Trying again would hold up every other subject.
-            Err(error) if error.kind() == PublishErrorKind::MaxPayloadExceeded => {
+            Err(error) if error.kind() == PublishErrorKind::MaxPayloadExceeded && !envelope.tombstone => {
                 tracing::error!(subject, "an event is too large for NATS: raise its max_payload");
-                state.finish(subject);
+                state.refuse(subject);
             }
             Err(error) => {
                 state.enqueue(subject);
@@ -209,4 +238,35 @@ async fn send_batch(bus: &Bus, shared: &Shared, batch: Vec<(String, Envelope)>) 
     }
     shared.sent.notify_waiters();
     failure.inspect(|error| tracing::warn!(%error, "cannot publish; will try again")).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn level(text: &str) -> Envelope {
+        Envelope::of(&swell_proto::Desired { error: text.into(), ..Default::default() })
+    }
+
+    fn tombstones(state: &mut State) -> Vec<bool> {
+        state.take_batch().iter().map(|(_, envelope)| envelope.tombstone).collect()
+    }
+
+    #[test]
+    fn a_level_that_is_too_large_is_withdrawn_until_it_changes_or_the_server_may_take_it() {
+        let mut state = State::default();
+        state.set("a", level("large"));
+        assert_eq!(tombstones(&mut state), [false]);
+        state.refuse("a");
+        assert_eq!(tombstones(&mut state), [true]);
+        state.finish("a");
+        assert!(!state.set("a", level("large")) && state.levels["a"].is_too_large);
+
+        state.enqueue_all();
+        assert_eq!(tombstones(&mut state), [false]);
+        // The refusal is about the level before, and must not withdraw this one.
+        state.set("a", level("small"));
+        state.refuse("a");
+        assert_eq!(tombstones(&mut state), [false]);
+    }
 }

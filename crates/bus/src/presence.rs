@@ -7,25 +7,24 @@ use futures::{Stream, StreamExt};
 use prost::Message;
 use swell_proto::Heartbeat;
 
-use crate::{Address, Bus, Stage};
+use crate::{Address, Bus, Stage, stage::HUB};
 
 pub(crate) const PRESENCE: Stage<Heartbeat> = Stage::new("presence");
-/// Stands for the cluster in the subjects of the hub's shards.
-pub(crate) const HUB: &str = "_hub";
 const SEND_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A shard has sent this heartbeat.
 pub struct Heard {
     pub shard: String,
     pub heartbeat: Heartbeat,
 }
 
 impl Bus {
-    /// Dropped, not queued, while NATS cannot be reached.
+    /// A heartbeat is dropped, not queued, while NATS cannot be reached.
     pub async fn beat(&self, shard: &str, heartbeat: &Heartbeat) {
         let stall = self.stall().map(|stall| stall.to_string()).unwrap_or_default();
         let heartbeat = Heartbeat { stall, ..heartbeat.clone() };
         let send = async {
-            let subject = PRESENCE.subject(&Address::new(self.circle(), shard));
+            let subject = PRESENCE.subject(&Address::new(self.own_cluster(), shard));
             self.client().publish(subject, heartbeat.encode_to_vec().into()).await.ok()?;
             self.client().flush().await.ok()
         };
@@ -34,12 +33,12 @@ impl Bus {
         }
     }
 
-    /// Of the shards that may serve the same clusters as this one, itself included.
+    /// Follows the shards that may serve the same clusters as this one, itself included.
     pub async fn peers_heartbeats(&self) -> anyhow::Result<impl Stream<Item = Heard> + use<>> {
-        self.hear(PRESENCE.filter_in(self.circle())).await
+        self.hear(PRESENCE.filter_in(self.own_cluster())).await
     }
 
-    /// Of the hub's shards and all spokes.
+    /// Follows the hub's shards and all spokes.
     pub async fn all_heartbeats(&self) -> anyhow::Result<impl Stream<Item = Heard> + use<>> {
         self.hear(PRESENCE.filter()).await
     }
@@ -49,7 +48,8 @@ impl Bus {
         Ok(messages.filter_map(|message| std::future::ready(read(&message.subject, &message.payload))))
     }
 
-    pub(crate) fn circle(&self) -> &str {
+    /// Returns the cluster in this process's own subjects: a spoke's cluster, or [`HUB`].
+    pub(crate) fn own_cluster(&self) -> &str {
         self.spoke().map_or(HUB, |spoke| &spoke.cluster)
     }
 }

@@ -32,13 +32,13 @@ const TAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The shard repeats "taken" this often while it works, and so learns that the asker has gone.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// A shard that says nothing for this long has died.
-const SILENCE: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The answers to one question. Dropping it tells the shard to stop.
+/// This stream yields the answers to one question. Dropping it tells the shard to stop.
 pub struct Answers {
     client: Client,
     pieces: Subscriber,
-    patience: Duration,
+    timeout: Duration,
     on_silence: &'static str,
 }
 
@@ -47,10 +47,10 @@ impl Answers {
     pub async fn next(&mut self) -> Result<Option<Answer>, Status> {
         let mut content = Vec::new();
         loop {
-            let piece = tokio::time::timeout(self.patience, self.pieces.next()).await.ok().flatten();
+            let piece = tokio::time::timeout(self.timeout, self.pieces.next()).await.ok().flatten();
             let piece = piece.filter(|piece| piece.status.is_none());
             let piece = piece.ok_or_else(|| Status::unavailable(self.on_silence))?;
-            self.patience = SILENCE;
+            self.timeout = IDLE_TIMEOUT;
             // A spoke must not get the hub to publish where the spoke itself may not.
             if let Some(reply) = piece.reply.filter(|reply| reply.starts_with("_INBOX")) {
                 let _ = self.client.publish(reply, Default::default()).await;
@@ -71,6 +71,7 @@ impl Answers {
     }
 }
 
+/// A question has arrived over the bus, and is answered through its [`Asker`].
 pub struct Question {
     pub address: Address,
     pub query: Query,
@@ -78,7 +79,7 @@ pub struct Question {
     pub asker: Asker,
 }
 
-/// Where answers go. Each method fails once the asker has gone.
+/// An asker receives the answers to its question. Each method fails once the asker has gone.
 pub struct Asker {
     client: Client,
     inbox: Subject,
@@ -142,7 +143,7 @@ impl Bus {
             REPO_WATCHER => "no repo-watcher answers: check that one runs",
             _ => "no shard answers for the Application's cluster",
         };
-        Ok(Answers { client, pieces, patience: TAKE_TIMEOUT, on_silence })
+        Ok(Answers { client, pieces, timeout: TAKE_TIMEOUT, on_silence })
     }
 
     pub async fn questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {

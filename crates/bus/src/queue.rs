@@ -6,21 +6,14 @@ use anyhow::anyhow;
 use async_nats::jetstream::{
     self, AckKind,
     consumer::{PullConsumer, pull},
-    stream,
 };
 use futures::StreamExt;
 use swell_proto::RenderRequest;
 use swell_telemetry::TraceParent;
 use swell_util::Backoff;
 
-use crate::{Address, Bus, Stage, envelope::Envelope};
-
-/// For renders that only read files.
-pub const QUICK: Stage<RenderRequest> = Stage::new("read");
-/// For renders that run a tool.
-pub const SLOW: Stage<RenderRequest> = Stage::new("render");
-
-pub(crate) const STREAM: &str = "SWELL_RENDERS";
+pub use crate::stage::{QUICK, SLOW};
+use crate::{Address, Bus, Stage, envelope::Envelope, streams};
 
 /// How soon the work of a renderer that died goes to another.
 const ACK_WAIT: Duration = Duration::from_secs(10);
@@ -30,24 +23,14 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// After so many tries, a request is left for the repo-watcher to repeat.
 const MAX_DELIVERIES: i64 = 30;
 
-pub(crate) fn stream_config() -> stream::Config {
-    stream::Config {
-        name: STREAM.into(),
-        subjects: vec![QUICK.filter(), SLOW.filter()],
-        retention: stream::RetentionPolicy::WorkQueue,
-        // A newer request replaces one that still waits.
-        max_messages_per_subject: 1,
-        ..Default::default()
-    }
-}
-
-/// One renderer's end of a lane.
+/// A renderer pulls the requests of one lane from a queue.
 pub struct Queue {
     bus: Bus,
     lane: Stage<RenderRequest>,
     consumer: Option<PullConsumer>,
 }
 
+/// A renderer has taken this request from the queue, and must settle it.
 pub struct Taken {
     pub cluster: String,
     pub request: RenderRequest,
@@ -85,7 +68,7 @@ impl Queue {
     }
 
     async fn pull(&mut self) -> anyhow::Result<Option<Taken>> {
-        // The consumer is put back only after a success, so any doubt makes sure of it again.
+        // The consumer is put back only after a success, so after any failure it is looked up again.
         let consumer = match self.consumer.take() {
             Some(consumer) => consumer,
             None => {
@@ -96,7 +79,7 @@ impl Queue {
                     max_ack_pending: -1,
                     ..Default::default()
                 };
-                let stream = self.bus.jetstream().get_stream_no_info(STREAM).await?;
+                let stream = self.bus.jetstream().get_stream_no_info(streams::RENDERS).await?;
                 stream.get_or_create_consumer(self.lane.name, config).await?
             }
         };

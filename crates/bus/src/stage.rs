@@ -4,6 +4,9 @@ use std::{fmt, marker::PhantomData};
 
 use swell_proto as proto;
 
+/// Stands for the cluster in the subjects of the hub's own services.
+pub(crate) const HUB: &str = "_hub";
+
 pub const SOURCES: Stage<proto::Sources> = Stage::new("sources");
 pub const PUSHED: Stage<proto::Pushed> = Stage::new("pushed");
 pub const DESIRED: Stage<proto::Desired> = Stage::new("desired");
@@ -12,6 +15,10 @@ pub const FACTS: Stage<proto::ClusterFacts> = Stage::new("facts");
 pub const INTENT: Stage<proto::Intent> = Stage::new("intent");
 pub const SETTINGS: Stage<proto::ClusterSettings> = Stage::new("settings");
 pub const REPORT: Stage<proto::Report> = Stage::new("report");
+/// The work queue's lane for renders that only read files.
+pub const QUICK: Stage<proto::RenderRequest> = Stage::new("read");
+/// The work queue's lane for renders that run a tool.
+pub const SLOW: Stage<proto::RenderRequest> = Stage::new("render");
 /// Written only to see whether the stream still stores.
 pub(crate) const PROBE: Stage<()> = Stage::new("probe");
 
@@ -28,7 +35,7 @@ pub(crate) const LEVELS: &[&str] = &[
     PROBE.name,
 ];
 
-/// A stage, and the type of its events.
+/// A stage names a family of subjects, and the type of their events.
 pub struct Stage<E> {
     pub name: &'static str,
     event: PhantomData<fn() -> E>,
@@ -64,7 +71,7 @@ pub(crate) fn filter(stage: &str) -> String {
     format!("swell.v1.*.{stage}.*")
 }
 
-/// Whom an event is about. Receivers believe this, which NATS can restrict, and not the payload.
+/// An address says whom an event is about. Receivers believe this, which NATS can restrict, and not the payload.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
     pub cluster: String,

@@ -18,8 +18,14 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Address, bundles, presence::HUB, queue, stage};
+use crate::{
+    Address,
+    stage::{self, HUB},
+    streams,
+};
 
+/// This is no bundle's first chunk, so no listing of bundles shows it.
+const BUNDLE_PROBE: &str = "swell.v1._hub.bundle.probe.1";
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,7 +37,7 @@ const FAILURE_LIFETIME: Duration = Duration::from_secs(30);
 static STORING: Table =
     Table::new("swell_nats_storing", "0 while NATS does not store what the process writes, else 1.", &[]);
 
-/// Why NATS does not store what this process writes.
+/// A cause says why NATS does not store what this process writes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StallCause {
     #[error("NATS does not answer: check that it runs and that its disk is not full, and restart it if it hangs")]
@@ -40,7 +46,7 @@ pub enum StallCause {
     Refused(String),
 }
 
-/// A time in which every write to NATS has failed.
+/// A stall is a time in which every write to NATS has failed.
 #[derive(Clone, Debug)]
 pub struct Stall {
     pub cause: StallCause,
@@ -53,7 +59,7 @@ impl fmt::Display for Stall {
     }
 }
 
-/// The outcome of a process's recent writes.
+/// This monitor keeps the outcome of a process's recent writes.
 pub(crate) struct WriteMonitor {
     failures: Mutex<Option<Failures>>,
     failed: Arc<Notify>,
@@ -111,7 +117,8 @@ impl WriteMonitor {
         if failures.cause == StallCause::NoAnswer {
             failures.cause = cause;
         }
-        (failures.last, failures.bytes) = (now, failures.bytes.max(bytes));
+        failures.last = now;
+        failures.bytes = failures.bytes.max(bytes);
         if now - failures.first >= GRACE && failures.metric.is_none() {
             failures.metric = Some(STORING.row(&[], 0.0));
             tracing::warn!("the bus has stalled: {}", failures.cause);
@@ -145,14 +152,14 @@ pub(crate) async fn probe_forever(jetstream: jetstream::Context, monitor: Weak<W
 
 async fn probe(jetstream: &jetstream::Context, bytes: usize) -> Result<(), StallCause> {
     let payload = Bytes::from(vec![0; bytes]);
-    for subject in [stage::PROBE.subject(&Address::of_cluster(HUB)), bundles::PROBE_SUBJECT.to_owned()] {
+    for subject in [stage::PROBE.subject(&Address::of_cluster(HUB)), BUNDLE_PROBE.to_owned()] {
         let publish = async { jetstream.publish(subject, payload.clone()).await?.await };
         if let Some(cause) = publish.await.err().as_ref().and_then(StallCause::of) {
             return Err(cause);
         }
     }
     // Whatever is put in the queue is work, so it is only asked how it is.
-    jetstream.get_stream(queue::STREAM).await.map(drop).map_err(|_| StallCause::NoAnswer)
+    jetstream.get_stream(streams::RENDERS).await.map(drop).map_err(|_| StallCause::NoAnswer)
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use swell_util::Backoff;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Address, Bus, Stage, connection::LEVELS_STREAM, envelope::Envelope};
+use crate::{Address, Bus, Stage, envelope::Envelope, stage, streams};
 
 /// How long a subscriber may be away and still learn of a removal.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -22,6 +22,7 @@ const TOMBSTONE_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A replay stalls if its last message is purged before it is delivered.
 const REPLAY_STALL: Duration = Duration::from_secs(10);
 
+/// An update is one thing that a subscription reports.
 #[derive(Debug)]
 pub enum Update<E> {
     /// A replay begins: at first, and whenever the bus may have lost something. A level that has not
@@ -38,13 +39,30 @@ pub enum Update<E> {
     CaughtUp,
 }
 
+/// A subscription yields the levels of one stage, and replays them whenever the bus may have lost something.
 pub struct Subscription<E> {
     updates: mpsc::Receiver<Update<E>>,
     _reader: AbortOnDropHandle<()>,
 }
 
+impl Bus {
+    pub fn subscribe<E: prost::Message + Default + 'static>(&self, stage: Stage<E>) -> Subscription<E> {
+        Subscription::start(self.clone(), stage, self.filter(stage), false)
+    }
+
+    /// Follows the Intents of one cluster only.
+    pub fn subscribe_to_intents_of(&self, cluster: &str) -> Subscription<swell_proto::Intent> {
+        Subscription::start(self.clone(), stage::INTENT, stage::INTENT.filter_in(cluster), false)
+    }
+
+    /// Each replay waits for the controller to bring the Intents up to date.
+    pub fn subscribe_to_confirmed_intents(&self) -> Subscription<swell_proto::Intent> {
+        Subscription::start(self.clone(), stage::INTENT, self.filter(stage::INTENT), true)
+    }
+}
+
 impl<E: prost::Message + Default + 'static> Subscription<E> {
-    pub(crate) fn start(bus: Bus, stage: Stage<E>, filter: String, confirms: bool) -> Self {
+    fn start(bus: Bus, stage: Stage<E>, filter: String, confirms: bool) -> Self {
         let (sender, updates) = mpsc::channel(64);
         Self {
             updates,
@@ -102,7 +120,7 @@ async fn read<E: prost::Message + Default>(
     updates: &mpsc::Sender<Update<E>>,
 ) -> anyhow::Result<std::convert::Infallible> {
     let send = async |update| updates.send(update).await.map_err(|_| anyhow!("nobody listens"));
-    let stream = bus.jetstream().get_stream_no_info(LEVELS_STREAM).await?;
+    let stream = bus.jetstream().get_stream_no_info(streams::LEVELS).await?;
     let config = OrderedConfig {
         deliver_subject: bus.client().new_inbox(),
         // With a name, the request carries the filter in its subject, where NATS can check a spoke's right to it.

@@ -1,5 +1,6 @@
 //! What every service runs with: its context, its readiness, and gRPC to the other services.
 
+mod context;
 pub mod rpc;
 
-pub use swell_bus::{Context, Readiness, Ready};
+pub use context::{Context, Readiness, Ready};

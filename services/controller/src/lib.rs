@@ -28,7 +28,7 @@ pub async fn run(context: Context, hub: Hub, ignores_argo_cd: bool) -> anyhow::R
     let work = async {
         bootstrap::prepare(&hub).await?;
         let mode = if ignores_argo_cd { Mode::IgnoringArgoCd } else { Mode::Normal };
-        let control = run::run(&context.bus, hub.clone(), mode, None, context.bus.doubts().await?, ready);
+        let control = run::run(&context.bus, hub.clone(), mode, None, context.bus.resync_requests().await?, ready);
         tokio::select! {
             () = control => Ok(()),
             never = flags::keep(&hub) => match never {},
@@ -42,7 +42,7 @@ pub async fn run(context: Context, hub: Hub, ignores_argo_cd: bool) -> anyhow::R
 pub async fn observe(context: Context, hub: Hub, findings: watch::Sender<Option<Findings>>) -> anyhow::Result<()> {
     let (bus, ready) = (&context.bus, context.readiness.register("controller"));
     let work = async {
-        run::run(bus, hub, Mode::Observing, Some(findings), bus.doubts().await?, ready).await;
+        run::run(bus, hub, Mode::Observing, Some(findings), bus.resync_requests().await?, ready).await;
         Ok(())
     };
     context.shutdown.run_until_cancelled(work).await.unwrap_or(Ok(()))

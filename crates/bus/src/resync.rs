@@ -9,7 +9,7 @@ use anyhow::Context;
 use futures::{Stream, StreamExt};
 use swell_util::Backoff;
 
-use crate::{Address, Bus, Stage, presence::HUB};
+use crate::{Address, Bus, Stage, stage::HUB};
 
 /// Requests over core NATS. A spoke asks under its own cluster, and a shard of the hub under `_hub`.
 pub(crate) const CONFIRM: Stage<()> = Stage::new("confirm");
@@ -18,7 +18,7 @@ pub(crate) const INTENTS: &str = "intents";
 const FIRST_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A subscriber that waits for the controller's word.
+/// A subscriber asks the controller to publish the current Intents again, and waits until it has.
 pub struct ResyncRequest {
     /// The cluster whose Intents it reads; `None` for all.
     pub cluster: Option<String>,
@@ -40,7 +40,7 @@ pub(crate) fn inbox_of(request: async_nats::Message) -> Option<async_nats::Subje
 }
 
 impl Bus {
-    pub async fn doubts(&self) -> anyhow::Result<impl Stream<Item = ResyncRequest> + use<>> {
+    pub async fn resync_requests(&self) -> anyhow::Result<impl Stream<Item = ResyncRequest> + use<>> {
         let filter = CONFIRM.subject(&Address::new("*", INTENTS));
         let (requests, bus) =
             (self.client().subscribe(filter).await.context("cannot listen for shards")?, self.clone());
@@ -54,14 +54,14 @@ impl Bus {
     /// Waits for as long as no controller runs.
     pub(crate) async fn confirm_intents(&self) {
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
-        let mut patience = FIRST_TIMEOUT;
-        let subject = CONFIRM.subject(&Address::new(self.circle(), INTENTS));
+        let mut timeout = FIRST_TIMEOUT;
+        let subject = CONFIRM.subject(&Address::new(self.own_cluster(), INTENTS));
         for tries in 1_u64.. {
-            let request = async_nats::Request::new().timeout(Some(patience));
+            let request = async_nats::Request::new().timeout(Some(timeout));
             match self.client().send_request(subject.clone(), request).await {
                 Ok(_) => return,
                 Err(error) if error.kind() == async_nats::RequestErrorKind::TimedOut => {
-                    patience = MAX_TIMEOUT.min(patience * 2);
+                    timeout = MAX_TIMEOUT.min(timeout * 2);
                 }
                 Err(_) => backoff.wait().await,
             }

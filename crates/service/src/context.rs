@@ -3,10 +3,10 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
+use swell_bus::Bus;
 use tokio_util::sync::CancellationToken;
 
-use crate::Bus;
-
+/// A context holds what the services of one process share.
 #[derive(Clone)]
 pub struct Context {
     pub bus: Bus,
@@ -16,10 +16,11 @@ pub struct Context {
     pub readiness: Readiness,
 }
 
-/// The services of this process that do not work yet.
+/// Readiness lists the services of this process that do not work yet.
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<Mutex<BTreeSet<&'static str>>>);
 
+/// One service reports through this handle that it is ready.
 pub struct Ready {
     name: &'static str,
     readiness: Readiness,
