@@ -47,8 +47,6 @@ pub const SELF_HEALS_INFO: &str = "swell.cd/self-heals";
 pub const DATA_REVISION: &str = "swell.cd/data-revision";
 /// On a workload: a digest of each [`DATA_REVISION`] that its Pods have been rolled for.
 pub const ROLLED_FOR: &str = "swell.cd/rolled-for";
-/// On a `Sources` event: its answer also gives each commit's author, message and tags.
-pub const DESCRIBE_COMMITS: &str = "swell.cd/describe-commits";
 /// On an Application: fields added with `kubectl edit`, `patch` and the like are drift too.
 pub const REVERT_MANUAL_EDITS: &str = "swell.cd/revert-manual-edits";
 

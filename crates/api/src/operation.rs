@@ -157,7 +157,7 @@ const MAX_UNCONFIRMED: usize = 500;
 const MAX_TIMED_WAVES: usize = 50;
 
 /// When a wave of an operation ran, in milliseconds since 1970.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct WaveTime {
     pub phase: String,
     pub wave: i64,

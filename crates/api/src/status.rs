@@ -63,11 +63,13 @@ argo_struct! {
 
 argo_struct! {
     pub struct ResourceStatus {
+        pub kind: String,
+        pub name: String,
+    }
+    omitted_when_empty {
         pub group: String,
         pub version: String,
-        pub kind: String,
         pub namespace: String,
-        pub name: String,
         /// Hooks have none.
         pub status: Option<SyncCode>,
         pub health: Option<HealthStatus>,
