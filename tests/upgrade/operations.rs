@@ -10,7 +10,7 @@ use super::*;
 use crate::{api::User, fleet::drift_and_heal};
 
 /// Runs after the upgrade, and is given the moment at which the upgrade began.
-type Check = Box<dyn FnOnce(Timestamp)>;
+type Check = Box<dyn FnOnce(Timestamp) + Send>;
 
 /// Long enough for the upgrade to begin before the release retries.
 const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(45);
@@ -58,9 +58,13 @@ fn upgrade_during_operations(layout: Layout, replace: impl FnOnce(&Case, &dyn Fn
     program.upgrade();
     replace(&hub, &|| terminate(&terminating));
 
-    retry(upgraded);
-    stays_terminated(&terminating);
-    checks.into_iter().for_each(|check| check(upgraded));
+    // Each check has a thread, so that one that fails hides no other.
+    std::thread::scope(|threads| {
+        threads.spawn(|| stays_terminated(&terminating));
+        for check in checks.into_iter().chain([retry]) {
+            threads.spawn(move || check(upgraded));
+        }
+    });
     assert_eq!(admin.get("/session/userinfo")["username"], "admin", "a token of the release must stay valid");
 }
 
@@ -176,7 +180,7 @@ fn in_a_hook(case: Case) -> Check {
 }
 
 fn before_a_retry(case: Case) -> Check {
-    let backoff = json!({ "duration": format!("{}s", RETRY_DELAY.as_secs()) });
+    let backoff = json!({ "duration": format!("{}s", RETRY_DELAY.as_secs()), "factor": 1 });
     begin_in_a_hook(&case, policy(json!({ "retry": { "limit": 1, "backoff": backoff } })));
     let failed = Timestamp::now();
     case.fail("migrate");

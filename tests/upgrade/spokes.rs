@@ -84,7 +84,7 @@ fn answers_questions(case: &Case, admin: &User) {
     assert_line(&swell(0, format!("app resources {name}")), &["Pod", "Healthy"]);
     assert_line(&swell(0, format!("app manifests {name}")), &["value: two"]);
     assert_eq!(swell(0, format!("app diff {name}")), "");
-    assert_eq!(swell(0, format!("app logs {name}")), "starting\nReady to serve\n");
+    assert_line(&swell(0, format!("app logs {name}")), &["Starting main", name]);
     assert_line(&swell(0, format!("why {name}")), &["Nothing is wrong"]);
     let query = format!("kind=ConfigMap&version=v1&namespace={name}&resourceName=settings");
     assert_line(admin.get(&format!("/applications/{name}/resource?{query}")).str_at("/manifest"), &["two"]);
@@ -103,7 +103,9 @@ fn answers_questions(case: &Case, admin: &User) {
 fn syncs_and_terminates_on_request(case: &Case, admin: &User) {
     let name = &case.name;
     case.commit_objects([job("migrate", "hold").hook("PreSync"), config_map("settings", "one")]);
-    case.create_app(to("edge").with(manual()));
+    let mut patch = to("edge");
+    patch["spec"]["syncPolicy"] = json!({ "automated": null });
+    case.create_app(patch);
     case.wait_sync("OutOfSync");
     admin.swell(0, &format!("app sync {name} --async"));
     case.wait_message("waiting for completion of hook");
