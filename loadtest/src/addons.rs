@@ -26,8 +26,9 @@ const HERE: &str = "default";
 /// Clusters are added in steps, or their first listings would swamp the one API server behind them all.
 const STEP: usize = 10;
 
+/// Holds the flags of the command `addons`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct AddonsOptions {
     /// How many clusters get the chart
     #[arg(long, env = "SWELL_LOADTEST_CLUSTERS", default_value = "100")]
     clusters: usize,
@@ -36,7 +37,7 @@ pub struct Options {
     runs: usize,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &AddonsOptions, binary: &Path) -> Result<()> {
     ensure!(options.clusters > 0 && options.runs > 0, "--clusters and --runs must be at least 1");
     let bench = Bench::start(binary)?;
     let settings = json!({ "data": { "swell.flux.enabled": "true", "swell.profiles.enabled": "true" } });

@@ -27,6 +27,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 /// Requests in flight. More do not make an API server faster.
 const AT_ONCE: usize = 16;
 
+/// Runs the cluster, the Git server and the Swell of one benchmark.
 pub struct Bench {
     pub swell: Installation,
     pub cluster: Cluster,

@@ -23,8 +23,9 @@ const WARM_UP: usize = 4;
 /// Clusters are added in steps, or their first listings would swamp the one API server behind them all.
 const STEP: usize = 10;
 
+/// Holds the flags of the command `clusters`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct ClustersOptions {
     /// How many clusters, each with one Application of a Deployment and a ConfigMap
     #[arg(long, env = "SWELL_LOADTEST_CLUSTERS", default_value = "60")]
     clusters: usize,
@@ -34,7 +35,7 @@ fn name(index: usize) -> String {
     format!("cluster-{index:03}")
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &ClustersOptions, binary: &Path) -> Result<()> {
     ensure!(options.clusters > 0, "--clusters must be at least 1");
     let bench = Bench::start_as(binary, Layout::Separate { renderers: 1, shards: 2 })?;
     let (api, swell, total) = (&bench.cluster.api, &bench.swell, WARM_UP + options.clusters);

@@ -21,8 +21,9 @@ use crate::{
 const MAX_TIMES_THE_FLOOR: f64 = 3.0;
 const MAX_MEGABYTES: f64 = 150.0;
 
+/// Holds the flags of the command `cold`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct ColdOptions {
     /// How many Applications, each of 10 objects in a namespace of its own
     #[arg(long, env = "SWELL_LOADTEST_APPLICATIONS", default_value = "100")]
     applications: NonZeroUsize,
@@ -36,7 +37,7 @@ pub struct Options {
     one_process: bool,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &ColdOptions, binary: &Path) -> Result<()> {
     let names: Vec<_> = (0..options.applications.get()).map(|index| format!("service-{index:04}")).collect();
     let objects: Vec<_> = names.iter().flat_map(|name| workload::service(name)).collect();
     let cores = std::thread::available_parallelism()?;

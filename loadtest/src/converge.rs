@@ -16,8 +16,9 @@ use crate::{
     measure::{Calls, Memory},
 };
 
+/// Holds the flags of the command `converge`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct ConvergeOptions {
     /// A Git repository on this machine. Its HEAD is deployed; remote charts and bases in it are fetched
     repository: PathBuf,
 
@@ -30,7 +31,7 @@ pub struct Options {
     order: bool,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &ConvergeOptions, binary: &Path) -> Result<()> {
     let bench = Bench::start(binary)?;
     let not_git = || format!("cannot copy the Git repository {}", options.repository.display());
     let repository = bench.git.import("manifests", &options.repository).with_context(not_git)?;

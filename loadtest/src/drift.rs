@@ -20,8 +20,9 @@ const MAX_TIMES_ONE_APPLY: f64 = 5.0;
 /// Long enough for a dry run or a status write that is wrongly due to have been made.
 const AFTERMATH: Duration = Duration::from_secs(5);
 
+/// Holds the flags of the command `drift`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct DriftOptions {
     /// How many Applications, each of 10 objects
     #[arg(long, env = "SWELL_LOADTEST_APPLICATIONS", default_value = "100")]
     applications: usize,
@@ -31,7 +32,7 @@ pub struct Options {
     seconds: u64,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &DriftOptions, binary: &Path) -> Result<()> {
     let bench = Bench::start(binary)?;
     let api = &bench.cluster.api;
     let names: Vec<_> = (0..options.applications).map(|index| format!("service-{index:04}")).collect();

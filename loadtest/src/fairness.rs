@@ -25,14 +25,15 @@ const DELAY: Duration = Duration::from_secs(2);
 const COMMITS: usize = 9;
 const CROWD: &str = "crowd";
 
+/// Holds the flags of the command `fairness`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct FairnessOptions {
     /// How many slow jobs the first tenant has
     #[arg(long, env = "SWELL_LOADTEST_APPLICATIONS", default_value_t = 500)]
     applications: usize,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &FairnessOptions, binary: &Path) -> Result<()> {
     let (renders, syncs) = (slow_renders(options.applications, binary)?, slow_syncs(options.applications, binary)?);
     ensure!(renders && syncs, "a target was missed");
     Ok(())

@@ -28,8 +28,9 @@ const SECRET: &str = "known to the simulated shards";
 const READS_AT_ONCE: usize = 64;
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// Holds the flags of the command `hub`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct HubOptions {
     /// How many clusters
     #[arg(long, env = "SWELL_LOADTEST_CLUSTERS", default_value = "1000")]
     clusters: usize,
@@ -47,7 +48,7 @@ struct Reported {
     is_changed: bool,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &HubOptions, binary: &Path) -> Result<()> {
     ensure!(options.clusters > 0 && options.applications > 0, "--clusters and --applications must be at least 1");
     let mut installation = InstallationOptions::new(binary, Bench::SEPARATE);
     installation.env.push(("SWELL_SECRET".into(), SECRET.into()));

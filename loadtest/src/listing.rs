@@ -22,15 +22,16 @@ const TARGET: f64 = 2.0;
 /// A tenth of the fleet, and a group that is as large in any fleet and spread evenly over it.
 const FILTERS: [&str; 2] = ["selector=team%3D3", "selector=canary&projects=default"];
 
+/// Holds the flags of the command `listing`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct ListingOptions {
     #[arg(long, default_value_t = 1000)]
     small: usize,
     #[arg(long, default_value_t = 10_000)]
     large: usize,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &ListingOptions, binary: &Path) -> Result<()> {
     ensure!(
         10 * PAGE <= options.small && options.small < options.large,
         "--small must be from {} to below --large",

@@ -40,37 +40,37 @@ struct Cli {
 #[derive(Subcommand)]
 enum Benchmark {
     /// Swell beside the floor, Argo CD and Flux: cold starts, commits, drift, restarts, memory and scale
-    Compare(compare::Options),
+    Compare(compare::CompareOptions),
     /// The real hub with simulated shards, at 50,000 Applications on 1,000 clusters
-    Hub(hub::Options),
+    Hub(hub::HubOptions),
     /// Many new Applications at once, against applying their objects directly
-    Cold(cold::Options),
+    Cold(cold::ColdOptions),
     /// What commits cost in one repository of many Applications: fetches, renders and time
-    Monorepo(monorepo::Options),
+    Monorepo(monorepo::MonorepoOptions),
     /// A shard's memory for each idle cluster, and the time to take over a dead shard's clusters
-    Clusters(clusters::Options),
+    Clusters(clusters::ClustersOptions),
     /// Folders of a local Git repository of your own, until they are Synced and Healthy
-    Converge(converge::Options),
+    Converge(converge::ConvergeOptions),
     /// One large ApplicationSet, against creating its Applications directly
-    Set(set::Options),
+    Set(set::SetOptions),
     /// Ten waves against ten applies in a row, and the cost of a thousand waiting operations
-    Waves(waves::Options),
+    Waves(waves::WavesOptions),
     /// Chains of eight Kustomizations and of eight profiles, and the renders of one chart for 100 clusters
-    Addons(addons::Options),
+    Addons(addons::AddonsOptions),
     /// The calls of a quiet fleet and of a busy status, and the time to repair drift
-    Drift(drift::Options),
+    Drift(drift::DriftOptions),
     /// The health-assessor's memory for each watched object
-    Watching(watching::Options),
+    Watching(watching::WatchingOptions),
     /// A page of a filtered list from the API, at 1,000 and at 10,000 Applications
-    Listing(listing::Options),
+    Listing(listing::ListingOptions),
     /// What 500 slow renders or syncs of one tenant add to another tenant's commit
-    Fairness(fairness::Options),
+    Fairness(fairness::FairnessOptions),
     /// In Chromium: the fleet's first paint at 100 and at 10,000 Applications, and a topology of 2,000 objects
-    Ui(ui::Options),
+    Ui(ui::UiOptions),
     /// Steady commits for an hour, with flat memory, streams and disk
-    Soak(soak::Options),
+    Soak(soak::SoakOptions),
     /// Commits while services, NATS, API servers, disks and links fail, and checks the guarantees
-    Faults(faults::Options),
+    Faults(faults::FaultsOptions),
 }
 
 fn main() -> Result<()> {

@@ -27,8 +27,9 @@ metadata: {name: {{ .Release.Name }} }
 data: {own: {{ quote .Values.own }}, shared: {{ quote .Values.shared }} }
 ";
 
+/// Holds the flags of the command `monorepo`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct MonorepoOptions {
     /// How many Applications: a third each of plain folders, Kustomize overlays and releases of one chart
     #[arg(long, env = "SWELL_LOADTEST_APPLICATIONS", default_value = "1000")]
     applications: NonZeroUsize,
@@ -107,7 +108,7 @@ struct Counts {
     rendered: Vec<String>,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &MonorepoOptions, binary: &Path) -> Result<()> {
     ensure!(options.applications.get() >= 3, "it takes 3 Applications to have each kind");
     let bench = Bench::start(binary)?;
     let apps: Vec<_> = (0..options.applications.get()).map(App::new).collect();

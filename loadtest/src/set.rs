@@ -22,14 +22,15 @@ use crate::{
 const MAX_TIMES_THE_FLOOR: f64 = 2.0;
 const REFRESH: &str = "argocd.argoproj.io/application-set-refresh";
 
+/// Holds the flags of the command `set`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct SetOptions {
     /// How many Applications, each from a folder that a git generator finds
     #[arg(long, env = "SWELL_LOADTEST_APPLICATIONS", default_value = "1000")]
     applications: NonZeroUsize,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &SetOptions, binary: &Path) -> Result<()> {
     let names: Vec<_> = (0..options.applications.get()).map(|index| format!("service-{index:04}")).collect();
     println!("{} Applications, {} cores, {}\n", names.len(), std::thread::available_parallelism()?, binary.display());
 

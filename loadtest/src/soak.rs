@@ -21,8 +21,9 @@ use crate::{
 const PARTS: usize = 3;
 const GROWTH_ALLOWED: f64 = 0.05;
 
+/// Holds the flags of the command `soak`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct SoakOptions {
     /// How long to keep committing
     #[arg(long, env = "SWELL_LOADTEST_MINUTES", default_value = "60")]
     minutes: u64,
@@ -43,7 +44,7 @@ struct Series {
     step: f64,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &SoakOptions, binary: &Path) -> Result<()> {
     ensure!(options.applications > 0, "--applications must be at least 1");
     let bench = Bench::start(binary)?;
     let repository = bench.git.create("soak")?;

@@ -17,8 +17,9 @@ const MAX_TIMES_THE_SMALL: f64 = 2.0;
 const MAX_SECONDS_TO_OPEN: f64 = 3.0;
 const MAX_SECONDS_TO_RESPOND: f64 = 0.5;
 
+/// Holds the flags of the command `ui`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct UiOptions {
     #[arg(long, default_value_t = 100)]
     small: usize,
     #[arg(long, default_value_t = 10_000)]
@@ -28,7 +29,7 @@ pub struct Options {
     objects: usize,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &UiOptions, binary: &Path) -> Result<()> {
     ensure!(options.small < options.large, "--small must be below --large");
     let (fleet, topology) = (fleet(options, binary)?, topology(options.objects, binary)?);
     ensure!(fleet && topology, "a target was missed");
@@ -45,7 +46,7 @@ fn measure(bench: &Bench, what: &str, count: usize) -> Result<Value> {
 }
 
 /// The statuses are written once and left alone, so that the pipeline's work is not measured. One in ten is in trouble.
-fn fleet(options: &Options, binary: &Path) -> Result<bool> {
+fn fleet(options: &UiOptions, binary: &Path) -> Result<bool> {
     let bench = Bench::start_as(binary, Layout::Up)?;
     let repository = bench.git.create("fleet")?;
     let make = |number: usize| {

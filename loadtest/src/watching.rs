@@ -20,8 +20,9 @@ const MAX_BYTES: f64 = 2000.0;
 const PER_APPLICATION: usize = 100;
 const ASSESSOR: &str = "health-assessor-0";
 
+/// Holds the flags of the command `watching`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct WatchingOptions {
     /// How many objects, 100 to an Application
     #[arg(long, env = "SWELL_LOADTEST_OBJECTS", default_value = "100000")]
     objects: usize,
@@ -31,7 +32,7 @@ fn config_map(name: &str) -> Value {
     object("v1", "ConfigMap", name, json!({ "data": { "config": "option = value\n".repeat(20) } }))
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &WatchingOptions, binary: &Path) -> Result<()> {
     let bench = Bench::start(binary)?;
     let apps: Vec<_> =
         (0..options.objects.div_ceil(PER_APPLICATION)).map(|index| format!("service-{index:04}")).collect();

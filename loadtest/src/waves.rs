@@ -19,8 +19,9 @@ use crate::{
 const WAVES: usize = 10;
 const MAX_TIMES_THE_FLOOR: f64 = 3.0;
 
+/// Holds the flags of the command `waves`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct WavesOptions {
     /// How many syncs of ten waves to time. The median counts
     #[arg(long, env = "SWELL_LOADTEST_RUNS", default_value = "21")]
     runs: usize,
@@ -44,7 +45,7 @@ fn config_map(name: &str) -> Value {
     object("v1", "ConfigMap", name, json!({ "data": { "key": "value" } }))
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &WavesOptions, binary: &Path) -> Result<()> {
     let bench = Bench::start(binary)?;
     let is_fast = ten_waves(&bench, options.runs)?;
     let is_quiet = waiting(&bench, options)?;
@@ -98,7 +99,7 @@ fn ten_waves(bench: &Bench, runs: usize) -> Result<bool> {
 }
 
 /// Each waits for an Ingress to get an address, which nothing here gives it.
-fn waiting(bench: &Bench, options: &Options) -> Result<bool> {
+fn waiting(bench: &Bench, options: &WavesOptions) -> Result<bool> {
     let repository = bench.git.create("waiting")?;
     let names: Vec<_> = (0..options.waiting).map(|index| format!("waiting-{index}")).collect();
     let backend = json!({ "spec": { "defaultBackend": { "service": { "name": "none", "port": { "number": 80 } } } } });

@@ -1,6 +1,7 @@
 //! What a project, a role or a setting allows, and when.
 
 mod glob;
+mod global_projects;
 mod neighbours;
 mod project;
 mod projects;
@@ -11,9 +12,13 @@ pub mod settings;
 mod windows;
 
 pub use glob::glob_matches;
+pub use global_projects::GlobalProjectsError;
 pub use neighbours::{is_at_another_commit, is_child, may_name, mention, project_or_default};
-pub use project::{Target, destination_allowed, is_orphan_ignored, namespace_listed, object_allowed, service_account};
-pub use projects::{DeclaredProject, GlobalProjectsError, ProjectError, projects_in_force};
+pub use project::{
+    InvalidServiceAccount, NotPermitted, Target, destination_allowed, is_orphan_ignored, namespace_listed,
+    object_allowed, service_account,
+};
+pub use projects::{DeclaredProject, ProjectError, projects_in_force};
 pub use repositories::{branches, branches_with_aliases, follows, normalize_url, repository_allowed, repository_of};
-pub use selector::Selector;
-pub use windows::{Windows, windows_for};
+pub use selector::{InvalidSelector, Selector};
+pub use windows::{WindowError, Windows, windows_for};

@@ -26,12 +26,6 @@ pub enum NotPermitted {
 #[error("defaultServiceAccount {0:?} is not NAME or NAMESPACE:NAME")]
 pub struct InvalidServiceAccount(String);
 
-impl From<InvalidServiceAccount> for String {
-    fn from(error: InvalidServiceAccount) -> Self {
-        error.to_string()
-    }
-}
-
 /// A `!pattern` matches all but its matches, and also denies those whatever other entries say. As in Argo CD, a denied
 /// name is denied in every namespace, and so is a cluster that has no name.
 pub fn destination_allowed(project: &ProjectSpec, cluster: &Target, namespace: &str) -> bool {

@@ -14,7 +14,6 @@ use crate::{
     ErrorKind::{Denied, Invalid, NotFound, TooLarge, Unavailable},
     Result,
     error::causes,
-    oci::Grant,
     without_credentials,
 };
 
@@ -43,11 +42,12 @@ impl fmt::Debug for Access {
     }
 }
 
+/// Bounds the time and the size of each download.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// For connecting, and for each silence after that.
-    pub silence: Duration,
-    pub whole_request: Duration,
+    /// The timeout for connecting, and for each read after that.
+    pub idle_timeout: Duration,
+    pub request_timeout: Duration,
     /// For an index, a list of tags or a plain file. The largest public indexes have about 30 MB.
     pub file_bytes: usize,
     /// For a chart or an artifact, as downloaded.
@@ -57,23 +57,30 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            silence: Duration::from_secs(30),
-            whole_request: Duration::from_secs(600),
+            idle_timeout: Duration::from_secs(30),
+            request_timeout: Duration::from_secs(600),
             file_bytes: 128 << 20,
             archive_bytes: 256 << 20,
         }
     }
 }
 
-/// Building one reads the system's certificates, so keep it for as long as its [`Access`] holds. Clones share
-/// connections and tokens.
+/// Fetches from one repository. Building a client reads the system's certificates, so keep it for as long as its
+/// [`Access`] holds. Clones share connections and tokens.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     pub(crate) access: Arc<Access>,
     pub(crate) limits: Limits,
-    /// What each OCI repository accepted last.
-    pub(crate) grants: Arc<Mutex<HashMap<crate::OciRepository, Grant>>>,
+    /// What each OCI repository accepted last, by its URL.
+    pub(crate) grants: Arc<Mutex<HashMap<String, Grant>>>,
+}
+
+/// Says how to authenticate to an OCI repository.
+#[derive(Clone)]
+pub(crate) enum Grant {
+    Credentials,
+    Token(String),
 }
 
 const MAX_REDIRECTS: usize = 10;
@@ -86,9 +93,9 @@ impl Client {
     pub fn with_limits(access: &Access, limits: Limits) -> Result<Self> {
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("swell/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(limits.silence)
-            .read_timeout(limits.silence)
-            .timeout(limits.whole_request)
+            .connect_timeout(limits.idle_timeout)
+            .read_timeout(limits.idle_timeout)
+            .timeout(limits.request_timeout)
             .redirect(redirect::Policy::none())
             .tls_danger_accept_invalid_certs(access.insecure);
         if !access.ca_pem.is_empty() {
@@ -168,9 +175,10 @@ pub(crate) async fn send(request: RequestBuilder, url: &Url) -> Result<Response>
     for _ in 0..=MAX_REDIRECTS {
         let (method, from, mut headers) = (request.method().clone(), request.url().clone(), request.headers().clone());
         let response = client.execute(request).await.map_err(|error| failure(error, url))?;
-        let Some(location) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
+        let Some(location) = response.headers().get(LOCATION) else { return Ok(response) };
+        if !response.status().is_redirection() {
             return Ok(response);
-        };
+        }
         let to = location.to_str().ok().and_then(|location| require_http(from.join(location).ok()?).ok());
         let to = to.ok_or_else(|| refuse("to something that is no HTTP URL"))?;
         if from.scheme() == "https" && to.scheme() != "https" {

@@ -1,8 +1,9 @@
 use url::Url;
 
+/// Carries the [`Error`] of a failed fetch.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// The message is fit for an Application's status.
+/// Says why a fetch failed, in words that are fit for an Application's status.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -10,6 +11,7 @@ pub struct Error {
     message: String,
 }
 
+/// Classifies a failure, which decides whether a retry helps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The network, the server or the disk failed. Trying again soon may help.

@@ -17,6 +17,7 @@ use crate::{
     Result,
 };
 
+/// Bounds what one archive may unpack to.
 #[derive(Clone, Copy, Debug)]
 pub struct UnpackLimits {
     pub bytes: u64,

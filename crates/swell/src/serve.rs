@@ -90,7 +90,7 @@ pub struct Common {
     pub bus: swell_bus::Options,
 
     #[command(flatten)]
-    telemetry: swell_telemetry::Options,
+    telemetry: swell_telemetry::TelemetryOptions,
 
     #[command(flatten)]
     repo_watcher: swell_repo_watcher::Options,

@@ -20,7 +20,10 @@ fn setting(name: &str) -> Option<String> {
 /// `None` if there is no collector, or exporting is turned off.
 pub fn exporter() -> Result<Option<SpanExporter>> {
     let is_disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let Some(endpoint) = setting("ENDPOINT").filter(|_| !is_disabled) else { return Ok(None) };
+    if is_disabled {
+        return Ok(None);
+    }
+    let Some(endpoint) = setting("ENDPOINT") else { return Ok(None) };
     match variable("OTEL_TRACES_EXPORTER").as_deref() {
         None | Some("otlp") => {}
         Some("none") => return Ok(None),

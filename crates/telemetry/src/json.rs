@@ -9,6 +9,7 @@ use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 use crate::masking::MaskedStderr;
 
+/// Formats each log event as one line of JSON.
 pub struct JsonLines;
 
 #[derive(Default)]

@@ -21,15 +21,17 @@ use tracing_subscriber::{EnvFilter, Layer, filter::Targets, fmt, prelude::*};
 /// The longest that a collector which does not answer can delay an exit.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// Says how log lines are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
     Json,
     Text,
 }
 
+/// Holds the flags for logs.
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "telemetry")]
-pub struct Options {
+pub struct TelemetryOptions {
     /// Format of the log on standard error [default: text on a terminal, else json]
     #[arg(long, env = "SWELL_LOG_FORMAT")]
     pub log_format: Option<LogFormat>,
@@ -52,7 +54,7 @@ impl Telemetry {
 }
 
 /// Installs the process's subscriber. Must be called inside a Tokio runtime.
-pub fn init(options: &Options, service_name: &str) -> anyhow::Result<Telemetry> {
+pub fn init(options: &TelemetryOptions, service_name: &str) -> anyhow::Result<Telemetry> {
     metrics::started();
     let mut resource = Resource::builder();
     if env::var_os("OTEL_SERVICE_NAME").is_none() {

@@ -7,6 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
+/// Tells the API server to allow, deny or patch an object.
 pub enum Verdict {
     Allow,
     Deny(String),
@@ -14,6 +15,7 @@ pub enum Verdict {
     Patch(Value),
 }
 
+/// Serves an admission webhook that asks a closure.
 pub struct AdmissionServer {
     pub http: HttpServer,
 }

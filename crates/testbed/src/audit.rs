@@ -12,6 +12,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+/// Describes one request that the API server has answered.
 #[derive(Clone, Debug)]
 pub struct AuditEntry {
     pub user: String,
@@ -103,6 +104,7 @@ pub(crate) fn policy(quiet_users: &[&str], with_objects: bool) -> Value {
     })
 }
 
+/// Reads an API server's audit log as it grows.
 pub struct AuditLog {
     api: Api,
     reader: Mutex<Reader>,

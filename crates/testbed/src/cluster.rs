@@ -9,6 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 use swell_tools::Tool;
 
+/// Chooses the parts that a [`Cluster`] runs.
 #[derive(Clone, Copy, Debug)]
 pub struct ClusterOptions {
     /// Without the controller manager, Deployments get no Pods and namespaces are never emptied.
@@ -27,6 +28,7 @@ impl Default for ClusterOptions {
     }
 }
 
+/// Runs etcd, an API server and their controllers until it is dropped.
 pub struct Cluster {
     /// A client for [`Cluster::TEST_USER`], who may do anything.
     pub api: Api,
@@ -91,7 +93,7 @@ impl Cluster {
         // Nothing waits for them: they catch up with whatever is made meanwhile.
         controllers.iter().try_for_each(Daemon::start)?;
 
-        let kubelet = Kubelet::start(access.api(Self::KUBELET_USER, MASTERS)?, options)?;
+        let kubelet = Kubelet::start(access.api(Self::KUBELET_USER, MASTERS)?, options.scheduler, options.pod_start)?;
         let audit = AuditLog::open(&access.folder.join("audit.log"), api.clone())?;
         Ok(Self { api, audit, kubelet, controllers, api_server, etcd, access, _ports: ports })
     }

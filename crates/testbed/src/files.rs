@@ -14,11 +14,13 @@ use std::process::Command;
 use std::sync::Arc;
 use swell_tools::{Tool, output};
 
+/// Serves files and Helm charts over HTTP, and records the requests.
 pub struct FileServer {
     pub http: HttpServer,
     site: Arc<Site>,
 }
 
+/// Describes one request that a [`FileServer`] has answered.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileRequest {
     /// With its query.

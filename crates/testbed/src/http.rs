@@ -21,6 +21,7 @@ use tokio_rustls::rustls::{RootCertStore, ServerConfig, server::WebPkiClientVeri
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+/// Says whether a server speaks TLS, and whether it asks for a client certificate.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Tls {
     #[default]
@@ -31,6 +32,7 @@ pub enum Tls {
     Mutual,
 }
 
+/// Sets the TLS and the login of a test server.
 #[derive(Clone, Debug, Default)]
 pub struct ServerOptions {
     pub tls: Tls,
@@ -38,6 +40,7 @@ pub struct ServerOptions {
     pub login: Option<(String, String)>,
 }
 
+/// Serves a router on a loopback port, and can go down and come back.
 pub struct HttpServer {
     port: Port,
     router: Router,
@@ -153,6 +156,7 @@ pub(crate) fn challenge(headers: &HeaderMap, login: Option<&(String, String)>) -
         .then(|| (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, r#"Basic realm="testbed""#)]).into_response())
 }
 
+/// Holds the response to [`get`] or [`post`].
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use swell_tools::{Signal, Tool};
 
+/// Says how Swell's services are divided among processes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {
     /// One process named `up`, which starts its own NATS.
@@ -18,6 +19,7 @@ pub enum Layout {
     Separate { renderers: usize, shards: usize },
 }
 
+/// Describes the Swell that an [`Installation`] starts.
 #[derive(Clone, Debug)]
 pub struct InstallationOptions {
     pub binary: PathBuf,
@@ -109,7 +111,8 @@ impl Installation {
         command.envs(metrics.iter().map(|port| ("SWELL_METRICS_LISTEN", port.address().to_string())));
         command.envs(env.iter().cloned()).envs(self.options.env.iter().cloned());
         let daemon = Daemon::new(&name, self.folder.path(), command)?;
-        self.processes.push(Process { daemon, service, shard: index.filter(|_| service != "renderer"), http, metrics });
+        let shard = if service == "renderer" { None } else { index };
+        self.processes.push(Process { daemon, service, shard, http, metrics });
         Ok(())
     }
 

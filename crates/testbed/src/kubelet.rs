@@ -1,7 +1,7 @@
 //! The one simulated part: a node that runs nothing and reports what it is told to.
 
 use crate::api::{items, text};
-use crate::{Api, ApiError, ClusterOptions, HttpServer, Tls, wait_for};
+use crate::{Api, ApiError, HttpServer, Tls, wait_for};
 use anyhow::Result;
 use axum::{Router, extract::Path, routing::get};
 use jiff::Timestamp;
@@ -24,6 +24,7 @@ enum Fate {
     Fail,
 }
 
+/// Simulates a node: it writes the status of Pods, and runs nothing.
 pub struct Kubelet {
     node: Arc<Node>,
     _logs: HttpServer,
@@ -31,7 +32,10 @@ pub struct Kubelet {
 
 struct Node {
     api: Api,
-    options: ClusterOptions,
+    /// Whether a real scheduler binds Pods to the node.
+    has_scheduler: bool,
+    /// How long a Pod stays Pending.
+    pod_start: Duration,
     /// The uids of the Pods whose `pod_start` has not passed yet.
     starting: Mutex<HashSet<String>>,
     /// What became of held Pods, by [`family`].
@@ -39,7 +43,7 @@ struct Node {
 }
 
 impl Kubelet {
-    pub(crate) fn start(api: Api, options: ClusterOptions) -> Result<Self> {
+    pub(crate) fn start(api: Api, has_scheduler: bool, pod_start: Duration) -> Result<Self> {
         let capacity = json!({ "cpu": "10000", "memory": "100Ti", "ephemeral-storage": "100Ti", "pods": "100000" });
         let labels = json!({ "kubernetes.io/hostname": NODE, "kubernetes.io/os": "linux" });
         let logs =
@@ -53,7 +57,13 @@ impl Kubelet {
         let metadata = json!({ "name": NODE, "labels": labels });
         api.create("", &json!({ "apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status }))?;
 
-        let node = Arc::new(Node { api: api.clone(), options, starting: Mutex::default(), decided: Mutex::default() });
+        let node = Arc::new(Node {
+            api: api.clone(),
+            has_scheduler,
+            pod_start,
+            starting: Mutex::default(),
+            decided: Mutex::default(),
+        });
         let watched = Arc::downgrade(&node);
         std::thread::spawn(move || {
             while watched.strong_count() > 0 {
@@ -114,13 +124,13 @@ fn follow_pods(api: &Api, node: &Weak<Node>) -> Result<()> {
 
 impl Node {
     fn start_slowly(self: &Arc<Self>, metadata: &Value) {
-        if self.options.pod_start.is_zero() {
+        if self.pod_start.is_zero() {
             return;
         }
         self.starting.lock().insert(text(&metadata["uid"]).into());
         let (node, metadata) = (self.clone(), metadata.clone());
         std::thread::spawn(move || {
-            std::thread::sleep(node.options.pod_start);
+            std::thread::sleep(node.pod_start);
             node.starting.lock().remove(text(&metadata["uid"]));
             // If the API server is away, the watch that follows its return tends the Pod.
             if let Ok(Some(pod)) = node.api.get("Pod", text(&metadata["namespace"]), text(&metadata["name"])) {
@@ -150,7 +160,7 @@ impl Node {
         };
         let is_deleted = metadata["deletionTimestamp"].is_string();
         if pod["spec"]["nodeName"].is_null() {
-            if !self.options.scheduler && !is_deleted && pod["spec"]["schedulingGates"].is_null() {
+            if !self.has_scheduler && !is_deleted && pod["spec"]["schedulingGates"].is_null() {
                 let binding = json!({ "metadata": { "name": metadata["name"] }, "target": { "name": NODE } });
                 send("POST", "/binding", "application/json", binding)?;
             }

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use tonic::{Request, Response, Status};
 
+/// Describes one span that an [`OtlpReceiver`] has received.
 #[derive(Clone, Debug)]
 pub struct Span {
     /// The `service.name` of the process that sent it.
@@ -24,6 +25,7 @@ pub struct Span {
     pub text: String,
 }
 
+/// Collects the spans that are exported to it.
 pub struct OtlpReceiver {
     pub http: HttpServer,
     spans: Collector,

@@ -6,6 +6,7 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
+/// Issues certificates for test servers and their clients.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 /// A certificate and its private key, in PEM.

@@ -8,6 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::{net::TcpStream, sync::watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+/// Forwards TCP connections to a server, and can cut or delay them.
 pub struct Proxy {
     link: Arc<Link>,
     port: Port,

@@ -32,6 +32,7 @@ pub enum RegistryAuth {
     Token,
 }
 
+/// Runs an OCI registry until it is dropped.
 pub struct Registry {
     pub daemon: Daemon,
     auth: RegistryAuth,

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::{env, fs};
 
+/// Names a program that Swell or its tests run, and the package that provides it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tool {
     pub program: &'static str,
@@ -86,12 +87,6 @@ impl Tool {
             fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
         };
         search_folders().into_iter().map(|folder| folder.join(self.program)).find(is_program)
-    }
-
-    /// Finds the program, installing it first if need be.
-    pub fn ensure(self) -> anyhow::Result<PathBuf> {
-        crate::ensure(&[self])?;
-        self.find().ok_or_else(|| anyhow::anyhow!("{} disappeared after it was installed", self.program))
     }
 }
 

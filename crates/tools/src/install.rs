@@ -8,6 +8,14 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+impl Tool {
+    /// Finds the program, installing it first if need be.
+    pub fn ensure(self) -> Result<PathBuf> {
+        ensure(&[self])?;
+        self.find().ok_or_else(|| anyhow!("{} disappeared after it was installed", self.program))
+    }
+}
+
 /// Makes sure that the tools can be found, or fails with one message that says what to install.
 pub fn ensure(tools: &[Tool]) -> Result<()> {
     if missing(tools).is_empty() {

@@ -30,6 +30,7 @@ impl Drop for Tether {
     }
 }
 
+/// Names a Unix signal that can be sent to a [`Tethered`] process.
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
     Interrupt,

@@ -31,11 +31,13 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// For any one change to land. A peer may work through all other Applications first.
 const MAX_WAIT: Duration = Duration::from_secs(900);
 
+/// Times one contender on clusters of its own.
 pub struct Arena {
     pub contender: Box<dyn Contender>,
     pub clusters: Vec<Cluster>,
 }
 
+/// Records what a restart cost a contender.
 pub struct Restart {
     pub took: Duration,
     pub renders: Option<usize>,

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 
 use super::contenders::Who;
 
+/// Holds the flags that select contenders and trials.
 #[derive(clap::Args)]
 pub struct Choice {
     /// Only this work
@@ -24,6 +25,7 @@ impl Choice {
     }
 }
 
+/// Names a trial.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Work {
     /// With the memory. Drift, commits, restart and idle begin with it anyway

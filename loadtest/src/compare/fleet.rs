@@ -14,6 +14,7 @@ pub const CHART: &str = "chart";
 pub const SETTINGS: &str = "settings-0";
 pub const RELEASE: &str = "release";
 
+/// Names the tool that renders an Application.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
     Plain,
@@ -30,6 +31,7 @@ pub struct App {
     pub release: usize,
 }
 
+/// Holds the Applications of a trial, and their repository.
 pub struct Fleet {
     pub apps: Vec<App>,
     pub repository: Repository,

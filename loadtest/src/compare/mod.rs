@@ -41,8 +41,9 @@ const MAX_SERIES_TIME: Duration = Duration::from_secs(150);
 /// From one change being applied to the next.
 const PAUSE: Duration = Duration::from_millis(500);
 
+/// Holds the flags of the command `compare`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct CompareOptions {
     /// A folder with `argocd` and its `git-verify-wrapper.sh`, and with YAML files of its CRDs and argocd-cm. Needs redis-server on PATH
     #[arg(long, env = "SWELL_LOADTEST_ARGO_CD", value_name = "DIR")]
     argo_cd: Option<PathBuf>,
@@ -72,12 +73,12 @@ pub struct Options {
 }
 
 struct Comparison<'a> {
-    options: &'a Options,
+    options: &'a CompareOptions,
     programs: Programs,
     results: Results,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &CompareOptions, binary: &Path) -> Result<()> {
     let programs = Programs { swell: binary.into(), argo_cd: options.argo_cd.clone(), flux: options.flux.clone() };
     let mut comparison = Comparison { options, programs, results: Results::default() };
     let cores = std::thread::available_parallelism()?;

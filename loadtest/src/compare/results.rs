@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use super::contenders::Who;
 
+/// Names a row of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Figure {
     Cold,
@@ -24,6 +25,7 @@ pub enum Figure {
     TwoRenderers,
 }
 
+/// Says how a figure is printed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unit {
     Seconds,
@@ -100,6 +102,7 @@ pub fn percentile(samples: &[f64], percent: usize) -> f64 {
     sorted[(sorted.len() * percent).div_ceil(100).max(1) - 1]
 }
 
+/// Holds every run's value, by figure and contender.
 #[derive(Default)]
 pub struct Results(BTreeMap<Figure, BTreeMap<Who, Vec<f64>>>);
 

@@ -33,6 +33,7 @@ pub struct Journal {
     pub silence: Duration,
 }
 
+/// Names a rule that the checker holds. Its number is that of the guarantee, where there is one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
     Waves = 1,
@@ -50,6 +51,7 @@ pub enum Rule {
     Quiet,
 }
 
+/// Describes one breach of a rule.
 #[derive(Debug)]
 pub struct Violation {
     pub rule: Rule,
@@ -156,7 +158,10 @@ impl<'a> Past<'a> {
     fn judge_status(&self, request: &Request, journal: &Journal) -> Option<(Rule, &'static str)> {
         // Each Application deploys to the namespace of its name.
         let (_, application) = APPLICATIONS.into_iter().find(|(_, name)| *name == request.name)?;
-        let release = journal.releases.get(&request.synced_at).filter(|_| request.is_write)?;
+        if !request.is_write {
+            return None;
+        }
+        let release = journal.releases.get(&request.synced_at)?;
         let was_deployed = self.deployed.get(application).is_some_and(|all| all.contains(release));
         (!was_deployed).then_some((Rule::Status, "Synced at a commit that had not been deployed"))
     }
@@ -180,7 +185,7 @@ impl<'a> Past<'a> {
             self.maybe_written.insert(object);
             if request.name == SECOND {
                 // A write with no answer names no release. It can be of any whose first wave was healthy.
-                let possible = self.healthy.get(&(object.0, FIRST)).filter(|_| request.release.is_none());
+                let possible = if request.release.is_none() { self.healthy.get(&(object.0, FIRST)) } else { None };
                 self.deployed
                     .entry(object.0)
                     .or_default()

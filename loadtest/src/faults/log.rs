@@ -15,6 +15,7 @@ use swell_testbed::Cluster;
 
 use super::{stage::SWELL_USER, workload::RELEASE};
 
+/// Describes one entry of an audit log.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub received: Timestamp,

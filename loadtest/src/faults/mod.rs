@@ -26,8 +26,9 @@ use crate::measure::median;
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(3);
 
+/// Holds the flags of the command `faults`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct FaultsOptions {
     /// Chooses the faults, their victims and how long they last
     #[arg(long, env = "SWELL_LOADTEST_SEED", default_value = "1")]
     seed: u64,
@@ -77,7 +78,7 @@ impl Drop for Until<'_> {
     }
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &FaultsOptions, binary: &Path) -> Result<()> {
     ensure!(options.round > 0, "--round must be at least 1");
     let upgrade = options.upgrade_to.as_deref().unwrap_or(binary);
     let upgrade = upgrade.canonicalize().with_context(|| format!("there is no {}", upgrade.display()))?;
@@ -112,7 +113,7 @@ pub fn run(options: &Options, binary: &Path) -> Result<()> {
 }
 
 impl Run<'_> {
-    fn play(&mut self, options: &Options, upgrade: &Path) -> Result<()> {
+    fn play(&mut self, options: &FaultsOptions, upgrade: &Path) -> Result<()> {
         let (mut random, injector) = (StdRng::seed_from_u64(options.seed), Injector::new(self.stage, self.workload));
         self.converge()?;
         ensure!(self.problems()?.is_empty(), "a guarantee is broken before any fault");

@@ -8,6 +8,7 @@ use rand::{
     seq::{IndexedRandom, SliceRandom},
 };
 
+/// Names a kind of fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Kill,
@@ -48,6 +49,7 @@ const WEIGHTS: [(Kind, u32); 16] = [
     (Kind::RestartApiServer, 2),
 ];
 
+/// Describes one scheduled fault.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fault {
     pub kind: Kind,

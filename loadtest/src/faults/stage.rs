@@ -17,6 +17,7 @@ const HUB_SERVICES: [&str; 5] = ["controller", "generator", "gateway", "repo-wat
 const SHARD_SERVICES: [&str; 4] = ["renderer", "planner", "applier", "health-assessor"];
 const SHARDS: usize = 2;
 
+/// Runs all the servers and processes that faults are injected into.
 pub struct Stage {
     pub processes: Vec<Process>,
     pub nats: Vec<Nats>,
@@ -29,6 +30,7 @@ pub struct Stage {
     _ports: Vec<Port>,
 }
 
+/// Runs one of Swell's processes, with a proxy on each of its connections.
 pub struct Process {
     pub daemon: Daemon,
     pub state: PathBuf,

@@ -52,6 +52,7 @@ pub fn release_object(release: u64) -> String {
     format!("release-{release}")
 }
 
+/// Commits releases while the faults go on.
 pub struct Workload<'a> {
     stage: &'a Stage,
     pub repository: Repository,
@@ -65,6 +66,7 @@ pub struct Workload<'a> {
     _git: GitServer,
 }
 
+/// Records the releases that have been committed.
 #[derive(Default)]
 pub struct History {
     pub release: u64,
@@ -182,7 +184,8 @@ impl<'a> Workload<'a> {
             files.push((format!("fleet/{cluster}/{name}/late.yaml"), late.clone()));
         }
         history.broken.extend(is_broken.then_some(release));
-        (history.release, history.revision) = (release, self.repository.commit(files)?);
+        history.revision = self.repository.commit(files)?;
+        history.release = release;
         let revision = history.revision.clone();
         history.releases.insert(revision, release);
 

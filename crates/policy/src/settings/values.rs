@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use crate::{Selector, projects::GlobalProjects};
+use crate::{Selector, global_projects::GlobalProjects};
 
 /// Go's `strconv.ParseBool`.
 pub fn parse_bool(text: &str) -> Option<bool> {

@@ -27,6 +27,7 @@ const MAX_PAGES: usize = 200;
 const DOWNLOADS_AT_ONCE: usize = 8;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
+/// Names an S3 bucket, and the prefix to read in it.
 pub struct Bucket {
     /// The endpoint, with the bucket's name as its path.
     url: Url,
@@ -34,6 +35,7 @@ pub struct Bucket {
     region: String,
 }
 
+/// Lists a bucket's objects, with a digest that changes when any of them does.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BucketListing {
     /// `sha256:<hex>` of the keys and their ETags.

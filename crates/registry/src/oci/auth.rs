@@ -11,18 +11,12 @@ use crate::{
     Client,
     ErrorKind::Invalid,
     Result,
-    client::{parse_url, send},
+    client::{Grant, parse_url, send},
 };
 
 const MAX_TOKEN_ANSWER_BYTES: usize = 1 << 20;
 const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
     application/vnd.docker.distribution.manifest.v2+json, */*";
-
-#[derive(Clone)]
-pub(crate) enum Grant {
-    Credentials,
-    Token(String),
-}
 
 impl Client {
     /// Sends with what worked last time, and meets one challenge, which also renews an expired token.
@@ -36,7 +30,7 @@ impl Client {
             };
             send(request, url)
         };
-        let known = self.grants.lock().get(repository).cloned();
+        let known = self.grants.lock().get(&repository.to_string()).cloned();
         let response = attempt(known.as_ref()).await?;
         // A host that we were redirected to must not choose where the password goes.
         if response.status() != StatusCode::UNAUTHORIZED || response.url().origin() != url.origin() {
@@ -45,11 +39,13 @@ impl Client {
         let mut challenges =
             response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         let bearer = challenges.find(|challenge| challenge.to_ascii_lowercase().starts_with("bearer "));
-        let grant = match bearer.filter(|_| self.access.bearer_token.is_empty()) {
-            Some(challenge) => Grant::Token(self.fetch_token(repository, challenge).await?),
-            None => Grant::Credentials,
+        let grant = match bearer {
+            Some(challenge) if self.access.bearer_token.is_empty() => {
+                Grant::Token(self.fetch_token(repository, challenge).await?)
+            }
+            _ => Grant::Credentials,
         };
-        self.grants.lock().insert(repository.clone(), grant.clone());
+        self.grants.lock().insert(repository.to_string(), grant.clone());
         attempt(Some(&grant)).await
     }
 

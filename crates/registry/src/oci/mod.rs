@@ -4,7 +4,6 @@ mod auth;
 
 use std::fmt;
 
-pub(crate) use auth::Grant;
 use reqwest::{Method, header::LINK};
 use serde_json::Value;
 use swell_manifest::{Digest, Object};
@@ -24,20 +23,23 @@ const MAX_TAG_PAGES: usize = 1000;
 const FLUX_CONFIG: &str = "application/vnd.cncf.flux.config.v1+json";
 const CHART_CONTENT: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
+/// Names a repository of an OCI registry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct OciRepository {
     host: String,
     name: String,
 }
 
+/// Names the artifact that a tag or a version range points to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resolved {
     /// The chosen tag as a version is spelt, with `+` where the registry has `_`. For a digest, that digest.
     pub version: String,
-    /// The manifest's, as `sha256:<hex>`.
+    /// The manifest's digest, as `sha256:<hex>`.
     pub digest: String,
 }
 
+/// Holds the content of an artifact's one layer.
 pub struct Layer {
     /// A tar archive, compressed or not.
     pub bytes: Vec<u8>,
@@ -128,7 +130,7 @@ impl Client {
         // Registries that ration pulls do not count a HEAD.
         let url = self.oci_url(repository, &format!("manifests/{tag}"))?;
         let head = self.oci_send(repository, Method::HEAD, &url).await?;
-        let announced = head.headers().get("docker-content-digest").filter(|_| head.status().is_success());
+        let announced = if head.status().is_success() { head.headers().get("docker-content-digest") } else { None };
         let digest = match announced.and_then(|digest| parse_digest(digest.to_str().ok()?).ok()) {
             Some(digest) => digest,
             None => Digest::of_bytes(self.oci_get(repository, &url, MAX_MANIFEST_BYTES).await?),

@@ -149,7 +149,7 @@ async fn failures_name_their_cause_and_no_credential() {
     ] {
         assert_fails(client.get(&url).await, kind, wording);
     }
-    let hasty = Client::with_limits(&access, Limits { silence: Duration::from_millis(50), ..limits }).unwrap();
+    let hasty = Client::with_limits(&access, Limits { idle_timeout: Duration::from_millis(50), ..limits }).unwrap();
     assert_fails(hasty.get(&format!("{}/silent", odd.url())).await, Unavailable, "in time");
 
     let (stranger, wrong) =

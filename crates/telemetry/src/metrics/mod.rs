@@ -14,11 +14,13 @@ pub use table::{Row, Table};
 
 const VALID: &str = "a metric has a valid name, and is declared once";
 
+/// Declares a family of counters, with one for each set of label values.
 pub struct Counters {
     head: Head,
     all: OnceLock<IntCounterVec>,
 }
 
+/// Declares a family of histograms, with one for each set of label values.
 pub struct Histograms {
     head: Head,
     buckets: &'static [f64],

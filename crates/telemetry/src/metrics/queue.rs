@@ -12,6 +12,7 @@ use super::write_metric;
 
 static QUEUES: Mutex<Vec<&'static Queue>> = Mutex::new(Vec::new());
 
+/// Measures how many entries wait in a queue, and for how long.
 pub struct Queue {
     name: &'static str,
     listed: Once,

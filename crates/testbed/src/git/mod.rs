@@ -20,6 +20,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// Classifies the requests that a [`GitServer`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GitRequest {
     /// The first request of every `ls-remote`, `fetch` or `clone`.
@@ -32,6 +33,7 @@ pub enum GitRequest {
     Lfs,
 }
 
+/// Serves Git repositories over HTTP or HTTPS.
 pub struct GitServer {
     pub http: HttpServer,
     backend: Arc<Backend>,
@@ -99,7 +101,10 @@ impl Backend {
     fn answer(&self, request: &Parts, body: &[u8]) -> Result<Response> {
         let path = request.uri.path();
         let end_of_name = path.find("/info/").or_else(|| path.rfind("/git-"));
-        let Some((name, action)) = end_of_name.filter(|_| !path.contains("..")).map(|end| path.split_at(end)) else {
+        if path.contains("..") {
+            return Ok(StatusCode::NOT_FOUND.into_response());
+        }
+        let Some((name, action)) = end_of_name.map(|end| path.split_at(end)) else {
             return Ok(StatusCode::NOT_FOUND.into_response());
         };
         // As on the big hosts, `.git` is optional.

@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use std::process::Command;
 use swell_tools::{Tool, output};
 
+/// Serves Git repositories over SSH.
 pub struct SshServer {
     pub daemon: Daemon,
     /// The private key that is let in.

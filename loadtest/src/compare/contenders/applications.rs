@@ -13,6 +13,7 @@ use crate::{
     compare::fleet::{App, CHART, Fleet, Push, Source},
 };
 
+/// Creates and reads the Applications that Argo CD and Swell are both given.
 pub struct Applications {
     hub: Api,
     /// Whether each has the annotation and the options with which Argo CD is fastest.
@@ -44,7 +45,8 @@ impl Applications {
         // By default it applies every object, and parses the server's whole OpenAPI document for each sync.
         let tuning = ["ApplyOutOfSyncOnly=true", "ServerSideApply=true", "Validate=false"];
         let options = (app.source == Source::Helm).then_some("CreateNamespace=true").into_iter();
-        spec["syncPolicy"]["syncOptions"] = options.chain(tuning.into_iter().filter(|_| self.is_tuned)).collect();
+        spec["syncPolicy"]["syncOptions"] =
+            options.chain(self.is_tuned.then_some(tuning).into_iter().flatten()).collect();
         if self.is_tuned {
             manifest.set_annotation("argocd.argoproj.io/manifest-generate-paths", format!(".;/{}", app.folder()));
         }

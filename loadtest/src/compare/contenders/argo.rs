@@ -22,6 +22,7 @@ const SETTINGS: [(&str, &str); 5] = [
     ("ARGOCD_SYNC_WAVE_DELAY", "0"),
 ];
 
+/// Runs Argo CD as a contender.
 pub struct Argo {
     services: Vec<Daemon>,
     redis: Daemon,

@@ -15,6 +15,7 @@ use crate::{
     workload::is_available,
 };
 
+/// Does the least work that any tool must do, as a lower bound.
 pub struct Floor {
     clusters: Vec<Api>,
     checkout: Scratch,

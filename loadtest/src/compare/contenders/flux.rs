@@ -20,6 +20,7 @@ const TUNING: &str = "--concurrent 50 --requeue-dependency 5s";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 const REPOSITORY: &str = "fleet";
 
+/// Runs Flux as a contender.
 pub struct Flux {
     services: Vec<Daemon>,
     hub: Api,

@@ -23,6 +23,7 @@ use crate::{bench::HUB_NAMESPACE, workload::object};
 /// Who every contender is in the audit log.
 pub const USER: &str = "contender";
 
+/// Names a contender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Who {
     Floor,
@@ -38,6 +39,7 @@ pub struct Programs {
     pub flux: Option<PathBuf>,
 }
 
+/// Drives a delivery tool through the trials.
 pub trait Contender: Sync {
     /// Asks for every Application.
     fn deploy(&self, fleet: &Fleet) -> Result<()>;

@@ -11,6 +11,7 @@ use crate::{
     compare::fleet::{Fleet, Push},
 };
 
+/// Runs Swell as a contender.
 pub struct Swell {
     pub installation: Installation,
     applications: Applications,

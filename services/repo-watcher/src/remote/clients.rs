@@ -18,7 +18,8 @@ pub struct Clients {
 
 impl Clients {
     pub fn new(timeout: Duration) -> Self {
-        let limits = Limits { whole_request: timeout, silence: timeout.min(LISTING_TIMEOUT), ..Limits::default() };
+        let limits =
+            Limits { request_timeout: timeout, idle_timeout: timeout.min(LISTING_TIMEOUT), ..Limits::default() };
         Self { limits, clients: Arc::default() }
     }
 
