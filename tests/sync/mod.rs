@@ -9,4 +9,5 @@ mod hooks;
 mod operations;
 mod options;
 mod ownership;
+mod requests;
 mod takeover;

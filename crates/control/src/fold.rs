@@ -44,8 +44,9 @@ pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world
         .flat_map(|report| &report.operations_json)
         .filter_map(|json| serde_json::from_str(json).ok())
         .collect();
+    mark_inherited_request(&mut next);
     for state in &reported {
-        record_operation(&mut next, state);
+        record_operation(&mut next, state, report.is_some_and(|report| report.has_reasons));
     }
     accept_request(&mut next, &reported, now);
 
@@ -213,8 +214,24 @@ fn clear_refresh(app: &mut Application) {
     }
 }
 
-/// A duplicate, or an account of an older operation, changes nothing.
-fn record_operation(app: &mut Application, reported: &OperationState) {
+/// Argo CD and the release before did not mark a request that calls itself automated, but its `.operation` shows it.
+/// Argo CD starts its own automatic syncs through `.operation` too, with no user. The planner takes those over as its own.
+fn mark_inherited_request(app: &mut Application) {
+    if let (Some(Ok(request)), Some(record)) = (&app.operation, &mut app.status.operation_state)
+        && !record.is_finished()
+        && !record.is_request()
+        && record.answers(request)
+        && !(record.is_from_argo() && request.initiated_by.username.is_empty())
+    {
+        record.mark_request();
+    }
+}
+
+/// A duplicate, or an account of an older operation, changes nothing. Without `knows_marks`, the planner is of the
+/// release before, and may pass over a request that calls itself automated.
+fn record_operation(app: &mut Application, reported: &OperationState, knows_marks: bool) {
+    let is_awaited =
+        |record: &OperationState| record.is_request() && (knows_marks || !record.operation.initiated_by.automated);
     let mut state = reported.clone();
     match &app.status.operation_state {
         Some(record) if record.id() == state.id() => {
@@ -224,9 +241,12 @@ fn record_operation(app: &mut Application, reported: &OperationState) {
             if record.phase == OperationPhase::Terminating && !state.is_finished() {
                 state.phase = OperationPhase::Terminating;
             }
+            if record.is_request() && !state.is_request() {
+                state.mark_request();
+            }
         }
         // An accepted request stays on record until it has ended.
-        Some(record) if !record.is_finished() && !record.operation.initiated_by.automated => return,
+        Some(record) if !record.is_finished() && is_awaited(record) => return,
         Some(record) if record.id().sequence >= state.id().sequence => return,
         // A client that asks for a sync clears the record, and must not get the last one back.
         None if app.operation.is_some() => return,
@@ -269,9 +289,7 @@ fn accept_request(app: &mut Application, reported: &[OperationState], now: Time)
         Some(request) => request.clone(),
         None => {
             // Taking the request away is how people stop a sync with kubectl.
-            if let Some(record) =
-                record.filter(|record| !record.is_finished() && !record.operation.initiated_by.automated)
-            {
+            if let Some(record) = record.filter(|record| !record.is_finished() && record.is_request()) {
                 record.phase = OperationPhase::Terminating;
             }
             return;
@@ -285,6 +303,9 @@ fn accept_request(app: &mut Application, reported: &[OperationState], now: Time)
     let sequences = reported.iter().chain(&app.status.operation_state).map(|state| state.id().sequence);
     let id = OperationId::derive(sequences.max().unwrap_or(0) + 1, [app.uid.as_str(), &app.version]);
     let mut state = OperationState::begin(request.clone().unwrap_or_else(|_| Operation::default()), id, now);
+    if !state.is_request() {
+        state.mark_request();
+    }
     let problem = match (&state.operation.sync, &app.spec) {
         (None, _) => {
             Some(request.err().map_or_else(|| "the operation has no sync field".into(), |error| error.to_string()))

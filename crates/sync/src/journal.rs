@@ -9,6 +9,7 @@ use swell_api::{OperationId, OperationPhase, OperationState};
 const MAX_UNRECORDED: usize = 10;
 const MAX_ENDED_REQUESTS: usize = 20;
 
+/// Holds the operations that the durable record may not show yet, and the request that waits for them.
 #[derive(Clone, Debug, Default)]
 pub struct Journal {
     /// Oldest first. Only the last can be unfinished.
@@ -63,7 +64,7 @@ impl Journal {
     }
 
     fn note_ended_requests(&mut self) {
-        let requests = self.operations.iter().filter(|state| !state.operation.initiated_by.automated);
+        let requests = self.operations.iter().filter(|state| state.is_request());
         let ended: Vec<_> = requests.filter(|state| state.is_finished()).map(|state| state.id().to_string()).collect();
         self.learn_ended_requests(ended);
     }
@@ -87,12 +88,15 @@ impl Journal {
         self.note_ended_requests();
         let id = record.id();
         let position = self.operations.iter().position(|state| state.id() == id);
-        let is_request = !record.is_finished() && !record.operation.initiated_by.automated;
+        let is_request = !record.is_finished() && record.is_request();
         self.queued = self.queued.take().filter(|queued| queued.id() == id);
         match position {
             Some(position) => {
                 self.operations.drain(..position);
                 let own = &mut self.operations[0];
+                if record.is_request() && !own.is_request() {
+                    own.mark_request();
+                }
                 if running != Some(id) && (record.is_finished() || progress(record) > progress(own)) {
                     *own = record.clone();
                 } else if !own.is_finished() && record.phase != OperationPhase::Running {
@@ -120,7 +124,8 @@ impl Journal {
         if reported.last().map(rank) > self.last().map(rank) {
             self.highest_sequence =
                 reported.iter().map(|state| state.id().sequence).fold(self.highest_sequence, u64::max);
-            (self.operations, self.first_is_recorded) = (reported, false);
+            self.operations = reported;
+            self.first_is_recorded = false;
         }
     }
 
@@ -178,7 +183,9 @@ mod tests {
     #[test]
     fn a_request_waits_for_the_running_operation() {
         let running = operation(5, true, OperationPhase::Running);
-        let request = operation(3, false, OperationPhase::Running);
+        // Kargo calls its requests automated.
+        let mut request = operation(3, true, OperationPhase::Running);
+        request.mark_request();
         let mut journal = Journal::default();
         journal.begin(running.clone());
         journal.learn_record(&request, Some(running.id()));

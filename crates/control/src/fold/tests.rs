@@ -37,7 +37,7 @@ fn automatic(sequence: u64, phase: OperationPhase) -> OperationState {
 
 fn folded(app: &Application, operations: &[OperationState]) -> Application {
     let operations_json = operations.iter().map(|state| serde_json::to_string(state).unwrap()).collect();
-    fold(app, Some(&Report { operations_json, ..Report::default() }), &[], &world(), Time::default())
+    fold(app, Some(&Report { operations_json, has_reasons: true, ..Report::default() }), &[], &world(), Time::default())
 }
 
 #[test]
@@ -58,6 +58,30 @@ fn a_request_stays_on_record_until_its_own_end_is_reported() {
 
     record.phase = OperationPhase::Succeeded;
     assert_eq!(folded(&accepted, &[record]).operation, None);
+}
+
+#[test]
+fn a_request_that_calls_itself_automated_is_a_request_all_the_same() {
+    let request = json!({"initiatedBy": {"username": "kargo-controller", "automated": true}, "sync": {}});
+    let accepted = folded(&app(json!({"operation": request})), &[automatic(4, OperationPhase::Running)]);
+    assert!(accepted.status.operation_state.as_ref().unwrap().is_request());
+    assert_eq!(folded(&accepted, &[automatic(6, OperationPhase::Succeeded)]), accepted);
+
+    let withdrawn = folded(&Application { operation: None, ..accepted }, &[]);
+    assert_eq!(withdrawn.status.operation_state.unwrap().phase, OperationPhase::Terminating);
+}
+
+#[test]
+fn an_unmarked_record_is_a_request_unless_it_is_argo_cds_automatic_sync() {
+    let id = json!([{"name": "swell.cd/operation", "value": "3-00000001"}]);
+    for (username, info, is_request) in [("kargo", json!([]), true), ("", json!([]), false), ("", id, true)] {
+        let request = json!({"initiatedBy": {"username": username, "automated": true}, "sync": {}});
+        let mut record = json!({"operation": request, "phase": "Running"});
+        record["operation"]["info"] = info;
+        record["syncResult"] = json!({"source": {"repoURL": "https://git.example/r", "path": "."}});
+        let app = folded(&app(json!({"operation": request, "status": {"operationState": record}})), &[]);
+        assert_eq!(app.status.operation_state.unwrap().is_request(), is_request, "{record}");
+    }
 }
 
 #[test]
