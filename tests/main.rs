@@ -3,6 +3,7 @@
 pub mod world;
 
 mod api;
+mod bounds;
 mod demo;
 mod drift;
 mod fleet;

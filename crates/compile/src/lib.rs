@@ -21,5 +21,5 @@ mod world;
 mod tests;
 
 pub use pass::{Pass, Stop, Write};
-pub use units::{Unit, reconcile, units};
+pub use units::{Unit, abandon, reconcile, units};
 pub use world::{Filter, Objects, Question, Unknown, World, key_of};

@@ -12,7 +12,9 @@ use swell_api::{
 use swell_manifest::Object;
 
 use crate::{
-    Filter, Objects, Pass, Stop, flux,
+    Filter, Objects, Pass, Stop,
+    conditions::Status,
+    flux,
     owner::{OWNER, Owner, hold},
     pass::Result,
     profiles,
@@ -160,4 +162,16 @@ pub fn reconcile(pass: &mut Pass, unit: &Unit) -> Result {
         "flux" => flux::reconcile(pass, &mut owner, &object),
         _ => profiles::reconcile(pass, &mut owner, &object),
     }
+}
+
+/// Drops the writes of a pass that broke off, and says why in the object's status instead.
+pub fn abandon(pass: &mut Pass, unit: &Unit, why: String) -> Result {
+    pass.writes.clear();
+    let stop = Stop::failed("InternalError", why);
+    if let Some(object) = pass.get(unit.kind, &unit.namespace, &unit.name)? {
+        let mut status = Status::of(&object, pass);
+        status.set_ready(Err(&stop));
+        pass.report(unit.kind, &object, &status.fields)?;
+    }
+    Err(stop)
 }

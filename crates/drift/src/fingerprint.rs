@@ -5,10 +5,10 @@ use std::io::Write;
 use serde_json::Value;
 use swell_manifest::{Digest, Object};
 
-use crate::ownership::{is_manual, is_ours};
-
-/// Added by the Deployment controller just after each apply.
-pub(crate) const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
+use crate::{
+    normalize::DEPLOYMENT_REVISION,
+    ownership::{is_manual, is_ours},
+};
 
 /// Leaves out status and counters, so that a busy object keeps its verdict.
 pub fn fingerprint(live: &Value) -> u64 {

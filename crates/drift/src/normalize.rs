@@ -5,6 +5,9 @@ use serde_json::Value;
 use swell_api::names;
 use swell_manifest::{Object, split_api_version};
 
+/// Added by the Deployment controller just after each apply.
+pub(crate) const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
+
 /// What `kubectl get -o yaml` leaves in an exported manifest, and only the server may set.
 const SERVER_METADATA: [&str; 8] = [
     "creationTimestamp",
@@ -62,7 +65,7 @@ pub fn normalize(manifest: &mut Value) {
         ("", "PersistentVolumeClaim") if manifest["spec"]["volumeName"] == "" => {
             remove(&mut manifest["spec"], "volumeName")
         }
-        ("apps", "Deployment") => manifest.remove_annotation(crate::fingerprint::DEPLOYMENT_REVISION),
+        ("apps", "Deployment") => manifest.remove_annotation(DEPLOYMENT_REVISION),
         _ => {}
     }
 }

@@ -6,9 +6,8 @@ use swell_manifest::{Object, ObjectKey};
 
 use crate::{
     client_side::{is_same_item, remove_dropped_fields},
-    fingerprint::DEPLOYMENT_REVISION,
-    ignore::Rules,
-    normalize::remove,
+    ignore::{OverBudget, Rules},
+    normalize::{DEPLOYMENT_REVISION, remove},
     ownership::{Fold, awaits_adoption, item_fields, our_fields, remove_manual_additions},
 };
 
@@ -33,7 +32,7 @@ pub struct Prediction {
 
 impl Comparer<'_> {
     /// `answer` is what the server returned for a dry run of `manifest` over `live`.
-    pub fn predict(&self, manifest: &Value, live: &Value, answer: Value) -> Result<Prediction, String> {
+    pub fn predict(&self, manifest: &Value, live: &Value, answer: Value) -> Result<Prediction, OverBudget> {
         let mut predicted = answer;
         let client_side = Fold { manual_edits: false, successor: None, manifest: None, ..self.fold }.is_needed(live);
         if client_side {

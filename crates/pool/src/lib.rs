@@ -11,6 +11,9 @@ use std::{future::pending, sync::LazyLock, time::Duration};
 pub use limiter::{Limiter, Permit};
 pub use panics::Panicked;
 
+/// Work that is done once for all projects, such as unpacking a chart, takes its turns under this name.
+pub const NO_PROJECT: &str = "";
+
 /// Nearly all work takes a few milliseconds. Work that takes longer than this makes way for it.
 const SLOW_AFTER: Duration = Duration::from_millis(250);
 /// Each thread may hold a whole Application in memory, so a large machine does not get one for each CPU.

@@ -36,7 +36,7 @@ impl Limiter {
         Self { slow: FairSemaphore::new(limit), ..self }
     }
 
-    /// Waits for the project's turn. Work that belongs to no project passes an empty name.
+    /// Waits for the project's turn.
     pub async fn acquire(&self, project: &str) -> Permit {
         Permit { held: self.quick.acquire(project).await, limiter: self.clone(), project: project.to_owned() }
     }

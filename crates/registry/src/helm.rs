@@ -106,7 +106,9 @@ impl Client {
         }
         let etag = response.headers().get(ETAG).cloned();
         let bytes = read(response, &url, self.limits.file_bytes).await?;
-        let parsed = tokio::task::spawn_blocking(move || Index::parse(&bytes, without_credentials(&url), etag)).await;
+        let parsed =
+            swell_pool::try_run(swell_pool::NO_PROJECT, move || Index::parse(&bytes, without_credentials(&url), etag))
+                .await;
         parsed.map_err(|error| Unavailable.because(format!("cannot read the index: {error}")))?
     }
 

@@ -1,5 +1,6 @@
 use std::{fmt::Display, io};
 
+/// Whatever fails in this crate fails with an [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why there are no manifests, in words for the Application's owner.
@@ -10,6 +11,7 @@ pub struct Error {
     pub message: String,
 }
 
+/// A cause says whether trying again can help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// The same inputs would fail the same way.
@@ -17,7 +19,7 @@ pub enum Cause {
     /// A relative path climbs out of the repository.
     Outside,
     /// Trying again may help.
-    Passing,
+    Transient,
     /// Not a failure: something that the plan needs is on its way.
     Waiting,
 }
@@ -27,8 +29,8 @@ impl Error {
         Self { cause: Cause::Input, message: message.into() }
     }
 
-    pub fn passing(message: impl Into<String>) -> Self {
-        Self { cause: Cause::Passing, message: message.into() }
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self { cause: Cause::Transient, message: message.into() }
     }
 
     pub fn waiting() -> Self {
@@ -41,8 +43,14 @@ impl Error {
     }
 }
 
+impl From<swell_pool::Panicked> for Error {
+    fn from(panicked: swell_pool::Panicked) -> Self {
+        Self::input(panicked.to_string())
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self::passing(error.to_string())
+        Self::transient(error.to_string())
     }
 }

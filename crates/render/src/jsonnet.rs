@@ -21,17 +21,17 @@ use rsjsonnet_lang::{
 };
 use swell_api::source::{Jsonnet, JsonnetVariable};
 
-use crate::{path, recipe::shown};
+use crate::{output::too_many_objects, path, recipe::shown};
 
 /// The subcommand of the running program that calls [`main`].
 pub const SUBCOMMAND: &str = "jsonnet";
 
-/// Reads a file's path and its options from standard input, and prints its JSON.
+/// Reads a file's path, its options and the most objects that it may give from standard input, and prints its JSON.
 pub fn main() -> ExitCode {
     let evaluate_input = || {
-        let (file, options): (String, Jsonnet) =
+        let (file, options, max_objects): (String, Jsonnet, usize) =
             serde_json::from_reader(io::stdin()).map_err(|error| error.to_string())?;
-        let json = evaluate(Path::new("."), &file, &options)?;
+        let json = evaluate(Path::new("."), &file, &options, max_objects)?;
         io::stdout().write_all(json.as_bytes()).map_err(|error| error.to_string())
     };
     match evaluate_input() {
@@ -52,7 +52,7 @@ pub(crate) fn import_candidates(importer: &str, import: &str, libraries: &[Strin
     folders.filter_map(|folder| path::join(folder, import).ok()).collect()
 }
 
-pub(crate) fn evaluate(root: &Path, file: &str, options: &Jsonnet) -> Result<String, String> {
+pub(crate) fn evaluate(root: &Path, file: &str, options: &Jsonnet, max_objects: usize) -> Result<String, String> {
     let arena = Arena::new();
     let mut program = Program::new(&arena);
     let mut files =
@@ -61,13 +61,33 @@ pub(crate) fn evaluate(root: &Path, file: &str, options: &Jsonnet) -> Result<Str
     for (name, thunk) in files.variables(&mut program, file, &options.ext_vars)? {
         program.add_ext_var(name, &thunk);
     }
-    let arguments = files.variables(&mut program, file, &options.tlas)?;
-    let thunk = files.load_file(&mut program, file)?;
-    let json = program.eval_value(&thunk, &mut files).and_then(|value| {
-        let value = if value.is_function() { program.eval_call(&thunk, &[], &arguments, &mut files)? } else { value };
-        program.manifest_json(&value, false)
-    });
+    let (names, mut thunks): (Vec<_>, Vec<_>) = files.variables(&mut program, file, &options.tlas)?.into_iter().unzip();
+    thunks.insert(0, files.load_file(&mut program, file)?);
+    let names: Vec<_> = names.iter().map(|name| name.value()).collect();
+    let entry = entry_point(&mut program, &names, max_objects).ok_or("the entry point does not compile")?;
+    let value = program.eval_call(&entry, &thunks, &[], &mut files);
+    let json = value.and_then(|value| program.manifest_json(&value, false));
     json.map_err(|error| files.describe(&program, file, &error))
+}
+
+/// Returns a function of the file's value and the top-level arguments. It counts the objects before any is evaluated,
+/// which the evaluator's own interface cannot do.
+fn entry_point<'p>(program: &mut Program<'p>, names: &[&str], max_objects: usize) -> Option<Thunk<'p>> {
+    let parameters: String = (0..names.len()).map(|index| format!(", v{index}")).collect();
+    let arguments: String = names.iter().enumerate().map(|(index, name)| format!("{name} = v{index}, ")).collect();
+    let too_many = serde_json::json!(too_many_objects(max_objects).message);
+    // The second call stands in if a name is no identifier. That is a fault only if the file is a function.
+    let calls = [format!("main({arguments})"), "error 'a name in jsonnet.tlas is no parameter'".to_owned()];
+    calls.iter().find_map(|call| {
+        let text = format!(
+            "function(main{parameters})
+               local value = if std.isFunction(main) then {call} else main;
+               local items = if std.isObject(value) && std.objectHas(value, 'items') then value.items else value;
+               if std.isArray(items) && std.length(items) > {max_objects} then error {too_many} else value"
+        );
+        let (context, _) = program.span_manager_mut().insert_source_context(text.len());
+        program.load_source(context, text.as_bytes(), true, "<entry point>").ok()
+    })
 }
 
 struct Files<'a, 'p> {

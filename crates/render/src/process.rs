@@ -1,4 +1,4 @@
-//! Runs a program under limits of time, output and memory.
+//! Runs a program under limits of time and output.
 
 use std::{
     env,
@@ -22,16 +22,17 @@ use crate::{Error, Result};
 
 /// Of standard error, only so much reaches a condition.
 const MAX_STDERR_LENGTH: usize = 4000;
-const MEMORY_CHECK: Duration = Duration::from_millis(100);
 
+/// These limits hold for one run of a program.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub time: Duration,
     pub output_bytes: usize,
-    /// Resident, of the program itself. Enforced on Linux.
-    pub memory_bytes: usize,
+    /// What the error advises when the output is past its limit.
+    pub output_advice: &'static str,
 }
 
+/// An output is what a program that ended by itself has left.
 pub struct Output {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
@@ -61,6 +62,17 @@ pub fn locate(program: impl AsRef<OsStr>) -> PathBuf {
 
 /// Fails if the program cannot start, passes a limit or is killed. `name` stands for it in errors.
 pub async fn run(name: &str, command: &mut Command, input: &[u8], limits: Limits) -> Result<Output> {
+    run_until(name, command, input, limits, |_| std::future::pending()).await
+}
+
+/// Like [`run`], and also stops the program with the error that `watch` returns. `watch` is given its process id.
+pub(crate) async fn run_until<F: Future<Output = Error>>(
+    name: &str,
+    command: &mut Command,
+    input: &[u8],
+    limits: Limits,
+    watch: impl FnOnce(u32) -> F,
+) -> Result<Output> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().map_err(|error| cannot_start(name, command, &error))?;
     let id = child.id().unwrap_or_default();
@@ -68,7 +80,7 @@ pub async fn run(name: &str, command: &mut Command, input: &[u8], limits: Limits
     let (Some(mut stdin), Some(stdout), Some(mut stderr)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
-        return Err(Error::passing(format!("cannot talk to {name}")));
+        return Err(Error::transient(format!("cannot talk to {name}")));
     };
 
     let write = async move {
@@ -80,8 +92,8 @@ pub async fn run(name: &str, command: &mut Command, input: &[u8], limits: Limits
         let mut output = Vec::new();
         stdout.take(limits.output_bytes as u64 + 1).read_to_end(&mut output).await?;
         if output.len() > limits.output_bytes {
-            let limit = limits.output_bytes >> 20;
-            return Err(Error::input(format!("{name} printed more than the limit of {limit} MiB")));
+            let (limit, advice) = (limits.output_bytes >> 20, limits.output_advice);
+            return Err(Error::input(format!("{name} printed more than the limit of {limit} MiB: {advice}")));
         }
         Ok(output)
     };
@@ -108,17 +120,14 @@ pub async fn run(name: &str, command: &mut Command, input: &[u8], limits: Limits
     let output = tokio::select! {
         output = finish => output?,
         () = tokio::time::sleep(limits.time) => {
-            return Err(Error::passing(format!("{name} was stopped at the limit of {} s", limits.time.as_secs())));
+            return Err(Error::transient(format!("{name} was stopped at the limit of {} s", limits.time.as_secs())));
         }
-        () = outgrows(id, limits.memory_bytes) => {
-            let limit = limits.memory_bytes >> 20;
-            return Err(Error::input(format!("{name} was stopped at the limit of {limit} MiB of memory")));
-        }
+        error = watch(id) => return Err(error),
     };
     group.0 = None;
     match output.status.code() {
         Some(_) => Ok(output),
-        None => Err(Error::passing(format!("{name} was killed ({})", output.status))),
+        None => Err(Error::transient(format!("{name} was killed ({})", output.status))),
     }
 }
 
@@ -126,22 +135,11 @@ fn cannot_start(name: &str, command: &Command, error: &io::Error) -> Error {
     let program = command.as_std().get_program().display();
     match error.kind() {
         io::ErrorKind::NotFound => {
-            Error::passing(format!("cannot start {name}: {program} is not installed, or not on PATH"))
+            Error::transient(format!("cannot start {name}: {program} is not installed, or not on PATH"))
         }
         io::ErrorKind::InvalidInput | io::ErrorKind::ArgumentListTooLong => {
             Error::input(format!("cannot start {name}: a parameter is too long or holds a NUL character"))
         }
-        _ => Error::passing(format!("cannot start {name}: {error}")),
-    }
-}
-
-async fn outgrows(process: u32, limit: usize) {
-    loop {
-        tokio::time::sleep(MEMORY_CHECK).await;
-        let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
-        if resident.and_then(|kilobytes| kilobytes.parse::<usize>().ok()).is_some_and(|used| used << 10 > limit) {
-            return;
-        }
+        _ => Error::transient(format!("cannot start {name}: {error}")),
     }
 }

@@ -252,6 +252,6 @@ impl Snapshot for Memory {
     }
 
     fn read(&self, file: &Id) -> Result<Bytes> {
-        self.files.get(file).cloned().ok_or_else(|| Error::passing(format!("no content has the id {file}")))
+        self.files.get(file).cloned().ok_or_else(|| Error::transient(format!("no content has the id {file}")))
     }
 }

@@ -4,7 +4,10 @@ use serde_json::Value;
 use swell_api::{names::RESOURCES_FINALIZER, set::Generated};
 use swell_manifest::{Object, yaml};
 
-use crate::{Set, syntax::Syntax};
+use crate::{Set, budget, syntax::Syntax};
+
+/// An API server takes no larger request.
+const MAX_APPLICATION_BYTES: usize = 3 << 20;
 
 /// The set's template under a generator's. Argo CD's schema makes users fill the latter with blanks.
 pub fn layered(base: &Value, top: &Value) -> Value {
@@ -30,12 +33,13 @@ pub fn is_blank(value: &Value) -> bool {
 }
 
 /// The Application, and the fields of it that are not known.
-pub fn render(
+pub(crate) fn render(
     set: &Set,
     syntax: &Syntax,
     template: &Value,
     element: &Value,
 ) -> Result<(Generated, Vec<String>), String> {
+    let before = syntax.budget.spent();
     let mut object = syntax.value(template, element).map_err(|error| format!("spec.template{error}"))?;
     if !object.is_object() {
         return Err("spec.template must hold an Application's metadata and spec".into());
@@ -43,12 +47,21 @@ pub fn render(
     let project = object.str_at("/spec/project").to_owned();
     let patch =
         syntax.text(&set.spec.template_patch, element).map_err(|error| format!("spec.templatePatch: {error}"))?;
+    let written = syntax.budget.spent() - before;
+    if written > MAX_APPLICATION_BYTES {
+        return Err(format!(
+            "the templates write more than the {} MiB that an API server takes",
+            MAX_APPLICATION_BYTES >> 20
+        ));
+    }
     match yaml::read_one(patch.as_bytes()).map_err(|error| format!("spec.templatePatch, once rendered: {error}"))? {
         Value::Null => {}
         patch @ Value::Object(_) => merge(&mut object, patch),
         _ => return Err("spec.templatePatch, once rendered, must be a map such as `spec: ...`".into()),
     }
     object.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| key != "apiVersion" && key != "kind"));
+    syntax.budget.refund(written);
+    syntax.budget.spend(budget::size(&object)).map_err(|exceeded| exceeded.to_string())?;
 
     let (mut application, unknown) = swell_api::read::<Generated>("spec.template", &object)?;
     let Generated { metadata, spec } = &mut application;

@@ -9,11 +9,12 @@ use swell_sync::{
     gate::{Approval, Approvals, Cause, Claim, Fate, Neighbours, fate},
 };
 
-use crate::{Change, LiveApplication, Set, Situation, rollout::step_of, status::Report};
+use crate::{
+    Change, LiveApplication, Set, Situation,
+    status::{APPROVALS, HELD, Report},
+    step::step_of,
+};
 
-pub const HELD: &str = "DeletionHeld";
-/// Its message holds the [`Approvals`], since Argo CD's CRD keeps no other field for them.
-pub const APPROVALS: &str = "DeletionApprovals";
 /// So many may go at once without confirmation, however small the set.
 const HARMLESS: usize = 5;
 
@@ -78,7 +79,7 @@ fn report_hold(doomed: &[&LiveApplication], approvals: &Approvals, started: Time
 }
 
 fn remove(set: &Set, applications: &[&LiveApplication], situation: &Situation, changes: &mut Changes) {
-    let steps = set.steps.as_deref().filter(|_| set.deletes_in_reverse).unwrap_or_default();
+    let steps = if set.deletes_in_reverse { set.steps.as_deref().unwrap_or_default() } else { &[] };
     let rank = |live: &LiveApplication| step_of(steps, &live.content).unwrap_or(usize::MAX);
     let last = applications.iter().map(|live| rank(live)).max();
     for live in applications.iter().filter(|live| Some(rank(live)) == last) {

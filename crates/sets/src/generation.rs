@@ -7,11 +7,13 @@ use swell_api::set::Generated;
 
 use crate::{
     Inputs, Set, Unknown, application,
+    budget::{Exceeded, MAX_APPLICATIONS, size_of_map},
     generators::{Evaluation, template_of},
     set::unknown_field,
     syntax::Syntax,
 };
 
+/// A generation holds what a set's generators and templates gave in one run.
 #[derive(Debug, Default)]
 pub struct Generation {
     /// In the generators' order.
@@ -28,6 +30,11 @@ pub struct Generation {
 }
 
 impl Generation {
+    /// Nothing is known, so nothing is created, changed or deleted.
+    pub fn failed(reason: impl ToString) -> Self {
+        Self { generator_errors: vec![reason.to_string()], ..Self::default() }
+    }
+
     pub fn errors(&self) -> impl Iterator<Item = &String> {
         self.generator_errors.iter().chain(&self.element_errors)
     }
@@ -44,10 +51,18 @@ pub fn manifest(Generated { metadata, spec }: &Generated) -> Value {
 
 /// `None` while an answer is on its way. Every question that can be known by then has been asked.
 pub fn generate(set: &Set, inputs: &dyn Inputs) -> Option<Generation> {
+    let refusal = |exceeded: Exceeded| Some(Generation::failed(exceeded));
+    generate_within_limits(set, inputs).unwrap_or_else(refusal)
+}
+
+fn generate_within_limits(set: &Set, inputs: &dyn Inputs) -> Result<Option<Generation>, Exceeded> {
     let mut result =
         Generation { generator_errors: set.errors.clone(), warnings: set.warnings.clone(), ..Generation::default() };
     let syntax = Syntax::of(&set.spec).map_err(|error| result.generator_errors.push(error));
-    let Some(syntax) = syntax.ok().filter(|_| set.errors.is_empty()) else { return Some(result) };
+    let syntax = match syntax {
+        Ok(syntax) if set.errors.is_empty() => syntax,
+        _ => return Ok(Some(result)),
+    };
 
     let mut evaluation = Evaluation { set, syntax: &syntax, inputs, gaps: Vec::new(), warnings: Vec::new() };
     let (mut listings, mut is_waiting) = (Vec::new(), false);
@@ -59,8 +74,12 @@ pub fn generate(set: &Set, inputs: &dyn Inputs) -> Option<Generation> {
             Err(Unknown::Waiting) => is_waiting = true,
         }
     }
+    syntax.budget.check()?;
+    if listings.iter().map(|(_, _, elements)| elements.len()).sum::<usize>() > MAX_APPLICATIONS {
+        return Err(Exceeded::Applications);
+    }
     if is_waiting {
-        return None;
+        return Ok(None);
     }
     result.is_complete = evaluation.gaps.is_empty();
     result.generator_errors = evaluation.gaps;
@@ -68,7 +87,9 @@ pub fn generate(set: &Set, inputs: &dyn Inputs) -> Option<Generation> {
     for (place, own_template, elements) in listings {
         let template = application::layered(&set.spec.template, own_template);
         for (index, element) in elements.into_iter().enumerate() {
+            syntax.budget.refund(size_of_map(&element));
             result.add(set, &syntax, &template, &element.into(), || format!("element {} of {place}", index + 1));
+            syntax.budget.check()?;
         }
     }
     result.set_aside_invalid(inputs);
@@ -81,7 +102,7 @@ pub fn generate(set: &Set, inputs: &dyn Inputs) -> Option<Generation> {
         let mut seen = HashSet::new();
         messages.retain(|message| seen.insert(message.clone()));
     }
-    Some(result)
+    Ok(Some(result))
 }
 
 impl Generation {
@@ -90,11 +111,12 @@ impl Generation {
             Ok((mut application, unknown)) => {
                 self.warnings.extend(unknown.iter().map(|field| unknown_field(field)));
                 // The set starts its Applications' syncs itself. It still reads `prune` from the rest.
-                let policy = application.spec.sync_policy.as_mut().filter(|_| set.steps.is_some());
-                policy
-                    .and_then(|policy| policy.automated.as_mut())
-                    .into_iter()
-                    .for_each(|automated| automated.enabled = Some(false));
+                if set.steps.is_some()
+                    && let Some(automated) =
+                        application.spec.sync_policy.as_mut().and_then(|policy| policy.automated.as_mut())
+                {
+                    automated.enabled = Some(false);
+                }
                 return self.applications.push(application);
             }
             Err(error) => error,
@@ -115,16 +137,16 @@ impl Generation {
             *copies.entry(name.clone()).or_default() += 1;
         }
         self.applications.retain(|Generated { metadata, spec }| {
-            let verdict = match copies[&metadata.name] {
-                1 => inputs.check(&spec.project, &spec.destination),
-                copies => Err(format!("{copies} elements give this name: make spec.template.metadata.name unique")),
+            let problem = match copies[&metadata.name] {
+                1 => inputs.objection(&spec.project, &spec.destination),
+                copies => Some(format!("{copies} elements give this name: make spec.template.metadata.name unique")),
             };
-            if let Err(problem) = &verdict
+            if let Some(problem) = &problem
                 && self.spared.insert(metadata.name.clone())
             {
                 self.element_errors.push(format!("Application {}: {problem}", metadata.name));
             }
-            verdict.is_ok()
+            problem.is_none()
         });
     }
 }

@@ -9,19 +9,20 @@ use swell_api::{
     generators::{ClusterDecision, Host, Plugin, RepositoryFilter},
 };
 
+/// The inputs answer what generators ask about the world, from what the caller has fetched so far.
 pub trait Inputs {
     /// The clusters that have a Secret.
     fn clusters(&self) -> &[Cluster];
     fn answer(&self, question: &Question) -> Result<Arc<Answer>, Unknown>;
-    /// Whether an Application could be sent there.
-    fn check(&self, project: &str, destination: &Destination) -> Result<(), String>;
+    /// Says, for the set's status, why an Application could not be sent there.
+    fn objection(&self, project: &str, destination: &Destination) -> Option<String>;
     /// The patterns of the repositories that a set of this project may read.
     fn repositories(&self, _project: &str) -> Result<Vec<String>, Unknown> {
         Ok(vec!["*".into()])
     }
 }
 
-/// Unknown is not empty.
+/// This says why an answer is missing. A missing answer must never be taken for an empty one.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unknown {
     /// The answer is on its way.
@@ -51,6 +52,7 @@ impl From<&str> for Unknown {
     }
 }
 
+/// A cluster is what the cluster generator reads from a cluster Secret.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
     pub name: String,
@@ -71,6 +73,7 @@ impl Cluster {
     }
 }
 
+/// A question is something that a generator needs to have fetched.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Question {
     Git(GitQuestion),
@@ -91,6 +94,7 @@ pub enum Question {
     Decisions(ClusterDecision),
 }
 
+/// A provider is a kind of Git host.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Provider {
     GitHub,
@@ -118,6 +122,7 @@ pub struct GitQuestion {
     pub depth: u32,
 }
 
+/// An answer holds what was fetched for one [`Question`].
 #[derive(Debug, PartialEq)]
 pub enum Answer {
     /// Each with its content, which is empty for a folder.
@@ -132,6 +137,7 @@ pub enum Answer {
     },
 }
 
+/// A pull request holds what a Git host tells about an open one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PullRequest {
     pub number: u64,

@@ -4,6 +4,7 @@
 //! those with the live ones. Neither does any I/O.
 
 mod application;
+mod budget;
 mod deletion;
 mod generation;
 mod generators;
@@ -16,7 +17,9 @@ mod rollout;
 mod selector;
 mod set;
 mod settings;
+mod situation;
 mod status;
+mod step;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -24,8 +27,9 @@ mod tests;
 pub use generation::{Generation, generate};
 pub use inputs::{Answer, Cluster, GitQuestion, Inputs, Provider, PullRequest, Question, Repository, Unknown};
 pub use live::LiveApplication;
-pub use plan::{Change, Plan, Situation, plan};
+pub use plan::{Plan, plan};
 pub use preview::{Preview, preview};
-pub use selector::Selector;
+pub use selector::{InvalidSelector, Selector};
 pub use set::Set;
 pub use settings::Settings;
+pub use situation::{Change, Situation};

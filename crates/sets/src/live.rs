@@ -8,9 +8,12 @@ use swell_api::{
 };
 use swell_manifest::Object;
 
-use crate::{Set, params::strings, rollout::ROLLOUT_INFO};
+use crate::{Set, params::strings};
 
-/// It leaves out the resourceVersion, so that two are equal if no set could tell them apart.
+/// Among an operation's `info`: the spec and revisions that it was to roll out.
+pub const ROLLOUT_INFO: &str = "swell.cd/rollout";
+
+/// This view of an Application leaves out the resourceVersion, so that two are equal if no set could tell them apart.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveApplication {
     pub uid: String,

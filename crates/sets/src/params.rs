@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
+/// These are the parameters of one element, by name.
 pub type Params = Map<String, Value>;
 
 pub fn of(object: Value) -> Params {

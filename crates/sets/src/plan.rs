@@ -1,19 +1,17 @@
 //! Compares what a set generates with what is live.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::collections::HashSet;
 
-use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 use swell_api::{
-    Destination, Operation, handover, names,
+    handover, names,
     set::{Generated, SetStatus},
 };
 use swell_manifest::{Object, ObjectKey};
 
-use crate::{Generation, LiveApplication, Set, deletion, generation::manifest, rollout, status::Report};
+use crate::{
+    Change, Generation, LiveApplication, Set, Situation, deletion, generation::manifest, rollout, status::Report,
+};
 
 /// Others write these on an Application, to ask for something or to remember it.
 const KEPT_ANNOTATIONS: [&str; 7] = [
@@ -26,28 +24,7 @@ const KEPT_ANNOTATIONS: [&str; 7] = [
     "argocd.argoproj.io/hydrate",
 ];
 
-pub struct Situation<'a> {
-    /// The set's object as it is now, for its annotations, finalizers and status.
-    pub object: &'a Value,
-    /// Every Application of the namespace, by name.
-    pub live: &'a BTreeMap<String, Arc<LiveApplication>>,
-    pub is_registered: &'a dyn Fn(&Destination) -> bool,
-    /// Writes that the API server refused last time, by Application.
-    pub refusals: &'a BTreeMap<String, String>,
-    pub now: Timestamp,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Change {
-    Create(Value),
-    /// New values for whole fields, by JSON pointer.
-    Update(Vec<(&'static str, Value)>),
-    Sync(Box<Operation>),
-    /// Writes this owner reference again, unchanged, so that the API server records it as the set's own.
-    Claim(Value),
-    Delete,
-}
-
+/// A plan holds the writes that bring the Applications in line with their set, and the set's new status.
 #[derive(Debug, Default)]
 pub struct Plan {
     /// By Application. Each holds only for the version of it that the plan was made from.
@@ -113,13 +90,15 @@ fn converge(set: &Set, wanted: &Generated, live: Option<&LiveApplication>) -> Re
         object["metadata"]["ownerReferences"] = json!([owner()]);
         return Ok(Some(Change::Create(object)));
     };
-    if let Some(other) = live.controller().filter(|_| !live.belongs_to(set)) {
+    if let Some(other) = live.controller()
+        && !live.belongs_to(set)
+    {
         let [kind, name] = ["kind", "name"].map(|key| other[key].as_str().unwrap_or_default());
         return Err(format!("it belongs to {kind} {name}: give one of them another name"));
     }
     let is_owned = live.controller().is_some_and(|owner| owner["uid"] == *set.uid);
     if live.has_copied_owner && live.is_deleting {
-        return Ok(let_go(wanted, live).filter(|_| !is_owned));
+        return Ok(if is_owned { None } else { let_go(wanted, live) });
     }
     if live.has_copied_owner && is_owned {
         return Ok(Some(Change::Claim(owner())));
@@ -192,10 +171,10 @@ fn with_kept_fields(set: &Set, wanted: &Generated, live: &Generated) -> Result<G
     }
     let (mut object, live_object) = (manifest(&merged), manifest(live));
     let (mut ours, mut theirs) = (object.clone(), live_object.clone());
-    set.ignored.strip(&key, &mut theirs, &mut ours)?;
+    set.ignored.strip(&key, &mut theirs, &mut ours).map_err(|error| error.to_string())?;
     if ours == theirs {
         return Ok(live.clone());
     }
-    set.ignored.keep_live(&key, &mut object, &live_object)?;
+    set.ignored.keep_live(&key, &mut object, &live_object).map_err(|error| error.to_string())?;
     swell_api::read("the Application", &object).map(|(merged, _)| merged)
 }

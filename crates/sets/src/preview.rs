@@ -6,10 +6,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 use swell_drift::fields::{FieldChange, diff};
 
-use crate::{
-    Change, Generation, LiveApplication, Set, Settings, Situation, deletion::HELD, generation::manifest, plan,
-};
+use crate::{Change, Generation, LiveApplication, Set, Settings, Situation, generation::manifest, plan, status::HELD};
 
+/// A preview says what a set would do to one Application.
 pub struct Preview {
     pub application: String,
     /// `create`, `change` or `prune`.

@@ -2,55 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use swell_api::{
     Info, Initiator, Operation, RetryStrategy, SyncCode, SyncOperation,
-    set::{self, Generated, LabelSelector, RolloutStatus},
+    set::{self, Generated, RolloutStatus},
 };
 use swell_manifest::Digest;
 
-use crate::{Change, LiveApplication, Selector, status::Report};
-
-/// Among an operation's `info`: the spec and revisions that it was to roll out.
-pub const ROLLOUT_INFO: &str = "swell.cd/rollout";
-
-pub struct Step {
-    selector: Selector,
-    limit: Limit,
-}
-
-enum Limit {
-    Count(usize),
-    Percent(usize),
-}
-
-impl Step {
-    pub fn read(step: &set::Step) -> Result<Self, String> {
-        let selector =
-            Selector::new(&LabelSelector { match_expressions: step.match_expressions.clone(), ..Default::default() })?;
-        let limit = match &step.max_update {
-            Value::Null => Some(Limit::Percent(100)),
-            Value::String(text) => match text.strip_suffix('%') {
-                Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Limit::Percent),
-                None => text.parse().ok().map(Limit::Count),
-            },
-            other => other.as_u64().map(|count| Limit::Count(count as usize)),
-        };
-        Ok(Self { selector, limit: limit.ok_or("maxUpdate must be a count, or a percentage such as 25%")? })
-    }
-
-    fn at_once(&self, members: usize) -> usize {
-        match self.limit {
-            Limit::Count(count) => count,
-            Limit::Percent(percent) => (members * percent / 100).max(usize::from(percent > 0)),
-        }
-    }
-}
-
-/// The first step that selects it.
-pub fn step_of(steps: &[Step], application: &Generated) -> Option<usize> {
-    steps.iter().position(|step| step.selector.matches(|key| Some(application.metadata.labels.get(key)?)))
-}
+use crate::{
+    Change, LiveApplication,
+    live::ROLLOUT_INFO,
+    status::Report,
+    step::{Step, step_of},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {

@@ -4,10 +4,19 @@ use std::fmt;
 
 use swell_api::set::{LabelSelector, Requirement};
 
+/// A selector matches the labels that meet all of its requirements.
 pub struct Selector(Vec<Requirement>);
 
+/// This error says which of a selector's `matchExpressions` is wrong.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("matchExpressions[{index}]: {problem}")]
+pub struct InvalidSelector {
+    index: usize,
+    problem: String,
+}
+
 impl Selector {
-    pub fn new(selector: &LabelSelector) -> Result<Self, String> {
+    pub fn new(selector: &LabelSelector) -> Result<Self, InvalidSelector> {
         const OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
         for (index, Requirement { operator, values, .. }) in selector.match_expressions.iter().enumerate() {
             let problem = match operator.as_str() {
@@ -16,7 +25,7 @@ impl Selector {
                 known if OPERATORS.contains(&known) => continue,
                 other => format!("{other:?} is not an operator: {}", swell_api::suggest(other, OPERATORS)),
             };
-            return Err(format!("matchExpressions[{index}]: {problem}"));
+            return Err(InvalidSelector { index, problem });
         }
         let equal = |(key, value): (&String, &String)| Requirement {
             key: key.clone(),

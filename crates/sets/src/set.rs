@@ -5,11 +5,14 @@ use swell_api::set::SetSpec;
 use swell_drift::ignore::{Rule, Rules};
 use swell_manifest::Object;
 
-use crate::{Settings, rollout::Step, settings::Policy};
+use crate::{Settings, settings::Policy, step::Step};
 
+/// A set holds the spec of an ApplicationSet, with the settings that apply to it and what is wrong with either.
 pub struct Set {
     pub name: String,
     pub namespace: String,
+    /// As [`Set::project_of`] gives it.
+    pub project: String,
     pub(crate) uid: String,
     pub(crate) spec: SetSpec,
     pub(crate) settings: Settings,
@@ -24,7 +27,12 @@ pub struct Set {
 }
 
 impl Set {
-    /// Never fails: what is wrong comes out in the [`Generation`](crate::Generation).
+    /// The project of the set's template, as it is written. The set's work takes its turns under this name.
+    pub fn project_of(object: &Value) -> &str {
+        object.str_at("/spec/template/spec/project")
+    }
+
+    /// Never fails: what is wrong comes out in the [`Generation`](crate::Generation). It compiles jq, so it may block.
     pub fn read(object: &Value, settings: &Settings) -> Self {
         let mut errors = Vec::new();
         let (mut spec, unknown) = swell_api::read::<SetSpec>("spec", &object["spec"]).unwrap_or_else(|error| {
@@ -92,6 +100,7 @@ impl Set {
         Self {
             name: object.name().to_owned(),
             namespace: object.namespace().to_owned(),
+            project: Self::project_of(object).to_owned(),
             uid: object.uid().to_owned(),
             settings: settings.clone(),
             policy,

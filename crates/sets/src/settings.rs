@@ -17,7 +17,7 @@ pub struct Policy {
 impl Policy {
     pub const CREATE_ONLY: Self = Self { update: false, delete: false };
 
-    pub fn named(name: &str) -> Result<Self, String> {
+    pub(crate) fn named(name: &str) -> Result<Self, String> {
         const NAMES: [&str; 4] = ["sync", "create-only", "create-update", "create-delete"];
         match name {
             "" | "sync" => Ok(Self { update: true, delete: true }),
@@ -27,6 +27,7 @@ impl Policy {
     }
 }
 
+/// These settings hold for all sets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub hold_mass_deletions: bool,

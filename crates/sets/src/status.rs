@@ -8,16 +8,17 @@ use swell_api::{
     set::{RolloutStatus, SetCondition, SetStatus},
 };
 
-use crate::{
-    Generation, LiveApplication, Set, Situation,
-    deletion::{APPROVALS, HELD},
-};
+use crate::{Generation, LiveApplication, Set, Situation};
 
+pub const HELD: &str = "DeletionHeld";
+/// Its message holds the approvals, since Argo CD's CRD keeps no other field for them.
+pub const APPROVALS: &str = "DeletionApprovals";
 /// Both lists together then stay below the 1.5 MB of an object.
 const MAX_LISTED: usize = 2500;
 const MAX_MESSAGES: usize = 10;
 const MAX_MESSAGE_LENGTH: usize = 1000;
 
+/// A report collects what planning finds, and becomes the set's status.
 pub struct Report<'a> {
     set: &'a Set,
     generation: &'a Generation,
@@ -114,7 +115,8 @@ impl<'a> Report<'a> {
         }));
         // A generator that fails for a while does not end a hold.
         for (kind, present) in [(HELD, &self.hold), (APPROVALS, &self.approvals)] {
-            conditions.extend(present.as_ref().or(self.earlier(kind).filter(|_| !generation.is_complete)).cloned());
+            let earlier = if generation.is_complete { None } else { self.earlier(kind) };
+            conditions.extend(present.as_ref().or(earlier).cloned());
         }
         if !self.warnings.is_empty() {
             conditions.push(self.condition("ConfigurationWarning", true, "NotHonoured", summary(&self.warnings)));

@@ -10,10 +10,15 @@ use serde_json::{Map, Value};
 use swell_api::set::SetSpec;
 use swell_template::{Engine, Error, MAX_OUTPUT_BYTES, Template};
 
+use crate::budget::Budget;
+
 /// Keeps a generator's interpolated texts, which may all differ, from piling up.
 const MAX_PARSED: usize = 1000;
 
+/// A syntax renders the templates of one generation.
 pub struct Syntax {
+    /// Every text that is rendered is paid for at once, since one value may hold any number of them.
+    pub budget: Budget,
     /// `None` for `{{ key }}`.
     engine: Option<Engine>,
     parsed: RefCell<HashMap<String, Rc<Result<Template, Error>>>>,
@@ -24,23 +29,38 @@ pub struct Syntax {
 }
 
 impl Syntax {
-    pub fn of(spec: &SetSpec) -> Result<Self, String> {
+    pub(crate) fn of(spec: &SetSpec) -> Result<Self, String> {
         let engine = Engine::default().string_maps(&["labels", "annotations", "values"]);
         let engine = spec.go_template_options.iter().try_fold(engine, |engine, option| engine.option(option));
         let engine = engine.map_err(|problem| format!("spec.goTemplateOptions: {problem}"))?;
         let engine = spec.go_template.then_some(engine);
-        Ok(Self { engine, parsed: RefCell::default(), timed_out: Cell::new(false), go_action: RefCell::default() })
+        Ok(Self {
+            budget: Budget::start(),
+            engine,
+            parsed: RefCell::default(),
+            timed_out: Cell::new(false),
+            go_action: RefCell::default(),
+        })
     }
 
-    pub fn is_go(&self) -> bool {
+    pub(crate) fn is_go(&self) -> bool {
         self.engine.is_some()
     }
 
-    pub fn text(&self, text: &str, params: &Value) -> Result<String, String> {
+    pub(crate) fn text(&self, text: &str, params: &Value) -> Result<String, String> {
         if !text.contains("{{") {
             return Ok(text.to_owned());
         }
-        let Some(engine) = &self.engine else { return self.substitute(text, params) };
+        self.budget.check().map_err(|exceeded| exceeded.to_string())?;
+        let rendered = match &self.engine {
+            Some(engine) => self.render(engine, text, params)?,
+            None => self.substitute(text, params)?,
+        };
+        self.budget.spend(rendered.len()).map_err(|exceeded| exceeded.to_string())?;
+        Ok(rendered)
+    }
+
+    fn render(&self, engine: &Engine, text: &str, params: &Value) -> Result<String, String> {
         if self.timed_out.get() {
             return Err("not rendered, since another template ran out of time".into());
         }
@@ -56,7 +76,7 @@ impl Syntax {
     }
 
     /// An error starts with the path of its field, such as `.metadata.name`.
-    pub fn value(&self, value: &Value, params: &Value) -> Result<Value, String> {
+    pub(crate) fn value(&self, value: &Value, params: &Value) -> Result<Value, String> {
         Ok(match value {
             Value::String(text) => self.text(text, params).map_err(|error| format!(": {error}"))?.into(),
             Value::Array(items) => {

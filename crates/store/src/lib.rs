@@ -5,6 +5,7 @@
 
 use std::{fs, path::Path, sync::Arc};
 
+use swell_pool::panics::catch;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
 /// sled's default is 1 GiB; the operating system's page cache does the same job for free.
@@ -65,7 +66,7 @@ impl Store {
     ) -> Option<T> {
         let db = self.db.clone()?;
         let _turn = self.turns.acquire().await;
-        let result = spawn_blocking(move || work(&db)).await.ok()?;
+        let result = spawn_blocking(move || catch(|| work(&db))).await.ok()?.ok()?;
         result.inspect_err(|error| tracing::warn!(%error, "the cache failed")).ok()
     }
 }
@@ -74,7 +75,7 @@ fn open_or_rebuild(dir: &Path) -> Option<sled::Db> {
     let open = || {
         let config = sled::Config::new().path(dir).cache_capacity(MEMORY_BYTES).flush_every_ms(Some(1000));
         // sled panics on some kinds of damage.
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open().map_err(|error| error.to_string())))
+        catch(|| config.open().map_err(|error| error.to_string()))
             .unwrap_or_else(|_| Err("the files are damaged".to_owned()))
     };
     let result = open().or_else(|error| {

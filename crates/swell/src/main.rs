@@ -84,6 +84,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    swell_pool::panics::exit_on_panic();
     let result = match swell_client::parse::<Cli>().command {
         Command::Demo => block_on(demo::run()),
         Command::Sandbox { folder } => block_on(sandbox::run(&folder)),

@@ -2,30 +2,30 @@
 
 use serde_json::Value as Json;
 
-use crate::Engine;
+use crate::{CallError, Engine};
 
 impl Engine {
     /// Adds `toToml`, `fromToml` and `fromJsonArray`. Every engine has the other converters for JSON and YAML.
     pub fn with_converters(self) -> Self {
         self.function("toToml", |arguments| match arguments {
-            [value] => toml::to_string(&without_nulls(value)).map(Json::from).map_err(|error| error.to_string()),
-            _ => Err(format!("wrong number of arguments: want 1, got {}", arguments.len())),
+            [value] => toml::to_string(&without_nulls(value)).map(Json::from).map_err(CallError::new),
+            _ => Err(CallError::new(format!("wrong number of arguments: want 1, got {}", arguments.len()))),
         })
         .function("fromToml", |arguments| {
             // The error's own text would quote the line, which may be a Secret's.
-            let table = text(arguments)?.parse::<toml::Table>().map_err(|error| error.message().to_owned())?;
+            let table = text(arguments)?.parse::<toml::Table>().map_err(|error| CallError::new(error.message()))?;
             Ok(from_toml(table.into()))
         })
         .function("fromJsonArray", |arguments| match serde_json::from_str(text(arguments)?) {
             Ok(list @ Json::Array(_)) => Ok(list),
-            Ok(_) => Err("the JSON is not an array".into()),
-            Err(error) => Err(error.to_string()),
+            Ok(_) => Err(CallError::new("the JSON is not an array")),
+            Err(error) => Err(CallError::new(error)),
         })
     }
 }
 
-fn text(arguments: &[Json]) -> Result<&str, String> {
-    if let [Json::String(text)] = arguments { Ok(text) } else { Err("it takes one string".into()) }
+fn text(arguments: &[Json]) -> Result<&str, CallError> {
+    if let [Json::String(text)] = arguments { Ok(text) } else { Err(CallError::new("it takes one string")) }
 }
 
 /// TOML has no null, and Go leaves such fields out.

@@ -1,11 +1,34 @@
 //! Go's `fmt` and `strconv`, as far as templates use them.
 
-use std::{iter::Peekable, str::Chars};
+use std::{fmt, iter::Peekable, str::Chars};
 
-use crate::value::{Value, within_limit};
+use crate::{
+    layout,
+    value::{Value, within_limit},
+};
 
 /// Rust's formatting refuses a precision much above this.
 const WIDEST: usize = 10_000;
+
+/// Go's `%v`.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nil => f.write_str("<nil>"),
+            Self::Bool(truth) => write!(f, "{truth}"),
+            Self::Int(number) => write!(f, "{number}"),
+            Self::Float(number) => f.write_str(&general(*number, None)),
+            Self::Text(text) => f.write_str(text),
+            Self::List(items) => write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(" ")),
+            Self::Map(map) => {
+                let entries: Vec<_> =
+                    map.entries.borrow().iter().map(|(key, value)| format!("{key}:{value}")).collect();
+                write!(f, "map[{}]", entries.join(" "))
+            }
+            Self::Time(moment) => f.write_str(&layout::format("2006-01-02 15:04:05.999999999 -0700 MST", moment)),
+        }
+    }
+}
 
 #[derive(Default)]
 struct Verb {

@@ -2,6 +2,7 @@
 
 use crate::Fault;
 
+/// A token is a piece of plain text, or one word or sign of an action.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {
     Text(String),

@@ -13,7 +13,9 @@
 mod converters;
 mod format;
 mod functions;
+mod layout;
 mod lex;
+mod memory;
 mod parse;
 mod pattern;
 mod run;
@@ -21,10 +23,14 @@ mod run;
 mod tests;
 mod value;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 pub use functions::{normalize, slugify};
-pub use pattern::go_regex;
+pub use pattern::{InvalidRegex, go_regex};
 use serde_json::Value as Json;
 
 /// The most text that a template may write, and the largest value that it may build. The API server
@@ -43,7 +49,7 @@ pub fn time_of(json: &Json) -> Option<jiff::Timestamp> {
 
 /// `layout` is Go's.
 pub fn format_time(layout: &str, moment: jiff::Timestamp) -> String {
-    functions::time::format(layout, &moment.to_zoned_datetime(jiff::tz::TimeZone::UTC))
+    layout::format(layout, &moment.to_zoned_datetime(jiff::tz::TimeZone::UTC))
 }
 
 /// What went wrong, and where in the template's text. Both numbers count from 1.
@@ -57,6 +63,25 @@ pub struct Error {
     pub is_timeout: bool,
 }
 
+/// This error names a template option that Go does not have.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{option:?} is not an option: {hint}")]
+pub struct UnknownOption {
+    option: String,
+    hint: String,
+}
+
+/// An added function returns this to fail the render. The text is for the template's author.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct CallError(String);
+
+impl CallError {
+    pub fn new(reason: impl ToString) -> Self {
+        Self(reason.to_string())
+    }
+}
+
 /// An error at a byte offset.
 struct Fault(usize, String);
 
@@ -64,8 +89,7 @@ impl Fault {
     fn locate(self, text: &str) -> Error {
         let before = &text[..text.floor_char_boundary(self.0)];
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-        let is_timeout = self.1.starts_with(run::TIMEOUT);
-        Error { line: before.matches('\n').count() + 1, column, message: self.1, is_timeout }
+        Error { line: before.matches('\n').count() + 1, column, message: self.1, is_timeout: false }
     }
 }
 
@@ -77,13 +101,13 @@ enum MissingKey {
     Error,
 }
 
-type Function = dyn Fn(&[Json]) -> Result<Json, String> + Send + Sync;
+type Function = dyn Fn(&[Json]) -> Result<Json, CallError> + Send + Sync;
 
 /// The options and functions that templates are parsed with.
 #[derive(Clone)]
 pub struct Engine {
     missing_key: MissingKey,
-    patience: Duration,
+    timeout: Duration,
     string_maps: &'static [&'static str],
     writes_json: bool,
     functions: HashMap<String, Arc<Function>>,
@@ -92,10 +116,10 @@ pub struct Engine {
 impl Default for Engine {
     fn default() -> Self {
         // Real templates take well under a millisecond; this allows for a starved machine.
-        let patience = Duration::from_secs(5);
+        let timeout = Duration::from_secs(5);
         Self {
             missing_key: MissingKey::default(),
-            patience,
+            timeout,
             string_maps: &[],
             writes_json: false,
             functions: HashMap::new(),
@@ -105,14 +129,14 @@ impl Default for Engine {
 
 impl Engine {
     /// One of Go's options, such as `missingkey=error`.
-    pub fn option(mut self, option: &str) -> Result<Self, String> {
+    pub fn option(mut self, option: &str) -> Result<Self, UnknownOption> {
         self.missing_key = match option {
             "missingkey=default" | "missingkey=invalid" => MissingKey::Invalid,
             "missingkey=zero" => MissingKey::Zero,
             "missingkey=error" => MissingKey::Error,
             _ => {
                 let known = ["missingkey=error", "missingkey=zero", "missingkey=default", "missingkey=invalid"];
-                return Err(format!("{option:?} is not an option: {}", swell_api::suggest(option, known)));
+                return Err(UnknownOption { option: option.to_owned(), hint: swell_api::suggest(option, known) });
             }
         };
         Ok(self)
@@ -122,15 +146,15 @@ impl Engine {
     pub fn function(
         mut self,
         name: &str,
-        function: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static,
+        function: impl Fn(&[Json]) -> Result<Json, CallError> + Send + Sync + 'static,
     ) -> Self {
         self.functions.insert(name.to_owned(), Arc::new(function));
         self
     }
 
     /// How long one render may take.
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Maps of strings under these keys act as Go's `map[string]string`: `index` gives "" for a missing key.
@@ -149,6 +173,7 @@ impl Engine {
     }
 }
 
+/// A template is parsed once, and can be rendered with any data.
 pub struct Template {
     engine: Engine,
     text: String,
@@ -158,6 +183,8 @@ pub struct Template {
 impl Template {
     /// `set`, `unset` and `merge` change a copy of the data, which lasts for this render.
     pub fn render(&self, data: &Json) -> Result<String, Error> {
-        run::render(&self.engine, &self.tree, data).map_err(|fault| fault.locate(&self.text))
+        let started = Instant::now();
+        run::render(&self.engine, &self.tree, data)
+            .map_err(|fault| Error { is_timeout: started.elapsed() > self.engine.timeout, ..fault.locate(&self.text) })
     }
 }

@@ -7,11 +7,13 @@ use crate::{Engine, Fault, Function, functions, lex::Token};
 /// Of blocks, `else if` chains and parentheses together. It keeps the recursion within a thread's stack.
 const DEEPEST: usize = 150;
 
+/// A tree holds a parsed template, and the templates that it defines.
 pub struct Tree {
     pub body: Vec<Node>,
     pub defined: HashMap<String, Vec<Node>>,
 }
 
+/// A node is a piece of text, an action or a block.
 pub enum Node {
     Text(usize, String),
     Action(Pipeline),
@@ -23,12 +25,14 @@ pub enum Node {
     Continue,
 }
 
+/// A branch holds the condition and the two bodies of an `if`, a `with` or a `range`.
 pub struct Branch {
     pub pipeline: Pipeline,
     pub body: Vec<Node>,
     pub otherwise: Vec<Node>,
 }
 
+/// A pipeline passes each command's result to the next, and may store the last in variables.
 pub struct Pipeline {
     pub at: usize,
     pub variables: Vec<String>,
@@ -37,12 +41,14 @@ pub struct Pipeline {
     pub commands: Vec<Vec<Operand>>,
 }
 
+/// An operand is a term, with the fields that are read from it.
 pub struct Operand {
     pub at: usize,
     pub term: Term,
     pub fields: Vec<String>,
 }
 
+/// A term is a constant, a variable, a function or a pipeline in parentheses.
 pub enum Term {
     Dot,
     Nil,

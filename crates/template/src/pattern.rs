@@ -2,8 +2,16 @@
 
 use regex::Regex;
 
+/// This error says why a pattern does not compile.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{pattern:?} is not a regular expression: {cause}")]
+pub struct InvalidRegex {
+    pattern: String,
+    cause: String,
+}
+
 /// In Go, `\d`, `\w` and `\s` are ASCII, a brace that starts no count is itself, and so is `[` in a class.
-pub fn go_regex(pattern: &str) -> Result<Regex, String> {
+pub fn go_regex(pattern: &str) -> Result<Regex, InvalidRegex> {
     let (mut spelled, mut chars, mut in_class) = (String::new(), pattern.chars(), false);
     while let Some(c) = chars.next() {
         let rest = chars.as_str();
@@ -35,7 +43,8 @@ pub fn go_regex(pattern: &str) -> Result<Regex, String> {
     }
     Regex::new(&spelled).map_err(|error| {
         let cause = error.to_string();
-        format!("{pattern:?} is not a regular expression: {}", cause.rsplit("error: ").next().unwrap_or_default())
+        let cause = cause.rsplit("error: ").next().unwrap_or_default().to_owned();
+        InvalidRegex { pattern: pattern.to_owned(), cause }
     })
 }
 

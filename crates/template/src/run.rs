@@ -7,13 +7,13 @@ use serde_json::Value as Json;
 use crate::{
     Engine, Fault, MissingKey,
     functions::{self, Changed},
+    memory::Held,
     parse::{Branch, Node, Operand, Pipeline, Term, Tree},
     value::{Value, within_limit},
 };
 
-pub const TIMEOUT: &str = "the template ran for more than";
 /// Of blocks, parentheses and calls of templates together. It keeps the recursion within a thread's stack.
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 
 pub fn render(engine: &Engine, tree: &Tree, data: &Json) -> Result<String, Fault> {
     let root = Value::from_json(data, engine.string_maps);
@@ -27,6 +27,7 @@ pub fn render(engine: &Engine, tree: &Tree, data: &Json) -> Result<String, Fault
         started: Instant::now(),
         depth: 0,
         changed: Changed::default(),
+        held: Held::default(),
     };
     run.list(&tree.body, &root)?;
     Ok(run.output)
@@ -67,20 +68,21 @@ struct Run<'a> {
     started: Instant,
     depth: usize,
     changed: Changed,
+    held: Held,
 }
 
 impl<'a> Run<'a> {
     fn check_time(&self, at: usize) -> Result<(), Fault> {
-        match self.started.elapsed() > self.engine.patience {
-            true => Err(Fault(at, format!("{TIMEOUT} {:?}", self.engine.patience))),
+        match self.started.elapsed() > self.engine.timeout {
+            true => Err(Fault(at, format!("the template ran for more than {:?}", self.engine.timeout))),
             false => Ok(()),
         }
     }
 
     fn nested<T>(&mut self, at: usize, work: impl FnOnce(&mut Self) -> Result<T, Fault>) -> Result<T, Fault> {
         self.check_time(at)?;
-        if self.depth == DEEPEST {
-            return Err(Fault(at, format!("blocks and templates are nested more than {DEEPEST} levels deep")));
+        if self.depth == MAX_DEPTH {
+            return Err(Fault(at, format!("blocks and templates are nested more than {MAX_DEPTH} levels deep")));
         }
         self.depth += 1;
         let result = work(self);
@@ -266,12 +268,14 @@ impl<'a> Run<'a> {
             Term::Added(name, function) => {
                 let copies =
                     Value::List(Rc::from(arguments)).check_size().map(|()| arguments.iter().map(Value::to_json));
-                let result = copies.and_then(|copies| function(&copies.collect::<Vec<_>>()));
+                let result = copies.and_then(|copies| function(&copies.collect::<Vec<_>>()).map_err(|error| error.0));
                 (name.as_str(), result.map(|json| Value::from_json(&json, self.engine.string_maps)))
             }
             _ => ("a value", Err("it is not a function".into())),
         };
-        result.map_err(|message| Fault(head.at, format!("error calling {name}: {message}")))
+        let value = result.map_err(|message| Fault(head.at, format!("error calling {name}: {message}")))?;
+        self.held.add(&value, self.changed.added_bytes.get()).map_err(|message| Fault(head.at, message))?;
+        Ok(value)
     }
 
     fn fields(&self, mut value: Value, names: &[String]) -> Result<Value, String> {

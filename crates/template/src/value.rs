@@ -1,16 +1,17 @@
 //! Values while a template runs. As in Go, a map is shared by all that hold it.
 
-use std::{cell::RefCell, collections::BTreeMap, fmt, rc::Rc};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use serde_json::Value as Json;
 
-use crate::{MAX_OUTPUT_BYTES, format, functions::time};
+use crate::{MAX_OUTPUT_BYTES, layout};
 
 /// Above what the YAML reader accepts. A map that was put inside itself ends here too.
-const DEEPEST: usize = 150;
+const MAX_DEPTH: usize = 150;
 /// The only key of an object that stands for a time.
 pub const TIME: &str = "\0time";
 
+/// A value is what a pipeline gives. Its clones share their memory.
 #[derive(Clone, Default, PartialEq)]
 pub enum Value {
     #[default]
@@ -24,6 +25,7 @@ pub enum Value {
     Time(jiff::ZonedDateTime),
 }
 
+/// A map can be changed through any value that refers to it.
 #[derive(PartialEq)]
 pub struct Map {
     pub entries: RefCell<BTreeMap<String, Value>>,
@@ -89,7 +91,7 @@ impl Value {
             Self::Text(text) => (**text).into(),
             Self::List(items) => items.iter().map(Self::to_json).collect(),
             Self::Map(map) => map.entries.borrow().iter().map(|(key, value)| (key.clone(), value.to_json())).collect(),
-            Self::Time(moment) => time::format("2006-01-02T15:04:05.999999999Z07:00", moment).into(),
+            Self::Time(moment) => layout::format("2006-01-02T15:04:05.999999999Z07:00", moment).into(),
         }
     }
 
@@ -133,12 +135,18 @@ impl Value {
 
     /// Shared parts count each time, as they would when printed. What passes is safe to walk.
     pub fn check_size(&self) -> Result<(), String> {
-        self.weigh(&mut 0, 0)
+        self.size().map(drop)
+    }
+
+    pub fn size(&self) -> Result<usize, String> {
+        let mut total = 0;
+        self.weigh(&mut total, 0)?;
+        Ok(total)
     }
 
     fn weigh(&self, total: &mut usize, depth: usize) -> Result<(), String> {
-        if depth > DEEPEST {
-            return Err(format!("a value holds itself, or is nested more than {DEEPEST} levels deep"));
+        if depth > MAX_DEPTH {
+            return Err(format!("a value holds itself, or is nested more than {MAX_DEPTH} levels deep"));
         }
         *total += if let Self::Text(text) = self { text.len().max(8) } else { 8 };
         within_limit(*total)?;
@@ -158,26 +166,6 @@ pub fn within_limit(bytes: usize) -> Result<(), String> {
         Err(format!("the result is larger than {} MiB", MAX_OUTPUT_BYTES >> 20))
     } else {
         Ok(())
-    }
-}
-
-/// Go's `%v`.
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Nil => f.write_str("<nil>"),
-            Self::Bool(truth) => write!(f, "{truth}"),
-            Self::Int(number) => write!(f, "{number}"),
-            Self::Float(number) => f.write_str(&format::general(*number, None)),
-            Self::Text(text) => f.write_str(text),
-            Self::List(items) => write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(" ")),
-            Self::Map(map) => {
-                let entries: Vec<_> =
-                    map.entries.borrow().iter().map(|(key, value)| format!("{key}:{value}")).collect();
-                write!(f, "map[{}]", entries.join(" "))
-            }
-            Self::Time(moment) => f.write_str(&time::format("2006-01-02 15:04:05.999999999 -0700 MST", moment)),
-        }
     }
 }
 

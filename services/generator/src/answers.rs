@@ -123,11 +123,10 @@ impl Answers {
             (board.outcomes.clone(), std::mem::take(&mut board.trace))
         };
         let (inputs, own) = (Recorder { world: world.clone(), outcomes, asked: Mutex::default() }, set.clone());
-        let work =
-            tokio::task::spawn_blocking(move || (swell_sets::generate(&own, &inputs), inputs.asked.into_inner()));
-        let Ok((generation, asked)) = work.await else {
-            let generator_errors = vec!["generating failed through a bug in Swell: see the generator's log".into()];
-            return Some((Generation { generator_errors, ..Generation::default() }, trace));
+        let work = move || (swell_sets::generate(&own, &inputs), inputs.asked.into_inner());
+        let (generation, asked) = match swell_pool::try_run(&set.project, work).await {
+            Ok(generated) => generated,
+            Err(panicked) => return Some((Generation::failed(panicked), trace)),
         };
         if generation.is_some() {
             self.tasks.retain(|key, _| asked.contains_key(key));
@@ -171,8 +170,8 @@ impl Inputs for Recorder {
         Ok(outcome.ok_or(Unknown::Waiting)??)
     }
 
-    fn check(&self, project: &str, destination: &Destination) -> Result<(), String> {
-        self.world.check(project, destination)
+    fn objection(&self, project: &str, destination: &Destination) -> Option<String> {
+        self.world.check(project, destination).err()
     }
 
     fn repositories(&self, project: &str) -> Result<Vec<String>, Unknown> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use swell_bus::Question;
 use swell_manifest::Object;
 use swell_proto::{Answer, Branch, ObjectKey, PlannedStep, SetPlanQuestion, query};
-use swell_sets::{Preview, Set};
+use swell_sets::Preview;
 use tokio::sync::Notify;
 use tonic::Status;
 
@@ -51,7 +51,7 @@ async fn plan(shared: &Arc<Shared>, question: SetPlanQuestion) -> Result<Answer,
 /// With a branch that the set does not read, there is nothing to tell.
 pub async fn preview(shared: &Arc<Shared>, object: Value, merged: Option<Branch>) -> Result<Vec<Preview>, Status> {
     let (world, wake) = (shared.world.borrow().clone(), Arc::new(Notify::new()));
-    let set = Arc::new(Set::read(&object, &world.settings));
+    let set = world.read_set(&object).await;
     let (is_of_branch, mut answers) = (merged.is_some(), Answers::new(wake.clone()));
     if let Some(branch) = merged {
         answers = answers.with_merged(branch);
@@ -71,7 +71,7 @@ pub async fn preview(shared: &Arc<Shared>, object: Value, merged: Option<Branch>
     let live = shared.applications.snapshot();
     let live = live.ok_or_else(|| Status::unavailable("the generator has not listed the Applications yet"))?;
     let work = move || swell_sets::preview(&object, &world.settings, &generation, &live, jiff::Timestamp::now());
-    tokio::task::spawn_blocking(work).await.map_err(|_| Status::internal("planning failed"))
+    swell_pool::try_run(&set.project, work).await.map_err(|panicked| Status::internal(panicked.to_string()))
 }
 
 fn step(namespace: &str, Preview { application: name, action, is_held, changes }: Preview) -> PlannedStep {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use swell_api::set::{REFRESH, SetStatus};
 use swell_cluster::{ApiError, Patch, Resource};
 use swell_manifest::Object;
+use swell_pool::panics::catch;
 use swell_sets::{Change, Generation, Plan, Set, Situation};
 use swell_telemetry::TraceParent;
 use swell_util::Backoff;
@@ -123,7 +124,7 @@ impl Task {
         let Some(live) = self.shared.applications.snapshot() else {
             return self.report_stale(&object, &generated).await;
         };
-        let Some(plan) = self.plan(&object, &generated, &live).await else { return Ok(()) };
+        let plan = self.plan(&object, &generated, &live).await;
         self.shared.progress.note(&object, commits, &generated.generation, &plan, &live, &self.refusals);
         let Plan { changes, finalizers, status } = plan;
         let is_due = self.retry_at.is_none_or(|due| due <= Instant::now());
@@ -169,10 +170,8 @@ impl Task {
         if self.shared.hub.stale.borrow().first().is_none() || generated.generation.is_complete {
             return Ok(());
         }
-        match self.plan(object, generated, &self.shared.applications.last_seen()).await {
-            Some(plan) => self.write_status(object, &plan.status).await.map(drop),
-            None => Ok(()),
-        }
+        let plan = self.plan(object, generated, &self.shared.applications.last_seen()).await;
+        self.write_status(object, &plan.status).await.map(drop)
     }
 
     async fn generate(&mut self, object: &Value) -> Option<Arc<Generated>> {
@@ -186,7 +185,7 @@ impl Task {
             return Some(known.clone());
         }
         self.generated = None;
-        let set = Arc::new(Set::read(object, &world.settings));
+        let set = world.read_set(object).await;
         let (generation, trace) = if object.is_deleting() {
             Default::default()
         } else {
@@ -199,17 +198,19 @@ impl Task {
         Some(self.generated.insert(Arc::new(generated)).clone())
     }
 
-    /// On a thread of its own, since it may run users' jq expressions.
-    async fn plan(&self, object: &Arc<Value>, generated: &Arc<Generated>, live: &Live) -> Option<Plan> {
+    /// Plans on the pool, since that may run users' jq expressions.
+    async fn plan(&self, object: &Arc<Value>, generated: &Arc<Generated>, live: &Live) -> Plan {
+        let project = &generated.set.project;
         let (object, generated, live, refusals) =
             (object.clone(), generated.clone(), live.clone(), self.refusals.clone());
         let work = move || {
             let is_registered = &|destination: &_| generated.world.is_registered(destination);
             let situation =
                 Situation { object: &object, live: &live, is_registered, refusals: &refusals, now: Timestamp::now() };
-            swell_sets::plan(&generated.set, &generated.generation, &situation)
+            let plan = |generation: &Generation| swell_sets::plan(&generated.set, generation, &situation);
+            catch(|| plan(&generated.generation)).unwrap_or_else(|panicked| plan(&Generation::failed(panicked)))
         };
-        tokio::task::spawn_blocking(work).await.inspect_err(|error| tracing::error!(%error, "planning failed")).ok()
+        swell_pool::run(project, work).await
     }
 
     /// The watch of sets may lag behind that of Applications, and a deleted set must not make its own again.

@@ -13,7 +13,7 @@ use swell_policy::{
     DeclaredProject, ProjectError, projects_in_force,
     settings::{self, Work},
 };
-use swell_sets::{Cluster, Settings, Unknown};
+use swell_sets::{Cluster, Set, Settings, Unknown};
 use tokio::sync::watch;
 
 #[derive(PartialEq)]
@@ -66,6 +66,11 @@ impl World {
         // Where the policy is a flag, Argo CD lets a set's own count, so what that forbids must stay forbidden.
         settings.sets_narrow_policy = in_force.flags.sets("applicationsetcontroller.policy");
         Self { settings, clusters, destinations, projects }
+    }
+
+    pub async fn read_set(self: &Arc<Self>, object: &Value) -> Arc<Set> {
+        let (world, own) = (self.clone(), object.clone());
+        swell_pool::run(Set::project_of(object), move || Arc::new(Set::read(&own, &world.settings))).await
     }
 
     pub fn check(&self, project: &str, destination: &Destination) -> Result<(), String> {

@@ -166,14 +166,15 @@ impl Cluster {
     }
 
     pub async fn record(self: &Arc<Self>, object: &Value) -> Live {
-        let mut health = if self.checks.is_scripted(object.group(), object.kind()) {
-            // A script may take its whole time limit, and must hold up only its own kind.
-            let (cluster, object) = (self.clone(), object.clone());
-            let assessed = tokio::task::spawn_blocking(move || cluster.checks.assess(&object)).await;
-            assessed.unwrap_or_else(|_| Some(swell_health::Status::Unknown.because("the health script crashed")))
+        let assessed = if self.checks.is_scripted(object.group(), object.kind()) {
+            // A script is the administrator's, for one kind. It may take its whole time limit, so kinds take turns.
+            let (cluster, own) = (self.clone(), object.clone());
+            swell_pool::try_run(object.kind(), move || cluster.checks.assess(&own)).await
         } else {
-            self.checks.assess(object)
+            swell_pool::panics::catch(|| self.checks.assess(object))
         };
+        let mut health =
+            assessed.unwrap_or_else(|panicked| Some(swell_health::Status::Unknown.because(panicked.to_string())));
         let mut live = Live::of(object, &self.settings.tracking);
         let finalizers: Vec<_> = object.list_at("/metadata/finalizers").iter().filter_map(Value::as_str).collect();
         if let Some(health) = health.as_mut().filter(|_| live.terminating && !live.hook && !finalizers.is_empty()) {

@@ -221,8 +221,9 @@ impl Task {
             }
             let (trigger, to) = (verdict.subscription.trigger.clone(), verdict.subscription.to.clone());
             let inputs = (world.clone(), verdict.condition.templates.clone(), to.clone(), variables.clone());
-            let composed = tokio::task::spawn_blocking(move || inputs.0.compose(&inputs.1, &inputs.2, inputs.3)).await;
-            match composed.unwrap_or_else(|panic| Err(panic.to_string())) {
+            let project = variables["app"].str_at("/spec/project");
+            let composed = swell_pool::try_run(project, move || inputs.0.compose(&inputs.1, &inputs.2, inputs.3)).await;
+            match composed.unwrap_or_else(|panicked| Err(panicked.to_string())) {
                 Ok(message) => {
                     let written = Timestamp::now().as_second();
                     // Whatever the clocks, a mark must not look older than its operation.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use serde_json::Value;
 use swell_cluster::Data;
-use swell_template::Engine;
+use swell_template::{CallError, Engine};
 
 use crate::{fields::Fields, helpers};
 
@@ -16,8 +16,8 @@ const HOLD_JSON: [&str; 7] =
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
     Engine::default().function("call", |arguments| {
-        let (function, arguments) = arguments.split_first().ok_or("it needs a function")?;
-        helpers::call(function, arguments)
+        let (function, arguments) = arguments.split_first().ok_or_else(|| CallError::new("it needs a function"))?;
+        helpers::call(function, arguments).map_err(CallError::new)
     })
 });
 

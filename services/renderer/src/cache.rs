@@ -15,6 +15,7 @@ use swell_store::Store;
 const LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 const SWEEP: Duration = Duration::from_secs(3600);
 
+/// The cache keeps finished renders on disk, compressed and sealed.
 #[derive(Clone)]
 pub struct Cache {
     store: Store,
@@ -31,25 +32,23 @@ impl Cache {
         self.key.digest(inputs.as_bytes())
     }
 
-    pub async fn get(&self, name: &str) -> Option<Rendered> {
+    pub async fn get(&self, project: &str, name: &str) -> Option<Rendered> {
         let mut entry = self.store.get(name.to_owned()).await?;
         entry.truncate(entry.len().checked_sub(size_of::<u64>())?);
-        self.unseal(entry).await
+        self.unseal(project, entry).await
     }
 
-    pub async fn unseal(&self, sealed: Vec<u8>) -> Option<Rendered> {
+    pub async fn unseal(&self, project: &str, sealed: Vec<u8>) -> Option<Rendered> {
         let packed = self.key.open(sealed)?;
         let unpack = move || serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(packed.as_slice()))).ok();
-        tokio::task::spawn_blocking(unpack).await.ok()?
+        swell_pool::try_run(project, unpack).await.ok()?
     }
 
-    pub async fn seal(&self, rendered: &Rendered) -> anyhow::Result<Vec<u8>> {
-        let json = serde_json::to_vec(rendered)?;
-        let packed = tokio::task::spawn_blocking(move || {
-            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-            encoder.write_all(&json).and_then(|()| encoder.finish())
-        });
-        Ok(self.key.seal(packed.await??))
+    /// Blocks.
+    pub fn seal(&self, rendered: &Rendered) -> std::io::Result<Vec<u8>> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(&serde_json::to_vec(rendered)?)?;
+        Ok(self.key.seal(encoder.finish()?))
     }
 
     pub async fn put(&self, name: &str, sealed: &[u8]) {

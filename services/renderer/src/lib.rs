@@ -12,8 +12,9 @@ use swell_bus::{
     Stage,
     queue::{self, Queue},
 };
+use swell_pool::{Limiter, NO_PROJECT};
 use swell_proto::RenderRequest;
-use swell_render::{Runner, Seats};
+use swell_render::Runner;
 use swell_service::Context;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
@@ -21,12 +22,13 @@ use tracing::Instrument;
 use self::{cache::Cache, worker::Worker};
 
 /// Reading plain files is mostly waiting for replies.
-const QUICK_SEATS: usize = 8;
-/// Longer than an ordinary chart takes, so that only the unusual ones run beyond the seats.
-const TIMEOUT: Duration = Duration::from_secs(3);
+const QUICK_AT_ONCE: usize = 8;
+/// Longer than an ordinary chart takes, so that only the unusual ones stop counting as a worker.
+const SLOW_AFTER: Duration = Duration::from_secs(3);
 /// How long renders under way may go on once the renderer is told to stop.
 const DRAIN: Duration = Duration::from_secs(5);
 
+/// These are the renderer's flags.
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "renderer")]
 pub struct Options {
@@ -53,7 +55,7 @@ pub async fn run(options: Options, context: Context) -> anyhow::Result<()> {
         ready.set();
         let worker = Arc::new(worker);
         tokio::join!(
-            serve_lane(&context, queue::QUICK, QUICK_SEATS, &worker, &renders),
+            serve_lane(&context, queue::QUICK, QUICK_AT_ONCE, &worker, &renders),
             serve_lane(&context, queue::SLOW, workers, &worker, &renders),
             cache.expire_forever(),
         )
@@ -71,14 +73,15 @@ pub async fn run(options: Options, context: Context) -> anyhow::Result<()> {
 async fn serve_lane(
     context: &Context,
     lane: Stage<RenderRequest>,
-    seats: usize,
+    at_once: usize,
     worker: &Arc<Worker>,
     renders: &TaskTracker,
 ) {
-    let seats = Seats::new(seats, TIMEOUT);
+    // Projects have taken their turns already, on their way into the queue.
+    let limiter = Limiter::new(at_once, SLOW_AFTER);
     let mut queue = Queue::new(&context.bus, lane);
     loop {
-        let seat = seats.take().await;
+        let permit = limiter.acquire(NO_PROJECT).await;
         let taken = queue.take().await;
         let span =
             taken.trace.adopt(tracing::info_span!("render", service = "renderer", application = tracing::field::Empty));
@@ -93,7 +96,7 @@ async fn serve_lane(
                     }
                 }
             };
-            seat.run(taken.settle(answer)).await
+            permit.run(taken.settle(answer)).await
         };
         renders.spawn(work.instrument(span));
     }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::Value;
 use swell_bus::{Address, Bundle, Bus, stage};
+use swell_pool::panics::catch_async;
 use swell_proto::{
     ClaimRequest, Desired, PassedOverFile, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
     renders_client::RendersClient,
 };
-use swell_render::{Cause, Contents, Error, Recipe, Rendered, Runner, without_userinfo};
+use swell_render::{Cause, Contents, Error, OutputBudget, Recipe, Rendered, Runner, without_userinfo};
 use swell_service::rpc;
 use swell_util::WeakMap;
 use tonic::{Code, Status};
@@ -21,13 +21,14 @@ const MAX_PASSED_OVER: usize = 1000;
 
 type Client = RendersClient<rpc::Channel>;
 
+/// A worker claims jobs from the repo-watcher, renders them, and publishes the results.
 pub struct Worker {
     bus: Bus,
     runner: Runner,
     cache: Cache,
     /// The repo-watcher that asked last, by address.
     client: Mutex<Option<(String, Client)>>,
-    /// By name in the cache. Who wants a render that is under way waits, and then finds it there.
+    /// By name in the cache. A job waits for an equal render that is under way, and then finds it there.
     under_way: WeakMap<String, tokio::sync::Mutex<()>>,
 }
 
@@ -53,14 +54,20 @@ impl Worker {
         tracing::Span::current().record("application", &job.application);
 
         let mut desired = job.desired.take().unwrap_or_default();
-        match self.render_all(&mut client, &job, &mut desired).await {
-            Ok(manifests) => {
-                let bundle = tokio::task::spawn_blocking(move || Bundle::pack(&manifests)).await?;
-                desired.bundle = self.bus.bundles(cluster).put(&bundle).await?;
+        let unwanted = until_unwanted(client.clone(), request.sequence);
+        // Dropping the render kills its tools, and removes its scratch folder.
+        let rendered = tokio::select! {
+            rendered = catch_async(self.render_all(&mut client, &job, &mut desired)) => rendered,
+            () = unwanted => {
+                tracing::info!("stopped a render whose result nobody wants");
+                return Ok(());
             }
+        };
+        match rendered.unwrap_or_else(|panicked| Err(Failure::Render(panicked.into()))) {
+            Ok(bundle) => desired.bundle = self.bus.bundles(cluster).put(&bundle).await?,
             Err(Failure::Render(error)) => {
                 desired.error = without_userinfo(&error.message);
-                desired.retry = error.cause == Cause::Passing;
+                desired.retry = error.cause == Cause::Transient;
             }
             Err(Failure::Call(status)) => return unless_dropped(&status),
         }
@@ -72,12 +79,8 @@ impl Worker {
         Ok(())
     }
 
-    async fn render_all(
-        &self,
-        client: &mut Client,
-        job: &RenderJob,
-        desired: &mut Desired,
-    ) -> Result<Vec<Value>, Failure> {
+    async fn render_all(&self, client: &mut Client, job: &RenderJob, desired: &mut Desired) -> Result<Bundle, Failure> {
+        let mut budget = self.runner.output_budget();
         let mut manifests = Vec::new();
         let mut unstable = Vec::new();
         for (index, step) in (0..).zip(&job.steps) {
@@ -87,16 +90,18 @@ impl Worker {
                 continue;
             }
             let unreadable =
-                |_| Failure::Render(Error::passing("the renderer and the repo-watcher are of different releases"));
+                |_| Failure::Render(Error::transient("the renderer and the repo-watcher are of different releases"));
             let recipe: Recipe = serde_json::from_slice(&step.recipe_json).map_err(unreadable)?;
-            let rendered = self.render(client, &step.key, &recipe, files).await.map_err(|failure| {
-                match (failure, job.steps.len()) {
-                    (Failure::Render(error), count @ 2..) if !recipe.is_compiled() => {
-                        Failure::Render(error.within(format!("source {} of {count}", index + 1)))
+            let rendered =
+                self.render(client, &job.project, &step.key, &recipe, files).await.map_err(|failure| {
+                    match (failure, job.steps.len()) {
+                        (Failure::Render(error), count @ 2..) if !recipe.is_compiled() => {
+                            Failure::Render(error.within(format!("source {} of {count}", index + 1)))
+                        }
+                        (failure, _) => failure,
                     }
-                    (failure, _) => failure,
-                }
-            })?;
+                })?;
+            budget.add(&rendered.manifests).map_err(Failure::Render)?;
             desired.source_types.push(rendered.source_type);
             desired.warnings.extend(rendered.warnings);
             desired.files_with_objects.extend(rendered.files.gave_objects);
@@ -111,12 +116,13 @@ impl Worker {
         desired.passed_over.sort_by_key(|file| file.problem.is_empty());
         desired.passed_over.truncate(MAX_PASSED_OVER);
         kept::report(unstable, job.keep_unstable_fields, desired);
-        Ok(manifests)
+        Ok(swell_pool::run(&job.project, move || Bundle::pack(&manifests)).await)
     }
 
     async fn render(
         &self,
         client: &mut Client,
+        project: &str,
         key: &str,
         recipe: &Recipe,
         files: ReadFilesRequest,
@@ -130,8 +136,8 @@ impl Worker {
             None => None,
         };
         if let Some(name) = &name {
-            let cached = match self.cache.get(name).await {
-                None => self.borrow(client, sequence, name).await,
+            let cached = match self.cache.get(project, name).await {
+                None => self.borrow(client, project, sequence, name).await,
                 own => own,
             };
             swell_telemetry::metrics::count_lookups("render", cached.is_some().into(), cached.is_none().into());
@@ -140,26 +146,29 @@ impl Worker {
             }
         }
 
-        let contents = Arc::new(read_files(client, files).await?);
-        let rendered = self.runner.run(recipe, &contents).await.map_err(Failure::Render)?;
+        // Plain files are the manifests themselves, so too many are refused before all have arrived.
+        let budget = recipe.is_quick().then(|| self.runner.output_budget());
+        let contents = Arc::new(read_files(client, files, budget).await?);
+        let rendered = self.runner.for_project(project).run(recipe, &contents).await.map_err(Failure::Render)?;
         tracing::info!(tool = rendered.source_type, objects = rendered.manifests.len(), "rendered");
-        if let Some(name) = name {
-            match self.cache.seal(&rendered).await {
-                Ok(sealed) => {
-                    self.cache.put(&name, &sealed).await;
-                    // If it is not taken, the others render for themselves.
-                    let _ = client.lend(SharedRender { sequence, name, sealed: sealed.into() }).await;
-                }
-                Err(error) => tracing::warn!("cannot cache a render: {error:#}"),
+        let Some(name) = name else { return Ok(rendered) };
+        let cache = self.cache.clone();
+        let (sealed, rendered) = swell_pool::run(project, move || (cache.seal(&rendered), rendered)).await;
+        match sealed {
+            Ok(sealed) => {
+                self.cache.put(&name, &sealed).await;
+                // If it is not taken, the others render for themselves.
+                let _ = client.lend(SharedRender { sequence, name, sealed: sealed.into() }).await;
             }
+            Err(error) => tracing::warn!("cannot cache a render: {error}"),
         }
         Ok(rendered)
     }
 
-    async fn borrow(&self, client: &mut Client, sequence: u64, name: &str) -> Option<Rendered> {
+    async fn borrow(&self, client: &mut Client, project: &str, sequence: u64, name: &str) -> Option<Rendered> {
         let request = SharedRender { sequence, name: name.to_owned(), ..Default::default() };
         let sealed = Client::borrow(client, request).await.ok()?.into_inner().sealed;
-        let rendered = self.cache.unseal(sealed.to_vec()).await?;
+        let rendered = self.cache.unseal(project, sealed.to_vec()).await?;
         self.cache.put(name, &sealed).await;
         Some(rendered)
     }
@@ -176,15 +185,27 @@ impl Worker {
     }
 }
 
+/// Returns when the repo-watcher says so. If it cannot say, the render goes on.
+async fn until_unwanted(mut client: Client, sequence: u64) {
+    match client.wait_until_unwanted(ClaimRequest { sequence }).await {
+        Err(status) if status.code() != Code::NotFound => std::future::pending().await,
+        _ => {}
+    }
+}
+
 fn unless_dropped(status: &Status) -> anyhow::Result<()> {
     anyhow::ensure!(status.code() == Code::NotFound, "cannot reach the repo-watcher: {}", status.message());
     Ok(())
 }
 
-async fn read_files(client: &mut Client, request: ReadFilesRequest) -> Result<Contents, Failure> {
+async fn read_files(
+    client: &mut Client,
+    request: ReadFilesRequest,
+    budget: Option<OutputBudget>,
+) -> Result<Contents, Failure> {
     let failed = |status: Status| match status.code() {
         Code::FailedPrecondition => Failure::Render(Error::input(status.message())),
-        Code::DataLoss => Failure::Render(Error::passing(status.message())),
+        Code::DataLoss => Failure::Render(Error::transient(status.message())),
         _ => Failure::Call(status),
     };
     let mut messages = client.read_files(request).await.map_err(failed)?.into_inner();
@@ -192,6 +213,9 @@ async fn read_files(client: &mut Client, request: ReadFilesRequest) -> Result<Co
     while let Some(message) = messages.message().await.map_err(failed)? {
         for chunk in message.chunks {
             contents.append(chunk.id.into(), &chunk.data).map_err(Failure::Render)?;
+        }
+        if let Some(budget) = &budget {
+            budget.check_bytes(contents.bytes()).map_err(Failure::Render)?;
         }
     }
     Ok(contents)

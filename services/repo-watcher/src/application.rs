@@ -36,6 +36,10 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(120);
 /// finish in each round. So a render that hangs holds it up for one round.
 const COURTESY_ROUND: Duration = Duration::from_secs(1);
 const MAX_COURTESY_ROUNDS: usize = 10;
+/// A render that a newer one has replaced may still finish in this time, and be deployed or cached. The time doubles
+/// for each that is replaced in a row, or commits that come faster than their renders would never be deployed.
+const FIRST_GRACE: Duration = Duration::from_secs(10);
+const MAX_GRACE: Duration = Duration::from_secs(3600);
 
 impl Slot {
     pub fn stage(self) -> Stage<Desired> {
@@ -163,6 +167,8 @@ impl Handle {
             has_remote_moved: false,
             footprint: Footprint::default(),
             offers: [None, None],
+            replaced: Vec::new(),
+            grace: FIRST_GRACE,
             answered_at: Instant::now(),
             retry_at: None,
             as_of: SystemTime::now(),
@@ -198,6 +204,9 @@ struct Task {
     footprint: Footprint,
     /// Each with its share in [`Shared::urgent_work`].
     offers: [Option<(Offer, watch::Receiver<()>)>; 2],
+    /// The renders of withdrawn offers. Each ends after its grace, or with this task.
+    replaced: Vec<AbortOnDropHandle<()>>,
+    grace: Duration,
     /// What changed at a remote after this time is the cause of the next answer.
     answered_at: Instant,
     retry_at: Option<Instant>,
@@ -341,7 +350,8 @@ impl Task {
 
     /// Plans each slot that is asked for. `None` if planning itself broke down.
     async fn plan(&mut self) -> (Arc<Sources>, Option<Vec<Planned>>) {
-        let seat = self.shared.planning.take().await;
+        let project = self.inbox.state.lock().sources.project.clone();
+        let permit = self.shared.planning.acquire(&project).await;
         if self.may_expire() {
             self.as_of = SystemTime::now();
         }
@@ -372,7 +382,7 @@ impl Task {
             };
             (state.sources.clone(), work)
         };
-        let Ok((planned, followed)) = seat.run(tokio::task::spawn_blocking(work)).await else {
+        let Ok((planned, followed)) = permit.run(tokio::task::spawn_blocking(work)).await else {
             tracing::error!(application = sources.name, "planning failed");
             self.followed.clear();
             return (sources, None);
@@ -385,19 +395,31 @@ impl Task {
         let sequence = self.next_sequence(slot);
         wanted.desired.sequence = sequence;
         self.inbox.state.lock().answers.requested(slot, wanted.desired.inputs.clone(), sequence);
-        let job = wanted.into_job(&sources.name, &self.address.name, slot == Slot::Pinned);
-        let offer = self.shared.jobs.offer(&self.address, &sources.project, sequence, job);
+        let job = wanted.into_job(sources, &self.address.name, slot == Slot::Pinned);
+        let offer = self.shared.jobs.offer(&self.address, sequence, job);
+        self.withdraw_offer(slot);
         self.offers[slot as usize] = Some((offer, self.shared.urgent_work.subscribe()));
+    }
+
+    fn withdraw_offer(&mut self, slot: Slot) {
+        let Some((offer, _)) = self.offers[slot as usize].take() else {
+            self.grace = FIRST_GRACE;
+            return;
+        };
+        self.replaced.retain(|render| !render.is_finished());
+        self.replaced.push(offer.withdraw(self.grace));
+        self.grace = MAX_GRACE.min(2 * self.grace);
     }
 
     /// Returns whether the bus took it.
     async fn publish(&mut self, slot: Slot, mut answer: Desired) -> bool {
         answer.sequence = self.next_sequence(slot);
-        let _turn = self.shared.publishing.acquire().await;
+        let shared = self.shared.clone();
+        let _turn = shared.publishing.acquire().await;
         match self.shared.bus.publish_desired(slot.stage(), &self.address, &answer).await {
             Ok(_) => {
                 self.inbox.state.lock().answers.observe(slot, answer);
-                self.offers[slot as usize] = None;
+                self.withdraw_offer(slot);
                 true
             }
             Err(error) => {

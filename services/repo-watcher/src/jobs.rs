@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use swell_bus::{Address, Bus, queue};
 use swell_proto::{
     ClaimRequest, Delivered, Desired, FileChunk, FileChunks, ReadFilesRequest, RenderJob, RenderRequest, SharedRender,
-    renders_server::Renders,
+    Unwanted, renders_server::Renders,
 };
 use swell_render::{Blob, Cause};
 use swell_service::rpc;
@@ -19,7 +19,10 @@ use swell_telemetry::metrics::{Queue, Waiting};
 use swell_util::{Backoff, WeakMap};
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::AbortOnDropHandle,
+};
 use tonic::{Request, Response, Status};
 use tracing::Instrument;
 
@@ -58,20 +61,31 @@ struct Inner {
 struct Open {
     job: Job,
     claimed: Notify,
+    unwanted: CancellationToken,
     /// The answer to a preview.
     delivered: watch::Sender<Option<Desired>>,
 }
 
-/// Keeps a job on offer until it is dropped.
+/// An offer keeps a job on offer. Dropping it also ends a render that is under way.
 pub struct Offer {
     jobs: Jobs,
     sequence: u64,
     open: Arc<Open>,
     _publisher: AbortOnDropHandle<()>,
     _waiting: Waiting,
+    ends_render: Option<DropGuard>,
 }
 
 impl Offer {
+    /// Withdraws the job, but lets a render that is under way go on for `grace`, or until the result is dropped.
+    pub fn withdraw(mut self, grace: Duration) -> AbortOnDropHandle<()> {
+        let ends_render = self.ends_render.take();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(grace).await;
+            drop(ends_render);
+        }))
+    }
+
     /// Waits for the answer to a preview.
     pub async fn delivered(self) -> Desired {
         let mut delivered = self.open.delivered.subscribe();
@@ -108,13 +122,18 @@ impl Jobs {
     }
 
     /// The request carries the current span's trace.
-    pub fn offer(&self, address: &Address, project: &str, sequence: u64, job: Job) -> Offer {
+    pub fn offer(&self, address: &Address, sequence: u64, job: Job) -> Offer {
         let lane = if job.is_quick { queue::QUICK } else { queue::SLOW };
         let subject =
             Address::new(&address.cluster, address.name.clone() + if job.message.pinned { "-pinned" } else { "" });
         let request = RenderRequest { repo_watcher: self.0.address.clone(), sequence };
-        let turns = self.turns(project, job.is_quick);
-        let open = Arc::new(Open { job, claimed: Notify::new(), delivered: watch::Sender::new(None) });
+        let turns = self.turns(&job.message.project, job.is_quick);
+        let open = Arc::new(Open {
+            job,
+            claimed: Notify::new(),
+            unwanted: CancellationToken::new(),
+            delivered: watch::Sender::new(None),
+        });
         self.0.open.lock().insert(sequence, open.clone());
 
         let (bus, offered) = (self.0.bus.clone(), open.clone());
@@ -141,7 +160,8 @@ impl Jobs {
             }
         };
         let publisher = AbortOnDropHandle::new(tokio::spawn(publish));
-        Offer { jobs: self.clone(), sequence, open, _publisher: publisher, _waiting: UNRENDERED.enter() }
+        let ends_render = Some(open.unwanted.clone().drop_guard());
+        Offer { jobs: self.clone(), sequence, open, ends_render, _publisher: publisher, _waiting: UNRENDERED.enter() }
     }
 
     fn turns(&self, project: &str, is_quick: bool) -> Arc<Semaphore> {
@@ -162,6 +182,12 @@ impl Renders for Jobs {
         let open = self.find(request.get_ref().sequence)?;
         open.claimed.notify_one();
         Ok(Response::new(open.job.message.clone()))
+    }
+
+    async fn wait_until_unwanted(&self, request: Request<ClaimRequest>) -> Result<Response<Unwanted>, Status> {
+        let unwanted = self.find(request.get_ref().sequence)?.unwanted.clone();
+        unwanted.cancelled().await;
+        Ok(Response::new(Unwanted {}))
     }
 
     async fn borrow(&self, request: Request<SharedRender>) -> Result<Response<SharedRender>, Status> {
@@ -207,7 +233,7 @@ fn send_files(files: &[Blob], sender: &mpsc::Sender<Result<FileChunks, Status>>)
     let (mut chunks, mut bytes) = (Vec::new(), 0);
     for file in files {
         let mut content = file.read().map_err(|error| match error.cause {
-            Cause::Passing => Status::data_loss(error.message),
+            Cause::Transient => Status::data_loss(error.message),
             _ => Status::failed_precondition(error.message),
         })?;
         loop {

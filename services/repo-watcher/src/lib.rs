@@ -22,8 +22,9 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context as _;
 use swell_bus::{Bus, Outbox};
 use swell_cluster::{Hub, StaleWatches};
+use swell_pool::Limiter;
 use swell_proto::{paths_server::PathsServer, renders_server::RendersServer};
-use swell_render::{Planner, Seats};
+use swell_render::Planner;
 use swell_service::{Context, rpc};
 use tokio::{
     net::TcpListener,
@@ -39,7 +40,7 @@ use self::{
     remote::{InputSecrets, Remotes},
 };
 
-const PLANNING_SEATS: usize = 4;
+const PLANS_AT_ONCE: usize = 4;
 /// Planning reads local files, but for Git LFS objects.
 const PLANNING_TIMEOUT: Duration = Duration::from_secs(1);
 const PUBLISHES_AT_ONCE: usize = 32;
@@ -70,7 +71,7 @@ struct Shared {
     remotes: Arc<Remotes>,
     inputs: InputSecrets,
     planner: Planner,
-    planning: Seats,
+    planning: Limiter,
     publishing: Semaphore,
     /// Has a receiver for each plan under way and each render not yet answered.
     urgent_work: watch::Sender<()>,
@@ -104,7 +105,7 @@ pub async fn run(options: Options, listener: TcpListener, context: Context, hub:
             stale: hub.stale.subscribe(),
             remotes: Arc::new(remotes.with_context(|| format!("cannot use {}", folder.display()))?),
             planner: Planner::default(),
-            planning: Seats::new(PLANNING_SEATS, PLANNING_TIMEOUT),
+            planning: Limiter::new(PLANS_AT_ONCE, PLANNING_TIMEOUT),
             publishing: Semaphore::new(PUBLISHES_AT_ONCE),
             urgent_work: watch::Sender::new(()),
             hints: Hints::default(),

@@ -95,15 +95,18 @@ async fn follow<Q: Question>(
     // Held until the next look has its own, or the probes would find no followers and end.
     let mut followed;
     loop {
-        let seat = shared.planning.take().await;
+        let permit = shared.planning.acquire(swell_pool::NO_PROJECT).await;
         let work = (
             shared.clone(),
             config.borrow_and_update().clone(),
             question.clone(),
             Asker::new(fresh_after, None, trace.clone()),
         );
-        let look = tokio::task::spawn_blocking(move || (find(&work.0, &work.1, &*work.2, &work.3), work.3));
-        let Ok((found, asker)) = seat.run(look).await else { return tracing::error!("following a source failed") };
+        let look = tokio::task::spawn_blocking(move || {
+            let found = swell_pool::panics::catch(|| find(&work.0, &work.1, &*work.2, &work.3));
+            (found.unwrap_or_else(|panicked| Err(panicked.into())), work.3)
+        });
+        let Ok((found, asker)) = permit.run(look).await else { return tracing::error!("following a source failed") };
         followed = asker.followed.into_inner();
 
         let cause = found.as_ref().err().map(|error| error.cause);
@@ -130,7 +133,7 @@ async fn follow<Q: Question>(
         tokio::select! {
             () = changed => {}
             Ok(()) = config.changed() => {}
-            () = backoff.wait(), if cause == Some(Cause::Passing) => {}
+            () = backoff.wait(), if cause == Some(Cause::Transient) => {}
             () = sleep_until(due.unwrap_or(fresh_after)), if due.is_some() => {
                 (fresh_after, trace) = (Instant::now(), TraceParent::default());
             }

@@ -98,7 +98,7 @@ async fn describe(shared: &Arc<Shared>, basis: &Basis, asked: CommitQuestion) ->
             described => Some(described),
         }
     };
-    let (described, _) = resolve(shared, false, look).await?;
+    let (described, _) = resolve(shared, &basis.sources.project, false, look).await?;
     described.map_err(|error| Status::not_found(without_userinfo(&error.message)))
 }
 
@@ -120,19 +120,20 @@ async fn render(shared: &Arc<Shared>, basis: &Basis, cluster: &str, asked: Rende
         let request = Request { uid: &uid, sources: &own, slot: &slot, salt: &salt, as_of: SystemTime::now() };
         request.plan(shared, config, &facts, asker)
     };
-    let (mut wanted, _keeps_files) = resolve(shared, asked.hard, plan).await?;
+    let (mut wanted, _keeps_files) = resolve(shared, &basis.sources.project, asked.hard, plan).await?;
     if !wanted.desired.error.is_empty() {
         return Ok(wanted.desired);
     }
     wanted.desired.sequence = sequence;
-    let mut job = wanted.into_job(&basis.sources.name, &address.name, false);
+    let mut job = wanted.into_job(&basis.sources, &address.name, false);
     job.message.is_preview = true;
-    Ok(shared.jobs.offer(&address, &basis.sources.project, sequence, job).delivered().await)
+    Ok(shared.jobs.offer(&address, sequence, job).delivered().await)
 }
 
 /// Calls `look`, which blocks, until it has all its remote inputs. They are kept for as long as the `Asker` is.
 async fn resolve<T: Send + 'static>(
     shared: &Arc<Shared>,
+    project: &str,
     is_hard: bool,
     look: impl Fn(&Shared, &Config, &Asker) -> Option<T> + Send + Sync + 'static,
 ) -> Result<(T, Asker), Status> {
@@ -140,7 +141,7 @@ async fn resolve<T: Send + 'static>(
     // The probes end when nobody follows them, so these are held until the next look has its own.
     let mut followed;
     loop {
-        let permit = shared.planning.take().await;
+        let permit = shared.planning.acquire(project).await;
         let asker = Asker::new(started, is_hard.then_some(started), TraceParent::current());
         let (look, shared, config) = (look.clone(), shared.clone(), configs.borrow_and_update().clone());
         let work = tokio::task::spawn_blocking(move || (look(&shared, &config, &asker), asker));

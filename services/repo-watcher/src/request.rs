@@ -45,7 +45,8 @@ impl Request<'_> {
         let Plan { revisions, outcome } = match &application {
             Ok(application) => {
                 let lookup = self.lookup(application, shared, config, facts, asker);
-                let plan = shared.planner.plan(application, &config.render, &lookup);
+                let plan = swell_pool::panics::catch(|| shared.planner.plan(application, &config.render, &lookup))
+                    .unwrap_or_else(|panicked| Plan { revisions: Vec::new(), outcome: Err(panicked.into()) });
                 let resolved = application.sources.iter().take(plan.revisions.len());
                 default_branches.extend(resolved.map(|source| lookup.default_branch(source)));
                 plan
@@ -74,7 +75,7 @@ impl Request<'_> {
                 desired.error = without_userinfo(&error.message);
                 return Some(Wanted {
                     desired,
-                    is_transient: error.cause == Cause::Passing,
+                    is_transient: error.cause == Cause::Transient,
                     footprint: Footprint::default(),
                     expires: None,
                     steps: Vec::new(),
@@ -107,7 +108,7 @@ impl Request<'_> {
     ) -> Result<Commit, Error> {
         let application = self.application(config)?;
         let source = application.sources.first().ok_or_else(|| Error::input("there is no source"))?;
-        self.lookup(&application, shared, config, facts, asker).describe(source)
+        swell_pool::panics::catch(|| self.lookup(&application, shared, config, facts, asker).describe(source))?
     }
 
     fn lookup<'a>(
@@ -152,7 +153,7 @@ impl Request<'_> {
 }
 
 impl Wanted {
-    pub fn into_job(self, application: &str, uid: &str, pinned: bool) -> Job {
+    pub fn into_job(self, sources: &Sources, uid: &str, pinned: bool) -> Job {
         let is_quick = self.steps.iter().flatten().all(|(_, step)| step.recipe.is_quick());
         let split = |(key, mut step): (String, Step)| {
             let files = step.recipe.content_ids().iter().filter_map(|id| step.contents.remove(id)).collect();
@@ -160,7 +161,8 @@ impl Wanted {
         };
         let (steps, files) = self.steps.into_iter().map(|step| step.map(split).unwrap_or_default()).unzip();
         let message = RenderJob {
-            application: application.to_owned(),
+            application: sources.name.clone(),
+            project: sources.project.clone(),
             uid: uid.to_owned(),
             pinned,
             desired: Some(self.desired),

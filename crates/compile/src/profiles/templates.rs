@@ -1,10 +1,14 @@
 //! Go templates over a cluster and the objects that a profile names.
 
-use std::sync::Arc;
+use std::{
+    cell::Cell,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use serde_json::{Value, json};
 use swell_manifest::{Object, yaml};
-use swell_template::Engine;
+use swell_template::{CallError, Engine};
 
 use super::clusters::Cluster;
 use crate::{
@@ -31,6 +35,9 @@ const UNSTEADY: [&str; 14] = [
     "bcrypt",
 ];
 const DEEPEST_PATH: usize = 50;
+/// For all of one profile's templates on one cluster. What they write is stored in Secrets, of 1 MiB each when packed.
+const MAX_OUTPUT_BYTES: usize = 32 << 20;
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Templates {
     cluster: Value,
@@ -38,6 +45,8 @@ pub struct Templates {
     data: Value,
     /// A Profile's namespace, outside which it reads nothing; empty for a ClusterProfile.
     confined_to: String,
+    written_bytes: Cell<usize>,
+    time_taken: Cell<Duration>,
 }
 
 impl Templates {
@@ -45,7 +54,14 @@ impl Templates {
     pub fn new(cluster: &Cluster, confined_to: &str, mut more: Value) -> Self {
         let cluster = cluster.data();
         (more["Cluster"], more["MgmtResources"]) = (cluster.clone(), json!({}));
-        Self { cluster, engine: engine(Arc::new(json!({}))), data: more, confined_to: confined_to.into() }
+        Self {
+            cluster,
+            engine: engine(Arc::new(json!({}))),
+            data: more,
+            confined_to: confined_to.into(),
+            written_bytes: Cell::default(),
+            time_taken: Cell::default(),
+        }
     }
 
     /// Reads `templateResourceRefs`.
@@ -118,8 +134,24 @@ impl Templates {
                 }
             }
         }
+        let started = Instant::now();
         let rendered = self.engine.parse(text).and_then(|template| template.render(&data));
-        rendered.map_err(|error| Stop::failed("TemplateError", error.to_string()))
+        let rendered = rendered.map_err(|error| Stop::failed("TemplateError", error.to_string()))?;
+        self.spend(rendered.len(), started.elapsed())?;
+        Ok(rendered)
+    }
+
+    fn spend(&self, bytes: usize, time: Duration) -> Result {
+        self.written_bytes.update(|written| written + bytes);
+        self.time_taken.update(|taken| taken + time);
+        let limit = if self.written_bytes.get() > MAX_OUTPUT_BYTES {
+            format!("write more than the limit of {} MiB", MAX_OUTPUT_BYTES >> 20)
+        } else if self.time_taken.get() > TIMEOUT {
+            format!("take longer than the limit of {} s", TIMEOUT.as_secs())
+        } else {
+            return Ok(());
+        };
+        Err(Stop::failed("TemplateError", format!("the profile's templates together {limit}: split the profile")))
     }
 
     /// Every string in it is a template. An error names the field.
@@ -145,8 +177,9 @@ fn engine(resources: Arc<Value>) -> Engine {
     type Edit = fn(Value, &[Value]) -> Result<Value, String>;
     let mut engine = Engine::default().with_converters().option("missingkey=error").expect("a known option");
     for name in UNSTEADY {
-        engine = engine
-            .function(name, |_| Err("its result would change with every look: keep the value in a Secret".into()));
+        engine = engine.function(name, |_| {
+            Err(CallError::new("its result would change with every look: keep the value in a Secret"))
+        });
     }
     // Each is given the resource that its first argument identifies. Those that edit it give YAML.
     let on_resource: [(&str, Edit); 5] = [
@@ -159,19 +192,19 @@ fn engine(resources: Arc<Value>) -> Engine {
     for (name, edit) in on_resource {
         let resources = resources.clone();
         engine = engine.function(name, move |arguments| {
-            let (identifier, rest) = arguments.split_first().ok_or("it needs an identifier")?;
+            let (identifier, rest) = arguments.split_first().ok_or_else(|| CallError::new("it needs an identifier"))?;
             let mut resource = resources[identifier.as_str().unwrap_or_default()].clone();
             // The copy must be fit to apply elsewhere.
             if let Some(metadata) = resource.get_mut("metadata") {
                 ["resourceVersion", "uid"].iter().for_each(|field| remove(metadata, field));
             }
-            edit(resource, rest)
+            edit(resource, rest).map_err(CallError::new)
         });
     }
     for (name, edit) in [("chainSetField", set_field as Edit), ("chainRemoveField", remove_field)] {
         engine = engine.function(name, move |arguments| {
-            let (object, rest) = arguments.split_first().ok_or("it needs an object")?;
-            edit(object.clone(), rest)
+            let (object, rest) = arguments.split_first().ok_or_else(|| CallError::new("it needs an object"))?;
+            edit(object.clone(), rest).map_err(CallError::new)
         });
     }
     engine

@@ -17,6 +17,7 @@ use serde_json::Value;
 use swell_manifest::ObjectKey;
 
 pub use equivalent::KnownTypeField;
+pub use jq::{Budget, OverBudget};
 use selection::Selection;
 pub use settings::rules_from_settings;
 
@@ -46,9 +47,12 @@ pub struct Rule {
     pub known_type_fields: Vec<KnownTypeField>,
 }
 
-/// Rules that are ready to run. Cheap to clone.
+/// These rules are ready to run. A clone is cheap, and shares their jq budget.
 #[derive(Clone, Debug, Default)]
-pub struct Rules(Arc<[Compiled]>);
+pub struct Rules {
+    compiled: Arc<[Compiled]>,
+    budget: Arc<Budget>,
+}
 
 #[derive(Debug)]
 struct Compiled {
@@ -57,17 +61,38 @@ struct Compiled {
     name: String,
     namespace: String,
     pointers: Vec<Vec<String>>,
-    expressions: Vec<jq::Expression>,
+    expressions: Vec<Arc<jq::Expression>>,
     managers: Vec<String>,
     known_types: Vec<(String, equivalent::Type)>,
 }
 
 impl Rules {
     /// Leaves out each pointer, expression or rule that cannot work, and says why.
-    pub fn compile(rules: Vec<Rule>) -> (Self, Vec<String>) {
+    pub fn compile(mut rules: Vec<Rule>) -> (Self, Vec<String>) {
         let mut problems = Vec::new();
+        let mut weight = 0;
+        for rule in &mut rules {
+            rule.jq_path_expressions.retain(|text| {
+                weight += jq::weight(text);
+                weight <= jq::MAX_WEIGHT
+            });
+        }
+        if weight > jq::MAX_WEIGHT {
+            let limit = "1000 of up to 128 bytes, or fewer longer ones";
+            problems.push(format!("the jqPathExpressions are more than the limit of {limit}; the last are left out"));
+        }
         let compiled = rules.into_iter().filter_map(|rule| Compiled::new(rule, &mut problems)).collect();
-        (Self(compiled), problems)
+        (Self { compiled, budget: Arc::default() }, problems)
+    }
+
+    /// Makes the expressions spend from this budget instead of one of their own.
+    pub fn with_budget(self, budget: Arc<Budget>) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Whether [`Self::strip`] and [`Self::keep_live`] run jq for this object, and so may block for seconds.
+    pub fn runs_jq(&self, key: &ObjectKey) -> bool {
+        self.matching(key).any(|rule| !rule.expressions.is_empty())
     }
 
     pub fn applies_to(&self, key: &ObjectKey) -> bool {
@@ -77,17 +102,13 @@ impl Rules {
     /// Removes the ignored fields from both objects, and spells alike the values that mean the same. `live` must still
     /// have its `managedFields`.
     ///
-    /// Fails, changing nothing, if an expression runs into its limits.
-    pub fn strip(&self, key: &ObjectKey, live: &mut Value, predicted: &mut Value) -> Result<(), String> {
-        let (mut in_live, mut in_predicted) = (Selection::default(), Selection::default());
+    /// Fails, changing nothing, if the expressions are over their budget.
+    pub fn strip(&self, key: &ObjectKey, live: &mut Value, predicted: &mut Value) -> Result<(), OverBudget> {
+        let [mut in_live, mut in_predicted] = self.select_with_jq(key, [live, predicted])?;
         for rule in self.matching(key) {
             for pointer in &rule.pointers {
                 in_live.add(pointer);
                 in_predicted.add(pointer);
-            }
-            for expression in &rule.expressions {
-                expression.select(live, &mut in_live)?;
-                expression.select(predicted, &mut in_predicted)?;
             }
             let (theirs, ours) = managers::disputed(&rule.managers, live, predicted);
             in_live.merge(theirs);
@@ -107,8 +128,8 @@ impl Rules {
     /// Gives the ignored fields of `desired` their live values, for `RespectIgnoreDifferences`.
     ///
     /// A Secret's `stringData` must have been folded into `data`. Fails as [`Self::strip`] does.
-    pub fn keep_live(&self, key: &ObjectKey, desired: &mut Value, live: &Value) -> Result<(), String> {
-        let (mut in_desired, mut in_live) = (Selection::default(), Selection::default());
+    pub fn keep_live(&self, key: &ObjectKey, desired: &mut Value, live: &Value) -> Result<(), OverBudget> {
+        let [mut in_desired, mut in_live] = self.select_with_jq(key, [desired, live])?;
         for rule in self.matching(key) {
             for pointer in &rule.pointers {
                 // An index counts in the manifest, unless it points past the end of the list there.
@@ -119,10 +140,6 @@ impl Rules {
                     in_live.add(pointer);
                 }
             }
-            for expression in &rule.expressions {
-                expression.select(desired, &mut in_desired)?;
-                expression.select(live, &mut in_live)?;
-            }
             // What only live has is safe with its manager, and need not be sent.
             in_desired.merge(managers::disputed(&rule.managers, live, desired).1);
         }
@@ -130,9 +147,14 @@ impl Rules {
         Ok(())
     }
 
+    fn select_with_jq(&self, key: &ObjectKey, objects: [&Value; 2]) -> Result<[Selection; 2], OverBudget> {
+        let expressions: Vec<_> = self.matching(key).flat_map(|rule| &rule.expressions).map(Arc::as_ref).collect();
+        jq::select(&expressions, objects, &self.budget)
+    }
+
     fn matching(&self, key: &ObjectKey) -> impl Iterator<Item = &Compiled> {
         let fits = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
-        self.0.iter().filter(move |rule| {
+        self.compiled.iter().filter(move |rule| {
             rule.kind.matches(&key.kind)
                 && rule.group.matches(&key.group)
                 && fits(&rule.name, &key.name)

@@ -134,10 +134,46 @@ fn jq_cannot_run_away() {
         for expression in &expressions {
             scope.spawn(move || {
                 let error = jq(expression).strip(&key(), &mut json!({}), &mut json!({})).unwrap_err();
-                assert!(error.ends_with("needs too much time or memory"), "{error}");
+                assert!(error.to_string().contains("needs too much time or memory"), "{error}");
             });
         }
     });
+}
+
+#[test]
+fn expressions_and_objects_share_one_budget() {
+    let costly = ".data | select(last(range(20000)) == 1)";
+    let object = || json!({"data": {"a": "1"}});
+    let passes = |rules: &Rules| rules.strip(&key(), &mut object(), &mut object()).is_ok();
+    assert!(!passes(&rules("jqPathExpressions", &[costly; 200])));
+
+    let budget = Arc::new(Budget::default());
+    let passed = (0..200).filter(|_| passes(&jq(costly).with_budget(budget.clone()))).count();
+    assert!((1..100).contains(&passed), "{passed}");
+    // An expression that has been mended works at once.
+    assert!(passes(&jq(".data.a").with_budget(budget)));
+}
+
+#[test]
+fn ordinary_expressions_never_touch_the_reserve() {
+    let expressions = [
+        r#".. | objects | select(has("caBundle")) | .caBundle"#,
+        r#".spec.containers[] | select(.name == "proxy").image"#,
+        r#".spec.containers[].env[] | select(.name | test("^OTEL_"))"#,
+    ];
+    let env: Vec<_> = (0..100).map(|index| json!({"name": format!("V{index}"), "value": "x"})).collect();
+    let object = json!({"spec": {"containers": [{"name": "web", "env": env}, {"name": "proxy", "image": "p"}]}});
+    let budget = Arc::new(Budget::default());
+    strip(&rules("jqPathExpressions", &expressions).with_budget(budget.clone()), object.clone(), object);
+    assert!(budget.is_full());
+}
+
+#[test]
+fn expressions_are_compiled_once_and_their_number_is_limited() {
+    let [first, second] = [".once"; 2].map(|text| jq::Expression::compile(text).unwrap());
+    assert!(Arc::ptr_eq(&first, &second));
+    assert_eq!(compile("jqPathExpressions", &[".a"; 1000]).1, [""; 0]);
+    assert!(compile("jqPathExpressions", &[".a"; 1001]).1[0].contains("the limit of 1000"));
 }
 
 const CONTESTED: &str = r#"

@@ -2,7 +2,7 @@
 
 use serde_json::{Deserializer, Value, value::RawValue};
 
-use super::{Document, Error, MAX_DEPTH, MAX_NODES, scalar, tape::Spent, text::count_line_ends};
+use super::{Document, Error, MAX_DEPTH, scalar, tape::Spent, text::count_line_ends};
 
 /// The text that is left for the YAML reader, and the line on which it starts.
 pub(super) struct Rest<'a> {
@@ -53,9 +53,14 @@ fn syntax_error(first_line: usize, error: &serde_json::Error) -> Error {
 /// Measures valid JSON before any memory is spent on it.
 fn check_limits(source: &str, mut line: usize, spent: &mut Spent) -> Result<(), Error> {
     let (mut depth, mut in_string) = (0, false);
-    let mut bytes = source.bytes();
-    while let Some(byte) = bytes.next() {
+    let mut is_in_top_list = false;
+    let mut bytes = source.bytes().enumerate();
+    while let Some((at, byte)) = bytes.next() {
         match byte {
+            b'"' if !in_string && depth == 1 => {
+                in_string = true;
+                spent.is_in_items = source[at..].starts_with("\"items\"");
+            }
             b'"' => in_string = !in_string,
             b'\\' => drop(bytes.next()),
             _ if in_string => {}
@@ -63,6 +68,12 @@ fn check_limits(source: &str, mut line: usize, spent: &mut Spent) -> Result<(), 
             b'}' | b']' => depth -= 1,
             b',' | b':' => spent.nodes += 1,
             b'{' | b'[' => {
+                if byte == b'{' {
+                    spent.count_map(depth, is_in_top_list && depth == 2);
+                }
+                if depth == 1 {
+                    is_in_top_list = byte == b'[';
+                }
                 spent.nodes += 1;
                 depth += 1;
             }
@@ -71,9 +82,7 @@ fn check_limits(source: &str, mut line: usize, spent: &mut Spent) -> Result<(), 
         if depth > MAX_DEPTH {
             return Err(Error::too_deep(line));
         }
-        if spent.nodes > MAX_NODES {
-            return Err(Error::too_many_nodes(line));
-        }
+        spent.check(line)?;
     }
     Ok(())
 }

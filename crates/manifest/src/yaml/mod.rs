@@ -75,17 +75,48 @@ impl Error {
 ///
 /// Empty documents are dropped. A `List` stays one document; see [`crate::expand_lists`].
 pub fn read_documents(bytes: &[u8]) -> Result<Vec<Document>, Error> {
+    read_file(bytes, &mut tape::Spent::default())
+}
+
+/// A quota says how much a caller takes from one input.
+#[derive(Clone, Copy, Debug)]
+pub struct Quota {
+    /// Documents that are maps, and the maps in a document that is a list or in its `items`. Reading stops at twice
+    /// this number, which only bounds the memory: the caller counts what it gets.
+    pub objects: usize,
+    /// Keys, values and collections.
+    pub values: usize,
+}
+
+/// This error says which part of a [`Quota`] an input has passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OverQuota {
+    #[error("too many objects")]
+    Objects,
+    #[error("too many keys and values")]
+    Values,
+}
+
+/// Like [`read_documents`], but stops as soon as the input is past the quota, before the rest takes any memory.
+pub fn read_within(bytes: &[u8], quota: Quota) -> Result<Result<Vec<Document>, Error>, OverQuota> {
+    let mut spent = tape::Spent::default();
+    spent.quota = Some(quota);
+    let documents = read_file(bytes, &mut spent);
+    spent.over_quota().map_or(Ok(documents), Err)
+}
+
+fn read_file(bytes: &[u8], spent: &mut tape::Spent) -> Result<Vec<Document>, Error> {
     let mut text = Text::prepare(bytes)?;
     // kubectl reads by lines, so a block scalar on an unfinished last line gains its line end.
     if !text.content.ends_with('\n') {
         text.content.to_mut().push('\n');
     }
-    read_text(&text)
+    read_text(&text, spent)
 }
 
 /// Reads a file or setting that holds a single document. An empty one is `Null`.
 pub fn read_one(bytes: &[u8]) -> Result<Value, Error> {
-    let mut documents = read_text(&Text::prepare(bytes)?)?.into_iter();
+    let mut documents = read_text(&Text::prepare(bytes)?, &mut tape::Spent::default())?.into_iter();
     let first = documents.next().map_or(Value::Null, |document| document.value);
     match documents.next() {
         None => Ok(first),
@@ -93,11 +124,10 @@ pub fn read_one(bytes: &[u8]) -> Result<Value, Error> {
     }
 }
 
-fn read_text(text: &Text) -> Result<Vec<Document>, Error> {
+fn read_text(text: &Text, spent: &mut tape::Spent) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
-    let mut spent = tape::Spent::default();
-    let rest = json::read_leading(&text.content, &mut spent, &mut documents)?;
-    read::read(rest.text, rest.line, &mut spent, &mut documents)?;
+    let rest = json::read_leading(&text.content, spent, &mut documents)?;
+    read::read(rest.text, rest.line, spent, &mut documents)?;
     documents.retain(|document| !document.value.is_null());
     text.check(&documents)?;
     Ok(documents)

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StructureStyle, Tag};
 
 use super::{
-    Document, Error, MAX_NODES,
+    Document, Error,
     respell::{self, Edit},
     scalar::Scalar,
     tape::{Node, Spent, Tape},
@@ -95,11 +95,17 @@ fn read_from(
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let bytes = value.len();
+                if tape.depth() == 1 {
+                    spent.is_in_items = value == "items";
+                }
                 let node = scalar_node(value, style, tag.as_deref()).map_err(|message| Error::new(line, message))?;
                 tape.scalar(node, bytes, anchor_id, line);
             }
             Event::SequenceStart { anchor_id, .. } => tape.open(Node::Sequence, anchor_id, line)?,
-            Event::MappingStart { anchor_id, .. } => tape.open(Node::Mapping, anchor_id, line)?,
+            Event::MappingStart { anchor_id, .. } => {
+                spent.count_map(tape.depth(), tape.is_in_list());
+                tape.open(Node::Mapping, anchor_id, line)?;
+            }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 flow_depth = flow_depth.saturating_sub(1);
                 tape.close(line);
@@ -118,9 +124,7 @@ fn read_from(
             _ => continue,
         }
         spent.nodes += 1;
-        if spent.nodes > MAX_NODES {
-            return Err(Error::too_many_nodes(line));
-        }
+        spent.check(line)?;
     }
     Ok(None)
 }

@@ -7,7 +7,9 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::{Document, Error, MAX_ALIASED_BYTES, MAX_ALIASED_NODES, MAX_DEPTH, scalar::Scalar};
+use super::{
+    Document, Error, MAX_ALIASED_BYTES, MAX_ALIASED_NODES, MAX_DEPTH, MAX_NODES, OverQuota, Quota, scalar::Scalar,
+};
 
 /// What an input has used of its limits, over all its documents.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +17,35 @@ pub(super) struct Spent {
     pub nodes: usize,
     aliased_nodes: usize,
     aliased_bytes: usize,
+    objects: usize,
+    /// The last scalar at the top of the document was the key `items`.
+    pub is_in_items: bool,
+    pub quota: Option<Quota>,
+}
+
+impl Spent {
+    /// Counts a map that opens within so many collections, if objects are found there.
+    pub fn count_map(&mut self, depth: usize, is_in_list: bool) {
+        if depth == 0 || (is_in_list && (depth == 1 || (depth == 2 && self.is_in_items))) {
+            self.objects += 1;
+        }
+    }
+
+    pub fn check(&self, line: usize) -> Result<(), Error> {
+        if self.nodes > MAX_NODES {
+            return Err(Error::too_many_nodes(line));
+        }
+        self.over_quota().map_or(Ok(()), |over| Err(Error::new(line, over.to_string())))
+    }
+
+    pub fn over_quota(&self) -> Option<OverQuota> {
+        let quota = self.quota?;
+        // A List has been counted as well as its items, so the exact count is left to the caller.
+        if self.objects > quota.objects.saturating_mul(2) {
+            return Some(OverQuota::Objects);
+        }
+        (self.nodes + self.aliased_nodes > quota.values).then_some(OverQuota::Values)
+    }
 }
 
 pub(super) enum Node<'a> {
@@ -53,6 +84,15 @@ pub(super) struct Tape<'a> {
 
 /// Recording.
 impl<'a> Tape<'a> {
+    /// How many collections are open.
+    pub fn depth(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn is_in_list(&self) -> bool {
+        self.open.last().is_some_and(|open| matches!(self.nodes[open.position].0, Node::Sequence))
+    }
+
     pub fn scalar(&mut self, node: Node<'a>, bytes: usize, anchor: usize, line: usize) {
         let size = Size { nodes: 1, bytes, depth: 0 };
         self.finish(Measured { position: self.nodes.len(), anchor, size });

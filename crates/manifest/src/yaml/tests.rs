@@ -270,3 +270,22 @@ proptest! {
         prop_assert_eq!(read_one(text.as_bytes()), Ok(value), "{}", text);
     }
 }
+
+#[test]
+fn reading_stops_at_a_quota_before_it_reaches_the_rest() {
+    let quota = Quota { objects: 5, values: 100 };
+    let (maps, many) = (r#"{"a": 1}, "#.repeat(11), Err(OverQuota::Objects));
+    for (text, expected) in [
+        ("a: 1\n---\n".repeat(11) + "*broken", many),
+        (format!("kind: List\nitems: [{maps} *broken]"), many),
+        (format!(r#"{{"kind": "List", "items": [{maps} 1]}}"#), many),
+        (r#"{"a": 1}"#.repeat(11), many),
+        (format!("[{maps} *broken]"), many),
+        (format!("a: [{} *broken]", "1, ".repeat(100)), Err(OverQuota::Values)),
+        (format!("items: []\nrules: [{maps}]"), Ok(())),
+        (format!(r#"{{"items": [], "rules": [{maps} 1]}}"#), Ok(())),
+        ("items: [{a: 1}]\n---\n".repeat(5), Ok(())),
+    ] {
+        assert_eq!(read_within(text.as_bytes(), quota).map(|read| drop(read.unwrap())), expected, "{text}");
+    }
+}

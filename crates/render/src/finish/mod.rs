@@ -6,17 +6,19 @@ pub mod templating;
 
 use std::time::Instant;
 
-use crate::process::Limits;
+use crate::{OutputBudget, process::Limits};
 
 /// Nothing can kill work that runs within the renderer, so it keeps to a tool's limits by itself.
 pub struct Budget {
     deadline: Instant,
     bytes: usize,
+    /// For the objects that templates give.
+    output: OutputBudget,
 }
 
 impl Budget {
-    pub fn new(limits: Limits) -> Self {
-        Self { deadline: Instant::now() + limits.time, bytes: limits.output_bytes }
+    pub fn new(limits: Limits, output: OutputBudget) -> Self {
+        Self { deadline: Instant::now() + limits.time, bytes: limits.output_bytes, output }
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), String> {
@@ -38,6 +40,10 @@ fn is_printed_bare(text: &str) -> bool {
 #[cfg(test)]
 impl Budget {
     fn ample() -> Self {
-        Self { deadline: Instant::now() + std::time::Duration::from_secs(600), bytes: 1 << 20 }
+        Self {
+            deadline: Instant::now() + std::time::Duration::from_secs(600),
+            bytes: 1 << 20,
+            output: OutputBudget::new(100, 1),
+        }
     }
 }

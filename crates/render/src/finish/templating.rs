@@ -7,10 +7,10 @@ use swell_manifest::{ObjectKey, yaml};
 use swell_template::Engine;
 
 use super::{Budget, is_printed_bare};
-use crate::{Error, Result, read_manifests};
+use crate::{Error, Result, manifests};
 
 pub fn apply(objects: Vec<Value>, values: &BTreeMap<String, String>, budget: &mut Budget) -> Result<Vec<Value>> {
-    let engine = Engine::default().option("missingkey=error").map_err(Error::input)?.with_converters();
+    let engine = Engine::default().option("missingkey=error").expect("Go has this option").with_converters();
     let values = json!(values);
     let mut filled = Vec::new();
     for object in objects {
@@ -24,7 +24,10 @@ pub fn apply(objects: Vec<Value>, values: &BTreeMap<String, String>, budget: &mu
         let rendered = engine.parse(&text).and_then(|template| template.render(&values));
         let rendered = rendered.map_err(|error| Error::input(format!("the template in {key}: {}", error.message)))?;
         budget.spend(rendered.len()).map_err(|fault| Error::input(fault).within(&key))?;
-        filled.extend(read_manifests(&format!("the output of the template in {key}"), rendered.as_bytes())?);
+        let documents = budget.output.read(rendered.as_bytes())?;
+        let objects = manifests::from_documents(&format!("the output of the template in {key}"), documents)?;
+        budget.output.add(&objects)?;
+        filled.extend(objects);
     }
     Ok(filled)
 }

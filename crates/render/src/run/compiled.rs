@@ -6,10 +6,11 @@ use serde_json::Value;
 use swell_manifest::{Object, ObjectKey, yaml};
 use swell_release::{Chart, as_release};
 
-use super::{Contents, Prepared, Rendered, Runner, blocking, manifests, read_output, redact, unstable};
+use super::{Contents, Prepared, Rendered, Runner, redact};
 use crate::{
     Error, Recipe, Result,
     finish::{Budget, directives, substitution, templating},
+    manifests,
     recipe::{Decryption, File, NamedRelease, Steps, shown},
     sops::Opener,
 };
@@ -32,7 +33,7 @@ impl Runner {
         };
         let mut rendered = render().await?;
         if may_vary {
-            rendered.unstable = unstable::between(&rendered.manifests, render().await?.manifests).await?;
+            rendered.unstable = self.unstable_fields(&rendered.manifests, render().await?.manifests).await?;
         }
         Ok(rendered)
     }
@@ -53,8 +54,8 @@ impl Runner {
         let mut objects = rendered.manifests.split_off(crd_count);
         let crds = std::mem::take(&mut rendered.manifests);
 
-        let (limits, early) = (self.limits(), steps.clone());
-        objects = blocking(move || before_overlays(objects, &early, &mut Budget::new(limits))).await?;
+        let (limits, output, early) = (self.limits(), self.output_budget(), steps.clone());
+        objects = self.on_pool(move || before_overlays(objects, &early, &mut Budget::new(limits, output))).await?;
         for (index, overlay) in steps.overlays.iter().enumerate() {
             let place = format!("overlay {} of {}", index + 1, steps.overlays.len());
             objects = self.overlay(objects, overlay).await.map_err(|error| error.within(place))?;
@@ -62,11 +63,11 @@ impl Runner {
         let (source, late, contents) = (source.clone(), steps.clone(), contents.clone());
         let finish = move || {
             let crd_keys: Vec<_> = crds.iter().map(ObjectKey::of).collect();
-            let objects = after_overlays(crds, objects, &late, &mut Budget::new(limits))?;
+            let objects = after_overlays(crds, objects, &late, &mut Budget::new(limits, output))?;
             let Some(release) = &late.release else { return Ok(objects) };
             stamp(objects, &crd_keys, release, &source, &contents)
         };
-        Ok(Rendered { manifests: blocking(finish).await?, ..rendered })
+        Ok(Rendered { manifests: self.on_pool(finish).await?, ..rendered })
     }
 
     async fn build(
@@ -80,22 +81,25 @@ impl Runner {
         let mut opener = Opener::new(&decryption.age_keys)?;
         let (files, contents) = (decryption.files.clone(), contents.clone());
         let ids: Vec<_> = files.keys().map(|path| source.files.get(path).and_then(File::id).cloned()).collect();
-        let (scratch, mut opener) = blocking(move || {
-            for ((path, name), id) in files.iter().zip(ids).filter_map(|(file, id)| Some((file, id?))) {
-                let plain = opener.open_file(name, contents.get(&id)?).map_err(|error| error.within(shown(path)))?;
-                plain.into_iter().try_for_each(|plain| scratch.hold_in_memory(path, &plain))?;
-            }
-            Ok((scratch, opener))
-        })
-        .await?;
+        let (scratch, mut opener) = self
+            .on_pool(move || {
+                for ((path, name), id) in files.iter().zip(ids).filter_map(|(file, id)| Some((file, id?))) {
+                    let plain =
+                        opener.open_file(name, contents.get(&id)?).map_err(|error| error.within(shown(path)))?;
+                    plain.into_iter().try_for_each(|plain| scratch.hold_in_memory(path, &plain))?;
+                }
+                Ok((scratch, opener))
+            })
+            .await?;
         plaintexts.append(&mut opener.plaintexts);
 
-        let mut manifests = read_output(name, self.call(name, &mut command, &[], &scratch).await?).await?;
-        let (manifests, mut opened) = blocking(move || {
-            manifests.iter_mut().try_for_each(|object| opener.open_object(object))?;
-            Ok((manifests, opener.plaintexts))
-        })
-        .await?;
+        let mut manifests = self.read_output(name, self.call(name, &mut command, &[], &scratch).await?).await?;
+        let (manifests, mut opened) = self
+            .on_pool(move || {
+                manifests.iter_mut().try_for_each(|object| opener.open_object(object))?;
+                Ok((manifests, opener.plaintexts))
+            })
+            .await?;
         plaintexts.append(&mut opened);
         Ok(Rendered { source_type: source_type.into(), manifests, ..Rendered::default() })
     }
@@ -105,13 +109,13 @@ impl Runner {
         let Prepared { source_type, name, scratch, mut command } = self.prepare(source, contents).await?;
         let mut output = self.call(name, &mut command, &[], &scratch).await?;
         let templates = output.split_off(manifests::end_of_crds(&output));
-        let mut manifests = read_output(name, output).await?;
+        let mut manifests = self.read_output(name, output).await?;
         let mut crd_count = manifests.len();
-        manifests.extend(read_output(name, templates).await?);
+        manifests.extend(self.read_output(name, templates).await?);
         // A file in `crds/` that `helm template` once wrote has comments just like those of the templates.
         if crd_count > 0 && manifests.get(crd_count).is_some_and(|next| next.kind() == "CustomResourceDefinition") {
             let templates = self.call(name, command.arg("--include-crds=false"), &[], &scratch).await?;
-            crd_count = manifests.len().saturating_sub(read_output(name, templates).await?.len());
+            crd_count = manifests.len().saturating_sub(self.read_output(name, templates).await?.len());
         }
         Ok((Rendered { source_type: source_type.into(), manifests, ..Rendered::default() }, crd_count))
     }

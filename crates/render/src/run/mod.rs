@@ -2,11 +2,12 @@
 
 mod compiled;
 mod files;
-mod manifests;
+mod memory;
 mod overlay;
 mod redact;
 mod scratch;
 mod unstable;
+mod usage;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -18,21 +19,20 @@ use std::{
 };
 
 pub use files::{Files, PassedOver};
-pub use manifests::read_manifests;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use swell_api::source::Jsonnet;
-use swell_manifest::yaml;
 use tokio::process::Command;
 pub use unstable::UnstableFields;
 
-use self::scratch::Scratch;
+use self::{memory::MemoryBudget, scratch::Scratch};
 use crate::{
-    Error, Facts, Id, MAX_INPUT_BYTES, Recipe, Result, Step, jsonnet,
+    Error, Facts, Id, MAX_INPUT_BYTES, OutputBudget, Recipe, Result, Step, jsonnet, manifests,
     process::{self, Limits},
     recipe::{File, PluginCommands, Tool, is_jsonnet, shown},
 };
 
+/// These flags choose the tools, and set their limits.
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "render-tools")]
 pub struct Options {
@@ -48,13 +48,22 @@ pub struct Options {
     #[arg(long, env = "SWELL_RENDER_TIMEOUT", default_value_t = 90, value_name = "SECONDS")]
     pub render_timeout: u64,
 
-    /// The most manifests that one source may give
+    /// The most manifests that one Application may have
     #[arg(long, env = "SWELL_RENDER_OUTPUT_LIMIT", default_value_t = 100, value_name = "MIB")]
     pub render_output_limit: usize,
+
+    /// The most objects that one Application may have
+    #[arg(long, env = "SWELL_RENDER_OBJECT_LIMIT", default_value_t = 20_000, value_name = "COUNT")]
+    pub render_object_limit: usize,
 
     /// The most memory that one run of a tool may take
     #[arg(long, env = "SWELL_RENDER_MEMORY_LIMIT", default_value_t = 2048, value_name = "MIB")]
     pub render_memory_limit: usize,
+
+    /// The most memory that all tools may take together; one may take four fifths [default: the limit of one, and 256
+    /// for each CPU, within two thirds of the container's or the machine's memory]
+    #[arg(long, env = "SWELL_RENDER_MEMORY_BUDGET", value_name = "MIB")]
+    pub render_memory_budget: Option<usize>,
 }
 
 fn installed(tool: swell_tools::Tool) -> PathBuf {
@@ -88,8 +97,13 @@ impl Contents {
         Ok(())
     }
 
+    /// The size of the files so far.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     fn get(&self, id: &Id) -> Result<&Vec<u8>> {
-        self.files.get(id).ok_or_else(|| Error::passing("a file of the source did not arrive"))
+        self.files.get(id).ok_or_else(|| Error::transient("a file of the source did not arrive"))
     }
 
     /// One content can lie at many paths.
@@ -106,6 +120,7 @@ fn too_much_input() -> Error {
     Error::input(format!("the source's files are larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20))
 }
 
+/// This is what one source has rendered to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rendered {
     /// As in `status.sourceType`.
@@ -116,9 +131,13 @@ pub struct Rendered {
     pub files: Files,
 }
 
+/// A runner carries recipes out. Its clones share one memory budget for their tools.
+#[derive(Clone)]
 pub struct Runner {
     options: Options,
     scratch_parent: PathBuf,
+    memory: Arc<MemoryBudget>,
+    project: String,
 }
 
 /// A run of Helm or Kustomize that is ready to start.
@@ -137,7 +156,19 @@ impl Runner {
                 *program = std::path::absolute(&program).unwrap_or_else(|_| program.clone());
             }
         }
-        Self { options, scratch_parent }
+        let total = options.render_memory_budget.map(|mebibytes| mebibytes << 20);
+        let memory = Arc::new(MemoryBudget::new(total, options.render_memory_limit << 20));
+        Self { options, scratch_parent, memory, project: swell_pool::NO_PROJECT.to_owned() }
+    }
+
+    /// Returns a runner whose work counts as that project's, where projects take turns.
+    pub fn for_project(&self, project: &str) -> Self {
+        Self { project: project.to_owned(), ..self.clone() }
+    }
+
+    /// Each source keeps to the limits by itself. The caller adds up an Application's sources with this.
+    pub fn output_budget(&self) -> OutputBudget {
+        OutputBudget::new(self.options.render_object_limit, self.options.render_output_limit)
     }
 
     /// Changes when a program that the recipe runs is replaced.
@@ -165,7 +196,7 @@ impl Runner {
             result => return result,
         };
         let (recipe, contents) = (recipe.clone(), contents.clone());
-        blocking(move || Err(Error { cause, message: redact::of_recipe(&message, &recipe, &contents) })).await
+        self.on_pool(move || Err(Error { cause, message: redact::of_recipe(&message, &recipe, &contents) })).await
     }
 
     async fn run_tool(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Rendered> {
@@ -192,10 +223,12 @@ impl Runner {
         }
         let Prepared { source_type, name, scratch, mut command } = self.prepare(recipe, contents).await?;
         let output = self.call(name, &mut command, &[], &scratch).await?;
-        let files = Files::of_output(&output);
-        let manifests = read_output(name, output).await?;
-        let mut render = async || read_output(name, self.call(name, &mut command, &[], &scratch).await?).await;
-        let unstable = if recipe.may_vary { unstable::between(&manifests, render().await?).await? } else { Vec::new() };
+        let budget = self.output_budget();
+        let read = move || Ok((manifests::from_output(name, &output, budget)?, Files::of_output(&output)));
+        let (manifests, files) = self.on_pool(read).await?;
+        let mut render = async || self.read_output(name, self.call(name, &mut command, &[], &scratch).await?).await;
+        let unstable =
+            if recipe.may_vary { self.unstable_fields(&manifests, render().await?).await? } else { Vec::new() };
         Ok(Rendered { source_type: source_type.into(), manifests, warnings: Vec::new(), unstable, files })
     }
 
@@ -208,7 +241,7 @@ impl Runner {
                 Ok(Prepared { source_type: "Helm", name: "helm template", scratch, command })
             }
             Tool::Kustomize { program, folder, edits, arguments, facts, function_environment } => {
-                refuse_alias_bombs(recipe, contents).await?;
+                self.refuse_alias_bombs(recipe, contents).await?;
                 let scratch = self.lay(recipe, contents).await?;
                 let program = program.as_ref().map_or(self.options.kustomize.as_path(), Path::new);
                 let folder = scratch.locate(folder)?;
@@ -241,38 +274,37 @@ impl Runner {
     ) -> Result<Rendered> {
         let scratch = if recipe.is_quick() { None } else { Some(self.lay(recipe, contents).await?) };
         let mut files = Vec::new();
-        let mut bytes = 0;
+        let (mut bytes, mut budget) = (0, self.output_budget());
         for path in paths {
             let (Some(File::Plain(id)) | Some(File::Executable(id))) = recipe.files.get(path) else { continue };
             let mut content = contents.get(id)?.clone();
             if manifests::is_skipped(&content) {
                 continue;
             }
-            if let Some(scratch) = scratch.as_ref().filter(|_| is_jsonnet(path)) {
-                let input = serde_json::json!([path, options]).to_string();
+            if is_jsonnet(path)
+                && let Some(scratch) = &scratch
+            {
+                let input = serde_json::json!([path, options, self.options.render_object_limit]).to_string();
                 let mut command = sealed(own_program()?, scratch);
                 content = self.call("jsonnet", command.arg(jsonnet::SUBCOMMAND), input.as_bytes(), scratch).await?;
             }
             bytes += content.len();
-            if bytes > self.limits().output_bytes {
-                let (limit, path) = (self.options.render_output_limit, shown(path));
-                return Err(Error::input(format!(
-                    "with {path}, the manifests are larger than the limit of {limit} MiB"
-                )));
-            }
+            budget.check_bytes(bytes).map_err(|error| passed_with(shown(path), error))?;
             files.push((shown(path).to_owned(), content));
         }
-        blocking(move || {
+        self.on_pool(move || {
             let mut rendered = Rendered { source_type: "Directory".into(), ..Rendered::default() };
             for (path, content) in files {
-                if is_jsonnet(&path) {
-                    rendered.manifests.extend(manifests::from_json(&path, &content)?);
-                    continue;
-                }
-                let documents = yaml::read_documents(&content);
-                let shape = documents.as_deref().ok().map(files::Shape::of);
-                let objects = manifests::from_file(&path, &content, documents, &mut rendered.warnings)?;
-                rendered.warnings.extend(rendered.files.note(&path, &content, shape, !objects.is_empty()));
+                let documents = budget.read(&content).map_err(|error| passed_with(&path, error))?;
+                let objects = if is_jsonnet(&path) {
+                    manifests::from_json(&path, documents)?
+                } else {
+                    let shape = documents.as_deref().ok().map(files::Shape::of);
+                    let objects = manifests::from_file(&path, &content, documents, &mut rendered.warnings)?;
+                    rendered.warnings.extend(rendered.files.note(&path, &content, shape, !objects.is_empty()));
+                    objects
+                };
+                budget.add(&objects).map_err(|error| passed_with(&path, error))?;
                 rendered.manifests.extend(objects);
             }
             Ok(rendered)
@@ -296,12 +328,12 @@ impl Runner {
                 let mut command = Command::new(program);
                 command.args(arguments).current_dir(&folder).env_clear().envs(inherited()).envs(environment);
                 // A plugin may depend on a network or a vault, so any failure may pass.
-                self.call(&name, &mut command, &[], scratch).await.map_err(|error| Error::passing(error.message))
+                self.call(&name, &mut command, &[], scratch).await.map_err(|error| Error::transient(error.message))
             };
             // As in Argo CD, a search that fails has found nothing: `grep` ends that way.
             if plugin.find.is_empty() || call(&plugin.find).await.is_ok_and(|found| !found.trim_ascii().is_empty()) {
                 call(&plugin.init).await?;
-                return read_output(&name, call(&plugin.generate).await?).await.map(Some);
+                return self.read_output(&name, call(&plugin.generate).await?).await.map(Some);
             }
         }
         Ok(None)
@@ -310,11 +342,11 @@ impl Runner {
     async fn lay(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Scratch> {
         let (parent, files, contents) = (self.scratch_parent.clone(), recipe.files.clone(), contents.clone());
         let is_helm = matches!(recipe.tool, Tool::Helm { .. });
-        blocking(move || Scratch::lay(&parent, &files, &contents, is_helm)).await
+        self.on_pool(move || Scratch::lay(&parent, &files, &contents, is_helm)).await
     }
 
     async fn call(&self, name: &str, command: &mut Command, input: &[u8], scratch: &Scratch) -> Result<Vec<u8>> {
-        let output = process::run(name, command, input, self.limits()).await?;
+        let output = self.memory.run(&self.project, name, command, input, self.limits()).await?;
         if output.status.success() {
             return Ok(output.stdout);
         }
@@ -322,15 +354,36 @@ impl Runner {
             |line: &&str| line.is_empty() || line.starts_with("# Warning:") || line.starts_with("Use --debug");
         let complaint = output.stderr.lines().filter(|line| !is_advice(line)).collect::<Vec<_>>().join("\n");
         let complaint = if complaint.is_empty() { output.status.to_string() } else { scratch.tidy(&complaint) };
-        let complaint = blocking(move || Ok(redact::of_output(&complaint, &output.stdout))).await?;
+        let complaint = self.on_pool(move || Ok(redact::of_output(&complaint, &output.stdout))).await?;
         Err(Error::input(format!("{name}: {}", complaint.trim_start_matches("Error: "))))
+    }
+
+    /// Kustomize expands aliases without limit, and would be stopped only once it had filled the memory.
+    async fn refuse_alias_bombs(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<()> {
+        let (files, contents) = (recipe.files.clone(), contents.clone());
+        self.on_pool(move || {
+            files.iter().try_for_each(|(path, file)| match file {
+                File::Plain(id) | File::Executable(id) => manifests::refuse_alias_bomb(shown(path), contents.get(id)?),
+                File::Link(_) | File::Folder => Ok(()),
+            })
+        })
+        .await
+    }
+
+    async fn read_output(&self, tool: &str, output: Vec<u8>) -> Result<Vec<Value>> {
+        let (tool, budget) = (tool.to_owned(), self.output_budget());
+        self.on_pool(move || manifests::from_output(&tool, &output, budget)).await
+    }
+
+    async fn on_pool<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+        swell_pool::try_run(&self.project, work).await?
     }
 
     fn limits(&self) -> Limits {
         Limits {
             time: Duration::from_secs(self.options.render_timeout),
             output_bytes: self.options.render_output_limit << 20,
-            memory_bytes: self.options.render_memory_limit << 20,
+            output_advice: OutputBudget::SIZE_ADVICE,
         }
     }
 }
@@ -359,23 +412,7 @@ fn fact_flags(prefix: &str, facts: &Facts) -> Vec<String> {
     version.into_iter().chain(facts.api_versions.iter().map(|api| format!("{prefix}api-versions={api}"))).collect()
 }
 
-/// Kustomize expands aliases without limit, and would be stopped only once it had filled the memory.
-async fn refuse_alias_bombs(recipe: &Recipe, contents: &Arc<Contents>) -> Result<()> {
-    let (files, contents) = (recipe.files.clone(), contents.clone());
-    blocking(move || {
-        files.iter().try_for_each(|(path, file)| match file {
-            File::Plain(id) | File::Executable(id) => manifests::refuse_alias_bomb(shown(path), contents.get(id)?),
-            File::Link(_) | File::Folder => Ok(()),
-        })
-    })
-    .await
-}
-
-async fn read_output(tool: &str, output: Vec<u8>) -> Result<Vec<Value>> {
-    let tool = tool.to_owned();
-    blocking(move || manifests::from_output(&tool, &output)).await
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::passing(format!("the render stopped: {error}")))?
+/// Names the file with which a limit was passed.
+fn passed_with(path: &str, error: Error) -> Error {
+    Error { message: format!("with {path}, {}", error.message), ..error }
 }

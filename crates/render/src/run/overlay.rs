@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use swell_api::names::HELM_HOOK;
 use swell_manifest::{Object, ObjectKey, yaml};
 
-use super::{Runner, blocking, read_output, redact, scratch::Scratch, sealed};
+use super::{Runner, redact, scratch::Scratch, sealed};
 use crate::{Error, Result};
 
 impl Runner {
@@ -22,7 +22,7 @@ impl Runner {
 
         let (parent, objects) = (self.scratch_parent.clone(), Arc::new(objects));
         let (laid, text) = (objects.clone(), yaml::write(&kustomization));
-        let scratch = blocking(move || {
+        let scratch = self.on_pool(move || {
             let mut scratch = Scratch::lay(&parent, &Default::default(), &Default::default(), false)?;
             let manifests: String = laid.iter().map(|object| format!("---\n{}", yaml::write(object))).collect();
             scratch.hold_in_memory("manifests", manifests.as_bytes())?;
@@ -38,7 +38,7 @@ impl Runner {
                 let secrets: Vec<_> = secrets.map(yaml::write).collect();
                 Error { cause, message: redact::of_manifests(&message, &secrets) }
             })?;
-        Ok(read_output("kustomize", output).await?.into_iter().chain(others).collect())
+        Ok(self.read_output("kustomize", output).await?.into_iter().chain(others).collect())
     }
 }
 

@@ -15,10 +15,16 @@ pub struct UnstableFields {
     pub others: Vec<String>,
 }
 
-pub async fn between(first: &[Value], second: Vec<Value>) -> crate::Result<Vec<UnstableFields>> {
-    let first = first.to_vec();
-    let convert = |Varying { object, generated, others }| UnstableFields { object, generated, others };
-    super::blocking(move || Ok(swell_generated::find(&first, &second).into_iter().map(convert).collect())).await
+impl super::Runner {
+    pub(super) async fn unstable_fields(
+        &self,
+        first: &[Value],
+        second: Vec<Value>,
+    ) -> crate::Result<Vec<UnstableFields>> {
+        let first = first.to_vec();
+        let convert = |Varying { object, generated, others }| UnstableFields { object, generated, others };
+        self.on_pool(move || Ok(swell_generated::find(&first, &second).into_iter().map(convert).collect())).await
+    }
 }
 
 impl UnstableFields {

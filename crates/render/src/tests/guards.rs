@@ -124,7 +124,38 @@ fn output_and_time_are_limited() {
 
     site.files().insert("templates/big.yaml".into(), "{{ range 100000000000 }}{{ end }}".into());
     site.options.render_timeout = 1;
-    assert_eq!(site.fails(json!({}), "helm template was stopped at the limit of 1 s").cause, Cause::Passing);
+    assert_eq!(site.fails(json!({}), "helm template was stopped at the limit of 1 s").cause, Cause::Transient);
+}
+
+#[test]
+fn objects_are_limited_whichever_tool_makes_them() {
+    let maps =
+        |range: std::ops::Range<usize>| range.map(|n| config_map(&format!("m{n}"))).collect::<Vec<_>>().join("---\n");
+    let (first, second, all) = (maps(0..3), maps(3..6), maps(0..6));
+    for mut site in [
+        Site::new(&[("a.yaml", &first), ("b.yaml", &second)]),
+        Site::new(&[("a.yaml", &all), ("kustomization.yaml", "resources: [a.yaml]")]),
+        Site::new(&[("Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}"), ("templates/a.yaml", &all)]),
+    ] {
+        site.options.render_object_limit = 6;
+        assert_eq!(site.render(json!({})).manifests.len(), 6);
+        site.options.render_object_limit = 5;
+        let error = site.fails(json!({}), "more than the limit of 5 objects: split the Application, or raise");
+        assert_eq!(error.cause, Cause::Input);
+    }
+}
+
+#[test]
+fn short_texts_that_are_large_in_memory_are_limited() {
+    let dense = format!("{}list: [{}]", config_map("a"), "1,".repeat(30_000));
+    let aliased = |name| format!("{}a: &a {}\nb: [{}]", config_map(name), "x".repeat(1000), "*a,".repeat(600));
+    for (mut site, limit) in [
+        (Site::new(&[("a.yaml", &dense)]), "with a.yaml, the manifests have more than the limit of 30000 keys"),
+        (Site::new(&[("a.yaml", &aliased("a")), ("b.yaml", &aliased("b"))]), "with b.yaml, the manifests are larger"),
+    ] {
+        site.options.render_output_limit = 1;
+        site.fails(json!({}), limit);
+    }
 }
 
 #[test]

@@ -11,7 +11,8 @@ fn evaluate(site: &Site, jsonnet: Value) -> std::result::Result<Value, String> {
         std::fs::write(folder.path().join(path), step.contents[id].read().unwrap()).unwrap();
     }
     let Tool::Directory { manifests, jsonnet } = &step.recipe.tool else { panic!("not a directory") };
-    crate::jsonnet::evaluate(folder.path(), &manifests[0], jsonnet).map(|json| serde_json::from_str(&json).unwrap())
+    crate::jsonnet::evaluate(folder.path(), &manifests[0], jsonnet, 100)
+        .map(|json| serde_json::from_str(&json).unwrap())
 }
 
 #[test]
@@ -48,5 +49,14 @@ fn errors_have_their_file_and_line() {
         let site = Site::new(&[("app/main.jsonnet", code), ("app/lib.libsonnet", "\nerror 'no host'")]);
         let error = evaluate(&site, json!({})).unwrap_err();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn too_many_objects_are_refused_before_any_is_evaluated() {
+    let many = "[error 'evaluated' for i in std.range(0, 100)]";
+    for text in [many.to_owned(), format!("function() {many}"), format!("{{kind: 'List', items: {many}}}")] {
+        let error = evaluate(&Site::new(&[("a.jsonnet", &text)]), json!({})).unwrap_err();
+        assert!(error.starts_with("a.jsonnet: the manifests have more than the limit of 100 objects"), "{error}");
     }
 }

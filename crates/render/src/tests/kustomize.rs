@@ -166,7 +166,7 @@ fn build_options_and_versions_come_from_the_settings() {
         .setting("kustomize.buildOptions.v5", "--load-restrictor LoadRestrictionsNone");
     site.options.kustomize = "absent".into();
     assert_eq!(build(&site, json!({ "version": "v5" }))[0].name(), "web");
-    assert_eq!(site.fails(json!({ "path": "base" }), "absent is not installed").cause, Cause::Passing);
+    assert_eq!(site.fails(json!({ "path": "base" }), "absent is not installed").cause, Cause::Transient);
 }
 
 #[test]

@@ -55,7 +55,9 @@ impl Site {
             kustomize: Tool::KUSTOMIZE.ensure().unwrap(),
             render_timeout: 300,
             render_output_limit: 100,
+            render_object_limit: 20_000,
             render_memory_limit: 2048,
+            render_memory_budget: None,
         };
         let facts = Some(Facts { kube_version: "1.31.2".into(), api_versions: vec!["example.test/v1".into()].into() });
         let site = Self {
@@ -138,7 +140,7 @@ impl Site {
     fn checkout(&self, remote: &str, revision: &str) -> Result<Checkout> {
         let mut memory = Memory::default();
         for (path, content) in
-            self.remotes.get(remote).ok_or_else(|| Error::passing(format!("cannot reach {remote}")))?
+            self.remotes.get(remote).ok_or_else(|| Error::transient(format!("cannot reach {remote}")))?
         {
             match content.strip_prefix("->") {
                 Some(target) => memory.insert(path, Kind::Link, target.to_owned()),
@@ -165,7 +167,7 @@ impl Origins for Site {
 
     fn download(&self, url: &str) -> Result<Blob> {
         let content = self.remotes.get(url).and_then(|files| files.get(""));
-        content.map(|content| Blob::of(content.clone())).ok_or_else(|| Error::passing(format!("{url} was not found")))
+        content.map(|content| Blob::of(content.clone())).ok_or_else(|| Error::transient(format!("{url} was not found")))
     }
 
     fn inputs(&self, _: &str) -> Result<Arc<Inputs>> {

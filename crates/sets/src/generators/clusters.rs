@@ -26,7 +26,7 @@ impl Evaluation<'_> {
         self.check_clusters_known(place)?;
         let Clusters { selector, flat_list } = self.read(place, body)?;
         let selector = Selector::new(&selector).map_err(|problem| format!("{place}.selector.{problem}"))?;
-        let implied = self.implied_cluster().filter(|_| selector.is_empty());
+        let implied = if selector.is_empty() { self.implied_cluster() } else { None };
         let chosen =
             self.inputs.clusters().iter().filter(|cluster| selector.matches(|key| Some(cluster.labels.get(key)?)));
         let elements = implied.iter().chain(chosen).map(|Cluster { name, server, project, labels, annotations }| {

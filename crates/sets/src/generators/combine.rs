@@ -9,6 +9,7 @@ use swell_manifest::Object;
 use super::{Elements, Evaluation, MAX_ELEMENTS};
 use crate::{
     Unknown,
+    budget::size_of_map,
     params::{self, Params},
 };
 
@@ -29,14 +30,16 @@ impl Evaluation<'_> {
             // Going on asks all the questions at once, and lets one bad element spare the others.
             match self.evaluate(&second_place, second, Some(&known.into())) {
                 Ok(rights) => {
+                    self.spend(rights.len().saturating_mul(size_of_map(&left)))?;
                     let pairs = rights.into_iter().map(|right| self.pair(place, &left, right)).collect();
                     product.extend(self.sound(pairs));
                 }
                 Err(Unknown::Waiting) => is_waiting = true,
                 Err(Unknown::Failed(why)) => self.gaps.push(why),
             }
+            self.spend(0)?;
             if product.len() > MAX_ELEMENTS {
-                return Err(format!("{place} gives more than {MAX_ELEMENTS} elements").into());
+                return Err(format!("{place} gives more than {MAX_ELEMENTS} elements: narrow it").into());
             }
         }
         if is_waiting { Err(Unknown::Waiting) } else { Ok(product) }
@@ -44,7 +47,9 @@ impl Evaluation<'_> {
 
     fn pair(&self, place: &str, left: &Params, mut right: Params) -> Result<Params, String> {
         let mut clashes = left.iter().filter(|(key, value)| right.get(*key).is_some_and(|other| other != *value));
-        if let Some((key, _)) = clashes.next().filter(|_| !self.syntax.is_go()) {
+        if !self.syntax.is_go()
+            && let Some((key, _)) = clashes.next()
+        {
             return Err(format!(
                 "{place}: both generators give {key}, with different values: rename one, or set pathParamPrefix"
             ));

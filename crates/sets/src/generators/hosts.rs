@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use swell_api::generators::{Host, PullRequest, PullRequestFilter, ScmProvider};
-use swell_template::{go_regex, normalize, slugify};
+use swell_template::{InvalidRegex, go_regex, normalize, slugify};
 
 use super::{Elements, Evaluation, misanswered};
 use crate::{Answer, Provider, Question, params, set::unknown_field};
@@ -29,7 +29,7 @@ impl Evaluation<'_> {
             patterns.iter().map(|pattern| go_regex(pattern.as_deref().unwrap_or(""))).collect()
         };
         let filters: Result<Vec<Vec<_>>, _> = asked.filters.into_iter().map(compile).collect();
-        let filters = filters.map_err(|problem: String| format!("{place}.filters: {problem}"))?;
+        let filters = filters.map_err(|problem: InvalidRegex| format!("{place}.filters: {problem}"))?;
         let (may_be_absent, every) = (asked.continue_on_repo_not_found_error, asked.requeue_after_seconds);
         let answer = self.ask(place, &Question::PullRequests { provider, host, may_be_absent, every })?;
         let Answer::PullRequests(requests) = &*answer else { return misanswered(place) };

@@ -5,7 +5,7 @@ use swell_api::generators::{List, Plugin};
 use swell_manifest::{Object, yaml};
 
 use super::{Elements, Evaluation, misanswered};
-use crate::{Answer, Question, params};
+use crate::{Answer, Question, budget::size_of_map, params};
 
 impl Evaluation<'_> {
     pub(super) fn list(&mut self, place: &str, body: &Value) -> Elements {
@@ -36,6 +36,7 @@ impl Evaluation<'_> {
         let Answer::Parameters(found) = &*self.ask(place, &Question::Plugin(plugin))? else {
             return misanswered(place);
         };
+        self.spend(found.len().saturating_mul(size_of_map(&input)))?;
         Ok(found
             .iter()
             .map(|element| self.shaped(element.clone().into_iter().chain(input.clone()).collect()))

@@ -12,6 +12,7 @@ use swell_api::set::LabelSelector;
 
 use crate::{
     Inputs, Selector, Set, Unknown,
+    budget::size_of_map,
     params::{self, Params},
     set::unknown_field,
     syntax::Syntax,
@@ -25,6 +26,7 @@ pub const MAX_ELEMENTS: usize = 100_000;
 
 type Elements = Result<Vec<Params>, Unknown>;
 
+/// An evaluation runs the generators of one set, and collects what went wrong.
 pub struct Evaluation<'a> {
     pub set: &'a Set,
     pub syntax: &'a Syntax,
@@ -42,6 +44,21 @@ pub fn template_of(generator: &Value) -> &Value {
 impl Evaluation<'_> {
     /// `outer` holds the parameters of the generators before this one in a matrix.
     pub fn evaluate(&mut self, place: &str, generator: &Value, outer: Option<&Value>) -> Elements {
+        let budget = &self.syntax.budget;
+        let before = budget.spent();
+        let elements = self.select(place, generator, outer);
+        // Of all that was paid for on the way, only the result is still held.
+        budget.refund(budget.spent().saturating_sub(before));
+        self.spend(elements.iter().flatten().map(size_of_map).sum())?;
+        elements
+    }
+
+    fn spend(&self, bytes: usize) -> Result<(), Unknown> {
+        self.syntax.budget.spend(bytes).map_err(|exceeded| exceeded.to_string().into())
+    }
+
+    /// Returns the generator's elements that its selector matches.
+    fn select(&mut self, place: &str, generator: &Value, outer: Option<&Value>) -> Elements {
         let present =
             generator.as_object().into_iter().flatten().filter(|(key, body)| *key != "selector" && !body.is_null());
         let (kind, body) = match present.collect::<Vec<_>>()[..] {
@@ -63,7 +80,7 @@ impl Evaluation<'_> {
 
         let mut elements = self.of_kind(&format!("{place}.{kind}"), kind, body, outer)?;
         if elements.len() > MAX_ELEMENTS {
-            return Err(format!("{place} gives more than {MAX_ELEMENTS} elements").into());
+            return Err(format!("{place} gives more than {MAX_ELEMENTS} elements: narrow it").into());
         }
         if !selector.is_empty() {
             elements.retain(|element| {
@@ -129,6 +146,7 @@ impl Evaluation<'_> {
             Value::Object(_) => {}
             _ => return Err(format!("{place}.values must be a map").into()),
         }
+        self.spend(elements.len().saturating_mul(crate::budget::size(templates)))?;
         let with_values = |(index, mut element): (usize, Params)| {
             let mut known = element.clone();
             params::overlay(&mut known, outer.and_then(Value::as_object).unwrap_or(&Params::new()));

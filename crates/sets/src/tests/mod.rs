@@ -2,6 +2,7 @@
 
 mod generators;
 mod handover;
+mod limits;
 mod planning;
 mod rollouts;
 
@@ -38,8 +39,8 @@ impl Inputs for Hub {
         (self.answer)(question).map(Arc::new)
     }
 
-    fn check(&self, project: &str, _: &Destination) -> Result<(), String> {
-        if project == "absent" { Err("project absent does not exist".into()) } else { Ok(()) }
+    fn objection(&self, project: &str, _: &Destination) -> Option<String> {
+        (project == "absent").then(|| "project absent does not exist".into())
     }
 }
 

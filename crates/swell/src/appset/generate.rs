@@ -151,8 +151,8 @@ impl Inputs for Offline {
     }
 
     /// Which projects and clusters exist is the hub's to know.
-    fn check(&self, _: &str, _: &Destination) -> Result<(), String> {
-        Ok(())
+    fn objection(&self, _: &str, _: &Destination) -> Option<String> {
+        None
     }
 }
 

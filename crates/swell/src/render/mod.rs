@@ -242,9 +242,11 @@ impl Offline {
     async fn carry_out(&self, application: &Application, plan: Plan) -> Result<Vec<Value>> {
         let shown = |error: swell_render::Error| anyhow!(without_userinfo(&error.message));
         let mut manifests: Vec<Value> = Vec::new();
+        let mut budget = self.runner.output_budget();
         for step in plan.outcome.map_err(shown)?.into_iter().flatten() {
             let contents = Arc::new(Contents::read(&step).map_err(shown)?);
             let rendered = self.runner.run(&step.recipe, &contents).await.map_err(shown)?;
+            budget.add(&rendered.manifests).map_err(shown)?;
             let unstable = (!rendered.unstable.is_empty()).then(|| UnstableFields::describe(&rendered.unstable));
             step.warnings
                 .iter()

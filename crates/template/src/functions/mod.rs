@@ -17,7 +17,7 @@ mod text;
 pub mod time;
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::HashMap,
     ops::{Deref, RangeInclusive},
     rc::Rc,
@@ -32,6 +32,7 @@ type Result<T> = std::result::Result<T, String>;
 
 const MANY: usize = usize::MAX;
 
+/// A built-in function has its names, the number of arguments that it takes, and its body.
 pub struct Builtin(&'static str, RangeInclusive<usize>, fn(&Arguments) -> Result<Value>);
 
 static BY_NAME: LazyLock<HashMap<&str, &Builtin>> = LazyLock::new(|| {
@@ -78,11 +79,15 @@ pub fn call(name: &str, Builtin(_, count, function): &Builtin, values: &[Value],
 /// The maps that a render changed. Only they can form cycles or long chains, so they are kept to
 /// the end and then emptied one by one.
 #[derive(Default)]
-pub struct Changed(RefCell<HashMap<*const Map, Rc<Map>>>);
+pub struct Changed {
+    maps: RefCell<HashMap<*const Map, Rc<Map>>>,
+    /// The size of the entries that were added to them, without their values.
+    pub added_bytes: Cell<usize>,
+}
 
 impl Drop for Changed {
     fn drop(&mut self) {
-        self.0.get_mut().values().for_each(|map| drop(map.entries.take()));
+        self.maps.get_mut().values().for_each(|map| drop(map.entries.take()));
     }
 }
 
@@ -139,8 +144,11 @@ impl Arguments<'_> {
     }
 
     fn insert(&self, map: &Rc<Map>, key: String, value: Value) {
-        self.changed.0.borrow_mut().insert(Rc::as_ptr(map), map.clone());
-        map.entries.borrow_mut().insert(key, value);
+        self.changed.maps.borrow_mut().insert(Rc::as_ptr(map), map.clone());
+        let bytes = key.len() + size_of::<(String, Value)>();
+        if map.entries.borrow_mut().insert(key, value).is_none() {
+            self.changed.added_bytes.update(|added| added + bytes);
+        }
     }
 }
 

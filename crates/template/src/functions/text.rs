@@ -111,7 +111,7 @@ pub fn slugify(text: &str, longest: usize, whole_words: bool) -> String {
     if longest == 0 || slug.len() <= longest {
         return slug;
     }
-    let end = slug[..=longest].rfind('-').filter(|_| whole_words).unwrap_or(longest);
+    let end = if whole_words { slug[..=longest].rfind('-').unwrap_or(longest) } else { longest };
     slug[..end].trim_end_matches('-').to_owned()
 }
 
@@ -216,7 +216,7 @@ fn random(count: usize, alphabet: &str) -> Result<String> {
 }
 
 fn pattern(a: &Arguments) -> Result<Regex> {
-    crate::go_regex(a.text(0)?)
+    crate::go_regex(a.text(0)?).map_err(|error| error.to_string())
 }
 
 fn replace_matches(a: &Arguments, expands: bool) -> Result<String> {

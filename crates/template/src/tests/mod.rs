@@ -133,13 +133,22 @@ fn runaway_templates_are_stopped() {
         ),
         (r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#, "levels deep"),
         (&parentheses, "levels deep"),
+        (r#"{{ $d := dict }}{{ range 99 }}{{ $_ := set $d (print .) (repeat 8000000 "x") }}{{ end }}"#, "together"),
+        (r#"{{ $d := dict }}{{ range 99 }}{{ $_ := set $d (repeat (add 4000000 .) "x") 1 }}{{ end }}"#, "together"),
+        (&r#"{{ $v := repeat 8000000 "x" }}"#.repeat(99), "together"),
     ] {
-        let engine = Engine::default().patience(Duration::from_secs(300));
+        let engine = Engine::default().timeout(Duration::from_secs(300));
         let error = engine.parse(text).and_then(|template| template.render(&data())).unwrap_err();
         assert!(error.message.contains(expected), "{error}");
     }
-    let endless = Engine::default().patience(Duration::from_millis(20)).parse("{{ range 999999999999 }}{{ end }}");
+    let endless = Engine::default().timeout(Duration::from_millis(20)).parse("{{ range 999999999999 }}{{ end }}");
     assert!(endless.unwrap().render(&data()).unwrap_err().is_timeout);
+}
+
+#[test]
+fn values_that_a_template_has_let_go_count_against_no_limit() {
+    let text = r#"{{ $v := "" }}{{ range 200 }}{{ $v = repeat 1000000 "x" }}{{ end }}{{ len $v }}"#;
+    assert_eq!(Engine::default().parse(text).unwrap().render(&data()).unwrap(), "1000000");
 }
 
 #[test]

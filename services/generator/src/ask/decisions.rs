@@ -34,7 +34,7 @@ async fn watch(hub: &Hub, decision: &ClusterDecision, reply: &Reply) -> Result<I
     let list_key = required(&config, "statusListKey").unwrap_or("clusters");
     let selection = match decision.name.as_str() {
         "" => Selection {
-            labels: Some(Selector::new(&decision.label_selector)?.to_string()),
+            labels: Some(Selector::new(&decision.label_selector).map_err(|error| error.to_string())?.to_string()),
             ..Selection::in_namespace(&hub.namespace)
         },
         name => Selection::named(&hub.namespace, name),

@@ -13,7 +13,7 @@ use swell_cluster::{Connections, Hub};
 use swell_compile::{Pass, Stop, Unit};
 use swell_proto::paths_client::PathsClient;
 use swell_service::rpc;
-use swell_util::{Backoff, WeakMap};
+use swell_util::Backoff;
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep, sleep_until},
@@ -23,8 +23,6 @@ use tokio_util::task::AbortOnDropHandle;
 use self::store::{Reader, Store};
 use crate::WRITES_AT_ONCE;
 
-/// A namespace's templates and scripts keep no more threads busy than this.
-const PASSES_AT_ONCE: usize = 2;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 struct Shared {
@@ -34,14 +32,13 @@ struct Shared {
     connections: Connections,
     store: Store,
     writing: Semaphore,
-    turns: WeakMap<String, Semaphore>,
 }
 
 pub async fn run(hub: Hub, bus: Bus, paths: PathsClient<rpc::Channel>) {
     let (connections, writing) = (Connections::new(hub.clone()), Semaphore::new(WRITES_AT_ONCE));
-    let shared = Shared { hub, bus, paths, connections, writing, store: Store::default(), turns: WeakMap::default() };
+    let shared = Shared { hub, bus, paths, connections, writing, store: Store::default() };
     let shared = Arc::new(shared);
-    let mut passes = Passes::new(shared.clone(), "units".into(), Arc::new(Semaphore::new(1)));
+    let mut passes = Passes::new(shared.clone(), "units".into(), "(units)".into());
     let (mut tasks, mut known_problems) = (BTreeMap::new(), Vec::new());
     loop {
         if let Ok((units, problems)) = passes.next(swell_compile::units).await {
@@ -59,11 +56,14 @@ pub async fn run(hub: Hub, bus: Bus, paths: PathsClient<rpc::Channel>) {
 }
 
 async fn look_after(shared: Arc<Shared>, unit: Unit) {
-    let turns = shared.turns.get_or_insert_with(&unit.namespace, || Semaphore::new(PASSES_AT_ONCE));
-    let (mut passes, mut last) = (Passes::new(shared, unit.to_string(), turns), String::new());
+    let (mut passes, mut last) = (Passes::new(shared, unit.to_string(), unit.namespace.clone()), String::new());
     loop {
         let own = unit.clone();
-        let problem = passes.next(move |pass| swell_compile::reconcile(pass, &own)).await.err();
+        let reconcile = move |pass: &mut Pass| {
+            swell_pool::panics::catch(|| swell_compile::reconcile(pass, &own))
+                .unwrap_or_else(|panicked| swell_compile::abandon(pass, &own, panicked.to_string()))
+        };
+        let problem = passes.next(reconcile).await.err();
         let problem = problem.as_ref().map_or("", Stop::message);
         if !problem.is_empty() && problem != last {
             tracing::warn!(%unit, problem, "cannot reconcile");
@@ -76,7 +76,8 @@ async fn look_after(shared: Arc<Shared>, unit: Unit) {
 struct Passes {
     shared: Arc<Shared>,
     name: String,
-    turns: Arc<Semaphore>,
+    /// The name under which it takes turns at the pool. These objects have namespaces, and no projects.
+    tenant: String,
     /// The last pass's. It keeps the watches alive.
     reader: Option<Reader>,
     due: Option<Timestamp>,
@@ -86,9 +87,9 @@ struct Passes {
 }
 
 impl Passes {
-    fn new(shared: Arc<Shared>, name: String, turns: Arc<Semaphore>) -> Self {
+    fn new(shared: Arc<Shared>, name: String, tenant: String) -> Self {
         let backoff = Backoff::new(Duration::from_millis(200), MAX_RETRY_DELAY);
-        Self { shared, name, turns, reader: None, due: None, refusals: BTreeMap::new(), retry_at: None, backoff }
+        Self { shared, name, tenant, reader: None, due: None, refusals: BTreeMap::new(), retry_at: None, backoff }
     }
 
     /// Waits until a pass is due, runs it, and carries out its writes.
@@ -97,21 +98,15 @@ impl Passes {
         decide: impl FnOnce(&mut Pass) -> Result<T, Stop> + Send + 'static,
     ) -> Result<T, Stop> {
         self.wait().await;
-        let turn = self.turns.clone().acquire_owned().await;
         let (shared, refusals) = (self.shared.clone(), self.refusals.clone());
         let work = move || {
             let reader = Reader::new(shared.clone());
             let mut pass = Pass::new(&reader, &shared.hub.namespace, Timestamp::now(), &refusals);
             let outcome = decide(&mut pass);
             let Pass { writes, due, .. } = pass;
-            drop(turn);
             (outcome, writes, due, reader)
         };
-        let Ok((outcome, writes, due, mut reader)) = tokio::task::spawn_blocking(work).await else {
-            sleep(MAX_RETRY_DELAY).await;
-            self.due = Some(Timestamp::now());
-            return Err(Stop::Waiting("the pass crashed".into()));
-        };
+        let (outcome, writes, due, mut reader) = swell_pool::run(&self.tenant, work).await;
         reader.take_over(self.reader.take());
         (self.reader, self.due) = (Some(reader), due);
         match write::carry_out(&self.shared, &self.name, writes).await {

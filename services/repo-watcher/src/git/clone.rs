@@ -136,7 +136,7 @@ impl BareClone {
                 self.download(remote, commit, name).await?;
             }
             tracing::info!(repository = %remote, commit, "fetched");
-            self.find(remote, commit).await?.ok_or_else(|| Error::passing("it is not a commit"))
+            self.find(remote, commit).await?.ok_or_else(|| Error::transient("it is not a commit"))
         };
         let found = fetch.await.map_err(|error| remote.failure(&format!("fetch {commit} from"), error))?;
         writer.in_use.retain(|(_, commit)| commit.strong_count() > 0);
@@ -179,7 +179,7 @@ impl BareClone {
 
     fn damaged(&self) -> Error {
         *self.damaged_at.lock() = Some(Instant::now());
-        Error::passing("cannot read the local clone; it will be fetched again")
+        Error::transient("cannot read the local clone; it will be fetched again")
     }
 
     async fn connect(&self, remote: &Remote) -> Result<Connection> {
@@ -274,7 +274,7 @@ impl BareClone {
         fetch(arguments).await?;
         let peeled = format!("{commit}^{{commit}}");
         let is_whole = self.git(&["rev-list", "--quiet", "--objects", &peeled, "--not", "--all"]).await;
-        is_whole.map_err(|_| Error::passing("the repository has no such commit"))?;
+        is_whole.map_err(|_| Error::transient("the repository has no such commit"))?;
         self.git(&["update-ref", &format!("{FETCHED}/{commit}"), &peeled]).await
     }
 

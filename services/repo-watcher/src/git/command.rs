@@ -51,20 +51,20 @@ pub fn local(git_dir: &Path) -> Command {
 pub async fn run(command: Command, input: &[u8], time: Duration) -> Result<Vec<u8>> {
     // A message that changes with each try would rewrite every status that shows it.
     static TIMING: LazyLock<Regex> = LazyLock::new(|| Regex::new(" after [0-9]+ ms").expect("the pattern is valid"));
-    let limits = Limits { time, output_bytes: MAX_INPUT_BYTES, memory_bytes: usize::MAX };
+    let limits = Limits { time, output_bytes: MAX_INPUT_BYTES, output_advice: "keep smaller files in the repository" };
     let output = process::run("git", &mut command.into(), input, limits).await?;
     if output.status.success() {
         return Ok(output.stdout);
     }
     if output.stderr.contains("terminal prompts disabled") {
-        return Err(Error::passing("it needs credentials, or does not exist: add a repository Secret for it"));
+        return Err(Error::transient("it needs credentials, or does not exist: add a repository Secret for it"));
     }
     if output.stderr.contains("Host key verification failed") {
-        return Err(Error::passing("its host key is unknown or has changed: put it in argocd-ssh-known-hosts-cm"));
+        return Err(Error::transient("its host key is unknown or has changed: put it in argocd-ssh-known-hosts-cm"));
     }
     let lines = output.stderr.lines().take_while(|line| !line.starts_with("Please make sure"));
     let lines = lines.map(|line| line.trim().trim_start_matches("fatal: ")).filter(|line| !line.is_empty());
-    Err(Error::passing(TIMING.replace_all(&lines.collect::<Vec<_>>().join("; "), "")))
+    Err(Error::transient(TIMING.replace_all(&lines.collect::<Vec<_>>().join("; "), "")))
 }
 
 /// A command that can reach a remote, and the files that it needs meanwhile.

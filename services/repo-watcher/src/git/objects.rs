@@ -93,7 +93,7 @@ impl Reader {
         let (id, size) = match header.split_whitespace().collect::<Vec<_>>()[..] {
             [id, _, size] => (id.to_owned(), size.parse::<usize>().map_err(io::Error::other)?),
             [_, "missing" | "ambiguous"] => return Ok(None),
-            _ => return Err(Error::passing("git cat-file ended")),
+            _ => return Err(Error::transient("git cat-file ended")),
         };
         if size > MAX_INPUT_BYTES {
             return Err(Error::input(format!("a file is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20)));

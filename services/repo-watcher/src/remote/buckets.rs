@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use swell_pool::Limiter;
 use swell_registry::{Bucket, BucketListing};
-use swell_render::{Checkout, Error, Memory, Result, Seats};
+use swell_render::{Checkout, Error, Memory, Result};
 use tokio::sync::watch;
 
 use super::{
@@ -21,9 +22,9 @@ pub struct Buckets {
 }
 
 impl Buckets {
-    pub fn new(clients: Clients, config: &watch::Receiver<Arc<Config>>, seats: &Seats) -> Self {
+    pub fn new(clients: Clients, config: &watch::Receiver<Arc<Config>>, limiter: &Limiter) -> Self {
         let (listings, contents) =
-            (Probes::new("list bucket", config, seats), Probes::new("read bucket", config, seats));
+            (Probes::new("list bucket", config, limiter), Probes::new("read bucket", config, limiter));
         Self { clients, listings, contents }
     }
 
@@ -58,7 +59,7 @@ impl Buckets {
                 });
                 let (keys, contents): (Vec<_>, Vec<_>) = objects.await?.into_iter().unzip();
                 let hash = move || Memory::of_files(keys.iter().map(String::as_str).zip(contents));
-                let files = tokio::task::spawn_blocking(hash).await.map_err(std::io::Error::other)?;
+                let files = swell_pool::try_run(swell_pool::NO_PROJECT, hash).await?;
                 files.map(Arc::new).map_err(|error| error.within(remote))
             }
         })?;

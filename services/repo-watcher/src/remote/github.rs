@@ -56,7 +56,7 @@ impl AppTokens {
         let assertion = assertion(access.get("githubAppID"), access.get("githubAppPrivateKey"))?;
         let call = async |method, path: String| {
             let request = client.http().request(method, format!("{api}{path}")).bearer_auth(&assertion);
-            let failed = |cause: String| Error::passing(format!("{api}{path}: {cause}"));
+            let failed = |cause: String| Error::transient(format!("{api}{path}: {cause}"));
             let sent = request.header("accept", "application/vnd.github+json").send().await;
             let response = sent.map_err(|error| failed(error.without_url().to_string()))?;
             if !response.status().is_success() {
@@ -73,7 +73,7 @@ impl AppTokens {
             id => id.to_owned(),
         };
         let granted = call(http::Method::POST, format!("/app/installations/{installation}/access_tokens")).await?;
-        granted["token"].as_str().map(Into::into).ok_or_else(|| Error::passing("the answer holds no token"))
+        granted["token"].as_str().map(Into::into).ok_or_else(|| Error::transient("the answer holds no token"))
     }
 }
 

@@ -7,7 +7,8 @@ use flate2::read::GzDecoder;
 use swell_api::inputs::{self, Inputs, KEY, SALT, URL, secret_name};
 use swell_cluster::{Hub, Resource};
 use swell_manifest::Digest;
-use swell_render::{Error, Result, Seats};
+use swell_pool::Limiter;
+use swell_render::{Error, Result};
 use swell_util::WeakMap;
 use tokio::sync::watch;
 
@@ -32,8 +33,8 @@ pub struct InputSecrets {
 
 impl InputSecrets {
     pub fn new(hub: Hub, config: &watch::Receiver<Arc<Config>>) -> Self {
-        let seats = Seats::new(CALLS_AT_ONCE, CALL_TIMEOUT);
-        Self { hub, secrets: Probes::new("read inputs", config, &seats), parsed: Arc::default() }
+        let limiter = Limiter::new(CALLS_AT_ONCE, CALL_TIMEOUT);
+        Self { hub, secrets: Probes::new("read inputs", config, &limiter), parsed: Arc::default() }
     }
 
     /// `None` for an Application in any other namespace than the hub's, whose name may be that of one in it.
@@ -52,8 +53,7 @@ impl InputSecrets {
                 let name = secret_name(&application, &digest.to_string());
                 let read = async {
                     let (packed, salt) = download(&hub, &name).await?;
-                    let unpacked = tokio::task::spawn_blocking(move || unpack(&packed, &salt, digest, &parsed)).await;
-                    unpacked.map_err(std::io::Error::other)?
+                    swell_pool::try_run(swell_pool::NO_PROJECT, move || unpack(&packed, &salt, digest, &parsed)).await?
                 };
                 read.await.map_err(|error: Error| error.within(format!("the Secret {name}")))
             }
@@ -65,22 +65,22 @@ impl InputSecrets {
 async fn download(hub: &Hub, name: &str) -> Result<(Vec<u8>, Vec<u8>)> {
     let secrets = Resource::secrets();
     let answer = tokio::time::timeout(LISTING_TIMEOUT, hub.client.get(&secrets, &hub.namespace, name)).await;
-    let secret = answer.map_err(|_| Error::passing("the hub did not answer in time"))?;
-    let secret = secret.map_err(|error| Error::passing(error.to_string()))?;
-    let secret = secret.ok_or_else(|| Error::passing("it does not exist yet"))?;
+    let secret = answer.map_err(|_| Error::transient("the hub did not answer in time"))?;
+    let secret = secret.map_err(|error| Error::transient(error.to_string()))?;
+    let secret = secret.ok_or_else(|| Error::transient("it does not exist yet"))?;
     let read = |key: &str| secret["data"][key].as_str().and_then(|text| STANDARD.decode(text).ok());
-    let packed = read(KEY).ok_or_else(|| Error::passing(format!("it has no key {KEY}")))?;
+    let packed = read(KEY).ok_or_else(|| Error::transient(format!("it has no key {KEY}")))?;
     Ok((packed, read(SALT).unwrap_or_default()))
 }
 
 fn unpack(packed: &[u8], salt: &[u8], revision: Digest, parsed: &Parsed) -> Result<Arc<Inputs>> {
     let mut json = Vec::new();
     let read = GzDecoder::new(packed).take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut json);
-    if read.map_err(|_| Error::passing("it is not gzipped"))? as u64 > MAX_UNPACKED_BYTES {
+    if read.map_err(|_| Error::transient("it is not gzipped"))? as u64 > MAX_UNPACKED_BYTES {
         return Err(Error::input(format!("it unpacks to more than the limit of {} MiB", MAX_UNPACKED_BYTES >> 20)));
     }
     if inputs::revision(salt, &json) != revision {
-        return Err(Error::passing("its content does not have the digest in targetRevision"));
+        return Err(Error::transient("its content does not have the digest in targetRevision"));
     }
     let digest = Digest::of_bytes(&json);
     if let Some(known) = parsed.get(&digest) {

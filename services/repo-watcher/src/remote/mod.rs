@@ -18,8 +18,9 @@ pub use github::AppTokens;
 pub use inputs::InputSecrets;
 pub use lookup::{ClusterFacts, Lookup};
 pub use probe::Asker;
+use swell_pool::Limiter;
 use swell_proto::Pushed;
-use swell_render::{Error, Seats, without_userinfo};
+use swell_render::{Error, without_userinfo};
 use swell_telemetry::TraceParent;
 use tokio::sync::watch;
 
@@ -55,14 +56,14 @@ pub struct Remotes {
 
 impl Remotes {
     pub fn new(folder: &Path, timeout: Duration, config: watch::Receiver<Arc<Config>>) -> io::Result<Self> {
-        let seats = Seats::new(CALLS_AT_ONCE, CALL_TIMEOUT);
+        let limiter = Limiter::new(CALLS_AT_ONCE, CALL_TIMEOUT);
         let clients = Clients::new(timeout);
         Ok(Self {
             clones: Clones::new(folder.join("git"), timeout, AppTokens::new(clients.clone()))?,
-            buckets: Buckets::new(clients.clone(), &config, &seats),
-            packages: Packages::new(folder.join("packages"), clients, &config, &seats)?,
-            refs: Probes::new("list refs", &config, &seats),
-            commits: Probes::new("fetch", &config, &seats),
+            buckets: Buckets::new(clients.clone(), &config, &limiter),
+            packages: Packages::new(folder.join("packages"), clients, &config, &limiter)?,
+            refs: Probes::new("list refs", &config, &limiter),
+            commits: Probes::new("fetch", &config, &limiter),
         })
     }
 
@@ -90,7 +91,7 @@ impl Remotes {
 impl Remote {
     /// A failure to reach it, safe to show.
     pub fn failure(&self, action: &str, cause: impl fmt::Display) -> Error {
-        Error::passing(format!("cannot {action} {self}: {}", self.access.redact(&cause.to_string())))
+        Error::transient(format!("cannot {action} {self}: {}", self.access.redact(&cause.to_string())))
     }
 }
 

@@ -3,8 +3,9 @@
 use std::{fs, io, path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
+use swell_pool::Limiter;
 use swell_registry::{Client, Constraint, Index, OciRepository, Resolved};
-use swell_render::{Blob, Checkout, Error, Folder, Result, Seats};
+use swell_render::{Blob, Checkout, Error, Folder, Result};
 use tokio::sync::watch;
 
 use super::{
@@ -42,18 +43,18 @@ impl Packages {
         folder: PathBuf,
         clients: Clients,
         config: &watch::Receiver<Arc<Config>>,
-        seats: &Seats,
+        limiter: &Limiter,
     ) -> io::Result<Self> {
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder)?;
         Ok(Self {
             folder: Arc::new(folder),
             clients,
-            indexes: Probes::new("read index", config, seats),
-            charts: Probes::new("download chart", config, seats),
-            tags: Probes::new("resolve tag", config, seats),
-            layers: Probes::new("pull", config, seats),
-            files: Probes::new("download", config, seats),
+            indexes: Probes::new("read index", config, limiter),
+            charts: Probes::new("download chart", config, limiter),
+            tags: Probes::new("resolve tag", config, limiter),
+            layers: Probes::new("pull", config, limiter),
+            files: Probes::new("download", config, limiter),
         })
     }
 
@@ -175,8 +176,9 @@ pub async fn call<T>(
 }
 
 async fn unpack(remote: &Remote, archive: Vec<u8>, is_chart: bool, parent: Arc<PathBuf>) -> Result<Folder> {
-    let unpacked = tokio::task::spawn_blocking(move || Folder::unpack(&archive, is_chart, &parent)).await;
-    let folder = unpacked.map_err(io::Error::other)?.map_err(|error| remote.failure("unpack what came from", error))?;
+    let unpacked =
+        swell_pool::try_run(swell_pool::NO_PROJECT, move || Folder::unpack(&archive, is_chart, &parent)).await?;
+    let folder = unpacked.map_err(|error| remote.failure("unpack what came from", error))?;
     tracing::info!(repository = %remote, "downloaded");
     Ok(folder)
 }

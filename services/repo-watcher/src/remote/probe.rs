@@ -12,7 +12,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use swell_render::{Error, Result, Seats};
+use swell_pool::Limiter;
+use swell_render::{Error, Result};
 use swell_telemetry::TraceParent;
 use swell_util::Backoff;
 use tokio::{
@@ -60,7 +61,7 @@ pub struct Probes<K, T> {
     action: &'static str,
     probes: Arc<Mutex<HashMap<K, Running<T>>>>,
     config: watch::Receiver<Arc<Config>>,
-    seats: Seats,
+    limiter: Limiter,
     runtime: Handle,
 }
 
@@ -111,12 +112,12 @@ where
     K: Clone + Eq + Hash + Send + Sync + 'static,
     T: Clone + PartialEq + Send + Sync + 'static,
 {
-    pub fn new(action: &'static str, config: &watch::Receiver<Arc<Config>>, seats: &Seats) -> Self {
+    pub fn new(action: &'static str, config: &watch::Receiver<Arc<Config>>, limiter: &Limiter) -> Self {
         Self {
             action,
             probes: Arc::default(),
             config: config.clone(),
-            seats: seats.clone(),
+            limiter: limiter.clone(),
             runtime: Handle::current(),
         }
     }
@@ -215,7 +216,7 @@ where
             key,
             is_moving: matches!(life, Life::Moving),
             config: self.config.clone(),
-            seats: self.seats.clone(),
+            limiter: self.limiter.clone(),
         };
         (probe, AbortOnDropHandle::new(self.runtime.spawn(task.run(check))))
     }
@@ -238,7 +239,7 @@ struct Task<K, T> {
     key: K,
     is_moving: bool,
     config: watch::Receiver<Arc<Config>>,
-    seats: Seats,
+    limiter: Limiter,
 }
 
 impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
@@ -248,7 +249,7 @@ impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
         // Whoever started this task is about to ask. A check that began sooner would not know the asker's trace.
         self.probe.demanded.notified().await;
         loop {
-            let seat = self.seats.take().await;
+            let permit = self.limiter.acquire(swell_pool::NO_PROJECT).await;
             let asked_at = Instant::now();
             let (served, parent) = {
                 let mut state = self.probe.state.lock();
@@ -257,7 +258,7 @@ impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
             };
             let span = parent.adopt(tracing::info_span!("remote", otel.name = self.action, service = "repo-watcher"));
             let trace = TraceParent::of(&span);
-            let result = seat.run(check(self.key.clone())).instrument(span).await;
+            let result = permit.run(check(self.key.clone())).instrument(span).await;
 
             let retry = result.is_err().then(|| backoff.next_delay());
             if retry.is_none() {

@@ -1,13 +1,9 @@
 //! Limits the time, memory and stack of a jq expression.
 //!
 //! Tenants write these expressions and jaq has no limits of its own. So every part of an
-//! expression, and of the library that it calls, is rewritten to pay into a budget as it runs.
+//! expression, and of the library that it calls, is rewritten to count its steps as it runs.
 
-use std::{
-    cell::Cell,
-    collections::HashSet,
-    time::{Duration, Instant},
-};
+use std::{cell::Cell, collections::HashSet, time::Instant};
 
 use jaq_core::{
     DataT, Exn, Lut, Native, ValXs,
@@ -23,17 +19,12 @@ use jaq_core::{
 };
 use jaq_json::Val;
 
-/// Enough to test every value of the largest object with `.. | select(...)`. Counting steps gives
-/// the same verdict on an idle machine and a busy one.
-const STEPS: usize = 5_000_000;
 /// What a step buys of new text, which bounds the memory.
 const BYTES_PER_STEP: usize = 8;
-/// Only for steps that are slow in themselves, such as comparing two large objects.
-const TIME: Duration = Duration::from_secs(5);
 /// A quarter of the stack of a tokio thread.
 const STACK: usize = 512 << 10;
 /// Dropping a value recurses, so none may be built much deeper than a real object.
-const DEEPEST_VALUE: usize = 200;
+const MAX_VALUE_DEPTH: usize = 200;
 
 // No expression can spell these names, so none can redefine them.
 const STEP: &str = "#step";
@@ -49,7 +40,7 @@ impl DataT for Metered {
 #[derive(Clone)]
 pub(super) struct Run<'a> {
     pub lut: &'a Lut<Metered>,
-    pub budget: &'a Budget,
+    pub meter: &'a Meter,
 }
 
 impl<'a> HasLut<'a, Metered> for Run<'a> {
@@ -58,16 +49,20 @@ impl<'a> HasLut<'a, Metered> for Run<'a> {
     }
 }
 
-pub(super) struct Budget {
+pub(super) struct Meter {
     /// `None` once any limit has been passed.
     steps_left: Cell<Option<usize>>,
     deadline: Instant,
     stack_start: usize,
 }
 
-impl Budget {
-    pub fn new() -> Self {
-        Self { steps_left: Cell::new(Some(STEPS)), deadline: Instant::now() + TIME, stack_start: stack_position() }
+impl Meter {
+    pub fn new(steps: usize, deadline: Instant) -> Self {
+        Self { steps_left: Cell::new(Some(steps)), deadline, stack_start: stack_position() }
+    }
+
+    pub fn steps_left(&self) -> usize {
+        self.steps_left.get().unwrap_or_default()
     }
 
     /// Whether the expression may go on.
@@ -83,7 +78,7 @@ impl Budget {
     /// Pays for a value as if it shared nothing with others.
     fn weigh(&self, value: &Val, depth: usize) -> bool {
         match value {
-            _ if depth > DEEPEST_VALUE => self.spend(usize::MAX),
+            _ if depth > MAX_VALUE_DEPTH => self.spend(usize::MAX),
             Val::TStr(text) | Val::BStr(text) => self.spend(1 + text.len() / BYTES_PER_STEP),
             Val::Arr(items) => self.spend(1) && items.iter().all(|item| self.weigh(item, depth + 1)),
             Val::Obj(fields) => {
@@ -107,12 +102,12 @@ fn pass<'a, T: 'a>(allowed: bool, value: T) -> ValXs<'a, T, Val> {
 
 /// Two functions that give back their input, after paying for a step or for the input's size.
 pub(super) fn functions() -> [Fun<Metered>; 2] {
-    let step = Native::<Metered>::new(|(context, value)| pass(context.data().budget.spend(1), value))
-        .with_paths(|(context, place)| pass(context.data().budget.spend(1), place))
+    let step = Native::<Metered>::new(|(context, value)| pass(context.data().meter.spend(1), value))
+        .with_paths(|(context, place)| pass(context.data().meter.spend(1), place))
         .with_update(
-            |(context, value), update| if context.data().budget.spend(1) { update(value) } else { pass(false, value) },
+            |(context, value), update| if context.data().meter.spend(1) { update(value) } else { pass(false, value) },
         );
-    let weigh = Native::<Metered>::new(|(context, value)| pass(context.data().budget.weigh(&value, 0), value))
+    let weigh = Native::<Metered>::new(|(context, value)| pass(context.data().meter.weigh(&value, 0), value))
         .with_paths(|(_, place)| pass(true, place))
         .with_update(|(_, value), update| update(value));
     [(STEP, [].into(), step), (WEIGH, [].into(), weigh)]

@@ -1,8 +1,13 @@
 //! `jqPathExpressions`. An expression is asked for its paths; jaq's own `del` differs from jq's.
 
+mod budget;
 mod meter;
 
-use std::{collections::HashSet, fmt};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use jaq_core::{
     Compiler, Ctx, Filter, Vars,
@@ -15,16 +20,28 @@ use jaq_json::{Num, Val};
 use serde_json::Value;
 
 use super::selection::Selection;
-use meter::{Budget, Metered, Run};
+pub use budget::{Budget, OverBudget};
+use meter::{Meter, Metered, Run};
 
 /// Real expressions are a line or two.
 const MAX_LENGTH: usize = 8192;
-/// The parser and the compiler recurse once for each level of an expression.
-const COMPILER_STACK: usize = 256 << 20;
+/// The parser and the compiler recurse once for each level of an expression, and one byte can open a level.
+const COMPILER_STACK_PER_BYTE: usize = 32 << 10;
+/// For the definitions of jq's library.
+const COMPILER_BASE_STACK: usize = 8 << 20;
+/// A compiled expression takes about as much memory as this many bytes of text add to it.
+const LEAST_WEIGHT: usize = 128;
+/// The most weight of one Application's expressions: a thousand short ones.
+pub(super) const MAX_WEIGHT: usize = 1000 * LEAST_WEIGHT;
 /// These read the environment or the clock, write to the log, or stop the program.
 const FORBIDDEN: [&str; 7] = ["env", "now", "localtime", "strflocaltime", "debug_empty", "stderr_empty", "halt"];
 /// What jq has and jaq lacks.
 const MORE_DEFINITIONS: &str = "def IN(s): any(s == .; .); def IN(source; s): any(source == s; .);";
+
+/// What each text has compiled to, and the weight of all. Compiling takes a thread and a pass over jq's library.
+static COMPILED: Mutex<(BTreeMap<String, Compiled>, usize)> = Mutex::new((BTreeMap::new(), 0));
+
+type Compiled = Result<Arc<Expression>, String>;
 
 pub(super) struct Expression {
     text: String,
@@ -38,44 +55,81 @@ impl fmt::Debug for Expression {
 }
 
 impl Expression {
-    pub fn compile(text: &str) -> Result<Self, String> {
+    /// Compiles each text once in a process.
+    pub(super) fn compile(text: &str) -> Compiled {
         if text.len() > MAX_LENGTH {
             return Err(format!("a jq expression is longer than {MAX_LENGTH} bytes"));
         }
-        let compiled = std::thread::scope(|scope| {
-            let compiler = std::thread::Builder::new().stack_size(COMPILER_STACK).spawn_scoped(scope, || compile(text));
-            compiler
-                .map_err(|error| format!("cannot be compiled: {error}"))?
-                .join()
-                .map_err(|_| "cannot be compiled".to_owned())?
-        });
-        match compiled {
-            Ok(filter) => Ok(Self { text: text.to_owned(), filter }),
-            Err(problem) => Err(format!("the jq expression `{text}` {problem}")),
+        let cache = || COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = cache().0.get(text) {
+            return known.clone();
         }
+        let compiled = match compile_on_large_stack(text) {
+            Ok(Ok(filter)) => Ok(Arc::new(Self { text: text.to_owned(), filter })),
+            Ok(Err(problem)) => Err(format!("the jq expression `{text}` {problem}")),
+            // The machine may have a thread to spare next time.
+            Err(error) => return Err(format!("the jq expression `{text}` cannot be compiled: {error}")),
+        };
+        let (known, total_weight) = &mut *cache();
+        if *total_weight > 4 * MAX_WEIGHT {
+            known.clear();
+            *total_weight = 0;
+        }
+        *total_weight += weight(text);
+        known.insert(text.to_owned(), compiled.clone());
+        compiled
     }
 
-    /// Adds the places in `object` that the expression points at.
-    ///
     /// An error, such as iterating over a list that one container lacks, selects nothing at that
     /// place and spoils no other. It is not reported: it is common, and it quotes values.
-    pub fn select(&self, object: &Value, selection: &mut Selection) -> Result<(), String> {
-        let budget = Budget::new();
-        let context = Ctx::<Metered>::new(Run { lut: &self.filter.lut, budget: &budget }, Vars::new([]));
-        for output in self.filter.id.run((context, to_jq(object))) {
-            if !budget.spend(1) {
+    fn select(&self, object: &Value, input: Val, meter: &Meter, selection: &mut Selection) -> Result<(), OverBudget> {
+        let context = Ctx::<Metered>::new(Run { lut: &self.filter.lut, meter }, Vars::new([]));
+        for output in self.filter.id.run((context, input)) {
+            if !meter.spend(1) {
                 break;
             }
             if let Ok(Val::Arr(path)) = output {
                 add_path(selection, object, &path);
             }
         }
-        if budget.spend(0) {
-            Ok(())
-        } else {
-            Err(format!("the jq expression `{}` needs too much time or memory", self.text))
-        }
+        if meter.spend(0) { Ok(()) } else { Err(OverBudget { expression: self.text.clone() }) }
     }
+}
+
+/// Returns the places in each of the two objects that the expressions point at.
+pub(super) fn select(
+    expressions: &[&Expression],
+    objects: [&Value; 2],
+    budget: &Budget,
+) -> Result<[Selection; 2], OverBudget> {
+    let mut selections = [Selection::default(), Selection::default()];
+    if expressions.is_empty() {
+        return Ok(selections);
+    }
+    budget.run(objects, |meter| {
+        for (object, selection) in objects.into_iter().zip(&mut selections) {
+            let input = to_jq(object);
+            for expression in expressions {
+                expression.select(object, input.clone(), meter, selection)?;
+            }
+        }
+        Ok(selections)
+    })
+}
+
+/// What an expression counts for in [`MAX_WEIGHT`].
+pub(super) fn weight(text: &str) -> usize {
+    text.len().clamp(LEAST_WEIGHT, MAX_LENGTH)
+}
+
+fn compile_on_large_stack(text: &str) -> std::io::Result<Result<Filter<Metered>, String>> {
+    // `swell_pool::panics` knows this name, and leaves the thread's panic to be reported here.
+    let thread = std::thread::Builder::new().name("jq-compiler".into());
+    let thread = thread.stack_size(COMPILER_BASE_STACK + text.len() * COMPILER_STACK_PER_BYTE);
+    std::thread::scope(|scope| {
+        let compiled = thread.spawn_scoped(scope, || compile(text))?.join();
+        Ok(compiled.unwrap_or_else(|_| Err("cannot be compiled".to_owned())))
+    })
 }
 
 fn compile(text: &str) -> Result<Filter<Metered>, String> {

@@ -6,7 +6,9 @@ use regex::Regex;
 use serde_json::Value;
 use swell_manifest::{Object, expand_lists, yaml};
 
-use crate::{Error, Result};
+use crate::{Error, OutputBudget, Result};
+
+type Documents = std::result::Result<Vec<yaml::Document>, yaml::Error>;
 
 const SKIP_MARK: &str = "+argocd:skip-file-rendering";
 
@@ -15,12 +17,7 @@ pub fn is_skipped(content: &[u8]) -> bool {
 }
 
 /// A file of a directory source. YAML that was never meant as a manifest is passed over.
-pub fn from_file(
-    path: &str,
-    content: &[u8],
-    documents: std::result::Result<Vec<yaml::Document>, yaml::Error>,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Value>> {
+pub fn from_file(path: &str, content: &[u8], documents: Documents, warnings: &mut Vec<String>) -> Result<Vec<Value>> {
     let text = yaml::decode(content);
     // A manifest that is full of NUL bytes is an error too: leaving it out would prune its objects.
     let text = if text.contains('\0') { text.replace('\0', "").into() } else { text };
@@ -49,7 +46,11 @@ pub fn from_file(
 
 /// A file that must hold nothing but objects.
 pub fn read_manifests(path: &str, content: &[u8]) -> Result<Vec<Value>> {
-    let documents = yaml::read_documents(content).map_err(|error| Error::input(format!("{path}: {error}")))?;
+    from_documents(path, yaml::read_documents(content))
+}
+
+pub fn from_documents(path: &str, documents: Documents) -> Result<Vec<Value>> {
+    let documents = documents.map_err(|error| Error::input(format!("{path}: {error}")))?;
     objects(documents, |line| format!("{path}: line {line}"))
 }
 
@@ -67,7 +68,7 @@ pub fn refuse_alias_bomb(path: &str, content: &[u8]) -> Result<()> {
 }
 
 /// What a tool printed.
-pub fn from_output(tool: &str, output: &[u8]) -> Result<Vec<Value>> {
+pub fn from_output(tool: &str, output: &[u8], mut budget: OutputBudget) -> Result<Vec<Value>> {
     let place = |line: usize| {
         // Helm says which template each document came from.
         let text = String::from_utf8_lossy(output);
@@ -76,9 +77,10 @@ pub fn from_output(tool: &str, output: &[u8]) -> Result<Vec<Value>> {
             None => format!("the output of {tool}: line {line}"),
         }
     };
-    let documents =
-        yaml::read_documents(output).map_err(|error| Error::input(error.message).within(place(error.line)))?;
-    objects(documents, place)
+    let documents = budget.read(output)?.map_err(|error| Error::input(error.message).within(place(error.line)))?;
+    let objects = objects(documents, place)?;
+    budget.add(&objects)?;
+    Ok(objects)
 }
 
 /// Where in Helm's output the templates seem to start. Helm prints the files of `crds/` before them.
@@ -95,8 +97,13 @@ pub fn end_of_crds(output: &[u8]) -> usize {
 }
 
 /// What a Jsonnet file evaluates to: an object, or an array of them.
-pub fn from_json(path: &str, output: &[u8]) -> Result<Vec<Value>> {
-    let values = match yaml::read_one(output).map_err(|error| Error::input(error.message).within(path))? {
+pub fn from_json(path: &str, output: Documents) -> Result<Vec<Value>> {
+    let values = match output
+        .map_err(|error| Error::input(error.message).within(path))?
+        .pop()
+        .map(|document| document.value)
+        .unwrap_or_default()
+    {
         Value::Array(values) => values,
         value => vec![value],
     };
@@ -115,7 +122,7 @@ fn objects(documents: Vec<yaml::Document>, place: impl Fn(usize) -> String) -> R
     Ok(objects)
 }
 
-pub fn check(object: &Value) -> std::result::Result<(), String> {
+pub(crate) fn check(object: &Value) -> std::result::Result<(), String> {
     let kind = object.kind();
     if kind.is_empty() {
         Err("not a Kubernetes object: it has no kind".into())
