@@ -43,35 +43,95 @@ pub(crate) fn read_operation(state: &mut OperationState) {
     }
 }
 
+/// Whether [`read_condition`] reads the message of a condition of this type.
+pub(crate) fn reads(r#type: &str) -> bool {
+    reader(r#type).is_some()
+}
+
 pub(crate) fn read_condition(condition: &mut Condition) {
-    let message = condition.message.as_str();
-    let starts = |start: &str| message.starts_with(start);
-    let has = |part: &str| message.contains(part);
-    condition.cause = match condition.r#type.as_str() {
-        Condition::WAITING => wait(message).unwrap_or_default(),
-        Condition::SHARED_RESOURCE => shared_object(message).unwrap_or(Reason::SharedObject.into()),
-        Condition::SYNC_ERROR if starts("Failed last sync attempt") => Reason::LastSyncFailed.into(),
-        Condition::SYNC_ERROR if has("wipe out all resources") => Reason::WouldEmpty.into(),
-        Condition::INVALID_SPEC if starts("the spec is too large") => Reason::TooLarge.into(),
-        Condition::COMPARISON_ERROR => Cause::from(match () {
-            () if starts("cluster ") && has(": its state is not known") => Reason::ClusterUnattended,
-            () if starts("cluster ") && has("cannot reach the API server") => Reason::ClusterUnreachable,
-            () if starts("cluster ") => Reason::ClusterUnusable,
-            () if starts("cannot read ") => Reason::Unreadable,
-            () if starts("NATS does not answer") || starts("NATS refuses to store events") => Reason::BusStalled,
-            () if starts("it is too large for NATS") || starts("its status is too large for NATS") => Reason::TooLarge,
-            () => Reason::Other,
-        }),
-        Condition::SHORTENED => {
-            Cause::from(match (has("some objects in status.resources"), has("the oldest history")) {
-                (true, true) => Reason::ResourcesAndHistoryShortened,
-                (true, false) => Reason::ResourcesShortened,
-                (false, true) => Reason::HistoryShortened,
-                (false, false) => Reason::Other,
-            })
-        }
-        _ => Cause::default(),
-    };
+    condition.cause = reader(&condition.r#type).and_then(|read| read(&condition.message)).unwrap_or_default();
+}
+
+fn reader(r#type: &str) -> Option<fn(&str) -> Option<Cause>> {
+    match r#type {
+        Condition::WAITING => Some(wait),
+        Condition::SHARED_RESOURCE => Some(shared_object),
+        Condition::SYNC_ERROR => Some(sync_error),
+        Condition::INVALID_SPEC => Some(invalid_spec),
+        Condition::COMPARISON_ERROR => Some(comparison_error),
+        Condition::SHORTENED => Some(shortened),
+        _ => None,
+    }
+}
+
+/// The reason of the first text that the message contains.
+fn first_of(message: &str, reasons: &[(&str, Reason)]) -> Option<Cause> {
+    reasons.iter().find(|(text, _)| message.contains(text)).map(|(_, reason)| Cause::from(*reason))
+}
+
+fn between<'a>(message: &'a str, start: &str, end: &str) -> Option<&'a str> {
+    Some(message.split_once(start)?.1.split_once(end)?.0)
+}
+
+fn sync_error(message: &str) -> Option<Cause> {
+    let reasons =
+        [("Failed last sync attempt", Reason::LastSyncFailed), ("wipe out all resources", Reason::WouldEmpty)];
+    first_of(message, &reasons)
+}
+
+fn invalid_spec(message: &str) -> Option<Cause> {
+    if let Some(url) = between(message, "application repo ", " is not permitted in project") {
+        return Some(Reason::RepositoryForbidden.naming(url));
+    }
+    if between(message, "cluster \"", "\" not found").is_some() {
+        return Some(Reason::ClusterUnknown.into());
+    }
+    let reasons = [
+        ("the spec is too large", Reason::TooLarge),
+        ("there are no clusters with", Reason::ClusterUnknown),
+        ("referencing project", Reason::ProjectMissing),
+        ("do not match any of the allowed destinations", Reason::DestinationForbidden),
+        ("is not permitted to use project", Reason::NamespaceForbidden),
+    ];
+    first_of(message, &reasons)
+}
+
+fn comparison_error(message: &str) -> Option<Cause> {
+    if let Some((server, why)) = message.strip_prefix("cluster ").and_then(|rest| rest.split_once(": ")) {
+        let reasons = [
+            ("its state is not known", Reason::ClusterUnattended),
+            ("cannot reach the API server", Reason::ClusterUnreachable),
+        ];
+        return Some(first_of(why, &reasons).map_or(Reason::ClusterUnusable, |cause| cause.reason).naming(server));
+    }
+    let of_argo = message.split_once(": app path does not exist").and_then(|(start, _)| start.rsplit(' ').next());
+    if let Some(path) = between(message, "the path ", " does not exist at").or(of_argo) {
+        return Some(Reason::PathMissing.naming(path));
+    }
+    if let Some((_, revision)) = message.split_once(" has no branch or tag that matches ") {
+        return Some(Reason::RevisionMissing.naming(revision));
+    }
+    let attempt = between(message, "cannot ", ": ").and_then(|attempt| attempt.rsplit(' ').next());
+    if let Some(url) = attempt.filter(|url| url.contains("://") || url.contains('@')) {
+        let refusals = ["credentials", "Authentication failed", "Permission denied", "repository Secret", "host key"];
+        let is_refused = refusals.iter().any(|refusal| message.contains(refusal));
+        return Some(if is_refused { Reason::RepositoryRefuses } else { Reason::RepositoryUnreachable }.naming(url));
+    }
+    let reasons = [
+        ("NATS does not answer", Reason::BusStalled),
+        ("NATS refuses to store events", Reason::BusStalled),
+        ("is too large for NATS", Reason::TooLarge),
+    ];
+    first_of(message, &reasons).or_else(|| message.starts_with("cannot read ").then(|| Reason::Unreadable.into()))
+}
+
+fn shortened(message: &str) -> Option<Cause> {
+    match ["some objects in status.resources", "the oldest history"].map(|part| message.contains(part)) {
+        [true, true] => Some(Reason::ResourcesAndHistoryShortened.into()),
+        [true, false] => Some(Reason::ResourcesShortened.into()),
+        [false, true] => Some(Reason::HistoryShortened.into()),
+        [false, false] => None,
+    }
 }
 
 fn end_reason(phase: OperationPhase, message: &str) -> EndReason {
@@ -104,14 +164,9 @@ fn wait(message: &str) -> Option<Cause> {
         let [group, kind, name] = [(); 3].map(|()| parts.next().unwrap_or_default());
         return Some(reason.about(&ObjectKey::new(group, kind, "", name)));
     }
-    let on_application = |reason: Reason, rest: &str| {
-        Cause::from(reason).with_application(rest.split([' ', ',']).next().filter(|name| *name != "wave"))
-    };
     if let Some(rest) = after("waiting for application ") {
-        return Some(on_application(Reason::Dependency, rest));
-    }
-    if let Some(rest) = after("waiting to prune until application ") {
-        return Some(on_application(Reason::PruneUndecided, rest));
+        let name = rest.split([' ', ',']).next().filter(|name| *name != "wave");
+        return Some(Cause::from(Reason::Dependency).with_application(name));
     }
     if let Some(rest) = after("waiting to prune ").filter(|rest| !rest.starts_with("until")) {
         // The name is `Kind namespace/name`, or `Kind name`.

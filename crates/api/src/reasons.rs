@@ -6,8 +6,6 @@
 use serde::{Deserialize, Serialize};
 use swell_manifest::ObjectKey;
 
-use crate::OperationPhase;
-
 /// Says why an attempt at an operation ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EndReason {
@@ -38,14 +36,6 @@ pub enum EndReason {
 }
 
 impl EndReason {
-    pub fn phase(self) -> OperationPhase {
-        match self {
-            Self::Succeeded => OperationPhase::Succeeded,
-            Self::ComparisonFailed | Self::InvalidSpec | Self::OtherHub => OperationPhase::Error,
-            _ => OperationPhase::Failed,
-        }
-    }
-
     /// Whether the operation's retry strategy applies.
     pub fn is_retried(self) -> bool {
         matches!(self, Self::TaskFailed | Self::InvalidPlan | Self::SharedObject | Self::ComparisonFailed)
@@ -120,7 +110,7 @@ pub enum Reason {
     RegenerationApproval,
     /// The `object` is not pruned until something changes that Swell has no say in.
     PruneHeld,
-    /// A prune waits for what Swell is about to find out, such as the render of the `application`.
+    /// A prune waits for what Swell is about to find out, such as another Application's render.
     PruneUndecided,
     /// The `object` keeps drifting, and its next self-heal is not due yet.
     SelfHealBackoff,
@@ -135,11 +125,11 @@ pub enum Reason {
     LastSyncFailed,
     /// An automatic sync would delete every object.
     WouldEmpty,
-    /// The cluster's API server does not answer.
+    /// The API server of the cluster `subject` does not answer.
     ClusterUnreachable,
-    /// The cluster answers, but Swell cannot use it.
+    /// The cluster `subject` answers, but Swell cannot use it.
     ClusterUnusable,
-    /// No shard reports on the cluster.
+    /// No shard reports on the cluster `subject`.
     ClusterUnattended,
     /// One of the Application's objects cannot be read.
     Unreadable,
@@ -152,6 +142,23 @@ pub enum Reason {
     /// The status leaves out the oldest history.
     HistoryShortened,
     ResourcesAndHistoryShortened,
+    /// The destination names no registered cluster.
+    ClusterUnknown,
+    ProjectMissing,
+    /// The project does not allow the repository `subject`.
+    RepositoryForbidden,
+    /// The project does not allow the destination.
+    DestinationForbidden,
+    /// The project takes no Applications from this one's namespace.
+    NamespaceForbidden,
+    /// The repository has no folder `subject`.
+    PathMissing,
+    /// The repository has no branch or tag `subject`.
+    RevisionMissing,
+    /// The repository `subject` wants other credentials, or its host key is not known.
+    RepositoryRefuses,
+    /// The repository `subject` cannot be read for another cause.
+    RepositoryUnreachable,
 
     /// Nothing is known but the condition's type.
     #[default]
@@ -173,9 +180,13 @@ impl Reason {
     pub fn about(self, object: &ObjectKey) -> Cause {
         Cause { object: Some(Box::new(object.clone())), ..self.into() }
     }
+
+    pub fn naming(self, subject: impl ToString) -> Cause {
+        Cause { subject: Some(subject.to_string()), ..self.into() }
+    }
 }
 
-/// Holds a [`Reason`], with the object and the other Application that it concerns.
+/// Holds a [`Reason`], with what it concerns.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cause {
@@ -185,6 +196,9 @@ pub struct Cause {
     /// Set only if the reader may learn the name, as `NAME`, `NAMESPACE/NAME` or `NAMESPACE_NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub application: Option<String>,
+    /// Names something that is no Kubernetes object, such as a cluster, a repository or a path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
 }
 
 impl Cause {

@@ -133,6 +133,17 @@ impl schemars::JsonSchema for OperationState {
     }
 }
 
+impl EndReason {
+    /// The phase in which it is recorded.
+    pub fn phase(self) -> OperationPhase {
+        match self {
+            Self::Succeeded => OperationPhase::Succeeded,
+            Self::ComparisonFailed | Self::InvalidSpec | Self::OtherHub => OperationPhase::Error,
+            _ => OperationPhase::Failed,
+        }
+    }
+}
+
 impl OperationState {
     /// Reads an operation of a planner's report. A planner that knows no reasons passes their entry on unchanged, however
     /// the operation goes on, so its entry is not believed.
@@ -157,9 +168,10 @@ struct ConditionEntry {
 }
 
 impl Condition {
-    /// Returns the value of [`names::CONDITION_REASONS`] that goes with these conditions, or `None` if there are none.
+    /// Returns the value of [`names::CONDITION_REASONS`] that goes with these conditions, or `None` if they need none.
     pub fn annotation(conditions: &[Self]) -> Option<String> {
-        if conditions.is_empty() {
+        let needs_it = |condition: &Self| !is_default(&condition.cause) || migration::reads(&condition.r#type);
+        if !conditions.iter().any(needs_it) {
             return None;
         }
         let with_cause = conditions.iter().enumerate().filter(|(_, condition)| !is_default(&condition.cause));

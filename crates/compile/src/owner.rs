@@ -211,7 +211,7 @@ pub fn abandon(pass: &mut Pass, application: &Arc<Value>) -> Result {
 
 /// What holds up an Application that is being deleted.
 pub fn removal_of(application: &Value) -> Stop {
-    let about = |kind| crate::progress::conditions(application, kind).next();
+    let about = |kind| crate::progress::message_of(application, kind);
     match about(swell_api::Condition::DELETION_ERROR) {
         Some(error) => Stop::failed("RemovalFailed", error),
         None => Stop::Waiting(about(swell_api::Condition::WAITING).unwrap_or("removing what was deployed").into()),

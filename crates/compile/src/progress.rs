@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use swell_api::{Condition, names, source::ApplicationSource};
-use swell_manifest::Object;
+use swell_api::{Cause, Condition, EndReason, OperationPhase, OperationState, names, source::ApplicationSource};
+use swell_manifest::{Object, ObjectKey};
+use swell_sync::retry;
 
 use crate::{
     Pass, Stop,
@@ -21,9 +22,17 @@ pub const CONFLICT: &str = "Conflict";
 /// How long after a sync an object that is still out of sync may be an old sighting, and its health with it.
 const SIGHTING_LAG: Duration = Duration::from_secs(5);
 
-pub fn conditions<'a>(application: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a str> {
-    let all = application.list_at("/status/conditions").iter();
-    all.filter(move |condition| condition["type"] == kind).map(|condition| condition.str_at("/message"))
+/// Its conditions of one type.
+pub fn conditions(application: &Value, kind: &str) -> Vec<Condition> {
+    let mut all = Condition::all_of(application);
+    all.retain(|condition| condition.r#type == kind);
+    all
+}
+
+/// The message of its first condition of one type.
+pub fn message_of<'a>(application: &'a Value, kind: &str) -> Option<&'a str> {
+    let found = application.list_at("/status/conditions").iter().find(|condition| condition["type"] == kind);
+    found.map(|condition| condition.str_at("/message"))
 }
 
 fn has_present_sources(application: &Value, pointer: &str) -> bool {
@@ -35,7 +44,7 @@ fn has_present_sources(application: &Value, pointer: &str) -> bool {
 }
 
 pub fn compared(application: &Value) -> Result {
-    if let Some(message) = conditions(application, Condition::INVALID_SPEC).next() {
+    if let Some(message) = message_of(application, Condition::INVALID_SPEC) {
         return Err(Stop::failed(BUILD_FAILED, message));
     }
     let sync = &application["status"]["sync"];
@@ -43,7 +52,7 @@ pub fn compared(application: &Value) -> Result {
         && ["/server", "/namespace"].iter().all(|part| {
             sync["comparedTo"]["destination"].str_at(part) == application["spec"]["destination"].str_at(part)
         });
-    match conditions(application, Condition::COMPARISON_ERROR).next() {
+    match message_of(application, Condition::COMPARISON_ERROR) {
         Some(message) if is_current => Err(Stop::failed(BUILD_FAILED, message)),
         None if is_current && sync["status"] != "Unknown" => Ok(()),
         _ => Err(Stop::Waiting(format!("waiting for Application {} to be compared", application.name()))),
@@ -60,85 +69,116 @@ pub fn has_leftovers(application: &Value) -> bool {
     application.list_at("/status/resources").iter().any(|resource| is_on(resource, "/requiresPruning"))
 }
 
-pub fn is_shared(application: &Value, resource: &Value) -> bool {
-    let start = format!("{}/{} ", resource.kind(), resource.str_at("/name"));
-    conditions(application, Condition::SHARED_RESOURCE).any(|message| message.starts_with(&start))
+/// Lists the objects that an Application wants and another one has.
+pub struct Shared(Vec<Condition>);
+
+impl Shared {
+    pub fn of(application: &Value) -> Self {
+        Self(conditions(application, Condition::SHARED_RESOURCE))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether an entry of `status.resources` is among them.
+    pub fn contains(&self, resource: &Value) -> bool {
+        let [group, kind, namespace, name] = ["/group", "/kind", "/namespace", "/name"].map(|at| resource.str_at(at));
+        self.0.iter().any(|condition| condition.cause.concerns(&ObjectKey::new(group, kind, namespace, name)))
+    }
 }
 
 /// Whether the present spec has been applied. Drift after that is the engine's business.
 pub fn applied(application: &Value) -> Result {
     compared(application)?;
-    let operation = &application["status"]["operationState"];
-    let is_for_this = has_present_sources(application, "/status/operationState/syncResult/sources");
-    let is_heal = is_for_this && operation.int_at("/operation/sync/selfHealAttemptsCount") > Some(0);
-    let is_in_sync = resources(application).all(|one| one["status"] == "Synced" || is_shared(application, one));
-    let message = operation.str_at("/message");
-    match operation.str_at("/phase") {
-        // The time of the next attempt would make a new status for each.
-        "Running" if operation.int_at("/retryCount") > Some(0) && !message.starts_with("Retrying") => {
-            Err(Stop::failed(APPLY_FAILED, message.split(". Retrying attempt").next().unwrap_or(message)))
+    let shared = Shared::of(application);
+    let is_in_sync = resources(application).all(|one| one["status"] == "Synced" || shared.contains(one));
+    if let Some(state) = OperationState::of(application) {
+        let is_for_this = has_present_sources(application, "/status/operationState/syncResult/sources");
+        let is_heal =
+            is_for_this && state.operation.sync.as_ref().is_some_and(|sync| sync.self_heal_attempts_count > 0);
+        let failed = |message: &str| Err(Stop::failed(APPLY_FAILED, message));
+        match state.phase {
+            // The time of the next attempt would make a new status for each.
+            OperationPhase::Running if state.awaits_retry() => return failed(retry::failure_message(&state)),
+            OperationPhase::Running if state.retry_count > 0 && state.wait.is_some() => return failed(&state.message),
+            OperationPhase::Running if state.retry_count > 0 => return Err(Stop::Pending),
+            OperationPhase::Running | OperationPhase::Terminating if !is_heal => {
+                return Err(Stop::Waiting(or(&state.message, "applying").into()));
+            }
+            phase if phase.is_failure() && is_for_this && !(is_heal && is_in_sync) && !state.was_superseded() => {
+                return failed(&state.message);
+            }
+            OperationPhase::Running | OperationPhase::Succeeded if is_for_this => return Ok(()),
+            _ => {}
         }
-        "Running" if operation.int_at("/retryCount") > Some(0) => Err(Stop::Pending),
-        "Running" | "Terminating" if !is_heal => Err(Stop::Waiting(or(message, "applying").into())),
-        "Failed" | "Error" if is_for_this && !(is_heal && is_in_sync) && !message.starts_with("Replaced by") => {
-            Err(Stop::failed(APPLY_FAILED, message))
-        }
-        "Running" | "Succeeded" if is_for_this => Ok(()),
-        _ if is_in_sync => Ok(()),
-        _ if application.annotation(names::SUSPENDED).is_some() => {
-            Err(Stop::Waiting(format!("Application {} is suspended: resume it", application.name())))
-        }
-        _ => Err(Stop::Waiting(conditions(application, Condition::WAITING).next().unwrap_or("applying").into())),
     }
+    if is_in_sync {
+        return Ok(());
+    }
+    if application.annotation(names::SUSPENDED).is_some() {
+        return Err(Stop::Waiting(format!("Application {} is suspended: resume it", application.name())));
+    }
+    Err(Stop::Waiting(message_of(application, Condition::WAITING).unwrap_or("applying").into()))
 }
 
-/// The objects that it wants and another has, each with both owners as their users know them.
+/// Whether its sync waits for a person.
+pub fn awaits_approval(application: &Value) -> bool {
+    let running = OperationState::of(application).and_then(|state| state.wait);
+    let others = conditions(application, Condition::WAITING).into_iter().map(|condition| condition.cause);
+    running.into_iter().chain(others).any(|cause| cause.reason.is_approval())
+}
+
+/// The objects that it wants and another has, each with both owners as their users know them. Releases come first.
 pub fn conflicts(pass: &Pass, application: &Value) -> Result<Vec<String>> {
     let describe = |name: &str| -> Result<String> {
-        let name = name.rsplit('/').next().unwrap_or(name);
         let other = pass.get(APPLICATION, pass.namespace, name)?;
         let unit = other.and_then(|other| other.annotation(names::COMPILED_FROM)?.parse::<crate::Unit>().ok());
         unit.map_or(Ok(format!("Application {name}")), |unit| unit.author(pass))
     };
-    let explain = |message: &str| {
-        let parts = message.split_once(" is part of applications ");
-        let Some((object, (_, holder))) = parts.and_then(|(object, both)| Some((object, both.split_once(" and ")?)))
-        else {
-            return Ok(message.to_owned());
+    let explain = |condition: &Condition| {
+        let Some(key) = &condition.cause.object else { return Ok(condition.message.clone()) };
+        let object = match release_of(&condition.cause) {
+            Some(release) => format!("release {release}"),
+            None => format!("{}/{}", key.kind, key.name),
         };
-        let object =
-            object.strip_prefix("Secret/swell.release.v1.").map_or(object.into(), |name| format!("release {name}"));
-        let holder = match holder.starts_with("one of another project") {
-            true => "an Application of another project".to_owned(),
-            false => describe(holder.split([' ', ':', ';', ',']).next().unwrap_or(holder))?,
+        let holder = match &condition.cause.application {
+            Some(name) => describe(name)?,
+            None => "an Application of another project".to_owned(),
         };
         Ok(format!("{} wants {object}, which {holder} has", describe(application.name())?))
     };
-    let mut all = conditions(application, Condition::SHARED_RESOURCE).map(explain).collect::<Result<Vec<_>>>()?;
-    all.sort_by_key(|conflict| !conflict.contains(" wants release "));
-    Ok(all)
+    let Shared(mut all) = Shared::of(application);
+    all.sort_by_key(|condition| release_of(&condition.cause).is_none());
+    all.iter().map(explain).collect()
+}
+
+fn release_of(cause: &Cause) -> Option<&str> {
+    swell_release::marker::release_of(cause.object.as_ref()?)
 }
 
 /// [`applied`], for an Application that fails on a conflict.
 pub fn applied_alone(pass: &Pass, application: &Value) -> Result {
     compared(application)?;
-    match conflicts(pass, application)? {
-        none if none.is_empty() => match applied(application) {
-            // The other has let go, and the engine is about to try again.
-            Err(Stop::Failed { message, .. }) if message.contains(" is part of applications ") => {
-                Err(Stop::Waiting("applying".into()))
-            }
-            outcome => outcome,
-        },
-        all => Err(Stop::failed(CONFLICT, crate::conditions::some_of(&all))),
+    let conflicts = conflicts(pass, application)?;
+    if !conflicts.is_empty() {
+        return Err(Stop::failed(CONFLICT, crate::conditions::some_of(&conflicts)));
+    }
+    let met_conflict =
+        || OperationState::of(application).and_then(|state| state.end_reason).is_some_and(EndReason::is_conflict);
+    match applied(application) {
+        // The other has let go, and the engine is about to try again.
+        Err(Stop::Failed { .. }) if met_conflict() => Err(Stop::Waiting("applying".into())),
+        outcome => outcome,
     }
 }
 
 /// Those of its objects that `counts` chooses and that are not ready, each with the reason.
 pub fn unready(pass: &mut Pass, application: &Value, counts: impl Fn(&Value) -> bool) -> Vec<String> {
     let finished = time_at(application, "/status/operationState/finishedAt");
+    let shared = Shared::of(application);
     let mut unready = Vec::new();
-    for resource in resources(application).filter(|resource| counts(resource) && !is_shared(application, resource)) {
+    for resource in resources(application).filter(|resource| counts(resource) && !shared.contains(resource)) {
         let why = match resource.str_at("/health/status") {
             "" | "Healthy" | "Suspended" if resource["status"] == "Synced" => continue,
             "" | "Healthy" | "Suspended" if finished.is_none_or(|at| pass.has_passed(at, SIGHTING_LAG)) => continue,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use swell_api::{ApplicationSpec, ApplicationStatus, Operation, Time, handover, names};
+use swell_api::{ApplicationSpec, ApplicationStatus, Condition, Operation, Time, handover, names};
 use swell_manifest::{Digest, Object};
 
 use crate::{
@@ -28,6 +28,10 @@ pub struct Application {
     pub is_unconfirmed_copy: bool,
     /// Only Argo CD's and Swell's.
     pub annotations: BTreeMap<String, String>,
+    /// The annotation that holds the causes of `status.conditions`.
+    pub condition_reasons: Option<String>,
+    /// Whether it has annotations besides those two kinds.
+    pub has_other_annotations: bool,
     pub finalizers: Vec<String>,
     /// Empty unless it is being deleted.
     pub deleted_at: String,
@@ -47,8 +51,7 @@ impl Application {
     /// `previous` is the same Application as it was last seen.
     pub fn read(object: &Value, previous: Option<&Self>) -> Self {
         let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
-        let annotations =
-            annotations.filter(|(name, _)| name.starts_with("argocd.argoproj.io/") || name.starts_with("swell.cd/"));
+        let is_kept = |name: &str| name.starts_with("argocd.argoproj.io/") || name.starts_with("swell.cd/");
         let spec = swell_api::read::<ApplicationSpec>("spec", &object["spec"]).map_err(unreadable);
         let metadata_size = json_size(&object["metadata"]);
         let fitting =
@@ -63,7 +66,12 @@ impl Application {
             is_unconfirmed_copy: handover::is_unconfirmed_copy(object),
             copied_owner: handover::copied_owner(object)
                 .map(|owner| format!("{} {}", owner.kind(), owner.str_at("/name"))),
+            condition_reasons: object.annotation(names::CONDITION_REASONS).map(String::from),
+            has_other_annotations: annotations
+                .clone()
+                .any(|(name, _)| !is_kept(name) && name != names::CONDITION_REASONS),
             annotations: annotations
+                .filter(|(name, _)| is_kept(name))
                 .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
                 .collect(),
             finalizers: object
@@ -82,6 +90,7 @@ impl Application {
             size_without_status: metadata_size + json_size(&object["spec"]) + json_size(&object["operation"]),
             size_limit: previous.map_or(limits::MAX_OBJECT_BYTES, |previous| previous.size_limit),
         };
+        Condition::restore_causes(&mut application.status.conditions, application.condition_reasons.as_deref());
         // A suspension holds whatever a parent, a set or another tool writes into the spec.
         if application.annotations.contains_key(names::SUSPENDED)
             && let Ok(ApplicationSpec { sync_policy: Some(policy), .. }) = &mut application.spec

@@ -39,8 +39,7 @@ impl Finding {
     /// `next` is the Application with the report folded in.
     pub(crate) fn of(app: &Application, next: Application, report: Option<&Report>, world: &World) -> Self {
         // Since a dry run mends nothing, later ones are self-heals that would never be.
-        let operation = report.and_then(|report| report.operations_json.first());
-        let operation = operation.and_then(|json| serde_json::from_str::<Box<OperationState>>(json).ok());
+        let operation = report.and_then(|report| report.operations().into_iter().next()).map(Box::new);
         let is_compared = join(app, world).ok().is_none_or(|joined| {
             let comparison = report.and_then(|report| report.comparison.as_ref());
             comparison.is_some_and(|comparison| comparison.slot_id == joined.target_slot_id)

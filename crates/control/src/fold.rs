@@ -1,8 +1,8 @@
 //! Folds a report, and what the controller itself knows, into the Application.
 
 use swell_api::{
-    Condition, HealthStatus, HistoryEntry, Operation, OperationId, OperationPhase, OperationState, Summary, SyncCode,
-    SyncResult, Time, handover::is_swells_finalizer, names,
+    Condition, EndReason, Ending, HealthStatus, HistoryEntry, Operation, OperationId, OperationPhase, OperationState,
+    Summary, SyncCode, SyncResult, Time, Wait, handover::is_swells_finalizer, names,
 };
 use swell_proto::{Comparison, DeletionProgress, Report};
 
@@ -33,17 +33,13 @@ pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world
     }
     // Another controller may be in charge, so the rest of the status is left alone.
     if let Some(cluster) = app.paused_cluster(world) {
-        let pause = InvalidApplication::ClusterPaused(cluster).to_string();
-        if !app.status.conditions.iter().any(|condition| condition.message == pause) {
-            next.status.conditions.push(stamp(Condition::new(Condition::WAITING, &pause), &[], now));
+        let pause = InvalidApplication::ClusterPaused(cluster);
+        if !app.status.conditions.iter().any(|condition| condition.cause == pause.cause()) {
+            next.status.conditions.push(stamp(Wait::new(pause.cause(), pause.to_string()).into(), &[], now));
         }
         return next;
     }
-    let reported: Vec<OperationState> = report
-        .iter()
-        .flat_map(|report| &report.operations_json)
-        .filter_map(|json| serde_json::from_str(json).ok())
-        .collect();
+    let reported = report.map(Report::operations).unwrap_or_default();
     mark_inherited_request(&mut next);
     for state in &reported {
         record_operation(&mut next, state, report.is_some_and(|report| report.has_reasons));
@@ -94,7 +90,10 @@ pub fn mark_refused(app: &Application, refusal: &str, now: Time) -> Option<Appli
 fn mask_messages(app: &mut Application) {
     let status = &mut app.status;
     let mut messages = vec![&mut status.health.message];
-    messages.extend(status.conditions.iter_mut().map(|condition| &mut condition.message));
+    for Condition { message, cause, .. } in &mut status.conditions {
+        messages.push(message);
+        messages.extend(&mut cause.subject);
+    }
     messages.extend(status.resources.iter_mut().filter_map(|row| Some(&mut row.health.as_mut()?.message)));
     if let Some(state) = &mut status.operation_state {
         messages.push(&mut state.message);
@@ -117,7 +116,7 @@ fn fold_invalid(app: &mut Application, world: &World, error: &InvalidApplication
     fail_operation(app, &format!("InvalidSpecError: {error}"), now);
     clear_refresh(app);
 
-    let mut conditions = vec![Condition::new(Condition::INVALID_SPEC, error.to_string())];
+    let mut conditions = vec![Condition::new(Condition::INVALID_SPEC, error.to_string()).because(error.cause())];
     if app.is_deleted() {
         // Nothing can be deleted on a cluster that is no longer known.
         if let Ok(Err(DestinationError::Unregistered(_))) = app.spec.as_ref().map(|spec| world.cluster_of(spec)) {
@@ -188,7 +187,7 @@ fn fold_comparison(app: &mut Application, comparison: &Comparison, joined: &Join
             None => {}
         }
     }
-    comparison.conditions.iter().map(|condition| Condition::new(&condition.r#type, &condition.message)).collect()
+    comparison.conditions.iter().map(Condition::from).collect()
 }
 
 fn fold_deletion(app: &mut Application, deletion: &DeletionProgress) -> Vec<Condition> {
@@ -200,12 +199,8 @@ fn fold_deletion(app: &mut Application, deletion: &DeletionProgress) -> Vec<Cond
     app.status.health =
         HealthStatus { status: "Progressing".into(), message: "Pending deletion".into(), last_transition_time: None };
     clear_refresh(app);
-    let conditions = [(Condition::DELETION_ERROR, &deletion.error), (Condition::WAITING, &deletion.waiting)];
-    conditions
-        .into_iter()
-        .filter(|(_, message)| !message.is_empty())
-        .map(|(kind, message)| Condition::new(kind, message))
-        .collect()
+    let error = (!deletion.error.is_empty()).then(|| Condition::new(Condition::DELETION_ERROR, &deletion.error));
+    error.into_iter().chain(deletion.wait_condition()).collect()
 }
 
 fn clear_refresh(app: &mut Application) {
@@ -327,7 +322,7 @@ fn accept_request(app: &mut Application, reported: &[OperationState], now: Time)
 
 fn fail_operation(app: &mut Application, message: &str, now: Time) {
     if let Some(state) = app.status.operation_state.as_mut().filter(|state| !state.is_finished()) {
-        state.finish(OperationPhase::Error, message, now);
+        state.end(Ending::new(EndReason::InvalidSpec, message), now);
         app.operation = None;
     }
 }

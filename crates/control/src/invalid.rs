@@ -1,6 +1,9 @@
 //! Why Swell does not act on an Application. Each reason lasts until someone changes an object on the hub.
 
-use swell_api::names::{COMPILED, SERVICE_ACCOUNT, SKIP_RECONCILE};
+use swell_api::{
+    Cause, Reason,
+    names::{COMPILED, SERVICE_ACCOUNT, SKIP_RECONCILE},
+};
 use swell_policy::{ProjectError, settings::Stop};
 
 use crate::world::DestinationError;
@@ -68,4 +71,20 @@ pub enum InvalidApplication {
          destinations in project '{project}'"
     )]
     DestinationNotPermitted { server: String, namespace: String, project: String },
+}
+
+impl InvalidApplication {
+    /// The cause of the condition that tells of it.
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Spec(SpecError::TooLarge { .. }) => Reason::TooLarge.into(),
+            Self::ClusterPaused(_) => Reason::ClusterPaused.into(),
+            Self::ProjectMissing(_) => Reason::ProjectMissing.into(),
+            Self::Destination(DestinationError::Unregistered(_)) => Reason::ClusterUnknown.into(),
+            Self::NamespaceNotPermitted { .. } => Reason::NamespaceForbidden.into(),
+            Self::RepositoryNotPermitted { url, .. } => Reason::RepositoryForbidden.naming(url),
+            Self::DestinationNotPermitted { .. } => Reason::DestinationForbidden.into(),
+            _ => Cause::default(),
+        }
+    }
 }

@@ -7,8 +7,8 @@ use std::{
     time::Duration,
 };
 
-use swell_api::{Condition, SyncCode, SyncStatus};
-use swell_proto::{self as proto, Comparison, Heartbeat, Report};
+use swell_api::{Condition, Reason, SyncCode, SyncStatus};
+use swell_proto::{Comparison, Heartbeat, Report};
 
 use crate::{
     application::Application,
@@ -20,7 +20,6 @@ use crate::{
 const TIMEOUT: u32 = 25;
 /// For the same reason, longer than a restart of NATS.
 const STALL_TIMEOUT: Duration = Duration::from_secs(15);
-const UNATTENDED: &str = "its state is not known";
 const OVERSIZED: &str = "it is too large for NATS: raise max_payload there, or move inline values to a file";
 
 /// Describes the controller's own connection to the bus.
@@ -138,7 +137,8 @@ impl ShardLiveness {
         world: &World,
     ) -> Option<Cow<'a, Report>> {
         // What an earlier process found stands until the cluster is heard of.
-        let was_unattended = || app.status.conditions.iter().any(|condition| condition.message.contains(UNATTENDED));
+        let was_unattended =
+            || app.status.conditions.iter().any(|condition| condition.cause.reason == Reason::ClusterUnattended);
         let is_unattended = |cluster: &&str| {
             self.silent_for.get(*cluster) >= Some(&TIMEOUT) || (!self.heard_of.contains(*cluster) && was_unattended())
         };
@@ -146,13 +146,15 @@ impl ShardLiveness {
         let Some(joined) = is_unknown.then(|| join(app, world).ok()).flatten() else {
             return report.map(Cow::Borrowed);
         };
-        let (message, refresh) = match &self.stall {
+        let (cause, message, refresh) = match &self.stall {
             // The refresh stays asked for, so that it is carried out when the bus is back.
-            Some(stall) => (stall.clone(), String::new()),
-            None if is_oversized => (OVERSIZED.to_owned(), app.refresh.clone()),
+            Some(stall) => (Reason::BusStalled.into(), stall.clone(), String::new()),
+            None if is_oversized => (Reason::TooLarge.into(), OVERSIZED.to_owned(), app.refresh.clone()),
             None => {
                 let why = self.why_unattended(&joined.cluster);
-                (format!("cluster {}: {UNATTENDED}, because {why}", joined.cluster.server), app.refresh.clone())
+                let server = &joined.cluster.server;
+                let message = format!("cluster {server}: its state is not known, because {why}");
+                (Reason::ClusterUnattended.naming(server), message, app.refresh.clone())
             }
         };
         let sync = SyncStatus { status: SyncCode::Unknown, ..app.status.sync.clone() };
@@ -161,7 +163,7 @@ impl ShardLiveness {
             refresh,
             sync_json: serde_json::to_string(&sync).unwrap_or_default(),
             health: "Unknown".into(),
-            conditions: vec![proto::Condition { r#type: Condition::COMPARISON_ERROR.into(), message }],
+            conditions: vec![Condition::new(Condition::COMPARISON_ERROR, message).because(cause).into()],
             ..Comparison::default()
         };
         Some(Cow::Owned(Report { comparison: Some(comparison), writing: false, ..report.cloned().unwrap_or_default() }))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use swell_api::{SyncCode, Time, names};
+use swell_api::{Cause, Reason, SyncCode, Time, Wait, names};
 use swell_policy::{may_name, project_or_default};
 use swell_proto::{Dependencies, DependencyCommit};
 
@@ -70,7 +70,7 @@ impl Node {
             if spec.is_multi_source() { status.sync.revisions.clone() } else { vec![status.sync.revision.clone()] };
         let failed_here = status.operation_state.as_ref().is_some_and(|state| {
             state.phase.is_failure()
-                && !state.message.starts_with("Replaced by")
+                && !state.was_superseded()
                 && state.sync_result.as_ref().is_some_and(|result| result.all_revisions() == revisions)
         });
         let creator = if orders_siblings { app.creator.as_ref() } else { None };
@@ -177,17 +177,14 @@ impl Order {
         if node.is_deleted {
             // In a cycle, each would wait for the others to go.
             let waiting = if cycle.is_none() { self.dependent(&id, node) } else { None };
-            return Placement {
-                dependencies: waiting.map(|waiting| Dependencies { waiting, ..Default::default() }),
-                error: None,
-            };
+            return Placement { dependencies: waiting.map(Dependencies::from), error: None };
         }
         let missing = node.depends_on.iter().find(|dependency| !self.nodes.contains_key(*dependency));
         let error = cycle
             .or(missing
                 .map(|missing| format!("{} names application {missing}, which does not exist", names::DEPENDS_ON)));
         let dependencies = match &error {
-            Some(error) => Some(Dependencies { waiting: format!("waiting, because {error}"), ..Default::default() }),
+            Some(error) => Some(Wait::new(Reason::InvalidDependency, format!("waiting, because {error}")).into()),
             None => self.dependencies(node),
         };
         Placement { dependencies, error }
@@ -205,15 +202,14 @@ impl Order {
 
         let mut dependencies = Dependencies::default();
         for (other, crowded_wave) in named.chain(siblings).filter_map(|(id, wave)| Some((self.nodes.get(id)?, wave))) {
-            let name = || match &other.family {
-                Some((_, wave)) if crowded_wave.is_some() || !self.may_name(other, node) => format!("wave {wave}"),
-                _ => other.name.clone(),
-            };
+            let is_unnamed = crowded_wave.is_some() || !self.may_name(other, node);
+            let wave = other.family.as_ref().and_then(|(_, wave)| is_unnamed.then_some(*wave));
+            let name = || wave.map_or_else(|| other.name.clone(), |wave| format!("wave {wave}"));
             if !other.is_ready {
-                return Some(Dependencies {
-                    waiting: format!("waiting for application {} to be Synced and Healthy", name()),
-                    ..Default::default()
-                });
+                let cause =
+                    Cause::from(Reason::Dependency).with_application(wave.is_none().then_some(other.name.as_str()));
+                let message = format!("waiting for application {} to be Synced and Healthy", name());
+                return Some(Wait::new(cause, message).into());
             }
             for (branch, commit) in
                 other.commits.iter().filter(|(branch, _)| node.commits.iter().any(|own| own.0 == *branch))
@@ -221,6 +217,7 @@ impl Order {
                 if !dependencies.commits.iter().any(|known| (&known.branch, &known.commit) == (branch, commit)) {
                     dependencies.commits.push(DependencyCommit {
                         application: name(),
+                        is_wave: wave.is_some(),
                         branch: branch.clone(),
                         commit: commit.clone(),
                     });
@@ -234,7 +231,7 @@ impl Order {
     }
 
     /// Why a deletion waits. Another project's Application cannot hold it for ever just by naming it.
-    fn dependent(&self, id: &Id, node: &Node) -> Option<String> {
+    fn dependent(&self, id: &Id, node: &Node) -> Option<Wait> {
         let named = self.dependents.get(id).into_iter().flatten().filter_map(|id| self.nodes.get(id));
         let later = self
             .waves(node)
@@ -243,8 +240,9 @@ impl Order {
             .filter_map(|id| self.nodes.get(id));
         let holder =
             named.filter(|other| other.project == node.project).chain(later.filter(|other| other.is_deleted)).next()?;
-        Some(match holder.is_deleted {
-            true if !self.may_name(holder, node) => {
+        let name = self.may_name(holder, node).then_some(holder.name.as_str());
+        let message: String = match holder.is_deleted {
+            true if name.is_none() => {
                 "waiting for an application of another project, which comes after this one, to be deleted".into()
             }
             true => format!("waiting for application {}, which comes after this one, to be deleted", holder.name),
@@ -253,7 +251,8 @@ impl Order {
                 holder.name,
                 names::DEPENDS_ON
             ),
-        })
+        };
+        Some(Wait::new(Cause::from(Reason::Dependency).with_application(name), message))
     }
 
     /// A tenant learns no name in another project, but those that it has written itself.

@@ -6,7 +6,9 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
-use swell_api::{ApplicationStatus, Condition, OperationPhase, ResourceResult, ResourceStatus, ResultCode, SyncCode};
+use swell_api::{
+    ApplicationStatus, Condition, OperationPhase, Reason, ResourceResult, ResourceStatus, ResultCode, SyncCode,
+};
 
 use crate::{
     application::Application,
@@ -40,12 +42,16 @@ pub fn shorten(app: &mut Application, earlier: &[Condition], has_new_resources: 
 
     // What was cut from the record stays cut, though it now fits.
     let earlier = earlier.iter().find(|condition| condition.r#type == Condition::SHORTENED);
-    let was_cut = |part: &str| earlier.is_some_and(|condition| condition.message.contains(part));
+    let was_cut = |part: Reason| {
+        earlier.is_some_and(|condition| [part, Reason::ResourcesAndHistoryShortened].contains(&condition.cause.reason))
+    };
     let is_history_full = || status.history.last().is_some_and(|entry| size + json_size(entry) > room);
+    cut.resources |= !has_new_resources && was_cut(Reason::ResourcesShortened);
+    cut.history |= was_cut(Reason::HistoryShortened) && is_history_full();
     let parts = [
-        (RESOURCES, cut.resources || (!has_new_resources && was_cut(RESOURCES))),
+        (RESOURCES, cut.resources),
         (RESULTS, status.operation_state.as_ref().is_some_and(|state| state.is_shortened())),
-        (HISTORY, cut.history || (was_cut(HISTORY) && is_history_full())),
+        (HISTORY, cut.history),
     ];
     let parts: Vec<_> = parts.into_iter().filter_map(|(part, is_cut)| is_cut.then_some(part)).collect();
     if parts.is_empty() {
@@ -56,7 +62,13 @@ pub fn shorten(app: &mut Application, earlier: &[Condition], has_new_resources: 
          cover every object. To see all of it, split the Application, or move inline values to a file",
         parts.join(", and ")
     );
-    Some(Condition::new(Condition::SHORTENED, message))
+    let reason = match (cut.resources, cut.history) {
+        (true, true) => Reason::ResourcesAndHistoryShortened,
+        (true, false) => Reason::ResourcesShortened,
+        (false, true) => Reason::HistoryShortened,
+        (false, false) => Reason::Other,
+    };
+    Some(Condition::new(Condition::SHORTENED, message).because(reason))
 }
 
 /// Drops what repeats another field, and the tails of very long messages.

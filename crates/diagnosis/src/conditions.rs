@@ -1,6 +1,6 @@
 //! What the Application's conditions say.
 
-use swell_api::{Condition, names};
+use swell_api::{Condition, Reason, names};
 use swell_manifest::Object;
 
 use crate::{
@@ -23,21 +23,118 @@ pub fn examine(case: &Case, findings: &mut Findings) {
         let next = "If this lasts, check that the controller, the repo-watcher and a renderer run.";
         findings.add_blocker(Finding::new("not-compared", Info, "It has not been compared with Git yet.", next));
     }
-    for condition in case.app.list_at("/status/conditions") {
-        let (kind, message) = (condition.str_at("/type"), condition.str_at("/message"));
-        match kind {
+    for condition in &case.conditions {
+        let message = &condition.message;
+        match condition.r#type.as_str() {
             // The operation, the wait and the deletion say more.
-            Condition::SYNC_ERROR if message.starts_with("Failed last sync attempt") => {}
+            _ if condition.cause.reason == Reason::LastSyncFailed => {}
             Condition::WAITING | Condition::DELETION_ERROR => {}
-            Condition::STALE => drop(findings.add(crate::freshness::stale(message))),
-            _ if kind.ends_with("Error") => findings.add_blocker(error(kind, message).quoting(message)),
-            _ => drop(findings.add(warning(kind).quoting(message))),
+            Condition::STALE => {
+                findings.add(crate::freshness::stale(message));
+            }
+            kind if kind.ends_with("Error") => findings.add_blocker(error(case, condition).quoting(message)),
+            kind => {
+                findings.add(warning(kind).quoting(message));
+            }
         }
     }
 }
 
-pub fn error(kind: &str, message: &str) -> Finding {
-    let (code, cause, next) = match kind {
+/// Explains an error that has a reason of its own.
+fn of_cause(case: &Case, condition: &Condition) -> Option<Finding> {
+    let destination = |field: &str| case.app["spec"]["destination"][field].as_str().unwrap_or_default();
+    let cluster = if destination("name").is_empty() { destination("server") } else { destination("name") };
+    let subject = condition.cause.subject.as_deref().unwrap_or(cluster);
+    let project = case.app.str_at("/spec/project");
+    let (code, cause, next): (_, String, _) = match condition.cause.reason {
+        Reason::WouldEmpty => (
+            "would-empty",
+            "Git holds no manifests for it, so a sync would delete everything.".into(),
+            "Check the source's path. If that is meant, set automated.allowEmpty, or sync by hand with prune.",
+        ),
+        Reason::BusStalled => (
+            "bus-stalled",
+            "NATS does not store Swell's events, so no commit is deployed and no status is renewed.".into(),
+            "Make room on the disk under NATS, and restart it if it hangs. Swell catches up by itself.",
+        ),
+        Reason::TooLarge => {
+            ("too-large", "The Application is too large.".into(), "Split it, or move inline values to a file.")
+        }
+        Reason::ClusterUnattended => (
+            "cluster-unattended",
+            format!("Nothing reports on the cluster {subject}."),
+            "To bring it back, do as the message says.",
+        ),
+        Reason::ClusterUnreachable => (
+            "cluster-unreachable",
+            format!("The cluster {subject} cannot be reached."),
+            "Check that its API server runs, and the network between it and Swell. Syncs resume by themselves.",
+        ),
+        Reason::ClusterUnusable => (
+            "cluster-unusable",
+            format!("The cluster {subject} cannot be used."),
+            "Check the credentials in its cluster Secret, and their rights.",
+        ),
+        Reason::ClusterUnknown => (
+            "cluster-unknown",
+            format!("No cluster is registered as {cluster}."),
+            "Correct spec.destination, or register the cluster with `swell cluster add`.",
+        ),
+        Reason::ProjectMissing => (
+            "project-missing",
+            format!("The project {project} does not exist."),
+            "Correct spec.project, or create the project.",
+        ),
+        Reason::RepositoryForbidden => (
+            "project-refuses",
+            format!("The project {project} does not allow the repository {subject}."),
+            "Have the project's owner add it to sourceRepos.",
+        ),
+        Reason::DestinationForbidden => (
+            "project-refuses",
+            format!(
+                "The project {project} does not allow the namespace {:?} on this cluster.",
+                destination("namespace")
+            ),
+            "Deploy elsewhere, or have the project's owner add it to the project's destinations.",
+        ),
+        Reason::NamespaceForbidden => (
+            "project-refuses",
+            format!("The project {project} takes no Applications from the namespace {}.", case.app.namespace()),
+            "Have the project's owner add it to sourceNamespaces.",
+        ),
+        Reason::PathMissing => (
+            "path-missing",
+            format!("The repository has no folder {subject} at the target revision."),
+            "Correct the source's path, or commit the folder.",
+        ),
+        Reason::RevisionMissing => (
+            "revision-missing",
+            format!("The repository has no branch or tag {subject}."),
+            "Correct the source's targetRevision, or push it.",
+        ),
+        Reason::RepositoryRefuses => (
+            "repository-refuses",
+            format!("{subject} does not let Swell in."),
+            "Check the URL, and its credentials and host key. `swell repo add` stores credentials.",
+        ),
+        Reason::RepositoryUnreachable => (
+            "repository-unreachable",
+            format!("{subject} cannot be read."),
+            "Check the URL, and that its server can be reached from the repo-watcher. Swell keeps trying.",
+        ),
+        Reason::Unreadable if let Some(known) = REFUSALS.explain(&condition.message) => return Some(known),
+        Reason::Unreadable => {
+            ("unreadable", "One of its objects cannot be read.".into(), "Check the API that serves the kind.")
+        }
+        _ => return None,
+    };
+    Some(Finding::new(code, Critical, cause, next))
+}
+
+pub fn error(case: &Case, condition: &Condition) -> Finding {
+    let (code, cause, next) = match condition.r#type.as_str() {
+        _ if let Some(known) = of_cause(case, condition) => return known,
         Condition::DEPENDENCY_ERROR => {
             ("dependency-invalid", "Its dependencies can never be met.", "Correct the annotation swell.cd/depends-on.")
         }
@@ -47,29 +144,14 @@ pub fn error(kind: &str, message: &str) -> Finding {
             "Another hub holds its objects.",
             "Stop that hub, or delete the Application there without a cascade.",
         ),
-        Condition::SYNC_ERROR if message.contains("wipe out all resources") => (
-            "would-empty",
-            "Git holds no manifests for it, so a sync would delete everything.",
-            "Check the source's path. If that is meant, set automated.allowEmpty, or sync by hand with prune.",
-        ),
         Condition::STATUS_ERROR => (
             "status-refused",
             "The hub refuses its status, so the one that is shown is old.",
             "Remove what the message names, such as an admission webhook on Applications.",
         ),
-        _ if let Some(known) = ERRORS.explain(message) => return known,
+        _ if let Some(known) = ERRORS.explain(&condition.message) => return known,
         Condition::INVALID_SPEC => {
             ("invalid-spec", "The Application's spec is not valid.", "Correct it as the message says.")
-        }
-        Condition::COMPARISON_ERROR if message.starts_with("cannot read ") => {
-            return REFUSALS.explain(message).unwrap_or_else(|| {
-                Finding::new(
-                    "unreadable",
-                    Critical,
-                    "One of its objects cannot be read.",
-                    "Check the API that serves the kind.",
-                )
-            });
         }
         Condition::COMPARISON_ERROR => (
             "render-failed",

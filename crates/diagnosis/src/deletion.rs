@@ -1,10 +1,10 @@
 //! What keeps a deleted Application, or one of its objects, from going.
 
 use jiff::Timestamp;
-use swell_api::Condition;
+use swell_api::{Cause, Condition, Reason, names};
 use swell_manifest::{Object, ObjectKey};
 
-use crate::{Case, Finalizer, Finding, Severity, waiting};
+use crate::{Case, Finalizer, Finding, Severity, dependency};
 
 const WARNING_MINUTES: i64 = 5;
 const CRITICAL_MINUTES: i64 = 30;
@@ -33,32 +33,22 @@ fn severity(minutes: i64) -> Severity {
 
 pub fn examine(case: &Case) -> Option<Finding> {
     let requested: Timestamp = case.app.str_at("/metadata/deletionTimestamp").parse().ok()?;
-    let (wait, error) = (case.conditions(Condition::WAITING).next(), case.conditions(Condition::DELETION_ERROR).next());
-    let after = |start: &str| wait?.strip_prefix(start);
+    let wait = case.conditions(Condition::WAITING).next();
+    let error = case.conditions(Condition::DELETION_ERROR).next();
     let mut finding = if let Some(error) = error {
         let next = "Remove the cause in the message. Swell keeps trying.";
-        Finding::new("", Severity::Warning, "Its objects cannot be deleted.", next).quoting(error)
-    } else if let Some(rest) = after("waiting for deletion of ") {
-        of_object(case, rest)
-    } else if let Some(rest) = after("waiting for application ") {
-        waiting::of_dependency(case, rest)
-    } else if let Some((object, reason)) = after("waiting to prune ").and_then(|rest| rest.split_once(": ")) {
-        let next = "It goes on when that has changed. If the object is to go all the same, delete it by hand.";
-        Finding::new("", Severity::Warning, format!("{object} is not deleted: {reason}."), next)
-    } else if let Some((object, _)) =
-        after("waiting for pruning confirmation of ").and_then(|rest| rest.split_once(": "))
-    {
-        let next = format!("To approve, set the annotation {} to the time now.", swell_api::names::DELETION_APPROVED);
-        Finding::new("", Severity::Warning, format!("The deletion of {object} waits for approval."), next)
+        Finding::new("", Severity::Warning, "Its objects cannot be deleted.", next).quoting(&error.message)
+    } else if let Some(finding) = wait.and_then(|wait| of_wait(case, &wait.cause)) {
+        finding
     } else {
-        let names = case.app.list_at("/metadata/finalizers").iter().filter_map(|name| name.as_str());
+        let finalizers = case.app.list_at("/metadata/finalizers").iter().filter_map(|name| name.as_str());
         let own = |name: &str| {
             let known = case.evidence.finalizers.iter().find(|finalizer| finalizer.name == name);
             known.cloned().unwrap_or(Finalizer { name: name.into(), manager: String::new() })
         };
-        held_by("Its deletion", &names.map(own).collect::<Vec<_>>())
+        held_by("Its deletion", &finalizers.map(own).collect::<Vec<_>>())
     };
-    finding.add_evidence(wait.unwrap_or_default().into());
+    finding.add_evidence(wait.map(|wait| wait.message.clone()).unwrap_or_default());
     finding.add_evidence(format!("Its deletion was asked for at {requested:.0}"));
     let age = case.now.duration_since(requested);
     if age.as_secs() < -60 {
@@ -68,18 +58,29 @@ pub fn examine(case: &Case) -> Option<Finding> {
     Some(Finding { code: "terminating", severity: severity(age.as_mins()).max(least), ..finding })
 }
 
-/// For a wait's `group/Kind/name: reason`. Names the deepest object that is held, since its owners only wait for it.
-pub fn of_object(case: &Case, wait: &str) -> Finding {
-    let (key, _, reason) = waiting::named(case, wait);
+fn of_wait(case: &Case, cause: &Cause) -> Option<Finding> {
+    let (key, _) = case.locate(cause);
+    match cause.reason {
+        Reason::Deletion => Some(of_object(case, key)),
+        Reason::Dependency => Some(dependency::explain(case, cause)),
+        Reason::PruneHeld => {
+            let next = "The message says what it waits for. If the object is to go all the same, delete it by hand.";
+            Some(Finding::new("", Severity::Warning, format!("{key} is not deleted for now."), next))
+        }
+        Reason::PruneApproval => {
+            let next = format!("To approve, set the annotation {} to the time now.", names::DELETION_APPROVED);
+            Some(Finding::new("", Severity::Warning, format!("The deletion of {key} waits for approval."), next))
+        }
+        _ => None,
+    }
+}
+
+/// Names the deepest object that is held, since its owners only wait for it.
+pub fn of_object(case: &Case, key: ObjectKey) -> Finding {
     let family = case.family(&key);
     let held = family.iter().rfind(|node| node.deleted_at.is_some() && !node.finalizers.is_empty());
     let subject = |key: &ObjectKey| format!("The deletion of {} {}", key.kind, key.name);
-    let Some(held) = held else {
-        let names = reason.split_once("held by ").into_iter().flat_map(|(_, names)| names.split(" (").take(1));
-        let names = names.flat_map(|names| names.split(", "));
-        let finalizers: Vec<_> = names.map(|name| Finalizer { name: name.into(), manager: String::new() }).collect();
-        return held_by(&subject(&key), &finalizers).about(key);
-    };
+    let Some(held) = held else { return held_by(&subject(&key), &[]).about(key) };
     let minutes = held.deleted_at.map_or(0, |then| case.now.duration_since(then).as_mins());
     Finding { severity: severity(minutes), ..held_by(&subject(&held.key), &held.finalizers).about(held.key.clone()) }
 }

@@ -1,7 +1,7 @@
 //! Why the cluster differs from Git, when no sync has failed or waits.
 
 use serde_json::{Value, json};
-use swell_api::{Condition, names};
+use swell_api::{Condition, Reason, names};
 use swell_manifest::{Object, ObjectKey};
 
 use crate::{
@@ -115,7 +115,9 @@ fn drift_loop(case: &Case, differing: &[&Value], attempts: i64) -> Finding {
     };
     let mut finding = with_differences(Finding::new("drift-loop", Critical, cause, next), object, differences);
     finding.add_evidence(
-        case.conditions(Condition::WAITING).next().map_or(format!("{attempts} self-heals in a row"), String::from),
+        case.conditions(Condition::WAITING)
+            .find(|condition| condition.cause.reason == Reason::SelfHealBackoff)
+            .map_or(format!("{attempts} self-heals in a row"), |condition| condition.message.clone()),
     );
     finding
 }

@@ -1,6 +1,6 @@
 //! What is known of an Application beyond its status.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -8,8 +8,9 @@ use serde_json::Value;
 use swell_api::{Condition, names};
 use swell_manifest::{Object, ObjectKey};
 
-use crate::{Case, Finding};
+use crate::Finding;
 
+/// Holds what is known of an Application beyond its status.
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     /// The live objects and their descendants, parents first.
@@ -22,6 +23,7 @@ pub struct Evidence {
     pub others: BTreeMap<String, Vec<Finding>>,
 }
 
+/// Describes a live object in the resource tree.
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     pub key: ObjectKey,
@@ -33,6 +35,7 @@ pub struct Node {
     pub finalizers: Vec<Finalizer>,
 }
 
+/// Names a finalizer, and who added it.
 #[derive(Clone, Debug, Default)]
 pub struct Finalizer {
     pub name: String,
@@ -40,6 +43,7 @@ pub struct Finalizer {
     pub manager: String,
 }
 
+/// Describes a field that differs from Git, and who set it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Difference {
@@ -51,12 +55,10 @@ pub struct Difference {
 
 /// Whether a shard can be expected to answer questions about its objects.
 pub fn is_observable(app: &Value) -> bool {
-    let is_bar = |condition: &Value| {
-        condition["type"] == Condition::INVALID_SPEC
-            || (condition["type"] == Condition::COMPARISON_ERROR
-                && condition.str_at("/message").starts_with("cluster "))
+    let is_bar = |condition: &Condition| {
+        condition.r#type == Condition::INVALID_SPEC || condition.cause.reason.is_cluster_outage()
     };
-    !is_skipped(app) && app["status"]["sync"].is_object() && !app.list_at("/status/conditions").iter().any(is_bar)
+    !is_skipped(app) && app["status"]["sync"].is_object() && !Condition::all_of(app).iter().any(is_bar)
 }
 
 pub fn is_skipped(app: &Value) -> bool {
@@ -78,50 +80,4 @@ pub fn drifted(app: &Value) -> impl Iterator<Item = ObjectKey> {
 pub fn key_of(entry: &Value) -> ObjectKey {
     let [group, kind, namespace, name] = ["/group", "/kind", "/namespace", "/name"].map(|field| entry.str_at(field));
     ObjectKey::new(group, kind, namespace, name)
-}
-
-impl Case<'_> {
-    pub fn resources(&self) -> &[Value] {
-        self.app.list_at("/status/resources")
-    }
-
-    pub fn operation(&self) -> &Value {
-        &self.app["status"]["operationState"]
-    }
-
-    /// Whether the last operation was for the revisions that the cluster is now compared with.
-    pub fn has_tried_current_revision(&self) -> bool {
-        let (tried, compared) = (&self.operation()["syncResult"], &self.app["status"]["sync"]);
-        ["revision", "revisions"].iter().all(|field| tried[field] == compared[field] || compared[field].is_null())
-    }
-
-    pub fn conditions<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a str> {
-        let all = self.app.list_at("/status/conditions").iter();
-        all.filter(move |condition| condition["type"] == kind).map(|condition| condition.str_at("/message"))
-    }
-
-    /// Whole minutes since a time in the object.
-    pub fn minutes_since(&self, pointer: &str) -> i64 {
-        self.app.str_at(pointer).parse().map_or(0, |then: Timestamp| self.now.duration_since(then).as_mins())
-    }
-
-    /// The object's own node, then all below it.
-    pub fn family(&self, key: &ObjectKey) -> Vec<&Node> {
-        let mut uids = HashSet::new();
-        let is_member = |node: &&Node| {
-            (node.key == *key || node.parents.iter().any(|parent| uids.contains(parent)))
-                && uids.insert(node.uid.clone())
-        };
-        self.evidence.nodes.iter().filter(is_member).collect()
-    }
-
-    /// Points to another Application, and takes in its gravest cause.
-    pub fn refer(&self, mut finding: Finding, application: String) -> Finding {
-        if let Some(theirs) = self.evidence.others.get(&application).and_then(|findings| findings.first()) {
-            finding.add_evidence(format!("{application}: {}", theirs.cause));
-            theirs.evidence.iter().for_each(|line| finding.add_evidence(line.clone()));
-            finding.next_step = format!("In {application}: {}", theirs.next_step);
-        }
-        Finding { application, ..finding }
-    }
 }

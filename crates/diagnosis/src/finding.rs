@@ -9,6 +9,7 @@ use crate::Automation;
 /// More would only bury the cause.
 const MAX_LINES: usize = 10;
 
+/// Says how urgent a finding is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -18,6 +19,7 @@ pub enum Severity {
     Critical,
 }
 
+/// Names one cause, with its evidence, its symptoms and what to do about it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {

@@ -50,7 +50,9 @@ pub fn examine(case: &Case, findings: &mut Findings) {
         let code = if finding.code.is_empty() { code } else { finding.code };
         last = Some(findings.add(Finding { code, severity: finding.severity.max(severity), ..finding }));
     }
-    if let Some(last) = last.filter(|_| left_out > 0) {
+    if left_out > 0
+        && let Some(last) = last
+    {
         findings.list[last].add_symptom(format!("{left_out} more objects are not Healthy"));
     }
 }

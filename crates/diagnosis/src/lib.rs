@@ -1,10 +1,13 @@
 //! Says why an Application is not deployed, from its status and from what else is known.
 //!
-//! Failures are told apart by their text, because that is all that a status keeps, whether Swell or
-//! Argo CD wrote it.
+//! Swell's own failures and waits are told apart by their reasons. What the API server, a tool or Argo CD says has only
+//! its text, which the tables of `patterns` read.
 
+mod automation;
+mod case;
 mod conditions;
 mod deletion;
+mod dependency;
 mod drift;
 mod evidence;
 mod finding;
@@ -23,21 +26,16 @@ mod tests;
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use automation::Automation;
+use case::Case;
 pub use evidence::{Difference, Evidence, Finalizer, Node, drifted, is_observable};
 pub use finding::{Finding, Fix, Severity};
 pub use freshness::{Newest, outdated};
-pub use state::{Automation, State};
-
-/// An Application, and what is known about it.
-struct Case<'a> {
-    app: &'a Value,
-    evidence: &'a Evidence,
-    now: Timestamp,
-}
+pub use state::State;
 
 /// The causes, gravest first, each with its symptoms. With no evidence it says what the status alone can tell.
 pub fn diagnose(app: &Value, evidence: &Evidence, now: Timestamp) -> Vec<Finding> {
-    let case = Case { app, evidence, now };
+    let case = Case::new(app, evidence, now);
     let mut findings = Findings::default();
     conditions::examine(&case, &mut findings);
     operation::examine(&case, &mut findings);

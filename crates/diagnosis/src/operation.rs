@@ -1,7 +1,7 @@
 //! Why the last sync failed.
 
 use serde_json::{Value, json};
-use swell_api::Condition;
+use swell_api::{Condition, EndReason, OperationState};
 use swell_manifest::Object;
 
 use crate::{
@@ -13,8 +13,6 @@ use crate::{
     patterns::{ERRORS, REFUSALS},
 };
 
-const TERMINATED: &str = "Operation terminated";
-
 fn failures(operation: &Value) -> impl Iterator<Item = &Value> {
     let has_failed = |result: &&Value| {
         result["status"] == "SyncFailed" || ["Failed", "Error"].contains(&result.str_at("/hookPhase"))
@@ -23,7 +21,7 @@ fn failures(operation: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Whether the last attempt at a sync failed, and that still matters. A rehearsal, or one that gave way, does not.
-pub fn is_failing(app: &Value) -> bool {
+pub fn is_failing(app: &Value, state: Option<&OperationState>) -> bool {
     let operation = &app["status"]["operationState"];
     let has_failed = match operation.str_at("/phase") {
         "Failed" | "Error" => true,
@@ -31,35 +29,40 @@ pub fn is_failing(app: &Value) -> bool {
         "Running" => operation["finishedAt"].is_string(),
         _ => false,
     };
-    let is_stopped = ["Replaced by", TERMINATED].iter().any(|start| operation.str_at("/message").starts_with(start));
+    let is_stopped = state.and_then(|state| state.end_reason).is_some_and(EndReason::is_stop);
     // Hooks are not compared, so an Application whose hook failed may well be Synced.
-    let matters = app["status"]["sync"]["status"] != "Synced"
-        || (!is_stopped && failures(operation).any(|result| result["hookType"].is_string()));
+    let matters =
+        app["status"]["sync"]["status"] != "Synced" || failures(operation).any(|result| result["hookType"].is_string());
     has_failed && matters && !is_stopped && operation["operation"]["sync"]["dryRun"] != true
 }
 
 pub fn examine(case: &Case, findings: &mut Findings) {
     let (operation, message) = (case.operation(), case.operation().str_at("/message"));
-    if message.starts_with(TERMINATED) && case.app["status"]["sync"]["status"] == "OutOfSync" {
+    let end_reason = case.state.as_ref().and_then(|state| state.end_reason);
+    let was_terminated = matches!(end_reason, Some(EndReason::Terminated | EndReason::Interrupted));
+    if was_terminated && case.app["status"]["sync"]["status"] == "OutOfSync" {
         let stopped =
             Finding::new("sync-terminated", Warning, "The last sync was stopped before it was done.", "Sync again.");
         return findings.add_blocker(stopped.quoting(message));
     }
-    if !is_failing(case.app) {
+    if !is_failing(case.app, case.state.as_ref()) {
         return;
     }
-    let could_not_begin =
-        [Condition::COMPARISON_ERROR, Condition::INVALID_SPEC].into_iter().find(|kind| message.starts_with(kind));
+    let could_not_begin = match end_reason {
+        Some(EndReason::ComparisonFailed) => Some(Condition::COMPARISON_ERROR),
+        Some(EndReason::InvalidSpec) => Some(Condition::INVALID_SPEC),
+        _ => None,
+    };
     if let Some(kind) = could_not_begin {
         if !findings.blame_blocker("The last sync could not begin".into()) {
-            findings.add_blocker(conditions::error(kind, message).quoting(message));
+            findings.add_blocker(conditions::error(case, &Condition::new(kind, message)).quoting(message));
         }
         return;
     }
 
     let mut causes: Vec<_> = failures(operation).map(|result| of_result(case, result)).collect();
     if causes.is_empty() {
-        causes.push(of_message(message));
+        causes.push(of_message(case, message));
     }
     for finding in causes {
         findings.add_blocker(Finding { fix: fix(case, &finding), ..finding });
@@ -74,7 +77,7 @@ pub fn examine(case: &Case, findings: &mut Findings) {
 fn of_result(case: &Case, result: &Value) -> Finding {
     let (key, message) = (key_of(result), result.str_at("/message"));
     if result["status"] == "SyncFailed" {
-        return of_message(message).about(key);
+        return of_message(case, message).about(key);
     }
     let (code, what) = match result["hookType"].as_str() {
         Some(phase) => ("hook-failed", format!("The {phase} hook {} {} failed", key.kind, key.name)),
@@ -83,9 +86,11 @@ fn of_result(case: &Case, result: &Value) -> Finding {
     Finding { code, severity: Critical, ..health::explain(case, &key, &what, message) }
 }
 
-fn of_message(message: &str) -> Finding {
+fn of_message(case: &Case, message: &str) -> Finding {
     let known = REFUSALS.explain(message).or_else(|| ERRORS.explain(message));
-    let is_hook = || message.split(|letter: char| !letter.is_alphabetic()).any(|word| word == "hook");
+    // Swell keeps a result for every hook, and Argo CD's message may be all that tells of one.
+    let is_from_argo = case.state.as_ref().is_some_and(OperationState::is_from_argo);
+    let is_hook = || is_from_argo && message.split(|letter: char| !letter.is_alphabetic()).any(|word| word == "hook");
     let other = || match is_hook() {
         true => Finding::new("hook-failed", Critical, "A hook failed.", "Read the hook's logs."),
         false => Finding::new(

@@ -17,6 +17,7 @@ struct Entry {
     next: String,
 }
 
+/// Explains the messages that one table knows.
 pub struct Patterns(Vec<(Entry, Vec<Regex>)>);
 
 /// Why the API server refused a write.

@@ -1,12 +1,12 @@
-//! One word for how an Application is doing, and one for how it syncs.
+//! One word for how an Application is doing.
 
 use serde_json::Value;
-use swell_api::names;
+use swell_api::{Condition, Reason};
 use swell_manifest::Object;
 
-use crate::operation::is_failing;
+use crate::{Automation, case::unsuccessful_operation, operation::is_failing};
 
-/// The most urgent first.
+/// Sums up how an Application is doing. The most urgent variant comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, schemars::JsonSchema)]
 pub enum State {
     Failed,
@@ -36,13 +36,13 @@ impl State {
     }
 
     pub fn of(app: &Value) -> Self {
-        let has_error = app.list_at("/status/conditions").iter().any(|condition| {
-            let is_stopped_sync = condition.str_at("/message").starts_with("Failed last sync attempt");
-            condition.str_at("/type").ends_with("Error") && !is_stopped_sync
-        });
+        // The operation tells whether a failed sync still matters.
+        let has_error = Condition::all_of(app)
+            .iter()
+            .any(|condition| condition.r#type.ends_with("Error") && condition.cause.reason != Reason::LastSyncFailed);
         match (app.str_at("/status/sync/status"), app.str_at("/status/health/status")) {
             _ if app.is_deleting() => Self::Terminating,
-            _ if has_error || is_failing(app) => Self::Failed,
+            _ if has_error || is_failing(app, unsuccessful_operation(app).as_ref()) => Self::Failed,
             (_, "Degraded") => Self::Degraded,
             (_, "Missing") => Self::Missing,
             ("" | "Unknown", _) | (_, "" | "Unknown") => Self::Unknown,
@@ -52,36 +52,6 @@ impl State {
                 Self::Progressing
             }
             _ => Self::Synced,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Automation {
-    Automatic,
-    Manual,
-    Suspended,
-}
-
-impl Automation {
-    pub fn of(app: &Value) -> Self {
-        let automated = &app["spec"]["syncPolicy"]["automated"];
-        // A RollingSync turns automation off in its Applications, and starts their syncs itself.
-        let is_of_set = app.list_at("/metadata/ownerReferences").iter().any(|owner| owner["kind"] == "ApplicationSet");
-        match automated["enabled"] == false {
-            _ if app.annotation(names::SUSPENDED).is_some() => Self::Suspended,
-            false if automated.is_object() => Self::Automatic,
-            true if !is_of_set => Self::Suspended,
-            _ => Self::Manual,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Automatic => "automatic",
-            Self::Manual => "manual",
-            Self::Suspended => "suspended",
         }
     }
 }

@@ -29,7 +29,8 @@ same_variants! {
     Reason: Other Turn Render NewestCommit Window Dependency InvalidDependency Health Hook Deletion PruneApproval
     RegenerationApproval PruneHeld PruneUndecided SelfHealBackoff ClusterPaused Waiting SharedObject LastSyncFailed
     WouldEmpty ClusterUnreachable ClusterUnusable ClusterUnattended Unreadable BusStalled TooLarge ResourcesShortened
-    HistoryShortened ResourcesAndHistoryShortened
+    HistoryShortened ResourcesAndHistoryShortened ClusterUnknown ProjectMissing RepositoryForbidden
+    DestinationForbidden NamespaceForbidden PathMissing RevisionMissing RepositoryRefuses RepositoryUnreachable
 }
 
 impl From<api::Ending> for crate::Ending {
@@ -50,7 +51,12 @@ impl From<api::Cause> for crate::Cause {
             let ObjectKey { group, kind, namespace, name } = *key;
             crate::ObjectKey { group, kind, namespace, name }
         });
-        Self { reason: crate::Reason::from(cause.reason).into(), object, application: cause.application }
+        Self {
+            reason: crate::Reason::from(cause.reason).into(),
+            object,
+            application: cause.application,
+            subject: cause.subject,
+        }
     }
 }
 
@@ -61,6 +67,7 @@ impl From<crate::Cause> for api::Cause {
             reason: cause.reason().into(),
             object: cause.object.map(key).map(Box::new),
             application: cause.application,
+            subject: cause.subject,
         }
     }
 }
@@ -101,14 +108,27 @@ impl crate::Dependencies {
     }
 }
 
+impl From<api::Wait> for crate::Dependencies {
+    fn from(wait: api::Wait) -> Self {
+        Self { waiting: wait.message, cause: Some(wait.cause.into()), ..Self::default() }
+    }
+}
+
+impl crate::DependencyCommit {
+    /// The cause of a wait for it.
+    pub fn cause(&self) -> api::Cause {
+        api::Cause::from(api::Reason::Dependency).with_application((!self.is_wave).then_some(self.application.as_str()))
+    }
+}
+
 impl From<api::Condition> for crate::Condition {
     fn from(condition: api::Condition) -> Self {
-        Self { r#type: condition.r#type, message: condition.message }
+        Self { r#type: condition.r#type, message: condition.message, cause: Some(condition.cause.into()) }
     }
 }
 
 impl From<&crate::Condition> for api::Condition {
     fn from(condition: &crate::Condition) -> Self {
-        Self::from_report(&condition.r#type, &condition.message, None)
+        Self::from_report(&condition.r#type, &condition.message, condition.cause.clone().map(Into::into))
     }
 }

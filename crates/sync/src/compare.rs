@@ -1,6 +1,6 @@
 //! Sets desired against live state.
 
-use swell_api::{Condition, HealthStatus, ResourceStatus, SyncCode};
+use swell_api::{Condition, HealthStatus, Reason, ResourceStatus, SyncCode};
 use swell_health::{Health, Status};
 use swell_manifest::ObjectKey;
 
@@ -125,9 +125,11 @@ impl<'a> Comparison<'a> {
         };
         let other = owner.filter(|owner| target.is_ordinary() && !owner.is_empty() && **owner != scope.app);
         if let Some(owner) = other.filter(|owner| claims.still_wants(owner, key) && !claims.outranks(tier, owner)) {
-            let shown = if claims.may_name(owner, &scope.app) { owner } else { "one of another project" };
+            let named = claims.may_name(owner, &scope.app).then_some(owner);
+            let shown = named.unwrap_or("one of another project");
             let message = format!("{}/{} is part of applications {} and {shown}", key.kind, key.name, scope.app);
-            self.conditions.push(Condition::new(Condition::SHARED_RESOURCE, message));
+            let cause = Reason::SharedObject.about(key).with_application(named);
+            self.conditions.push(Condition::new(Condition::SHARED_RESOURCE, message).because(cause));
             self.depends_on.push(owner.to_owned());
             entry.held_by = Some(owner.to_owned());
         }

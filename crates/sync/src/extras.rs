@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use swell_api::Condition;
+use swell_api::{Condition, Reason, Wait};
 use swell_manifest::ObjectKey;
 
 use crate::{
@@ -155,24 +155,24 @@ impl<'a> Comparison<'a> {
         let would_prune = is_idle && scope.spec.automated().is_some_and(|automated| automated.prune);
         let explain = |extra: &Extra| {
             let key = extra.key;
-            let (kind, message) = match extra.fate(scope, &options) {
+            let wait = |cause, message| Some(Condition::from(Wait::new(cause, message)));
+            match extra.fate(scope, &options) {
                 Fate::Wait(WaitReason::Damaged(file)) => {
                     let advice = "Mend the file, or exclude it if it is not meant to hold manifests";
                     let message = format!("{} {}, so {key} is not pruned. {advice}", file.path, file.problem);
-                    (Condition::COMPARISON_ERROR, message)
+                    Some(Condition::new(Condition::COMPARISON_ERROR, message))
                 }
                 Fate::Wait(reason) if !reason.is_brief() => {
-                    (Condition::WAITING, format!("{NOT_PRUNED}{key}: {reason}"))
+                    wait(Reason::PruneHeld.about(key), format!("{NOT_PRUNED}{key}: {reason}"))
                 }
                 Fate::Wait(reason) if would_prune && reason != WaitReason::HubUnanswered => {
-                    (Condition::WAITING, format!("{NOT_PRUNED}{reason}"))
+                    wait(reason.cause(), format!("{NOT_PRUNED}{reason}"))
                 }
                 Fate::Keep(reason) if reason.is_circumstantial() => {
-                    (Condition::WAITING, format!("{NOT_PRUNED}{key}: {reason}"))
+                    wait(Reason::PruneHeld.about(key), format!("{NOT_PRUNED}{key}: {reason}"))
                 }
-                _ => return None,
-            };
-            Some(Condition::new(kind, message))
+                _ => None,
+            }
         };
         let mut conditions: Vec<_> = self.prunable().filter_map(explain).take(MAX_EXPLAINED).collect();
         conditions.dedup();

@@ -33,11 +33,21 @@ pub fn end_attempt(state: &mut OperationState, ending: Ending, now: Timestamp) {
     if is_retried && (limit < 0 || state.retry_count < limit) {
         state.retry_count += 1;
         state.phase = OperationPhase::Running;
-        let at = due(state).unwrap_or(now);
-        state.message += &format!(". Retrying attempt #{} at {at:.0}.", state.retry_count);
+        let note = retry_note(state);
+        state.message += &note;
     } else if is_retried && state.retry_count > 0 {
         state.message += &format!(" (retried {} times).", state.retry_count);
     }
+}
+
+/// What the message of an operation that awaits a retry ends with.
+fn retry_note(state: &OperationState) -> String {
+    format!(". Retrying attempt #{} at {:.0}.", state.retry_count, due(state).unwrap_or_default())
+}
+
+/// The message of an operation that awaits a retry, for showing without the time of that retry.
+pub fn failure_message(state: &OperationState) -> &str {
+    state.message.strip_suffix(&retry_note(state)).unwrap_or(&state.message)
 }
 
 /// When an operation that awaits a retry gets it.

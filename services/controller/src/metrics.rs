@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use swell_api::{Condition, OperationPhase, OperationState};
+use swell_api::{OperationPhase, OperationState};
 use swell_control::{Application, World};
 use swell_policy::{normalize_url, project_or_default};
 use swell_telemetry::metrics::{Queue, Row, Table, Waiting, without_login};
@@ -104,10 +104,7 @@ impl Series {
             .into_iter()
             .map(|(kind, count)| CONDITIONS.row(&[&app.namespace, &app.name, project, kind], count));
 
-        let about_cluster = format!("cluster {server}: ");
-        let is_cut_off = status.conditions.iter().any(|condition| {
-            condition.r#type == Condition::COMPARISON_ERROR && condition.message.starts_with(&about_cluster)
-        });
+        let is_cut_off = status.conditions.iter().any(|condition| condition.cause.reason.is_cluster_outage());
         let connected = (!server.is_empty()).then(|| CONNECTED.row(&[server], f64::from(!is_cut_off)));
         self.state = conditions.chain(connected).chain([INFO.row(&labels, 1.0)]).collect();
     }

@@ -117,10 +117,29 @@ fn a_condition_without_the_annotation_is_read_from_its_sentence() {
         (Condition::SHARED_RESOURCE, "Secret/a is part of applications one and one of another project", shared(None)),
         (Condition::SYNC_ERROR, "Failed last sync attempt to [abc]: no", Reason::LastSyncFailed.into()),
         (Condition::SYNC_ERROR, "Skipping: auto-sync will wipe out all resources", Reason::WouldEmpty.into()),
-        (Condition::COMPARISON_ERROR, "cluster a: cannot reach the API server", Reason::ClusterUnreachable.into()),
-        (Condition::COMPARISON_ERROR, "cluster a: its state is not known, because", Reason::ClusterUnattended.into()),
+        (Condition::COMPARISON_ERROR, "cluster a: cannot reach the API server", Reason::ClusterUnreachable.naming("a")),
+        (
+            Condition::COMPARISON_ERROR,
+            "cluster a: its state is not known, because",
+            Reason::ClusterUnattended.naming("a"),
+        ),
         (Condition::COMPARISON_ERROR, "cannot read Secret a: forbidden", Reason::Unreadable.into()),
         (Condition::COMPARISON_ERROR, "a.yaml: line 3", Cause::default()),
+        (Condition::COMPARISON_ERROR, "the path a b does not exist at abc", Reason::PathMissing.naming("a b")),
+        (Condition::COMPARISON_ERROR, "rpc error: desc = a: app path does not exist", Reason::PathMissing.naming("a")),
+        (Condition::COMPARISON_ERROR, "x has no branch or tag that matches v1", Reason::RevisionMissing.naming("v1")),
+        (
+            Condition::COMPARISON_ERROR,
+            "cannot reach ssh://a: its host key",
+            Reason::RepositoryRefuses.naming("ssh://a"),
+        ),
+        (Condition::COMPARISON_ERROR, "cannot read oci://a: timeout", Reason::RepositoryUnreachable.naming("oci://a")),
+        (
+            Condition::INVALID_SPEC,
+            "application repo a is not permitted in project 'b'",
+            Reason::RepositoryForbidden.naming("a"),
+        ),
+        (Condition::INVALID_SPEC, "cluster \"a\" not found", Reason::ClusterUnknown.into()),
         (Condition::SHORTENED, "it leaves out the oldest history", Reason::HistoryShortened.into()),
     ] {
         let application = json!({"status": {"conditions": [{"type": kind, "message": message}]}});
@@ -141,7 +160,7 @@ fn the_annotation_gives_each_condition_its_cause_whatever_the_messages_say() {
     // Someone else has rewritten the conditions since.
     application["status"]["conditions"][1]["type"] = Condition::SYNC_ERROR.into();
     assert_eq!(Condition::all_of(&application)[1].cause, Cause::default());
-    assert_eq!(Condition::annotation(&[]), None);
+    assert_eq!(Condition::annotation(&[Condition::new(Condition::PAUSED, "")]), None);
 }
 
 #[test]

@@ -89,7 +89,7 @@ pub fn reconcile(pass: &mut Pass, owner: &mut Owner, object: &Value, status: &mu
         Err(Stop::Waiting(message))
             if is_under_way
                 // Remediation would uninstall a release because a person has not answered yet.
-                && !["waiting for approval", "waiting for pruning confirmation"].iter().any(|start| message.starts_with(start))
+                && !progress::awaits_approval(&application)
                 && application.annotation(names::SUSPENDED).is_none()
                 && consumer::has_timed_out(pass, status, &application, timeout.unwrap_or(DEFAULT_TIMEOUT)) =>
         {

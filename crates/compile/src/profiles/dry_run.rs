@@ -36,7 +36,8 @@ pub fn report(pass: &mut Pass, profile: &Profile, summary: &Value, parts: &[(Opt
     let (mut releases, mut resources, mut kustomized) = (Vec::new(), Vec::new(), Vec::new());
     for (feature, application) in parts {
         let all = application.list_at("/status/resources").iter().filter(|resource| !is_on(resource, "/hook"));
-        let mut actions = all.map(|resource| (resource, action(application, resource, feature.is_none())));
+        let shared = progress::Shared::of(application);
+        let mut actions = all.map(|resource| (resource, action(&shared, resource, feature.is_none())));
         let source = &application["spec"]["sources"][0];
         if let Some(release) = source["helm"]["releaseName"].as_str() {
             let marker = swell_release::marker::name(release);
@@ -64,10 +65,10 @@ pub fn report(pass: &mut Pass, profile: &Profile, summary: &Value, parts: &[(Opt
     pass.report(CLUSTER_REPORT, &live, &status)
 }
 
-fn action(application: &Value, resource: &Value, is_withdrawn: bool) -> &'static str {
+fn action(shared: &progress::Shared, resource: &Value, is_withdrawn: bool) -> &'static str {
     let is_missing = resource["health"]["status"] == "Missing";
     match resource.str_at("/status") {
-        _ if progress::is_shared(application, resource) => {
+        _ if shared.contains(resource) => {
             if is_withdrawn {
                 "No Action"
             } else {

@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
-use swell_api::{Condition, foreign::CLUSTER_SUMMARY, handover::lasting_uid, names};
+use swell_api::{foreign::CLUSTER_SUMMARY, handover::lasting_uid, names};
 use swell_manifest::Object;
 
 use super::{
@@ -91,8 +91,7 @@ fn freeze(pass: &mut Pass, owner: &mut Owner, pair: &Pair) -> Result<Value> {
 /// A OneTime profile that has finished writes no more. A release that somebody has taken over is no longer its to withdraw.
 fn hand_over(pass: &mut Pass, owner: &Owner) -> Result {
     for application in &owner.applications {
-        let is_taken = release_of(application).is_some()
-            && progress::conditions(application, Condition::SHARED_RESOURCE).next().is_some();
+        let is_taken = release_of(application).is_some() && !progress::Shared::of(application).is_empty();
         if is_taken { abandon(pass, application) } else { retire(pass, application) }?;
     }
     owner.tidy(pass, false)

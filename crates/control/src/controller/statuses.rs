@@ -124,10 +124,10 @@ impl Controller {
             && let Some(uid) = self.queue.pop_due(step.now.instant)
         {
             step.measure(&uid, Measurement::Queued(false));
-            let Some((tracked, next)) = self.next(&uid, step.now.wall.into()) else { continue };
+            let Some((tracked, mut next)) = self.next(&uid, step.now.wall.into()) else { continue };
             step.emit(Effect::WriteStatus {
                 before: &tracked.app,
-                patch: patch(&tracked.app, &next),
+                patch: patch(&tracked.app, &mut next),
                 after: Box::new(next),
                 trace: self.report(tracked).map_or("", |(_, trace)| trace),
             });
@@ -163,9 +163,9 @@ impl Controller {
                     }
                     // If this is refused as well, it is tried again after the next failure.
                     if writer.refusals >= MAX_SILENT_REFUSALS
-                        && let Some(marked) = mark_refused(app, message, step.now.wall.into())
+                        && let Some(mut marked) = mark_refused(app, message, step.now.wall.into())
                     {
-                        step.emit(Effect::MarkRefused { app, patch: patch(app, &marked) });
+                        step.emit(Effect::MarkRefused { app, patch: patch(app, &mut marked) });
                     }
                 }
             }
@@ -178,8 +178,9 @@ pub fn is_newer(version: &str, other: &str) -> bool {
     version.parse::<u128>().ok() > other.parse::<u128>().ok()
 }
 
-/// A JSON patch that fails with a conflict unless the Application is still as it was read.
-fn patch(before: &Application, after: &Application) -> Value {
+/// A JSON patch that fails with a conflict unless the Application is still as it was read. The causes of the
+/// conditions are written with them, and noted in `after`.
+fn patch(before: &Application, after: &mut Application) -> Value {
     let mut patch = vec![
         json!({"op": "replace", "path": "/metadata/resourceVersion", "value": before.version}),
         json!({"op": "add", "path": "/status", "value": after.status}),
@@ -189,6 +190,21 @@ fn patch(before: &Application, after: &Application) -> Value {
     }
     if before.operation.is_some() && after.operation.is_none() {
         patch.push(json!({"op": "remove", "path": "/operation"}));
+    }
+    if before.status.conditions != after.status.conditions {
+        after.condition_reasons = Condition::annotation(&after.status.conditions);
+    }
+    if before.condition_reasons != after.condition_reasons {
+        let has_annotations =
+            before.has_other_annotations || before.condition_reasons.is_some() || !before.annotations.is_empty();
+        let path = format!("/metadata/annotations/{}", names::CONDITION_REASONS);
+        patch.push(match &after.condition_reasons {
+            Some(reasons) if has_annotations => json!({"op": "add", "path": path, "value": reasons}),
+            Some(reasons) => {
+                json!({"op": "add", "path": "/metadata/annotations", "value": {names::CONDITION_REASONS: reasons}})
+            }
+            None => json!({"op": "remove", "path": path}),
+        });
     }
     for name in [names::REFRESH, names::REFRESH_TIMESTAMP] {
         if before.annotations.contains_key(name) && !after.annotations.contains_key(name) {

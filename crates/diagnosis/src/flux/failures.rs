@@ -118,7 +118,8 @@ pub fn explain(object: &Value) -> Finding {
     });
     let (meaning, telling) = meant.unwrap_or((&OTHER, condition(object, "Ready")));
     let (key, message) = (ObjectKey::of(object), telling.str_at("/message"));
-    let mut finding = match REFUSALS.explain(message).filter(|_| meaning.writes) {
+    let refusal = if meaning.writes { REFUSALS.explain(message) } else { None };
+    let mut finding = match refusal {
         Some(refusal) => Finding::new(meaning.code, Critical, refusal.cause.clone(), remedy(refusal)),
         None => Finding::new(meaning.code, Critical, format!("{key} {}.", meaning.cause), meaning.next),
     };

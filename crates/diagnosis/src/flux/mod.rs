@@ -79,7 +79,7 @@ fn terminating(object: &Value, hub: &dyn Neighbours, now: Timestamp) -> Option<F
     let evidence = Evidence { finalizers, ..Evidence::default() };
     let ready = condition(object, "Ready");
     let obstacle = if ready["status"] == "True" { "" } else { ready.str_at("/message") };
-    Some(deletion::examine(&Case { app: object, evidence: &evidence, now })?.quoting(obstacle))
+    Some(deletion::examine(&Case::new(object, &evidence, now))?.quoting(obstacle))
 }
 
 fn suspended(object: &Value) -> Finding {

@@ -20,6 +20,7 @@ pub const KINDS: [Kind; 9] = [
 /// A release, its chart and the chart's repository are the longest chain that Flux allows.
 const MAX_SOURCES: usize = 2;
 
+/// Says what was found for a reference to another object.
 #[derive(Clone, Copy)]
 pub enum Lookup<'a> {
     Found(&'a Value),

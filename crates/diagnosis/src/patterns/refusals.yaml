@@ -53,8 +53,7 @@ patterns:
     next: Check its spelling and indentation. If the field is new, upgrade the CRD first.
   - code: needs-quotes
     match:
-      - '(?<field>\.\S+): expected string, got '
-      - '(?<field>\.\S+): expected string \(a Secret'
+      - '(?<field>\.\S+): expected string\b'
       - 'cannot unmarshal (number|bool) into Go struct field (?<field>\S+) of type string'
     cause: A value must be text, and YAML read it as a number or as true or false.
     next: Put the value of ${field} in quotes. In a chart, add `| quote`.
@@ -76,7 +75,7 @@ patterns:
     cause: The cluster has no CRD for ${kind} in ${version}.
     next: Install the operator that defines it. If another Application does, name that in swell.cd/depends-on.
   - code: version-not-served
-    match: ['unable to recognize', 'could not find the requested resource', 'could not find version', 'API server answered 404']
+    match: ['unable to recognize', 'could not find the requested resource', 'could not find version']
     cause: The cluster does not serve the manifest's apiVersion.
     next: Use the apiVersion that `kubectl api-resources` lists for the kind.
   - code: already-exists
@@ -88,7 +87,7 @@ patterns:
     cause: Someone else changed the object during the sync.
     next: Sync again.
   - code: cluster-unreachable
-    match: ['dial tcp', 'cannot reach the API server', 'connection to the server \S+ was refused']
+    match: ['dial tcp', 'connection to the server \S+ was refused']
     cause: The cluster could not be reached during the sync.
     next: Check that its API server runs, and the network between it and Swell.
   - code: invalid-value

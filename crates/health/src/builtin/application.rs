@@ -1,6 +1,7 @@
 //! A child Application, as the waves of its parent see it.
 
 use serde_json::Value;
+use swell_api::{Condition, Reason};
 use swell_manifest::Object;
 
 use crate::{
@@ -44,13 +45,9 @@ fn automated_child(app: &Value) -> Health {
 /// The gate may be holding an object for a sibling that a later wave creates, so the parent must not wait for the prune.
 fn only_awaits_prunes(app: &Value) -> bool {
     let is_done = |resource: &Value| resource["status"] != "OutOfSync" || resource["requiresPruning"] == true;
-    let is_held = |condition: &Value| {
-        let object = condition.str_at("/message").strip_prefix("waiting to prune ");
-        object.is_some_and(|object| !object.starts_with("until"))
-    };
     app["status"]["sync"]["status"] == "OutOfSync"
         && app.list_at("/status/resources").iter().all(is_done)
-        && app.list_at("/status/conditions").iter().any(is_held)
+        && Condition::all_of(app).iter().any(|condition| condition.cause.reason == Reason::PruneHeld)
 }
 
 /// Progressing, with the error that holds the child up if it has one. Such errors often pass.

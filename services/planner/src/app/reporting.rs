@@ -129,7 +129,8 @@ fn fit(report: &mut proto::Report, fits: impl Fn(&proto::Report) -> bool) {
     if let Some(comparison) = &mut report.comparison {
         let sync = SyncStatus { status: SyncCode::Unknown, ..SyncStatus::default() };
         let message = "its status is too large for NATS: raise max_payload there, or split the Application".into();
-        comparison.conditions = vec![proto::Condition { r#type: Condition::COMPARISON_ERROR.into(), message }];
+        comparison.conditions =
+            vec![proto::Condition { r#type: Condition::COMPARISON_ERROR.into(), message, cause: None }];
         (comparison.sync_json, comparison.resources_json) = (to_json(&sync), String::new());
     }
     if !fits(report) {
@@ -158,10 +159,11 @@ fn outline(
         .iter()
         .chain(spec.windows.as_ref().err())
         .map(|problem| Condition::new(Condition::CONFIGURATION_WARNING, problem));
-    let conditions = conditions
-        .into_iter()
-        .chain(problems)
-        .map(|condition| proto::Condition { r#type: condition.r#type, message: condition.message });
+    let conditions = conditions.into_iter().chain(problems).map(|condition| proto::Condition {
+        r#type: condition.r#type,
+        message: condition.message,
+        cause: None,
+    });
     proto::Comparison {
         slot_id: spec.intent.target_slot_id.clone(),
         refresh: desired.refresh.clone(),

@@ -16,13 +16,23 @@ const MAX_LISTED = 200;
 export const prunesOf = (app: Application): ObjectKey[] =>
   app.status?.resources?.filter((resource) => resource.requiresPruning) ?? [];
 
-const HELD = "waiting to prune ";
+/** The annotation that says why each condition holds. */
+const REASONS = "reasons.conditions.swell.cd";
+
+function reasonsOf(app: Application): { index: number; reason: string }[] {
+  try {
+    const reasons: unknown = JSON.parse(app.metadata.annotations?.[REASONS] ?? "[]");
+    return Array.isArray(reasons) ? reasons : [];
+  } catch {
+    return [];
+  }
+}
 
 /** Why Swell will not prune some of them now, in the words of the status. */
 const heldPrunes = (app: Application): string[] =>
   (app.status?.conditions ?? [])
-    .filter(({ message }) => message.startsWith(HELD) && !message.startsWith(`${HELD}until`))
-    .map(({ message }) => `Kept for now: ${message.slice(HELD.length)}.`);
+    .filter((_, at) => reasonsOf(app).some(({ index, reason }) => index === at && reason === "PruneHeld"))
+    .map(({ message }) => `Kept for now, ${message}.`);
 
 export function SyncDialog({
   app,
