@@ -10,6 +10,7 @@ mod drift;
 mod fairness;
 mod faults;
 mod hub;
+mod large;
 mod listing;
 mod measure;
 mod monorepo;
@@ -45,6 +46,8 @@ enum Benchmark {
     Hub(hub::HubOptions),
     /// Many new Applications at once, against applying their objects directly
     Cold(cold::ColdOptions),
+    /// The CPU time for each object of one Application of 3,000 against one of 300, and for healing one object
+    Large(large::Options),
     /// What commits cost in one repository of many Applications: fetches, renders and time
     Monorepo(monorepo::MonorepoOptions),
     /// A shard's memory for each idle cluster, and the time to take over a dead shard's clusters
@@ -83,6 +86,7 @@ fn main() -> Result<()> {
         Benchmark::Hub(options) => hub::run(&options, &binary),
         Benchmark::Monorepo(options) => monorepo::run(&options, &binary),
         Benchmark::Cold(options) => cold::run(&options, &binary),
+        Benchmark::Large(options) => large::run(&options, &binary),
         Benchmark::Set(options) => set::run(&options, &binary),
         Benchmark::Clusters(options) => clusters::run(&options, &binary),
         Benchmark::Converge(options) => converge::run(&options, &binary),

@@ -1,5 +1,6 @@
 //! The life of a sync.
 
+mod access;
 mod automatic;
 mod bad_input;
 mod deletion;
@@ -10,4 +11,5 @@ mod operations;
 mod options;
 mod ownership;
 mod requests;
+mod stopping;
 mod takeover;

@@ -2,19 +2,27 @@
 //!
 //! The decisions know nothing of protobuf, and the three services of a shard translate alike.
 
-mod live;
-mod plan;
+#[macro_use]
+mod field;
+mod tables;
 
+pub use field::Field;
 use serde::{Serialize, de::DeserializeOwned};
+use swell_proto::{DeleteObject, edit::Write};
+use swell_sync::gate::Propagation;
 use tonic::Status;
 
-/// A type that travels as a protobuf message.
-pub trait Wire: Sized {
+/// A `Wire` type travels as a protobuf message of its own.
+pub trait Wire: Field<Self::Message> {
     type Message;
 
-    fn encode(&self) -> Self::Message;
+    fn encode(&self) -> Self::Message {
+        self.write()
+    }
 
-    fn decode(message: Self::Message) -> Result<Self, Status>;
+    fn decode(message: Self::Message) -> Result<Self, Status> {
+        Self::read(message)
+    }
 
     fn encode_all<'a>(values: impl IntoIterator<Item = &'a Self>) -> Vec<Self::Message>
     where
@@ -28,8 +36,19 @@ pub trait Wire: Sized {
     }
 
     fn require(message: Option<Self::Message>) -> Result<Self, Status> {
-        Self::decode(message.ok_or_else(|| Status::invalid_argument(format!("no {}", std::any::type_name::<Self>())))?)
+        Self::decode(message.ok_or_else(field::missing::<Self>)?)
     }
+}
+
+/// Translates a user's request to delete an object, which may come from a hub of another release.
+pub fn delete_edit(request: &DeleteObject) -> Result<Write, Status> {
+    let propagation = match request.propagation.as_str() {
+        "Foreground" | "" => Propagation::Foreground,
+        "Background" => Propagation::Background,
+        "Orphan" => Propagation::Orphan,
+        other => return Err(Status::invalid_argument(format!("{other:?} is not a propagation policy"))),
+    };
+    Ok(Write::Delete(propagation.write()))
 }
 
 pub fn to_json(value: &impl Serialize) -> String {

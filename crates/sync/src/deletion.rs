@@ -1,12 +1,12 @@
 //! Deleting an Application: PreDelete hooks, its objects by descending wave, then PostDelete hooks.
 
-use swell_api::SyncOperation;
+use swell_api::{Ending, SyncOperation};
 
 use crate::{
     Action, Comparison, DeletePolicy, Manifests, Phase, Plan, Request, Scope, Task,
-    gate::Fate,
+    gate::{Fate, Propagation},
     planning::{hook_task, order},
-    release,
+    records,
 };
 
 /// Deletes what the Application tracks or has inherited. `comparison` is against no targets, so that it needs no
@@ -25,14 +25,15 @@ pub fn cascade(scope: &Scope, comparison: &Comparison, propagation: &str) -> Pla
                 wave: extra.live.wave.saturating_neg(),
                 action: Action::Prune,
                 marks: extra.marks.clone(),
+                records: records::selector_of(extra.key),
                 ..Task::default()
             });
         }
     }
-    release::put_markers_last(&mut tasks, |task| task.release().is_some());
+    records::put_markers_last(&mut tasks, |task| task.records.is_some());
     order(&mut tasks);
-    let propagation = if propagation == "background" { "Background" } else { "Foreground" };
-    Plan { cascade: true, propagation: propagation.into(), ..empty_plan(scope, tasks) }
+    let propagation = if propagation == "background" { Propagation::Background } else { Propagation::Foreground };
+    Plan { cascade: true, propagation, ..empty_plan(scope, tasks) }
 }
 
 /// Creates all hooks of a deletion phase at once. After a failure they are deleted, to be tried again.
@@ -42,7 +43,7 @@ pub fn hooks(
     manifests: &Manifests,
     phase: Phase,
     revision: &str,
-) -> Result<Plan, String> {
+) -> Result<Plan, Ending> {
     let sync = SyncOperation::default();
     let request = Request {
         sync: &sync,
@@ -75,12 +76,5 @@ fn run(scope: &Scope) -> String {
 
 fn empty_plan(scope: &Scope, tasks: Vec<Task>) -> Plan {
     let options = scope.options();
-    Plan {
-        run: run(scope),
-        tasks,
-        writing: scope.writing(&options, &[]),
-        options,
-        propagation: "Foreground".into(),
-        ..Plan::default()
-    }
+    Plan { run: run(scope), tasks, writing: scope.writing(&options, &[]), options, ..Plan::default() }
 }

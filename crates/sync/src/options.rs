@@ -1,6 +1,8 @@
 //! Sync options, on an Application or on one object.
 
+use serde_json::Value;
 use swell_api::closest;
+use swell_manifest::Object;
 
 /// What `Prune=` and `Delete=` say.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -120,6 +122,17 @@ impl Options {
         };
         self.entries().filter_map(problem).collect()
     }
+}
+
+/// A `Switch` is set on an object that has this label or annotation, with this value in any case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub key: String,
+    pub value: String,
+}
+
+pub(crate) fn is_set(object: &Value, key: &str, value: &str) -> bool {
+    [object.label(key), object.annotation(key)].into_iter().flatten().any(|set| set.eq_ignore_ascii_case(value))
 }
 
 #[cfg(test)]

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use swell_api::ResourceResult;
+use swell_api::{EndReason, Ending, ResourceResult, Wait};
 use swell_drift::ignore;
 use swell_manifest::{Digest, ObjectKey};
 
 use crate::{
-    DeletePolicy, Live, Options, Phase, Tracking,
-    gate::{Cause, Fate, Neighbours, Owner, fate},
+    DeletePolicy, Live, Options, Phase, Switch, Tracking,
+    gate::{Cause, Fate, Neighbours, Owner, Propagation, fate},
+    options::is_set,
 };
 
+/// A `Plan` is all that the applier needs to carry out one attempt at an operation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     /// Names this attempt. Hooks carry it, so that a successor finds them instead of running them again.
@@ -24,10 +26,9 @@ pub struct Plan {
     pub dry_run: bool,
     /// The prunes are those of a deleted Application, to which `Delete=` applies instead of `Prune=`.
     pub cascade: bool,
-    /// As [`Neighbours::mass`], through which it reaches the applier.
+    /// How many objects the plan prunes, and of how many, if that needs approval. It counts through [`Neighbours::mass`].
     pub mass: Option<(usize, usize)>,
-    /// `Foreground`, `Background` or `Orphan`.
-    pub propagation: String,
+    pub propagation: Propagation,
     /// Leave alone an object that another Application has taken since planning.
     pub yields: bool,
     pub settle_millis: u64,
@@ -64,6 +65,7 @@ impl Writing {
     }
 }
 
+/// An `Action` says what a task does to its object.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Action {
     #[default]
@@ -76,6 +78,14 @@ pub enum Action {
     Keep(String),
 }
 
+/// A `Revision` says whether a new record is the first of its object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Revision {
+    First,
+    Later,
+}
+
+/// A `Task` writes or prunes one object, under the policies that planning has decided for it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Task {
     pub key: ObjectKey,
@@ -104,6 +114,15 @@ pub struct Task {
     pub marks: Vec<u64>,
     /// An autoscaler among the Application's manifests scales it.
     pub autoscaled: bool,
+    /// An object that exists is left as it is.
+    pub create_only: bool,
+    /// An object on which one of these is set is left as it is.
+    pub skip_if: Vec<Switch>,
+    /// The label selector of Secrets beside the object that record its revisions. They change before it does, as
+    /// [`records`](crate::records) decides.
+    pub records: Option<String>,
+    /// The hook runs only if the plan adds such a revision to some task's records.
+    pub only_for: Option<Vec<Revision>>,
 }
 
 impl Task {
@@ -115,13 +134,13 @@ impl Task {
         matches!(self.action, Action::Prune | Action::Keep(_))
     }
 
-    /// The Helm release that its object is the marker of.
-    pub fn release(&self) -> Option<&str> {
-        swell_release::marker::release_of(&self.key).filter(|_| !self.is_hook())
+    /// Whether this live object is not written, and counts as in sync.
+    pub fn leaves(&self, live: &Value) -> bool {
+        self.create_only || self.skip_if.iter().any(|switch| is_set(live, &switch.key, &switch.value))
     }
 
-    pub fn writes_marker(&self) -> bool {
-        self.action == Action::Apply && self.release().is_some()
+    pub fn writes_records(&self) -> bool {
+        self.action == Action::Apply && self.records.is_some()
     }
 
     pub fn step(&self) -> (Phase, i64) {
@@ -154,22 +173,23 @@ impl Plan {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// At once, deleting running hooks. Holds the operation's last message.
-    Terminate(String),
-    /// At the next wait for anything but a hook.
-    Supersede(String),
-}
-
-/// What may change while a plan runs.
+/// `Control` holds what may change while a plan runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Control {
-    pub stop: Option<Stop>,
+    /// How the plan is to end early. A superseded plan ends at its next wait for anything but a hook. Any other ends at
+    /// once, and deletes its running hooks.
+    pub stop: Option<Ending>,
     /// Why no further wave may start.
-    pub paused: Option<String>,
+    pub paused: Option<Wait>,
     /// What is known about each prune's surroundings. One that has no entry waits.
     pub neighbours: BTreeMap<ObjectKey, Neighbours>,
     /// The highest checkpoint whose results are safely stored.
     pub recorded: u64,
+}
+
+impl Control {
+    /// Returns the stop, if it does not wait for anything.
+    pub fn termination(&self) -> Option<&Ending> {
+        self.stop.as_ref().filter(|stop| stop.reason != EndReason::Superseded)
+    }
 }

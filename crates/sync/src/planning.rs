@@ -1,15 +1,20 @@
 //! Turns a comparison into a plan.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fmt::Display,
+};
 
 use serde_json::{Value, json};
-use swell_api::{ResourceResult, ResultCode, SelectedResource, SyncOperation, names};
+use swell_api::{EndReason, Ending, ResourceResult, ResultCode, SelectedResource, SyncOperation, names};
 use swell_drift::ignore;
 use swell_manifest::{Digest, Object, ObjectKey};
 
 use crate::{
     Action, Comparison, Entry, Extra, GroupKind, KindInfo, Manifests, Observed, Options, Phase, Plan, Role, Scope,
-    Standing, Task, flux, gate::Fate, release,
+    Standing, Task, flux,
+    gate::{Fate, Propagation},
+    records,
 };
 
 /// A change that prunes more objects than this, and over half of the Application, waits for a person.
@@ -89,7 +94,7 @@ impl Selection {
 
 /// `manifests` are the bodies of the comparison's entries, of which only those with a task are read. An error means that
 /// nothing may be applied.
-pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, request: &Request) -> Result<Plan, String> {
+pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, request: &Request) -> Result<Plan, Ending> {
     let sync = request.sync;
     let options = Options::from_list(&sync.sync_options);
     let yields = (request.automated && scope.settings.protect_shared_objects) || scope.tier().is_some();
@@ -97,7 +102,8 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
         && let Some(shared) =
             comparison.conditions.iter().find(|condition| condition.r#type == swell_api::Condition::SHARED_RESOURCE)
     {
-        return Err(format!("{SHARED}: {}", shared.message));
+        let reason = if scope.tier().is_some() { EndReason::AwaitsOwner } else { EndReason::SharedObject };
+        return Err(Ending::new(reason, format!("{SHARED}: {}", shared.message)));
     }
 
     let selection = Selection::of(sync);
@@ -139,7 +145,7 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
             }
         } else if !target.is_ordinary() && (runs_helm_hooks || sync.runs_hooks()) {
             let manifest = bodies.get(index);
-            let runs = if is_release && release::is_helm_hook(&manifest) { runs_helm_hooks } else { sync.runs_hooks() };
+            let runs = if is_release && records::is_helm_hook(&manifest) { runs_helm_hooks } else { sync.runs_hooks() };
             if !runs {
                 continue;
             }
@@ -149,7 +155,8 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
         }
     }
     add_prunes(&mut tasks, prunes);
-    release::put_markers_last(&mut tasks, Task::writes_marker);
+    records::restrict_hooks(&mut tasks);
+    records::put_markers_last(&mut tasks, Task::writes_records);
     if options.is_on("CreateNamespace") {
         tasks.extend(destination_task(scope, comparison)?);
     }
@@ -157,9 +164,9 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
     order(&mut tasks);
 
     let propagation = match options.value("PrunePropagationPolicy") {
-        Some("background") => "Background",
-        Some("orphan") => "Orphan",
-        _ => "Foreground",
+        Some("background") => Propagation::Background,
+        Some("orphan") => Propagation::Orphan,
+        _ => Propagation::Foreground,
     };
     Ok(Plan {
         run: request.run.clone(),
@@ -169,7 +176,7 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
         dry_run: sync.dry_run,
         cascade: false,
         mass,
-        propagation: propagation.into(),
+        propagation,
         yields,
         settle_millis: scope.settings.settle.as_millis() as u64,
         wave_delay_millis: scope.settings.wave_delay.as_millis() as u64,
@@ -177,20 +184,23 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
     })
 }
 
-fn apply_task(entry: &Entry, manifest: Value, request: &Request, options: &Options) -> Result<Task, String> {
+fn invalid(key: &ObjectKey, why: impl Display) -> Ending {
+    Ending::new(EndReason::InvalidPlan, format!("one or more synchronization tasks are not valid: {key}: {why}"))
+}
+
+fn apply_task(entry: &Entry, manifest: Value, request: &Request, options: &Options) -> Result<Task, Ending> {
     let target = entry.target;
     if let Some(why) = &target.forbidden {
-        return Err(format!("one or more synchronization tasks are not valid: {}: {why}", target.key));
+        return Err(invalid(&target.key, why));
     }
     let own = &target.directives.options;
     let on_object = |name| own.is_on(name) || entry.live.is_some_and(|live| live.options.is_on(name));
     let replace = options.is_on("Replace") || on_object("Replace");
     let force = request.sync.is_forced() || on_object("Force") || flux::forces(&manifest);
     Ok(Task {
-        key: target.key.clone(),
-        version: target.version.to_string(),
+        action: Action::Apply,
         wave: target.directives.wave,
-        manifest,
+        records: records::selector_of(&target.key),
         in_sync_at: match entry.standing {
             Standing::InSync { fingerprint } => Some(fingerprint),
             _ => None,
@@ -198,12 +208,10 @@ fn apply_task(entry: &Entry, manifest: Value, request: &Request, options: &Optio
         accepted: entry.standing == Standing::Differs { accepted: true } && !replace,
         replace,
         force,
-        validate: !options.is_off("Validate") && !own.is_off("Validate"),
         crd_included: target.crd_included,
-        autoscaled: target.autoscaled,
         may_depend_on_others: options.is_on("SkipDryRunOnMissingResource") || own.is_on("SkipDryRunOnMissingResource"),
         planned_owner: entry.live.map(|live| live.owner.to_string()).unwrap_or_default(),
-        ..Task::default()
+        ..target.trial(manifest, options)
     })
 }
 
@@ -214,12 +222,13 @@ pub(crate) fn hook_task(
     phase: Phase,
     request: &Request,
     options: &Options,
-) -> Result<Task, String> {
+) -> Result<Task, Ending> {
     let mut task = apply_task(entry, manifest, request, options)?;
     if let Role::Hook { policy, .. } = entry.target.directives.role {
         task.action = Action::Hook(policy);
     }
     task.phase = phase;
+    task.records = None;
     if entry.target.generated_name {
         // As long as Argo CD's suffix, so a name that fitted there fits here. Where it has the start
         // time, this has a number that a successor derives again.
@@ -261,6 +270,7 @@ fn prune_tasks(
             wave: extra.live.wave,
             action,
             marks: extra.marks.clone(),
+            records: records::selector_of(extra.key),
             ..Task::default()
         };
         (task, options.is_on("PruneLast") || extra.live.options.is_on("PruneLast"))
@@ -294,14 +304,14 @@ fn add_prunes(tasks: &mut Vec<Task>, prunes: Vec<(Task, bool)>) {
     }
 }
 
-fn destination_task(scope: &Scope, comparison: &Comparison) -> Result<Option<Task>, String> {
+fn destination_task(scope: &Scope, comparison: &Comparison) -> Result<Option<Task>, Ending> {
     let Some(key) = scope.namespace_key() else { return Ok(None) };
     let metadata = scope.spec.sync_policy.as_ref().and_then(|policy| policy.managed_namespace_metadata.as_ref());
     let is_missing = comparison.observation.get(&key) == Some(&Observed::Absent);
     if is_in_git(comparison, &key) || (!is_missing && metadata.is_none()) {
         return Ok(None);
     }
-    scope.permits(&key).map_err(|why| format!("one or more synchronization tasks are not valid: {key}: {why}"))?;
+    scope.permits(&key).map_err(|why| invalid(&key, why))?;
 
     Ok(Some(namespace_task(key, json!(metadata.cloned().unwrap_or_default()))))
 }

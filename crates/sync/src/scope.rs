@@ -134,10 +134,14 @@ impl Scope {
         }
     }
 
-    /// What the Application or the settings ask for in vain.
+    /// Returns warnings about ignore rules that are not valid. It compiles their jq expressions, which may be slow.
+    pub fn expression_problems(&self) -> Vec<String> {
+        ignore::Rules::compile(self.writing(&Options::default(), &[]).ignored).1
+    }
+
+    /// Returns warnings about the other options and settings that are invalid or have no effect.
     pub fn problems(&self) -> Vec<String> {
         let mut problems = self.options().application_problems();
-        problems.extend(ignore::Rules::compile(self.writing(&Options::default(), &[]).ignored).1);
         problems.extend(self.settings.warnings.iter().cloned());
 
         let policy = self.spec.sync_policy.as_ref();

@@ -38,7 +38,7 @@ impl Target {
         self.is_ordinary() && swell_release::marker::release_of(&self.key).is_some()
     }
 
-    /// A task for a dry run of this target alone. `options` are the Application's.
+    /// Returns a task with what a dry run of this target alone needs. `options` are the Application's.
     pub fn trial(&self, manifest: Value, options: &Options) -> Task {
         Task {
             key: self.key.clone(),
@@ -46,6 +46,8 @@ impl Target {
             action: if self.is_ordinary() { Action::Apply } else { Action::Hook(Default::default()) },
             validate: !options.is_off("Validate") && !self.directives.options.is_off("Validate"),
             autoscaled: self.autoscaled,
+            create_only: flux::only_creates(&manifest),
+            skip_if: flux::opt_outs(&manifest),
             manifest,
             ..Task::default()
         }

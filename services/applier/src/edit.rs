@@ -6,24 +6,23 @@ use swell_cluster::{Patch, WriteOptions};
 use swell_drift::{fields, ignore::Rules, mask, ownership::USER_EDIT};
 use swell_manifest::{Object, ObjectKey};
 use swell_proto::{self as proto, Answer, ManagedResource, edit::Write, editor_server::Editor};
-use swell_shard::{Wire, from_json, status_of_http, to_json};
+use swell_shard::{Field, Wire, from_json, status_of_http, to_json};
 use swell_sync::{
     GroupKind, Live, Task,
-    gate::{Cause, Fate, Neighbours, fate},
+    gate::{Cause, Fate, Neighbours, Propagation, fate},
     refusal,
 };
 use tonic::{Request, Response, Status};
 
 use crate::{
-    execute::deposed,
+    held_lease::{Failure, Fenced, HeldLease, deposed},
     service::{JUDGED_AT_ONCE, Service},
-    tenure::{Failure, Fenced, Tenure},
     write::{Basis, HOUSEKEEPING, Writer},
 };
 
 impl Writer {
     async fn show(&self, task: Task, ignored: &Rules, sensitive: &[String]) -> Result<ManagedResource, Status> {
-        let _turn = self.turns.take().await;
+        let _permits = self.limits.acquire().await;
         let mut basis = Basis::Absent;
         let compared = match task.is_prune() || task.is_hook() {
             true => self.read_only(&task, &mut basis).await.map(|()| None),
@@ -74,7 +73,7 @@ fn to_status(failure: Failure, manifest: &Value) -> Status {
     }
 }
 
-async fn carry_out(tenure: &Tenure, edit: proto::Edit) -> Result<Value, Status> {
+async fn carry_out(held_lease: &HeldLease, edit: proto::Edit) -> Result<Value, Status> {
     let task = Task { key: ObjectKey::require(edit.key)?, version: edit.version, ..Task::default() };
     let key = &task.key;
     let options = if edit.is_action {
@@ -90,15 +89,17 @@ async fn carry_out(tenure: &Tenure, edit: proto::Edit) -> Result<Value, Status> 
         patch["metadata"]["uid"] = edit.uid.as_str().into();
         Ok(patch)
     };
-    let _permit = tenure.requests.acquire().await;
-    let resource = tenure
+    let _permit = held_lease.requests.acquire().await;
+    let resource = held_lease
         .kinds
-        .resource(&tenure.reader, &task)
+        .resource(&held_lease.reader, &task)
         .await
         .map_err(|error| status_of_http(error.code(), error.message))?;
 
     let written = match edit.write.ok_or_else(|| Status::invalid_argument("no write"))? {
-        Write::CreateJson(object) => tenure.write(&resource, key, Fenced::Create(&from_json(&object)?), options).await,
+        Write::CreateJson(object) => {
+            held_lease.write(&resource, key, Fenced::Create(&from_json(&object)?), options).await
+        }
         Write::Patch(patch) => {
             let body: Value = from_json(&patch.patch_json)?;
             let (kind, body) = match patch.content_type.as_str() {
@@ -107,23 +108,23 @@ async fn carry_out(tenure: &Tenure, edit: proto::Edit) -> Result<Value, Status> 
                 "application/merge-patch+json" | "" => (Patch::Merge, of_this_object(body)?),
                 other => return Err(Status::invalid_argument(format!("{other:?} is not a type of patch"))),
             };
-            tenure.write(&resource, key, Fenced::Patch(kind, &body), options).await
+            held_lease.write(&resource, key, Fenced::Patch(kind, &body), options).await
         }
         Write::StatusPatchJson(patch) => {
             let patch = of_this_object(from_json(&patch)?)?;
-            match tenure.write(&resource, key, Fenced::PatchStatus(&patch), options).await {
+            match held_lease.write(&resource, key, Fenced::PatchStatus(&patch), options).await {
                 Err(Failure::Api(error)) if error.is_not_found() => {
-                    tenure.write(&resource, key, Fenced::Patch(Patch::Merge, &patch), options).await
+                    held_lease.write(&resource, key, Fenced::Patch(Patch::Merge, &patch), options).await
                 }
                 written => written,
             }
         }
-        Write::Delete(delete) => {
-            let propagation = if delete.propagation.is_empty() { "Foreground" } else { &delete.propagation };
+        Write::Delete(propagation) => {
+            let propagation = Propagation::read(propagation)?;
             let named = Live { uid: edit.uid.as_str().into(), ..Live::default() };
             match fate(key, &named, Cause::Request, &Neighbours::default()) {
                 Fate::Delete(permit) => {
-                    tenure.write(&resource, key, Fenced::Delete(&permit, propagation), options).await
+                    held_lease.write(&resource, key, Fenced::Delete(&permit, propagation), options).await
                 }
                 other => return Err(Status::failed_precondition(other.reason().unwrap_or_default())),
             }
@@ -158,10 +159,10 @@ impl Editor for Service {
 
     async fn edit(&self, request: Request<proto::EditRequest>) -> Result<Response<Answer>, Status> {
         let request = request.into_inner();
-        let tenure = self.tenure(&request.cluster)?.acting_as(&request.user);
+        let held_lease = self.held_lease(&request.cluster)?.acting_as(&request.user);
         let mut object = Value::Null;
         for edit in request.edits {
-            object = carry_out(&tenure, edit).await?;
+            object = carry_out(&held_lease, edit).await?;
         }
         mask(&mut [&mut object], &request.sensitive_annotations);
         Ok(Response::new(Answer { object_json: to_json(&object), ..Answer::default() }))

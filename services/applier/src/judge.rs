@@ -4,11 +4,11 @@ use swell_drift::{Comparer, Prediction, fingerprint, ignore::Rules, is_built_in}
 use swell_manifest::Object;
 use swell_proto::Judgement;
 use swell_shard::Wire;
-use swell_sync::{Method, Task, flux, refusal};
+use swell_sync::{Method, Task};
 
 use crate::{
-    tenure::Failure,
-    write::{Basis, Draft, Writer},
+    held_lease::Failure,
+    write::{Basis, Draft, Writer, refusal_of},
 };
 
 impl Writer {
@@ -25,7 +25,8 @@ impl Writer {
             Err(failure) => return Err(failure),
         };
         if let Some(live) = basis.object() {
-            (judgement.resource_version, judgement.fingerprint) = (live.resource_version().into(), fingerprint(live));
+            judgement.resource_version = live.resource_version().into();
+            judgement.fingerprint = fingerprint(live);
         }
         if let Some(error) = error {
             // Calling this drift would be a false alarm; calling it an error would block the commit
@@ -35,13 +36,15 @@ impl Writer {
             judgement.guessed = !is_about_manifest;
             judgement.in_sync = judgement.guessed
                 && basis.object().is_some_and(|live| self.comparer(task, ignored).looks_applied(&task.manifest, live));
-            judgement.refusal = refusal::redact(&error.message, &task.manifest);
+            let refusal = refusal_of(&error, task);
+            judgement.set_failure(refusal.failure.into());
+            judgement.refusal = refusal.message;
         }
         Ok(judgement)
     }
 
     pub async fn read_only(&self, task: &Task, basis: &mut Basis) -> Result<(), Failure> {
-        let resource = self.tenure.kinds.resource(&self.tenure.reader, task).await?;
+        let resource = self.held_lease.kinds.resource(&self.held_lease.reader, task).await?;
         *basis = self.read(&resource, task).await?;
         Ok(())
     }
@@ -53,16 +56,16 @@ impl Writer {
         ignored: &Rules,
         basis: &mut Basis,
     ) -> Result<Option<Prediction>, Failure> {
-        let resource = self.tenure.kinds.resource(&self.tenure.reader, task).await?;
+        let resource = self.held_lease.kinds.resource(&self.held_lease.reader, task).await?;
         let mut tries = 0;
         loop {
             *basis = self.read(&resource, task).await?;
-            if let Some(live) = basis.object().filter(|live| flux::leaves(&task.manifest, live)) {
+            if let Some(live) = basis.object().filter(|live| task.leaves(live)) {
                 return Ok(Some(Prediction { live: live.clone(), predicted: live.clone(), differs: false }));
             }
             let mut draft = Draft::new(task);
             let answer = self.preview(&resource, task, &mut draft, basis).await?;
-            let Some(live) = basis.object().filter(|_| !answer.is_null()) else { return Ok(None) };
+            let (Some(live), false) = (basis.object(), answer.is_null()) else { return Ok(None) };
             let is_same_version = answer.resource_version() == live.resource_version();
             let manifest = self.with_replicas(task, &draft.manifest, live).await?;
             let prediction = self.comparer(task, ignored).predict(&manifest, live, answer);

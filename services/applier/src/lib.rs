@@ -5,16 +5,16 @@
 
 mod edit;
 mod execute;
+mod held_lease;
 mod judge;
 mod kinds;
 mod lease;
 mod locks;
 mod read;
-mod release;
+mod records;
 mod remove;
 mod replicas;
 mod service;
-mod tenure;
 mod write;
 
 use std::net::SocketAddr;
@@ -32,7 +32,7 @@ pub async fn run(listener: TcpListener, assessor: SocketAddr, context: Context, 
     let assessor = HealthAssessorClient::new(rpc::channel(&context.bus, assessor)?)
         .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     let service = service::Service::new(hub, context.bus.spoke(), assessor, context.shutdown.clone());
-    let holders = service.holders();
+    let hold_calls = service.hold_calls();
     let editor = EditorServer::new(service.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     let locks = LocksServer::new(service.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     let server = ApplierServer::new(service).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
@@ -40,7 +40,7 @@ pub async fn run(listener: TcpListener, assessor: SocketAddr, context: Context, 
     rpc::serve(listener, Routes::new(server).add_service(editor).add_service(locks), &context).await?;
 
     // Giving the Leases up lets a successor start at once.
-    holders.close();
-    holders.wait().await;
+    hold_calls.close();
+    hold_calls.wait().await;
     Ok(())
 }

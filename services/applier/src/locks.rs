@@ -15,10 +15,9 @@ use swell_proto::{LockAnswer, LockRequest, locks_server};
 use tonic::{Request, Response, Status};
 
 use crate::{
-    execute::deposed,
+    held_lease::{Failure, Fenced, HeldLease, deposed},
     lease::{Lease, if_allowed},
     service::Service,
-    tenure::{Failure, Fenced, Tenure},
     write::HOUSEKEEPING,
 };
 
@@ -31,11 +30,11 @@ const ID_DIGITS: usize = 12;
 const CROWDED: usize = 10_000;
 const MAX_ATTEMPTS: usize = 20;
 
-/// The Applications that one tenure may write.
+/// The Applications that may be written while one Lease is held.
 pub struct Locks {
     /// This hub's Lease, if it is in the cluster itself, where other hubs can read it.
     lease: Option<String>,
-    /// Differs for each tenure, so that its first entry is a write.
+    /// It differs each time that the Lease is acquired, so that its first entry is a write.
     term: String,
     locked: Mutex<HashSet<String>>,
     /// Other hubs' Leases, by key.
@@ -119,14 +118,14 @@ impl Locks {
         self.locked.lock().contains(application)
     }
 
-    async fn lock(&self, tenure: &Tenure, hub: &str, request: LockRequest) -> Result<LockAnswer, Failure> {
+    async fn lock(&self, held_lease: &HeldLease, hub: &str, request: LockRequest) -> Result<LockAnswer, Failure> {
         let mut rivals = self.rivals.lock().await;
         let mut wanted: HashSet<_> = request.applications.iter().cloned().collect();
         self.locked.lock().retain(|application| wanted.contains(application));
         let mut attempts = 1;
         let held_by = loop {
             let Some(own) = &self.lease else { break BTreeMap::new() };
-            match self.update_record(tenure, (own, hub), &request, &mut rivals).await {
+            match self.update_record(held_lease, (own, hub), &request, &mut rivals).await {
                 Err(Failure::Api(error)) if error.is_conflict() && attempts < MAX_ATTEMPTS => attempts += 1,
                 outcome => break outcome?,
             }
@@ -139,12 +138,12 @@ impl Locks {
     /// Credentials that may not read the record lock everything, and those that may not write it lock what is free.
     async fn update_record(
         &self,
-        tenure: &Tenure,
+        held_lease: &HeldLease,
         (own, hub): (&str, &str),
         request: &LockRequest,
         rivals: &mut HashMap<String, Lease>,
     ) -> Result<BTreeMap<String, String>, Failure> {
-        let (client, leases) = (&tenure.reader, Resource::leases());
+        let (client, leases) = (&held_lease.reader, Resource::leases());
         let name = format!("swell-hubs-{}", id_of(&request.installation));
         let Some(stored) = if_allowed(client, || client.get(&leases, NAMESPACE, &name)).await? else {
             return Ok(BTreeMap::new());
@@ -166,7 +165,7 @@ impl Locks {
             let mut object = stored.clone().unwrap_or(blank);
             object["metadata"]["annotations"] = record.annotations();
             let write = if stored.is_some() { Fenced::Replace(&object) } else { Fenced::Create(&object) };
-            match tenure.write(&leases, &ObjectKey::of(&object), write, HOUSEKEEPING).await {
+            match held_lease.write(&leases, &ObjectKey::of(&object), write, HOUSEKEEPING).await {
                 Err(Failure::Api(error)) if error.is_forbidden() => {}
                 written => drop(written?),
             }
@@ -195,8 +194,8 @@ async fn observe(client: &Client, key: &str, rivals: &mut HashMap<String, Lease>
 impl locks_server::Locks for Service {
     async fn lock(&self, request: Request<LockRequest>) -> Result<Response<LockAnswer>, Status> {
         let request = request.into_inner();
-        let tenure = self.tenure(&request.cluster)?;
-        match tenure.locks.lock(&tenure, &self.describe_hub(), request).await {
+        let held_lease = self.held_lease(&request.cluster)?;
+        match held_lease.locks.lock(&held_lease, &self.describe_hub(), request).await {
             Ok(answer) => Ok(Response::new(answer)),
             Err(Failure::Deposed) => Err(deposed()),
             Err(Failure::Api(error)) if error.is_unanswered() => Err(Status::unavailable(error.message)),

@@ -6,29 +6,16 @@
 use serde_json::Value;
 use swell_cluster::{ApiError, Resource};
 use swell_manifest::Object;
-use swell_sync::{Action, Task, autoscaling::scaled_by};
+use swell_sync::{Task, autoscaling::scaled_by};
 
-use crate::write::Writer;
-
-const REPLICAS: &str = "/spec/replicas";
-
-/// Whether the object must be read before it is written, to see what becomes of its count.
-pub fn may_be_reset(task: &Task) -> bool {
-    let is_workload = matches!(
-        (task.key.group.as_str(), task.key.kind.as_str()),
-        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") | ("argoproj.io", "Rollout")
-    );
-    (is_workload || task.autoscaled)
-        && task.action == Action::Apply
-        && task.manifest["spec"].is_object()
-        && task.manifest.at(REPLICAS).is_none()
-}
+use crate::write::{Writer, may_reset_replicas};
 
 impl Writer {
     /// The manifest, with the live count if the write would reset it under an autoscaler.
     pub async fn with_replicas(&self, task: &Task, manifest: &Value, live: &Value) -> Result<Value, ApiError> {
         let mut manifest = manifest.clone();
-        if let Some(count) = live.at(REPLICAS).filter(|_| may_be_reset(task))
+        if let Some(count) = live.at("/spec/replicas")
+            && may_reset_replicas(task)
             && (task.replace || self.fold(task, false).fields(live).at("/f:spec/f:replicas").is_some())
             && (task.autoscaled || self.has_autoscaler(task).await?)
         {
@@ -40,7 +27,7 @@ impl Writer {
     /// Looks for one that something else has deployed.
     async fn has_autoscaler(&self, task: &Task) -> Result<bool, ApiError> {
         let resource = Resource::new("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
-        match self.tenure.reader.list(&resource, &task.key.namespace, "").await {
+        match self.held_lease.reader.list(&resource, &task.key.namespace, "").await {
             Ok(autoscalers) => Ok(autoscalers.iter().filter_map(scaled_by).any(|scaled| scaled == task.key)),
             // An account that may not see autoscalers still deploys.
             Err(error) if error.is_forbidden() || error.is_not_found() => Ok(false),

@@ -23,10 +23,10 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::{Instrument, info_span};
 
 use crate::{
-    execute::{Assessor, Execution, deposed},
+    execute::{Assessor, Execution},
+    held_lease::{Failure, HeldLease, deposed},
     lease::{self, Lease, RENEWAL, VALIDITY},
     locks::Locks,
-    tenure::{Failure, Tenure},
     write::Writer,
 };
 
@@ -38,16 +38,19 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 /// One Application's comparison leaves room for others' writes.
 pub const JUDGED_AT_ONCE: usize = 8;
 
-type Announcer = watch::Sender<Option<proto::Tenure>>;
+type Announcer = watch::Sender<Option<proto::LeaseState>>;
 
+/// A `Holder` is this applier's part in one cluster, whether or not it has the Lease.
 #[derive(Default)]
-struct Seat {
-    tenure: Mutex<Option<Arc<Tenure>>>,
+struct Holder {
+    held_lease: Mutex<Option<Arc<HeldLease>>>,
     /// Ends the present `Hold` call in favour of a newer one.
     eviction: Mutex<CancellationToken>,
-    turn: tokio::sync::Mutex<()>,
+    /// Only one `Hold` call competes at a time.
+    competing: tokio::sync::Mutex<()>,
 }
 
+/// The `Service` answers all of the applier's gRPC calls.
 #[derive(Clone)]
 pub struct Service {
     hub: Hub,
@@ -56,8 +59,8 @@ pub struct Service {
     connections: Connections,
     assessor: Assessor,
     identity: String,
-    seats: Arc<Mutex<HashMap<String, Arc<Seat>>>>,
-    holders: TaskTracker,
+    holders: Arc<Mutex<HashMap<String, Arc<Holder>>>>,
+    hold_calls: TaskTracker,
     shutdown: CancellationToken,
 }
 
@@ -71,8 +74,8 @@ impl Service {
             hub,
             assessor,
             identity,
-            seats: Arc::default(),
-            holders: TaskTracker::new(),
+            holders: Arc::default(),
+            hold_calls: TaskTracker::new(),
             shutdown,
         }
     }
@@ -85,36 +88,36 @@ impl Service {
         }
     }
 
-    pub fn holders(&self) -> TaskTracker {
-        self.holders.clone()
+    pub fn hold_calls(&self) -> TaskTracker {
+        self.hold_calls.clone()
     }
 
     pub fn prepare_judging(&self, request: proto::JudgeRequest) -> Result<(Writer, Rules, Vec<Task>), Status> {
         let mut writing = Writing::require(request.writing)?;
         // An ignored field that is immutable would otherwise make the dry run fail.
         writing.respected = writing.ignored.clone();
-        let writer = Writer::new(self.tenure(&request.cluster)?, Arc::new(Plan { writing, ..Plan::default() }));
+        let writer = Writer::new(self.held_lease(&request.cluster)?, Arc::new(Plan { writing, ..Plan::default() }));
         let ignored = writer.respected.clone();
         Ok((writer, ignored, Task::decode_all(request.tasks)?))
     }
 
-    pub fn tenure(&self, cluster: &str) -> Result<Arc<Tenure>, Status> {
-        self.seats.lock().get(cluster).and_then(|seat| seat.tenure.lock().clone()).ok_or_else(deposed)
+    pub fn held_lease(&self, cluster: &str) -> Result<Arc<HeldLease>, Status> {
+        self.holders.lock().get(cluster).and_then(|holder| holder.held_lease.lock().clone()).ok_or_else(deposed)
     }
 
     /// Competes for a cluster until the planner hangs up, calls again, or the credentials change.
     async fn hold_cluster(mut self, cluster: String, announcer: Announcer) {
-        let seat = self.seats.lock().entry(cluster.clone()).or_default().clone();
+        let holder = self.holders.lock().entry(cluster.clone()).or_default().clone();
         let evicted = self.shutdown.child_token();
-        std::mem::replace(&mut *seat.eviction.lock(), evicted.clone()).cancel();
-        let _turn = seat.turn.lock().await;
+        std::mem::replace(&mut *holder.eviction.lock(), evicted.clone()).cancel();
+        let _only_call = holder.competing.lock().await;
 
         let mut lease = None;
         let work = async {
             let (entry, client) = self.find_lease(&cluster, &mut lease, &announcer).await;
             if let Some(lease) = &mut lease {
                 tokio::select! {
-                    () = compete(&cluster, lease, &client, &seat, &announcer) => {}
+                    () = compete(&cluster, lease, &client, &holder, &announcer) => {}
                     () = self.connections.outdated(&entry) => {}
                 }
             }
@@ -124,10 +127,10 @@ impl Service {
             () = evicted.cancelled() => {}
             () = announcer.closed() => {}
         }
-        let tenure = seat.tenure.lock().take();
-        if let Some((tenure, lease)) = tenure.zip(lease) {
+        let held_lease = holder.held_lease.lock().take();
+        if let Some((held_lease, lease)) = held_lease.zip(lease) {
             let hand_over = async {
-                tenure.drain().await;
+                held_lease.drain().await;
                 lease.release().await;
             };
             let _ = timeout(RELEASE_TIMEOUT, hand_over).await;
@@ -169,32 +172,32 @@ static LEASE_CHANGES: Counters = Counters::new(
 const NO_ANSWER: &str = "cannot reach the API server: it does not answer";
 
 fn announce(announcer: &Announcer, held: bool, error: String) {
-    let tenure = Some(proto::Tenure { held, error });
-    announcer.send_if_modified(|current| std::mem::replace(current, tenure.clone()) != tenure);
+    let state = Some(proto::LeaseState { held, error });
+    announcer.send_if_modified(|current| std::mem::replace(current, state.clone()) != state);
 }
 
-async fn compete(cluster: &str, lease: &mut Lease, client: &Client, seat: &Seat, announcer: &Announcer) {
+async fn compete(cluster: &str, lease: &mut Lease, client: &Client, holder: &Holder, announcer: &Announcer) {
     let mut waits_since = Instant::now();
     loop {
-        let tenure = seat.tenure.lock().clone();
-        if tenure.is_some() {
+        let held_lease = holder.held_lease.lock().clone();
+        if held_lease.is_some() {
             waits_since = Instant::now();
         }
         // Validity runs from before the request, however long that takes.
         let valid_until = Instant::now() + VALIDITY;
-        let deadline = tenure.as_ref().map_or(valid_until, |tenure| tenure.valid_until());
+        let deadline = held_lease.as_ref().map_or(valid_until, |held_lease| held_lease.valid_until());
         let outcome = timeout_at(deadline, lease.try_hold())
             .await
             .map_or(Err(NO_ANSWER.to_owned()), |held| held.map_err(|error| error.message));
 
-        let pause = match (outcome, tenure) {
-            (Ok(true), Some(tenure)) if tenure.extend(valid_until) => RENEWAL,
+        let pause = match (outcome, held_lease) {
+            (Ok(true), Some(held_lease)) if held_lease.extend(valid_until) => RENEWAL,
             (Ok(true), None) => {
                 tracing::info!(cluster, "holding the cluster");
                 LEASE_CHANGES.add(&[client.server(), "acquired"], 1);
                 LEASE_CHANGES.add(&[client.server(), "lost"], 0);
-                *seat.tenure.lock() =
-                    Some(Arc::new(Tenure::new(client, valid_until, Locks::new(cluster, lease, client))));
+                *holder.held_lease.lock() =
+                    Some(Arc::new(HeldLease::new(client, valid_until, Locks::new(cluster, lease, client))));
                 announce(announcer, true, String::new());
                 RENEWAL
             }
@@ -206,13 +209,13 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, seat: &Seat,
                 CONTEST
             }
             (Err(_), Some(_)) if Instant::now() < deadline => CONTEST,
-            (outcome, tenure) => {
+            (outcome, held_lease) => {
                 let error = outcome.err().unwrap_or_default();
-                if let Some(tenure) = tenure {
+                if let Some(held_lease) = held_lease {
                     tracing::warn!(cluster, error, "lost the cluster's Lease");
                     LEASE_CHANGES.add(&[client.server(), "lost"], 1);
-                    tenure.ended.cancel();
-                    *seat.tenure.lock() = None;
+                    held_lease.ended.cancel();
+                    *holder.held_lease.lock() = None;
                     // A process that was merely paused knows nothing about the cluster until it asks again.
                     announce(announcer, false, String::new());
                 } else {
@@ -228,12 +231,12 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, seat: &Seat,
 #[tonic::async_trait]
 impl Applier for Service {
     type ExecuteStream = ReceiverStream<Result<proto::Progress, Status>>;
-    type HoldStream = stream::BoxStream<'static, Result<proto::Tenure, Status>>;
+    type HoldStream = stream::BoxStream<'static, Result<proto::LeaseState, Status>>;
 
     async fn hold(&self, request: Request<proto::HoldRequest>) -> Result<Response<Self::HoldStream>, Status> {
-        let (announcer, tenures) = watch::channel(None);
-        self.holders.spawn(self.clone().hold_cluster(request.into_inner().cluster, announcer));
-        Ok(Response::new(WatchStream::new(tenures).filter_map(|tenure| async { tenure.map(Ok) }).boxed()))
+        let (announcer, states) = watch::channel(None);
+        self.hold_calls.spawn(self.clone().hold_cluster(request.into_inner().cluster, announcer));
+        Ok(Response::new(WatchStream::new(states).filter_map(|state| async { state.map(Ok) }).boxed()))
     }
 
     async fn judge(&self, request: Request<proto::JudgeRequest>) -> Result<Response<proto::Judgements>, Status> {
@@ -242,7 +245,7 @@ impl Applier for Service {
         let (writer, ignored) = (&writer, &ignored);
 
         let judge = |task: Task| async move {
-            let _turn = writer.turns.take().await;
+            let _permits = writer.limits.acquire().await;
             writer.judge(&task, ignored).await.map_err(|failure| match failure {
                 Failure::Deposed => deposed(),
                 Failure::Api(error) => Status::unavailable(error.message),
@@ -270,13 +273,13 @@ impl Applier for Service {
         let span = trace.adopt(info_span!("execute", service = "applier", app = plan.writing.app, run = plan.run));
         span.in_scope(|| tracing::info!(tasks = plan.tasks.len(), "carrying out a plan"));
 
-        let tenure = self.tenure(&order.cluster)?;
-        if !tenure.locks.allows(&plan.writing.app) {
+        let held_lease = self.held_lease(&order.cluster)?;
+        if !held_lease.locks.allows(&plan.writing.app) {
             return Err(Status::unavailable("this hub has not locked the Application"));
         }
         let (reports, stream) = mpsc::channel(16);
         let execution = Execution {
-            tenure,
+            held_lease,
             cluster: order.cluster,
             plan: Arc::new(plan),
             control,

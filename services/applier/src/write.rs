@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
-use swell_api::{handover, names};
+use swell_api::{WriteFailure, handover, names};
 use swell_cluster::{Answer, ApiError, Patch, Resource, WriteOptions};
 use swell_drift::{
     client_side, drop_refused_nulls,
@@ -12,14 +12,15 @@ use swell_drift::{
 };
 use swell_manifest::Object;
 use swell_sync::{
-    Action, Live, Plan, Task, fence, flux, gate,
+    Action, Live, Plan, Task, fence, gate,
     machine::Outcome,
+    refusal::{Refusal, redact},
     remedy::{Remedy, may_recreate},
 };
 
 use crate::{
-    kinds, replicas,
-    tenure::{Failure, Fenced, Tenure, Turns, is_stale},
+    held_lease::{Failure, Fenced, HeldLease, RequestLimits, is_stale},
+    kinds,
 };
 
 /// At fifty status writes a second, half of all tries conflict.
@@ -31,16 +32,16 @@ const SCHEMA_PAUSE: Duration = Duration::from_millis(250);
 /// For changes that are no part of the manifest, and that an apply must not take for its own.
 pub const HOUSEKEEPING: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
 
-/// Carries out the effects of one plan.
+/// A `Writer` carries out the effects of one plan.
 pub struct Writer {
-    pub tenure: Tenure,
-    pub turns: Turns,
+    pub held_lease: HeldLease,
+    pub limits: RequestLimits,
     pub plan: Arc<Plan>,
     /// The fields that keep their live values.
     pub respected: Rules,
 }
 
-/// What a write is conditional on.
+/// A `Basis` is what a write is conditional on.
 pub enum Basis {
     Absent,
     /// The health-assessor's record, which saves a read.
@@ -57,7 +58,7 @@ impl Basis {
     }
 }
 
-/// A manifest on its way, with the remedies that it has needed so far.
+/// A `Draft` is a manifest on its way, with the remedies that it has needed so far.
 pub struct Draft {
     pub manifest: Value,
     client_side: bool,
@@ -84,10 +85,15 @@ impl Draft {
 }
 
 impl Writer {
-    pub fn new(tenure: Arc<Tenure>, plan: Arc<Plan>) -> Self {
+    pub fn new(held_lease: Arc<HeldLease>, plan: Arc<Plan>) -> Self {
         let writing = &plan.writing;
         let respected = Rules::compile(writing.respected.clone()).0;
-        Self { respected, turns: tenure.turns(&writing.project), tenure: tenure.acting_as(&writing.user), plan }
+        Self {
+            respected,
+            limits: held_lease.limits(&writing.project),
+            held_lease: held_lease.acting_as(&writing.user),
+            plan,
+        }
     }
 
     pub fn fold<'a>(&'a self, task: &'a Task, manual_edits: bool) -> Fold<'a> {
@@ -108,7 +114,7 @@ impl Writer {
         let mut tries = if task.crd_included { MAX_ATTEMPTS } else { 1 };
         loop {
             tries -= 1;
-            match self.tenure.kinds.resource(&self.tenure.reader, task).await {
+            match self.held_lease.kinds.resource(&self.held_lease.reader, task).await {
                 Err(error) if error.is_not_found() && tries > 0 => tokio::time::sleep(SCHEMA_PAUSE).await,
                 result => return result,
             }
@@ -116,7 +122,7 @@ impl Writer {
     }
 
     pub async fn read(&self, resource: &Resource, task: &Task) -> Result<Basis, ApiError> {
-        let live = self.tenure.reader.get(resource, &task.key.namespace, &task.key.name).await?;
+        let live = self.held_lease.reader.get(resource, &task.key.namespace, &task.key.name).await?;
         Ok(live.map_or(Basis::Absent, Basis::Read))
     }
 
@@ -134,10 +140,10 @@ impl Writer {
                 && !(live.needs_field_manager_migration
                     || live.terminating
                     || task.replace
-                    || flux::only_creates(&task.manifest)
+                    || task.create_only
                     || has_other_manager
                     || is_adopted
-                    || replicas::may_be_reset(task)
+                    || may_reset_replicas(task)
                     || self.respected.applies_to(&task.key))
         };
         match seen {
@@ -220,13 +226,13 @@ impl Writer {
                 Some(Outcome::Written { live: live.clone(), before: None })
             }
             Action::Hook(_) if is_anothers && !live.hook => {
-                Some(Outcome::Refused(format!("a hook cannot replace it: {}", theirs())))
+                Some(Outcome::Refused(Refusal::permanent(format!("a hook cannot replace it: {}", theirs()))))
             }
             Action::EnsureNamespace if is_anothers || is_bare(task) => Some(Outcome::Done),
             Action::Apply if is_anothers && self.plan.yields && *live.owner != task.planned_owner => {
                 Some(Outcome::Spared(theirs()))
             }
-            Action::Apply if flux::leaves(&task.manifest, object) => Some(Outcome::Done),
+            Action::Apply if task.leaves(object) => Some(Outcome::Done),
             _ => None,
         }
     }
@@ -236,7 +242,7 @@ impl Writer {
         if let Some(patch) = &draft.cleared_strategy {
             let patch = fence::if_unchanged(patch.clone(), &*live);
             *live = self
-                .tenure
+                .held_lease
                 .write(resource, &task.key, Fenced::Patch(Patch::Merge, &patch), WriteOptions::default())
                 .await?;
         }
@@ -252,7 +258,8 @@ impl Writer {
                 {"op": "replace", "path": "/metadata/managedFields", "value": entries},
                 {"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()},
             ]);
-            *live = self.tenure.write(resource, &task.key, Fenced::Patch(Patch::Json, &patch), HOUSEKEEPING).await?;
+            *live =
+                self.held_lease.write(resource, &task.key, Fenced::Patch(Patch::Json, &patch), HOUSEKEEPING).await?;
         }
         Ok(())
     }
@@ -285,8 +292,8 @@ impl Writer {
         if draft.client_side || basis.object().is_some_and(|live| live.annotation(names::LAST_APPLIED).is_some()) {
             client_side::record_last_applied(&mut body, &draft.manifest);
         }
-        if let Some(Value::Object(strategy)) =
-            draft.cleared_strategy.as_ref().filter(|_| dry_run).map(|patch| patch["spec"].clone())
+        if dry_run
+            && let Some(Value::Object(strategy)) = draft.cleared_strategy.as_ref().map(|patch| patch["spec"].clone())
         {
             strategy.into_iter().for_each(|(field, cleared)| body["spec"][field] = cleared);
         }
@@ -308,14 +315,14 @@ impl Writer {
         };
         let strict = task.validate && !draft.client_side;
         let options = WriteOptions { dry_run, strict, manager: None };
-        let mut answer = self.tenure.write(resource, &task.key, write, options).await?;
+        let mut answer = self.held_lease.write(resource, &task.key, write, options).await?;
         ownership::remove_fields(&mut answer, &departed, &Value::Null);
         Ok(answer)
     }
 
     /// Whether the server would accept the write, without making it.
-    pub async fn try_out(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
-        let resource = self.tenure.kinds.resource(&self.tenure.reader, task).await?;
+    pub async fn dry_run(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
+        let resource = self.held_lease.kinds.resource(&self.held_lease.reader, task).await?;
         let mut basis = self.basis(&resource, task, seen).await?;
         if is_recreated(task) {
             return self.try_creating(&resource, task).await.map(|()| Outcome::Done);
@@ -325,11 +332,11 @@ impl Writer {
 
     /// Whether the server can read the manifest, and the user may write it. An apply that names a uid and finds no
     /// object ends in a conflict just before admission, which would wait for the namespace and then look it up.
-    pub async fn proofread(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
+    pub async fn validate_only(&self, task: &Task, seen: Option<Live>) -> Result<Outcome, Failure> {
         if seen.is_some() || task.action != Action::Apply || task.replace {
-            return self.try_out(task, seen).await;
+            return self.dry_run(task, seen).await;
         }
-        let resource = self.tenure.kinds.resource(&self.tenure.reader, task).await?;
+        let resource = self.held_lease.kinds.resource(&self.held_lease.reader, task).await?;
         let mut draft = Draft::new(task);
         draft.manifest["metadata"]["uid"] = "nothing-has-this-uid".into();
         self.preview(&resource, task, &mut draft, &mut Basis::Absent).await.map(|_| Outcome::Done)
@@ -338,7 +345,7 @@ impl Writer {
     /// The server validates a new object before it finds that the name is taken.
     async fn try_creating(&self, resource: &Resource, task: &Task) -> Result<(), Failure> {
         let options = WriteOptions { dry_run: true, strict: task.validate, manager: None };
-        match self.tenure.write(resource, &task.key, Fenced::Create(&task.manifest), options).await {
+        match self.held_lease.write(resource, &task.key, Fenced::Create(&task.manifest), options).await {
             Err(Failure::Api(error)) if !error.is_conflict() => Err(self.explain(error, task).into()),
             Err(Failure::Deposed) => Err(Failure::Deposed),
             _ => Ok(()),
@@ -376,7 +383,8 @@ impl Writer {
                     return self.try_creating(resource, task).await.map(|()| Value::Null);
                 }
                 Some(Remedy::ClearStrategy(patch)) if draft.cleared_strategy.is_none() => {
-                    (draft.cleared_strategy, draft.needs_repair) = (Some(patch), true)
+                    draft.cleared_strategy = Some(patch);
+                    draft.needs_repair = true;
                 }
                 _ if draft.client_side => return Err(self.explain(error, task).into()),
                 Some(Remedy::ClientSide) => {}
@@ -393,11 +401,29 @@ impl Writer {
     fn explain(&self, error: ApiError, task: &Task) -> ApiError {
         let names_an_object = matches!(&error.answer, Answer::Status { kind, .. } if !kind.is_empty());
         if error.is_not_found() && !names_an_object {
-            self.tenure.kinds.forget(task);
+            self.held_lease.kinds.forget(task);
             return kinds::unknown(task);
         }
         error
     }
+}
+
+/// The message is cleared of whatever it quotes of a Secret.
+pub fn refusal_of(error: &ApiError, task: &Task) -> Refusal {
+    let failure = if error.is_transient() { WriteFailure::Transient } else { WriteFailure::Permanent };
+    Refusal { failure, message: redact(&error.message, &task.manifest) }
+}
+
+/// Whether the object must be read before it is written, to see what becomes of its replica count.
+pub fn may_reset_replicas(task: &Task) -> bool {
+    let is_workload = matches!(
+        (task.key.group.as_str(), task.key.kind.as_str()),
+        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") | ("argoproj.io", "Rollout")
+    );
+    (is_workload || task.autoscaled)
+        && task.action == Action::Apply
+        && task.manifest["spec"].is_object()
+        && task.manifest.at("/spec/replicas").is_none()
 }
 
 fn is_recreated(task: &Task) -> bool {

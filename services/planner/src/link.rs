@@ -109,18 +109,18 @@ impl Keeper {
     }
 
     async fn hold(&self, outage: &mut Outage) -> Result<Infallible, Status> {
-        let mut tenures =
+        let mut states =
             self.shard.applier.clone().hold(HoldRequest { cluster: self.cluster.id.clone() }).await?.into_inner();
         let mut held = false;
         loop {
-            let tenure = tokio::select! {
-                tenure = tenures.message() => tenure?.ok_or_else(|| Status::unavailable("the applier let go"))?,
+            let state = tokio::select! {
+                state = states.message() => state?.ok_or_else(|| Status::unavailable("the applier let go"))?,
                 never = self.watch_forever(), if held => match never {},
             };
             *outage = Outage::new();
-            held = tenure.held;
+            held = state.held;
             self.holds_lease.store(held, Ordering::Relaxed);
-            self.set(if tenure.error.is_empty() { Link::Standby } else { Link::Down(tenure.error) });
+            self.set(if state.error.is_empty() { Link::Standby } else { Link::Down(state.error) });
         }
     }
 

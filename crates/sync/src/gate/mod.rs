@@ -42,9 +42,18 @@ pub struct Permit {
     resource_version: Option<Box<str>>,
 }
 
+/// A `Propagation` says what becomes of a deleted object's dependents. The variants have Kubernetes's names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub enum Propagation {
+    #[default]
+    Foreground,
+    Background,
+    Orphan,
+}
+
 impl Permit {
     /// The DeleteOptions of the request. Without a propagation policy, the server would orphan a Job's Pods.
-    pub fn delete_options(&self, propagation: &str) -> Value {
+    pub fn delete_options(&self, propagation: Propagation) -> Value {
         let mut preconditions = json!({"uid": self.uid});
         if let Some(version) = &self.resource_version {
             preconditions["resourceVersion"] = json!(version);

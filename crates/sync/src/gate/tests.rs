@@ -80,7 +80,10 @@ fn a_permit_is_for_the_version_that_was_judged() {
     let record = GroupKind::new("", "Secret").key("ns", "sh.helm.release.v1.web.v3");
     let of_release = |release| fate(&record, &ours(""), Cause::ReleaseRecord { release }, &Neighbours::default());
     let Fate::Delete(permit) = of_release("web") else { panic!() };
-    assert_eq!(permit.delete_options("Background")["preconditions"], json!({"uid": "uid", "resourceVersion": "7"}));
+    assert_eq!(
+        permit.delete_options(Propagation::Background)["preconditions"],
+        json!({"uid": "uid", "resourceVersion": "7"})
+    );
     assert_eq!(of_release("we"), Fate::Keep(KeepReason::NotOurs));
 }
 

@@ -1,77 +1,164 @@
 //! Before the first wave: make the missing namespaces, then try every write as a dry run.
 
-use swell_api::OperationPhase;
+use std::collections::HashMap;
 
-use super::{Ending, Machine, Outcome, Stage, Verb, step::State};
-use crate::{Action, GroupKind, Observed, Phase, Task, gate::Fate, refusal};
+use swell_api::{EndReason, Ending};
+use swell_manifest::ObjectKey;
 
-impl Machine {
-    pub(super) fn prepare_namespace(&mut self) -> Option<Stage> {
-        // Whether a write is needed at all depends on what is there.
-        if (0..self.steps.len()).any(|task| self.sighting(task).is_none()) {
-            return None;
+use super::{
+    Machine, Outcome, Stage, Verb,
+    step::{State, describe},
+};
+use crate::{
+    Action, GroupKind, Observed, Phase, Task,
+    gate::Fate,
+    refusal::{self, Refusal},
+};
+
+/// How often a write is repeated while the API server has yet to notice the rights or policies of an earlier step.
+const ACCESS_RETRIES: u32 = 6;
+
+/// The objects of these API groups, and of their subgroups, decide what admission lets through.
+const POLICY_GROUPS: [&str; 6] = [
+    "admissionregistration.k8s.io",
+    "storage.k8s.io",
+    "security.openshift.io",
+    "kyverno.io",
+    "gatekeeper.sh",
+    "kubewarden.io",
+];
+
+/// `Changes` holds, for each sort of change that may lift a refusal, the first task that makes one.
+#[derive(Default)]
+pub(super) struct Changes {
+    any: Option<usize>,
+    hook: Option<usize>,
+    definition: Option<usize>,
+    /// By the name of the Namespace that the task applies.
+    namespaces: HashMap<String, usize>,
+    /// By the namespace in which the task may grant rights. The empty name stands for the whole cluster.
+    rights: HashMap<String, usize>,
+    /// The same for the rules of admission.
+    policies: HashMap<String, usize>,
+}
+
+impl Changes {
+    /// The tasks must come in order.
+    fn add(&mut self, index: usize, task: &Task) {
+        let key = &task.key;
+        let note = |first: &mut HashMap<String, usize>, namespace: &str| {
+            first.entry(namespace.to_owned()).or_insert(index);
+        };
+        self.any.get_or_insert(index);
+        if task.is_hook() {
+            self.hook.get_or_insert(index);
         }
-        let is_made = |task: &usize| self.plan.tasks[*task].action == Action::EnsureNamespace && !self.plan.dry_run;
-        let namespaces: Vec<_> = (0..self.steps.len()).filter(is_made).collect();
-        for &task in &namespaces {
-            if !self.steps[task].has_begun() {
-                self.waiting = self.control.paused.clone();
-                if self.waiting.is_none() {
-                    self.start(task, Verb::Write);
-                }
+        match (key.group.as_str(), key.kind.as_str()) {
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+                self.definition.get_or_insert(index);
             }
+            // Its labels choose the Pod Security level, and the policies that apply.
+            ("", "Namespace") if !task.is_prune() => {
+                note(&mut self.namespaces, &key.name);
+                note(&mut self.policies, &key.name);
+            }
+            ("", "LimitRange" | "ResourceQuota") => note(&mut self.policies, &key.namespace),
+            ("rbac.authorization.k8s.io", _) if !task.is_prune() => note(&mut self.rights, &key.namespace),
+            (group, _) if POLICY_GROUPS.iter().any(|known| group.ends_with(known)) => note(&mut self.policies, ""),
+            _ => {}
         }
-        let steps = || namespaces.iter().map(|task| &self.steps[*task]);
-        if steps().any(|step| step.busy || step.state == State::Pending) {
-            return None;
-        }
-        Some(if steps().any(|step| step.has_failed()) {
-            self.refuse_all("cannot create the namespace")
-        } else {
-            Stage::Preflight
-        })
     }
 
+    /// Whether authorization or admission refused the task, and an earlier one may change their answer.
+    fn may_grant_access(&self, index: usize, key: &ObjectKey, message: &str) -> bool {
+        // A request for a Namespace is authorized within that Namespace.
+        let namespace = if GroupKind::namespace().is(key) { &key.name } else { &key.namespace };
+        let is_earlier = |first: &HashMap<String, usize>| {
+            ["", namespace.as_str()].into_iter().any(|scope| first.get(scope).is_some_and(|first| *first < index))
+        };
+        if is_unauthorized(message) {
+            return is_earlier(&self.rights) || self.hook.is_some_and(|hook| hook < index);
+        }
+        is_access_refusal(message) && is_earlier(&self.policies)
+    }
+}
+
+fn is_unauthorized(message: &str) -> bool {
+    message.contains("forbidden: User \"") || message.contains("attempting to grant")
+}
+
+/// Whether authorization or admission refused a request. The API server answers 403 for both, unless a webhook or a
+/// policy chooses another code, so only its words tell.
+pub(super) fn is_access_refusal(message: &str) -> bool {
+    ["is forbidden: ", "denied the request", "denied request"].iter().any(|words| message.contains(words))
+}
+
+impl Machine {
+    /// Ends a plan that has not begun, because one of its tasks cannot be prepared.
+    pub fn reject(&mut self, task: usize, refusal: Refusal) {
+        self.stage = Stage::Finished(Ending::new(EndReason::TaskFailed, &refusal.message));
+        self.refuse(task, refusal);
+    }
+
+    pub(super) fn prepare_namespace(&mut self) -> Option<Stage> {
+        // Whether a write is needed at all depends on what is there.
+        if self.unseen > 0 || self.is_busy() {
+            return None;
+        }
+        let namespaces = self.outline.namespaces.iter().copied();
+        let missing: Vec<_> = namespaces.filter(|task| !self.steps[*task].has_begun()).collect();
+        if !missing.is_empty() {
+            self.waiting = self.control.paused.clone();
+            if self.waiting.is_none() {
+                missing.into_iter().for_each(|task| self.start(task, Verb::Write));
+            }
+            return None;
+        }
+        let has_failed = self.outline.namespaces.iter().any(|task| self.steps[*task].has_failed());
+        Some(if has_failed { self.refuse_all("cannot create the namespace") } else { Stage::Preflight })
+    }
+
+    /// Starts the dry runs and, once they are answered, those of objects that have drifted meanwhile.
     pub(super) fn preflight(&mut self) -> Option<Stage> {
+        if self.is_busy() {
+            return None;
+        }
         let is_under_way = self.plan.resumed.iter().any(|result| !GroupKind::namespace().is(&result.key()));
         if is_under_way && !self.plan.dry_run {
             return Some(Stage::Waves);
         }
-        let changes: Vec<_> = (0..self.steps.len()).filter(|task| self.would_change(*task)).collect();
-        let is_new_namespace = |task: &&usize| {
-            GroupKind::namespace().is(&self.plan.tasks[**task].key) && self.sighting(**task) == Some(&Observed::Absent)
-        };
-        let new_namespaces: Vec<_> = changes.iter().filter(is_new_namespace).copied().collect();
-        for &task in &changes {
-            if std::mem::replace(&mut self.steps[task].checked, true) {
+        let plan = self.plan.clone();
+        let changing: Vec<_> = (0..self.steps.len()).filter(|task| self.would_change(*task)).collect();
+        self.changes = Changes::default();
+        for &index in &changing {
+            let task = &plan.tasks[index];
+            self.changes.add(index, task);
+            if std::mem::replace(&mut self.steps[index].checked, true) || task.is_prune() {
                 continue;
             }
-            let planned = &self.plan.tasks[task];
-            if self.sighting(task) == Some(&Observed::KindUnknown) && !planned.is_prune() {
-                if !planned.crd_included && !planned.may_depend_on_others {
-                    self.conclude(task, State::Refused, refusal::unknown_kind(planned));
-                }
             // A lone write is its own test.
-            } else if !planned.is_prune() && (self.plan.dry_run || (!planned.accepted && changes.len() > 1)) {
-                let makes_it = |&other: &usize| {
-                    let maker = &self.plan.tasks[other];
-                    other < task && !maker.is_prune() && maker.key.name == planned.key.namespace
-                };
-                self.start(task, if new_namespaces.iter().any(makes_it) { Verb::ValidateOnly } else { Verb::DryRun });
+            let needs_test = plan.dry_run || (!task.accepted && changing.len() > 1);
+            if self.observed(index) == Some(&Observed::KindUnknown) {
+                if !task.crd_included && !task.may_depend_on_others {
+                    self.refuse(index, Refusal::transient(refusal::unknown_kind(task)));
+                }
+            } else if needs_test {
+                let maker = self.changes.namespaces.get(&task.key.namespace);
+                let is_new = maker.is_some_and(|maker| self.observed(*maker) == Some(&Observed::Absent));
+                self.start(index, if is_new { Verb::ValidateOnly } else { Verb::DryRun });
             }
         }
         if self.is_busy() {
             return None;
         }
-        if self.steps.iter().any(|step| step.has_failed()) {
+        if !self.failed.is_empty() {
             return Some(self.refuse_all("one or more objects failed to apply (dry run)"));
         }
-        Some(if self.plan.dry_run { self.finish_dry_run() } else { Stage::Waves })
+        Some(if plan.dry_run { self.finish_dry_run() } else { Stage::Waves })
     }
 
     fn would_change(&self, task: usize) -> bool {
-        let planned = &self.plan.tasks[task];
-        let is_kept = matches!(planned.action, Action::Keep(_));
+        let is_kept = matches!(self.plan.tasks[task].action, Action::Keep(_));
         !is_kept && !self.is_in_sync(task) && (self.steps[task].state == State::Pending || self.steps[task].checked)
     }
 
@@ -82,24 +169,25 @@ impl Machine {
 
     /// A dry run sees the cluster as it is before the sync. A refusal that the steps before this one
     /// could lift proves nothing, and is left for the real write to settle.
-    pub(super) fn checked(&mut self, task: usize, outcome: Outcome) {
-        let Outcome::Refused(message) = outcome else { return };
-        let planned = &self.plan.tasks[task];
-        let earlier: Vec<_> =
-            (0..task).filter(|task| self.would_change(*task)).map(|task| &self.plan.tasks[task]).collect();
-        let makes_namespace =
-            |task: &&Task| !task.is_prune() && task.key == GroupKind::namespace().key("", &planned.key.namespace);
+    pub(super) fn checked(&mut self, index: usize, outcome: Outcome) {
+        let Outcome::Refused(refused) = outcome else { return };
+        let (task, changes, message) = (&self.plan.tasks[index], &self.changes, refused.message.as_str());
+        if changes.may_grant_access(index, &task.key, message) {
+            self.steps[index].access_retries = ACCESS_RETRIES;
+            return;
+        }
+        let is_earlier = |first: Option<usize>| first.is_some_and(|first| first < index);
         let may_be_lifted = if message.contains("namespaces \"") && message.contains("not found") {
-            earlier.iter().any(makes_namespace) || earlier.iter().any(|task| task.is_hook())
+            is_earlier(changes.namespaces.get(&task.key.namespace).copied()) || is_earlier(changes.hook)
         } else {
-            (!earlier.is_empty() && refusal::may_depend_on_earlier_steps(&message))
-                || (planned.crd_included && earlier.iter().any(|task| GroupKind::crd().is(&task.key)))
+            (is_earlier(changes.any) && (refused.is_transient() || refusal::may_depend_on_earlier_steps(message)))
+                || (task.crd_included && is_earlier(changes.definition))
                 // Charts use hooks to delete what cannot be changed in place.
-                || (refusal::is_immutable(&message) && earlier.iter().any(|task| task.is_hook()))
+                || (refusal::is_immutable(message) && is_earlier(changes.hook))
         };
-        let is_excused = planned.may_depend_on_others && !earlier.is_empty() && !message.contains("is invalid");
+        let is_excused = task.may_depend_on_others && is_earlier(changes.any) && !message.contains("is invalid");
         if !may_be_lifted && !is_excused {
-            self.conclude(task, State::Refused, message);
+            self.refuse(index, refused);
         }
     }
 
@@ -125,16 +213,6 @@ impl Machine {
             };
             self.conclude(task, state, format!("{what} (dry run)"));
         }
-        Stage::Finished(Ending {
-            phase: OperationPhase::Succeeded,
-            message: "successfully synced (dry run)".into(),
-            stopped: false,
-        })
+        Stage::Finished(Ending::new(EndReason::Succeeded, "successfully synced (dry run)"))
     }
-}
-
-/// As kubectl says it: `deployment.apps/web created`.
-pub(super) fn describe(task: &Task, what: &str) -> String {
-    let group = if task.key.group.is_empty() { String::new() } else { format!(".{}", task.key.group) };
-    format!("{}{group}/{} {what}", task.key.kind.to_lowercase(), task.key.name)
 }

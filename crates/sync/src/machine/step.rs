@@ -3,12 +3,9 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use swell_api::{OperationPhase, ResourceResult, ResultCode};
+use swell_api::{OperationPhase, ResourceResult, ResultCode, WriteFailure};
 
-use crate::{Action, Plan, Task};
-
-/// Ends the message of a hook that was cut short.
-pub(super) const INTERRUPTED: &str = "was terminated";
+use crate::{Action, Live, Observed, Plan, Task};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum State {
@@ -32,7 +29,7 @@ pub(super) enum State {
     Unhealthy,
 }
 
-/// Our own write. Only a sighting at or after it says anything about it.
+/// Our own write. Only an observation at or after it says anything about it.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Write {
     pub uid: Box<str>,
@@ -47,8 +44,22 @@ pub(super) struct Write {
 pub(super) struct Step {
     pub state: State,
     pub message: String,
+    /// Why the write was refused, if it was.
+    pub failure: Option<WriteFailure>,
+    /// The watch's latest word on the object.
+    pub observed: Option<Observed>,
+    /// The object as it last was, if it has gone since.
+    pub last_seen: Option<Box<Live>>,
+    /// Its entry among the machine's timers.
+    pub timer: Option<Timestamp>,
+    /// A predecessor recorded its result.
+    pub resumed: bool,
+    /// How often a write that is denied is still repeated, and when next.
+    pub access_retries: u32,
+    pub retry_at: Option<Timestamp>,
     /// An effect is in flight.
     pub busy: bool,
+    /// The dry runs have dealt with it.
     pub checked: bool,
     /// A prune that the waves have gone on without. It is taken up again if its fate changes before the end.
     pub deferred: bool,
@@ -65,6 +76,15 @@ pub(super) struct Step {
 }
 
 impl Step {
+    pub fn see(&mut self, observed: Observed) {
+        let is_present = observed.live().is_some();
+        match self.observed.replace(observed) {
+            _ if is_present => self.last_seen = None,
+            Some(Observed::Present(live)) => self.last_seen = Some(live),
+            _ => {}
+        }
+    }
+
     pub fn is_over(&self) -> bool {
         self.has_failed() || matches!(self.state, State::Succeeded | State::Skipped)
     }
@@ -99,8 +119,16 @@ impl Step {
                 _ if task.is_hook() => State::Orphaned,
                 _ => State::Pending,
             };
-            let (message, interrupted) = (result.message.clone(), result.message.ends_with(INTERRUPTED));
-            Self { state, message, interrupted, holds_hook: task.is_hook(), checkpoint: 1, ..Self::default() }
+            let message = result.message.clone();
+            Self {
+                state,
+                message,
+                failure: result.failure,
+                resumed: true,
+                holds_hook: task.is_hook(),
+                checkpoint: 1,
+                ..Self::default()
+            }
         };
         let steps = plan.tasks.iter().zip(results).map(step).collect();
         (steps, plan.resumed.iter().filter(|result| recorded.contains_key(&identity(result))).cloned().collect())
@@ -125,12 +153,23 @@ impl Step {
             kind: key.kind,
             namespace: key.namespace,
             name: key.name,
+            failure: self.failure,
             status: Some(status),
-            failure: None,
             message: self.message.clone(),
             hook_type: if matches!(task.action, Action::Hook(_)) { task.phase.name().into() } else { String::new() },
             hook_phase: Some(phase),
             sync_phase: task.phase.name().into(),
         })
     }
+}
+
+/// Names an object as Argo CD's messages do.
+pub(super) fn name(task: &Task) -> String {
+    format!("{}/{}/{}", task.key.group, task.key.kind, task.key.name)
+}
+
+/// Words a result as kubectl does: `deployment.apps/web created`.
+pub(super) fn describe(task: &Task, what: &str) -> String {
+    let group = if task.key.group.is_empty() { String::new() } else { format!(".{}", task.key.group) };
+    format!("{}{group}/{} {what}", task.key.kind.to_lowercase(), task.key.name)
 }

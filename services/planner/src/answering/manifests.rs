@@ -135,7 +135,7 @@ impl Inquiry {
             resumed: &[],
         };
         let plan = swell_sync::plan(&spec.scope, &comparison, rendered.manifests(), &request);
-        let plan = plan.map_err(Status::failed_precondition)?;
+        let plan = plan.map_err(|ending| Status::failed_precondition(ending.message))?;
         let fate = |extra: &Extra| {
             // Swell finds these out by itself before it prunes.
             let mut neighbours = Neighbours { mass: plan.mass, ..extra.neighbours.clone() };

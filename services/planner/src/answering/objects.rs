@@ -106,7 +106,7 @@ impl Inquiry {
         let read = ReadRequest { cluster: self.cluster.id.clone(), nodes: nodes.clone(), question: Some(question) };
         let edits = match verb {
             Verb::Patch(patch) => edit(Write::Patch(patch)),
-            Verb::Delete(delete) => edit(Write::Delete(delete)),
+            Verb::Delete(delete) => edit(swell_shard::delete_edit(&delete)?),
             Verb::RunAction(_) => self.shard.inspector.clone().plan_action(read).await?.into_inner().edits,
             Verb::Get(_) | Verb::Events(_) | Verb::Logs(_) | Verb::ListActions(_) => {
                 let mut answers = self.shard.inspector.clone().read(read).await?.into_inner();

@@ -1,9 +1,9 @@
 //! What a running plan is told about the world outside it.
 
 use jiff::Timestamp;
-use swell_api::{OperationPhase, OperationState};
+use swell_api::{EndReason, Ending, OperationPhase, OperationState, Reason, Wait};
 use swell_manifest::ObjectKey;
-use swell_sync::{Control, Stop, gate::Prunes, retry::SUPERSEDED};
+use swell_sync::{Control, gate::Prunes, retry::SUPERSEDED};
 
 use super::{App, rendered::Slot, spec::Spec};
 
@@ -31,7 +31,7 @@ impl App {
         self.wake_by(spec.next_window_change());
         Control {
             stop,
-            paused: spec.window_refusal(manual, Some(started.timestamp())),
+            paused: spec.window_refusal(manual, Some(started.timestamp())).map(|why| Wait::new(Reason::Window, why)),
             neighbours: self.neighbours(spec, prunes, started.timestamp()),
             recorded: 0,
         }
@@ -43,8 +43,8 @@ impl App {
         // Someone who takes the finalizer off wants the objects to stay.
         let is_called_off =
             spec.intent.deletion.as_ref().is_none_or(|deletion| deletion.propagation.is_empty() && !prunes.is_empty());
-        let stop =
-            (is_called_off || spec.intent.suspended).then(|| Stop::Terminate("the deletion was called off".into()));
+        let stop = (is_called_off || spec.intent.suspended)
+            .then(|| Ending::new(EndReason::Terminated, "the deletion was called off"));
         Control {
             stop: stop.or_else(|| forbidden(spec, keys)),
             neighbours: self.neighbours(spec, prunes, requested.unwrap_or(Timestamp::MAX)),
@@ -53,23 +53,25 @@ impl App {
     }
 
     /// Why the journal's current operation should end early.
-    pub(super) fn stop(&mut self, spec: &Spec, slot: &Slot) -> Option<Stop> {
+    pub(super) fn stop(&mut self, spec: &Spec, slot: &Slot) -> Option<Ending> {
         let state = self.journal.last().filter(|state| !state.is_finished())?;
         let deadline = spec.scope.deadline().map(|deadline| state.started_at.after(deadline));
-        let terminate = |why: &str| Some(Stop::Terminate(format!("Operation terminated{why}")));
+        let terminate = |why: &str| Some(Ending::new(EndReason::Terminated, format!("Operation terminated{why}")));
         let stop = match () {
             () if state.phase == OperationPhase::Terminating => terminate(""),
             () if spec.intent.deletion.is_some() => terminate(": the Application is being deleted"),
-            () if spec.intent.suspended => terminate(": the Application is no longer valid"),
+            () if spec.intent.suspended => {
+                Some(Ending::new(EndReason::Interrupted, "Operation terminated: the Application is no longer valid"))
+            }
             () if deadline.is_some_and(|deadline| deadline <= Timestamp::now()) => {
                 terminate(": it has passed its deadline")
             }
             () if self.journal.has_queued_request() => {
-                Some(Stop::Supersede(format!("{SUPERSEDED} a sync that was asked for")))
+                Some(Ending::new(EndReason::Superseded, format!("{SUPERSEDED} a sync that was asked for")))
             }
             () => self
                 .newer_revision(spec, state, slot)
-                .map(|revision| Stop::Supersede(format!("{SUPERSEDED} the sync of {revision}"))),
+                .map(|revision| Ending::new(EndReason::Superseded, format!("{SUPERSEDED} the sync of {revision}"))),
         };
         self.wake_by(deadline.filter(|_| stop.is_none()));
         stop
@@ -98,7 +100,7 @@ impl App {
 }
 
 /// A project that has changed since planning acts at once.
-fn forbidden(spec: &Spec, keys: &[ObjectKey]) -> Option<Stop> {
+fn forbidden(spec: &Spec, keys: &[ObjectKey]) -> Option<Ending> {
     let why = keys.iter().find_map(|key| spec.scope.permits(key).err())?;
-    Some(Stop::Terminate(format!("Operation terminated: {why}")))
+    Some(Ending::new(EndReason::Terminated, format!("Operation terminated: {why}")))
 }

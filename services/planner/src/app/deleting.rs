@@ -64,13 +64,14 @@ impl Deleting {
     }
 
     pub fn record(&mut self, progress: Progress) {
-        self.waiting = if progress.waiting { progress.message.clone() } else { String::new() };
-        match progress.phase {
+        self.waiting = progress.wait.map(|wait| wait.message).unwrap_or_default();
+        let Some(ending) = progress.ending else { return };
+        match ending.reason.phase() {
             // The cascade is over only when a fresh look finds nothing left.
             OperationPhase::Succeeded if self.step == Step::Cascade => self.error.clear(),
             OperationPhase::Succeeded => self.advance(),
             phase if phase.is_failure() => {
-                self.error = progress.message;
+                self.error = ending.message;
                 self.retry_at = Timestamp::now().checked_add(self.backoff.next_delay()).ok();
             }
             _ => {}
@@ -198,7 +199,8 @@ impl App {
         let view = self.observe(spec, &rendered.targets).await?;
         Ok(view.and_then(|view| {
             let comparison = self.compare(spec, &rendered.targets, &view)?;
-            let plan = deletion::hooks(&spec.scope, &comparison, rendered.manifests(), phase, rendered.revision())?;
+            let plan = deletion::hooks(&spec.scope, &comparison, rendered.manifests(), phase, rendered.revision())
+                .map_err(|ending| ending.message)?;
             Ok(Some((plan, Prunes::default())))
         }))
     }

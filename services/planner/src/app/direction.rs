@@ -1,8 +1,9 @@
 //! Keeps an Application from going back to an older commit by itself. [`swell_sync::auto::direction`] decides.
 
+use swell_api::{EndReason, Ending};
 use swell_api::{OperationId, OperationPhase, OperationState, SyncResult, set::GIVES_WAY_INFO};
 use swell_sync::{
-    Plan, Stop,
+    Plan,
     auto::{
         self,
         direction::{Course, Render, Step, course},
@@ -48,7 +49,7 @@ impl App {
     /// Whether the journal's current operation may be handed to the applier. If not, it waits or has been ended.
     pub(super) fn may_resume(&mut self, spec: &Spec, target: &Slot, operand: &Slot) -> bool {
         // An operation that is being terminated writes nothing.
-        let is_terminated = matches!(self.stop(spec, target), Some(Stop::Terminate(_)));
+        let is_terminated = self.stop(spec, target).is_some_and(|stop| stop.reason != EndReason::Superseded);
         let Some(state) = self.journal.last().filter(|_| !is_terminated) else { return true };
         let id = state.id();
         let has_ended = self.journal.ended_requests().contains(&id.to_string());
@@ -120,8 +121,8 @@ impl App {
 
     /// However its hooks end, an operation that is ending has not synced its commit, and is not tried again.
     pub(super) fn restrict_outcome(&self, progress: &mut Progress) {
-        if let Some(message) = self.ending().filter(|_| progress.phase.is_finished()) {
-            (progress.phase, progress.message, progress.stopped) = (OperationPhase::Failed, message.into(), true);
+        if let (Some(message), Some(ending)) = (self.ending(), &mut progress.ending) {
+            *ending = Ending::new(EndReason::Superseded, message);
         }
     }
 }

@@ -3,12 +3,17 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use swell_api::{OperationId, OperationPhase};
+use swell_api::{EndReason, Ending, OperationId, OperationPhase, Reason, Wait};
 use swell_bus::stage;
 use swell_manifest::ObjectKey;
 use swell_proto as proto;
 use swell_shard::Wire;
-use swell_sync::{Action, Control, Plan, Stop, Targets, gate::Prunes, machine::Progress, retry};
+use swell_sync::{
+    Action, Control, Plan, Targets,
+    gate::Prunes,
+    machine::{Progress, Results},
+    retry,
+};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming};
@@ -30,6 +35,7 @@ pub struct Execution {
     pub keys: Vec<ObjectKey>,
     pub prunes: Prunes,
     pub waiting: bool,
+    results: Results,
     checkpoint: u64,
     control: Control,
     orders: mpsc::UnboundedSender<proto::Order>,
@@ -53,7 +59,8 @@ impl Execution {
     /// Lets a running hook finish and be released, and starts nothing more.
     pub async fn wind_down(mut self) {
         let reason = || "the Application is gone".to_owned();
-        let (stop, paused) = (Some(Stop::Supersede(reason())), Some(reason()));
+        let (stop, paused) =
+            (Some(Ending::new(EndReason::Superseded, reason())), Some(Wait::new(Reason::Waiting, reason())));
         self.steer(Control { stop, paused, recorded: u64::MAX, ..Control::default() });
         while self.next().await.is_ok() {}
     }
@@ -113,6 +120,7 @@ impl App {
             keys,
             prunes,
             waiting: false,
+            results: Results::default(),
             checkpoint: 0,
             control,
             orders,
@@ -125,7 +133,7 @@ impl App {
         let Some(mut execution) = self.execution.take() else { return };
         let decoded =
             message.and_then(|mut message| Ok((std::mem::take(&mut message.written), Progress::decode(message)?)));
-        let (written, progress) = match decoded {
+        let (written, mut progress) = match decoded {
             Ok(decoded) => decoded,
             Err(status) => {
                 tracing::info!(
@@ -154,27 +162,27 @@ impl App {
             }
         }
 
-        (execution.waiting, execution.checkpoint) = (progress.waiting, progress.checkpoint);
-        let is_finished = progress.phase.is_finished();
+        (execution.waiting, execution.checkpoint) = (progress.wait.is_some(), progress.checkpoint);
+        let is_finished = progress.ending.is_some();
+        execution.results.merge(std::mem::take(&mut progress.results));
         match execution.operation {
-            Some(_) => self.record_progress(progress),
+            Some(_) => self.record_progress(progress, &execution.results),
             None => self.deleting.record(progress),
         }
         self.execution = (!is_finished).then_some(execution);
     }
 
-    fn record_progress(&mut self, mut progress: Progress) {
+    fn record_progress(&mut self, mut progress: Progress, results: &Results) {
         self.restrict_outcome(&mut progress);
         let Some(state) = self.journal.current() else { return };
-        state.sync_result.get_or_insert_default().resources = progress.results;
+        state.sync_result.get_or_insert_default().resources = results.to_vec();
         state.add_waves(progress.waves);
         state.set_unconfirmed_prunes(&progress.unconfirmed);
-        if !progress.phase.is_finished() {
-            state.message = progress.message;
-            return;
+        match (progress.ending, progress.wait) {
+            (Some(ending), _) => retry::end_attempt(state, ending, Timestamp::now()),
+            (None, Some(wait)) => return state.set_wait(wait),
+            (None, None) => return state.set_progress("one or more tasks are running"),
         }
-        let may_retry = !progress.stopped && state.phase != OperationPhase::Terminating;
-        retry::conclude(state, progress.phase, &progress.message, may_retry, Timestamp::now());
         if state.phase == OperationPhase::Succeeded {
             state.set_approvals(String::new());
         }

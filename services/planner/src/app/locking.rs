@@ -1,7 +1,8 @@
 //! Keeps an Application from writing while another hub or another controller does.
 
 use swell_api::{Condition, OperationPhase, handover};
-use swell_sync::{Control, Stop, retry::SUPERSEDED};
+use swell_api::{EndReason, Ending, Reason, Wait};
+use swell_sync::{Control, retry::SUPERSEDED};
 
 use super::{App, direction::Clearance, rendered::Slot, spec::Spec};
 use crate::locks::Lock;
@@ -22,8 +23,8 @@ impl App {
             if let Some(execution) = &mut self.execution {
                 let why = format!("{SUPERSEDED} a pause");
                 execution.steer(Control {
-                    stop: Some(Stop::Supersede(why.clone())),
-                    paused: Some(why),
+                    stop: Some(Ending::new(EndReason::Superseded, &why)),
+                    paused: Some(Wait::new(Reason::Waiting, why)),
                     ..Control::default()
                 });
             }

@@ -9,7 +9,7 @@ use swell_generated::Regenerate;
 use swell_manifest::yaml;
 use swell_proto::Desired;
 use swell_sync::{
-    Comparison, Request, Stop,
+    Comparison, Request,
     auto::{self, Decision, Situation},
     gate::Prunes,
     refusal, retry,
@@ -180,7 +180,7 @@ impl App {
         if !self.may_resume(spec, slot, &operand) {
             return Ok(());
         }
-        if let Some(Stop::Terminate(message) | Stop::Supersede(message)) = self.stop(spec, slot) {
+        if let Some(swell_api::Ending { message, .. }) = self.stop(spec, slot) {
             // Only the applier can deal with hooks that may exist, and only with their manifests.
             let may_hold_hooks = self.journal.last().is_some_and(|state| !state.awaits_retry());
             if !(may_hold_hooks && matches!(operand, Slot::Ready(_))) {
@@ -367,7 +367,7 @@ impl App {
                 .await
             }
             Err(error) => {
-                self.conclude(OperationPhase::Failed, &error, !auto::awaits_owner(&spec.scope, &error));
+                self.conclude(OperationPhase::Failed, &error.message, error.reason.is_retried());
                 Ok(())
             }
         }

@@ -81,7 +81,7 @@ impl App {
             digest: Digest::of_parts(placement),
             recorded: record.map(OperationState::id),
             windows: Windows::compile(&scope.project.sync_windows).map_err(|error| error.to_string()),
-            problems: scope.problems(),
+            problems: [scope.expression_problems(), scope.problems()].concat(),
             error,
             scope,
             intent,

@@ -79,7 +79,7 @@ impl Request {
             }
             (Verb::Prune, Some(live)) => match plan.fate(task, live, &self.neighbours) {
                 Fate::Delete(_) if live.terminating => return Some(Outcome::Deleted { uid: live.uid.clone() }),
-                Fate::Delete(permit) => Write::Delete(permit.delete_options("Foreground")),
+                Fate::Delete(permit) => Write::Delete(permit.delete_options(plan.propagation)),
                 other => return other.reason().map(Outcome::Spared),
             },
             (Verb::Write, None) => Write::Apply(fence::if_absent(task.manifest.clone())),

@@ -13,17 +13,18 @@ use cluster::Cluster;
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
-use swell_api::{OperationId, OperationState, SyncCode, SyncResult, names};
+use swell_api::{Ending, OperationId, OperationState, SyncCode, SyncResult, names};
 use swell_health::Status;
 use swell_manifest::{Object, ObjectKey};
 use witness::{MARK, Witness, is_ours};
 
-use super::{Machine, Outcome, Progress, Verb};
+use super::{Machine, Outcome, Results, Verb};
 use crate::{
     Claims, Comparison, Control, Manifests, Observation, Observed, Plan, Scope, Targets, Verdict, Verdicts,
     auto::{self, Decision, Situation},
     fixtures::*,
     gate::{Approvals, Prunes},
+    refusal::Refusal,
     retry,
 };
 
@@ -38,8 +39,10 @@ struct Running {
     machine: Machine,
     control: Control,
     requests: Vec<Request>,
-    /// Reported, and not stored yet.
-    unrecorded: Option<Progress>,
+    /// All that has been reported, which may not be stored yet.
+    results: Results,
+    checkpoint: u64,
+    ending: Option<Ending>,
 }
 
 struct Simulation {
@@ -236,7 +239,9 @@ impl Simulation {
         let request = &mut running.requests[index];
         match request.outcome.take() {
             Some(outcome) => running.machine.complete(running.requests.remove(index).effect, outcome, self.now),
-            None if is_refused && request.sent.is_some() => request.outcome = Some(Outcome::Refused("no".into())),
+            None if is_refused && request.sent.is_some() => {
+                request.outcome = Some(Outcome::Refused(Refusal::permanent("no")))
+            }
             None => match request.step(&running.plan, &mut self.cluster) {
                 Some(Landed::Applied { stored, phase, created }) => self.witness.applied(&stored, phase, created),
                 Some(Landed::Pruned(stored)) => self.witness.pruned(&stored),
@@ -273,11 +278,14 @@ impl Simulation {
 
     fn store_progress(&mut self) {
         let Some(running) = &mut self.running else { return };
-        let (Some(progress), Some(record)) = (running.unrecorded.take(), &mut self.record) else { return };
-        record.sync_result.as_mut().unwrap().resources = progress.results;
-        running.machine.steer(Control { recorded: progress.checkpoint, ..running.control.clone() });
-        if progress.phase.is_finished() {
-            retry::conclude(record, progress.phase, &progress.message, true, self.now);
+        let Some(record) = &mut self.record else { return };
+        if running.results.is_empty() && running.ending.is_none() {
+            return;
+        }
+        record.sync_result.as_mut().unwrap().resources = running.results.to_vec();
+        running.machine.steer(Control { recorded: running.checkpoint, ..running.control.clone() });
+        if let Some(ending) = running.ending.take() {
+            retry::end_attempt(record, ending, self.now);
             self.running = None;
         }
     }
@@ -348,7 +356,15 @@ impl Simulation {
         let mut machine = Machine::new(plan.clone());
         machine.steer(control.clone());
         observation.iter().for_each(|(key, sighting)| machine.see(key.clone(), sighting.clone()));
-        self.running = Some(Running { plan, machine, control, requests: Vec::new(), unrecorded: None });
+        self.running = Some(Running {
+            plan,
+            machine,
+            control,
+            requests: Vec::new(),
+            results: Results::default(),
+            checkpoint: 0,
+            ending: None,
+        });
     }
 
     fn advance(&mut self) {
@@ -359,7 +375,12 @@ impl Simulation {
             assert!(effect.verb != Verb::Prune || is_known, "guarantee 4: {key} is pruned though its state is unknown");
             running.requests.push(Request::new(effect, &running.plan, &running.machine));
         }
-        running.unrecorded = Some(running.machine.progress());
+        if running.machine.is_progress_due() {
+            let progress = running.machine.take_progress();
+            running.results.merge(progress.results);
+            running.checkpoint = progress.checkpoint;
+            running.ending = progress.ending;
+        }
     }
 }
 

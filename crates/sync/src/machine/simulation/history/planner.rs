@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
-use swell_api::{OperationId, OperationPhase, OperationState, SyncCode, SyncResult};
+use swell_api::{EndReason, Ending, OperationId, OperationPhase, OperationState, SyncCode, SyncResult};
 use swell_manifest::ObjectKey;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     git::Git,
 };
 use crate::{
-    Claims, Comparison, Control, Live, Manifests, Observation, Observed, Outlook, Plan, Position, Scope, Stop, Targets,
+    Claims, Comparison, Control, Live, Manifests, Observation, Observed, Outlook, Plan, Position, Scope, Targets,
     Verdict, Verdicts,
     auto::{
         self, Decision, Situation,
@@ -20,7 +20,7 @@ use crate::{
     },
     fixtures::*,
     gate::{Approvals, FileMemory, Prunes, WaitReason},
-    machine::Machine,
+    machine::{Machine, Results},
     retry,
 };
 
@@ -37,6 +37,7 @@ pub struct Running {
     pub machine: Machine,
     pub requests: Vec<Request>,
     prunes: Prunes,
+    results: Results,
 }
 
 pub struct Planner {
@@ -234,13 +235,14 @@ impl Planner {
         let mut machine = Machine::new(plan.clone());
         observation.iter().for_each(|(key, sighting)| machine.see(key.clone(), sighting.clone()));
         let prunes = Prunes::of(&plan, comparison);
-        self.running = Some(Running { commit, plan, machine, requests: Vec::new(), prunes });
+        self.running =
+            Some(Running { commit, plan, machine, requests: Vec::new(), prunes, results: Results::default() });
     }
 
     fn steer(&mut self, claims: &Claims, is_outdated: bool, now: Timestamp) {
         let (running, record) = (self.running.as_mut().unwrap(), self.record.as_mut().unwrap());
         running.machine.steer(Control {
-            stop: is_outdated.then(|| Stop::Supersede(format!("{} a newer commit", retry::SUPERSEDED))),
+            stop: is_outdated.then(|| Ending::new(EndReason::Superseded, "Replaced by a newer commit")),
             neighbours: running.prunes.neighbours(claims, &mut Approvals::default(), None, now, now),
             recorded: u64::MAX,
             paused: None,
@@ -248,12 +250,16 @@ impl Planner {
         for effect in running.machine.advance(now) {
             running.requests.push(Request::new(effect, &running.plan, &running.machine));
         }
-        let progress = running.machine.progress();
-        record.sync_result.as_mut().unwrap().resources = progress.results;
-        if progress.phase.is_finished() {
+        let progress = running.machine.take_progress();
+        running.results.merge(progress.results);
+        record.sync_result.as_mut().unwrap().resources = running.results.to_vec();
+        if let Some(ending) = progress.ending {
             // A failure is tried again like a sync that gave way.
-            let message = if progress.phase.is_failure() { retry::SUPERSEDED } else { "" };
-            record.finish(progress.phase, message, now.into());
+            let has_failed = ending.reason != EndReason::Succeeded;
+            record.end(
+                if has_failed { Ending::new(EndReason::Superseded, retry::SUPERSEDED) } else { ending },
+                now.into(),
+            );
             self.running = None;
         }
     }

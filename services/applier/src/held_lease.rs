@@ -1,4 +1,4 @@
-//! One unbroken spell of holding a cluster, and the fence that every write passes.
+//! A cluster's Lease for as long as it is held without a break, and the fence that every write passes.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,28 +6,34 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use swell_cluster::{ApiError, Client, Patch, Resource, WriteOptions};
 use swell_manifest::ObjectKey;
-use swell_sync::gate::Permit;
+use swell_sync::gate::{Permit, Propagation};
 use swell_util::WeakMap;
 use tokio::{
     sync::{OwnedMutexGuard, Semaphore},
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
+use tonic::Status;
 
 use crate::{kinds::Kinds, locks::Locks};
 
-/// More at once makes an API server slower, not faster.
+/// More requests at once make an API server slower, not faster.
 const REQUESTS: u32 = 16;
-/// However slow a project's or an Application's requests are, others find a free turn.
+/// However slow a project's or an Application's requests are, others can still send theirs.
 const PROJECT_REQUESTS: usize = 12;
 const PLAN_REQUESTS: usize = 8;
-/// A throttled write is sent again for about 15 s. Then it fails as transient, so that it holds up no termination.
+/// A throttled write is sent again for about 15 s. Then it fails as transient.
 const MAX_THROTTLED_PAUSE: Duration = Duration::from_secs(8);
 
+/// A `Failure` says why a request was not sent, or was not accepted.
 pub enum Failure {
     /// The Lease is no longer known to be ours. Whoever holds it next resumes the operation.
     Deposed,
     Api(ApiError),
+}
+
+pub fn deposed() -> Status {
+    Status::unavailable("this shard does not hold the cluster")
 }
 
 impl From<ApiError> for Failure {
@@ -36,20 +42,23 @@ impl From<ApiError> for Failure {
     }
 }
 
-/// A write that carries the version at which the object was last seen.
+/// A `Fenced` write carries the version at which the object was last seen.
 pub enum Fenced<'a> {
     Create(&'a Value),
     Replace(&'a Value),
     Patch(Patch, &'a Value),
     PatchStatus(&'a Value),
     /// Holds the gate's permit, and the propagation policy.
-    Delete(&'a Permit, &'a str),
+    Delete(&'a Permit, Propagation),
 }
 
+/// A `HeldLease` is the right to write to one cluster. It ends for good when a renewal comes too late.
 #[derive(Clone)]
-pub struct Tenure {
+pub struct HeldLease {
     /// For reading. Writes go through [`Self::write`].
     pub reader: Client,
+    /// It keeps Swell's own rights when `reader` impersonates someone.
+    pub own_reader: Client,
     writer: Client,
     pub kinds: Arc<Kinds>,
     pub locks: Arc<Locks>,
@@ -57,27 +66,28 @@ pub struct Tenure {
     pub ended: CancellationToken,
     valid_until: Arc<Mutex<Instant>>,
     applications: Arc<WeakMap<String, tokio::sync::Mutex<()>>>,
-    markers: Arc<WeakMap<String, tokio::sync::Mutex<()>>>,
+    records: Arc<WeakMap<String, tokio::sync::Mutex<()>>>,
     projects: Arc<WeakMap<String, Semaphore>>,
 }
 
-/// One plan's share of the requests to a cluster.
-pub struct Turns {
+/// `RequestLimits` keeps one plan to its share of the concurrent requests to a cluster.
+pub struct RequestLimits {
     own: Semaphore,
     project: Arc<Semaphore>,
     cluster: Arc<Semaphore>,
 }
 
-impl Turns {
-    pub async fn take(&self) -> impl Sized {
+impl RequestLimits {
+    pub async fn acquire(&self) -> impl Sized {
         (self.own.acquire().await, self.project.acquire().await, self.cluster.acquire().await)
     }
 }
 
-impl Tenure {
+impl HeldLease {
     pub fn new(client: &Client, valid_until: Instant, locks: Locks) -> Self {
         Self {
             reader: client.clone(),
+            own_reader: client.clone(),
             writer: client.without_repeats(),
             kinds: Arc::default(),
             locks: Arc::new(locks),
@@ -85,12 +95,12 @@ impl Tenure {
             ended: CancellationToken::new(),
             valid_until: Arc::new(Mutex::new(valid_until)),
             applications: Arc::default(),
-            markers: Arc::default(),
+            records: Arc::default(),
             projects: Arc::default(),
         }
     }
 
-    /// The same tenure, with only that user's rights. An empty name leaves Swell's own.
+    /// Returns the same Lease, with only that user's rights. An empty name leaves Swell's own.
     pub fn acting_as(&self, user: &str) -> Self {
         match user {
             "" => self.clone(),
@@ -102,16 +112,16 @@ impl Tenure {
         }
     }
 
-    pub fn turns(&self, project: &str) -> Turns {
+    pub fn limits(&self, project: &str) -> RequestLimits {
         let project = self.projects.get_or_insert_with(project, || Semaphore::new(PROJECT_REQUESTS));
-        Turns { own: Semaphore::new(PLAN_REQUESTS), project, cluster: self.requests.clone() }
+        RequestLimits { own: Semaphore::new(PLAN_REQUESTS), project, cluster: self.requests.clone() }
     }
 
     pub fn valid_until(&self) -> Instant {
         *self.valid_until.lock()
     }
 
-    /// A tenure that has lapsed is over: someone else may have held the cluster meanwhile.
+    /// A Lease that has lapsed is over: someone else may have held the cluster meanwhile.
     pub fn extend(&self, until: Instant) -> bool {
         let is_valid = self.is_valid();
         if is_valid {
@@ -124,20 +134,20 @@ impl Tenure {
         !self.ended.is_cancelled() && Instant::now() < self.valid_until()
     }
 
-    /// Ends the tenure, and waits for the requests in flight.
+    /// Stops all further writes, and waits for the requests in flight.
     pub async fn drain(&self) {
         self.ended.cancel();
         let _ = self.requests.acquire_many(REQUESTS).await;
     }
 
-    /// One operation at a time for each Application.
+    /// An Application runs only one plan at a time.
     pub async fn lock_application(&self, app: &str) -> OwnedMutexGuard<()> {
         self.applications.get_or_insert_with(app, Default::default).lock_owned().await
     }
 
-    /// One Application at a time for each Helm release, whose records and marker change together.
-    pub async fn lock_release(&self, marker: &ObjectKey) -> OwnedMutexGuard<()> {
-        self.markers.get_or_insert_with(&marker.to_string(), Default::default).lock_owned().await
+    /// An object and its records change together, so only one Application writes them at a time.
+    pub async fn lock_records(&self, key: &ObjectKey) -> OwnedMutexGuard<()> {
+        self.records.get_or_insert_with(&key.to_string(), Default::default).lock_owned().await
     }
 
     /// The version in `write` was taken before this check, so a successor's later change makes it fail.
