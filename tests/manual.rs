@@ -90,6 +90,7 @@ fn what_is_generated_is_current() {
         ("deploy/crds/swell.yaml", &["crds"][..]),
         ("docs/reference/commands.md", &["reference", "commands"]),
         ("docs/reference/settings.md", &["reference", "settings"]),
+        ("services/gateway/ui/src/api/types.ts", &["reference", "ui-types"]),
     ] {
         let generated = output(Command::new(BINARY).args(arguments)).unwrap();
         assert!(read(file).trim_end() == generated, "{file} is out of date: run `cargo xtask generate`");

@@ -1,6 +1,7 @@
 //! The API, logins, and the commands that use them.
 
 mod access;
+mod clients;
 mod commands;
 mod flux;
 mod generated;
@@ -9,7 +10,9 @@ mod logins;
 mod logout;
 mod masked_writes;
 mod mcp;
+mod previews;
 mod profiles;
+mod project_tokens;
 mod routes;
 mod sso;
 mod stock;

@@ -115,19 +115,18 @@ fn a_commit_is_described_on_request() {
     let commit = commit_to(&case, "main", "1");
     case.repo.git(&["tag", "v1", &commit]).unwrap();
     case.create_app(json!({ "spec": { "source": { "targetRevision": commit } } }));
-    let repository = case.synced().str_at("/spec/source/repoURL").to_owned();
+    case.synced();
 
-    let (runtime, bus) = case.connect_to_bus();
-    let described = runtime.block_on(async {
-        let mut updates = bus.subscribe(swell_bus::stage::DESIRED);
-        loop {
-            if let swell_bus::Update::Put { address, .. } = updates.next().await {
-                let question = swell_proto::CommitQuestion { repository, revision: commit };
-                let answer = bus.preview(&address, swell_proto::preview_question::Subject::Commit(question)).await;
-                break answer.unwrap().commit.unwrap();
-            }
-        }
-    });
+    let url = format!("{}/api/v1/applications/{}/revisions/{commit}/metadata", case.swell().url().unwrap(), case.name);
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let request = client.get(url).bearer_auth(case.swell().admin_token(&case.world.hub).unwrap());
+    let answer: Value = swell_testbed::block_on(async move { request.send().await?.json().await }).unwrap();
+    let described = swell_proto::Commit {
+        author: answer.str_at("/author").into(),
+        time: answer.str_at("/date").parse::<jiff::Timestamp>().unwrap().as_second(),
+        message: answer.str_at("/message").into(),
+        tags: serde_json::from_value(answer["tags"].clone()).unwrap(),
+    };
     let expected = case.repo.git(&["log", "--format=%an <%ae>|%at|%B", "main"]).unwrap();
     assert_eq!(format!("{}|{}|{}", described.author, described.time, described.message), expected.trim());
     assert_eq!(described.tags, ["v1"]);

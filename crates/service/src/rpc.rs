@@ -16,7 +16,7 @@ use swell_proto::{
 use swell_telemetry::TraceParent;
 use tokio::net::{TcpListener, TcpStream};
 use tonic::{
-    Request, Response, Status,
+    Code, Request, Response, Status,
     metadata::{Ascii, MetadataValue},
     service::{Interceptor, InterceptorLayer, Routes, interceptor::InterceptedService},
     transport::{self, Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig, server::TcpIncoming},
@@ -130,6 +130,18 @@ pub async fn serve(listener: TcpListener, routes: Routes, context: &Context) -> 
         .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
     context.shutdown.run_until_cancelled(server).await.transpose()?;
     Ok(())
+}
+
+/// Translates an API server's HTTP status for a user of Swell. `None` stands for no answer.
+pub fn code_of_http(status: Option<u16>) -> Code {
+    match status {
+        Some(400 | 413 | 415 | 422) => Code::InvalidArgument,
+        // The API server has refused Swell or the project, and the user's own login is good.
+        Some(401 | 403) => Code::FailedPrecondition,
+        Some(404) => Code::NotFound,
+        Some(409) => Code::Aborted,
+        _ => Code::Unavailable,
+    }
 }
 
 struct Alive;

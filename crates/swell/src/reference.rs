@@ -1,4 +1,4 @@
-//! The manual's reference pages, in Markdown.
+//! The manual's reference pages, in Markdown, and the web UI's types.
 
 use clap::{Arg, Command, builder::StyledStr};
 use swell_policy::settings::{FLAGS_MAP, Origin, Setting, TABLE, Treatment};
@@ -9,6 +9,7 @@ const NOTICE: &str = "`cargo xtask generate` writes this page.";
 pub enum Page {
     Commands,
     Settings,
+    UiTypes,
 }
 
 pub fn write(page: Page, mut root: Command) -> String {
@@ -21,6 +22,7 @@ pub fn write(page: Page, mut root: Command) -> String {
             text
         }
         Page::Settings => settings(),
+        Page::UiTypes => swell_gateway::ui_types(),
     }
 }
 

@@ -20,7 +20,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   test-upgrade [ARG...]  tests the upgrade from the last release, and its spokes; ARG goes to the tests
   lint-ui                runs eslint and tsc on the web UI
   dist                   builds a release archive in dist/
-  generate               writes deploy/crds and docs/reference from Swell's code";
+  generate               writes deploy/crds, docs/reference and the web UI's types from Swell's code";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
@@ -50,7 +50,8 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["generate"] => {
             generate("deploy/crds/swell.yaml", &["crds"])?;
             generate("docs/reference/commands.md", &["reference", "commands"])?;
-            generate("docs/reference/settings.md", &["reference", "settings"])
+            generate("docs/reference/settings.md", &["reference", "settings"])?;
+            generate("services/gateway/ui/src/api/types.ts", &["reference", "ui-types"])
         }
         _ => bail!(USAGE),
     }

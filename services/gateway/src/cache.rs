@@ -36,6 +36,7 @@ pub struct Entry {
     json: Box<str>,
 }
 
+/// A term is one property by which Applications are indexed.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Term {
     Name(String),
@@ -101,6 +102,7 @@ impl Entry {
     }
 }
 
+/// An event says that one Application has changed.
 #[derive(Clone)]
 pub struct Event {
     /// ADDED, MODIFIED or DELETED.
@@ -131,6 +133,7 @@ impl Index {
     }
 }
 
+/// The cache holds every Application, and announces each change.
 pub struct Cache {
     index: RwLock<Index>,
     events: broadcast::Sender<Event>,

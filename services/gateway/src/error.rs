@@ -2,10 +2,13 @@
 
 use axum::http::StatusCode;
 use swell_cluster::ApiError;
+use swell_pool::Panicked;
 pub use tonic::Code;
 
+/// Every step of a request may refuse it.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// An error refuses a request. Its code says whether a retry helps, and its message is masked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub code: Code,
@@ -48,18 +51,6 @@ impl Error {
         Self::new(Code::PermissionDenied, "permission denied")
     }
 
-    pub fn from_http(status: u16, message: impl Into<String>) -> Self {
-        let code = match status {
-            400 | 413 | 415 | 422 => Code::InvalidArgument,
-            // The API server refused Swell or the project, not the caller's login.
-            401 | 403 => Code::FailedPrecondition,
-            404 => Code::NotFound,
-            409 => Code::Aborted,
-            _ => Code::Unavailable,
-        };
-        Self::new(code, message)
-    }
-
     pub fn http_status(&self) -> StatusCode {
         match self.code {
             Code::InvalidArgument | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
@@ -78,14 +69,20 @@ impl Error {
 }
 
 /// A panic's message stays in the log, since it may quote anything.
+impl From<Panicked> for Error {
+    fn from(_: Panicked) -> Self {
+        Self::new(Code::Internal, "the request failed: see the gateway's log")
+    }
+}
+
 impl From<tokio::task::JoinError> for Error {
     fn from(_: tokio::task::JoinError) -> Self {
-        Self::new(Code::Internal, "the request failed: see the gateway's log")
+        Panicked.into()
     }
 }
 
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
-        Self::from_http(error.code().unwrap_or(503), error.message)
+        Self::new(swell_service::rpc::code_of_http(error.code()), error.message)
     }
 }

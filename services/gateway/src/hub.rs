@@ -10,7 +10,7 @@ use crate::error::{Code, Error, Result};
 pub const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("argocd-server") };
 
 /// The controller writes a syncing Application's status many times a second.
-const TRIES: usize = 30;
+const MAX_ATTEMPTS: usize = 30;
 
 /// Reads an object, changes it, and writes it unless someone else has meanwhile; then it starts again.
 /// An absent object is null, and is created if `change` makes something of it.
@@ -20,15 +20,17 @@ pub async fn edit(
     (namespace, name): (&str, &str),
     change: impl Fn(&mut Value) -> Result<()>,
 ) -> Result<Value> {
-    for _ in 0..TRIES {
+    for _ in 0..MAX_ATTEMPTS {
         let before = hub.client.get(resource, namespace, name).await?.unwrap_or_default();
         let mut object = before.clone();
         change(&mut object)?;
         if object == before {
             return Ok(without_managed_fields(object));
         }
-        (object["apiVersion"], object["kind"]) = (resource.api_version().into(), resource.kind.as_str().into());
-        (object["metadata"]["namespace"], object["metadata"]["name"]) = (namespace.into(), name.into());
+        object["apiVersion"] = resource.api_version().into();
+        object["kind"] = resource.kind.as_str().into();
+        object["metadata"]["namespace"] = namespace.into();
+        object["metadata"]["name"] = name.into();
         let written = match before {
             Value::Null => hub.client.create(resource, &object, WRITES).await,
             _ => hub.client.replace(resource, &object, WRITES).await,
@@ -73,7 +75,7 @@ pub fn without_managed_fields(mut object: Value) -> Value {
 }
 
 /// Copies what a user may set: never the status, an operation or owners. Says whether anything differed.
-/// With `merge`, labels and annotations that are not sent stay.
+/// With `merge`, labels and annotations that are not sent stay. `sent` must have passed [`check_metadata`].
 pub fn take_over(object: &mut Value, sent: &Value, merge: bool) -> bool {
     let before = object.clone();
     object["spec"] = sent["spec"].clone();
@@ -82,12 +84,32 @@ pub fn take_over(object: &mut Value, sent: &Value, merge: bool) -> bool {
             (Value::Object(entries), metadata) if merge => {
                 entries.iter().for_each(|(name, value)| metadata[key][name] = value.clone())
             }
-            (Value::Null, Value::Object(metadata)) if !merge => drop(metadata.remove(key)),
+            (Value::Null, Value::Object(metadata)) if !merge => {
+                metadata.remove(key);
+            }
             (Value::Null, _) => {}
             (value, metadata) => metadata[key] = value.clone(),
         }
     }
     *object != before
+}
+
+/// Refuses metadata of the wrong shape, before anything is copied from it.
+pub fn check_metadata(sent: &Value) -> Result<()> {
+    let metadata = &sent["metadata"];
+    // The API server reads a null as empty text.
+    let is_text = |value: &Value| value.is_string() || value.is_null();
+    let is_map = |value: &Value| value.as_object().is_some_and(|entries| entries.values().all(is_text));
+    let is_list = |value: &Value| value.as_array().is_some_and(|items| items.iter().all(Value::is_string));
+    for key in ["labels", "annotations"] {
+        if !metadata[key].is_null() && !is_map(&metadata[key]) {
+            return Err(Error::invalid(format!("metadata.{key} must be an object whose values are text")));
+        }
+    }
+    if !metadata["finalizers"].is_null() && !is_list(&metadata["finalizers"]) {
+        return Err(Error::invalid("metadata.finalizers must be a list of names"));
+    }
+    Ok(())
 }
 
 /// `create` for a kind with a spec: repeating it succeeds, and changing the object needs `upsert` and `may_update`.
@@ -99,6 +121,7 @@ pub async fn create(
     upsert: bool,
     may_update: impl Fn(&Value) -> Result<()>,
 ) -> Result<Value> {
+    check_metadata(sent)?;
     let created = edit(hub, resource, (namespace, sent.name()), |object| {
         let existing = object.clone();
         let differs = take_over(object, sent, true);

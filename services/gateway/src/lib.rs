@@ -1,23 +1,29 @@
 //! Faces users and their Git hosts: Argo CD's API over REST, gRPC and gRPC-Web, logins, the web UI, MCP,
 //! and push webhooks.
 //!
-//! A request goes from `transport` through `call`, which holds the one authorisation check, to the
-//! handler that `routes` names. Its answer returns through `masking`.
+//! A request goes from `transport` to `dispatch`, which decodes it as its type in `requests`, has `access` authorise it,
+//! and calls the handler that `routes` names. Its answer returns through `masking`. `clients` bounds what it may cost.
 
+mod access;
 mod cache;
 mod call;
+mod clients;
+mod dispatch;
 mod error;
+mod following;
 mod foreign;
 mod handlers;
 mod hub;
 mod login;
 mod masking;
+mod reply;
+mod requests;
 mod routes;
 mod row;
 mod settings;
 mod shards;
 mod transport;
-mod ui;
+mod typescript;
 mod webhook;
 mod world;
 
@@ -30,11 +36,13 @@ use swell_cluster::{Hub, Watched};
 use swell_service::Context;
 use tokio::{
     net::TcpListener,
-    sync::{OnceCell, Semaphore, watch},
+    sync::{OnceCell, watch},
 };
 
+pub use crate::typescript::ui_types;
 use crate::{
     cache::Cache,
+    clients::Clients,
     error::{Error, Result},
     foreign::Foreign,
     login::{oidc::Provider, passwords::Passwords},
@@ -44,6 +52,7 @@ use crate::{
     world::World,
 };
 
+/// These are the flags of the gateway.
 #[derive(Clone, clap::Args)]
 #[group(id = "gateway")]
 pub struct Options {
@@ -54,10 +63,8 @@ pub struct Options {
 
 /// How long a request waits for a watch to catch up.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
-/// Renders of other revisions that may be under way at once.
-const PREVIEWS: usize = 8;
 
-/// What requests share.
+/// All requests share this state.
 struct Api {
     context: Context,
     hub: Hub,
@@ -69,7 +76,7 @@ struct Api {
     shards: Shards,
     passwords: Passwords,
     provider: Provider,
-    previews: Semaphore,
+    clients: Clients,
 }
 
 impl Api {
@@ -110,12 +117,12 @@ pub fn start(
         shards: Shards::default(),
         passwords: Passwords::default(),
         provider: Provider::default(),
-        previews: Semaphore::new(PREVIEWS),
+        clients: Clients::default(),
         context,
     });
     let routes = transport::router(&api)
-        .merge(login::browser::routes(api.clone()))
-        .merge(webhook::routes(api.context.bus.clone(), settings.clone()));
+        .merge(webhook::routes(api.context.bus.clone(), settings.clone()))
+        .layer(axum::middleware::from_fn(transport::catch_panics));
     let tls_routes = routes.clone();
     let service = async move {
         let serve = async {
@@ -138,7 +145,8 @@ pub fn start(
         };
         tokio::select! {
             result = serve => result,
-            () = world::follow(&api.hub, settings, worlds) => Ok(()),
+            () = following::follow(&api.hub, settings, worlds) => Ok(()),
+            () = following::record_role_tokens(&api.hub, api.world.clone()) => Ok(()),
             () = api.applications.follow(&api.hub, api.world.clone()) => Ok(()),
             () = api.foreign.follow(&api.hub) => Ok(()),
             Err(error) = api.shards.follow(&api.context.bus) => Err(error),

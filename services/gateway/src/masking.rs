@@ -1,14 +1,16 @@
 //! The step that keeps secrets out of every answer, and masks out of everything that is stored.
 
-use serde_json::Value;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 use swell_cluster::Resource;
 use swell_manifest::Object;
-use swell_proto::{Answer, ObjectKey};
+use swell_proto::ObjectKey;
 
 use crate::{
+    cache::{Entry, Event},
     call::Call,
     error::{Error, Result},
-    handlers::{compiled::is_compiled, lists::narrow, sets},
     hub::check_name,
 };
 
@@ -24,32 +26,46 @@ const EDITABLE: [&str; 8] = [
     "/operation/sync/sources",
 ];
 
-/// Masks an answer, or one item of a stream. A route that is not named here is masked for everybody.
-pub fn answer(call: &Call, mut answer: Value) -> Value {
-    match route(call) {
-        "ApplicationService/List" => items(&mut answer).for_each(|app| listed(call, app, "items.")),
-        "ApplicationService/Watch" => listed(call, &mut answer["application"], "result.application."),
-        "ApplicationService/Get"
-        | "ApplicationService/Create"
-        | "ApplicationService/Update"
-        | "ApplicationService/Patch"
-        | "ApplicationService/Sync"
-        | "ApplicationService/Rollback" => application(call, &mut answer),
-        "ApplicationService/UpdateSpec" if may_edit_application(call, &call.app) => {}
-        "SetService/List" => items(&mut answer).for_each(|item| set(call, item)),
-        "SetService/Get" | "SetService/Create" => set(call, &mut answer),
-        _ => everything(&mut answer),
+/// This is an answer, or one item of a stream, before it is masked. Whoever may edit an object sees its spec as it is.
+#[derive(Clone)]
+pub enum Answer {
+    /// This is masked for everybody.
+    Other(Value),
+    Application(Value),
+    /// The spec of the call's Application.
+    Spec(Value),
+    /// Some Applications of a list, and the `fields` that were asked for.
+    Page(Vec<Arc<Entry>>, Arc<str>),
+    Event(Event, Arc<str>),
+    Set(Value),
+    Sets(Vec<Value>),
+}
+
+impl Answer {
+    /// This takes time, so it runs in the client's turn.
+    pub fn masked(self, call: &Call) -> Value {
+        // The mask depends on fields that the caller may not have asked for, so they are dropped only afterwards.
+        let listed = |entry: &Entry, fields: &str, prefix| narrow(application(call, entry.object()), fields, prefix);
+        match self {
+            Self::Spec(spec) if may_edit_application(call, &call.app) => spec,
+            Self::Other(mut value) | Self::Spec(mut value) => {
+                everything(&mut value);
+                value
+            }
+            Self::Application(app) => application(call, app),
+            Self::Page(entries, fields) => {
+                Value::from_iter([("items", entries.iter().map(|it| listed(it, &fields, "items.")).collect::<Value>())])
+            }
+            Self::Event(Event { kind, entry }, fields) => Value::from_iter([
+                ("type", kind.into()),
+                ("application", listed(&entry, &fields, "result.application.")),
+            ]),
+            Self::Set(object) => set(call, object),
+            Self::Sets(sets) => {
+                json!({"metadata": {}, "items": sets.into_iter().map(|it| set(call, it)).collect::<Value>()})
+            }
+        }
     }
-    answer
-}
-
-/// `Service/Method`.
-fn route(call: &Call) -> &'static str {
-    call.rpc.rsplit('.').next().unwrap_or_default()
-}
-
-fn items(list: &mut Value) -> impl Iterator<Item = &mut Value> {
-    list.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten()
 }
 
 fn everything(value: &mut Value) {
@@ -57,26 +73,48 @@ fn everything(value: &mut Value) {
     swell_mask::json(value);
 }
 
-/// Narrowed only now, since the mask depends on fields that the caller may not have asked for.
-fn listed(call: &Call, app: &mut Value, prefix: &str) {
-    application(call, app);
-    *app = narrow(app.take(), call.text("fields"), prefix);
+/// Keeps the paths in `fields`, such as `items.metadata.name,items.spec`; or after a leading `-`, drops them.
+fn narrow(mut app: Value, fields: &str, prefix: &str) -> Value {
+    if fields.is_empty() {
+        return app;
+    }
+    let mut kept = json!({});
+    for path in fields.trim_start_matches('-').split(',').filter_map(|path| path.strip_prefix(prefix)) {
+        let (parents, last) = path.rsplit_once('.').unwrap_or(("", path));
+        let parents = || parents.split('.').filter(|part| !part.is_empty());
+        let parent = parents().try_fold(&mut app, |value, part| value.get_mut(part));
+        if let Some(value) = parent.and_then(Value::as_object_mut).and_then(|parent| parent.remove(last)) {
+            parents().fold(&mut kept, |value, part| &mut value[part])[last] = value;
+        }
+    }
+    if fields.starts_with('-') { app } else { kept }
 }
 
 fn may_edit_application(call: &Call, app: &Value) -> bool {
-    call.may("applications", "update", &call.rbac_name(app)) && !is_compiled(call, app)
+    call.may("applications", "update", &call.rbac_name(app)) && !call.is_compiled(app)
 }
 
 fn may_edit_set(call: &Call, set: &Value) -> bool {
-    call.may("applicationsets", "update", &sets::rbac_name(call, set))
+    call.may("applicationsets", "update", &call.rbac_name_of_set(set))
 }
 
-fn application(call: &Call, app: &mut Value) {
-    if may_edit_application(call, app) { all_but_the_spec(app) } else { everything(app) }
+fn application(call: &Call, app: Value) -> Value {
+    let may_edit = may_edit_application(call, &app);
+    masked(app, may_edit)
 }
 
-fn set(call: &Call, set: &mut Value) {
-    if may_edit_set(call, set) { all_but_the_spec(set) } else { everything(set) }
+fn set(call: &Call, set: Value) -> Value {
+    let may_edit = may_edit_set(call, &set);
+    masked(set, may_edit)
+}
+
+fn masked(mut object: Value, may_edit: bool) -> Value {
+    if may_edit {
+        all_but_the_spec(&mut object);
+    } else {
+        everything(&mut object);
+    }
+    object
 }
 
 fn all_but_the_spec(object: &mut Value) {
@@ -89,7 +127,7 @@ fn all_but_the_spec(object: &mut Value) {
 
 /// Masks the objects that a shard or the generator has sent as text, before a handler builds anything from them.
 /// A shard has masked Secrets already, but a spoke may be of the release before.
-pub fn objects(call: &Call, answer: &mut Answer) {
+pub fn objects(call: &Call, answer: &mut swell_proto::Answer) {
     // Whoever may edit a parent chooses what its children are given.
     let may_edit = match call.app.kind() {
         "ApplicationSet" => may_edit_set(call, &call.app),
@@ -142,38 +180,51 @@ fn changed_inputs(json: &mut String) {
     *json = Value::from(changes).to_string();
 }
 
-/// Puts the stored values in the place of the masks in a request, or refuses it.
-pub async fn restore(call: &mut Call) -> Result<()> {
-    let (field, resource) = match route(call) {
-        "ApplicationService/Create" | "ApplicationService/Update" => ("application", Resource::applications()),
-        "ProjectService/Create" | "ProjectService/Update" => ("project", Resource::projects()),
-        "SetService/Create" => ("applicationset", Resource::application_sets()),
-        "ApplicationService/UpdateSpec" => return restore_field(&mut call.request, &call.app, "spec"),
-        "ApplicationService/Patch" | "ApplicationService/PatchResource" => return refuse("patch", call.text("patch")),
-        "ApplicationService/Sync" => return call.texts("manifests").iter().try_for_each(|it| refuse("manifests", it)),
-        _ => return Ok(()),
-    };
-    let sent = &call.request[field];
+/// Puts the stored values in the place of the masks in an object that a user sent, or refuses it. An empty `namespace`
+/// is the hub's.
+pub async fn restore(call: &Call, sent: &mut Value, resource: &Resource, namespace: &str) -> Result<()> {
     if !["spec", "metadata"].iter().any(|part| swell_mask::holds_mask(&sent[part])) {
         return Ok(());
     }
     let stored = if call.app.is_null() {
         check_name("metadata.name", sent.name())?;
-        let (namespace, name) = call.locate(sent.name(), if field == "application" { sent.namespace() } else { "" })?;
-        call.api.hub.client.get(&resource, namespace, name).await?.unwrap_or_default()
+        let (namespace, name) = call.locate(sent.name(), namespace)?;
+        Arc::new(call.api.hub.client.get(resource, namespace, name).await?.unwrap_or_default())
     } else {
         call.app.clone()
     };
-    ["spec", "metadata"].into_iter().try_for_each(|part| restore_field(&mut call.request[field], &stored, part))
+    for field in ["spec", "metadata"] {
+        if let Some(part) = sent.get_mut(field) {
+            restore_field(part, &stored, field)?;
+        }
+    }
+    Ok(())
 }
 
-fn restore_field(sent: &mut Value, stored: &Value, field: &str) -> Result<()> {
-    let Some(sent) = sent.get_mut(field) else { return Ok(()) };
+/// The same for one top-level field of the stored object.
+pub fn restore_field(sent: &mut Value, stored: &Value, field: &str) -> Result<()> {
     swell_mask::restore(field, sent, &stored[field]).map_err(|error| Error::invalid(error.to_string()))
 }
 
-/// The gateway cannot read what these masks stand for. The handler reports text that is not JSON.
-fn refuse(field: &str, json: &str) -> Result<()> {
+/// Refuses masks in a patch or a manifest, since the gateway cannot read what they stand for.
+pub fn refuse_masks(field: &str, json: &str) -> Result<()> {
     let mut sent = swell_manifest::yaml::read_one(json.as_bytes()).unwrap_or_default();
     swell_mask::restore(field, &mut sent, &Value::Null).map_err(|error| Error::invalid(error.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_are_kept_or_dropped() {
+        let app = json!({"metadata": {"name": "web", "uid": "1"}, "spec": {"project": "a"}});
+        let kept = narrow(
+            app.clone(),
+            "metadata.resourceVersion,items.metadata.name,items.metadata.name.x,items.no.such",
+            "items.",
+        );
+        assert_eq!(kept, json!({"metadata": {"name": "web"}}));
+        assert_eq!(narrow(app, "-items.metadata", "items."), json!({"spec": {"project": "a"}}));
+    }
 }

@@ -7,9 +7,9 @@ use serde_json::Value;
 use swell_api::inputs;
 use swell_diagnosis::{Automation, Evidence, Finding, Severity, State, diagnose, flux};
 use swell_manifest::{Digest, Object};
+use swell_mask::without_logins;
 
-use crate::handlers::kinds::without_password;
-
+/// A row holds what the fleet filters and sorts by.
 #[derive(Clone)]
 pub struct Row {
     pub state: State,
@@ -27,15 +27,17 @@ pub struct Row {
     pub causes: Vec<Cause>,
 }
 
-#[derive(Clone, serde::Serialize)]
+/// A source says where manifests come from.
+#[derive(Clone, serde::Serialize, schemars::JsonSchema)]
 pub struct Source {
     pub repo: String,
-    /// Or the chart.
+    /// The path, or the name of the chart.
     pub path: Box<str>,
     pub target: Box<str>,
 }
 
-#[derive(Clone, serde::Serialize)]
+/// A cause is a finding, with an id that is the same for all Applications that it holds up.
+#[derive(Clone, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cause {
     pub id: String,
@@ -60,7 +62,7 @@ impl From<Finding> for Cause {
 impl Row {
     pub fn of(app: &Value) -> Self {
         let source = |source: &Value| Source {
-            repo: without_password(source.str_at("/repoURL")),
+            repo: without_logins(source.str_at("/repoURL")),
             path: source["chart"].as_str().unwrap_or(source.str_at("/path")).into(),
             target: source["targetRevision"].as_str().filter(|target| !target.is_empty()).unwrap_or("HEAD").into(),
         };

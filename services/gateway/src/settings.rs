@@ -5,12 +5,35 @@ use std::sync::Arc;
 use swell_cluster::{Data, Hub, Secret, Watched, loaded};
 use swell_policy::settings;
 
-use crate::login::logouts;
-
+/// This Secret lists the tokens that were logged out.
+pub const LOGOUTS: &str = "swell-logouts";
 const LIMIT_KEY: &str = "webhook.maxPayloadSizeMB";
 const DEFAULT_LIMIT_MB: u16 = 50;
 const REFERABLE: &str = "app.kubernetes.io/part-of=argocd";
 
+/// This error names a setting that cannot be used. It never quotes a value, which may be a secret.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SettingError {
+    #[error("{LIMIT_KEY} in argocd-cm must be a whole number from 1 to {}", u16::MAX)]
+    PayloadLimit,
+    #[error("{place} refers to a key that no Secret labelled {REFERABLE} has")]
+    BrokenReference { place: String },
+    #[error("{key} in argocd-secret is not a JSON list of tokens")]
+    UnreadableTokens { key: String },
+    #[error("oidc.config in argocd-cm is not YAML")]
+    OidcNotYaml,
+    #[error("{key} in oidc.config refers to a key that argocd-secret does not have")]
+    OidcMissingKey { key: String },
+    #[error("{field} has the wrong type; quote numbers")]
+    OidcWrongType { field: String },
+    #[error("oidc.config in argocd-cm needs issuer and clientID")]
+    OidcIncomplete,
+    /// Swell cannot honour a restriction on single sign-on.
+    #[error("{0}")]
+    Restricted(String),
+}
+
+/// This holds the watches of the gateway's settings.
 #[derive(Clone)]
 pub struct Settings {
     config: Watched<settings::Settings>,
@@ -19,6 +42,7 @@ pub struct Settings {
     logouts: Watched<Data>,
 }
 
+/// A snapshot holds the settings at one moment.
 pub struct Snapshot {
     pub in_force: Arc<settings::Settings>,
     /// The data of `argocd-cm`.
@@ -34,7 +58,7 @@ impl Settings {
             config: hub.settings(),
             secret: hub.secret("argocd-secret"),
             referable: hub.secrets(REFERABLE),
-            logouts: hub.secret(logouts::SECRET),
+            logouts: hub.secret(LOGOUTS),
         }
     }
 
@@ -67,17 +91,16 @@ impl Settings {
 
 impl Snapshot {
     /// The largest webhook body, in bytes.
-    pub fn payload_limit(&self) -> Result<usize, String> {
+    pub fn payload_limit(&self) -> Result<usize, SettingError> {
         let megabytes = match self.config.get(LIMIT_KEY).map(|text| text.trim()).filter(|text| !text.is_empty()) {
             None => Some(DEFAULT_LIMIT_MB),
             Some(text) => text.parse().ok().filter(|megabytes| *megabytes > 0),
         };
-        let invalid = || format!("{LIMIT_KEY} in argocd-cm must be a whole number from 1 to {}", u16::MAX);
-        Ok(usize::from(megabytes.ok_or_else(invalid)?) << 20)
+        Ok(usize::from(megabytes.ok_or(SettingError::PayloadLimit)?) << 20)
     }
 
     /// A value of `argocd-secret`, which may point to another as `$key` or `$secret:key`.
-    pub fn secret(&self, key: &str) -> Result<Option<&str>, String> {
+    pub fn secret(&self, key: &str) -> Result<Option<&str>, SettingError> {
         let Some(value) = self.secret.get(key).map(|value| value.trim()).filter(|value| !value.is_empty()) else {
             return Ok(None);
         };
@@ -85,7 +108,7 @@ impl Snapshot {
     }
 
     /// Follows `$key` or `$secret:key`. Any other value stands for itself.
-    pub fn resolve<'a>(&'a self, place: &str, value: &'a str) -> Result<&'a str, String> {
+    pub fn resolve<'a>(&'a self, place: &str, value: &'a str) -> Result<&'a str, SettingError> {
         let Some(reference) = value.strip_prefix('$') else { return Ok(value) };
         let Some((name, other_key)) = reference.split_once(':') else {
             // A random password may well start with `$`.
@@ -95,7 +118,7 @@ impl Snapshot {
         let other =
             self.referable.iter().find(|secret| secret.name == name).and_then(|secret| secret.data.get(other_key));
         match other.map(|other| other.trim()).filter(|other| !other.is_empty()) {
-            None => Err(format!("{place} refers to a key that no Secret labelled {REFERABLE} has")),
+            None => Err(SettingError::BrokenReference { place: place.into() }),
             Some(found) => Ok(found),
         }
     }

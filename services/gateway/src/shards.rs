@@ -1,4 +1,4 @@
-//! Which shard attends which cluster, by their heartbeats.
+//! Which shard serves which cluster, by their heartbeats.
 
 use std::{
     collections::HashMap,
@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use swell_bus::{Bus, Heard};
 use swell_proto::Heartbeat;
 
-/// They come every second.
-const SILENCE: Duration = Duration::from_secs(5);
+/// Heartbeats come every second.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// This holds each shard's last heartbeat.
 #[derive(Default)]
 pub struct Shards(Mutex<HashMap<String, (Instant, Heartbeat)>>);
 
@@ -22,7 +23,7 @@ impl Shards {
         while let Some(Heard { shard, heartbeat }) = heartbeats.next().await {
             let mut shards = self.0.lock();
             if shards.insert(shard, (Instant::now(), heartbeat)).is_none() {
-                shards.retain(|_, (heard, _)| heard.elapsed() < SILENCE);
+                shards.retain(|_, (heard, _)| heard.elapsed() < HEARTBEAT_TIMEOUT);
             }
         }
         Ok(())
@@ -31,7 +32,7 @@ impl Shards {
     /// The shard's name, by the cluster's id.
     pub fn holders(&self) -> HashMap<String, String> {
         let mut holders = HashMap::new();
-        for (id, (_, heartbeat)) in self.0.lock().iter().filter(|(_, (heard, _))| heard.elapsed() < SILENCE) {
+        for (id, (_, heartbeat)) in self.0.lock().iter().filter(|(_, (heard, _))| heard.elapsed() < HEARTBEAT_TIMEOUT) {
             let name = if heartbeat.host.is_empty() { format!("shard-{id:.8}") } else { heartbeat.host.clone() };
             holders.extend(heartbeat.attended.iter().map(|cluster| (cluster.clone(), name.clone())));
         }

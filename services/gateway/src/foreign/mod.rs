@@ -78,6 +78,7 @@ impl Snapshot {
     }
 }
 
+/// This watches the kinds of Flux and Sveltos that the hub serves.
 #[derive(Default)]
 pub struct Foreign {
     wanted: Notify,

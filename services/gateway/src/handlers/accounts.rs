@@ -6,31 +6,37 @@ use swell_api::{JwtToken, suggest};
 use swell_policy::rbac::RESOURCES;
 
 use crate::{
-    call::{Call, Need},
+    access::Need,
+    call::{Call, or},
     error::{Code, Error, Result},
     hub::edit_secret,
-    login::{
-        accounts::{API_KEY, Account, secret_key, tokens_of},
-        now, passwords, tokens,
+    login::{now, passwords, tokens},
+    requests::{
+        account::{Name, PasswordChange, Question, TokenName, TokenRequest},
+        objects::Empty,
     },
+    world::accounts::{API_KEY, Account, secret_key, tokens_of},
 };
 
 /// A user of the identity provider has no password to give, and proves itself by a login this recent.
 const RECENT_LOGIN_SECONDS: i64 = 300;
 
-fn name(call: &Call) -> &str {
-    Some(call.text("name")).filter(|name| !name.is_empty()).or(call.caller.account.as_deref()).unwrap_or_default()
+/// A request that names no account is about the caller's own.
+fn name_of<'a>(call: &'a Call, named: &'a str) -> &'a str {
+    or(named, call.caller.account.as_deref().unwrap_or_default())
 }
 
-pub fn need(call: &Call, action: &str) -> Result<Option<Need>> {
-    Ok((call.caller.account.as_deref() != Some(name(call))).then(|| Need::new("accounts", action, name(call))))
+/// An account needs no permission to act on itself.
+pub fn need(call: &Call, action: &'static str, named: &str) -> Result<Need> {
+    let name = name_of(call, named);
+    let is_own = call.caller.account.as_deref() == Some(name);
+    Ok(if is_own { Need::Nothing } else { Need::Permission("accounts", action, name.into()) })
 }
 
-fn account(call: &Call) -> Result<&Account> {
-    call.world
-        .accounts
-        .get(name(call))
-        .ok_or_else(|| Error::not_found(format!("account '{}' does not exist", name(call))))
+fn find<'a>(call: &'a Call, named: &'a str) -> Result<(&'a str, &'a Account)> {
+    let name = name_of(call, named);
+    let account = call.world.accounts.get(name);
+    Ok((name, account.ok_or_else(|| Error::not_found(format!("account '{name}' does not exist")))?))
 }
 
 fn describe(name: &str, account: &Account) -> Value {
@@ -39,38 +45,39 @@ fn describe(name: &str, account: &Account) -> Value {
     json!({"name": name, "enabled": !account.disabled, "capabilities": account.capabilities, "tokens": tokens.collect::<Vec<_>>()})
 }
 
-pub async fn can_i(call: Call) -> Result<Value> {
-    let resource = call.text("resource");
+pub async fn can_i(call: Call, request: Question) -> Result<Value> {
+    let resource = request.resource.as_str();
     if !RESOURCES.contains(&resource) {
         return Err(Error::invalid(format!("there is no resource {resource}: {}", suggest(resource, RESOURCES))));
     }
-    Ok(json!({"value": if call.may(resource, call.text("action"), call.text("subresource")) { "yes" } else { "no" }}))
+    Ok(json!({"value": if call.may(resource, &request.action, &request.subresource) { "yes" } else { "no" }}))
 }
 
-pub async fn list(call: Call) -> Result<Value> {
+pub async fn list(call: Call, _: Empty) -> Result<Value> {
     let is_visible = |name: &String| call.caller.account.as_ref() == Some(name) || call.may("accounts", "get", name);
     let accounts = call.world.accounts.iter().filter(|(name, _)| is_visible(name));
     Ok(json!({"items": accounts.map(|(name, account)| describe(name, account)).collect::<Vec<_>>()}))
 }
 
-pub async fn get(call: Call) -> Result<Value> {
-    Ok(describe(name(&call), account(&call)?))
+pub async fn get(call: Call, request: Name) -> Result<Value> {
+    let (name, account) = find(&call, &request.name)?;
+    Ok(describe(name, account))
 }
 
-pub async fn update_password(call: Call) -> Result<Value> {
-    let (name, account) = (name(&call), account(&call)?);
+pub async fn update_password(call: Call, request: PasswordChange) -> Result<Value> {
+    let (name, account) = find(&call, &request.name)?;
     match &call.caller.account {
         Some(own) => call
             .api
             .passwords
-            .verify(&call.world, own, call.text("currentPassword"))
+            .verify(&call.world, own, &request.current_password)
             .await
             .map_err(|_| Error::invalid("current password does not match"))?,
         None if call.caller.issuer != tokens::ISSUER && now() - call.caller.issued < RECENT_LOGIN_SECONDS => {}
         None => return Err(Error::precondition("changing a password needs a login less than 5 minutes old")),
     }
-    passwords::check_pattern(&call.world, call.text("newPassword"))?;
-    let hash = passwords::hash(call.text("newPassword")).await?;
+    passwords::check_pattern(&call.world, &request.new_password)?;
+    let hash = passwords::hash(&request.new_password).await?;
     // Tokens count in seconds, and those of this very second must be void too.
     let changed = Timestamp::from_second(now().max(account.password_changed) + 1).unwrap_or(Timestamp::MAX);
     edit_secret(&call.api.hub, "argocd-secret", |secret| {
@@ -88,11 +95,11 @@ pub async fn update_password(call: Call) -> Result<Value> {
 /// Returns once the gateway itself goes by the new list.
 async fn edit_tokens(
     call: &Call,
+    name: &str,
     id: &str,
     stays: bool,
     change: impl Fn(&mut Vec<JwtToken>) -> Result<()>,
 ) -> Result<()> {
-    let name = name(call);
     edit_secret(&call.api.hub, "argocd-secret", |secret| {
         let mut tokens = tokens_of(name, secret).map_err(Error::precondition)?;
         change(&mut tokens)?;
@@ -105,18 +112,18 @@ async fn edit_tokens(
     Ok(())
 }
 
-pub async fn create_token(call: Call) -> Result<Value> {
+pub async fn create_token(call: Call, request: TokenRequest) -> Result<Value> {
     /// An account may make its own, and all share one Secret of at most 1 MiB.
     const MAX_TOKENS: usize = 1000;
-    let (name, account) = (name(&call), account(&call)?);
+    let (name, account) = find(&call, &request.name)?;
     if !account.can(API_KEY) {
         return Err(Error::precondition(format!(
             "account '{name}' does not have {API_KEY} capability: set accounts.{name}: {API_KEY} in argocd-cm"
         )));
     }
-    let record = tokens::record(call.text("id"), call.number("expiresIn"), account.password_changed)?;
+    let record = tokens::record(&request.id, request.expires_in, account.password_changed)?;
     let token = tokens::sign(&call.world, format!("{name}:{API_KEY}"), &record)?;
-    edit_tokens(&call, &record.id, true, |tokens| {
+    edit_tokens(&call, name, &record.id, true, |tokens| {
         tokens.retain(|token| token.exp == 0 || token.exp > now());
         if tokens.iter().any(|token| token.id == record.id) {
             return Err(Error::new(Code::AlreadyExists, format!("account already has token with id '{}'", record.id)));
@@ -131,10 +138,10 @@ pub async fn create_token(call: Call) -> Result<Value> {
     Ok(json!({"token": token}))
 }
 
-pub async fn delete_token(call: Call) -> Result<Value> {
-    let id = call.text("id");
-    account(&call)?;
-    edit_tokens(&call, id, false, |tokens| {
+pub async fn delete_token(call: Call, request: TokenName) -> Result<Value> {
+    let (name, _) = find(&call, &request.name)?;
+    let id = request.id.as_str();
+    edit_tokens(&call, name, id, false, |tokens| {
         let index = tokens.iter().position(|token| token.id == id);
         tokens.remove(index.ok_or_else(|| Error::not_found(format!("token with id '{id}' does not exist")))?);
         Ok(())

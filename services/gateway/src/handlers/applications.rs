@@ -1,6 +1,6 @@
 //! Creating, reading, changing and deleting an Application.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use swell_api::{ApplicationSpec, Condition, names};
@@ -9,26 +9,29 @@ use swell_manifest::Object;
 use swell_policy::{Target, destination_allowed, namespace_listed, normalize_url, repository_allowed};
 
 use super::{
-    compiled::{check_not_compiled, is_compiled, is_only_approval},
+    compiled::{check_not_compiled, is_only_approval},
     kinds::{Kind, Repositories, without_password},
 };
 use crate::{
     WATCH_TIMEOUT,
+    access::Need,
     cache::{Entry, key_of, project_of},
-    call::{Call, Need},
+    call::Call,
     error::{Code, Error, Result},
     hub::{self, WRITES, read_spec, take_over},
+    masking::{self, Answer},
+    requests::application::{CreateRequest, DeleteRequest, PatchRequest, Query, UpdateRequest, UpdateSpecRequest},
 };
 
 /// Above the time limit of a render.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(180);
 
-pub async fn get(call: Call) -> Result<Value> {
-    match call.text("refresh") {
-        "" => Ok(call.app),
-        "hard" => refresh(&call, "hard").await,
-        _ => refresh(&call, "normal").await,
-    }
+pub async fn get(call: Call, request: Query) -> Result<Answer> {
+    Ok(Answer::Application(match request.refresh.as_str() {
+        "" => Arc::unwrap_or_clone(call.app),
+        "hard" => refresh(&call, "hard").await?,
+        _ => refresh(&call, "normal").await?,
+    }))
 }
 
 /// Returns the Application once the controller has answered.
@@ -94,8 +97,9 @@ fn check_may_change(app: &Value, wanted: &Value) -> Result<()> {
     if is_blocked || wanted["spec"] == app["spec"] { Ok(()) } else { check_not_terminating(app) }
 }
 
-/// Tells the user at once what the pipeline, which enforces the project, would report as a condition.
-fn validate(call: &Call, app: &Value, namespace: &str) -> Result<()> {
+/// Tells the user at once what the pipeline, which enforces the project, would report as a condition. A request may
+/// turn most of that off, which is `wanted`.
+fn validate(call: &Call, app: &Value, namespace: &str, wanted: Option<bool>) -> Result<()> {
     check_not_compiled(call, app)?;
     let spec: ApplicationSpec = read_spec(app)?;
     let (world, name) = (&call.world, project_of(app));
@@ -109,7 +113,7 @@ fn validate(call: &Call, app: &Value, namespace: &str) -> Result<()> {
             "namespace {namespace} must be in both application.namespaces and the sourceNamespaces of project {name}"
         )));
     }
-    if call.request["validate"] == false {
+    if wanted == Some(false) {
         return Ok(());
     }
     if spec.all_sources().is_empty() {
@@ -133,7 +137,8 @@ fn validate(call: &Call, app: &Value, namespace: &str) -> Result<()> {
         }
     }
     let destination = &spec.destination;
-    let cluster = world.clusters.resolve(&destination.server, &destination.name).map_err(invalid)?;
+    let cluster =
+        world.clusters.resolve(&destination.server, &destination.name).map_err(|error| invalid(error.to_string()))?;
     let target = Target { server: cluster.server.clone(), name: cluster.name.clone() };
     if cluster.project != name && !destination_allowed(project, &target, &destination.namespace) {
         return Err(invalid(format!(
@@ -144,44 +149,42 @@ fn validate(call: &Call, app: &Value, namespace: &str) -> Result<()> {
     Ok(())
 }
 
-fn place_of_new(call: &Call) -> Result<(&str, &str)> {
-    let app = &call.request["application"];
+fn place_of_new<'a>(call: &'a Call, app: &'a Value) -> Result<(&'a str, &'a str)> {
     hub::check_name("metadata.name", app.name())?;
     call.locate(app.name(), app.namespace())
 }
 
-pub fn need_create(call: &Call) -> Result<Option<Need>> {
-    let (namespace, name) = place_of_new(call)?;
-    Ok(Some(Need::new(
-        "applications",
-        "create",
-        call.world.rbac_name(project_of(&call.request["application"]), namespace, name),
-    )))
+pub fn need_create(call: &Call, request: &CreateRequest) -> Result<Need> {
+    let (namespace, name) = place_of_new(call, &request.application)?;
+    let object = call.world.rbac_name(project_of(&request.application), namespace, name);
+    Ok(Need::Permission("applications", "create", object))
 }
 
-pub async fn create(call: Call) -> Result<Value> {
-    let (namespace, _) = place_of_new(&call)?;
-    let mut sent = call.request["application"].clone();
-    validate(&call, &sent, namespace)?;
+pub async fn create(call: Call, request: CreateRequest) -> Result<Answer> {
+    let (namespace, _) = place_of_new(&call, &request.application)?;
+    let mut sent = request.application.clone();
+    masking::restore(&call, &mut sent, &Resource::applications(), request.application.namespace()).await?;
+    validate(&call, &sent, namespace, request.validate)?;
     sent["spec"]["project"] = project_of(&sent).into();
     let may_update = |existing: &Value| {
         call.require("applications", "update", &call.rbac_name(existing))
             .and_then(|()| check_not_compiled(&call, existing))
             .and_then(|()| check_may_change(existing, &sent))
     };
-    let app = hub::create(&call.api.hub, &Resource::applications(), namespace, &sent, call.flag("upsert"), may_update)
-        .await?;
+    let app =
+        hub::create(&call.api.hub, &Resource::applications(), namespace, &sent, request.upsert, may_update).await?;
     settle(&call, &app).await;
-    Ok(app)
+    Ok(Answer::Application(app))
 }
 
 /// `make` gives the whole Application as the user wants it, from the present one.
-async fn replace(call: &Call, make: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
+async fn replace(call: &Call, validates: Option<bool>, make: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
     edit(call, |app| {
         let wanted = make(app)?;
         if wanted.name() != app.name() {
             return Err(Error::invalid(format!("metadata.name must be {}", app.name())));
         }
+        hub::check_metadata(&wanted)?;
         check_may_change(app, &wanted)?;
         if project_of(&wanted) != project_of(app) {
             call.require(
@@ -190,9 +193,9 @@ async fn replace(call: &Call, make: impl Fn(&Value) -> Result<Value>) -> Result<
                 &call.world.rbac_name(project_of(&wanted), app.namespace(), app.name()),
             )?;
         }
-        if !(is_compiled(call, app) && is_only_approval(app, &wanted)) {
+        if !(call.is_compiled(app) && is_only_approval(app, &wanted)) {
             check_not_compiled(call, app)?;
-            validate(call, &wanted, app.namespace())?;
+            validate(call, &wanted, app.namespace(), validates)?;
         }
         let is_automatic = |app: &Value| {
             let automated = &app["spec"]["syncPolicy"]["automated"];
@@ -209,25 +212,28 @@ async fn replace(call: &Call, make: impl Fn(&Value) -> Result<Value>) -> Result<
     .await
 }
 
-pub async fn update(call: Call) -> Result<Value> {
-    replace(&call, |_| Ok(call.request["application"].clone())).await
+pub async fn update(call: Call, mut request: UpdateRequest) -> Result<Answer> {
+    masking::restore(&call, &mut request.application, &Resource::applications(), "").await?;
+    replace(&call, request.validate, |_| Ok(request.application.clone())).await.map(Answer::Application)
 }
 
-pub async fn update_spec(call: Call) -> Result<Value> {
-    let mut app = replace(&call, |app| Ok(json!({"metadata": app["metadata"], "spec": call.request["spec"]}))).await?;
-    Ok(app["spec"].take())
+pub async fn update_spec(call: Call, mut request: UpdateSpecRequest) -> Result<Answer> {
+    masking::restore_field(&mut request.spec, &call.app, "spec")?;
+    let make = |app: &Value| Ok(json!({"metadata": app["metadata"], "spec": request.spec}));
+    Ok(Answer::Spec(replace(&call, request.validate, make).await?["spec"].take()))
 }
 
-pub async fn patch(call: Call) -> Result<Value> {
+pub async fn patch(call: Call, request: PatchRequest) -> Result<Answer> {
     /// Each `copy` can double the object.
     const MAX_COPIES: usize = 4;
     let unreadable = |error: serde_json::Error| Error::invalid(format!("the patch cannot be read: {error}"));
-    replace(&call, |app| {
+    masking::refuse_masks("patch", &request.patch)?;
+    replace(&call, None, |app| {
         let mut app = app.clone();
-        match call.text("patchType") {
-            "merge" => json_patch::merge(&mut app, &serde_json::from_str(call.text("patch")).map_err(unreadable)?),
+        match request.patch_type.as_str() {
+            "merge" => json_patch::merge(&mut app, &serde_json::from_str(&request.patch).map_err(unreadable)?),
             "json" | "" => {
-                let patch: json_patch::Patch = serde_json::from_str(call.text("patch")).map_err(unreadable)?;
+                let patch: json_patch::Patch = serde_json::from_str(&request.patch).map_err(unreadable)?;
                 let relocations = patch.iter().filter(|step| matches!(step, json_patch::PatchOperation::Copy(_)));
                 if relocations.count() > MAX_COPIES || patch.len() > 100 {
                     return Err(Error::invalid(format!(
@@ -248,6 +254,7 @@ pub async fn patch(call: Call) -> Result<Value> {
         Ok(app)
     })
     .await
+    .map(Answer::Application)
 }
 
 fn depth(value: &Value) -> usize {
@@ -256,8 +263,8 @@ fn depth(value: &Value) -> usize {
     children.map(depth).max().map_or(0, |deepest| deepest + 1)
 }
 
-pub async fn delete(call: Call) -> Result<Value> {
-    let finalizer = match (call.request["cascade"] != false, call.text("propagationPolicy")) {
+pub async fn delete(call: Call, request: DeleteRequest) -> Result<Value> {
+    let finalizer = match (request.cascade != Some(false), request.propagation_policy.as_str()) {
         (false, "") => None,
         (false, _) => return Err(Error::invalid("cannot set propagation policy when cascading is disabled")),
         (true, "") => Some(names::RESOURCES_FINALIZER.to_owned()),
@@ -270,8 +277,7 @@ pub async fn delete(call: Call) -> Result<Value> {
     let app = edit(&call, |app| {
         let mut finalizers = app.list_at("/metadata/finalizers").to_vec();
         // The policy that the Application names holds unless the request names one. A deletion takes no new finalizers.
-        let stays =
-            app.is_deleting() || (call.text("propagationPolicy").is_empty() && finalizers.iter().any(is_cascade));
+        let stays = app.is_deleting() || (request.propagation_policy.is_empty() && finalizers.iter().any(is_cascade));
         if finalizer.is_none() || !stays {
             finalizers.retain(|name| !is_cascade(name));
             finalizers.extend(finalizer.clone().map(Value::from));

@@ -13,6 +13,7 @@ use super::applications::{check_not_terminating, edit};
 use crate::{
     call::Call,
     error::{Error, Result},
+    requests::swell::ApplicationName,
 };
 
 fn set_of(app: &Value) -> Option<&str> {
@@ -29,7 +30,7 @@ fn check_switchable(app: &Value) -> Result<()> {
     Ok(())
 }
 
-pub async fn suspend(call: Call) -> Result<Value> {
+pub async fn suspend(call: Call, _: ApplicationName) -> Result<Value> {
     edit(&call, |app| {
         check_switchable(app)?;
         if Automation::of(app) == Automation::Automatic {
@@ -50,7 +51,7 @@ async fn is_rolled_out(call: &Call) -> Result<bool> {
     Ok(set.is_some_and(|set| set.str_at("/spec/strategy/type") == "RollingSync"))
 }
 
-pub async fn resume(call: Call) -> Result<Value> {
+pub async fn resume(call: Call, _: ApplicationName) -> Result<Value> {
     let is_rolled_out = is_rolled_out(&call).await?;
     edit(&call, |app| {
         check_switchable(app)?;

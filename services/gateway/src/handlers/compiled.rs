@@ -14,12 +14,8 @@ use crate::{
     hub::take_over,
 };
 
-pub fn is_compiled(call: &Call, app: &Value) -> bool {
-    call.world.projects.get(project_of(app)).is_some_and(|project| project.object.label(names::COMPILED).is_some())
-}
-
 pub fn check_not_compiled(call: &Call, app: &Value) -> Result<()> {
-    if !is_compiled(call, app) {
+    if !call.is_compiled(app) {
         return Ok(());
     }
     let origin = app.annotation(names::COMPILED_FROM).unwrap_or("a Flux object or a profile");

@@ -11,7 +11,7 @@ use swell_manifest::{Object, ObjectKey};
 use swell_proto::{self as proto, DiffQuestion, TreeNode, TreeQuestion, query::Question};
 
 use super::shard::{address, ask};
-use crate::{call::Call, error::Result};
+use crate::{call::Call, error::Result, requests::swell::ApplicationName};
 
 /// Each costs a dry run.
 const MAX_DIFFED: usize = 3;
@@ -23,6 +23,7 @@ const PENDING_RETRIES: usize = 5;
 const PENDING_PAUSE: Duration = Duration::from_millis(100);
 const HUB_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// This holds what was found out about one Application.
 #[derive(Default)]
 pub struct Gathered {
     pub evidence: Evidence,
@@ -31,7 +32,7 @@ pub struct Gathered {
     pub gap: Option<String>,
 }
 
-pub async fn get(call: Call) -> Result<Value> {
+pub async fn get(call: Call, _: ApplicationName) -> Result<Value> {
     let (gathered, outdated) = tokio::join!(gather(&call), why_outdated(&call));
     let (mut findings, is_current) = (diagnose(&call.app, &gathered.evidence, Timestamp::now()), outdated.is_none());
     // It matters only where the answer would be that nothing is wrong.
@@ -67,7 +68,7 @@ async fn newest(call: &Call) -> Newest {
         return Newest::Unknown(stall.to_string());
     }
     // Nothing is rendered for an Application that is not valid.
-    let Some(address) = address(call).ok().filter(|_| is_observable(&call.app)) else { return Newest::Pending };
+    let (Ok(address), true) = (address(call), is_observable(&call.app)) else { return Newest::Pending };
     for _ in 0..PENDING_RETRIES {
         let mut freshness = match bus.freshness(&address.cluster, vec![address.name.clone()]).await {
             Ok(freshness) if freshness.trouble.is_empty() => freshness,
@@ -158,7 +159,7 @@ async fn own_finalizers(call: &Call) -> Vec<Finalizer> {
 async fn follow(call: &Call, full_name: String, depth: usize) -> Option<(String, Vec<Finding>)> {
     let (namespace, name) = full_name.split_once('/')?;
     let entry = call.api.applications.get(namespace, name).filter(|entry| call.may_get(entry))?;
-    let other = Call { app: entry.object(), ..call.clone() };
+    let other = Call { app: entry.object().into(), ..call.clone() };
     let evidence = gather_within(&other, depth).await.evidence;
     Some((full_name, diagnose(&other.app, &evidence, Timestamp::now())))
 }

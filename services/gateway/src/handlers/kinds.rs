@@ -7,25 +7,30 @@ use swell_manifest::Object;
 use swell_policy::normalize_url;
 
 use crate::{
-    call::Call,
     error::{Error, Result},
     world::World,
 };
 
+/// A get, an update or a delete names its Secret by these. Those that it does not give are empty.
+#[derive(Default)]
+pub struct Target<'a> {
+    pub address: &'a str,
+    pub name: &'a str,
+    pub project: &'a str,
+}
+
+/// A kind is one of the things that are registered in Secrets.
 pub trait Kind: 'static {
     const SECRET_TYPE: &str;
-    /// In the policy.
+    /// Its name in the policy.
     const RESOURCE: &str;
     /// The Secret's key for the address.
     const ADDRESS: &str;
 
-    /// The object in a create or an update.
-    fn sent(call: &Call) -> &Value;
-    /// Whether a get, an update or a delete means this Secret.
-    fn is_meant(call: &Call, secret: &Secret) -> bool;
-    /// Without a name, which is the caller's to choose.
+    fn is_meant(target: &Target, secret: &Secret) -> bool;
+    /// The Secret has no name yet: that is the caller's to choose.
     fn to_secret(sent: &Value) -> Result<Secret>;
-    /// Only fields that are known to hold no credential.
+    /// Shows only fields that are known to hold no credential.
     fn show(secret: &Secret) -> Value;
 
     fn secrets(world: &World) -> impl Iterator<Item = &Secret> {
@@ -35,7 +40,7 @@ pub trait Kind: 'static {
             .filter(|secret| secret.labels.get(SECRET_TYPE).is_some_and(|kind| kind == Self::SECRET_TYPE))
     }
 
-    /// With those that exist without a Secret.
+    /// Includes those that exist without a Secret.
     fn all(world: &World) -> Vec<Secret> {
         Self::secrets(world).cloned().collect()
     }
@@ -88,6 +93,7 @@ fn has_url(secret: &Secret, asked: &str) -> bool {
     normalize_url(&without_password(field(secret, "url"))) == normalize_url(&without_password(asked))
 }
 
+/// This kind holds one repository and its credentials.
 pub struct Repositories;
 
 impl Kind for Repositories {
@@ -95,15 +101,8 @@ impl Kind for Repositories {
     const RESOURCE: &str = "repositories";
     const ADDRESS: &str = "url";
 
-    fn sent(call: &Call) -> &Value {
-        call.request.get("repository").unwrap_or(&call.request["repo"])
-    }
-
-    fn is_meant(call: &Call, secret: &Secret) -> bool {
-        let sent = &call.request["repository"];
-        let url = call.request["repo"].as_str().unwrap_or(sent.str_at("/repo"));
-        let project = call.request["appProject"].as_str().unwrap_or(sent.str_at("/project"));
-        has_url(secret, url) && ["", field(secret, "project")].contains(&project)
+    fn is_meant(target: &Target, secret: &Secret) -> bool {
+        has_url(secret, target.address) && ["", field(secret, "project")].contains(&target.project)
     }
 
     fn to_secret(sent: &Value) -> Result<Secret> {
@@ -118,6 +117,7 @@ impl Kind for Repositories {
     }
 }
 
+/// This kind holds credentials for every repository below a URL.
 pub struct Templates;
 
 impl Kind for Templates {
@@ -125,12 +125,8 @@ impl Kind for Templates {
     const RESOURCE: &str = "repositories";
     const ADDRESS: &str = "url";
 
-    fn sent(call: &Call) -> &Value {
-        &call.request["creds"]
-    }
-
-    fn is_meant(call: &Call, secret: &Secret) -> bool {
-        has_url(secret, call.request["url"].as_str().unwrap_or(Self::sent(call).str_at("/url")))
+    fn is_meant(target: &Target, secret: &Secret) -> bool {
+        has_url(secret, target.address)
     }
 
     fn to_secret(sent: &Value) -> Result<Secret> {
@@ -142,6 +138,7 @@ impl Kind for Templates {
     }
 }
 
+/// This kind holds a target cluster and its credentials.
 pub struct Clusters;
 
 impl Kind for Clusters {
@@ -149,19 +146,7 @@ impl Kind for Clusters {
     const RESOURCE: &str = "clusters";
     const ADDRESS: &str = "server";
 
-    fn sent(call: &Call) -> &Value {
-        &call.request["cluster"]
-    }
-
-    fn is_meant(call: &Call, secret: &Secret) -> bool {
-        let id = call.request.str_at("/id/value");
-        let (server, name) = match call.request.str_at("/id/type") {
-            _ if id.is_empty() => {
-                (call.request["server"].as_str().unwrap_or(Self::sent(call).str_at("/server")), call.text("name"))
-            }
-            "name" | "name_escaped" => ("", id),
-            _ => (id, ""),
-        };
+    fn is_meant(&Target { address: server, name, .. }: &Target, secret: &Secret) -> bool {
         let has_name = !name.is_empty() && [field(secret, "name"), field(secret, "server")].contains(&name);
         has_name || (!server.is_empty() && Self::identity(secret) == server.trim_end_matches('/'))
     }

@@ -1,4 +1,4 @@
-//! What each route does, once it is authorised. Requests and answers are JSON on every transport.
+//! What each route does, once it is authorised. A handler takes a typed request, whatever its transport.
 
 pub mod accounts;
 pub mod applications;
@@ -18,6 +18,7 @@ pub mod previews;
 pub mod profiles;
 pub mod projects;
 pub mod registered;
+mod schemas;
 pub mod session;
 pub mod sets;
 mod shard;

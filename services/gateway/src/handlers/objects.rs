@@ -6,6 +6,8 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use swell_cluster::Resource;
 use swell_manifest::Object;
@@ -14,59 +16,113 @@ use swell_proto::{
     object_question::Verb, query::Question,
 };
 
-use super::shard::{self, ask};
+use super::{
+    schemas::KubernetesEvent,
+    shard::{self, ask},
+};
 use crate::{
+    access::{NamesApplication, Need},
     cache::{key_of, next_change},
-    call::{Call, Stream},
+    call::{Call, or},
     error::{Error, Result},
     hub::without_managed_fields,
+    masking,
+    reply::Stream,
+    requests::application::{
+        ActionRequest, EventsQuery, ResourceDeleteRequest, ResourcePatchRequest, ResourceRequest, ResourcesQuery,
+    },
 };
 
 /// A Pod can change without a change to its Application's status.
 const TREE_POLL: Duration = Duration::from_secs(2);
 
-pub async fn tree(call: Call) -> Result<Value> {
-    Ok(show_tree(&ask(&call, Question::Tree(TreeQuestion {})).await?.nodes))
+/// A tree holds an Application's live objects, and what they have made.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tree<'a> {
+    nodes: Vec<Node<'a>>,
+    orphaned_nodes: Vec<Node<'a>>,
+    /// Argo CD's clients expect this list.
+    #[schemars(skip)]
+    hosts: [(); 0],
 }
 
-pub fn show_tree(nodes: &[TreeNode]) -> Value {
-    let by_uid: HashMap<_, _> = nodes.iter().map(|node| (&node.uid, node)).collect();
-    let reference = |node: &TreeNode| {
-        let ObjectKey { group, kind, namespace, name } = node.key.clone().unwrap_or_default();
-        json!({"group": group, "version": node.version, "kind": kind, "namespace": namespace, "name": name, "uid": node.uid})
-    };
-    let show = |node: &TreeNode| {
-        let mut shown = reference(node);
-        shown["parentRefs"] = node.parents.iter().filter_map(|uid| by_uid.get(uid).copied()).map(reference).collect();
-        (shown["resourceVersion"], shown["images"]) = (json!(node.resource_version), json!(node.images));
-        if !node.created_at.is_empty() {
-            shown["createdAt"] = json!(node.created_at);
-        }
-        if !node.health.is_empty() {
-            shown["health"] = json!({"status": node.health, "message": node.health_message});
-        }
-        if !node.deleted_at.is_empty() {
-            shown["deletedAt"] = json!(node.deleted_at);
-        }
-        if !node.links.is_empty() {
-            shown["links"] = json!(node.links.iter().collect::<BTreeMap<_, _>>());
-        }
-        if !node.containers.is_empty() {
-            shown["containers"] = json!(node.containers);
-        }
-        shown
-    };
-    let those = |orphaned| nodes.iter().filter(|node| node.orphaned == orphaned).map(show).collect::<Vec<_>>();
-    json!({"nodes": those(false), "orphanedNodes": those(true), "hosts": []})
+#[derive(Serialize, JsonSchema)]
+struct Reference<'a> {
+    group: String,
+    version: &'a str,
+    kind: String,
+    namespace: String,
+    name: String,
+    uid: &'a str,
 }
 
-pub async fn watch_tree(call: Call) -> Result<Stream> {
-    let first = tree(call.clone()).await?;
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "TreeNode")]
+struct Node<'a> {
+    #[serde(flatten)]
+    reference: Reference<'a>,
+    parent_refs: Vec<Reference<'a>>,
+    resource_version: &'a str,
+    images: &'a [String],
+    #[serde(skip_serializing_if = "str::is_empty")]
+    created_at: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    deleted_at: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    health: Option<Health<'a>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    links: BTreeMap<&'a String, &'a String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    containers: Vec<&'a String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Health<'a> {
+    status: &'a str,
+    message: &'a str,
+}
+
+impl<'a> Tree<'a> {
+    pub fn of(nodes: &'a [TreeNode]) -> Self {
+        let by_uid: HashMap<_, _> = nodes.iter().map(|node| (&node.uid, node)).collect();
+        let reference = |node: &'a TreeNode| {
+            let ObjectKey { group, kind, namespace, name } = node.key.clone().unwrap_or_default();
+            Reference { group, version: &node.version, kind, namespace, name, uid: &node.uid }
+        };
+        let show = |node: &'a TreeNode| Node {
+            reference: reference(node),
+            parent_refs: node.parents.iter().filter_map(|uid| by_uid.get(uid).copied()).map(reference).collect(),
+            resource_version: &node.resource_version,
+            images: &node.images,
+            created_at: &node.created_at,
+            deleted_at: &node.deleted_at,
+            health: (!node.health.is_empty()).then_some(Health { status: &node.health, message: &node.health_message }),
+            links: node.links.iter().collect(),
+            containers: node.containers.iter().collect(),
+        };
+        let those = |orphaned| nodes.iter().filter(|node| node.orphaned == orphaned).map(show).collect();
+        Self { nodes: those(false), orphaned_nodes: those(true), hosts: [] }
+    }
+}
+
+pub async fn tree(call: Call, _: ResourcesQuery) -> Result<Value> {
+    read_tree(&call).await
+}
+
+async fn read_tree(call: &Call) -> Result<Value> {
+    let nodes = ask(call, Question::Tree(TreeQuestion {})).await?.nodes;
+    call.compute(move |_| Ok(json!(Tree::of(&nodes)))).await
+}
+
+pub async fn watch_tree(call: Call, _: ResourcesQuery) -> Result<Stream> {
+    let first = read_tree(&call).await?;
     let later = stream::try_unfold((call, first.clone()), |(call, last)| async move {
         let (key, mut events) = (key_of(&call.app), call.api.applications.subscribe());
         loop {
             let _ = tokio::time::timeout(TREE_POLL, next_change(&mut events, &key)).await;
-            let next = tree(call.clone()).await?;
+            let next = read_tree(&call).await?;
             if next != last {
                 return Ok(Some((next.clone(), (call, next))));
             }
@@ -75,8 +131,14 @@ pub async fn watch_tree(call: Call) -> Result<Stream> {
     Ok(stream::iter([Ok(first)]).chain(later).boxed())
 }
 
-async fn ask_about(call: &Call, verb: Verb) -> Result<Answer> {
-    let key = shard::key(call, "resourceName");
+/// The live object that a request names.
+macro_rules! key {
+    ($request:expr) => {
+        shard::key(&$request.group, &$request.kind, &$request.namespace, &$request.resource_name)
+    };
+}
+
+async fn ask_about(call: &Call, key: ObjectKey, verb: Verb) -> Result<Answer> {
     if key.kind.is_empty() || key.name.is_empty() {
         return Err(Error::invalid(
             "name the object with kind and resourceName, and group and namespace if it has them",
@@ -85,47 +147,62 @@ async fn ask_about(call: &Call, verb: Verb) -> Result<Answer> {
     ask(call, Question::Object(ObjectQuestion { key: Some(key), verb: Some(verb) })).await
 }
 
-pub async fn get(call: Call) -> Result<Value> {
-    Ok(json!({"manifest": ask_about(&call, Verb::Get(true)).await?.object_json}))
+pub async fn get(call: Call, request: ResourceRequest) -> Result<Value> {
+    Ok(json!({"manifest": ask_about(&call, key!(request), Verb::Get(true)).await?.object_json}))
 }
 
-pub async fn patch(call: Call) -> Result<Value> {
-    let content_type =
-        Some(call.text("patchType")).filter(|given| !given.is_empty()).unwrap_or("application/merge-patch+json");
-    let patch = PatchObject { content_type: content_type.into(), patch_json: call.text("patch").into() };
-    Ok(json!({"manifest": ask_about(&call, Verb::Patch(patch)).await?.object_json}))
+pub fn need_patch(_: &Call, request: &ResourcePatchRequest) -> Result<Need> {
+    Ok(Need::LiveObject("update", key!(request), request.application_name()))
 }
 
-pub async fn delete(call: Call) -> Result<Value> {
-    let propagation = match (call.flag("orphan"), call.flag("force")) {
+pub async fn patch(call: Call, request: ResourcePatchRequest) -> Result<Value> {
+    masking::refuse_masks("patch", &request.patch)?;
+    let content_type = or(&request.patch_type, "application/merge-patch+json");
+    let patch = PatchObject { content_type: content_type.into(), patch_json: request.patch };
+    Ok(json!({"manifest": ask_about(&call, key!(request), Verb::Patch(patch)).await?.object_json}))
+}
+
+pub fn need_delete(_: &Call, request: &ResourceDeleteRequest) -> Result<Need> {
+    Ok(Need::LiveObject("delete", key!(request), request.application_name()))
+}
+
+pub async fn delete(call: Call, request: ResourceDeleteRequest) -> Result<Value> {
+    let propagation = match (request.orphan, request.force) {
         (true, _) => "Orphan",
         (_, true) => "Background",
         _ => "Foreground",
     };
-    ask_about(&call, Verb::Delete(DeleteObject { propagation: propagation.into() })).await.map(|_| json!({}))
-}
-
-pub async fn actions(call: Call) -> Result<Value> {
-    Ok(json!({"actions": shard::list(&ask_about(&call, Verb::ListActions(true)).await?.actions_json)}))
-}
-
-pub fn run_action_name(call: &Call) -> String {
-    format!("action/{}/{}/{}", call.text("group"), call.text("kind"), call.text("action"))
-}
-
-pub async fn run_action(call: Call) -> Result<Value> {
-    super::applications::check_not_terminating(&call.app)?;
-    let parameters = call.request.list_at("/resourceActionParameters").iter();
-    let parameters =
-        parameters.map(|parameter| (parameter.str_at("/name").into(), parameter.str_at("/value").into())).collect();
-    ask_about(&call, Verb::RunAction(RunAction { name: call.text("action").into(), parameters }))
+    ask_about(&call, key!(request), Verb::Delete(DeleteObject { propagation: propagation.into() }))
         .await
         .map(|_| json!({}))
 }
 
-/// Of one object, or else of the Application itself.
-pub async fn events(call: Call) -> Result<Value> {
-    let (uid, name) = (call.text("resourceUID"), call.text("resourceName"));
+pub async fn actions(call: Call, request: ResourceRequest) -> Result<Value> {
+    Ok(json!({"actions": shard::list(&ask_about(&call, key!(request), Verb::ListActions(true)).await?.actions_json)}))
+}
+
+pub fn need_action(_: &Call, request: &ActionRequest) -> Result<Need> {
+    Need::on_application(format!("action/{}/{}/{}", request.group, request.kind, request.action), request)
+}
+
+pub async fn run_action(call: Call, request: ActionRequest) -> Result<Value> {
+    super::applications::check_not_terminating(&call.app)?;
+    let parameters = request.resource_action_parameters.into_iter().map(|it| (it.name, it.value)).collect();
+    ask_about(&call, key!(request), Verb::RunAction(RunAction { name: request.action, parameters }))
+        .await
+        .map(|_| json!({}))
+}
+
+/// These are the events of one object, or else of the Application itself.
+#[derive(Serialize, JsonSchema)]
+pub struct Events {
+    metadata: BTreeMap<String, String>,
+    #[schemars(with = "Vec<KubernetesEvent>")]
+    items: Vec<Value>,
+}
+
+pub async fn events(call: Call, request: EventsQuery) -> Result<Value> {
+    let (uid, name) = (request.resource_uid.as_str(), request.resource_name.as_str());
     let events: Vec<Value> = if uid.is_empty() && name.is_empty() {
         let path = format!(
             "{}?fieldSelector=involvedObject.uid%3D{}",
@@ -134,7 +211,7 @@ pub async fn events(call: Call) -> Result<Value> {
         );
         call.api.hub.client.read(&path, "application/json").await?.list_at("/items").to_vec()
     } else {
-        let is_named = |key: &ObjectKey| key.name == name && key.namespace == call.text("resourceNamespace");
+        let is_named = |key: &ObjectKey| key.name == name && key.namespace == request.resource_namespace;
         let nodes = ask(&call, Question::Tree(TreeQuestion {})).await?.nodes;
         let node = nodes
             .into_iter()
@@ -145,5 +222,5 @@ pub async fn events(call: Call) -> Result<Value> {
             ask(&call, Question::Object(ObjectQuestion { key: node.key, verb: Some(Verb::Events(true)) })).await?;
         answer.events_json.iter().filter_map(|event| serde_json::from_str(event).ok()).collect()
     };
-    Ok(json!({"metadata": {}, "items": events.into_iter().map(without_managed_fields).collect::<Vec<_>>()}))
+    Ok(json!(Events { metadata: BTreeMap::new(), items: events.into_iter().map(without_managed_fields).collect() }))
 }

@@ -1,24 +1,21 @@
 //! Asking for a sync or a rollback, and stopping one.
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use swell_api::{
-    ApplicationSpec, ApplicationStatus, Force, Info, Initiator, Operation, SyncOperation, SyncStrategy, SyncWindow,
-    names,
+    ApplicationSpec, ApplicationStatus, Force, Initiator, Operation, SyncOperation, SyncStrategy, SyncWindow, names,
 };
 use swell_diagnosis::Automation;
 use swell_manifest::Object;
 use swell_policy::{Target, Windows, settings::Work, windows_for};
 
-use super::{
-    applications::{check_not_terminating, edit, refresh},
-    compiled::is_compiled,
-};
+use super::applications::{check_not_terminating, edit, refresh};
 use crate::{
     cache::project_of,
     call::Call,
     error::{Code, Error, Result},
+    masking::{self, Answer},
+    requests::application::{Name, RollbackRequest, SyncRequest},
 };
 
 pub fn spec_of(app: &Value) -> Result<ApplicationSpec> {
@@ -29,38 +26,33 @@ pub fn status_of(app: &Value) -> Result<ApplicationStatus> {
     swell_api::read("status", &app["status"]).map(|(status, _)| status).map_err(Error::precondition)
 }
 
-fn field<T: DeserializeOwned + Default>(call: &Call, name: &str) -> Result<T> {
-    call.request.get(name).map_or_else(
-        || Ok(T::default()),
-        |value| swell_api::read(name, value).map(|(read, _)| read).map_err(Error::invalid),
-    )
-}
-
-/// For each source, the revision that the request names, or nothing.
-pub fn asked_revisions(call: &Call, spec: &ApplicationSpec) -> Result<Vec<String>> {
+/// Returns, for each source, the revision that a request names or else an empty text. A request names `only` for a
+/// single source, or each of `asked` for the source at its position.
+pub fn asked_revisions(spec: &ApplicationSpec, only: &str, positions: &[i64], asked: &[String]) -> Result<Vec<String>> {
     let mut revisions = vec![String::new(); spec.all_sources().len()];
-    let (positions, asked) = (call.request.list_at("/sourcePositions"), call.texts("revisions"));
     if positions.len() != asked.len() {
         return Err(Error::invalid("revisions and sourcePositions must be equally long"));
     }
     for (position, revision) in positions.iter().zip(asked) {
-        let index = position.as_u64().and_then(|position| usize::try_from(position).ok()?.checked_sub(1));
+        let index = usize::try_from(*position).ok().and_then(|position| position.checked_sub(1));
         let outside = Error::invalid(format!("source position {position} is not from 1 to {}", revisions.len()));
         *index.and_then(|index| revisions.get_mut(index)).ok_or(outside)? = revision.into();
     }
-    match (&mut revisions[..], call.text("revision")) {
+    match (&mut revisions[..], only) {
         (_, "") => {}
-        ([only], revision) => *only = revision.into(),
+        ([single], revision) => *single = revision.into(),
         _ => return Err(Error::invalid("the Application has several sources: use revisions with sourcePositions")),
     }
     Ok(revisions)
 }
 
-pub async fn sync(call: Call) -> Result<Value> {
+pub async fn sync(call: Call, request: SyncRequest) -> Result<Answer> {
+    let manifests = request.manifests;
+    manifests.iter().try_for_each(|manifest| masking::refuse_masks("manifests", manifest))?;
     check_not_terminating(&call.app)?;
     call.world.check_not_stopped(Work::ApiSyncs)?;
     let spec = spec_of(&call.app)?;
-    let (mut revisions, manifests) = (asked_revisions(&call, &spec)?, field::<Vec<String>>(&call, "manifests")?);
+    let mut revisions = asked_revisions(&spec, &request.revision, &request.source_positions, &request.revisions)?;
     let or_head = |revision: &'_ str| if revision.is_empty() { "HEAD".to_owned() } else { revision.to_owned() };
     for (asked, source) in revisions.iter_mut().zip(spec.all_sources()) {
         if *asked == or_head(&source.target_revision) {
@@ -69,13 +61,11 @@ pub async fn sync(call: Call) -> Result<Value> {
     }
     let is_elsewhere = revisions.iter().any(|revision| !revision.is_empty());
     let is_guarded = call.world.setting("application.sync.requireOverridePrivilegeForRevisionSync") == "true"
-        || is_compiled(&call, &call.app);
+        || call.is_compiled(&call.app);
     if !manifests.is_empty() || (is_elsewhere && is_guarded) {
         call.require("applications", "override", &call.rbac_name(&call.app))?;
     }
-    if (is_elsewhere || !manifests.is_empty())
-        && Automation::of(&call.app) == Automation::Automatic
-        && !call.flag("dryRun")
+    if (is_elsewhere || !manifests.is_empty()) && Automation::of(&call.app) == Automation::Automatic && !request.dry_run
     {
         return Err(Error::precondition(
             "cannot sync to another revision or to local manifests while auto-sync is on, which would undo it",
@@ -83,16 +73,15 @@ pub async fn sync(call: Call) -> Result<Value> {
     }
     let mut sync = SyncOperation {
         manifests,
-        sync_strategy: field(&call, "strategy")?,
-        resources: field(&call, "resources")?,
-        sync_options: match call.request.get("syncOptions") {
-            Some(options) => options.list_at("/items").iter().filter_map(Value::as_str).map(String::from).collect(),
-            None => spec.sync_options().to_vec(),
-        },
+        prune: request.prune,
+        dry_run: request.dry_run,
+        sync_strategy: request.strategy,
+        resources: request.resources,
+        sync_options: request.sync_options.map_or_else(|| spec.sync_options().to_vec(), |options| options.items),
         ..SyncOperation::default()
     };
     check_replace(&call, &sync.sync_options)?;
-    let info: Vec<Info> = field(&call, "infos")?;
+    let info = request.infos;
     let regenerates = info.iter().any(|info| info.name == names::REGENERATE);
     if is_elsewhere && spec.is_multi_source() {
         sync.revisions = revisions;
@@ -104,18 +93,16 @@ pub async fn sync(call: Call) -> Result<Value> {
         // The last render may hold the very values that are to be replaced.
         let refreshed = refresh(&call, if regenerates { "hard" } else { "normal" }).await?;
         // That commit may have started an automatic sync, which is then the sync that was asked for.
-        let is_plain =
-            sync.resources.is_empty() && sync.sync_strategy.is_none() && !call.flag("dryRun") && !call.flag("prune");
+        let is_plain = sync.resources.is_empty() && sync.sync_strategy.is_none() && !request.dry_run && !request.prune;
         if is_plain
             && !regenerates
             && refreshed.pointer("/status/operationState/operation/initiatedBy/automated") == Some(&json!(true))
             && is_busy(&refreshed)
         {
-            return Ok(refreshed);
+            return Ok(Answer::Application(refreshed));
         }
     }
-    let retry = field::<Option<_>>(&call, "retryStrategy")?
-        .or(spec.sync_policy.as_ref().and_then(|policy| policy.retry.clone()));
+    let retry = request.retry_strategy.or(spec.sync_policy.as_ref().and_then(|policy| policy.retry.clone()));
     begin(&call, &spec, sync, Operation { retry: retry.unwrap_or_default(), info, ..Operation::default() }).await
 }
 
@@ -132,9 +119,9 @@ pub fn rollback_action(call: &Call) -> String {
     if call.world.setting("server.rbac.rollback.enforce.enable") == "true" { "rollback" } else { "sync" }.into()
 }
 
-pub async fn rollback(call: Call) -> Result<Value> {
+pub async fn rollback(call: Call, request: RollbackRequest) -> Result<Answer> {
     check_not_terminating(&call.app)?;
-    let (spec, id) = (spec_of(&call.app)?, call.number("id"));
+    let (spec, id) = (spec_of(&call.app)?, request.id.unwrap_or_default());
     if Automation::of(&call.app) == Automation::Automatic {
         return Err(Error::precondition("rollback cannot be initiated when auto-sync is enabled"));
     }
@@ -145,7 +132,9 @@ pub async fn rollback(call: Call) -> Result<Value> {
     let sync = SyncOperation {
         revision: entry.revision,
         revisions: entry.revisions,
-        source: entry.source.filter(|_| entry.sources.is_empty()),
+        prune: request.prune,
+        dry_run: request.dry_run,
+        source: if entry.sources.is_empty() { entry.source } else { None },
         sources: entry.sources,
         sync_strategy: Some(SyncStrategy { apply: Some(Force::default()), hook: None }),
         sync_options: spec.sync_options().to_vec(),
@@ -170,7 +159,7 @@ fn check_idle(app: &Value) -> Result<()> {
     if is_busy(app) { Err(Error::precondition("another operation is already in progress")) } else { Ok(()) }
 }
 
-async fn begin(call: &Call, spec: &ApplicationSpec, sync: SyncOperation, operation: Operation) -> Result<Value> {
+async fn begin(call: &Call, spec: &ApplicationSpec, sync: SyncOperation, operation: Operation) -> Result<Answer> {
     if let Some(refusal) = Windows::compile(&assigned_windows(call, spec)?).map_err(Error::precondition)?.refusal(
         Timestamp::now(),
         true,
@@ -179,7 +168,7 @@ async fn begin(call: &Call, spec: &ApplicationSpec, sync: SyncOperation, operati
         return Err(Error::new(Code::PermissionDenied, format!("cannot sync: {refusal}")));
     }
     let operation = Operation {
-        sync: Some(SyncOperation { prune: call.flag("prune"), dry_run: call.flag("dryRun"), ..sync }),
+        sync: Some(sync),
         initiated_by: Initiator { username: call.caller.username.clone(), automated: false },
         ..operation
     };
@@ -190,9 +179,10 @@ async fn begin(call: &Call, spec: &ApplicationSpec, sync: SyncOperation, operati
         Ok(())
     })
     .await
+    .map(Answer::Application)
 }
 
-pub async fn terminate(call: Call) -> Result<Value> {
+pub async fn terminate(call: Call, _: Name) -> Result<Value> {
     edit(&call, |app| {
         if is_running(app) {
             app["status"]["operationState"]["phase"] = "Terminating".into();
@@ -214,7 +204,7 @@ fn assigned_windows(call: &Call, spec: &ApplicationSpec) -> Result<Vec<SyncWindo
     Ok(windows_for(windows, call.app.name(), &target, &spec.destination))
 }
 
-pub async fn windows(call: Call) -> Result<Value> {
+pub async fn windows(call: Call, _: Name) -> Result<Value> {
     let (assigned, now) = (assigned_windows(&call, &spec_of(&call.app)?)?, Timestamp::now());
     let blocks = |windows: &[SyncWindow], manual| {
         Windows::compile(windows).map_or(true, |windows| windows.refusal(now, manual, None).is_some())

@@ -1,26 +1,34 @@
 //! All that an Application's page shows, as one stream: a browser opens few connections to one host.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
-use swell_api::names;
+use swell_api::{SelectedResource, WaveTime, names};
 use swell_cluster::Watched;
-use swell_diagnosis::{Automation, State, diagnose};
+use swell_diagnosis::{Automation, Finding, State, diagnose};
 use swell_manifest::{Object, ObjectKey};
 use tokio::sync::broadcast::Receiver;
 
 use super::{
     diagnosis::{Gathered, gather},
     flux,
-    objects::show_tree,
+    objects::Tree,
     operations::{rollback_action, status_of},
+    schemas::Application,
 };
 use crate::{
     cache::{Event, key_of, next_change},
-    call::{Call, Stream},
+    call::Call,
     error::{Error, Result},
+    reply::Stream,
+    requests::swell::ApplicationName,
     world::World,
 };
 
@@ -30,27 +38,65 @@ const POLL_SETTLED: Duration = Duration::from_secs(10);
 /// A page that is left open may keep a shard busy for one part of its time in this many.
 const DUTY: u32 = 5;
 
+/// An overview holds all that an Application's page shows.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview<'a> {
+    #[schemars(with = "Application")]
+    application: &'a Value,
+    state: State,
+    automation: Automation,
+    findings: Vec<Finding>,
+    /// This is null until the cluster has been looked at.
+    tree: Option<Tree<'a>>,
+    /// Why the live objects could not be read.
+    gap: Option<&'a str>,
+    waves: Vec<WaveTime>,
+    trace: Trace<'a>,
+    parent: Option<String>,
+    /// The Flux object that the Application runs.
+    #[schemars(with = "Option<SelectedResource>")]
+    compiled_from: Option<ObjectKey>,
+    allowed: Allowed,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Trace<'a> {
+    id: &'a str,
+    url: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Allowed {
+    sync: bool,
+    rollback: bool,
+    update: bool,
+    delete: bool,
+    logs: bool,
+}
+
 struct Watch {
     call: Call,
     events: Receiver<Event>,
     /// Settings and rights.
     worlds: Watched<World>,
     /// `None` before the first look at the cluster.
-    gathered: Option<Gathered>,
+    gathered: Option<Arc<Gathered>>,
     shown: Value,
     /// The Application has changed since the cluster was last looked at.
     is_stale: bool,
     rested_at: Instant,
 }
 
-pub async fn watch(call: Call) -> Result<Stream> {
+pub async fn watch(call: Call, _: ApplicationName) -> Result<Stream> {
     let (events, mut worlds) = (call.api.applications.subscribe(), call.api.world.clone());
     worlds.mark_unchanged();
     let watch =
         Watch { call, events, worlds, gathered: None, shown: Value::Null, is_stale: true, rested_at: Instant::now() };
     let overviews = stream::try_unfold(watch, |mut watch| async {
         loop {
-            let overview = watch.overview();
+            let gathered = watch.gathered.clone();
+            let overview = watch.call.compute(move |call| Ok(overview(call, gathered.as_deref()))).await?;
             if overview != watch.shown {
                 watch.shown = overview.clone();
                 return Ok(Some((overview, watch)));
@@ -77,7 +123,7 @@ impl Watch {
             return self.reload();
         }
         let started = Instant::now();
-        self.gathered = Some(gather(&self.call).await);
+        self.gathered = Some(gather(&self.call).await.into());
         self.rested_at = Instant::now() + (started.elapsed() * DUTY).min(POLL_SETTLED);
         let version = self.call.app.resource_version().to_owned();
         self.reload()?;
@@ -95,38 +141,38 @@ impl Watch {
         }
         // The first one was read from the API server, which the cache may lag behind.
         if entry.version >= call.app.version_number() {
-            call.app = entry.object();
+            call.app = entry.object().into();
         }
         Ok(())
     }
+}
 
-    fn overview(&self) -> Value {
-        let (call, nothing) = (&self.call, Gathered::default());
-        let (app, gathered) = (&call.app, self.gathered.as_ref().unwrap_or(&nothing));
-        let may = |resource, action: &str| call.may(resource, action, &call.rbac_name(app));
-        let operation = status_of(app).ok().and_then(|status| status.operation_state).unwrap_or_default();
-        let template = Some(call.world.setting("swell.ui.traceURL"))
-            .filter(|url| !url.is_empty() && !operation.trace_id().is_empty());
-        json!({
-            "application": app,
-            "state": State::of(app),
-            "automation": Automation::of(app).name(),
-            "findings": diagnose(app, &gathered.evidence, Timestamp::now()),
-            "tree": self.gathered.as_ref().map(|gathered| show_tree(&gathered.nodes)),
-            "gap": gathered.gap,
-            "waves": operation.waves(),
-            "trace": {"id": operation.trace_id(), "url": template.map(|url| url.replace("{traceId}", operation.trace_id()))},
-            "parent": parent(call),
-            "compiledFrom": origin(call),
-            "allowed": {
-                "sync": may("applications", "sync"),
-                "rollback": may("applications", &rollback_action(call)),
-                "update": may("applications", "update"),
-                "delete": may("applications", "delete"),
-                "logs": may("logs", "get"),
-            },
-        })
-    }
+fn overview(call: &Call, gathered: Option<&Gathered>) -> Value {
+    let (app, nothing) = (&*call.app, Gathered::default());
+    let found = gathered.unwrap_or(&nothing);
+    let may = |resource, action: &str| call.may(resource, action, &call.rbac_name(app));
+    let operation = status_of(app).ok().and_then(|status| status.operation_state).unwrap_or_default();
+    let (template, id) = (call.world.setting("swell.ui.traceURL"), operation.trace_id());
+    let has_link = !template.is_empty() && !id.is_empty();
+    json!(Overview {
+        application: app,
+        state: State::of(app),
+        automation: Automation::of(app),
+        findings: diagnose(app, &found.evidence, Timestamp::now()),
+        tree: gathered.map(|gathered| Tree::of(&gathered.nodes)),
+        gap: found.gap.as_deref(),
+        waves: operation.waves(),
+        trace: Trace { id, url: has_link.then(|| template.replace("{traceId}", id)) },
+        parent: parent(call),
+        compiled_from: origin(call),
+        allowed: Allowed {
+            sync: may("applications", "sync"),
+            rollback: may("applications", &rollback_action(call)),
+            update: may("applications", "update"),
+            delete: may("applications", "delete"),
+            logs: may("logs", "get"),
+        },
+    })
 }
 
 /// The Flux object that it runs, if the caller may see it.

@@ -5,26 +5,23 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use crate::{
-    call::{Call, Stream},
-    error::Result,
-};
+use crate::{call::Call, error::Result, reply::Stream};
 
 /// Shards, sets and the age of a wait change with no object changing.
 const POLL: Duration = Duration::from_secs(3);
-const LEAST_PAUSE: Duration = Duration::from_millis(200);
+const MIN_PAUSE: Duration = Duration::from_millis(200);
 /// A page that is left open may keep the gateway busy for one part of its time in this many.
 const DUTY: u32 = 20;
 
-pub async fn watch<F>(call: Call, view: fn(Call) -> F) -> Result<Stream>
+pub async fn watch<F>(call: Call, view: impl Fn(Call) -> F + Send + Sync + 'static) -> Result<Stream>
 where
     F: Future<Output = Result<Value>> + Send + 'static,
 {
     let changes = (call.api.applications.subscribe(), call.api.foreign.subscribe());
     let first = view(call.clone()).await?;
     let later = stream::try_unfold(
-        (call, changes, first.clone(), LEAST_PAUSE),
-        move |(mut call, (mut events, mut foreign), last, mut pause)| async move {
+        (call, view, changes, first.clone(), MIN_PAUSE),
+        |(mut call, view, (mut events, mut foreign), last, mut pause)| async move {
             loop {
                 tokio::time::sleep(pause).await;
                 tokio::select! {
@@ -33,12 +30,13 @@ where
                     () = tokio::time::sleep(POLL) => {}
                 }
                 foreign.mark_unchanged();
-                (events, call.world) = (events.resubscribe(), call.api.world()?);
+                events = events.resubscribe();
+                call.world = call.api.world()?;
                 let started = Instant::now();
                 let next = view(call.clone()).await?;
-                pause = LEAST_PAUSE.max(started.elapsed() * DUTY);
+                pause = MIN_PAUSE.max(started.elapsed() * DUTY);
                 if next != last {
-                    return Ok(Some((next.clone(), (call, (events, foreign), next, pause))));
+                    return Ok(Some((next.clone(), (call, view, (events, foreign), next, pause))));
                 }
             }
         },

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use swell_api::source::ApplicationSource;
 use swell_manifest::Object;
@@ -12,12 +14,16 @@ use swell_proto::{
 
 use super::{
     operations::{asked_revisions, spec_of, status_of},
+    schemas::FieldChange,
     shard::{self, ask},
 };
 use crate::{
     call::Call,
     error::{Code, Error, Result},
-    masking,
+    requests::{
+        application::{ManifestQuery, ResourcesQuery, RevisionQuery},
+        swell::PlanQuery,
+    },
 };
 
 const RENDER_TIMEOUT: Duration = Duration::from_secs(180);
@@ -40,7 +46,7 @@ impl Preview {
 async fn ask_repo_watcher(call: &Call, subject: Subject) -> Result<Answer> {
     let address = shard::address(call)?;
     let answer = async {
-        let _permit = call.api.previews.acquire().await;
+        let _permit = call.client.previews.acquire().await;
         call.api.context.bus.preview(&address, subject).await.map_err(shard::refusal)
     };
     let late =
@@ -48,8 +54,8 @@ async fn ask_repo_watcher(call: &Call, subject: Subject) -> Result<Answer> {
     tokio::time::timeout(RENDER_TIMEOUT, answer).await.map_err(late)?
 }
 
-async fn render(call: &Call, revisions: Vec<String>) -> Result<Preview> {
-    let question = Subject::Render(RenderQuestion { revisions, hard: call.flag("noCache") });
+async fn render(call: &Call, revisions: Vec<String>, hard: bool) -> Result<Preview> {
+    let question = Subject::Render(RenderQuestion { revisions, hard });
     let answer = ask_repo_watcher(call, question).await?;
     let desired = answer.desired.unwrap_or_default();
     if !desired.error.is_empty() {
@@ -58,16 +64,17 @@ async fn render(call: &Call, revisions: Vec<String>) -> Result<Preview> {
     Ok(Preview { desired, is_unchanged: answer.is_unchanged })
 }
 
-async fn preview_if_asked(call: &Call) -> Result<Option<Preview>> {
-    let revisions = asked_revisions(call, &spec_of(&call.app)?)?;
-    if revisions.iter().all(String::is_empty) && !call.flag("noCache") {
+async fn preview_if_asked(call: &Call, revisions: Vec<String>, hard: bool) -> Result<Option<Preview>> {
+    if revisions.iter().all(String::is_empty) && !hard {
         return Ok(None);
     }
-    render(call, revisions).await.map(Some)
+    render(call, revisions, hard).await.map(Some)
 }
 
-pub async fn manifests(call: Call) -> Result<Value> {
-    let preview = preview_if_asked(&call).await?;
+pub async fn manifests(call: Call, request: ManifestQuery) -> Result<Value> {
+    let spec = spec_of(&call.app)?;
+    let revisions = asked_revisions(&spec, &request.revision, &request.source_positions, &request.revisions)?;
+    let preview = preview_if_asked(&call, revisions, request.no_cache).await?;
     let answer =
         ask(&call, Question::Manifests(ManifestsQuestion { alternative: preview.as_ref().map(Preview::alternative) }))
             .await?;
@@ -78,8 +85,8 @@ pub async fn manifests(call: Call) -> Result<Value> {
     Ok(json!({"manifests": answer.manifests_json, "revision": revision, "sourceType": source_type}))
 }
 
-pub async fn commit(call: Call) -> Result<Value> {
-    let sources = match call.request["versionId"].as_i64() {
+pub async fn commit(call: Call, request: RevisionQuery) -> Result<Value> {
+    let sources = match request.version_id {
         None => spec_of(&call.app)?.all_sources().to_vec(),
         Some(id) => {
             let entry = status_of(&call.app)?.history.into_iter().find(|entry| entry.id == id);
@@ -87,45 +94,72 @@ pub async fn commit(call: Call) -> Result<Value> {
             if entry.sources.is_empty() { entry.source.into_iter().collect() } else { entry.sources }
         }
     };
-    let source = usize::try_from(call.number("sourceIndex")).ok().and_then(|index| sources.get(index));
+    let source = usize::try_from(request.source_index).ok().and_then(|index| sources.get(index));
     let source = source
         .filter(|source| source.chart.is_empty())
         .ok_or_else(|| Error::invalid("sourceIndex must name a source in Git"))?;
-    let question = CommitQuestion { repository: source.repo_url.clone(), revision: call.text("revision").into() };
+    let question = CommitQuestion { repository: source.repo_url.clone(), revision: request.revision };
     let commit = ask_repo_watcher(&call, Subject::Commit(question)).await?.commit.unwrap_or_default();
     let date = jiff::Timestamp::from_second(commit.time).unwrap_or_default();
     Ok(json!({"author": commit.author, "date": date, "message": commit.message, "tags": commit.tags}))
 }
 
-pub async fn diff(call: Call) -> Result<Value> {
-    let preview = preview_if_asked(&call).await?;
+/// This is the answer of `managed-resources`.
+#[derive(Serialize, JsonSchema)]
+pub struct Diffs {
+    items: Vec<Diff>,
+}
+
+/// The states are JSON text, and "null" for an object that is absent.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Diff {
+    group: String,
+    kind: String,
+    namespace: String,
+    name: String,
+    target_state: String,
+    live_state: String,
+    normalized_live_state: String,
+    predicted_live_state: String,
+    modified: bool,
+    hook: bool,
+    #[schemars(with = "Vec<FieldChange>")]
+    changes: Vec<Value>,
+    refusal: String,
+}
+
+pub async fn diff(call: Call, request: ResourcesQuery) -> Result<Value> {
+    let spec = spec_of(&call.app)?;
+    let revisions = asked_revisions(&spec, &request.revision, &request.source_positions, &request.revisions)?;
+    let preview = preview_if_asked(&call, revisions, false).await?;
     let question = DiffQuestion {
-        filter: Some(shard::key(&call, "name")),
+        filter: Some(shard::key(&request.group, &request.kind, &request.namespace, &request.name)),
         alternative: preview.as_ref().map(Preview::alternative),
     };
     let items = ask(&call, Question::Diff(question)).await?.resources.into_iter().map(|resource| {
         let ObjectKey { group, kind, namespace, name } = resource.key.unwrap_or_default();
-        json!({
-            "group": group,
-            "kind": kind,
-            "namespace": namespace,
-            "name": name,
-            "targetState": resource.target_json,
-            "liveState": resource.live_json,
-            "normalizedLiveState": resource.normalized_live_json,
-            "predictedLiveState": resource.predicted_live_json,
-            "modified": resource.modified,
-            "hook": resource.hook,
-            "changes": shard::list(&resource.changes_json),
-            "refusal": resource.refusal,
-        })
+        Diff {
+            group,
+            kind,
+            namespace,
+            name,
+            target_state: resource.target_json,
+            live_state: resource.live_json,
+            normalized_live_state: resource.normalized_live_json,
+            predicted_live_state: resource.predicted_live_json,
+            modified: resource.modified,
+            hook: resource.hook,
+            changes: shard::list(&resource.changes_json),
+            refusal: resource.refusal,
+        }
     });
-    Ok(json!({"items": items.collect::<Vec<_>>()}))
+    call.compute(|_| Ok(json!(Diffs { items: items.collect() }))).await
 }
 
 /// An Application whose manifests would stay the same is not affected, whatever drift it has.
-pub async fn plan(call: Call) -> Result<Value> {
-    let Branch { repository, base, .. } = branch(&call)?;
+pub async fn plan(call: Call, request: PlanQuery) -> Result<Value> {
+    let Branch { repository, base, revision } = branch(request)?;
     let follows = |source: &ApplicationSource| {
         source.chart.is_empty() && swell_policy::follows(&source.repo_url, &source.target_revision, &repository, &base)
     };
@@ -133,13 +167,13 @@ pub async fn plan(call: Call) -> Result<Value> {
     let revisions: Vec<_> = spec
         .all_sources()
         .iter()
-        .map(|source| if follows(source) { call.text("revision") } else { "" }.to_owned())
+        .map(|source| if follows(source) { revision.clone() } else { String::new() })
         .collect();
     let unaffected = json!({"affected": false, "steps": []});
     if revisions.iter().all(String::is_empty) {
         return Ok(unaffected);
     }
-    let preview = render(&call, revisions).await?;
+    let preview = render(&call, revisions, false).await?;
     if preview.is_unchanged {
         return Ok(unaffected);
     }
@@ -147,14 +181,16 @@ pub async fn plan(call: Call) -> Result<Value> {
     Ok(json!({"affected": true, "revisions": preview.desired.revisions, "steps": show_steps(steps)}))
 }
 
-pub async fn plan_set(call: Call) -> Result<Value> {
-    let question = SetPlanQuestion { set_json: call.app.to_string(), branch: Some(branch(&call)?) };
+pub async fn plan_set(call: Call, request: PlanQuery) -> Result<Value> {
+    let question = SetPlanQuestion { set_json: call.app.to_string(), branch: Some(branch(request)?) };
     let query = Query { question: Some(Question::SetPlan(question)) };
-    let answer = tokio::time::timeout(RENDER_TIMEOUT, call.api.context.bus.ask_generator(call.app.uid(), &query)).await;
+    let answer = async {
+        let _permit = call.client.previews.acquire().await;
+        call.api.context.bus.ask_generator(call.app.uid(), &query).await
+    };
+    let answer = tokio::time::timeout(RENDER_TIMEOUT, answer).await;
     let late = |_| Error::new(Code::DeadlineExceeded, format!("no plan after {} s", RENDER_TIMEOUT.as_secs()));
-    let mut answer = answer.map_err(late)?.map_err(shard::refusal)?;
-    masking::objects(&call, &mut answer);
-    let mut steps = answer.steps;
+    let mut steps = shard::masked(&call, answer.map_err(late)?.map_err(shard::refusal)?).await?.steps;
     // A branch can make a set generate any name, and the changes would show what that Application holds.
     for step in &mut steps {
         let entry = step.key.as_ref().and_then(|key| call.api.applications.get(&key.namespace, &key.name));
@@ -165,8 +201,7 @@ pub async fn plan_set(call: Call) -> Result<Value> {
     Ok(json!({"affected": !steps.is_empty(), "steps": show_steps(steps)}))
 }
 
-fn branch(call: &Call) -> Result<Branch> {
-    let [repository, base, revision] = ["repo", "base", "revision"].map(|field| call.text(field).to_owned());
+fn branch(PlanQuery { repo: repository, base, revision, .. }: PlanQuery) -> Result<Branch> {
     if revision.is_empty() {
         return Err(Error::invalid("revision must name the branch to plan for"));
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use swell_api::foreign::{CLUSTER_PROFILE, CLUSTER_SUMMARY, PROFILE};
 use swell_diagnosis::{
@@ -10,11 +12,13 @@ use swell_diagnosis::{
 };
 use swell_manifest::Object;
 
-use super::{fleet::page, polling};
+use super::{fleet::page, polling, schemas::Feature};
 use crate::{
-    call::{Call, Stream},
+    call::Call,
     error::{Error, Result},
     foreign::{PROFILE_KINDS, Snapshot},
+    reply::Stream,
+    requests::swell::GridQuery,
 };
 
 const APPLICATIONS: &str = "swell.cd/applications";
@@ -27,19 +31,67 @@ type ClusterKey<'a> = [&'a str; 3];
 type Cells<'a> = BTreeMap<ProfileKey<'a>, (Standing, Option<&'a Value>)>;
 
 #[derive(Default)]
-struct Grid<'a> {
+struct Standings<'a> {
     /// A profile that has been deleted stays for as long as its summaries do.
     profiles: BTreeMap<ProfileKey<'a>, Option<&'a Value>>,
     clusters: BTreeMap<ClusterKey<'a>, Cells<'a>>,
 }
 
-pub async fn get(call: Call) -> Result<Value> {
-    let snapshot = call.api.foreign.snapshot().await;
-    tokio::task::spawn_blocking(move || show(&call, &snapshot)).await?
+/// This is one page of the grid.
+#[derive(Serialize, JsonSchema)]
+pub struct Grid<'a> {
+    total: usize,
+    matching: usize,
+    profiles: Vec<GridColumn<'a>>,
+    states: Vec<StandingCount>,
+    items: Vec<GridRow<'a>>,
+    /// This names a kind that Swell cannot watch.
+    gap: Option<String>,
 }
 
-pub async fn watch(call: Call) -> Result<Stream> {
-    polling::watch(call, get).await
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct GridColumn<'a> {
+    id: String,
+    kind: &'a str,
+    /// This is null once the profile has been deleted.
+    sync_mode: Option<&'a str>,
+    depends_on: Vec<&'a str>,
+    problem: Option<&'a str>,
+    states: Vec<StandingCount>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct GridRow<'a> {
+    r#type: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    /// By the profile's id.
+    cells: BTreeMap<String, GridCell<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct GridCell<'a> {
+    state: Standing,
+    message: Option<&'a str>,
+    #[schemars(with = "Vec<Feature>")]
+    features: &'a [Value],
+    applications: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct StandingCount {
+    value: Standing,
+    count: usize,
+}
+
+pub async fn get(call: Call, query: GridQuery) -> Result<Value> {
+    let snapshot = call.api.foreign.snapshot().await;
+    call.compute(move |call| show(call, &query, &snapshot)).await
+}
+
+pub async fn watch(call: Call, query: GridQuery) -> Result<Stream> {
+    polling::watch(call, move |call| get(call, query.clone())).await
 }
 
 fn id_of((namespace, name): ProfileKey) -> String {
@@ -56,12 +108,12 @@ fn profile_of(summary: &Value) -> Option<ProfileKey<'_>> {
     of_cluster_profile.or_else(|| Some((summary.namespace(), named("Profile", "projectsveltos.io/profile-name")?)))
 }
 
-fn gather<'a>(call: &Call, snapshot: &'a Snapshot) -> Grid<'a> {
-    let (mut grid, mut verdicts, chosen) = (Grid::default(), BTreeMap::new(), call.texts("profile"));
+fn gather<'a>(call: &Call, chosen: &[String], snapshot: &'a Snapshot) -> Standings<'a> {
+    let (mut grid, mut verdicts) = (Standings::default(), BTreeMap::new());
     let mut is_shown = |key @ (namespace, name): ProfileKey<'a>| {
         *verdicts.entry(key).or_insert_with(|| {
             let project = if namespace.is_empty() { "profiles".into() } else { format!("profiles.{namespace}") };
-            (chosen.is_empty() || chosen.contains(&id_of(key).as_str()))
+            (chosen.is_empty() || chosen.contains(&id_of(key)))
                 && call.may("applications", "get", &format!("{project}/{name}"))
         })
     };
@@ -90,12 +142,12 @@ fn gather<'a>(call: &Call, snapshot: &'a Snapshot) -> Grid<'a> {
     grid
 }
 
-fn show(call: &Call, snapshot: &Snapshot) -> Result<Value> {
-    let (states, search) = (call.texts("state"), call.text("search").trim().to_lowercase());
-    if let Some(unknown) = states.iter().find(|state| !STATES.contains(state)) {
+fn show<'a>(call: &Call, query: &GridQuery, snapshot: &'a Snapshot) -> Result<Value> {
+    let (states, search) = (&query.state, query.search.trim().to_lowercase());
+    if let Some(unknown) = states.iter().find(|state| !STATES.contains(&state.as_str())) {
         return Err(Error::invalid(format!("the state {unknown:?} is none of {}", STATES.join(", "))));
     }
-    let grid = gather(call, snapshot);
+    let grid = gather(call, &query.profile, snapshot);
     let mut rows: Vec<_> = grid.clusters.iter().collect();
     rows.retain(|([name, namespace, _], _)| format!("{namespace}/{name}").to_lowercase().contains(&search));
 
@@ -109,32 +161,30 @@ fn show(call: &Call, snapshot: &Snapshot) -> Result<Value> {
     rows.retain(|(_, cells)| states.is_empty() || cells.values().any(|(standing, _)| chosen.contains(&standing)));
     rows.sort_by_cached_key(|(_, cells)| cells.values().map(|(standing, _)| *standing).min());
 
-    let column = |(key, profile): (&ProfileKey, &Option<&Value>)| {
-        json!({
-            "id": id_of(*key),
-            "kind": if key.0.is_empty() { CLUSTER_PROFILE.kind } else { PROFILE.kind },
-            "syncMode": profile.map(|profile| profile["spec"]["syncMode"].as_str().unwrap_or("Continuous")),
-            "dependsOn": profile.map_or(&[][..], |profile| profile.list_at("/spec/dependsOn")),
-            "problem": profile.and_then(problem_of),
-            "states": counts.get(key).map_or_else(Vec::new, show_counts),
-        })
+    let column = |(key, profile): (&ProfileKey<'a>, &Option<&'a Value>)| GridColumn {
+        id: id_of(*key),
+        kind: if key.0.is_empty() { CLUSTER_PROFILE.kind } else { PROFILE.kind },
+        sync_mode: profile.map(|profile| profile["spec"]["syncMode"].as_str().unwrap_or("Continuous")),
+        depends_on: profile.iter().flat_map(|it| it.list_at("/spec/dependsOn")).filter_map(Value::as_str).collect(),
+        problem: profile.and_then(problem_of),
+        states: counts.get(key).map_or_else(Vec::new, show_counts),
     };
-    let row = |([name, namespace, kind], cells): &(&ClusterKey, &Cells)| {
+    let row = |([name, namespace, kind], cells): &(&ClusterKey<'a>, &Cells<'a>)| {
         let cells = cells.iter().map(|(key, (standing, summary))| (id_of(*key), show_cell(call, *standing, *summary)));
-        json!({"type": kind, "namespace": namespace, "name": name, "cells": cells.collect::<Value>()})
+        GridRow { r#type: kind, namespace, name, cells: cells.collect() }
     };
-    Ok(json!({
-        "total": grid.clusters.len(),
-        "matching": rows.len(),
-        "profiles": grid.profiles.iter().map(column).collect::<Value>(),
-        "states": show_counts(&totals),
-        "items": page(call, &rows)?.iter().map(row).collect::<Value>(),
-        "gap": PROFILE_KINDS.into_iter().find_map(|kind| snapshot.gap(kind)),
+    Ok(json!(Grid {
+        total: grid.clusters.len(),
+        matching: rows.len(),
+        profiles: grid.profiles.iter().map(column).collect(),
+        states: show_counts(&totals),
+        items: page(&rows, query.offset, query.limit)?.iter().map(row).collect(),
+        gap: PROFILE_KINDS.into_iter().find_map(|kind| snapshot.gap(kind)),
     }))
 }
 
-fn show_counts(counts: &BTreeMap<Standing, usize>) -> Vec<Value> {
-    counts.iter().map(|(standing, count)| json!({"value": standing, "count": count})).collect()
+fn show_counts(counts: &BTreeMap<Standing, usize>) -> Vec<StandingCount> {
+    counts.iter().map(|(&value, &count)| StandingCount { value, count }).collect()
 }
 
 /// Swell says it in a condition, and Sveltos in a field.
@@ -143,17 +193,17 @@ fn problem_of(profile: &Value) -> Option<&str> {
     ready.map(|ready| ready.str_at("/message")).or(profile["status"]["failureMessage"].as_str())
 }
 
-fn show_cell(call: &Call, standing: Standing, summary: Option<&Value>) -> Value {
+fn show_cell<'a>(call: &Call, standing: Standing, summary: Option<&'a Value>) -> GridCell<'a> {
     let summary = summary.unwrap_or(&Value::Null);
     let names = summary.annotation(APPLICATIONS).unwrap_or_default().split(',');
     let applications = names.filter_map(|name| call.api.applications.get(&call.world.namespace, name.trim()));
     let applications = applications.filter(|app| call.may_get(app));
     let features = summary.list_at("/status/featureSummaries");
     let mut failures = features.iter().chain([&summary["status"]]).map(|holder| holder.str_at("/failureMessage"));
-    json!({
-        "state": standing,
-        "message": failures.find(|message| !message.is_empty()).or(wait_of(summary)),
-        "features": features,
-        "applications": applications.map(|app| format!("{}/{}", app.namespace, app.name)).collect::<Value>(),
-    })
+    GridCell {
+        state: standing,
+        message: failures.find(|message| !message.is_empty()).or(wait_of(summary)),
+        features,
+        applications: applications.map(|app| format!("{}/{}", app.namespace, app.name)).collect(),
+    }
 }

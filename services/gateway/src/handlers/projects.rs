@@ -7,75 +7,97 @@ use swell_manifest::Object;
 use swell_policy::{Windows, rbac::check_roles};
 
 use crate::{
+    access::Need,
     cache::Term,
-    call::{Call, Need},
+    call::{Call, or},
     error::{Code, Error, Result},
     hub::{self, check_name, read_spec, take_over},
     login::tokens,
-    world::Project,
+    masking,
+    requests::project::{CreateRequest, Name, TokenName, TokenRequest, UpdateRequest},
+    world::{Project, role_tokens},
 };
 
-fn name(call: &Call) -> &str {
-    let names = [call.text("name"), call.text("project"), call.request["project"].name()];
-    names.into_iter().find(|name| !name.is_empty()).unwrap_or_default()
+/// The request is about one project.
+pub trait NamesProject {
+    fn project_name(&self) -> &str;
 }
 
-pub fn need(call: &Call, action: &str) -> Result<Option<Need>> {
-    check_name("project's name", name(call))?;
-    Ok(Some(Need::new("projects", action, name(call))))
+macro_rules! names_project {
+    ($($request:ty: |$it:ident| $name:expr;)*) => {$(
+        impl NamesProject for $request {
+            fn project_name(&self) -> &str {
+                let $it = self;
+                $name
+            }
+        }
+    )*};
 }
 
-fn absent(call: &Call) -> Error {
-    Error::not_found(format!("appprojects.argoproj.io {:?} not found", name(call)))
+names_project! {
+    Name: |it| &it.name;
+    CreateRequest: |it| it.project.name();
+    UpdateRequest: |it| or(&it.name, it.project.name());
+    TokenRequest: |it| &it.project;
+    TokenName: |it| &it.project;
 }
 
-pub async fn list(call: Call) -> Result<Value> {
-    let visible = call.world.projects.iter().filter(|(name, _)| call.may("projects", "get", name));
-    Ok(json!({"metadata": {}, "items": visible.map(|(_, project)| &project.object).collect::<Vec<_>>()}))
+pub fn need(action: &'static str, request: &impl NamesProject) -> Result<Need> {
+    check_name("project's name", request.project_name())?;
+    Ok(Need::Permission("projects", action, request.project_name().into()))
 }
 
-pub async fn get(call: Call) -> Result<Value> {
-    call.world.projects.get(name(&call)).map(|project| project.object.clone()).ok_or_else(|| absent(&call))
+fn absent(name: &str) -> Error {
+    Error::not_found(format!("appprojects.argoproj.io {name:?} not found"))
 }
 
-pub async fn detailed(call: Call) -> Result<Value> {
-    Ok(json!({"project": get(call).await?}))
+fn stored<'a>(call: &'a Call, name: &str) -> Result<&'a Value> {
+    call.world.projects.get(name).map(|project| &project.object).ok_or_else(|| absent(name))
 }
 
-fn sent(call: &Call) -> Result<&Value> {
-    let project = &call.request["project"];
-    if project.name() != name(call) {
-        return Err(Error::invalid(format!("metadata.name must be {}", name(call))));
-    }
-    let spec: ProjectSpec = read_spec(project)?;
+pub async fn list(call: Call, _: Name) -> Result<Value> {
+    call.compute(|call| {
+        let visible = call.world.projects.iter().filter(|(name, _)| call.may("projects", "get", name));
+        let items: Value = visible.map(|(_, project)| role_tokens::shown(project.object.clone())).collect();
+        Ok(json!({"metadata": {}, "items": items}))
+    })
+    .await
+}
+
+pub async fn get(call: Call, request: Name) -> Result<Value> {
+    Ok(role_tokens::shown(stored(&call, &request.name)?.clone()))
+}
+
+pub async fn detailed(call: Call, request: Name) -> Result<Value> {
+    Ok(json!({"project": get(call, request).await?}))
+}
+
+async fn checked(call: &Call, mut project: Value) -> Result<Value> {
+    masking::restore(call, &mut project, &Resource::projects(), "").await?;
+    let spec: ProjectSpec = read_spec(&project)?;
     check_roles(project.name(), &spec).map_err(Error::invalid)?;
     Windows::compile(&spec.sync_windows).map_err(Error::invalid)?;
-    Ok(project)
+    hub::check_metadata(&project)?;
+    Ok(role_tokens::without_revocations(project))
 }
 
 async fn settled(call: &Call, project: Value) -> Value {
     let is_written = |seen: &Project| seen.object.version_number() >= project.version_number();
-    call.api.settle(|world| world.projects.get(name(call)).is_some_and(is_written)).await;
+    call.api.settle(|world| world.projects.get(project.name()).is_some_and(is_written)).await;
     project
 }
 
-async fn edit(call: &Call, change: impl Fn(&mut Value) -> Result<()>) -> Result<Value> {
-    let change = |project: &mut Value| if project.is_null() { Err(absent(call)) } else { change(project) };
-    let project = hub::edit(&call.api.hub, &Resource::projects(), (&call.world.namespace, name(call)), change).await?;
+async fn edit(call: &Call, name: &str, change: impl Fn(&mut Value) -> Result<()>) -> Result<Value> {
+    let change = |project: &mut Value| if project.is_null() { Err(absent(name)) } else { change(project) };
+    let project = hub::edit(&call.api.hub, &Resource::projects(), (&call.world.namespace, name), change).await?;
     Ok(settled(call, project).await)
 }
 
-pub async fn create(call: Call) -> Result<Value> {
+pub async fn create(call: Call, request: CreateRequest) -> Result<Value> {
+    let (sent, namespace) = (checked(&call, request.project).await?, &call.world.namespace);
     let may_update = |existing: &Value| call.require("projects", "update", existing.name());
-    let project = hub::create(
-        &call.api.hub,
-        &Resource::projects(),
-        &call.world.namespace,
-        sent(&call)?,
-        call.flag("upsert"),
-        may_update,
-    )
-    .await?;
+    let project =
+        hub::create(&call.api.hub, &Resource::projects(), namespace, &sent, request.upsert, may_update).await?;
     Ok(settled(&call, project).await)
 }
 
@@ -92,89 +114,57 @@ fn check_reach(call: &Call, before: &Value, after: &Value) -> Result<()> {
         "/spec/namespaceResourceBlacklist",
     ];
     let kinds_differ = kind_lists.into_iter().any(|pointer| differing(pointer).next().is_some());
-    for destination in
-        differing("/spec/destinations").chain(after.list_at("/spec/destinations").iter().filter(|_| kinds_differ))
-    {
-        let server = Some(destination.str_at("/server")).filter(|server| !server.is_empty());
-        call.require("clusters", "update", server.unwrap_or(destination.str_at("/name")))?;
+    let affected_by_kinds = if kinds_differ { after.list_at("/spec/destinations") } else { &[] };
+    for destination in differing("/spec/destinations").chain(affected_by_kinds) {
+        call.require("clusters", "update", or(destination.str_at("/server"), destination.str_at("/name")))?;
     }
     differing("/spec/sourceRepos")
         .try_for_each(|url| call.require("repositories", "update", url.as_str().unwrap_or_default()))
 }
 
-pub async fn update(call: Call) -> Result<Value> {
-    let sent = sent(&call)?;
-    edit(&call, |project| {
-        // Else an old copy would bring back tokens that were deleted since.
+pub async fn update(call: Call, request: UpdateRequest) -> Result<Value> {
+    if request.project.name() != request.project_name() {
+        return Err(Error::invalid(format!("metadata.name must be {}", request.name)));
+    }
+    let sent = &checked(&call, request.project).await?;
+    edit(&call, sent.name(), |project| {
+        // Else an old copy would drop tokens that were issued since.
         if ![project.resource_version(), ""].contains(&sent.resource_version()) {
             return Err(Error::new(Code::Aborted, "the project has changed since it was read: read it again"));
         }
         check_reach(&call, project, sent)?;
-        take_over(project, sent, false);
+        role_tokens::update(project, sent, |project| {
+            take_over(project, sent, false);
+        });
         Ok(())
     })
     .await
 }
 
-pub async fn delete(call: Call) -> Result<Value> {
-    let (name, project) = (name(&call), get(call.clone()).await?);
+pub async fn delete(call: Call, request: Name) -> Result<Value> {
+    let (name, project) = (request.name.as_str(), stored(&call, &request.name)?);
     if name == "default" {
         return Err(Error::invalid("name 'default' is reserved and cannot be deleted"));
     }
     let is_served = |entry: &crate::cache::Entry| call.world.holds_applications(&entry.namespace);
     match call.api.applications.page(&[vec![Term::Project(name.into())]], "", usize::MAX, is_served).len() {
-        0 => hub::delete(&call.api.hub, &Resource::projects(), &project).await?,
+        0 => hub::delete(&call.api.hub, &Resource::projects(), project).await?,
         count => return Err(Error::invalid(format!("project is referenced by {count} applications"))),
     }
-    call.api.settle(|world| world.projects.get(name).is_none_or(|seen| seen.object != project)).await;
+    call.api.settle(|world| world.projects.get(name).is_none_or(|seen| seen.object != *project)).await;
     Ok(json!({}))
 }
 
-async fn edit_tokens(call: &Call, change: impl Fn(&mut Vec<Value>) -> Result<()>) -> Result<Value> {
-    let name = call.text("role");
-    edit(call, |project| {
-        let mut roles = project.pointer_mut("/spec/roles").and_then(Value::as_array_mut).into_iter().flatten();
-        let role = roles
-            .find(|role| role["name"] == name)
-            .ok_or_else(|| Error::not_found(format!("the project has no role '{name}'")))?;
-        let mut tokens = role.list_at("/jwtTokens").to_vec();
-        change(&mut tokens)?;
-        role["jwtTokens"] = json!(tokens);
-        // Argo CD keeps a copy there, and would bring a deleted token back from it.
-        if let Some(copy) = project.pointer_mut("/status/jwtTokensByRole").and_then(|roles| roles.get_mut(name)) {
-            *copy = json!({"items": tokens});
-        }
-        Ok(())
-    })
-    .await
+pub async fn create_token(call: Call, request: TokenRequest) -> Result<Value> {
+    let TokenRequest { project, role, id, expires_in, .. } = request;
+    let record = tokens::record(&id, expires_in, 0)?;
+    let edited = edit(&call, &project, |stored| role_tokens::add(stored, &role, record.clone())).await?;
+    let record = role_tokens::find(&edited, &role, &record.id).unwrap_or(record);
+    Ok(json!({"token": tokens::sign(&call.world, format!("proj:{project}:{role}"), &record)?}))
 }
 
-pub async fn create_token(call: Call) -> Result<Value> {
-    let record = tokens::record(call.text("id"), call.number("expiresIn"), 0)?;
-    let token = tokens::sign(&call.world, format!("proj:{}:{}", name(&call), call.text("role")), &record)?;
-    edit_tokens(&call, |tokens| {
-        if tokens.iter().any(|token| token["id"] == record.id) {
-            return Err(Error::new(
-                Code::AlreadyExists,
-                format!("the role already has a token with id '{}'", record.id),
-            ));
-        }
-        tokens.push(json!(record));
-        Ok(())
-    })
-    .await?;
-    Ok(json!({"token": token}))
-}
-
-pub async fn delete_token(call: Call) -> Result<Value> {
-    let is_meant = |token: &Value| {
-        if call.text("id").is_empty() { token["iat"] == call.number("iat") } else { token["id"] == call.text("id") }
-    };
-    edit_tokens(&call, |tokens| {
-        let index = tokens.iter().position(is_meant).ok_or_else(|| Error::not_found("the role has no such token"))?;
-        tokens.remove(index);
-        Ok(())
-    })
-    .await?;
+pub async fn delete_token(call: Call, request: TokenName) -> Result<Value> {
+    let TokenName { project, role, id, iat } = request;
+    edit(&call, &project, |stored| role_tokens::revoke(stored, &role, &id, iat)).await?;
     Ok(json!({}))
 }

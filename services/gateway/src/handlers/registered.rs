@@ -4,14 +4,89 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use swell_api::names::SECRET_TYPE;
 use swell_cluster::{Resource, Secret};
-use swell_manifest::Digest;
+use swell_manifest::{Digest, Object};
 
-use super::kinds::{Kind, field, without_password};
+use super::kinds::{Clusters, Kind, Repositories, Target, Templates, field, without_password};
 use crate::{
-    call::{Call, Need},
+    access::Need,
+    call::{Call, or},
     error::{Error, Result},
     hub,
+    requests::{cluster, repocreds, repository},
 };
+
+/// These are the parts that the three kinds' requests have in common.
+#[derive(Default)]
+pub struct Asked<'a> {
+    target: Target<'a>,
+    /// The object in a create or an update.
+    sent: Option<&'a Value>,
+    upsert: bool,
+    /// An update changes only these fields, if it names any.
+    updated_fields: &'a [String],
+}
+
+impl Asked<'_> {
+    fn sent(&self) -> &Value {
+        self.sent.unwrap_or(&Value::Null)
+    }
+}
+
+/// The request is about one [`Kind`].
+pub trait Request {
+    type Kind: Kind;
+
+    fn asked(&self) -> Asked<'_>;
+}
+
+macro_rules! requests {
+    ($($kind:ty, $request:ty: |$it:ident| { $($field:ident: $value:expr),* })*) => {$(
+        impl Request for $request {
+            type Kind = $kind;
+
+            fn asked(&self) -> Asked<'_> {
+                let $it = self;
+                Asked { $($field: $value,)* ..Asked::default() }
+            }
+        }
+    )*};
+}
+
+requests! {
+    Clusters, cluster::Query: |it| { target: cluster_target(it.id.as_ref(), &it.server, &it.name) }
+    Clusters, cluster::CreateRequest: |it| { sent: Some(&it.cluster), upsert: it.upsert }
+    Clusters, cluster::UpdateRequest: |it| {
+        target: cluster_target(it.id.as_ref(), it.cluster.str_at("/server"), ""),
+        sent: Some(&it.cluster),
+        updated_fields: &it.updated_fields
+    }
+    Repositories, repository::Query: |it| { target: url_target(&it.repo, &it.app_project) }
+    Repositories, repository::CreateRequest: |it| { sent: Some(&it.repo), upsert: it.upsert }
+    Repositories, repository::UpdateRequest: |it| {
+        target: url_target(or(&it.repo, it.repository.str_at("/repo")), it.repository.str_at("/project")),
+        sent: Some(&it.repository)
+    }
+    Templates, repocreds::Query: |it| { target: url_target(&it.url, "") }
+    Templates, repocreds::CreateRequest: |it| { sent: Some(&it.creds), upsert: it.upsert }
+    Templates, repocreds::UpdateRequest: |it| {
+        target: url_target(or(&it.url, it.creds.str_at("/url")), ""),
+        sent: Some(&it.creds)
+    }
+}
+
+fn url_target<'a>(address: &'a str, project: &'a str) -> Target<'a> {
+    Target { address, name: "", project }
+}
+
+/// An id takes the place of the other two.
+fn cluster_target<'a>(id: Option<&'a cluster::Id>, server: &'a str, name: &'a str) -> Target<'a> {
+    let (address, name) = match id.filter(|id| !id.value.is_empty()) {
+        None => (server, name),
+        Some(id) if ["name", "name_escaped"].contains(&id.r#type.as_str()) => ("", id.value.as_str()),
+        Some(id) => (id.value.as_str(), ""),
+    };
+    Target { address, name, project: "" }
+}
 
 fn rbac_name<K: Kind>(secret: &Secret) -> String {
     let address = without_password(field(secret, K::ADDRESS));
@@ -22,17 +97,17 @@ fn rbac_name<K: Kind>(secret: &Secret) -> String {
 }
 
 /// Absent is forbidden. One repository may be registered for several projects; the one for all comes first.
-fn find<K: Kind>(call: &Call) -> Result<Secret> {
-    let meant = K::all(&call.world).into_iter().filter(|secret| K::is_meant(call, secret));
+fn find<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
+    let meant = K::all(&call.world).into_iter().filter(|secret| K::is_meant(&asked.target, secret));
     meant.min_by_key(|secret| field(secret, "project").len()).ok_or_else(Error::denied)
 }
 
-pub fn need<K: Kind>(call: &Call, action: &str) -> Result<Option<Need>> {
-    Ok(Some(Need::new(K::RESOURCE, action, rbac_name::<K>(&find::<K>(call)?))))
+pub fn need<K: Kind>(call: &Call, action: &'static str, request: &impl Request<Kind = K>) -> Result<Need> {
+    Ok(Need::Permission(K::RESOURCE, action, rbac_name::<K>(&find::<K>(call, &request.asked())?)))
 }
 
-fn sent<K: Kind>(call: &Call) -> Result<Secret> {
-    let mut secret = K::to_secret(K::sent(call))?;
+fn sent<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
+    let mut secret = K::to_secret(asked.sent())?;
     let (address, project) = (field(&secret, K::ADDRESS), field(&secret, "project"));
     if address.is_empty() {
         return Err(Error::invalid(format!("the {} needs an address", K::SECRET_TYPE)));
@@ -48,26 +123,30 @@ fn sent<K: Kind>(call: &Call) -> Result<Secret> {
     Ok(secret)
 }
 
-pub fn need_create<K: Kind>(call: &Call) -> Result<Option<Need>> {
-    Ok(Some(Need::new(K::RESOURCE, "create", rbac_name::<K>(&sent::<K>(call)?))))
+pub fn need_create<K: Kind>(call: &Call, request: &impl Request<Kind = K>) -> Result<Need> {
+    Ok(Need::Permission(K::RESOURCE, "create", rbac_name::<K>(&sent::<K>(call, &request.asked())?)))
 }
 
 pub fn visible<K: Kind>(call: &Call) -> Vec<Secret> {
     K::all(&call.world).into_iter().filter(|secret| call.may(K::RESOURCE, "get", &rbac_name::<K>(secret))).collect()
 }
 
-pub async fn list<K: Kind>(call: Call) -> Result<Value> {
-    let is_filtered = ["server", "name", "id", "repo", "url"].iter().any(|field| call.request.get(field).is_some());
-    let mut secrets = visible::<K>(&call);
-    secrets.retain(|secret| !is_filtered || K::is_meant(&call, secret));
-    Ok(json!({"metadata": {}, "items": secrets.iter().map(K::show).collect::<Vec<_>>()}))
+pub async fn list<K: Kind>(call: Call, request: impl Request<Kind = K> + Send + 'static) -> Result<Value> {
+    call.compute(move |call| {
+        let target = request.asked().target;
+        let is_filtered = !target.address.is_empty() || !target.name.is_empty();
+        let mut secrets = visible::<K>(call);
+        secrets.retain(|secret| !is_filtered || K::is_meant(&target, secret));
+        Ok(json!({"metadata": {}, "items": secrets.iter().map(K::show).collect::<Vec<_>>()}))
+    })
+    .await
 }
 
-pub async fn get<K: Kind>(call: Call) -> Result<Value> {
-    Ok(K::show(&find::<K>(&call)?))
+pub async fn get<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
+    Ok(K::show(&find::<K>(&call, &request.asked())?))
 }
 
-async fn store<K: Kind>(call: &Call, mut secret: Secret, existing: Option<&Secret>) -> Result<Value> {
+async fn store<K: Kind>(call: &Call, sent: &Value, mut secret: Secret, existing: Option<&Secret>) -> Result<Value> {
     let derived = || format!("{}-{:016x}", K::SECRET_TYPE, Digest::of_bytes(K::identity(&secret).as_bytes()).short());
     secret.name =
         existing.map(|existing| existing.name.clone()).filter(|name| !name.is_empty()).unwrap_or_else(derived);
@@ -78,7 +157,7 @@ async fn store<K: Kind>(call: &Call, mut secret: Secret, existing: Option<&Secre
         object["data"] =
             secret.data.iter().map(|(key, value)| (key.clone(), Value::from(BASE64_STANDARD.encode(value)))).collect();
         object["metadata"]["labels"] = json!(secret.labels);
-        if let Some(annotations) = K::sent(call).get("annotations") {
+        if let Some(annotations) = sent.get("annotations") {
             object["metadata"]["annotations"] = annotations.clone();
         }
         Ok(())
@@ -88,34 +167,36 @@ async fn store<K: Kind>(call: &Call, mut secret: Secret, existing: Option<&Secre
     Ok(K::show(&secret))
 }
 
-pub async fn create<K: Kind>(call: Call) -> Result<Value> {
-    let secret = sent::<K>(&call)?;
+pub async fn create<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
+    let asked = request.asked();
+    let secret = sent::<K>(&call, &asked)?;
     let existing = K::all(&call.world).into_iter().find(|existing| K::identity(existing) == K::identity(&secret));
     if let Some(existing) = &existing {
         // Else a repeat could confirm a guess at another's password.
         call.require(K::RESOURCE, "update", &rbac_name::<K>(existing))?;
-        if !call.flag("upsert") && !existing.name.is_empty() && existing.data != secret.data {
+        if !asked.upsert && !existing.name.is_empty() && existing.data != secret.data {
             return Err(Error::invalid(format!(
                 "existing {} spec is different, use upsert flag to force update",
                 K::SECRET_TYPE
             )));
         }
     }
-    store::<K>(&call, secret, existing.as_ref()).await
+    store::<K>(&call, asked.sent(), secret, existing.as_ref()).await
 }
 
 /// Credentials are never shown, so those that are not sent stay, and the address cannot change under them.
-pub async fn update<K: Kind>(call: Call) -> Result<Value> {
+pub async fn update<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
     const SHOWN: [&str; 8] =
         ["name", "project", "namespaces", "clusterResources", "type", "insecure", "enableLfs", "enableOCI"];
-    let (existing, only) = (find::<K>(&call)?, call.texts("updatedFields"));
-    let (sent, mut secret) = (K::to_secret(K::sent(&call))?, existing.clone());
+    let asked = request.asked();
+    let (existing, only) = (find::<K>(&call, &asked)?, asked.updated_fields);
+    let (sent, mut secret) = (K::to_secret(asked.sent())?, existing.clone());
     if !["", &without_password(field(&existing, K::ADDRESS))]
         .contains(&without_password(field(&sent, K::ADDRESS)).as_str())
     {
         return Err(Error::invalid("the address cannot be changed: add the new one, and remove the old"));
     }
-    let is_updated = |key: &str| key != K::ADDRESS && (only.is_empty() || only.contains(&key));
+    let is_updated = |key: &str| key != K::ADDRESS && (only.is_empty() || only.iter().any(|name| name == key));
     secret.data.retain(|key, _| !(SHOWN.contains(&key.as_str()) && is_updated(key)));
     // Argo CD's client sends back the empty config that it was shown.
     let is_blank = |key: &str, value: &str| key == "config" && ["{}", r#"{"tlsClientConfig":{}}"#].contains(&value);
@@ -125,16 +206,16 @@ pub async fn update<K: Kind>(call: Call) -> Result<Value> {
     }
     secret.labels.insert(SECRET_TYPE.into(), K::SECRET_TYPE.into());
     let gains_program = field(&secret, "config") != field(&existing, "config")
-        && K::sent(&call).pointer("/config/execProviderConfig").is_some();
+        && asked.sent().pointer("/config/execProviderConfig").is_some();
     if gains_program {
         call.require(K::RESOURCE, "update", field(&secret, K::ADDRESS))?;
     }
     call.require(K::RESOURCE, "update", &rbac_name::<K>(&secret))?;
-    store::<K>(&call, secret, Some(&existing)).await
+    store::<K>(&call, asked.sent(), secret, Some(&existing)).await
 }
 
-pub async fn delete<K: Kind>(call: Call) -> Result<Value> {
-    let secret = find::<K>(&call)?;
+pub async fn delete<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
+    let secret = find::<K>(&call, &request.asked())?;
     if secret.name.is_empty() {
         return Err(Error::invalid("in-cluster is Swell's own cluster, and has no Secret to remove"));
     }

@@ -1,17 +1,23 @@
 //! The public routes.
 
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use swell_api::parse_duration;
 
 use crate::{
     call::Call,
     error::{Error, Result},
-    login::{accounts::LOGIN, logouts, tokens},
+    login::{logouts, tokens},
+    requests::{objects::Empty, session::Login},
+    world::accounts::LOGIN,
 };
 
 const SESSION_KEY: &str = "users.session.duration";
 
-pub async fn version(_: Call) -> Result<Value> {
+pub async fn version(_: Call, _: Empty) -> Result<Value> {
     Ok(json!({
         "Version": concat!("v", env!("CARGO_PKG_VERSION"), "+swell"),
         "Compiler": "rustc",
@@ -20,9 +26,9 @@ pub async fn version(_: Call) -> Result<Value> {
     }))
 }
 
-pub async fn log_in(call: Call) -> Result<Value> {
-    let name = call.text("username");
-    call.api.passwords.verify(&call.world, name, call.text("password")).await?;
+pub async fn log_in(call: Call, request: Login) -> Result<Value> {
+    let name = &request.username;
+    call.api.passwords.verify(&call.world, name, &request.password).await?;
     let lifetime = match call.world.setting(SESSION_KEY) {
         "" => 24 * 3600,
         text => parse_duration(text)
@@ -35,47 +41,92 @@ pub async fn log_in(call: Call) -> Result<Value> {
 }
 
 /// Ends the caller's token. The empty token in the answer clears the cookie.
-pub async fn log_out(call: Call) -> Result<Value> {
+pub async fn log_out(call: Call, _: Empty) -> Result<Value> {
     if call.caller.is_somebody() {
         logouts::add(&call.api, &call.caller).await?;
     }
     Ok(json!({"token": ""}))
 }
 
-pub async fn user(Call { caller, .. }: Call) -> Result<Value> {
-    Ok(
-        json!({"loggedIn": caller.is_somebody(), "username": caller.username, "iss": caller.issuer, "groups": caller.subject.groups}),
-    )
+/// This says who the caller is.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct User {
+    logged_in: bool,
+    username: String,
+    iss: String,
+    groups: Vec<String>,
 }
 
-/// A stranger learns how to log in, and no more.
-pub async fn settings(Call { world, caller, .. }: Call) -> Result<Value> {
-    let mut settings = json!({
-        "url": world.setting("url"),
-        "userLoginsDisabled": !world.accounts.values().any(|account| account.can(LOGIN)),
+pub async fn user(Call { caller, .. }: Call, _: Empty) -> Result<Value> {
+    let logged_in = caller.is_somebody();
+    Ok(json!(User { logged_in, username: caller.username, iss: caller.issuer, groups: caller.subject.groups }))
+}
+
+/// These settings tell a stranger how to log in, and no more.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings<'a> {
+    url: &'a str,
+    user_logins_disabled: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oidc_config: Option<OidcConfig<'a>>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    for_users: Option<UserSettings<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct OidcConfig<'a> {
+    name: &'a str,
+    issuer: &'a str,
+    #[serde(rename = "clientID")]
+    client_id: &'a str,
+    #[serde(rename = "cliClientID")]
+    cli_client_id: &'a str,
+    scopes: &'a [String],
+    #[serde(rename = "enablePKCEAuthentication")]
+    uses_pkce: bool,
+}
+
+/// Argo CD's client needs these.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct UserSettings<'a> {
+    app_label_key: &'a str,
+    tracking_method: &'a str,
+    #[serde(rename = "installationID")]
+    installation_id: &'a str,
+    controller_namespace: &'a str,
+    apps_in_any_namespace_enabled: bool,
+    /// It works out diffs by itself, and needs the fields to leave out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    resource_overrides: BTreeMap<String, Value>,
+}
+
+pub async fn settings(Call { world, caller, .. }: Call, _: Empty) -> Result<Value> {
+    let oidc_config = world.oidc.iter().flatten().next().map(|oidc| OidcConfig {
+        name: &oidc.name,
+        issuer: &oidc.issuer,
+        client_id: &oidc.client_id,
+        cli_client_id: &oidc.cli_client_id,
+        scopes: &oidc.requested_scopes,
+        uses_pkce: true,
     });
-    if let Ok(Some(oidc)) = &world.oidc {
-        settings["oidcConfig"] = json!({
-            "name": oidc.name,
-            "issuer": oidc.issuer,
-            "clientID": oidc.client_id,
-            "cliClientID": oidc.cli_client_id,
-            "scopes": oidc.requested_scopes,
-            "enablePKCEAuthentication": true,
+    let for_users = caller.is_somebody().then(|| {
+        let overrides = swell_drift::ignore::rules_from_settings(&world.settings.config).0.into_iter().map(|rule| {
+            let kind = if rule.group.is_empty() { rule.kind.clone() } else { format!("{}/{}", rule.group, rule.kind) };
+            (kind, json!({"ignoreDifferences": rule}))
         });
-    }
-    if !caller.is_somebody() {
-        return Ok(settings);
-    }
-    settings["appLabelKey"] = world.instance_label().into();
-    settings["trackingMethod"] = world.setting_or("application.resourceTrackingMethod", "annotation").into();
-    settings["installationID"] = world.setting("installationID").into();
-    settings["controllerNamespace"] = world.namespace.as_str().into();
-    settings["appsInAnyNamespaceEnabled"] = (!world.application_namespaces.is_empty()).into();
-    // Argo CD's client works out diffs by itself, and needs the fields to leave out.
-    for rule in swell_drift::ignore::rules_from_settings(&world.settings.config).0 {
-        let kind = if rule.group.is_empty() { rule.kind.clone() } else { format!("{}/{}", rule.group, rule.kind) };
-        settings["resourceOverrides"][kind]["ignoreDifferences"] = json!(rule);
-    }
-    Ok(settings)
+        UserSettings {
+            app_label_key: world.instance_label(),
+            tracking_method: world.setting_or("application.resourceTrackingMethod", "annotation"),
+            installation_id: world.setting("installationID"),
+            controller_namespace: &world.namespace,
+            apps_in_any_namespace_enabled: !world.application_namespaces.is_empty(),
+            resource_overrides: overrides.collect(),
+        }
+    });
+    let user_logins_disabled = !world.accounts.values().any(|account| account.can(LOGIN));
+    Ok(json!(Settings { url: world.setting("url"), user_logins_disabled, oidc_config, for_users }))
 }

@@ -9,10 +9,13 @@ use swell_policy::Selector;
 
 use crate::{
     WATCH_TIMEOUT,
+    access::Need,
     cache::labels_of,
-    call::{Call, Need},
+    call::{Call, project_of_set},
     error::{Error, Result},
     hub::{self, check_name, without_managed_fields},
+    masking::{self, Answer},
+    requests::swell::{SetQuery, SetRequest},
 };
 
 const RESOURCE: &str = "applicationsets";
@@ -39,43 +42,31 @@ async fn settle(call: &Call, name: &str, is_seen: impl Fn(Option<&Value>) -> boo
     let _ = tokio::time::timeout(WATCH_TIMEOUT, seen).await;
 }
 
-fn project_of(set: &Value) -> &str {
-    set.str_at("/spec/template/spec/project")
+pub fn need(action: &'static str, name: &str, namespace: &str) -> Result<Need> {
+    Ok(Need::Set { action, name: name.into(), namespace: namespace.into() })
 }
 
-pub fn rbac_name(call: &Call, set: &Value) -> String {
-    call.world.rbac_name(project_of(set), &call.world.namespace, set.name())
+pub async fn list(call: Call, query: SetQuery) -> Result<Answer> {
+    let (selector, sets) = (Selector::parse(&query.selector).map_err(Error::invalid)?, all(&call).await?);
+    call.compute(move |call| {
+        let visible = sets.iter().filter(|set| {
+            (query.projects.is_empty() || query.projects.iter().any(|project| project == project_of_set(set)))
+                && ["", set.namespace()].contains(&query.appset_namespace.as_str())
+                && selector.matches(&labels_of(set))
+                && call.may(RESOURCE, "get", &call.rbac_name_of_set(set))
+        });
+        Ok(Answer::Sets(visible.cloned().collect()))
+    })
+    .await
 }
 
-/// The set that a request names, if there is one.
-pub async fn find(call: &Call) -> Result<Option<Value>> {
-    let (namespace, name) = call.locate(call.text("name"), call.text("appsetNamespace"))?;
-    if namespace != call.world.namespace {
-        return Ok(None);
-    }
-    Ok(call.api.hub.client.get(&Resource::application_sets(), namespace, name).await?.map(without_managed_fields))
+pub async fn get(call: Call, _: SetQuery) -> Result<Answer> {
+    Ok(Answer::Set(Arc::unwrap_or_clone(call.app)))
 }
 
-pub async fn list(call: Call) -> Result<Value> {
-    let (selector, projects, sets) =
-        (Selector::parse(call.text("selector")).map_err(Error::invalid)?, call.texts("projects"), all(&call).await?);
-    let visible = sets.iter().filter(|set| {
-        (projects.is_empty() || projects.contains(&project_of(set)))
-            && ["", set.namespace()].contains(&call.text("appsetNamespace"))
-            && selector.matches(&labels_of(set))
-            && call.may(RESOURCE, "get", &rbac_name(&call, set))
-    });
-    Ok(json!({"metadata": {}, "items": visible.collect::<Vec<_>>()}))
-}
-
-pub async fn get(call: Call) -> Result<Value> {
-    Ok(call.app)
-}
-
-pub fn need_create(call: &Call) -> Result<Option<Need>> {
-    let set = &call.request["applicationset"];
-    check_name("metadata.name", set.name())?;
-    Ok(Some(Need::new(RESOURCE, "create", rbac_name(call, set))))
+pub fn need_create(call: &Call, request: &SetRequest) -> Result<Need> {
+    check_name("metadata.name", request.applicationset.name())?;
+    Ok(Need::Permission(RESOURCE, "create", call.rbac_name_of_set(&request.applicationset)))
 }
 
 /// Whether anything below a generator could put its Applications into another project.
@@ -89,30 +80,30 @@ fn overrides_project(value: &Value) -> bool {
     }
 }
 
-pub async fn create(call: Call) -> Result<Value> {
-    let (set, namespace) = (&call.request["applicationset"], &call.world.namespace);
+pub async fn create(call: Call, mut request: SetRequest) -> Result<Answer> {
+    masking::restore(&call, &mut request.applicationset, &Resource::application_sets(), "").await?;
+    let (set, namespace) = (&request.applicationset, &call.world.namespace);
     if !["", namespace].contains(&set.namespace()) {
         return Err(Error::invalid(format!("an ApplicationSet must be in the namespace {namespace}")));
     }
     // Permission was checked for the template's project, so that must be the only one.
-    if !call.world.projects.contains_key(project_of(set)) || overrides_project(&set["spec"]["generators"]) {
+    if !call.world.projects.contains_key(project_of_set(set)) || overrides_project(&set["spec"]["generators"]) {
         return Err(Error::invalid(
             "spec.template.spec.project must name a project that exists, with no template in it, and no generator may override it",
         ));
     }
-    if call.flag("dryRun") {
+    if request.dry_run {
         return Err(Error::invalid("dryRun is not supported: `swell appset generate` shows what a set would make"));
     }
-    let may_update = |existing: &Value| call.require(RESOURCE, "update", &rbac_name(&call, existing));
+    let may_update = |existing: &Value| call.require(RESOURCE, "update", &call.rbac_name_of_set(existing));
     let set =
-        hub::create(&call.api.hub, &Resource::application_sets(), namespace, set, call.flag("upsert"), may_update)
-            .await?;
+        hub::create(&call.api.hub, &Resource::application_sets(), namespace, set, request.upsert, may_update).await?;
     let generation = |set: &Value| set.int_at("/metadata/generation");
     settle(&call, set.name(), |seen| seen.is_some_and(|seen| generation(seen) >= generation(&set))).await;
-    Ok(set)
+    Ok(Answer::Set(set))
 }
 
-pub async fn delete(call: Call) -> Result<Value> {
+pub async fn delete(call: Call, _: SetQuery) -> Result<Value> {
     hub::delete(&call.api.hub, &Resource::application_sets(), &call.app).await?;
     settle(&call, call.app.name(), |seen| seen.is_none_or(Object::is_deleting)).await;
     Ok(json!({}))

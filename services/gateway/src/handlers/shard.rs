@@ -21,9 +21,16 @@ pub fn address(call: &Call) -> Result<Address> {
 
 pub async fn ask(call: &Call, question: Question) -> Result<Answer> {
     let query = Query { question: Some(question) };
-    let mut answer = call.api.context.bus.ask(&address(call)?, &query).await.map_err(refusal)?;
-    masking::objects(call, &mut answer);
-    Ok(answer)
+    let _permit = call.client.questions.acquire().await;
+    masked(call, call.api.context.bus.ask(&address(call)?, &query).await.map_err(refusal)?).await
+}
+
+pub async fn masked(call: &Call, mut answer: Answer) -> Result<Answer> {
+    call.compute(move |call| {
+        masking::objects(call, &mut answer);
+        Ok(answer)
+    })
+    .await
 }
 
 pub fn refusal(status: tonic::Status) -> Error {
@@ -32,11 +39,8 @@ pub fn refusal(status: tonic::Status) -> Error {
     Error::new(code, status.message())
 }
 
-/// The object that a request names, with its name in `name_field`.
-pub fn key(call: &Call, name_field: &str) -> ObjectKey {
-    let [group, kind, namespace, name] =
-        ["group", "kind", "namespace", name_field].map(|field| call.text(field).to_owned());
-    ObjectKey { group, kind, namespace, name }
+pub fn key(group: &str, kind: &str, namespace: &str, name: &str) -> ObjectKey {
+    ObjectKey { group: group.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
 }
 
 pub fn list(json: &str) -> Vec<Value> {

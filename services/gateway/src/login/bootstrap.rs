@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use swell_cluster::{Data, Hub};
 
-use super::{accounts, passwords, random_text, tokens::SIGNING_KEY};
-use crate::{error::Result, hub::edit_secret, settings::Snapshot};
+use super::{passwords, random_text, tokens::SIGNING_KEY};
+use crate::{error::Result, hub::edit_secret, settings::Snapshot, world::accounts};
 
 const PASSWORD: &str = "admin.password";
 

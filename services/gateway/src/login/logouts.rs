@@ -8,9 +8,8 @@ use swell_cluster::{Data, Resource};
 use swell_manifest::{Digest, Object};
 
 use super::{Caller, now};
-use crate::{Api, error::Result, hub};
+use crate::{Api, error::Result, hub, settings::LOGOUTS};
 
-pub const SECRET: &str = "swell-logouts";
 /// A Secret holds 1 MiB. Beyond this, the entries of the user who has the most become one.
 const MAX_ENTRIES: usize = 4000;
 
@@ -66,7 +65,7 @@ pub async fn add(api: &Api, caller: &Caller) -> Result<()> {
         secret["data"] = json!(encoded.collect::<Data>());
         Ok(())
     };
-    hub::edit(&api.hub, &Resource::secrets(), (&api.hub.namespace, SECRET), change).await?;
+    hub::edit(&api.hub, &Resource::secrets(), (&api.hub.namespace, LOGOUTS), change).await?;
     api.settle(|world| includes(&world.settings.logouts, caller)).await;
     Ok(())
 }

@@ -1,8 +1,6 @@
 //! Who is calling: local accounts, projects' roles, and users of an identity provider.
 
-pub mod accounts;
 pub mod bootstrap;
-pub mod browser;
 pub mod logouts;
 pub mod oidc;
 pub mod passwords;
@@ -18,6 +16,7 @@ use crate::{
     world::World,
 };
 
+/// A caller is whoever a valid token stands for. The default is a stranger.
 #[derive(Clone, Default)]
 pub struct Caller {
     pub subject: Subject,

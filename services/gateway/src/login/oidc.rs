@@ -9,88 +9,33 @@ use futures::StreamExt;
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation, errors::ErrorKind, jwk::Jwk};
 use serde::Deserialize;
 use serde_json::Value;
-use swell_manifest::{Object, yaml};
+use swell_manifest::Object;
 use swell_policy::rbac::Subject;
 
 use super::{Caller, invalid_session};
 use crate::{
     error::{Error, Result},
-    settings::Snapshot,
-    world::World,
+    world::{World, oidc::Config},
 };
 
 const KEYS_LIFE: Duration = Duration::from_secs(3600);
 /// Anyone can send a token with an unknown key, and must not make Swell hammer the provider.
-const LEAST_PAUSE: Duration = Duration::from_secs(5);
+const MIN_PAUSE: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Config {
-    pub name: String,
-    pub issuer: String,
-    #[serde(rename = "clientID")]
-    pub client_id: String,
-    pub client_secret: String,
-    #[serde(rename = "cliClientID")]
-    pub cli_client_id: String,
-    pub requested_scopes: Vec<String>,
-    #[serde(rename = "requestedIDTokenClaims")]
-    pub requested_claims: Option<Value>,
-    allowed_audiences: Vec<String>,
-    #[serde(rename = "rootCA")]
-    root_ca: String,
-    /// PKCE is always used.
-    #[serde(rename = "enablePKCEAuthentication")]
-    _pkce: bool,
+pub fn config_of(world: &World) -> Result<&Config> {
+    let config = world.oidc.as_ref().map_err(|error| Error::unavailable(error.to_string()))?;
+    config.as_ref().ok_or_else(|| invalid_session("argocd-cm has no oidc.config"))
 }
 
-impl Config {
-    pub fn read(settings: &Snapshot, problems: &mut Vec<String>) -> std::result::Result<Option<Self>, String> {
-        let Some(text) = settings.config.get("oidc.config").filter(|text| !text.trim().is_empty()) else {
-            return Ok(None);
-        };
-        // The readers' own messages may quote the client's secret.
-        let mut fields = yaml::read_one(text.as_bytes()).map_err(|_| "oidc.config in argocd-cm is not YAML")?;
-        for (key, value) in fields.as_object_mut().into_iter().flatten() {
-            if let Value::String(text) = value {
-                let resolved = settings.resolve(&format!("{key} in oidc.config"), text)?.to_owned();
-                if text.starts_with('$') && resolved == *text {
-                    return Err(format!("{key} in oidc.config refers to a key that argocd-secret does not have"));
-                }
-                *text = resolved;
-            }
-        }
-        let wrong_type = |error: String| {
-            format!("{} has the wrong type; quote numbers", error.split(':').next().unwrap_or_default())
-        };
-        let (mut config, unknown): (Self, _) = swell_api::read("oidc.config", &fields).map_err(wrong_type)?;
-        problems.extend(unknown.iter().map(|field| format!("argocd-cm: {field} is not supported")));
-        if config.issuer.is_empty() || config.client_id.is_empty() {
-            return Err("oidc.config in argocd-cm needs issuer and clientID".into());
-        }
-        if config.requested_scopes.is_empty() {
-            config.requested_scopes = ["openid", "profile", "email", "groups"].map(String::from).into();
-        }
-        if config.allowed_audiences.is_empty() {
-            config.allowed_audiences =
-                [&config.client_id, &config.cli_client_id].into_iter().filter(|id| !id.is_empty()).cloned().collect();
-        }
-        Ok(Some(config))
-    }
-
-    pub fn of(world: &World) -> Result<&Self> {
-        let config = world.oidc.as_ref().map_err(Error::unavailable)?;
-        config.as_ref().ok_or_else(|| invalid_session("argocd-cm has no oidc.config"))
-    }
-}
-
+/// This holds what the provider has published.
 pub struct Discovered {
     pub http: reqwest::Client,
     pub document: Value,
     keys: Vec<Jwk>,
 }
 
+/// This remembers the identity provider's keys.
 #[derive(Default)]
 pub struct Provider {
     last: parking_lot::Mutex<Option<Attempt>>,
@@ -110,7 +55,7 @@ impl Provider {
             let last = self.last.lock();
             let last = last.as_ref().filter(|last| last.config == *config)?;
             let has_key = last.outcome.as_ref().is_ok_and(|found| found.keys_for(key_id).next().is_some());
-            (last.at.elapsed() < if has_key { KEYS_LIFE } else { LEAST_PAUSE }).then(|| last.outcome.clone())
+            (last.at.elapsed() < if has_key { KEYS_LIFE } else { MIN_PAUSE }).then(|| last.outcome.clone())
         };
         if let Some(outcome) = remembered() {
             return outcome;
@@ -129,7 +74,7 @@ impl Provider {
     }
 
     pub async fn verify(&self, world: &World, issuer: &str, token: &str) -> Result<Caller> {
-        let config = Config::of(world)?;
+        let config = config_of(world)?;
         if issuer != config.issuer {
             return Err(invalid_session(format!(
                 "the token's issuer is {issuer:?}, but oidc.config says {:?}",
@@ -142,7 +87,8 @@ impl Provider {
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["exp", "aud", "sub"]);
         validation.set_audience(&config.allowed_audiences);
-        (validation.validate_exp, validation.validate_nbf) = (false, true);
+        validation.validate_exp = false;
+        validation.validate_nbf = true;
 
         let mut reason = "the token was not signed by the identity provider".to_owned();
         let keys = provider.keys_for(header.kid.as_deref()).filter_map(|key| DecodingKey::from_jwk(key).ok());

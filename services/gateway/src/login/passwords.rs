@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use swell_policy::settings::{Work, password_matches};
 use tokio::sync::Semaphore;
 
-use super::{accounts::LOGIN, random_text};
+use super::random_text;
 use crate::{
     error::{Code, Error, Result},
-    world::World,
+    world::{World, accounts::LOGIN},
 };
 
 /// Argo CD's figures.
@@ -21,6 +21,7 @@ const COST: u32 = 10;
 const DEFAULT_LOCK: Lock = Lock { failures: 5, lasts: Duration::from_secs(300) };
 const MAX_WAITING: usize = 50;
 
+/// This checks passwords one at a time, and locks an account after too many failures.
 pub struct Passwords {
     waiting: Semaphore,
     /// One at a time leaves the processor to other work, and makes the count of failures exact.

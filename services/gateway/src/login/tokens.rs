@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use swell_api::JwtToken;
 use swell_policy::rbac::Subject;
 
-use super::{
-    Caller,
-    accounts::{API_KEY, LOGIN},
-    invalid_session, now,
-};
+use super::{Caller, invalid_session, now};
 use crate::{
     error::{Error, Result},
-    world::World,
+    world::{
+        World,
+        accounts::{API_KEY, LOGIN},
+        role_tokens,
+    },
 };
 
 pub const ISSUER: &str = "argocd";
@@ -59,7 +59,8 @@ pub fn verify(world: &World, token: &str) -> Result<Caller> {
     let mut validation = Validation::new_for_family(AlgorithmFamily::Hmac);
     validation.required_spec_claims.clear();
     // The caller checks the expiry, without leeway.
-    (validation.validate_exp, validation.validate_nbf) = (false, true);
+    validation.validate_exp = false;
+    validation.validate_nbf = true;
     let key = DecodingKey::from_secret(signing_key(world)?).map_err(unusable_key)?;
     let decoded = jsonwebtoken::decode::<Claims>(token, &key, &validation);
     let claims = decoded.map_err(|_| invalid_session("the token was not signed by this server"))?.claims;
@@ -69,8 +70,8 @@ pub fn verify(world: &World, token: &str) -> Result<Caller> {
 
     let account = match claims.sub.split(':').collect::<Vec<_>>()[..] {
         ["proj", project, role] => {
-            let mut roles = world.projects.get(project).into_iter().flat_map(|project| &project.spec.roles);
-            if !roles.any(|found| found.name == role && is_listed(&found.jwt_tokens)) {
+            let stored = world.projects.get(project);
+            if !stored.is_some_and(|stored| role_tokens::holds(&stored.object, role, &claims.jti, claims.iat)) {
                 return Err(invalid_session(format!("role {role} of project {project} no longer lists this token")));
             }
             None

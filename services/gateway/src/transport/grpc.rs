@@ -1,6 +1,6 @@
 //! gRPC and gRPC-Web, which differ in where the closing status goes.
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     body::Body,
@@ -9,21 +9,32 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::stream;
 use http_body::Frame;
 use http_body_util::StreamBody;
+use prost_reflect::MessageDescriptor;
+use serde_json::{Value, json};
 
-use super::{header_text, read_body, schema, token};
+use super::{
+    header_text, read_body, schema,
+    sending::{Pipe, Writer},
+    token,
+};
 use crate::{
     Api,
-    call::{Reply, admit},
+    dispatch::admit,
     error::{Code, Error, Result},
+    masking::Answer,
+    reply::Reply,
     routes::Route,
 };
 
 const MESSAGE: u8 = 0;
 const WEB_TRAILERS: u8 = 0x80;
+/// A list up to this size is encoded only once.
+const MAX_KEPT_BYTES: usize = 4 << 20;
 
+/// A flavour is the variant of gRPC that a client speaks.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flavour {
     Native,
@@ -54,7 +65,7 @@ impl Flavour {
             return Frame::trailers(status);
         }
         let lines = status.iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap_or_default()));
-        frame(WEB_TRAILERS, lines.collect::<String>().as_bytes())
+        Frame::data(framed(WEB_TRAILERS, lines.collect::<String>().as_bytes()).into())
     }
 }
 
@@ -63,25 +74,69 @@ pub async fn serve(api: Arc<Api>, route: &'static Route, request: Request) -> Re
     let Some(flavour) = Flavour::of(&head.headers) else {
         return super::refusal(&Error::invalid("send Content-Type: application/grpc or application/grpc-web+proto"));
     };
-    let method = route.descriptor();
-    let reply = async {
+    let (input, output) = (route.descriptor().input(), route.descriptor().output());
+    let body = async {
         let admitted = admit(&api, route, token(&head.headers)).await?;
         let body = read_body(&admitted, body).await?;
-        admitted.run(schema::decode(&method.input(), only_message(&body)?)?).await
+        let (call, reply) = admitted.run(move || schema::decode(&input, only_message(&body)?)).await?;
+        let writer = Writer::new(call, route);
+        match reply {
+            Reply::One(answer) => {
+                let encoded = writer.write(vec![answer], move |answer| message(&output, &answer)).await?;
+                let frames = [Frame::data(encoded), flavour.closing(None)].map(Ok::<_, std::convert::Infallible>);
+                Ok(Body::new(StreamBody::new(stream::iter(frames))))
+            }
+            Reply::List { metadata, pages } => writer.into_body(|writer, pipe| async move {
+                let sent = send_list(writer, &pipe, output, metadata, pages).await;
+                pipe.send_frame(flavour.closing(sent.err().as_ref())).await
+            }),
+            Reply::Stream(items) => writer.into_body(|writer, pipe| async move {
+                let sent = writer.forward(items, &pipe, move |item| message(&output, &item), "").await;
+                pipe.send_frame(flavour.closing(sent.err().as_ref())).await
+            }),
+        }
     };
-    let items = match reply.await {
-        Err(error) => return flavour.refusal(&error),
-        Ok(Reply::One(answer)) => stream::iter([Ok(answer)]).boxed(),
-        Ok(Reply::Many(items)) => items,
-    };
-    let frames = stream::unfold(Some((items, method.output())), move |state| async move {
-        let (mut items, output) = state?;
-        Some(match items.next().await {
-            Some(Ok(item)) => (frame(MESSAGE, &schema::encode(&output, &item)), Some((items, output))),
-            end => (flavour.closing(end.and_then(Result::err).as_ref()), None),
-        })
-    });
-    (flavour.content_type(), Body::new(StreamBody::new(frames.map(Ok::<_, Infallible>)))).into_response()
+    match body.await {
+        Ok(body) => (flavour.content_type(), body).into_response(),
+        Err(error) => flavour.refusal(&error),
+    }
+}
+
+/// Sends one message, as the encodings of its pages in a row. A message begins with its length, so a long list is
+/// encoded twice: holding all of it would let slow clients exhaust the memory.
+async fn send_list(
+    writer: Writer,
+    pipe: &Pipe,
+    output: MessageDescriptor,
+    metadata: Value,
+    pages: Vec<Answer>,
+) -> Result<()> {
+    let start = schema::encode(&output, &json!({"metadata": metadata}));
+    let encode = move |page: Value| schema::encode(&output, &page);
+    let (mut length, mut kept) = (start.len(), Vec::new());
+    for page in &pages {
+        let encoded = writer.write(vec![page.clone()], encode.clone()).await?;
+        length += encoded.len();
+        if length <= MAX_KEPT_BYTES {
+            kept.push(encoded);
+        }
+    }
+    let too_long = |_| Error::new(Code::ResourceExhausted, "the list is larger than 4 GiB: ask for fewer");
+    let length = u32::try_from(length).map_err(too_long)?;
+    pipe.send([&[MESSAGE][..], &length.to_be_bytes(), &start].concat()).await?;
+    let mut kept = kept.into_iter();
+    for page in pages {
+        let encoded = match kept.next() {
+            Some(encoded) => encoded,
+            None => writer.write(vec![page], encode.clone()).await?,
+        };
+        pipe.send(encoded).await?;
+    }
+    Ok(())
+}
+
+fn message(output: &MessageDescriptor, answer: &Value) -> Vec<u8> {
+    framed(MESSAGE, &schema::encode(output, answer))
 }
 
 fn only_message(body: &[u8]) -> Result<&[u8]> {
@@ -94,8 +149,8 @@ fn only_message(body: &[u8]) -> Result<&[u8]> {
     }
 }
 
-fn frame(kind: u8, payload: &[u8]) -> Frame<Bytes> {
-    Frame::data([&[kind][..], &(payload.len() as u32).to_be_bytes(), payload].concat().into())
+fn framed(kind: u8, payload: &[u8]) -> Vec<u8> {
+    [&[kind][..], &(payload.len() as u32).to_be_bytes(), payload].concat()
 }
 
 fn status(error: Option<&Error>) -> HeaderMap {

@@ -8,14 +8,16 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use bytes::Bytes;
 use serde_json::{Map, Value, json};
 use swell_manifest::Object;
 
-use super::{explicit_token, read_body, refusal, schema};
+use super::{explicit_token, read_body, refusal, schema, sending::Writer};
 use crate::{
     Api,
-    call::{Reply, admit},
+    dispatch::admit,
     error::{Code, Error, Result},
+    reply::Reply,
     routes::{ROUTES, Route},
 };
 
@@ -59,45 +61,46 @@ pub async fn serve(api: Arc<Api>, request: Request) -> Response {
     let (Some(id), Some(method)) = (message.get("id"), message["method"].as_str()) else {
         return StatusCode::ACCEPTED.into_response();
     };
-    Json(match answer(&api, token, method, &message["params"]).await {
-        Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+    let (tools, parameters) = (TOOLS.list_at("/tools"), &message["params"]);
+    let outcome = match method {
+        "initialize" => Ok(json!({
+            "protocolVersion": VERSIONS.into_iter().find(|version| parameters["protocolVersion"] == *version).unwrap_or(VERSIONS[0]),
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "swell", "version": env!("CARGO_PKG_VERSION")},
+            "instructions": INSTRUCTIONS,
+        })),
+        "ping" => Ok(json!({})),
+        "tools/list" => Ok(json!({"tools": tools.iter().map(describe).collect::<Value>()})),
+        "tools/call" => match tools.iter().find(|tool| tool["name"] == parameters["name"]) {
+            None => Err((INVALID_PARAMETERS, "there is no such tool: tools/list names them")),
+            Some(tool) => {
+                let arguments = parameters["arguments"].as_object().cloned().unwrap_or_default();
+                match call(&api, token, id.clone(), tool, arguments).await {
+                    Ok(body) => return ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
+                    Err(error) => Ok(json!({"content": text(error.message), "isError": true})),
+                }
+            }
+        },
+        _ => Err((UNKNOWN_METHOD, "Swell serves tools only")),
+    };
+    Json(match outcome {
+        Ok(result) => success(id, result),
         Err((code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
     })
     .into_response()
 }
 
+fn success(id: &Value, result: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "result": result})
+}
+
+fn text(text: String) -> Value {
+    json!([{"type": "text", "text": text}])
+}
+
 fn malformed(code: i32, message: &str) -> Response {
     let body = json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": message}});
     (StatusCode::BAD_REQUEST, Json(body)).into_response()
-}
-
-async fn answer(
-    api: &Arc<Api>,
-    token: &str,
-    method: &str,
-    parameters: &Value,
-) -> std::result::Result<Value, (i32, String)> {
-    let tools = TOOLS.list_at("/tools");
-    Ok(match method {
-        "initialize" => json!({
-            "protocolVersion": VERSIONS.into_iter().find(|version| parameters["protocolVersion"] == *version).unwrap_or(VERSIONS[0]),
-            "capabilities": {"tools": {}},
-            "serverInfo": {"name": "swell", "version": env!("CARGO_PKG_VERSION")},
-            "instructions": INSTRUCTIONS,
-        }),
-        "ping" => json!({}),
-        "tools/list" => json!({"tools": tools.iter().map(describe).collect::<Value>()}),
-        "tools/call" => {
-            let unknown = || (INVALID_PARAMETERS, "there is no such tool: tools/list names them".to_owned());
-            let tool = tools.iter().find(|tool| tool["name"] == parameters["name"]).ok_or_else(unknown)?;
-            let text = |text: String| json!([{"type": "text", "text": text}]);
-            match call(api, token, tool, parameters["arguments"].as_object().cloned().unwrap_or_default()).await {
-                Ok(result) => json!({"content": text(result.to_string()), "structuredContent": result}),
-                Err(error) => json!({"content": text(error.message), "isError": true}),
-            }
-        }
-        _ => return Err((UNKNOWN_METHOD, "Swell serves tools only".into())),
-    })
 }
 
 fn describe(tool: &Value) -> Value {
@@ -110,7 +113,14 @@ fn describe(tool: &Value) -> Value {
     })
 }
 
-async fn call(api: &Arc<Api>, token: &str, tool: &Value, mut arguments: Map<String, Value>) -> Result<Value> {
+/// Returns the whole JSON-RPC answer.
+async fn call(
+    api: &Arc<Api>,
+    token: &str,
+    id: Value,
+    tool: &'static Value,
+    mut arguments: Map<String, Value>,
+) -> Result<Bytes> {
     if let Some(unknown) = arguments.keys().find(|name| tool["arguments"].get(name).is_none()) {
         let known = tool["arguments"].as_object().into_iter().flat_map(|known| known.keys().map(String::as_str));
         return Err(Error::invalid(format!("{unknown:?} is not an argument: {}", swell_api::suggest(unknown, known))));
@@ -126,11 +136,15 @@ async fn call(api: &Arc<Api>, token: &str, tool: &Value, mut arguments: Map<Stri
         let name = arguments.remove("name").unwrap_or_default();
         arguments.insert("applicationName".into(), name);
     }
-    schema::check(&input, &mut arguments, "")?;
-    match admit(api, route, token).await?.run(arguments.into()).await? {
-        Reply::One(answer) => Ok(condense(tool.str_at("/name"), answer)),
-        Reply::Many(_) => Err(Error::new(Code::Internal, "a tool cannot stream")),
-    }
+    let read = move || schema::check(&input, &mut arguments, "").map(|()| arguments.into());
+    let (call, Reply::One(answer)) = admit(api, route, token).await?.run(read).await? else {
+        return Err(Error::new(Code::Internal, "a tool cannot stream"));
+    };
+    let encode = move |answer| {
+        let result = condense(tool.str_at("/name"), answer);
+        success(&id, json!({"content": text(result.to_string()), "structuredContent": result})).to_string().into_bytes()
+    };
+    Writer::new(call, route).write(vec![answer], encode).await
 }
 
 /// A model pays for every byte, so what it did not ask for is left out.

@@ -1,25 +1,31 @@
-//! REST, gRPC, gRPC-Web and MCP. Each reads a request into JSON, and hands it to [`crate::call`].
+//! REST, gRPC, gRPC-Web and MCP. Each reads a request into JSON, and hands it to [`crate::dispatch`].
 
+mod browser;
 mod grpc;
 mod mcp;
 mod openapi;
 mod rest;
 mod schema;
+mod sending;
 pub mod tls;
+mod ui;
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
     body::Body,
+    extract::Request,
     http::{HeaderMap, Method, header},
+    middleware::Next,
+    response::Response,
     routing::{MethodFilter, get, on, post},
 };
 use bytes::Bytes;
 
 use crate::{
     Api,
-    call::Admitted,
+    dispatch::Admitted,
     error::{Code, Error, Result},
     routes::{ROUTES, Route},
 };
@@ -45,11 +51,12 @@ pub fn router(api: &Arc<Api>) -> Router {
             router = router.route(&format!("/{}", route.rpc), post(move |request| grpc::serve(grpc, route, request)));
         }
     }
+    router = router.merge(browser::routes(api.clone()));
     let api = api.clone();
     router = router.route("/mcp", post(move |request| mcp::serve(api, request)));
     router.fallback(async |method: Method, headers: HeaderMap, uri: axum::http::Uri| {
-        if let Some(page) =
-            crate::ui::serve(uri.path(), &headers).filter(|_| [Method::GET, Method::HEAD].contains(&method))
+        if [Method::GET, Method::HEAD].contains(&method)
+            && let Some(page) = ui::serve(uri.path(), &headers)
         {
             return page;
         }
@@ -59,6 +66,11 @@ pub fn router(api: &Arc<Api>) -> Router {
             None => refusal(&Error::not_found(message)),
         }
     })
+}
+
+/// Answers a request that panics with 500, so that it does not end the process.
+pub async fn catch_panics(request: Request, next: Next) -> Response {
+    swell_pool::panics::catch_async(next.run(request)).await.unwrap_or_else(|panicked| refusal(&panicked.into()))
 }
 
 impl Route {
@@ -106,6 +118,7 @@ mod tests {
     fn every_route_is_in_the_protos_with_its_parameters() {
         for route in ROUTES {
             let input = schema::method(route.rpc).unwrap_or_else(|| panic!("{}", route.rpc)).input();
+            assert!((route.decode)(serde_json::json!({})).is_ok(), "{}", route.rpc);
             for name in route.parameters().chain(route.body.filter(|body| *body != "*")) {
                 assert!(input.get_field_by_name(name.split('.').next().unwrap()).is_some(), "{} {name}", route.rpc);
             }

@@ -4,7 +4,7 @@ use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use serde_json::{Map, Value, json};
 
 use super::schema;
-use crate::routes::{Access, ROUTES, Route};
+use crate::routes::{ROUTES, Route};
 
 pub fn document() -> Value {
     let mut paths = json!({});
@@ -57,7 +57,7 @@ fn operation(route: &Route) -> Value {
             input.get_field_by_name(body).map_or_else(|| reference(input.full_name()), |field| property(&field));
         operation["requestBody"] = json!({"content": content(schema)});
     }
-    if matches!(route.access, Access::Public) {
+    if route.is_public {
         operation["security"] = json!([]);
     }
     operation

@@ -1,35 +1,35 @@
 //! The REST routes: the path, the query and the body together fill one request message.
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     Json,
-    body::Body,
     extract::{RawPathParams, Request, rejection::RawPathParamsRejection},
     http::{HeaderMap, Method, header},
-    response::{
-        IntoResponse, Response,
-        sse::{Event, KeepAlive, Sse},
-    },
+    response::{IntoResponse, Response},
 };
-use futures::StreamExt;
+use futures::stream::BoxStream;
 use prost_reflect::{Kind, MessageDescriptor};
 use serde_json::{Map, Value, json};
 use swell_manifest::Object;
 
-use super::{TOKEN_COOKIE, explicit_token, header_text, read_body, schema, token};
+use super::{TOKEN_COOKIE, explicit_token, header_text, read_body, schema, sending::Writer, token};
 use crate::{
     Api,
-    call::{Reply, admit},
+    dispatch::admit,
     error::{Error, Result},
+    masking::Answer,
+    reply::Reply,
     routes::Route,
 };
+
+const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json")];
 
 type Path = std::result::Result<RawPathParams, RawPathParamsRejection>;
 
 pub async fn serve(api: Arc<Api>, route: &'static Route, path: Path, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let reply = async {
+    let response = async {
         let admitted = admit(&api, route, token(&head.headers)).await?;
         // Another site can make a browser send its cookie with a form, but not with this content type.
         let is_json = header_text(&head.headers, header::CONTENT_TYPE).starts_with("application/json");
@@ -39,17 +39,25 @@ pub async fn serve(api: Arc<Api>, route: &'static Route, path: Path, request: Re
         }
         let path = path.map_err(|_| Error::invalid("the path is not UTF-8"))?;
         let body = read_body(&admitted, body).await?;
-        admitted.run(assemble(route, &path, head.uri.query().unwrap_or_default(), &body)?).await
-    };
-    match reply.await {
-        Err(error) => refusal(&error),
-        Ok(Reply::One(answer)) if route.path() == "/api/v1/session" => {
-            let cookie = api.session_cookie(TOKEN_COOKIE, answer.str_at("/token"));
-            ([(header::SET_COOKIE, cookie)], Json(answer)).into_response()
+        let uri = head.uri.clone();
+        let read = move || assemble(route, &path, uri.query().unwrap_or_default(), &body);
+        let (call, reply) = admitted.run(read).await?;
+        let writer = Writer::new(call, route);
+        match reply {
+            Reply::One(answer) => {
+                let body = writer.write(vec![answer], |answer| answer.to_string().into_bytes()).await?;
+                if route.path() != "/api/v1/session" {
+                    return Ok((JSON, body).into_response());
+                }
+                let session: Value = serde_json::from_slice(&body).unwrap_or_default();
+                let cookie = api.session_cookie(TOKEN_COOKIE, session.str_at("/token"));
+                Ok(([(header::SET_COOKIE, cookie)], JSON, body).into_response())
+            }
+            Reply::List { metadata, pages } => list(writer, metadata, pages),
+            Reply::Stream(items) => stream(writer, &head.headers, items),
         }
-        Ok(Reply::One(answer)) => Json(answer).into_response(),
-        Ok(Reply::Many(items)) => stream(&head.headers, items),
-    }
+    };
+    response.await.unwrap_or_else(|error| refusal(&error))
 }
 
 pub fn refusal(error: &Error) -> Response {
@@ -57,27 +65,47 @@ pub fn refusal(error: &Error) -> Response {
     (error.http_status(), Json(body)).into_response()
 }
 
-fn stream(headers: &HeaderMap, items: futures::stream::BoxStream<'static, Result<Value>>) -> Response {
-    let lines = items.map(|item| match item {
-        Ok(result) => json!({"result": result}).to_string(),
-        Err(error) => {
-            let status = error.http_status().as_u16();
-            json!({"error": {"grpc_code": error.code as i32, "http_code": status, "message": error.message}})
-                .to_string()
+fn list(writer: Writer, metadata: Value, pages: Vec<Answer>) -> Result<Response> {
+    let body = writer.into_body(|writer, pipe| async move {
+        pipe.send(format!(r#"{{"metadata":{metadata},"items":["#)).await?;
+        for (index, page) in pages.into_iter().enumerate() {
+            let encode = move |page: Value| {
+                let items: Vec<_> = page.list_at("/items").iter().map(Value::to_string).collect();
+                format!("{}{}", if index == 0 { "" } else { "," }, items.join(",")).into_bytes()
+            };
+            pipe.send(writer.write(vec![page], encode).await?).await?;
         }
+        pipe.send("]}").await
     });
-    if header_text(headers, header::ACCEPT).contains("text/event-stream") {
-        let events = lines.map(|line| Ok::<_, Infallible>(Event::default().data(line)));
-        return Sse::new(events).keep_alive(KeepAlive::default()).into_response();
+    Ok((JSON, body?).into_response())
+}
+
+/// Sends one JSON object a line, or server-sent events.
+fn stream(writer: Writer, headers: &HeaderMap, items: BoxStream<'static, Result<Answer>>) -> Result<Response> {
+    const EVENTS: &str = "text/event-stream";
+    let wants_events = header_text(headers, header::ACCEPT).contains(EVENTS);
+    let (before, after, keep_alive) = if wants_events { ("data: ", "\n\n", ":\n\n") } else { ("", "\n", "") };
+    let line = move |key: &str, value: Value| format!(r#"{before}{{"{key}":{value}}}{after}"#).into_bytes();
+    let body = writer.into_body(|writer, pipe| async move {
+        let Err(error) = writer.forward(items, &pipe, move |item| line("result", item), keep_alive).await else {
+            return Ok(());
+        };
+        let status = error.http_status().as_u16();
+        let error = json!({"grpc_code": error.code as i32, "http_code": status, "message": error.message});
+        pipe.send(line("error", error)).await
+    })?;
+    if wants_events {
+        return Ok(([(header::CONTENT_TYPE, EVENTS), (header::CACHE_CONTROL, "no-cache")], body).into_response());
     }
-    let body = Body::from_stream(lines.map(|line| Ok::<_, Infallible>(line + "\n")));
-    ([(header::CONTENT_TYPE, "application/json")], body).into_response()
+    Ok((JSON, body).into_response())
 }
 
 fn assemble(route: &Route, path: &RawPathParams, query: &str, body: &[u8]) -> Result<Value> {
     let input = route.descriptor().input();
     let mut request = Map::new();
-    if let Some(field) = route.body.filter(|_| !body.trim_ascii().is_empty()) {
+    if let Some(field) = route.body
+        && !body.trim_ascii().is_empty()
+    {
         // The parser's own message may quote a password.
         let place = |error: serde_json::Error| format!("line {} column {}", error.line(), error.column());
         let body = serde_json::from_slice(body)
@@ -85,7 +113,9 @@ fn assemble(route: &Route, path: &RawPathParams, query: &str, body: &[u8]) -> Re
         match (field, body) {
             ("*", Value::Object(fields)) => request = fields,
             ("*", _) => return Err(Error::invalid("the body must be a JSON object")),
-            (field, body) => drop(request.insert(field.to_owned(), body)),
+            (field, body) => {
+                request.insert(field.to_owned(), body);
+            }
         }
     }
     for (name, text) in url::form_urlencoded::parse(query.as_bytes()) {

@@ -1,4 +1,4 @@
-//! Turns protobuf messages into the JSON that handlers work on, and back, as proto/argocd describes them.
+//! Turns protobuf messages into JSON, and back, as proto/argocd describes them.
 
 use std::sync::LazyLock;
 
@@ -33,7 +33,7 @@ pub fn messages() -> impl Iterator<Item = MessageDescriptor> {
 }
 
 fn inlined(field: &FieldDescriptor) -> Option<MessageDescriptor> {
-    field.kind().as_message().filter(|_| field.name().starts_with("inline")).cloned()
+    if field.name().starts_with("inline") { field.kind().as_message().cloned() } else { None }
 }
 
 /// The keys of a message's JSON object.

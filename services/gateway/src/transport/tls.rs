@@ -25,6 +25,7 @@ use tokio_rustls::{
 const SECRETS: [&str; 2] = ["argocd-server-tls", "argocd-secret"];
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// This listener shakes hands with several clients at once, so that a slow one holds up no other.
 pub struct TlsListener {
     listener: TcpListener,
     secrets: [Watched<Data>; 2],

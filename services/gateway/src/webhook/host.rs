@@ -11,6 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use super::{Refusal, header, misconfigured};
 use crate::settings::Snapshot;
 
+/// A host is a kind of Git server that sends webhooks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Host {
     AzureDevOps,
@@ -70,7 +71,7 @@ impl Host {
 
     /// A host with no secret set is believed, as in Argo CD: all it can cause is a look at the repository.
     pub fn verify(self, headers: &HeaderMap, body: &[u8], settings: &Snapshot) -> Result<(), Refusal> {
-        let setting = |key| settings.secret(key).map_err(misconfigured);
+        let setting = |key| settings.secret(key).map_err(|error| misconfigured(error.to_string()));
         let user = if self == Self::AzureDevOps { setting(AZURE_USER_KEY)? } else { None };
         let Some(secret) = setting(self.secret_key())?.or(user.and(Some(""))) else { return Ok(()) };
 

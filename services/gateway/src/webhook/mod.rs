@@ -58,7 +58,7 @@ async fn handle(State(receiver): State<Arc<Receiver>>, headers: HeaderMap, body:
 impl Receiver {
     async fn receive(&self, headers: &HeaderMap, body: Body) -> Result<&'static str, Refusal> {
         let settings = self.settings.clone().current().await;
-        let body = self.read(body, settings.payload_limit().map_err(misconfigured)?).await?;
+        let body = self.read(body, settings.payload_limit().map_err(|error| misconfigured(error.to_string()))?).await?;
         let host = Host::of(headers).ok_or_else(|| {
             malformed("the headers are not those of GitHub, GitLab, Bitbucket, Gitea, Gogs or Azure DevOps")
         })?;

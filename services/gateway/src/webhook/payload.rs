@@ -105,7 +105,7 @@ fn changed_folders(commits: &Value) -> Vec<String> {
     let files = lists.flatten().filter_map(Value::as_str);
     let folders: BTreeSet<_> = files.map(|file| file.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
     let fit = folders.len() <= MAX_FOLDERS && folders.iter().all(|folder| folder.len() <= MAX_ITEM_LENGTH);
-    folders.into_iter().filter(|_| fit).map(String::from).collect()
+    if fit { folders.into_iter().map(String::from).collect() } else { Vec::new() }
 }
 
 /// By default GitHub sends a form whose one field holds the JSON.

@@ -1,10 +1,10 @@
-import type { Initiator, ObjectKey, Page } from "./api/types";
+import type { Initiator, ObjectKey } from "./api/types";
 
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function tally({ matching, total }: Page<unknown>): string {
+export function tally({ matching, total }: { matching: number; total: number }): string {
   const all = total.toLocaleString("en");
   return matching < total ? `${matching.toLocaleString("en")} of ${all}` : `${all} in all`;
 }

@@ -1,18 +1,22 @@
 //! The Applications and Flux's objects, most urgent first, with the counts behind each filter and the causes that they share.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
-use serde_json::{Map, Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
 use swell_diagnosis::{Severity, State};
-use swell_policy::Selector;
-use swell_policy::normalize_url;
+use swell_policy::{Selector, normalize_url};
 
-use super::{Member, page};
+use super::{Count, Member, members::RowDetails, page};
 use crate::{
-    call::Call,
     error::{Error, Result},
     handlers::flux::kind_named,
-    row::Cause,
+    requests::swell::FleetQuery,
+    row::{Cause, Source},
 };
 
 const FACETS: [&str; 9] =
@@ -20,6 +24,46 @@ const FACETS: [&str; 9] =
 /// The rest of a facet's values can still be filtered by.
 const MAX_VALUES: usize = 50;
 const MAX_CAUSES: usize = 20;
+
+/// This is one page of the fleet.
+#[derive(Serialize, JsonSchema)]
+pub struct Fleet<'a> {
+    total: usize,
+    matching: usize,
+    items: Vec<FleetRow<'a>>,
+    /// The commonest values of each filter.
+    facets: BTreeMap<&'static str, Vec<Count>>,
+    causes: Vec<SharedCause<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct FleetRow<'a> {
+    /// Application, or one of Flux's kinds.
+    kind: &'a str,
+    name: &'a str,
+    state: &'a str,
+    sync: &'a str,
+    health: &'a str,
+    project: &'a str,
+    cluster: &'a str,
+    namespace: &'a str,
+    automation: &'a str,
+    lifecycle: &'a str,
+    sources: &'a [Source],
+    set: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<&'a Cause>,
+    #[serde(flatten)]
+    details: RowDetails,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SharedCause<'a> {
+    #[serde(flatten)]
+    cause: &'a Cause,
+    count: usize,
+    examples: Vec<&'a str>,
+}
 
 impl Member<'_> {
     /// A terminating Application's last sync and health no longer count.
@@ -37,19 +81,38 @@ impl Member<'_> {
         self.name.contains(text) || self.row.sources.iter().any(|source| has(&source.repo) || has(&source.path))
     }
 
-    fn show(&self) -> Value {
-        let mut shown: Value = FACETS.into_iter().zip(self.facets()).collect();
-        let common = json!({"name": self.name, "sources": self.row.sources, "set": self.row.set, "cause": self.row.causes.first()});
-        json_patch::merge(&mut shown, &common);
-        json_patch::merge(&mut shown, &self.details());
-        shown
+    fn show(&self) -> FleetRow<'_> {
+        let [kind, state, sync, health, project, cluster, namespace, automation, lifecycle] = self.facets();
+        FleetRow {
+            kind,
+            name: self.name,
+            state,
+            sync,
+            health,
+            project,
+            cluster,
+            namespace,
+            automation,
+            lifecycle,
+            sources: &self.row.sources,
+            set: &self.row.set,
+            cause: self.row.causes.first(),
+            details: self.details(),
+        }
     }
 }
 
-pub fn view(call: &Call, mut members: Vec<Member>) -> Result<Value> {
-    let (total, selector) = (members.len(), Selector::parse(call.text("selector")).map_err(Error::invalid)?);
-    let (search, repo) = (call.text("search").trim().to_lowercase(), normalize_url(call.text("repo")));
-    let (set, cause) = (call.text("set"), call.text("cause"));
+/// Returns the values that were chosen for each of [`FACETS`].
+fn chosen(query: &FleetQuery) -> [Vec<&str>; FACETS.len()] {
+    let FleetQuery { kind, state, sync, health, project, cluster, namespace, automation, lifecycle, .. } = query;
+    [kind, state, sync, health, project, cluster, namespace, automation, lifecycle]
+        .map(|values| values.iter().map(String::as_str).collect())
+}
+
+pub fn view(query: &FleetQuery, mut members: Vec<Member>) -> Result<Value> {
+    let (total, selector) = (members.len(), Selector::parse(&query.selector).map_err(Error::invalid)?);
+    let (search, repo) = (query.search.trim().to_lowercase(), normalize_url(&query.repo));
+    let (set, cause) = (query.set.as_str(), query.cause.as_str());
     members.retain(|member| {
         selector.matches(&member.labels)
             && member.mentions(&search)
@@ -59,7 +122,7 @@ pub fn view(call: &Call, mut members: Vec<Member>) -> Result<Value> {
     });
 
     // A facet is counted under every filter but its own, so that a count is what a click would add.
-    let mut chosen = FACETS.map(|facet| call.texts(facet));
+    let mut chosen = chosen(query);
     chosen[0].iter_mut().for_each(|kind| *kind = kind_named(kind).map_or(*kind, |known| known.kind));
     let mut counts =
         chosen.clone().map(|values| values.into_iter().map(|value| (value, 0)).collect::<HashMap<_, usize>>());
@@ -81,16 +144,16 @@ pub fn view(call: &Call, mut members: Vec<Member>) -> Result<Value> {
     matching.sort_by_key(|member| (member.row.state, Reverse(member.row.causes.first().map(|cause| cause.severity))));
 
     let facets = counts.into_iter().zip(chosen).map(|(counts, chosen)| commonest(counts, &chosen));
-    Ok(json!({
-        "total": total,
-        "matching": matching.len(),
-        "items": page(call, &matching)?.iter().map(|member| member.show()).collect::<Value>(),
-        "facets": FACETS.into_iter().map(String::from).zip(facets).collect::<Map<_, _>>(),
-        "causes": causes(&matching),
+    Ok(json!(Fleet {
+        total,
+        matching: matching.len(),
+        items: page(&matching, query.offset, query.limit)?.iter().map(|member| member.show()).collect(),
+        facets: FACETS.into_iter().zip(facets).collect(),
+        causes: causes(&matching),
     }))
 }
 
-fn commonest(counts: HashMap<&str, usize>, chosen: &[&str]) -> Value {
+fn commonest(counts: HashMap<&str, usize>, chosen: &[&str]) -> Vec<Count> {
     let mut counts: Vec<_> = counts.into_iter().filter(|(value, _)| !value.is_empty()).collect();
     if counts.len() > MAX_VALUES {
         counts.select_nth_unstable_by_key(MAX_VALUES, |&(value, count)| {
@@ -99,11 +162,11 @@ fn commonest(counts: HashMap<&str, usize>, chosen: &[&str]) -> Value {
         counts.truncate(MAX_VALUES);
     }
     counts.sort_unstable();
-    counts.into_iter().map(|(value, count)| json!({"value": value, "count": count})).collect()
+    counts.into_iter().map(|(value, count)| Count { value: value.into(), count }).collect()
 }
 
-/// Each once, however many Applications it holds up.
-fn causes(members: &[&Member]) -> Value {
+/// Lists each cause once, however many Applications it holds up.
+fn causes<'a>(members: &[&'a Member]) -> Vec<SharedCause<'a>> {
     let mut groups = HashMap::<&str, (&Cause, usize, Vec<&str>)>::new();
     for member in members {
         for cause in member.row.causes.iter().filter(|cause| cause.severity > Severity::Info) {
@@ -115,10 +178,5 @@ fn causes(members: &[&Member]) -> Value {
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_unstable_by_key(|(cause, count, _)| (Reverse((cause.severity, *count)), &cause.cause));
-    let show = |(cause, count, examples): (&Cause, usize, Vec<&str>)| {
-        let mut shown = json!(cause);
-        (shown["count"], shown["examples"]) = (count.into(), examples.into());
-        shown
-    };
-    groups.into_iter().take(MAX_CAUSES).map(show).collect()
+    groups.into_iter().take(MAX_CAUSES).map(|(cause, count, examples)| SharedCause { cause, count, examples }).collect()
 }

@@ -4,60 +4,122 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+use swell_api::Destination;
 use swell_diagnosis::State;
 use swell_manifest::Object;
 use swell_policy::normalize_url;
 
-use super::{Member, page};
+use super::{Count, Member, page};
 use crate::{
     call::Call,
     error::Result,
     handlers::{
         kinds::{Clusters, Repositories, field, without_password},
         registered::visible,
-        sets::rbac_name,
     },
+    requests::swell::FleetQuery,
 };
 
-#[derive(Default)]
+/// This is one page of groups.
+#[derive(Serialize, JsonSchema)]
+pub struct Groups {
+    total: usize,
+    matching: usize,
+    items: Vec<Group>,
+}
+
+#[derive(Serialize, JsonSchema)]
 struct Group {
     name: String,
-    details: Value,
-    states: BTreeMap<State, usize>,
+    /// This is null for one that the caller may not get.
+    details: Option<GroupDetails>,
+    applications: usize,
+    states: Vec<Count>,
+}
+
+/// Each view gives the fields that apply to it.
+#[derive(Clone, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct GroupDetails {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    registered: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    targets: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source_repos: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<Destination>>")]
+    destinations: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    windows: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generators: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strategy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spoke: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shard: Option<String>,
 }
 
 #[derive(Default)]
-struct Groups(BTreeMap<String, Group>);
+struct Tally {
+    name: String,
+    details: Option<GroupDetails>,
+    states: BTreeMap<State, usize>,
+}
 
-impl Groups {
-    fn named(&mut self, key: &str, name: &str) -> &mut Group {
-        self.0.entry(key.into()).or_insert_with(|| Group { name: name.into(), ..Group::default() })
+/// This holds all groups of one view, by their keys.
+#[derive(Default)]
+pub struct Tallies(BTreeMap<String, Tally>);
+
+impl Tallies {
+    fn named(&mut self, key: &str, name: &str) -> &mut Tally {
+        self.0.entry(key.into()).or_insert_with(|| Tally { name: name.into(), ..Tally::default() })
+    }
+
+    fn details(&mut self, key: &str, name: &str) -> &mut GroupDetails {
+        self.named(key, name).details.get_or_insert_default()
     }
 
     fn count(&mut self, key: &str, name: &str, member: &Member) {
         *self.named(key, name).states.entry(member.row.state).or_default() += 1;
     }
 
-    fn show(self, call: &Call) -> Result<Value> {
-        let (total, search) = (self.0.len(), call.text("search").trim().to_lowercase());
+    pub fn show(self, query: &FleetQuery) -> Result<Groups> {
+        let (total, search) = (self.0.len(), query.search.trim().to_lowercase());
         let mut groups: Vec<_> =
             self.0.into_values().filter(|group| group.name.to_lowercase().contains(&search)).collect();
         groups.sort_by_key(|group| {
-            (group.details["problem"].is_null(), group.states.keys().next().copied().unwrap_or(State::Synced))
+            let is_fine = group.details.as_ref().is_none_or(|details| details.problem.is_none());
+            (is_fine, group.states.keys().next().copied().unwrap_or(State::Synced))
         });
-        let show = |Group { name, details, states }: &Group| {
-            let counts: Vec<_> = states.iter().map(|(state, count)| json!({"value": state, "count": count})).collect();
-            json!({"name": name, "details": details, "applications": states.values().sum::<usize>(), "states": counts})
+        let show = |Tally { name, details, states }: &Tally| Group {
+            name: name.clone(),
+            details: details.clone(),
+            applications: states.values().sum(),
+            states: states.iter().map(|(state, &count)| Count { value: state.name().into(), count }).collect(),
         };
-        Ok(
-            json!({"total": total, "matching": groups.len(), "items": page(call, &groups)?.iter().map(show).collect::<Value>()}),
-        )
+        let items = page(&groups, query.offset, query.limit)?.iter().map(show).collect();
+        Ok(Groups { total, matching: groups.len(), items })
     }
 }
 
-pub fn sources(call: &Call, members: &[Member]) -> Result<Value> {
-    let (mut groups, mut targets) = (Groups::default(), BTreeMap::<String, BTreeSet<&str>>::new());
+fn text(value: &Value) -> Option<String> {
+    value.as_str().map(String::from)
+}
+
+pub fn sources(call: &Call, members: &[Member]) -> Tallies {
+    let (mut groups, mut targets) = (Tallies::default(), BTreeMap::<String, BTreeSet<&str>>::new());
     for member in members {
         let mut seen = BTreeSet::new();
         for source in &member.row.sources {
@@ -70,63 +132,64 @@ pub fn sources(call: &Call, members: &[Member]) -> Result<Value> {
     }
     for secret in visible::<Repositories>(call) {
         let url = without_password(field(&secret, "url"));
-        groups.named(&normalize_url(&url), &url).details["registered"] = true.into();
+        groups.details(&normalize_url(&url), &url).registered = Some(true);
     }
     for (key, targets) in targets {
-        groups.named(&key, "").details["targets"] = targets.into_iter().take(10).collect();
+        groups.details(&key, "").targets = Some(targets.into_iter().take(10).map(String::from).collect());
     }
-    groups.show(call)
+    groups
 }
 
-pub fn projects(call: &Call, members: &[Member]) -> Result<Value> {
-    let mut groups = Groups::default();
+pub fn projects(call: &Call, members: &[Member]) -> Tallies {
+    let mut groups = Tallies::default();
     members.iter().for_each(|member| groups.count(&member.project, &member.project, member));
     for (name, project) in call.world.projects.iter().filter(|(name, _)| call.may("projects", "get", name)) {
         let spec = call.world.rules_of(name).ok().flatten().unwrap_or(&project.spec);
-        groups.named(name, name).details = json!({
-            "description": project.object["spec"]["description"],
-            "sourceRepos": spec.source_repos,
-            "destinations": project.object.list_at("/spec/destinations"),
-            "windows": spec.sync_windows.len(),
-        });
+        let details = groups.details(name, name);
+        details.description = text(&project.object["spec"]["description"]);
+        details.source_repos = Some(spec.source_repos.clone());
+        details.destinations = Some(project.object.list_at("/spec/destinations").to_vec());
+        details.windows = Some(spec.sync_windows.len());
     }
-    groups.show(call)
+    groups
 }
 
-pub fn sets(call: &Call, members: &[Member], sets: &[Value]) -> Result<Value> {
-    let mut groups = Groups::default();
+pub fn sets(call: &Call, members: &[Member], sets: &[Value]) -> Tallies {
+    let mut groups = Tallies::default();
     for member in members.iter().filter(|member| !member.row.set.is_empty()) {
         groups.count(&member.row.set, &member.row.set, member);
     }
-    for set in sets.iter().filter(|set| call.may("applicationsets", "get", &rbac_name(call, set))) {
+    for set in sets.iter().filter(|set| call.may("applicationsets", "get", &call.rbac_name_of_set(set))) {
         let is_problem = |condition: &&Value| {
             condition["status"] == "True" && ["ErrorOccurred", "DeletionHeld"].contains(&condition.str_at("/type"))
         };
         let kinds =
             set.list_at("/spec/generators").iter().filter_map(Value::as_object).flat_map(|generator| generator.keys());
-        groups.named(set.name(), set.name()).details = json!({
-            "generators": kinds.filter(|kind| *kind != "selector").collect::<Vec<_>>(),
-            "strategy": set["spec"]["strategy"]["type"],
-            "problem": set.list_at("/status/conditions").iter().find(is_problem).map(|condition| &condition["message"]),
-        });
+        let details = groups.details(set.name(), set.name());
+        details.generators = Some(kinds.filter(|kind| *kind != "selector").cloned().collect());
+        details.strategy = text(&set["spec"]["strategy"]["type"]);
+        details.problem = set.list_at("/status/conditions").iter().find(is_problem).and_then(|it| text(&it["message"]));
     }
-    groups.show(call)
+    groups
 }
 
-pub fn clusters(call: &Call, members: &[Member]) -> Result<Value> {
-    let (mut groups, holders) = (Groups::default(), call.api.shards.holders());
+pub fn clusters(call: &Call, members: &[Member]) -> Tallies {
+    let (mut groups, holders) = (Tallies::default(), call.api.shards.holders());
     for member in members {
         groups.count(&member.cluster, &member.cluster, member);
     }
     for secret in visible::<Clusters>(call) {
         let Ok(cluster) = call.world.clusters.resolve(field(&secret, "server"), "") else { continue };
         let name = if cluster.name.is_empty() { &cluster.server } else { &cluster.name };
-        groups.named(name, name).details = json!({"server": without_password(&cluster.server), "spoke": cluster.spoke.is_some(), "shard": holders.get(&cluster.id)});
+        let details = groups.details(name, name);
+        details.server = Some(without_password(&cluster.server));
+        details.spoke = Some(cluster.spoke.is_some());
+        details.shard = holders.get(&cluster.id).cloned();
     }
     for member in members {
         if let Some(cause) = member.row.causes.iter().find(|cause| cause.code.starts_with("cluster-")) {
-            groups.named(&member.cluster, &member.cluster).details["problem"] = cause.cause.as_str().into();
+            groups.details(&member.cluster, &member.cluster).problem = Some(cause.cause.clone());
         }
     }
-    groups.show(call)
+    groups
 }

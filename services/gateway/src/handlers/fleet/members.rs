@@ -2,7 +2,9 @@
 
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
 use swell_cluster::{Data, IN_CLUSTER_SERVER};
 use swell_diagnosis::{
     State,
@@ -35,7 +37,24 @@ enum Origin<'a> {
     Flux(&'a Value, Option<&'a Entry>),
 }
 
-/// In order of name. A Flux object stands for its Application too.
+/// These are worked out only for a row that is shown.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RowDetails {
+    app_namespace: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    revision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    synced_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deleted_at: Option<String>,
+    syncing: bool,
+    /// The Application through which Swell runs a Flux object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    application: Option<String>,
+}
+
+/// Returns them in order of name. A Flux object stands for its Application too.
 pub fn members<'a>(hub: &'a Visible<'a>, entries: &'a [Arc<Entry>]) -> Vec<Member<'a>> {
     let (mut members, mut compiled, mut names) = (Vec::new(), HashMap::new(), HashMap::new());
     for entry in entries {
@@ -78,7 +97,9 @@ impl<'a> Member<'a> {
         let mut row = Row::of_flux(object, hub);
         // Without `wait`, Flux's status says Ready whatever becomes of the Pods.
         if let Some(app) = application.filter(|app| (row.state, app.row.state) == (State::Synced, State::Degraded)) {
-            (row.state, row.health, row.causes) = (app.row.state, app.row.health.clone(), app.row.causes.clone());
+            row.state = app.row.state;
+            row.health = app.row.health.clone();
+            row.causes = app.row.causes.clone();
         }
         let access = &object["spec"]["kubeConfig"];
         let cluster = match access["secretRef"]["name"].as_str().or(access["configMapRef"]["name"].as_str()) {
@@ -96,19 +117,20 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// What only a row that is shown needs.
-    pub fn details(&self) -> Value {
+    pub fn details(&self) -> RowDetails {
+        let text = |value: &Value| value.as_str().map(String::from);
         match self.origin {
             Origin::Application(entry) => {
                 let app = entry.object();
-                let operation = &app["status"]["operationState"];
-                json!({
-                    "appNamespace": entry.namespace,
-                    "revision": app.pointer("/status/sync/revision").or(app.pointer("/status/sync/revisions/0")),
-                    "syncing": operation["phase"] == "Running" && operation["finishedAt"].is_null(),
-                    "syncedAt": app.list_at("/status/history").last().map(|entry| &entry["deployedAt"]),
-                    "deletedAt": app["metadata"]["deletionTimestamp"],
-                })
+                let (sync, operation) = (&app["status"]["sync"], &app["status"]["operationState"]);
+                RowDetails {
+                    app_namespace: entry.namespace.clone(),
+                    revision: text(&sync["revision"]).or(text(&sync["revisions"][0])),
+                    syncing: operation["phase"] == "Running" && operation["finishedAt"].is_null(),
+                    synced_at: app.list_at("/status/history").last().and_then(|entry| text(&entry["deployedAt"])),
+                    deleted_at: text(&app["metadata"]["deletionTimestamp"]),
+                    application: None,
+                }
             }
             Origin::Flux(object, application) => {
                 let ready = flux::condition(object, "Ready");
@@ -117,15 +139,15 @@ impl<'a> Member<'a> {
                     "/status/history/0/lastDeployed",
                     "/status/history/0/lastReconciled",
                 ];
-                let became_ready = Some(&ready["lastTransitionTime"]).filter(|_| ready["status"] == "True");
-                json!({
-                    "appNamespace": object.namespace(),
-                    "revision": flux::revision_of(object),
-                    "syncing": ready["status"] == "Unknown" && self.row.state == State::Progressing,
-                    "syncedAt": times.into_iter().find_map(|at| object.pointer(at)).or(became_ready),
-                    "deletedAt": object["metadata"]["deletionTimestamp"],
-                    "application": application.map(|app| format!("{}/{}", app.namespace, app.name)),
-                })
+                let became_ready = (ready["status"] == "True").then_some(&ready["lastTransitionTime"]);
+                RowDetails {
+                    app_namespace: object.namespace().into(),
+                    revision: flux::revision_of(object).map(String::from),
+                    syncing: ready["status"] == "Unknown" && self.row.state == State::Progressing,
+                    synced_at: times.into_iter().find_map(|at| object.pointer(at)).or(became_ready).and_then(text),
+                    deleted_at: text(&object["metadata"]["deletionTimestamp"]),
+                    application: application.map(|app| format!("{}/{}", app.namespace, app.name)),
+                }
             }
         }
     }

@@ -7,53 +7,68 @@ mod members;
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use self::members::{Member, members};
+pub use self::{applications::Fleet, groups::Groups};
 use super::{flux::Visible, polling};
 use crate::{
-    call::{Call, Stream},
+    call::Call,
     error::{Error, Result},
+    reply::Stream,
+    requests::swell::FleetQuery,
 };
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE_SIZE: usize = 500;
 
-pub async fn get(call: Call) -> Result<Value> {
+/// This says how many rows have one value.
+#[derive(Serialize, JsonSchema)]
+pub struct Count {
+    pub value: String,
+    pub count: usize,
+}
+
+pub async fn get(call: Call, query: FleetQuery) -> Result<Value> {
     super::lists::version(&call).await?;
-    let sets = if call.text("view") == "sets" { super::sets::all(&call).await? } else { Arc::default() };
+    let sets = if query.view == "sets" { super::sets::all(&call).await? } else { Arc::default() };
     let snapshot = call.api.foreign.snapshot().await;
-    let work = tokio::task::spawn_blocking(move || {
+    call.compute(move |call| {
         let mut entries = call.api.applications.page(&[], "", usize::MAX, |_| true);
         entries.retain(|entry| call.may_get(entry));
-        let hub = Visible { call: &call, snapshot: &snapshot };
+        let hub = Visible { call, snapshot: &snapshot };
         let members = members(&hub, &entries);
-        match call.text("view") {
-            "" | "applications" => applications::view(&call, members),
-            "sources" => groups::sources(&call, &members),
-            "projects" => groups::projects(&call, &members),
-            "sets" => groups::sets(&call, &members, &sets),
-            "clusters" => groups::clusters(&call, &members),
+        let groups = match query.view.as_str() {
+            "" | "applications" => return applications::view(&query, members),
+            "sources" => groups::sources(call, &members),
+            "projects" => groups::projects(call, &members),
+            "sets" => groups::sets(call, &members, &sets),
+            "clusters" => groups::clusters(call, &members),
             other => {
-                Err(Error::invalid(format!("view is {other:?}: use applications, sources, projects, sets or clusters")))
+                let message = format!("view is {other:?}: use applications, sources, projects, sets or clusters");
+                return Err(Error::invalid(message));
             }
-        }
-    });
-    work.await?
+        };
+        Ok(json!(groups.show(&query)?))
+    })
+    .await
 }
 
-pub async fn watch(call: Call) -> Result<Stream> {
-    polling::watch(call, get).await
+pub async fn watch(call: Call, query: FleetQuery) -> Result<Stream> {
+    polling::watch(call, move |call| get(call, query.clone())).await
 }
 
-pub fn page<'a, T>(call: &Call, all: &'a [T]) -> Result<&'a [T]> {
-    let read =
-        |field| usize::try_from(call.number(field)).map_err(|_| Error::invalid(format!("{field} cannot be negative")));
-    let limit = match read("limit")? {
+pub fn page<T>(all: &[T], offset: i64, limit: i64) -> Result<&[T]> {
+    let read = |field: &str, number: i64| {
+        usize::try_from(number).map_err(|_| Error::invalid(format!("{field} cannot be negative")))
+    };
+    let limit = match read("limit", limit)? {
         0 => DEFAULT_PAGE,
         limit @ ..=MAX_PAGE_SIZE => limit,
         _ => return Err(Error::invalid(format!("limit is at most {MAX_PAGE_SIZE}: use offset for the rest"))),
     };
-    let rest = all.get(read("offset")?..).unwrap_or_default();
+    let rest = all.get(read("offset", offset)?..).unwrap_or_default();
     Ok(&rest[..rest.len().min(limit)])
 }

@@ -6,17 +6,24 @@ pub mod verbs;
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
 use swell_api::{foreign::Kind, names};
-use swell_diagnosis::flux::{self, KINDS, Lookup, Neighbours};
+use swell_diagnosis::{
+    State,
+    flux::{self, KINDS, Lookup, Neighbours},
+};
 use swell_manifest::{Object, ObjectKey};
 
 use crate::{
+    access::Need,
     cache::{Entry, Term},
-    call::{Call, Need},
+    call::Call,
     error::{Error, Result},
     foreign::Snapshot,
     hub::check_name,
+    requests::swell::FluxName,
 };
 
 const SHORT_NAMES: [(&str, &str); 5] = [
@@ -35,13 +42,12 @@ pub fn rbac_name(namespace: &str, name: &str) -> String {
     format!("{}/{name}", project_of(namespace))
 }
 
-pub fn need(call: &Call, action: &str) -> Result<Option<Need>> {
-    let (namespace, name) = (call.text("namespace"), call.text("name"));
+pub fn need(action: &'static str, namespace: &str, name: &str) -> Result<Need> {
     check_name("namespace", namespace).and(check_name("name", name))?;
-    Ok(Some(Need::new("applications", action, rbac_name(namespace, name))))
+    Ok(Need::Permission("applications", action, rbac_name(namespace, name)))
 }
 
-/// By any of the names that kubectl takes.
+/// Finds a kind by any of the names that kubectl takes.
 pub fn kind_named(name: &str) -> Option<Kind> {
     let name = SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |(_, kind)| kind);
     KINDS.into_iter().find(|kind| kind.kind.eq_ignore_ascii_case(name) || kind.plural == name)
@@ -53,10 +59,11 @@ pub fn origin_of(call: &Call, app: &Entry) -> Option<ObjectKey> {
     let is_genuine = app.namespace == call.world.namespace
         && app.project == project_of(namespace)
         && app.labels.get(names::COMPILED).is_some_and(|compiler| compiler == "flux");
-    kind_named(kind).filter(|_| is_genuine).map(|kind| ObjectKey::new(kind.group, kind.kind, namespace, name))
+    let kind = kind_named(kind)?;
+    is_genuine.then(|| ObjectKey::new(kind.group, kind.kind, namespace, name))
 }
 
-/// The objects that the caller may get.
+/// This view shows only the objects that the caller may get.
 pub struct Visible<'a> {
     pub call: &'a Call,
     pub snapshot: &'a Snapshot,
@@ -83,12 +90,12 @@ impl<'a> Visible<'a> {
     }
 
     /// The one that the request names, and that its route has authorised.
-    fn named(&self) -> Result<&'a Value> {
-        let sent = self.call.text("kind");
+    fn named(&self, request: &FluxName) -> Result<&'a Value> {
+        let sent = &request.kind;
         let kind = kind_named(sent).ok_or_else(|| {
             Error::invalid(format!("the kind {sent:?} is none of {}", KINDS.map(|kind| kind.kind).join(", ")))
         })?;
-        let key = ObjectKey::new(kind.group, kind.kind, self.call.text("namespace"), self.call.text("name"));
+        let key = ObjectKey::new(kind.group, kind.kind, &request.namespace, &request.name);
         let missing = || self.snapshot.gap(kind).map_or_else(|| absent(&key), Error::unavailable);
         self.snapshot.find(&key).found().ok_or_else(missing)
     }
@@ -105,15 +112,26 @@ fn absent(key: &ObjectKey) -> Error {
     Error::not_found(format!("{key} does not exist"))
 }
 
-/// What every answer says of an object.
-fn summary(object: &Value) -> Value {
-    json!({
-        "group": object.group(),
-        "kind": object.kind(),
-        "namespace": object.namespace(),
-        "name": object.name(),
-        "state": flux::state_of(object),
-        "message": flux::condition(object, "Ready").str_at("/message"),
-        "revision": flux::revision_of(object),
-    })
+/// Every answer says this of an object.
+#[derive(Serialize, JsonSchema)]
+struct FluxSummary<'a> {
+    group: &'a str,
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    state: State,
+    message: &'a str,
+    revision: Option<&'a str>,
+}
+
+fn summary(object: &Value) -> FluxSummary<'_> {
+    FluxSummary {
+        group: object.group(),
+        kind: object.kind(),
+        namespace: object.namespace(),
+        name: object.name(),
+        state: flux::state_of(object),
+        message: flux::condition(object, "Ready").str_at("/message"),
+        revision: flux::revision_of(object),
+    }
 }

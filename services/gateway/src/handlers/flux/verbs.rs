@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
 use swell_api::{foreign, names};
 use swell_diagnosis::flux::{self, Lookup, Progress, REQUESTED_AT};
 use swell_manifest::{Object, ObjectKey};
@@ -15,12 +17,16 @@ use crate::{
     error::{Code, Error, Result},
     foreign::Snapshot,
     hub,
+    requests::swell::{FluxName, ReconcileRequest},
 };
 
 /// For each source. Flux gives a fetch as long by default.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, PartialEq)]
+/// A verb is something that a user can ask of a Flux object.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "FluxVerb")]
 pub enum Verb {
     Reconcile,
     ReconcileWithSource,
@@ -30,15 +36,6 @@ pub enum Verb {
 
 impl Verb {
     pub const ALL: [Self; 4] = [Self::Reconcile, Self::ReconcileWithSource, Self::Suspend, Self::Resume];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Reconcile => "reconcile",
-            Self::ReconcileWithSource => "reconcileWithSource",
-            Self::Suspend => "suspend",
-            Self::Resume => "resume",
-        }
-    }
 
     pub fn applies_to(self, object: &Value) -> bool {
         match self {
@@ -105,12 +102,12 @@ async fn edit(hub: &Visible<'_>, object: &Value, verb: Verb, change: impl Fn(&mu
     let version = written.await?.version_number();
     let is_seen = |snapshot: &Snapshot| snapshot.find(&key).found().is_none_or(|seen| seen.version_number() >= version);
     let snapshot = api.foreign.wait(WATCH_TIMEOUT, is_seen).await;
-    let mut answer = summary(snapshot.find(&key).found().unwrap_or(object));
+    let mut answer = json!(summary(snapshot.find(&key).found().unwrap_or(object)));
     answer["resourceVersion"] = version.to_string().into();
     Ok(answer)
 }
 
-async fn request(hub: &Visible<'_>, object: &Value, also: &[&str]) -> Result<Value> {
+async fn request_reconcile(hub: &Visible<'_>, object: &Value, also: &[&str]) -> Result<Value> {
     let now = Timestamp::now().to_string();
     let annotate =
         |object: &mut Value| also.iter().chain([&REQUESTED_AT]).for_each(|key| object.set_annotation(key, &now));
@@ -120,7 +117,7 @@ async fn request(hub: &Visible<'_>, object: &Value, also: &[&str]) -> Result<Val
 /// Returns once the source has answered, or its consumer would apply the old revision again.
 async fn fetch(hub: &Visible<'_>, source: &Value) -> Result<()> {
     let key = ObjectKey::of(source);
-    let requested = request(hub, source, &[]).await;
+    let requested = request_reconcile(hub, source, &[]).await;
     hub.call.audit_further(&rbac_name(&key.namespace, &key.name), &key.kind, requested.as_ref().err());
     let version: u64 = requested?.str_at("/resourceVersion").parse().unwrap_or_default();
     let progress = |snapshot: &Snapshot| {
@@ -140,25 +137,25 @@ async fn fetch(hub: &Visible<'_>, source: &Value) -> Result<()> {
     }
 }
 
-pub async fn reconcile(call: Call) -> Result<Value> {
+pub async fn reconcile(call: Call, request: ReconcileRequest) -> Result<Value> {
     let snapshot = call.api.foreign.snapshot().await;
     let hub = Visible { call: &call, snapshot: &snapshot };
-    let object = hub.named()?;
-    let flags = [("force", "reconcile.fluxcd.io/forceAt"), ("reset", "reconcile.fluxcd.io/resetAt")];
-    let also: Vec<_> = flags.into_iter().filter(|(flag, _)| call.flag(flag)).map(|(_, key)| key).collect();
+    let object = hub.named(&FluxName { kind: request.kind, namespace: request.namespace, name: request.name })?;
+    let flags = [(request.force, "reconcile.fluxcd.io/forceAt"), (request.reset, "reconcile.fluxcd.io/resetAt")];
+    let also: Vec<_> = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, key)| key).collect();
     if !also.is_empty() && object.kind() != foreign::HELM_RELEASE.kind {
         return Err(Error::invalid("force and reset are only for a HelmRelease"));
     }
-    if call.flag("withSource") {
+    if request.with_source {
         Verb::Reconcile.check(&hub, object)?;
         for source in sources(&hub, object)? {
             fetch(&hub, source).await?;
         }
     }
-    request(&hub, object, &also).await
+    request_reconcile(&hub, object, &also).await
 }
 
-pub async fn suspend(call: Call) -> Result<Value> {
+pub async fn suspend(call: Call, request: FluxName) -> Result<Value> {
     let snapshot = call.api.foreign.snapshot().await;
     let hub = Visible { call: &call, snapshot: &snapshot };
     let change = |object: &mut Value| {
@@ -167,15 +164,15 @@ pub async fn suspend(call: Call) -> Result<Value> {
             object.set_annotation(names::SUSPENDED, &call.caller.username);
         }
     };
-    edit(&hub, hub.named()?, Verb::Suspend, change).await
+    edit(&hub, hub.named(&request)?, Verb::Suspend, change).await
 }
 
-pub async fn resume(call: Call) -> Result<Value> {
+pub async fn resume(call: Call, request: FluxName) -> Result<Value> {
     let snapshot = call.api.foreign.snapshot().await;
     let hub = Visible { call: &call, snapshot: &snapshot };
     let change = |object: &mut Value| {
         object.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.remove("suspend"));
         object.remove_annotation(names::SUSPENDED);
     };
-    edit(&hub, hub.named()?, Verb::Resume, change).await
+    edit(&hub, hub.named(&request)?, Verb::Resume, change).await
 }

@@ -48,8 +48,8 @@ async function open(url: string, init: RequestInit): Promise<Response> {
   throw refusal(url, response.status, body.message ?? `The gateway answered ${response.status}.`);
 }
 
-export async function call<Answer>(method: string, url: string, body?: object, signal?: AbortSignal): Promise<Answer> {
-  const init = { method, signal, headers: { "content-type": "application/json" }, body: body && JSON.stringify(body) };
+export async function call<Answer>(method: string, url: string, body?: unknown, signal?: AbortSignal): Promise<Answer> {
+  const init = { method, signal, headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
   return (await (await open(url, init)).json()) as Answer;
 }
 

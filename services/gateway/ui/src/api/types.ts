@@ -1,328 +1,869 @@
-/** The gateway's answers, as far as the UI reads them. */
+// The gateway's answers. `cargo xtask generate` writes this file from their Rust types.
 
-export type Severity = "info" | "warning" | "critical";
-
-export interface ObjectKey {
-  group?: string;
-  kind: string;
-  namespace?: string;
-  name: string;
+export interface Allowed {
+  delete: boolean;
+  logs: boolean;
+  rollback: boolean;
+  sync: boolean;
+  update: boolean;
 }
 
-export interface Health {
-  status: string;
-  message?: string;
+export interface Application {
+  metadata: Metadata;
+  operation?: Operation;
+  spec: ApplicationSpec;
+  status?: ApplicationStatus;
 }
 
-export interface Count {
-  value: string;
-  count: number;
+/** A folder of a Git repository, a Helm chart or an OCI artifact, and how to render it. */
+export interface ApplicationSource {
+  /** The chart's name, when repoURL is a Helm repository. */
+  chart?: string;
+  directory?: Directory;
+  helm?: Helm;
+  kustomize?: Kustomize;
+  /** A name for people; it does not affect the manifests. */
+  name?: string;
+  /** The folder to render, from the repository's root. */
+  path?: string;
+  plugin?: Plugin;
+  /** Lets the other sources name this repository's files as `$<ref>/path`. */
+  ref?: string;
+  /** The Git repository, Helm repository or OCI repository. */
+  repoURL: string;
+  /** Only tags with this prefix are matched, without it, against a semver range. */
+  tagPrefix?: string;
+  /** A branch, tag, commit, chart version or semver range. Empty means HEAD. */
+  targetRevision?: string;
 }
 
+/** What to deploy, where, and when. */
+export interface ApplicationSpec {
+  destination: Destination;
+  ignoreDifferences?: IgnoreDifference[];
+  info?: Info[];
+  /** The AppProject that bounds this Application. */
+  project: string;
+  /** How many past syncs to keep. 10 by default. */
+  revisionHistoryLimit?: number;
+  source?: ApplicationSource;
+  /** Accepted, and reported as not supported. */
+  sourceHydrator?: unknown;
+  /** Several sources, whose manifests are joined. Overrides `source`. */
+  sources?: ApplicationSource[];
+  syncPolicy?: SyncPolicy;
+}
+
+export interface ApplicationStatus {
+  conditions?: Condition[];
+  controllerNamespace?: string;
+  health?: HealthStatus;
+  history?: HistoryEntry[];
+  operationState?: OperationState;
+  reconciledAt?: Time;
+  /** Empty: each entry of `resources` has its own health. */
+  resourceHealthSource?: string;
+  resources?: ResourceStatus[];
+  sourceType?: string;
+  sourceTypes?: string[];
+  summary?: Summary;
+  sync?: SyncStatus;
+}
+
+export interface Automated {
+  /** Let a sync prune every object. */
+  allowEmpty?: boolean;
+  enabled?: boolean;
+  /** Delete objects that left Git. */
+  prune?: boolean;
+  /** Undo changes made in the cluster. */
+  selfHeal?: boolean;
+}
+
+export type Automation = "automatic" | "manual" | "suspended";
+
+export interface Backoff {
+  duration?: string;
+  factor?: number;
+  maxDuration?: string;
+}
+
+/** A cause is a finding, with an id that is the same for all Applications that it holds up. */
 export interface Cause {
-  id: string;
-  code: string;
-  severity: Severity;
   cause: string;
+  code: string;
+  id: string;
   nextStep: string;
+  severity: Severity;
 }
 
-export interface FleetRow {
-  /** Application, or one of Flux's. */
+export interface ChartSpec {
+  chart?: string;
+  version?: string;
+}
+
+export interface ChartTemplate {
+  spec?: ChartSpec;
+}
+
+export interface ComparedTo {
+  destination: Destination;
+  ignoreDifferences?: IgnoreDifference[];
+  source?: ApplicationSource;
+  sources?: ApplicationSource[];
+}
+
+/** Tells of an error or a warning. Read conditions with [`Condition::all_of`], which gives them their causes. */
+export interface Condition {
+  lastTransitionTime?: Time;
+  /** The message is for people only. */
+  message: string;
+  type: string;
+}
+
+/** This says how many rows have one value. */
+export interface Count {
+  count: number;
+  value: string;
+}
+
+/** A cluster, by `server` or by `name`, and the namespace for manifests that name none. */
+export interface Destination {
+  name?: string;
+  namespace?: string;
+  server?: string;
+}
+
+/** The states are JSON text, and "null" for an object that is absent. */
+export interface Diff {
+  changes: FieldChange[];
+  group: string;
+  hook: boolean;
   kind: string;
+  liveState: string;
+  modified: boolean;
   name: string;
+  namespace: string;
+  normalizedLiveState: string;
+  predictedLiveState: string;
+  refusal: string;
+  targetState: string;
+}
+
+/** This is the answer of `managed-resources`. */
+export interface Diffs {
+  items: Diff[];
+}
+
+/** Options for a folder of YAML, JSON and Jsonnet files. */
+export interface Directory {
+  /** Reads files whatever their extension. */
+  disableExtensionFilter?: boolean;
+  /** A glob of paths to leave out. Beats `include`. */
+  exclude?: string;
+  /** A glob of the only paths to read. */
+  include?: string;
+  jsonnet?: Jsonnet;
+  /** Reads subfolders too. */
+  recurse?: boolean;
+}
+
+/** These are the events of one object, or else of the Application itself. */
+export interface Events {
+  items: KubernetesEvent[];
+  metadata: Record<string, string>;
+}
+
+export interface Feature {
+  failureMessage?: string;
+  failureReason?: string;
+  featureID: string;
+  status?: string;
+}
+
+export interface FieldChange {
+  desired: unknown;
+  live: unknown;
+  managers: string[];
+  path: string;
+}
+
+export interface Finding {
+  /** Another Application to look at, as `namespace/name`. */
+  application: string;
+  /** Equal for all Applications that one thing holds up. */
+  cause: string;
+  /** For programs. It never changes its meaning. */
+  code: string;
+  /** What the cluster or a tool said. */
+  evidence: string[];
+  field: string;
+  fix: Fix | null;
+  /** Symptoms beyond those that are listed. */
+  moreSymptoms: number;
+  nextStep: string;
+  object: ObjectKey | null;
+  severity: Severity;
+  symptoms: string[];
+}
+
+/** A sync that prunes nothing, and deploys nothing that was not already meant to go out. */
+export interface Fix {
+  label: string;
+  /** The body for the Application's sync route. */
+  sync: unknown;
+}
+
+/** This is one page of the fleet. */
+export interface Fleet {
+  causes: SharedCause[];
+  /** The commonest values of each filter. */
+  facets: Record<string, Count[]>;
+  items: FleetRow[];
+  matching: number;
+  total: number;
+}
+
+/** These are worked out only for a row that is shown. */
+export interface FleetRow {
   appNamespace: string;
+  /** The Application through which Swell runs a Flux object. */
+  application?: string;
+  automation: string;
+  cause?: Cause;
+  cluster: string;
+  deletedAt?: string;
+  health: string;
+  /** Application, or one of Flux's kinds. */
+  kind: string;
+  lifecycle: string;
+  name: string;
+  namespace: string;
+  project: string;
+  revision?: string;
+  set: string;
+  sources: Source[];
   state: string;
   sync: string;
-  health: string;
-  project: string;
-  cluster: string;
-  namespace: string;
-  automation: string;
-  sources: { repo: string; path: string; target: string }[];
-  revision?: string;
-  cause?: Cause;
-  syncing: boolean;
   syncedAt?: string;
-  deletedAt?: string;
+  syncing: boolean;
 }
 
-export interface Page<Item> {
-  total: number;
+/** A HelmChart names its chart, and a HelmRelease has a template for one. */
+export type FluxChart = string | ChartTemplate;
+
+export interface FluxCondition {
+  lastTransitionTime?: string;
+  message?: string;
+  reason?: string;
+  status: string;
+  type: string;
+}
+
+/** A node is one object that a Flux object reads, waits for or applies. */
+export interface FluxNode {
+  group?: string;
+  hasPage: boolean;
+  kind: string;
+  message?: string;
+  name: string;
+  /** Empty selects the name in any namespace. */
+  namespace?: string;
+  /** An index into the tree, or null below the object itself. */
+  parent: number | null;
+  relation: Relation;
+  revision?: string;
+  state?: string;
+}
+
+export interface FluxObject {
+  metadata: Metadata;
+  spec?: FluxSpec;
+  status?: FluxStatus;
+}
+
+/** This holds all that the page of a Flux object shows. */
+export interface FluxOverview {
+  application: string | null;
+  consumedBy: FluxSummary[];
+  findings: Finding[];
+  group: string;
+  kind: string;
+  message: string;
+  name: string;
+  namespace: string;
+  object: FluxObject;
+  /** Why the caller cannot use a verb now. */
+  obstacles: {
+    reconcile?: string;
+    reconcileWithSource?: string;
+    resume?: string;
+    suspend?: string;
+  };
+  parent: FluxSummary | null;
+  progress: Progress;
+  revision: string | null;
+  state: State;
+  tree: FluxNode[];
+  verbs: FluxVerb[];
+}
+
+export interface FluxSpec {
+  chart?: FluxChart;
+  interval?: string;
+  path?: string;
+  suspend?: boolean;
+  targetNamespace?: string;
+  url?: string;
+  version?: string;
+}
+
+export interface FluxStatus {
+  conditions?: FluxCondition[];
+}
+
+/** Every answer says this of an object. */
+export interface FluxSummary {
+  group: string;
+  kind: string;
+  message: string;
+  name: string;
+  namespace: string;
+  revision: string | null;
+  state: State;
+}
+
+/** A verb is something that a user can ask of a Flux object. */
+export type FluxVerb = "reconcile" | "reconcileWithSource" | "suspend" | "resume";
+
+export interface Force {
+  /** Delete and create again an object that cannot be changed in place. */
+  force?: boolean;
+}
+
+/** This is one page of the grid. */
+export interface Grid {
+  /** This names a kind that Swell cannot watch. */
+  gap: string | null;
+  items: GridRow[];
   matching: number;
-  items: Item[];
+  profiles: GridColumn[];
+  states: StandingCount[];
+  total: number;
 }
 
-export interface Fleet extends Page<FleetRow> {
-  facets: Record<string, Count[]>;
-  causes: (Cause & { count: number; examples: string[] })[];
+export interface GridCell {
+  applications: string[];
+  features: Feature[];
+  message: string | null;
+  state: Standing;
+}
+
+export interface GridColumn {
+  dependsOn: string[];
+  id: string;
+  kind: string;
+  problem: string | null;
+  states: StandingCount[];
+  /** This is null once the profile has been deleted. */
+  syncMode: string | null;
+}
+
+export interface GridRow {
+  /** By the profile's id. */
+  cells: Record<string, GridCell>;
+  name: string;
+  namespace: string;
+  type: string;
 }
 
 export interface Group {
-  name: string;
   applications: number;
+  /** This is null for one that the caller may not get. */
+  details: GroupDetails | null;
+  name: string;
   states: Count[];
-  details: {
-    problem?: string | null;
-    registered?: boolean;
-    targets?: string[];
-    description?: string | null;
-    sourceRepos?: string[];
-    destinations?: Destination[];
-    windows?: number;
-    generators?: string[];
-    strategy?: string | null;
-    server?: string;
-    spoke?: boolean;
-    shard?: string | null;
-  } | null;
 }
 
-export interface Destination {
+/** Each view gives the fields that apply to it. */
+export interface GroupDetails {
+  description?: string;
+  destinations?: Destination[];
+  generators?: string[];
+  problem?: string;
+  registered?: boolean;
   server?: string;
+  shard?: string;
+  sourceRepos?: string[];
+  spoke?: boolean;
+  strategy?: string;
+  targets?: string[];
+  windows?: number;
+}
+
+/** This is one page of groups. */
+export interface Groups {
+  items: Group[];
+  matching: number;
+  total: number;
+}
+
+export interface Health {
+  message: string;
+  status: string;
+}
+
+export interface HealthStatus {
+  lastTransitionTime?: Time;
+  message?: string;
+  status?: string;
+}
+
+/** Options for `helm template`. */
+export interface Helm {
+  /** Defaults to what the destination cluster serves. */
+  apiVersions?: string[];
+  /** Single values that are the content of a file. */
+  fileParameters?: HelmFileParameter[];
+  ignoreMissingValueFiles?: boolean;
+  /** Defaults to the destination cluster's version. */
+  kubeVersion?: string;
+  /** Defaults to the destination's namespace. */
+  namespace?: string;
+  /** Single values, which beat every file. */
+  parameters?: HelmParameter[];
+  /** Sends the repository's credentials to other hosts that its index names. */
+  passCredentials?: boolean;
+  /** Defaults to the Application's name. */
+  releaseName?: string;
+  /** Leaves out the chart's crds folder. */
+  skipCrds?: boolean;
+  skipSchemaValidation?: boolean;
+  skipTests?: boolean;
+  /** Value files, from the chart's folder; a later one wins. */
+  valueFiles?: string[];
+  /** Values as YAML text, applied after valueFiles. */
+  values?: string;
+  /** Values as an object. Replaces `values`. */
+  valuesObject?: Record<string, unknown>;
+  /** The major version of Helm. */
+  version?: string;
+}
+
+export interface HelmFileParameter {
+  name?: string;
+  path?: string;
+}
+
+export interface HelmParameter {
+  /** Keeps a value such as `true` or `3` a string. */
+  forceString?: boolean;
+  name?: string;
+  value?: string;
+}
+
+export interface HistoryEntry {
+  deployStartedAt?: Time;
+  deployedAt: Time;
+  id: number;
+  initiatedBy: Initiator;
+  revision?: string;
+  revisions?: string[];
+  source?: ApplicationSource;
+  sources?: ApplicationSource[];
+}
+
+/** Fields whose live value is not drift. */
+export interface IgnoreDifference {
+  group?: string;
+  jqPathExpressions?: string[];
+  jsonPointers?: string[];
+  kind?: string;
+  managedFieldsManagers?: string[];
   name?: string;
   namespace?: string;
 }
 
-export interface Source {
-  repoURL: string;
-  path?: string;
-  chart?: string;
-  targetRevision?: string;
-}
-
-export interface Retry {
-  limit?: number;
-  backoff?: { duration?: string; factor?: number; maxDuration?: string };
+export interface Info {
+  name: string;
+  value: string;
 }
 
 export interface Initiator {
-  username?: string;
   automated?: boolean;
+  username?: string;
 }
 
-export interface Resource extends ObjectKey {
-  status?: string;
-  health?: Health;
-  hook?: boolean;
-  requiresPruning?: boolean;
-  syncWave?: number;
+export interface Jsonnet {
+  /** Values for `std.extVar`. */
+  extVars?: JsonnetVariable[];
+  /** Folders searched for imports, from the repository's root. */
+  libs?: string[];
+  /** Top-level arguments. */
+  tlas?: JsonnetVariable[];
 }
 
-export interface Result extends ObjectKey {
-  status?: string;
-  message?: string;
-  hookType?: string;
-  hookPhase?: string;
-  syncPhase?: string;
-}
-
-export interface Operation {
-  phase: string;
-  message?: string;
-  startedAt: string;
-  finishedAt?: string;
-  retryCount?: number;
-  operation: {
-    initiatedBy?: Initiator;
-    info?: { name: string; value: string }[];
-    sync?: { dryRun?: boolean; autoHealAttemptsCount?: number };
-  };
-  syncResult?: { revision?: string; revisions?: string[]; resources?: Result[] };
-}
-
-export interface HistoryEntry {
-  id: number;
-  deployedAt: string;
-  deployStartedAt?: string;
-  initiatedBy?: Initiator;
-  revision?: string;
-  revisions?: string[];
-  source?: Source;
-  sources?: Source[];
-}
-
-export interface Application {
-  metadata: {
-    name: string;
-    namespace: string;
-    annotations?: Record<string, string>;
-    finalizers?: string[];
-    deletionTimestamp?: string;
-    ownerReferences?: { kind: string; name: string }[];
-  };
-  spec: {
-    project?: string;
-    destination?: Destination;
-    source?: Source;
-    sources?: Source[];
-    syncPolicy?: { automated?: { prune?: boolean; selfHeal?: boolean }; syncOptions?: string[]; retry?: Retry };
-  };
-  operation?: object;
-  status?: {
-    sync?: { status: string; revision?: string; revisions?: string[] };
-    health?: Health;
-    resources?: Resource[];
-    operationState?: Operation;
-    conditions?: { type: string; message: string }[];
-    history?: HistoryEntry[];
-    summary?: { externalURLs?: string[] };
-  };
-}
-
-export interface Finding {
-  code: string;
-  severity: Severity;
-  cause: string;
-  object: ObjectKey | null;
-  field: string;
-  evidence: string[];
-  nextStep: string;
-  fix: { label: string; sync: object } | null;
-  symptoms: string[];
-  moreSymptoms: number;
-  application: string;
-}
-
-export interface TreeNode extends ObjectKey {
-  uid: string;
-  resourceVersion: string;
-  parentRefs: { uid: string }[];
-  health?: Health;
-  images: string[];
-  createdAt?: string;
-  deletedAt?: string;
-  links?: Record<string, string>;
-  containers?: string[];
-}
-
-export interface Wave {
-  phase: string;
-  wave: number;
-  start: number;
-  end: number | null;
-}
-
-export interface Overview {
-  application: Application;
-  state: string;
-  automation: "automatic" | "manual" | "suspended";
-  findings: Finding[];
-  /** Null until the cluster has been looked at. */
-  tree: { nodes: TreeNode[]; orphanedNodes: TreeNode[] } | null;
-  gap: string | null;
-  waves: Wave[];
-  trace: { id: string; url: string | null };
-  parent: string | null;
-  /** The Flux object that it runs. */
-  compiledFrom: ObjectKey | null;
-  allowed: Record<"sync" | "rollback" | "update" | "delete" | "logs", boolean>;
-}
-
-/** The states are JSON text, and "null" for an object that is absent. */
-export interface Diff extends ObjectKey {
-  targetState: string;
-  liveState: string;
-  normalizedLiveState: string;
-  predictedLiveState: string;
-  modified: boolean;
-  changes: { path: string; live: unknown; desired: unknown; managers: string[] }[];
-  refusal: string;
+export interface JsonnetVariable {
+  /** The value is Jsonnet code, not a string. */
+  code?: boolean;
+  name: string;
+  value: string;
 }
 
 export interface KubernetesEvent {
-  metadata: { uid: string; creationTimestamp: string };
-  type?: string;
-  reason?: string;
-  message?: string;
   count?: number;
-  lastTimestamp?: string | null;
+  lastTimestamp?: string;
+  message?: string;
+  metadata: Metadata;
+  reason?: string;
+  type?: string;
 }
 
+/** Edits made to the kustomization before `kustomize build`. */
+export interface Kustomize {
+  /** For helmCharts. Defaults to what the destination cluster serves. */
+  apiVersions?: string[];
+  commonAnnotations?: Record<string, string>;
+  /** Expands build variables in commonAnnotations. */
+  commonAnnotationsEnvsubst?: boolean;
+  commonLabels?: Record<string, string>;
+  /** Appended to the kustomization's own. */
+  components?: string[];
+  /** Overwrites annotations that the kustomization already sets. */
+  forceCommonAnnotations?: boolean;
+  /** Overwrites labels that the kustomization already sets. */
+  forceCommonLabels?: boolean;
+  ignoreMissingComponents?: boolean;
+  /** Each is `[old=]name[:tag|@digest]`. */
+  images?: string[];
+  /** For helmCharts. Defaults to the destination cluster's version. */
+  kubeVersion?: string;
+  /** With labelWithoutSelector, still labels Pod templates. */
+  labelIncludeTemplates?: boolean;
+  /** Keeps commonLabels out of selectors. */
+  labelWithoutSelector?: boolean;
+  namePrefix?: string;
+  nameSuffix?: string;
+  namespace?: string;
+  /** Appended to the kustomization's own. */
+  patches?: KustomizePatch[];
+  replicas?: KustomizeReplicas[];
+  /** Picks the program that `kustomize.path.<version>` names in argocd-cm. */
+  version?: string;
+}
+
+export interface KustomizePatch {
+  options?: Record<string, boolean>;
+  patch?: string;
+  path?: string;
+  target?: KustomizeSelector;
+}
+
+export interface KustomizeReplicas {
+  count: unknown;
+  /** The workload's name. */
+  name: string;
+}
+
+export interface KustomizeSelector {
+  annotationSelector?: string;
+  group?: string;
+  kind?: string;
+  labelSelector?: string;
+  name?: string;
+  namespace?: string;
+  version?: string;
+}
+
+export interface Metadata {
+  annotations?: Record<string, string>;
+  creationTimestamp: string;
+  deletionTimestamp?: string;
+  finalizers?: string[];
+  name: string;
+  namespace: string;
+  ownerReferences?: Owner[];
+  uid: string;
+}
+
+/** Set on the destination namespace, with `CreateNamespace=true`. */
+export interface NamespaceMetadata {
+  annotations?: Record<string, string>;
+  labels?: Record<string, string>;
+}
+
+export interface ObjectKey {
+  group?: string;
+  kind: string;
+  name: string;
+  /** Empty selects the name in any namespace. */
+  namespace?: string;
+}
+
+export interface OidcConfig {
+  cliClientID: string;
+  clientID: string;
+  enablePKCEAuthentication: boolean;
+  issuer: string;
+  name: string;
+  scopes: string[];
+}
+
+/** A request to sync. Swell removes it when the sync has ended. */
+export interface Operation {
+  info?: Info[];
+  initiatedBy: Initiator;
+  retry: RetryStrategy;
+  sync?: SyncOperation;
+}
+
+export type OperationPhase = "Running" | "Terminating" | "Succeeded" | "Failed" | "Error";
+
+/** Is an [`OperationState`] with only the fields that Argo CD's CRD has. */
+export interface OperationState {
+  finishedAt?: Time;
+  message?: string;
+  operation: Operation;
+  phase: OperationPhase;
+  retryCount?: number;
+  startedAt: Time;
+  syncResult?: SyncResult;
+}
+
+/** An overview holds all that an Application's page shows. */
+export interface Overview {
+  allowed: Allowed;
+  application: Application;
+  automation: Automation;
+  /** The Flux object that the Application runs. */
+  compiledFrom: ObjectKey | null;
+  findings: Finding[];
+  /** Why the live objects could not be read. */
+  gap: string | null;
+  parent: string | null;
+  state: State;
+  trace: Trace;
+  /** This is null until the cluster has been looked at. */
+  tree: Tree | null;
+  waves: WaveTime[];
+}
+
+export interface Owner {
+  kind: string;
+  name: string;
+}
+
+/** Options for a config management plugin. */
+export interface Plugin {
+  /** Each reaches the plugin as `ARGOCD_ENV_<name>`. */
+  env?: PluginVariable[];
+  /** Empty lets the plugins' discovery rules choose. */
+  name?: string;
+  parameters?: PluginParameter[];
+}
+
+export interface PluginParameter {
+  array?: string[];
+  map?: Record<string, string>;
+  name?: string;
+  string?: string;
+}
+
+export interface PluginVariable {
+  name: string;
+  value: string;
+}
+
+/** How far its controller has come with the latest spec and the latest request to reconcile. */
+export type Progress = "pending" | "stalled" | "ready" | "retrying";
+
+export interface Reference {
+  group: string;
+  kind: string;
+  name: string;
+  namespace: string;
+  uid: string;
+  version: string;
+}
+
+export type Relation = "source" | "dependency" | "watched" | "inventory";
+
+export interface ResourceResult {
+  group: string;
+  /** The state of the task, for hooks and ordinary objects alike. */
+  hookPhase?: OperationPhase;
+  hookType?: string;
+  kind: string;
+  message?: string;
+  name: string;
+  namespace: string;
+  status?: ResultCode;
+  syncPhase?: string;
+  version: string;
+}
+
+export interface ResourceStatus {
+  group?: string;
+  health?: HealthStatus;
+  hook?: boolean;
+  kind: string;
+  name: string;
+  namespace?: string;
+  requiresDeletionConfirmation?: boolean;
+  requiresPruning?: boolean;
+  /** Hooks have none. */
+  status?: SyncCode;
+  syncWave?: number;
+  version?: string;
+}
+
+export type ResultCode = "Synced" | "SyncFailed" | "Pruned" | "PruneSkipped";
+
+export interface RetryStrategy {
+  backoff?: Backoff;
+  /** Negative means for ever. */
+  limit?: number;
+  /** Retry with the newest revision instead of the one that failed. */
+  refresh?: boolean;
+}
+
+/** These settings tell a stranger how to log in, and no more. */
+export interface Settings {
+  oidcConfig?: OidcConfig;
+  url: string;
+  userLoginsDisabled: boolean;
+}
+
+export type Severity = "info" | "warning" | "critical";
+
+/** A cause is a finding, with an id that is the same for all Applications that it holds up. */
+export interface SharedCause {
+  cause: string;
+  code: string;
+  count: number;
+  examples: string[];
+  id: string;
+  nextStep: string;
+  severity: Severity;
+}
+
+/** A source says where manifests come from. */
+export interface Source {
+  /** The path, or the name of the chart. */
+  path: string;
+  repo: string;
+  target: string;
+}
+
+/** The most urgent first. */
+export type Standing = "Failed" | "Removing" | "Waiting" | "Provisioning" | "Provisioned" | "Pending";
+
+export interface StandingCount {
+  count: number;
+  value: Standing;
+}
+
+/** The most urgent first. */
+export type State = "Failed" | "Terminating" | "Degraded" | "Missing" | "Unknown" | "OutOfSync" | "Suspended" | "Progressing" | "Synced";
+
+export interface Summary {
+  externalURLs?: string[];
+  images?: string[];
+}
+
+export type SyncCode = "Unknown" | "Synced" | "OutOfSync";
+
+export interface SyncOperation {
+  autoHealAttemptsCount?: number;
+  dryRun?: boolean;
+  /** Manifests to use instead of the sources. */
+  manifests?: string[];
+  prune?: boolean;
+  /** Sync only these objects, and run no hooks. */
+  resources?: ObjectKey[];
+  /** Overrides the source's targetRevision. */
+  revision?: string;
+  revisions?: string[];
+  /** Overrides the spec's source, as a rollback does. */
+  source?: ApplicationSource;
+  sources?: ApplicationSource[];
+  syncOptions?: string[];
+  syncStrategy?: SyncStrategy;
+}
+
+export interface SyncPolicy {
+  automated?: Automated;
+  managedNamespaceMetadata?: NamespaceMetadata;
+  retry?: RetryStrategy;
+  /** Such as `CreateNamespace=true`. */
+  syncOptions?: string[];
+}
+
+export interface SyncResult {
+  managedNamespaceMetadata?: NamespaceMetadata;
+  resources?: ResourceResult[];
+  revision: string;
+  revisions?: string[];
+  source?: ApplicationSource;
+  sources?: ApplicationSource[];
+}
+
+export interface SyncStatus {
+  comparedTo?: ComparedTo;
+  revision?: string;
+  revisions?: string[];
+  status: SyncCode;
+}
+
+export interface SyncStrategy {
+  /** Run no hooks. */
+  apply?: Force;
+  hook?: Force;
+}
+
+/** A moment, to the second. */
+export type Time = string;
+
+export interface Trace {
+  id: string;
+  url: string | null;
+}
+
+/** A tree holds an Application's live objects, and what they have made. */
+export interface Tree {
+  nodes: TreeNode[];
+  orphanedNodes: TreeNode[];
+}
+
+export interface TreeNode {
+  containers?: string[];
+  createdAt?: string;
+  deletedAt?: string;
+  group: string;
+  health?: Health;
+  images: string[];
+  kind: string;
+  links?: Record<string, string>;
+  name: string;
+  namespace: string;
+  parentRefs: Reference[];
+  resourceVersion: string;
+  uid: string;
+  version: string;
+}
+
+/** This says who the caller is. */
 export interface User {
+  groups: string[];
+  iss: string;
   loggedIn: boolean;
   username: string;
 }
 
-export interface Settings {
-  userLoginsDisabled: boolean;
-  oidcConfig?: { name?: string };
-}
-
-export interface FluxSummary extends ObjectKey {
-  state: string;
-  message: string;
-  revision: string | null;
-}
-
-export interface FluxCondition {
-  type: string;
-  status: string;
-  reason?: string;
-  message?: string;
-  lastTransitionTime?: string;
-}
-
-export interface FluxNode extends ObjectKey {
-  relation: "source" | "dependency" | "watched" | "inventory";
-  /** An index into the tree, or null below the object itself. */
-  parent: number | null;
-  hasPage: boolean;
-  state?: string;
-  message?: string;
-}
-
-export type FluxVerb = "reconcile" | "reconcileWithSource" | "suspend" | "resume";
-
-export interface FluxOverview extends FluxSummary {
-  object: {
-    metadata: { deletionTimestamp?: string };
-    spec?: {
-      suspend?: boolean;
-      interval?: string;
-      url?: string;
-      path?: string;
-      targetNamespace?: string;
-      chart?: string | { spec?: { chart?: string; version?: string } };
-      version?: string;
-    };
-    status?: { conditions?: FluxCondition[] };
-  };
-  progress: "pending" | "retrying" | "stalled" | "ready";
-  findings: Finding[];
-  tree: FluxNode[];
-  consumedBy: FluxSummary[];
-  application: string | null;
-  parent: FluxSummary | null;
-  verbs: FluxVerb[];
-  obstacles: Partial<Record<FluxVerb, string>>;
-}
-
-export interface GridCell {
-  state: string;
-  message: string | null;
-  features: { featureID: string; status?: string; failureReason?: string; failureMessage?: string }[];
-  applications: string[];
-}
-
-export interface GridRow {
-  type: string;
-  namespace: string;
-  name: string;
-  /** By the profile's id. */
-  cells: Record<string, GridCell>;
-}
-
-export interface Grid extends Page<GridRow> {
-  profiles: {
-    id: string;
-    kind: string;
-    /** Null once the profile has been deleted. */
-    syncMode: string | null;
-    dependsOn: string[];
-    problem: string | null;
-    states: Count[];
-  }[];
-  states: Count[];
-  gap: string | null;
+/** When a wave of an operation ran, in milliseconds since 1970. */
+export interface WaveTime {
+  end: number | null;
+  phase: string;
+  start: number;
+  wave: number;
 }

@@ -1,7 +1,7 @@
 import { Undo2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { appRoute, call } from "../api/client";
-import type { HistoryEntry, Operation, Overview, Result } from "../api/types";
+import type { HistoryEntry, OperationState, Overview, ResourceResult } from "../api/types";
 import { Badge } from "../components/Badge";
 import { Check } from "../components/Controls";
 import { type Column, DataTable } from "../components/DataTable";
@@ -15,7 +15,7 @@ import { Events } from "./Events";
 import { Timeline } from "./Timeline";
 import type { TabProps } from "./objects";
 
-const RESULTS: Column<Result>[] = [
+const RESULTS: Column<ResourceResult>[] = [
   {
     title: "Result",
     width: "130px",
@@ -52,7 +52,7 @@ export function Activity({ overview }: TabProps): ReactNode {
   );
 }
 
-function LastSync({ overview, operation }: { overview: Overview; operation: Operation }): ReactNode {
+function LastSync({ overview, operation }: { overview: Overview; operation: OperationState }): ReactNode {
   const { initiatedBy, sync } = operation.operation;
   const [results, { trace }] = [operation.syncResult?.resources ?? [], overview];
   const kind = sync?.dryRun ? "Dry run" : sync?.autoHealAttemptsCount ? "Self-heal" : "Sync";

@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from "react";
 import { appRoute } from "../api/client";
 import { useFetch } from "../api/hooks";
-import type { Application, Diff } from "../api/types";
+import type { Application, Diffs } from "../api/types";
 import { Badge } from "../components/Badge";
 import { Alert, Empty, Loaded } from "../components/Notices";
 import { plural, revisionText } from "../format";
@@ -78,10 +78,7 @@ function valueText(value: unknown): ReactNode {
 export function Difference({ app, item }: { app: Application; item: Item }): ReactNode {
   const { group, kind, namespace, name } = item;
   const version = `${item.node?.resourceVersion} ${item.sync} ${revisionText(app.status?.sync)}`;
-  const remote = useFetch<{ items: Diff[] }>(
-    appRoute(app, ["managed-resources"], { group, kind, namespace, name }),
-    version,
-  );
+  const remote = useFetch<Diffs>(appRoute(app, ["managed-resources"], { group, kind, namespace, name }), version);
   return (
     <Loaded remote={remote} what="the difference">
       {({ items: [diff] }) => {

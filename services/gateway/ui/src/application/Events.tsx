@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import { appRoute } from "../api/client";
 import { useFetch } from "../api/hooks";
-import type { Application, KubernetesEvent, TreeNode } from "../api/types";
+import type { Application, Events as EventList, KubernetesEvent, TreeNode } from "../api/types";
 import { StateIcon } from "../components/Badge";
 import { Loaded } from "../components/Notices";
 import { Time, useNow } from "../components/Time";
@@ -12,7 +12,7 @@ const timeOf = (event: KubernetesEvent): string => event.lastTimestamp ?? event.
 export function Events({ app, node, most }: { app: Application; node?: TreeNode; most: number }): ReactNode {
   // An event need not change its object.
   const version = `${node?.resourceVersion ?? app.status?.operationState?.phase} ${useNow(20_000)}`;
-  const remote = useFetch<{ items: KubernetesEvent[] }>(appRoute(app, ["events"], { resourceUID: node?.uid }), version);
+  const remote = useFetch<EventList>(appRoute(app, ["events"], { resourceUID: node?.uid }), version);
   return (
     <Loaded remote={remote} what="events">
       {({ items }) =>

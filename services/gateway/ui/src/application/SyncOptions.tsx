@@ -1,7 +1,7 @@
 /** The sync dialog's options and retry settings. They start as the spec has them, and hold for one sync. */
 
 import type { ReactNode } from "react";
-import type { Retry } from "../api/types";
+import type { RetryStrategy } from "../api/types";
 import { Check, Select } from "../components/Controls";
 
 const SWITCHES = Object.entries({
@@ -47,9 +47,15 @@ export function SyncOptions({
   );
 }
 
-export function RetryFields({ retry, onChange }: { retry?: Retry; onChange: (retry?: Retry) => void }): ReactNode {
+export function RetryFields({
+  retry,
+  onChange,
+}: {
+  retry?: RetryStrategy;
+  onChange: (retry?: RetryStrategy) => void;
+}): ReactNode {
   const { duration = "5s", factor = 2, maxDuration = "3m" } = retry?.backoff ?? {};
-  const backoff = (change: Retry["backoff"]): void =>
+  const backoff = (change: RetryStrategy["backoff"]): void =>
     onChange({ ...retry, backoff: { duration, factor, maxDuration, ...change } });
   return (
     <fieldset>

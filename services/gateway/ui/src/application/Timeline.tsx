@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { Operation, Overview, Result, Wave } from "../api/types";
+import type { OperationState, Overview, ResourceResult, WaveTime } from "../api/types";
 import { useNow } from "../components/Time";
 import { durationText, objectId } from "../format";
 
@@ -10,13 +10,13 @@ export function Timeline({
   operation,
 }: {
   overview: Overview;
-  operation: Operation;
+  operation: OperationState;
 }): ReactNode {
   const now = useNow(1000);
   const [first] = waves;
   if (!first) return null;
-  const isRunning = (wave: Wave): boolean => wave.end === null && !operation.finishedAt;
-  const endOf = (wave: Wave): number =>
+  const isRunning = (wave: WaveTime): boolean => wave.end === null && !operation.finishedAt;
+  const endOf = (wave: WaveTime): number =>
     Math.max(wave.start, wave.end ?? (operation.finishedAt ? Date.parse(operation.finishedAt) : now));
   const span = Math.max(1, ...waves.map((wave) => endOf(wave) - first.start));
   const percent = (milliseconds: number): string => `${(100 * milliseconds) / span}%`;
@@ -25,7 +25,7 @@ export function Timeline({
   const numbers = new Map(
     application.status?.resources?.map((resource) => [objectId(resource), resource.syncWave ?? 0]),
   );
-  const membersOf = ({ phase, wave }: Wave): Result[] => {
+  const membersOf = ({ phase, wave }: WaveTime): ResourceResult[] => {
     const isOnly = waves.filter((other) => other.phase === phase).length === 1;
     const results = operation.syncResult?.resources ?? [];
     return results.filter((result) => result.syncPhase === phase && (isOnly || numbers.get(objectId(result)) === wave));

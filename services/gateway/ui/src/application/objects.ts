@@ -1,13 +1,13 @@
 /** Joins what Git wants with what is live, into the one tree that every tab shows. */
 
-import type { Application, ObjectKey, Overview, Resource, TreeNode } from "../api/types";
+import type { Application, ObjectKey, Overview, ResourceStatus, TreeNode } from "../api/types";
 import { keyOf, objectId } from "../format";
 import { applicationPath } from "../navigation";
 
 export interface Item extends ObjectKey {
   id: string;
   /** Its entry in the status, if the Application deploys it itself. */
-  resource?: Resource;
+  resource?: ResourceStatus;
   node?: TreeNode;
   parent?: string;
   sync?: string;

@@ -1,6 +1,5 @@
 import { ChevronLeft, ChevronRight, type LucideIcon, Search } from "lucide-react";
 import { type ReactNode, useRef } from "react";
-import type { Page } from "../api/types";
 import { useKeys, useQuery } from "../navigation";
 
 export const PAGE_SIZE = 50;
@@ -43,7 +42,7 @@ export function LayoutSwitch({ layouts }: { layouts: [string, LucideIcon][] }): 
   );
 }
 
-export function Pager({ page }: { page: Page<unknown> }): ReactNode {
+export function Pager({ page }: { page: { matching: number; items: unknown[] } }): ReactNode {
   const [query, change] = useQuery();
   const offset = Number(query.get("offset"));
   if (offset === 0 && page.matching <= PAGE_SIZE) return null;

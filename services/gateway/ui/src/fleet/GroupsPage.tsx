@@ -4,7 +4,7 @@ import { type ReactNode, useMemo } from "react";
 import { Link } from "wouter";
 import { route } from "../api/client";
 import { useStream } from "../api/hooks";
-import type { Group, Page } from "../api/types";
+import type { Group, Groups } from "../api/types";
 import { Badge } from "../components/Badge";
 import { Pager, SearchBox } from "../components/Controls";
 import { type Column, DataTable } from "../components/DataTable";
@@ -100,7 +100,7 @@ function columnsOf(view: View): Column<Group>[] {
 export function GroupsPage({ view }: { view: View }): ReactNode {
   const [query] = useQuery();
   const [search, offset] = [query.get("search") ?? "", query.get("offset") ?? ""];
-  const remote = useStream<Page<Group>>(route(["stream", "fleet"], { view: view.title.toLowerCase(), search, offset }));
+  const remote = useStream<Groups>(route(["stream", "fleet"], { view: view.title.toLowerCase(), search, offset }));
   const columns = useMemo(() => columnsOf(view), [view]);
   useTitle(view.title);
   return (

@@ -15,17 +15,17 @@ use serde_json::json;
 use swell_manifest::Object;
 use url::Url;
 
-use super::{
-    authenticate,
-    oidc::{Config, read_json},
-    random_text,
-};
+use super::{TOKEN_COOKIE, cookie, refusal, token};
 use crate::{
     Api,
-    call::{LOG_OUT, admit},
+    dispatch::{LOG_OUT, admit},
     error::{Error, Result},
+    login::{
+        authenticate,
+        oidc::{config_of, read_json},
+        random_text,
+    },
     routes::ROUTES,
-    transport::{TOKEN_COOKIE, cookie, refusal, token},
     world::World,
 };
 
@@ -48,7 +48,7 @@ pub fn routes(api: Arc<Api>) -> Router {
 /// `argocd logout` posts to it, with its token in the cookie.
 async fn end_session(api: Arc<Api>, headers: HeaderMap) -> Result<Response> {
     let route = ROUTES.iter().find(|route| route.rpc == LOG_OUT).expect("the API has a route to log out");
-    admit(&api, route, token(&headers)).await?.run(json!({})).await?;
+    admit(&api, route, token(&headers)).await?.run(|| Ok(json!({}))).await?;
     Ok(([(header::SET_COOKIE, api.session_cookie(TOKEN_COOKIE, ""))], Redirect::to("/")).into_response())
 }
 
@@ -66,7 +66,7 @@ fn return_url(world: &World, asked: &str) -> Result<Url> {
 
 async fn begin(api: Arc<Api>, Query(query): Parameters) -> Result<Response> {
     let world = api.world()?;
-    let config = Config::of(&world)?;
+    let config = config_of(&world)?;
     let back = return_url(&world, query.get("return_url").map_or("", String::as_str))?;
     let provider = api.provider.discover(config, None).await?;
     let (state, verifier) = (random_text::<24>(), random_text::<48>());
@@ -89,7 +89,7 @@ async fn begin(api: Arc<Api>, Query(query): Parameters) -> Result<Response> {
 
 async fn finish(api: Arc<Api>, headers: HeaderMap, Query(query): Parameters) -> Result<Response> {
     let world = api.world()?;
-    let config = Config::of(&world)?;
+    let config = config_of(&world)?;
     let parameter = |name| query.get(name).map_or("", String::as_str);
     let (verifier, back) = match cookie(&headers, FLOW_COOKIE).unwrap_or_default().split('.').collect::<Vec<_>>()[..] {
         [state, verifier, back] if !state.is_empty() && state == parameter("state") => (verifier, back),

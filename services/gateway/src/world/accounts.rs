@@ -6,10 +6,13 @@ use jiff::Timestamp;
 use swell_api::JwtToken;
 use swell_cluster::Data;
 
+use crate::settings::SettingError;
+
 pub const ADMIN: &str = "admin";
 pub const LOGIN: &str = "login";
 pub const API_KEY: &str = "apiKey";
 
+/// An account is a local user.
 #[derive(Clone, Default)]
 pub struct Account {
     pub disabled: bool,
@@ -31,11 +34,10 @@ pub fn secret_key(account: &str, field: &str) -> String {
     if account == ADMIN { format!("admin.{field}") } else { format!("accounts.{account}.{field}") }
 }
 
-pub fn tokens_of(account: &str, secret: &Data) -> Result<Vec<JwtToken>, String> {
+pub fn tokens_of(account: &str, secret: &Data) -> Result<Vec<JwtToken>, SettingError> {
     let key = secret_key(account, "tokens");
     let text = secret.get(&key).filter(|text| !text.trim().is_empty()).map_or("null", String::as_str);
-    let tokens: Option<_> =
-        serde_json::from_str(text).map_err(|_| format!("{key} in argocd-secret is not a JSON list of tokens"))?;
+    let tokens: Option<_> = serde_json::from_str(text).map_err(|_| SettingError::UnreadableTokens { key })?;
     Ok(tokens.unwrap_or_default())
 }
 
@@ -80,7 +82,7 @@ pub fn read(config: &Data, secret: &Data, problems: &mut Vec<String>) -> BTreeMa
             )),
         }
         account.tokens = tokens_of(name, secret).unwrap_or_else(|problem| {
-            problems.push(problem);
+            problems.push(problem.to_string());
             Vec::new()
         });
     }

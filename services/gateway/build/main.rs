@@ -1,4 +1,6 @@
-//! Compiles the API's protos, and builds the web UI if Node is there.
+//! Compiles the API's protos, generates its requests' types, and builds the web UI if Node is there.
+
+mod requests;
 
 use std::{
     env,
@@ -11,6 +13,7 @@ use std::{
 
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
+use protox::prost_reflect::DescriptorPool;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -22,8 +25,9 @@ const UI_FILES: [&str; 6] =
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     println!("cargo::rerun-if-changed={PROTOS}/argocd");
-    let descriptors = protox::compile(files_below(&Path::new(PROTOS).join("argocd"))?, [PROTOS])?.encode_to_vec();
-    fs::write(out.join("descriptors.bin"), descriptors)?;
+    let descriptors = protox::compile(files_below(&Path::new(PROTOS).join("argocd"))?, [PROTOS])?;
+    fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+    fs::write(out.join("requests.rs"), requests::write(&DescriptorPool::from_file_descriptor_set(descriptors)?))?;
 
     println!("cargo::rerun-if-env-changed=SWELL_UI");
     UI_FOLDERS

@@ -1,28 +1,28 @@
 //! Everything on the hub, Applications aside, that decides a request: settings, accounts, policy and projects.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+pub mod accounts;
+pub mod oidc;
+pub mod role_tokens;
+
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 use swell_api::{ProjectSpec, names::SECRET_TYPE};
-use swell_cluster::{Clusters, Data, Hub, Resource, Secret, Selection, loaded};
+use swell_cluster::{Clusters, Data, Hub, Secret};
 use swell_policy::{DeclaredProject, ProjectError, projects_in_force, rbac::Rbac, settings::Work};
-use tokio::sync::watch;
 
+use self::accounts::Account;
 use crate::{
     error::Error,
-    hub::without_managed_fields,
-    login::{
-        accounts::{self, Account},
-        bootstrap, oidc,
-    },
-    settings::{Settings, Snapshot},
+    settings::{SettingError, Snapshot},
 };
 
+/// A world holds all of that at one moment. A request keeps the one that it began with.
 pub struct World {
     pub namespace: String,
     pub settings: Snapshot,
     pub accounts: BTreeMap<String, Account>,
-    pub oidc: Result<Option<oidc::Config>, String>,
+    pub oidc: Result<Option<oidc::Config>, SettingError>,
     pub rbac: Rbac,
     pub projects: Arc<BTreeMap<String, Project>>,
     /// Each project's spec with its global projects', and the fields that Swell does not know.
@@ -34,10 +34,11 @@ pub struct World {
     pub application_namespaces: Vec<String>,
 }
 
+/// This holds an AppProject as it is stored.
 #[derive(PartialEq)]
 pub struct Project {
     pub object: Value,
-    /// One that cannot be read allows nothing.
+    /// A spec that cannot be read is empty here, and allows nothing.
     pub spec: ProjectSpec,
 }
 
@@ -85,60 +86,8 @@ impl World {
     }
 }
 
-pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Option<Arc<World>>>) {
-    wait_for_controller(hub).await;
-    let mut policy = hub.config_map("argocd-rbac-cm");
-    let mut registered = hub.secrets(SECRET_TYPE);
-    let mut projects = hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |objects| {
-        let read = |object: &Value| Project {
-            spec: swell_api::read("spec", &object["spec"]).map(|(spec, _)| spec).unwrap_or_default(),
-            object: without_managed_fields(object.clone()),
-        };
-        objects.iter().map(|(name, object)| (name.clone(), read(object))).collect::<BTreeMap<_, _>>()
-    });
-    let mut reported = Vec::new();
-    loop {
-        let snapshot = settings.look().await;
-        let bootstrapped = bootstrap::complete(hub, &snapshot).await;
-        let policy_data = loaded(&mut policy).await;
-        let (world, mut problems) =
-            build(hub, snapshot, &policy_data, loaded(&mut projects).await, loaded(&mut registered).await);
-        problems.extend(
-            bootstrapped.as_ref().err().map(|error| format!("cannot complete argocd-secret: {}", error.message)),
-        );
-        for problem in problems.iter().filter(|problem| !reported.contains(*problem)) {
-            tracing::warn!("{problem}");
-        }
-        reported = problems;
-        // At the start, a Secret that was just written is awaited, so that ready means that admin can log in.
-        if bootstrapped != Ok(true) || worlds.borrow().is_some() {
-            worlds.send_replace(Some(Arc::new(world)));
-        }
-        tokio::select! {
-            () = settings.changed() => {}
-            _ = policy.changed() => {}
-            _ = registered.changed() => {}
-            _ = projects.changed() => {}
-            () = tokio::time::sleep(Duration::from_secs(10)), if bootstrapped != Ok(false) => {}
-        }
-    }
-}
-
-/// It creates the namespace and the CRDs. A watch would complain meanwhile, and back off.
-async fn wait_for_controller(hub: &Hub) {
-    let path = format!("{}?limit=1", Resource::projects().collection_path(&hub.namespace));
-    let has_project = |list: &Value| list["items"].as_array().is_some_and(|items| !items.is_empty());
-    for tries in 1.. {
-        match hub.client.read(&path, "application/json").await {
-            // Someone may have deleted every project.
-            Ok(list) if has_project(&list) || tries > 20 => return,
-            Err(error) if !error.is_not_found() => return,
-            _ => tokio::time::sleep(Duration::from_millis(20 * tries.min(100))).await,
-        }
-    }
-}
-
-fn build(
+/// Returns the world, and what is wrong with the settings.
+pub fn build(
     hub: &Hub,
     settings: Snapshot,
     policy: &Data,
@@ -150,11 +99,11 @@ fn build(
     let in_force = settings.in_force.clone();
     problems.extend(in_force.not_honoured(&[]).iter().map(|place| format!("{place} is not supported")));
     let oidc = match in_force.access_stops(&rbac).into_iter().find(|stop| stop.work == Work::SingleSignOn) {
-        Some(stop) => Err(stop.to_string()),
+        Some(stop) => Err(SettingError::Restricted(stop.to_string())),
         None => oidc::Config::read(&settings, &mut problems),
     };
     let declared = projects.iter().map(|(name, project)| (name.clone(), DeclaredProject::of(&project.object)));
-    problems.extend(oidc.as_ref().err().cloned());
+    problems.extend(oidc.as_ref().err().map(SettingError::to_string));
     let is_cluster = |secret: &&Secret| secret.labels.get(SECRET_TYPE).is_some_and(|kind| kind == "cluster");
     let namespaces = in_force.parameter("application.namespaces").split(',').map(str::trim);
     let world = World {
