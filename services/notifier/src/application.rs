@@ -1,4 +1,4 @@
-//! The task of one Application: it judges every version, writes what is due, and keeps the ledger.
+//! The task of one Application: it evaluates the triggers on every version, and queues and records what is due.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -19,22 +19,23 @@ use tracing::{Instrument, info_span};
 
 use crate::{
     Shared, WRITES,
-    courier::DROPPED,
+    delivery_log::{ConditionResult, DeliveryLog, evaluate_triggers},
+    dispatcher::DROPPED,
     fields::Problems,
     helpers,
-    ledger::{Ledger, Letter, Verdict, judge},
-    subscriptions::{self, Destination},
+    hub_state::{ComposeError, HubState},
+    receivers::{Destination, Notification},
+    subscriptions,
     warnings::Warnings,
-    world::World,
 };
 
-/// Most letters are delivered within this, and then one write records all of it.
+/// Most notifications are delivered within this, and then one write records all of it.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
 /// How often conditions that read the clock are judged, as in Argo CD.
-const REVIEW: Duration = Duration::from_secs(60);
-/// At a shutdown, which may take 20 s in all: for the requests in flight, and then for the last write.
-const LAST_DELIVERIES: Duration = Duration::from_secs(3);
-const LAST_SAVE: Duration = Duration::from_secs(10);
+const REVIEW_INTERVAL: Duration = Duration::from_secs(60);
+/// A shutdown may take 20 s in all. These bound the requests in flight, and then the last write.
+const SHUTDOWN_DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
+const SHUTDOWN_SAVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 static UNSENT: Queue = Queue::new("notifications");
 static EVALUATIONS: Counters = Counters::new(
@@ -43,6 +44,7 @@ static EVALUATIONS: Counters = Counters::new(
     &["name", "triggered"],
 );
 
+/// Evaluates the triggers of one Application, and sends its notifications.
 pub struct Task {
     shared: Arc<Shared>,
     /// The latest version, as text, which takes a tenth of the memory.
@@ -51,8 +53,8 @@ pub struct Task {
     identity: [String; 3],
     key: Key,
     warnings: Warnings,
-    /// Read once. From then on the annotations follow it.
-    ledger: Ledger,
+    /// This is read from the annotations once. From then on it is the source of truth, and they are its copy.
+    delivery_log: DeliveryLog,
     /// The last operation that was seen; `None` before the first look.
     operation: Option<Option<OperationId>>,
     commits: Value,
@@ -61,7 +63,7 @@ pub struct Task {
     /// The version that the last save made.
     saved: u64,
     failed_saves: Backoff,
-    /// The letter that each recipient is being sent. The next waits for it, which keeps them in order.
+    /// The notification that each recipient is being sent. The next waits for it, which keeps them in order.
     under_way: HashMap<Destination, u64>,
     deliveries: JoinSet<(Destination, bool)>,
     waiting: HashMap<u64, Waiting>,
@@ -70,9 +72,9 @@ pub struct Task {
 impl Task {
     pub fn new(shared: Arc<Shared>, app: &Value) -> Box<Self> {
         let (key, warnings) = (shared.key.derive(app.uid()), shared.warnings.about(app));
-        let (ledger, problem) = Ledger::read(app, &key);
+        let (delivery_log, problem) = DeliveryLog::read(app, &key);
         if let Some(problem) = problem {
-            warnings.say("NotificationDropped", &problem, &shared.courier.world.borrow().config);
+            warnings.report("NotificationDropped", &problem, &shared.dispatcher.hub_state.borrow().config);
         }
         Box::new(Self {
             shared,
@@ -80,13 +82,13 @@ impl Task {
             identity: [app.namespace(), app.name(), app.uid()].map(String::from),
             key,
             warnings,
-            ledger,
+            delivery_log,
             operation: None,
             commits: json!({}),
             review_at: None,
             save_at: None,
             saved: 0,
-            failed_saves: Backoff::new(SAVE_DELAY, REVIEW),
+            failed_saves: Backoff::new(SAVE_DELAY, REVIEW_INTERVAL),
             under_way: HashMap::new(),
             deliveries: JoinSet::new(),
             waiting: HashMap::new(),
@@ -95,19 +97,20 @@ impl Task {
 
     /// `versions` ends when the Application is deleted. What is unsent by then is still delivered.
     pub async fn run(mut self: Box<Self>, mut versions: mpsc::UnboundedReceiver<Box<str>>) {
-        let (mut worlds, shutdown) = (self.shared.courier.world.clone(), self.shared.courier.shutdown.clone());
+        let (mut hub_states, shutdown) =
+            (self.shared.dispatcher.hub_state.clone(), self.shared.dispatcher.shutdown.clone());
         let mut exists = true;
-        while exists || !self.ledger.unsent.is_empty() {
+        while exists || !self.delivery_log.unsent.is_empty() {
             self.dispatch();
             let due = |moment: Option<Instant>| async move {
-                match moment.filter(|_| exists) {
-                    Some(moment) => sleep_until(moment).await,
-                    None => std::future::pending().await,
+                match moment {
+                    Some(moment) if exists => sleep_until(moment).await,
+                    _ => std::future::pending().await,
                 }
             };
             tokio::select! {
                 biased;
-                () = shutdown.cancelled() => return Box::pin(self.part(exists)).await,
+                () = shutdown.cancelled() => return Box::pin(self.shut_down(exists)).await,
                 Some(Ok(ended)) = self.deliveries.join_next() => self.on_delivery(ended),
                 () = due(self.save_at) => drop(shutdown.run_until_cancelled(Box::pin(self.save())).await),
                 version = versions.recv(), if exists => match version {
@@ -117,7 +120,7 @@ impl Task {
                     }
                     None => exists = false,
                 },
-                Ok(()) = worlds.changed(), if exists => Box::pin(self.review()).await,
+                Ok(()) = hub_states.changed(), if exists => Box::pin(self.review()).await,
                 () = due(self.review_at) => Box::pin(self.review()).await,
             }
         }
@@ -126,56 +129,56 @@ impl Task {
     async fn review(&mut self) {
         self.review_at = None;
         let Ok(app) = serde_json::from_str::<Value>(&self.app) else { return };
-        let (world, problems) = (self.shared.courier.world.borrow().clone(), Problems::default());
-        if app.version_number() >= self.saved && !self.ledger.is_kept_in(&app) {
+        let (hub_state, problems) = (self.shared.dispatcher.hub_state.borrow().clone(), Problems::default());
+        if app.version_number() >= self.saved && !self.delivery_log.is_kept_in(&app) {
             self.save_within(SAVE_DELAY);
         }
-        let subscriptions = subscriptions::of(&app, world.project_of(&app), &world.config, &problems);
+        let subscriptions = subscriptions::of(&app, hub_state.project_of(&app), &hub_state.config, &problems);
         let mut problems = problems.into_inner();
         if subscriptions.is_empty() {
             self.operation = None;
-            return self.warnings.set(problems, &world.config);
+            return self.warnings.set(problems, &hub_state.config);
         }
-        let lacks_commit = world.config.triggers_read_commits && !self.learn_commits(&app).await;
+        let lacks_commit = hub_state.config.triggers_read_commits && !self.learn_commits(&app).await;
         let state = serde_json::from_value::<OperationState>(app["status"]["operationState"].clone()).ok();
         let previous = self.operation.replace(state.as_ref().map(OperationState::id));
         let started = state.as_ref().map_or(0, |state| state.started_at.timestamp().as_second());
-        let variables = world.variables(app, &self.commits);
-        let verdicts = judge(&subscriptions, &world.config, &variables);
+        let variables = hub_state.variables(app, &self.commits);
+        let results = evaluate_triggers(&subscriptions, &hub_state.config, &variables);
 
         // A quick operation is over before its start is written, but triggers count on seeing it run.
         let is_unseen = |state: &OperationState| !state.is_from_argo() && previous != Some(Some(state.id()));
         if state.is_some_and(|state| state.is_finished() && is_unseen(&state)) {
             let running = while_running(&variables);
-            let mut passing = judge(&subscriptions, &world.config, &running);
-            self.rearm(&passing, if previous.is_some() { i64::MAX } else { started });
-            let mut lasting = verdicts.iter().map(|verdict| verdict.holds);
-            passing.retain(|_| lasting.next() == Some(false) && previous.is_some());
-            problems.extend(self.write_letters(&passing, running, started, &world).await);
+            let mut transient_results = evaluate_triggers(&subscriptions, &hub_state.config, &running);
+            self.rearm(&transient_results, if previous.is_some() { i64::MAX } else { started });
+            let mut lasting = results.iter().map(|result| result.holds);
+            transient_results.retain(|_| lasting.next() == Some(false) && previous.is_some());
+            problems.extend(self.queue_notifications(&transient_results, running, started, &hub_state).await);
         }
-        self.rearm(&verdicts, i64::MAX);
-        problems.extend(self.write_letters(&verdicts, variables, started, &world).await);
-        self.ledger.trim(&verdicts);
+        self.rearm(&results, i64::MAX);
+        problems.extend(self.queue_notifications(&results, variables, started, &hub_state).await);
+        self.delivery_log.trim(&results);
 
-        for Verdict { subscription, holds, .. } in &verdicts {
+        for ConditionResult { subscription, holds, .. } in &results {
             EVALUATIONS.add(&[&subscription.trigger, &holds.to_string()], 1);
         }
         // A message that could not be written may have lacked only a commit's metadata.
-        let may_change = verdicts.iter().any(|verdict| {
-            let mut expressions = verdict.condition.once_per.iter().chain([&verdict.condition.when]);
-            expressions.any(|expression| expression.reads_clock) || self.ledger.is_due(verdict)
+        let may_change = results.iter().any(|result| {
+            let mut expressions = result.condition.once_per.iter().chain([&result.condition.when]);
+            expressions.any(|expression| expression.reads_clock) || self.delivery_log.is_due(result)
         });
-        self.review_at = (may_change || lacks_commit).then(|| Instant::now() + REVIEW);
-        self.warnings.set(problems, &world.config);
+        self.review_at = (may_change || lacks_commit).then(|| Instant::now() + REVIEW_INTERVAL);
+        self.warnings.set(problems, &hub_state.config);
     }
 
-    fn rearm(&mut self, verdicts: &[Verdict<'_>], before: i64) {
-        if self.ledger.rearm(verdicts, before) {
+    fn rearm(&mut self, results: &[ConditionResult<'_>], before: i64) {
+        if self.delivery_log.rearm(results, before) {
             self.save_within(SAVE_DELAY);
         }
     }
 
-    /// Returns whether it has all of them.
+    /// Looks up the compared and the synced commit. Returns whether both are known.
     async fn learn_commits(&mut self, app: &Value) -> bool {
         let (mut known, mut has_all) = (std::mem::replace(&mut self.commits, json!({})), true);
         for revision in ["/status/sync/revision", "/status/operationState/syncResult/revision"].map(|at| app.str_at(at))
@@ -187,8 +190,8 @@ impl Task {
             let commit = match known.get_mut(revision) {
                 Some(commit) => Some(commit.take()),
                 None => {
-                    let described = self.shared.inquiry.describe_commit(app, revision);
-                    self.shared.courier.shutdown.run_until_cancelled(described).await.flatten()
+                    let described = self.shared.details.describe_commit(app, revision);
+                    self.shared.dispatcher.shutdown.run_until_cancelled(described).await.flatten()
                 }
             };
             match commit {
@@ -199,36 +202,36 @@ impl Task {
         has_all
     }
 
-    /// Returns why some could not be written. Those stay due.
-    async fn write_letters(
+    /// Composes and queues the notifications that are due. Returns the errors of those that stay due.
+    async fn queue_notifications(
         &mut self,
-        verdicts: &[Verdict<'_>],
+        results: &[ConditionResult<'_>],
         mut variables: Value,
         started: i64,
-        world: &Arc<World>,
+        hub_state: &Arc<HubState>,
     ) -> Vec<String> {
-        if world.config.templates_read_commits && verdicts.iter().any(|verdict| self.ledger.is_due(verdict)) {
+        if hub_state.config.templates_read_commits && results.iter().any(|result| self.delivery_log.is_due(result)) {
             self.learn_commits(&variables["app"]).await;
             variables["repo"] = helpers::all(&self.commits)["repo"].take();
         }
         let mut problems = Vec::new();
-        for verdict in verdicts {
-            if !self.ledger.is_due(verdict) {
+        for result in results {
+            if !self.delivery_log.is_due(result) {
                 continue;
             }
             if variables["diagnosis"].is_null() {
-                variables["diagnosis"] = self.shared.inquiry.diagnose(&variables["app"]).await;
+                variables["diagnosis"] = self.shared.details.diagnose(&variables["app"]).await;
             }
-            let (trigger, to) = (verdict.subscription.trigger.clone(), verdict.subscription.to.clone());
-            let inputs = (world.clone(), verdict.condition.templates.clone(), to.clone(), variables.clone());
+            let (trigger, to) = (result.subscription.trigger.clone(), result.subscription.to.clone());
+            let inputs = (hub_state.clone(), result.condition.templates.clone(), to.clone(), variables.clone());
             let project = variables["app"].str_at("/spec/project");
             let composed = swell_pool::try_run(project, move || inputs.0.compose(&inputs.1, &inputs.2, inputs.3)).await;
-            match composed.unwrap_or_else(|panicked| Err(panicked.to_string())) {
+            match composed.unwrap_or_else(|panicked| Err(ComposeError::Panicked(panicked))) {
                 Ok(message) => {
                     let written = Timestamp::now().as_second();
                     // Whatever the clocks, a mark must not look older than its operation.
-                    self.ledger.marks.insert(verdict.mark.clone(), written.max(started));
-                    self.ledger.unsent.push(Letter { id: rand::random(), trigger, to, written, message });
+                    self.delivery_log.marks.insert(result.mark.clone(), written.max(started));
+                    self.delivery_log.unsent.push(Notification { id: rand::random(), trigger, to, written, message });
                     self.save_within(SAVE_DELAY);
                 }
                 Err(error) => problems.push(format!("cannot write {trigger} for {}: {error}", to.service)),
@@ -238,14 +241,16 @@ impl Task {
     }
 
     fn dispatch(&mut self) {
-        self.waiting.retain(|id, _| self.ledger.unsent.iter().any(|letter| letter.id == *id));
-        for letter in &self.ledger.unsent {
-            self.waiting.entry(letter.id).or_insert_with(|| UNSENT.enter());
-            if !self.under_way.contains_key(&letter.to) {
-                self.under_way.insert(letter.to.clone(), letter.id);
+        self.waiting.retain(|id, _| self.delivery_log.unsent.iter().any(|notification| notification.id == *id));
+        for notification in &self.delivery_log.unsent {
+            self.waiting.entry(notification.id).or_insert_with(|| UNSENT.enter());
+            if !self.under_way.contains_key(&notification.to) {
+                self.under_way.insert(notification.to.clone(), notification.id);
                 let span = info_span!("notify", service = "notifier", app = self.identity[1]);
-                let (shared, letter, warnings) = (self.shared.clone(), letter.clone(), self.warnings.clone());
-                let deliver = async move { (letter.to.clone(), shared.courier.deliver(&letter, &warnings).await) };
+                let (shared, notification, warnings) =
+                    (self.shared.clone(), notification.clone(), self.warnings.clone());
+                let deliver =
+                    async move { (notification.to.clone(), shared.dispatcher.deliver(&notification, &warnings).await) };
                 self.deliveries.spawn(deliver.instrument(span));
             }
         }
@@ -253,8 +258,8 @@ impl Task {
 
     fn on_delivery(&mut self, (to, is_done): (Destination, bool)) {
         if is_done && let Some(id) = self.under_way.remove(&to) {
-            self.ledger.unsent.retain(|letter| letter.id != id);
-            self.save_within(if self.ledger.unsent.is_empty() { Duration::ZERO } else { SAVE_DELAY });
+            self.delivery_log.unsent.retain(|notification| notification.id != id);
+            self.save_within(if self.delivery_log.unsent.is_empty() { Duration::ZERO } else { SAVE_DELAY });
         }
     }
 
@@ -263,17 +268,17 @@ impl Task {
     }
 
     async fn save(&mut self) {
-        let (shared, world) = (self.shared.clone(), self.shared.courier.world.borrow().clone());
-        let (annotations, dropped) = self.ledger.annotations(&self.key);
-        for Letter { trigger, to, .. } in dropped {
+        let (shared, hub_state) = (self.shared.clone(), self.shared.dispatcher.hub_state.borrow().clone());
+        let (annotations, dropped) = self.delivery_log.annotations(&self.key);
+        for Notification { trigger, to, .. } in dropped {
             DROPPED.add(&[], 1);
             let message = format!("gave up {trigger} for {to}: too many messages are waiting");
-            self.warnings.say("NotificationDropped", &message, &world.config);
+            self.warnings.report("NotificationDropped", &message, &hub_state.config);
         }
         let [namespace, name, uid] = &self.identity;
         // With the uid, a successor of the same name is left alone.
         let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
-        let _turn = shared.writes.acquire().await;
+        let _permit = shared.writes.acquire().await;
         let answer =
             shared.hub.client.patch(&Resource::applications(), (namespace, name), Patch::Merge, &patch, WRITES).await;
         self.save_at = None;
@@ -290,13 +295,13 @@ impl Task {
         }
     }
 
-    async fn part(&mut self, exists: bool) {
-        let deadline = Instant::now() + LAST_DELIVERIES;
+    async fn shut_down(&mut self, exists: bool) {
+        let deadline = Instant::now() + SHUTDOWN_DELIVERY_TIMEOUT;
         while let Ok(Some(Ok(ended))) = timeout_at(deadline, self.deliveries.join_next()).await {
             self.on_delivery(ended);
         }
         if exists && self.save_at.is_some() {
-            let _ = timeout(LAST_SAVE, self.save()).await;
+            let _ = timeout(SHUTDOWN_SAVE_TIMEOUT, self.save()).await;
         }
     }
 }

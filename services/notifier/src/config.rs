@@ -1,4 +1,4 @@
-//! `argocd-notifications-cm`. A key that is wrong costs that key, and is reported.
+//! Reads `argocd-notifications-cm`. An invalid key is reported and skipped, and the others still apply.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -7,25 +7,26 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use sha1::{Digest, Sha1};
 use swell_cluster::Data;
+use swell_policy::Selector;
 
 use crate::{
     expr::Expression,
     fields::{self, Fields, Problems},
     helpers::DESCRIBE_COMMIT,
     receivers::Receiver,
-    subscriptions::Standing,
     templates::Template,
 };
 
 pub const CONFIG_MAP: &str = "argocd-notifications-cm";
 pub const SECRET: &str = "argocd-notifications-secret";
 
+/// Holds the services, triggers and templates of `argocd-notifications-cm`.
 #[derive(Default)]
 pub struct Config {
     pub receivers: BTreeMap<String, Receiver>,
     pub triggers: BTreeMap<String, Vec<Condition>>,
     pub templates: BTreeMap<String, Template>,
-    pub subscriptions: Vec<Standing>,
+    pub subscriptions: Vec<GlobalSubscription>,
     /// By service; the empty name is for those with none of their own.
     pub default_triggers: BTreeMap<String, Vec<String>>,
     pub context: Data,
@@ -37,12 +38,28 @@ pub struct Config {
     pub problems: Vec<String>,
 }
 
+/// Holds one entry of a trigger: when to send, and with which templates.
 pub struct Condition {
     /// Argo CD's name for it in the record of what was sent.
     pub key: String,
     pub when: Expression,
     pub once_per: Option<Expression>,
     pub templates: Vec<String>,
+}
+
+/// Holds an entry of the ConfigMap's `subscriptions`, which applies to every Application that its selector matches.
+pub struct GlobalSubscription {
+    pub recipients: Vec<String>,
+    pub triggers: Vec<String>,
+    pub selector: Selector,
+}
+
+impl GlobalSubscription {
+    fn read(mut fields: Fields<'_>) -> Option<Self> {
+        let (recipients, triggers) = (fields.texts("recipients"), fields.texts("triggers"));
+        let selector = Selector::parse(&fields.text("selector")).map_err(|error| fields.complain("selector", error));
+        Some(Self { recipients, triggers, selector: selector.ok()? })
+    }
 }
 
 impl Config {
@@ -59,7 +76,7 @@ impl Config {
         };
         for (key, text) in data {
             if let Some(value) = fields::read_yaml(key, text, &problems) {
-                config.take_in(key, value, &problems);
+                config.read_key(key, value, &problems);
             }
         }
         config.problems = problems.into_inner();
@@ -74,12 +91,12 @@ impl Config {
         config
     }
 
-    fn take_in(&mut self, key: &str, mut value: Value, problems: &Problems) {
+    fn read_key(&mut self, key: &str, mut value: Value, problems: &Problems) {
         match key.split_once('.').unwrap_or((key, "")) {
             ("context", "") => self.context = Fields::new(key.into(), value, problems).into_texts(),
             ("subscriptions", "") => {
                 self.subscriptions =
-                    fields::records(key, value, problems).into_iter().flat_map(Standing::read).collect();
+                    fields::records(key, value, problems).into_iter().flat_map(GlobalSubscription::read).collect();
             }
             ("defaultTriggers", service) => {
                 self.default_triggers.insert(service.into(), fields::texts(key, value, problems));
@@ -107,7 +124,7 @@ impl Config {
         }
     }
 
-    /// For text that may quote a request, on its way into a log or an Event.
+    /// Masks the Secret's values in a text that goes into a log or an Event.
     pub fn redact(&self, text: &str) -> String {
         swell_mask::Known::from_iter(self.secrets.values()).hide(text, "***")
     }

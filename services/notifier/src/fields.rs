@@ -5,8 +5,10 @@ use std::cell::RefCell;
 use serde_json::{Map, Value};
 use swell_cluster::Data;
 
+/// Collects the messages about invalid settings.
 pub type Problems = RefCell<Vec<String>>;
 
+/// Reads the fields of a YAML map. When it is dropped, it reports those that nobody read.
 pub struct Fields<'a> {
     pub path: String,
     rest: Map<String, Value>,
@@ -70,7 +72,7 @@ impl<'a> Fields<'a> {
         self.key(name).is_some()
     }
 
-    /// With its path.
+    /// Removes a field, and returns its path and its value.
     fn take(&mut self, name: &str) -> (String, Value) {
         let value = self.rest.remove(name).or_else(|| self.key(name).and_then(|key| self.rest.remove(&key)));
         (format!("{}.{name}", self.path), value.unwrap_or_default())

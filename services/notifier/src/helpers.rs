@@ -45,11 +45,26 @@ pub fn all(commits: &Value) -> Value {
     all
 }
 
-pub fn call(function: &Value, arguments: &[Value]) -> Result<Value, String> {
+/// Says why a call to a helper function failed.
+#[derive(Debug, thiserror::Error)]
+pub enum HelperError {
+    #[error("{0:?} is not a time in RFC 3339")]
+    Time(String),
+    #[error("commit {0} is not known: only the compared and the synced one are")]
+    UnknownCommit(String),
+    #[error("the operation has no info called {0}")]
+    NoInfo(String),
+    #[error("that function is not supported")]
+    Unsupported,
+    #[error("{0} has the wrong arguments")]
+    Arguments(String),
+}
+
+pub fn call(function: &Value, arguments: &[Value]) -> Result<Value, HelperError> {
     use Value::String as Text;
     Ok(match (function.str_at("/function"), arguments) {
         ("Now", []) => time(Timestamp::now()),
-        ("Parse", [Text(text)]) => time(text.parse().map_err(|_| format!("{text:?} is not a time in RFC 3339"))?),
+        ("Parse", [Text(text)]) => time(text.parse().map_err(|_| HelperError::Time(text.clone()))?),
         ("ReplaceAll", [Text(text), Text(old), Text(new)]) => text.replace(old, new).into(),
         ("ToUpper", [Text(text)]) => text.to_uppercase().into(),
         ("ToLower", [Text(text)]) => text.to_lowercase().into(),
@@ -63,15 +78,15 @@ pub fn call(function: &Value, arguments: &[Value]) -> Result<Value, String> {
         }
         (DESCRIBE_COMMIT, [Text(revision)]) => match function["commits"].get(revision) {
             Some(commit) => commit.clone(),
-            None => return Err(format!("commit {revision} is not known: only the compared and the synced one are")),
+            None => return Err(HelperError::UnknownCommit(revision.clone())),
         },
         ("GetInfoItem", [app, Text(name)]) => {
             let lists = ["/operation/info", "/status/operationState/operation/info"].map(|list| app.list_at(list));
             let item = lists.into_iter().flatten().find(|item| item["name"] == *name);
-            item.ok_or_else(|| format!("the operation has no info called {name}"))?["value"].clone()
+            item.ok_or_else(|| HelperError::NoInfo(name.clone()))?["value"].clone()
         }
-        ("", _) => return Err("that function is not supported".into()),
-        (name, _) => return Err(format!("{name} has the wrong arguments")),
+        ("", _) => return Err(HelperError::Unsupported),
+        (name, _) => return Err(HelperError::Arguments(name.into())),
     })
 }
 

@@ -5,17 +5,17 @@
 
 mod application;
 mod config;
-mod courier;
+mod delivery_log;
+mod details;
+mod dispatcher;
 mod expr;
 mod fields;
 mod helpers;
-mod inquiry;
-mod ledger;
+mod hub_state;
 mod receivers;
 mod subscriptions;
 mod templates;
 mod warnings;
-mod world;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -30,10 +30,10 @@ use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::task::TaskTracker;
 
 use self::{
-    courier::Courier,
-    inquiry::Inquiry,
+    details::Details,
+    dispatcher::Dispatcher,
+    hub_state::{AppFilter, HubState, HubStateWatch},
     warnings::Warnings,
-    world::{Scope, World, WorldWatch},
 };
 
 const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell-notifier") };
@@ -48,23 +48,23 @@ static PROBLEMS: Table = Table::new(
 struct Shared {
     hub: Hub,
     key: Key,
-    courier: Courier,
-    inquiry: Inquiry,
+    dispatcher: Dispatcher,
+    details: Details,
     warnings: Warnings,
     writes: Semaphore,
 }
 
 pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
     let (ready, tasks) = (context.readiness.register("notifier"), TaskTracker::new());
-    let mut watch = WorldWatch::start(&hub);
-    let Some(world) = context.shutdown.run_until_cancelled(watch.current()).await else { return Ok(()) };
-    let (worlds, world) = watch::channel(world);
+    let mut watch = HubStateWatch::start(&hub);
+    let Some(hub_state) = context.shutdown.run_until_cancelled(watch.current()).await else { return Ok(()) };
+    let (hub_states, hub_state) = watch::channel(hub_state);
     let settings =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": hub.namespace, "name": config::CONFIG_MAP});
     let shared = Arc::new(Shared {
         key: context.bus.key("notifications"),
-        courier: Courier::new(world, context.shutdown.clone()),
-        inquiry: Inquiry::new(&context.bus),
+        dispatcher: Dispatcher::new(hub_state, context.shutdown.clone()),
+        details: Details::new(&context.bus),
         warnings: Warnings::start(hub.client.clone(), settings),
         writes: Semaphore::new(WRITES_AT_ONCE),
         hub,
@@ -74,7 +74,7 @@ pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
     let mut applications = HashMap::new();
     tokio::select! {
         () = context.shutdown.cancelled() => {}
-        () = follow_settings(watch, &worlds, shared.warnings.clone()) => {}
+        () = follow_settings(watch, &hub_states, shared.warnings.clone()) => {}
         () = serve(&shared, &mut applications, &tasks, ready) => {}
     }
     tasks.close();
@@ -82,13 +82,13 @@ pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn follow_settings(mut watch: WorldWatch, worlds: &watch::Sender<Arc<World>>, mut warnings: Warnings) {
+async fn follow_settings(mut watch: HubStateWatch, hub_states: &watch::Sender<Arc<HubState>>, mut warnings: Warnings) {
     loop {
-        let world = worlds.borrow().clone();
-        warnings.set(world.config.problems.clone(), &world.config);
-        let _count = PROBLEMS.row(&[], world.config.problems.len() as f64);
+        let hub_state = hub_states.borrow().clone();
+        warnings.set(hub_state.config.problems.clone(), &hub_state.config);
+        let _count = PROBLEMS.row(&[], hub_state.config.problems.len() as f64);
         watch.changed().await;
-        worlds.send_replace(watch.current().await);
+        hub_states.send_replace(watch.current().await);
     }
 }
 
@@ -96,34 +96,34 @@ async fn follow_settings(mut watch: WorldWatch, worlds: &watch::Sender<Arc<World
 type Applications = HashMap<String, mpsc::UnboundedSender<Box<str>>>;
 
 async fn serve(shared: &Arc<Shared>, applications: &mut Applications, tasks: &TaskTracker, ready: Ready) {
-    let mut worlds = shared.courier.world.clone();
+    let mut hub_states = shared.dispatcher.hub_state.clone();
     // With no service to send to, the notifier costs nothing.
-    if !worlds.borrow().is_configured {
+    if !hub_states.borrow().is_configured {
         ready.set();
-        let _ = worlds.wait_for(|world| world.is_configured).await;
+        let _ = hub_states.wait_for(|hub_state| hub_state.is_configured).await;
     }
     let follow_applications = async {
         let mut store = None;
         loop {
-            let scope = worlds.borrow().scope.clone();
+            let scope = hub_states.borrow().scope.clone();
             tokio::select! {
                 () = distribute(shared, scope.as_ref(), &mut store, applications, tasks, &ready) => {}
-                () = async { drop(worlds.wait_for(|world| world.scope != scope).await) } => {}
+                () = async { drop(hub_states.wait_for(|hub_state| hub_state.scope != scope).await) } => {}
             }
         }
     };
-    tokio::join!(shared.inquiry.follow_clusters(), follow_applications);
+    tokio::join!(shared.details.follow_clusters(), follow_applications);
 }
 
 async fn distribute(
     shared: &Arc<Shared>,
-    scope: Option<&Scope>,
+    scope: Option<&AppFilter>,
     store: &mut Option<Store>,
     applications: &mut Applications,
     tasks: &TaskTracker,
     ready: &Ready,
 ) {
-    let Some(Scope { other_namespaces, labels }) = scope else {
+    let Some(AppFilter { other_namespaces, labels }) = scope else {
         *store = None;
         applications.clear();
         ready.set();

@@ -1,60 +1,34 @@
-//! Who wants to hear of an Application: by its annotations, its project's, and the ConfigMap's `subscriptions`.
+//! Finds an Application's subscribers in its annotations, its project's, and the ConfigMap's `subscriptions`.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 use swell_cluster::Data;
-use swell_policy::Selector;
 
 use crate::{
     config::{CONFIG_MAP, Config},
-    fields::{self, Fields, Problems},
+    fields::{self, Problems},
+    receivers::Destination,
 };
 
 const PREFIX: &str = "notifications.argoproj.io/";
 const OLD_SUFFIX: &str = "recipients.argocd-notifications.argoproj.io";
-/// Of one Application. Each is a trigger and a recipient.
+/// The most subscriptions that one Application may have. Each is a trigger and a recipient.
 const MAX_SUBSCRIPTIONS: usize = 100;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Destination {
-    pub service: String,
-    pub recipient: String,
-}
-
-impl fmt::Display for Destination {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.service, if self.recipient.is_empty() { "" } else { ":" }, self.recipient)
-    }
-}
-
+/// Sends the messages of one trigger to one destination.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subscription {
     pub trigger: String,
     pub to: Destination,
 }
 
-/// An entry of `subscriptions`.
-pub struct Standing {
-    recipients: Vec<String>,
-    triggers: Vec<String>,
-    selector: Selector,
-}
-
-impl Standing {
-    pub fn read(mut fields: Fields<'_>) -> Option<Self> {
-        let (recipients, triggers) = (fields.texts("recipients"), fields.texts("triggers"));
-        let selector = Selector::parse(&fields.text("selector")).map_err(|error| fields.complain("selector", error));
-        Some(Self { recipients, triggers, selector: selector.ok()? })
-    }
-}
-
 fn strings(map: &Value) -> Data {
     Data::deserialize(map).unwrap_or_default()
 }
 
-/// Only those that can be served.
+/// Lists an Application's subscriptions. Those with an unknown trigger or service are left out, and reported.
 pub fn of(app: &Value, project: &Value, config: &Config, problems: &Problems) -> Vec<Subscription> {
     let mut all = BTreeSet::new();
     let defaults = |service: &str| {
@@ -70,10 +44,10 @@ pub fn of(app: &Value, project: &Value, config: &Config, problems: &Problems) ->
     };
 
     let labels = strings(&app["metadata"]["labels"]);
-    for standing in config.subscriptions.iter().filter(|standing| standing.selector.matches(&labels)) {
-        for recipient in &standing.recipients {
+    for global in config.subscriptions.iter().filter(|global| global.selector.matches(&labels)) {
+        for recipient in &global.recipients {
             let (service, recipient) = recipient.split_once(':').unwrap_or((recipient, ""));
-            add(if standing.triggers.is_empty() { defaults("") } else { &standing.triggers }, service, recipient);
+            add(if global.triggers.is_empty() { defaults("") } else { &global.triggers }, service, recipient);
         }
     }
     for (key, value) in [app, project].into_iter().flat_map(|object| strings(&object["metadata"]["annotations"])) {

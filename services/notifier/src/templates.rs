@@ -17,12 +17,13 @@ const HOLD_JSON: [&str; 7] =
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
     Engine::default().function("call", |arguments| {
         let (function, arguments) = arguments.split_first().ok_or_else(|| CallError::new("it needs a function"))?;
-        helpers::call(function, arguments).map_err(CallError::new)
+        helpers::call(function, arguments).map_err(|error| CallError::new(error.to_string()))
     })
 });
 
 type Section = Vec<(&'static str, swell_template::Template)>;
 
+/// Holds the parsed fields of one `template.*` key.
 #[derive(Default)]
 pub struct Template {
     /// By the kind of receiver, or as `webhook.NAME`. The empty name holds `message`.
@@ -30,6 +31,14 @@ pub struct Template {
     /// It places the diagnosis itself.
     pub shows_diagnosis: bool,
     is_broken: bool,
+}
+
+/// Names the field of a template that failed to render.
+#[derive(Debug, thiserror::Error)]
+#[error("{field}: {error}")]
+pub struct FieldError {
+    field: &'static str,
+    error: swell_template::Error,
 }
 
 impl Template {
@@ -74,11 +83,11 @@ impl Template {
     }
 
     /// Adds to what the templates before it gave. Only for Slack and webhooks does an empty field replace theirs.
-    pub fn render(&self, section: &str, variables: &Value, rendered: &mut Data) -> Result<(), String> {
+    pub fn render(&self, section: &str, variables: &Value, rendered: &mut Data) -> Result<(), FieldError> {
         for section in ["", section] {
             let replaces = section == "slack" || section.starts_with("webhook.");
             for (name, template) in self.sections.get(section).into_iter().flatten() {
-                let text = template.render(variables).map_err(|error| format!("{name}: {error}"))?;
+                let text = template.render(variables).map_err(|error| FieldError { field: name, error })?;
                 if replaces || !text.is_empty() {
                     rendered.insert((*name).into(), text);
                 }

@@ -13,12 +13,13 @@ use crate::{WRITES, config::Config};
 const BACKLOG: usize = 500;
 const MAX_MESSAGE_LENGTH: usize = 600;
 
+/// Reports problems about one object, in the log and as Events.
 #[derive(Clone)]
 pub struct Warnings {
     events: mpsc::Sender<Value>,
     subject: Value,
     /// The problems that have been reported and still stand.
-    standing: BTreeSet<String>,
+    reported: BTreeSet<String>,
 }
 
 impl Warnings {
@@ -31,7 +32,7 @@ impl Warnings {
                 }
             }
         });
-        Self { events, subject, standing: BTreeSet::new() }
+        Self { events, subject, reported: BTreeSet::new() }
     }
 
     pub fn about(&self, object: &Value) -> Self {
@@ -42,17 +43,17 @@ impl Warnings {
             "name": object.name(),
             "uid": object.uid(),
         });
-        Self { events: self.events.clone(), subject, standing: BTreeSet::new() }
+        Self { events: self.events.clone(), subject, reported: BTreeSet::new() }
     }
 
-    /// Reports those that are new.
+    /// Replaces the set of current problems, and reports the new ones.
     pub fn set(&mut self, problems: impl IntoIterator<Item = String>, config: &Config) {
         let problems = BTreeSet::from_iter(problems);
-        problems.difference(&self.standing).for_each(|problem| self.say("NotificationSettings", problem, config));
-        self.standing = problems;
+        problems.difference(&self.reported).for_each(|problem| self.report("NotificationSettings", problem, config));
+        self.reported = problems;
     }
 
-    pub fn say(&self, reason: &str, message: &str, config: &Config) {
+    pub fn report(&self, reason: &str, message: &str, config: &Config) {
         let message = format!("{:.MAX_MESSAGE_LENGTH$}", config.redact(message));
         let (name, now) = (self.subject.str_at("/name"), jiff::Timestamp::now());
         tracing::warn!(service = "notifier", object = name, "{message}");

@@ -36,6 +36,7 @@ pub const BUILTINS: [(&str, usize); 19] = [
 pub const METHODS: [&str; 12] =
     ["Add", "Sub", "Before", "After", "Equal", "Unix", "Format", "UTC", "Hour", "Seconds", "Minutes", "Hours"];
 
+/// Holds the values that an expression can refer to.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub variables: &'a Value,
@@ -91,7 +92,7 @@ impl<'a> Scope<'a> {
                 (Some(arguments), value) => {
                     let (name, arguments) = (print(&key), self.each(arguments)?);
                     Cow::Owned(match value.get(&name) {
-                        Some(function) => helpers::call(function, &arguments)?,
+                        Some(function) => helpers::call(function, &arguments).map_err(|error| error.to_string())?,
                         None => method(&value, &name, &arguments).ok_or_else(|| misfit(&name))?,
                     })
                 }

@@ -6,10 +6,21 @@ mod parse;
 pub use eval::print;
 use serde_json::Value;
 
+/// Holds a parsed `when` or `oncePer`.
 pub struct Expression {
     root: Node,
     /// Its value may change though the Application does not.
     pub reads_clock: bool,
+}
+
+/// Says why an expression gives no value.
+#[derive(Debug, thiserror::Error)]
+pub enum ExpressionError {
+    #[error("{0}")]
+    Syntax(String),
+    /// The same expression may succeed on a later version of the Application.
+    #[error("{0}")]
+    Evaluation(String),
 }
 
 enum Node {
@@ -34,12 +45,13 @@ struct Link {
 }
 
 impl Expression {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        parse::expression(text)
+    pub fn parse(text: &str) -> Result<Self, ExpressionError> {
+        parse::expression(text).map_err(ExpressionError::Syntax)
     }
 
-    pub fn evaluate(&self, variables: &Value) -> Result<Value, String> {
-        eval::Scope { variables, item: &Value::Null }.evaluate(&self.root).map(|value| value.into_owned())
+    pub fn evaluate(&self, variables: &Value) -> Result<Value, ExpressionError> {
+        let value = eval::Scope { variables, item: &Value::Null }.evaluate(&self.root);
+        Ok(value.map_err(ExpressionError::Evaluation)?.into_owned())
     }
 }
 
@@ -55,7 +67,8 @@ mod tests {
             "metadata": {"name": "web", "annotations": {"a/b": "7"}},
             "status": {"at": "2020-01-01T00:00:00Z", "list": [{"type": "A", "n": 1}, {"type": "B", "n": 2.5}]},
         });
-        Expression::parse(text)?.evaluate(&variables).map(|value| print(&value))
+        let value = Expression::parse(text).and_then(|expression| expression.evaluate(&variables));
+        value.map(|value| print(&value)).map_err(|error| error.to_string())
     }
 
     #[test]

@@ -13,9 +13,10 @@ use lettre::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Draft, Failure, escape_markup, with_paragraph};
+use super::{DeliveryError, Draft, escape_markup, with_paragraph};
 use crate::fields::Fields;
 
+/// Sends mail through an SMTP server.
 pub struct Email {
     host: String,
     port: u16,
@@ -25,6 +26,7 @@ pub struct Email {
     is_insecure: bool,
 }
 
+/// Holds a composed mail.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Mail {
     subject: String,
@@ -53,22 +55,25 @@ impl Email {
     }
 
     /// A mail that is sent twice has the same id, by which most servers show it once.
-    pub async fn send(&self, mail: &Mail, recipients: &str, id: u64) -> Result<(), Failure> {
-        let from: Mailbox = self.from.trim().parse().map_err(|_| Failure::passing("from is not an address"))?;
+    pub async fn send(&self, mail: &Mail, recipients: &str, id: u64) -> Result<(), DeliveryError> {
+        let from: Mailbox = self.from.trim().parse().map_err(|_| DeliveryError::transient("from is not an address"))?;
         let mut message = lettre::Message::builder()
             .message_id(Some(format!("<{id:x}@{}>", from.email.domain())))
             .from(from)
             .subject(&mail.subject)
             .header(if self.is_html { ContentType::TEXT_HTML } else { ContentType::TEXT_PLAIN });
         for recipient in recipients.split(',').map(str::trim) {
-            message =
-                message.to(recipient.parse().map_err(|_| Failure::last(format!("{recipient:?} is not an address")))?);
+            message = message.to(recipient
+                .parse()
+                .map_err(|_| DeliveryError::permanent(format!("{recipient:?} is not an address")))?);
         }
-        let message = message.body(mail.body.clone()).map_err(Failure::last)?;
-        let sent = self.transport().map_err(Failure::passing)?.send(message).await;
+        let message = message.body(mail.body.clone()).map_err(DeliveryError::permanent)?;
+        let sent = self.transport().map_err(DeliveryError::transient)?.send(message).await;
         // These refuse the mailbox or the mail. Others, such as 535 for the login, can be mended.
-        let is_final = |error: &smtp::Error| error.status().is_some_and(|code| (550..=553).contains(&u16::from(code)));
-        sent.map(drop).map_err(|error| Failure { is_final: is_final(&error), ..Failure::passing(error) })
+        let is_permanent =
+            |error: &smtp::Error| error.status().is_some_and(|code| (550..=553).contains(&u16::from(code)));
+        sent.map(drop)
+            .map_err(|error| DeliveryError { is_permanent: is_permanent(&error), ..DeliveryError::transient(error) })
     }
 
     fn transport(&self) -> Result<AsyncSmtpTransport<Tokio1Executor>, smtp::Error> {

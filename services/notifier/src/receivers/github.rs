@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use swell_manifest::Object;
 
-use super::{Clients, Draft, Failure, http::exchange};
+use super::{Clients, DeliveryError, Draft, DraftError, http::exchange};
 use crate::{fields::Fields, helpers};
 
 const PUBLIC_API: &str = "https://api.github.com";
@@ -17,6 +17,7 @@ const PUBLIC_API: &str = "https://api.github.com";
 const TOKEN_LIFE: Duration = Duration::from_secs(45 * 60);
 const MAX_DESCRIPTION_LENGTH: usize = 140;
 
+/// Sets commit statuses as a GitHub App.
 pub struct GitHub {
     app: String,
     installation: String,
@@ -26,15 +27,16 @@ pub struct GitHub {
     token: Mutex<Option<(Instant, String)>>,
 }
 
+/// Holds a composed commit status.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Status {
     path: String,
     body: Value,
 }
 
-pub fn compose(draft: &Draft<'_>) -> Result<Status, String> {
+pub fn compose(draft: &Draft<'_>) -> Result<Status, DraftError> {
     if draft.field("state").is_empty() {
-        return Err("github.status.state is empty: of what GitHub takes, only statuses are sent".into());
+        return Err(DraftError::NoState);
     }
     // With several sources, the first is meant.
     let either = |places: [&str; 2]| places.iter().find_map(|at| draft.app.at(at)?.as_str()).unwrap_or_default();
@@ -47,7 +49,7 @@ pub fn compose(draft: &Draft<'_>) -> Result<Status, String> {
         !name.trim_matches('.').is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
     if !repository.split_once('/').is_some_and(|(owner, name)| [owner, name, revision].into_iter().all(is_name)) {
-        return Err(format!("{revision:?} in {repository:?} is no commit: check repoURLPath and revisionPath"));
+        return Err(DraftError::NoCommit { repository, revision: revision.into() });
     }
     // There is room for little, so the cause goes first.
     let cause = draft.diagnosis.lines().next().unwrap_or_default();
@@ -77,8 +79,8 @@ impl GitHub {
         Self { app, installation, key, api, is_insecure: fields.flag("insecureSkipVerify"), token: Mutex::default() }
     }
 
-    pub async fn send(&self, status: &Status, clients: &Clients) -> Result<(), Failure> {
-        let token = self.token(clients).await.map_err(|failure| Failure { is_final: false, ..failure })?;
+    pub async fn send(&self, status: &Status, clients: &Clients) -> Result<(), DeliveryError> {
+        let token = self.token(clients).await.map_err(|failure| DeliveryError { is_permanent: false, ..failure })?;
         // After a failure, since the token may have been revoked.
         self.post(&status.path, &token, &status.body, clients)
             .await
@@ -86,12 +88,12 @@ impl GitHub {
             .inspect_err(|_| *self.token.lock() = None)
     }
 
-    async fn post(&self, path: &str, token: &str, body: &Value, clients: &Clients) -> Result<String, Failure> {
+    async fn post(&self, path: &str, token: &str, body: &Value, clients: &Clients) -> Result<String, DeliveryError> {
         let request = clients.request(Method::POST, &format!("{}/{path}", self.api), self.is_insecure)?;
         exchange(request.bearer_auth(token).header("accept", "application/vnd.github+json").json(body)).await
     }
 
-    async fn token(&self, clients: &Clients) -> Result<String, Failure> {
+    async fn token(&self, clients: &Clients) -> Result<String, DeliveryError> {
         if let Some((_, token)) = self.token.lock().clone().filter(|(made, _)| made.elapsed() < TOKEN_LIFE) {
             return Ok(token);
         }
@@ -100,11 +102,11 @@ impl GitHub {
         let claims = json!({"iss": self.app, "iat": now - 60, "exp": now + 300});
         let assertion = EncodingKey::from_rsa_pem(self.key.as_bytes())
             .and_then(|key| jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &key))
-            .map_err(|_| Failure::passing("privateKey is not an RSA key in PEM"))?;
+            .map_err(|_| DeliveryError::transient("privateKey is not an RSA key in PEM"))?;
         let path = format!("app/installations/{}/access_tokens", self.installation);
         let granted = serde_json::from_str::<Value>(&self.post(&path, &assertion, &json!({}), clients).await?);
         let granted = granted.unwrap_or_default();
-        let token = granted["token"].as_str().ok_or_else(|| Failure::passing("it granted no token"))?;
+        let token = granted["token"].as_str().ok_or_else(|| DeliveryError::transient("it granted no token"))?;
         *self.token.lock() = Some((Instant::now(), token.into()));
         Ok(token.into())
     }

@@ -6,11 +6,12 @@ use parking_lot::Mutex;
 use reqwest::{Certificate, Client, Method, RequestBuilder, Url, header, redirect::Policy};
 use swell_cluster::Data;
 
-use super::Failure;
+use super::DeliveryError;
 
 const MAX_ANSWER_LENGTH: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
 
+/// Keeps one HTTP client for each set of TLS settings.
 pub struct Clients {
     /// `argocd-tls-certs-cm`: further authorities, by host.
     authorities: Arc<Data>,
@@ -23,8 +24,9 @@ impl Clients {
         Self { authorities, made: Mutex::default() }
     }
 
-    pub fn request(&self, method: Method, url: &str, is_insecure: bool) -> Result<RequestBuilder, Failure> {
-        let url = Url::parse(url.trim()).map_err(|error| Failure::passing(format!("its URL is not valid: {error}")))?;
+    pub fn request(&self, method: Method, url: &str, is_insecure: bool) -> Result<RequestBuilder, DeliveryError> {
+        let url = Url::parse(url.trim())
+            .map_err(|error| DeliveryError::transient(format!("its URL is not valid: {error}")))?;
         let key =
             (url.host_str().and_then(|host| self.authorities.get(host)).cloned().unwrap_or_default(), is_insecure);
         let mut made = self.made.lock();
@@ -51,14 +53,14 @@ fn client(authorities: &str, is_insecure: bool) -> reqwest::Result<Client> {
         .build()
 }
 
-fn unreachable(error: reqwest::Error) -> Failure {
+fn unreachable(error: reqwest::Error) -> DeliveryError {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    Failure::passing(causes.last().unwrap_or(&error))
+    DeliveryError::transient(causes.last().unwrap_or(&error))
 }
 
 /// The body of a success. A refusal of the credentials or the address may pass, once someone has mended them.
-pub async fn exchange(request: RequestBuilder) -> Result<String, Failure> {
+pub async fn exchange(request: RequestBuilder) -> Result<String, DeliveryError> {
     let mut response = request.send().await.map_err(unreachable)?;
     let mut body = Vec::new();
     while body.len() < MAX_ANSWER_LENGTH
@@ -71,9 +73,9 @@ pub async fn exchange(request: RequestBuilder) -> Result<String, Failure> {
         return Ok(body);
     }
     let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    Err(Failure {
+    Err(DeliveryError {
         reason: format!("it answered {status} {}", body.trim()),
-        is_final: matches!(status.as_u16(), 400 | 413 | 422),
-        pause: Duration::from_secs(seconds.unwrap_or_default()),
+        is_permanent: matches!(status.as_u16(), 400 | 413 | 422),
+        retry_after: Duration::from_secs(seconds.unwrap_or_default()),
     })
 }

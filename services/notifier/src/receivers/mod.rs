@@ -7,7 +7,7 @@ mod slack;
 mod teams;
 mod webhook;
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 pub use http::Clients;
 use serde::{Deserialize, Serialize};
@@ -17,9 +17,10 @@ use swell_cluster::Data;
 
 use crate::fields::Fields;
 
-/// For one try.
+/// The timeout of one attempt at a delivery.
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Holds the settings of one `service.*` key.
 pub enum Receiver {
     Webhook(webhook::Webhook),
     Slack(slack::Slack),
@@ -28,7 +29,8 @@ pub enum Receiver {
     GitHub(github::GitHub),
 }
 
-/// It names no address and no credential, so that mending a service's settings mends what waits for it.
+/// Holds what is sent. It names no address and no credential, so a corrected service setting also applies to queued
+/// messages.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Message {
     Webhook(webhook::Call),
@@ -38,28 +40,73 @@ pub enum Message {
     GitHub(github::Status),
 }
 
-pub struct Failure {
+/// Names a service, and a recipient within it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Destination {
+    pub service: String,
+    pub recipient: String,
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.service, if self.recipient.is_empty() { "" } else { ":" }, self.recipient)
+    }
+}
+
+/// Holds a composed message until it is delivered. It is stored in an annotation, so its fields keep their names.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Notification {
+    pub id: u64,
+    pub trigger: String,
+    pub to: Destination,
+    /// In seconds since 1970.
+    pub written: i64,
+    pub message: Message,
+}
+
+/// Says why one attempt at a delivery failed, and whether a retry helps.
+pub struct DeliveryError {
     pub reason: String,
     /// The receiver will never take this message.
-    pub is_final: bool,
-    /// How long it has asked to be left alone.
-    pub pause: Duration,
+    pub is_permanent: bool,
+    /// The delay that the receiver has asked for.
+    pub retry_after: Duration,
 }
 
-impl Failure {
-    pub fn passing(reason: impl ToString) -> Self {
-        Self { reason: reason.to_string(), is_final: false, pause: Duration::ZERO }
+impl DeliveryError {
+    pub fn transient(reason: impl ToString) -> Self {
+        Self { reason: reason.to_string(), is_permanent: false, retry_after: Duration::ZERO }
     }
 
-    pub fn last(reason: impl ToString) -> Self {
-        Self { is_final: true, ..Self::passing(reason) }
+    pub fn permanent(reason: impl ToString) -> Self {
+        Self { is_permanent: true, ..Self::transient(reason) }
     }
 }
 
-/// What a message is made from.
+/// Holds the kind of a `service.*` key that Swell does not have.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not supported: use webhook, slack, teams, teams-workflows, email or github")]
+pub struct UnsupportedService(String);
+
+/// Says why a template's rendered fields make no message.
+#[derive(Debug, thiserror::Error)]
+pub enum DraftError {
+    #[error("{field} is not a list in JSON: {error}")]
+    NotAList { field: String, error: serde_json::Error },
+    #[error("{field} is not JSON: {error}")]
+    NotJson { field: &'static str, error: serde_json::Error },
+    #[error("github.status.state is empty: of what GitHub takes, only statuses are sent")]
+    NoState,
+    #[error("{revision:?} in {repository:?} is no commit: check repoURLPath and revisionPath")]
+    NoCommit { repository: String, revision: String },
+    #[error("path must not lead out of the service's URL with \"..\"")]
+    PathEscapes,
+}
+
+/// Holds the rendered fields that a message is made from.
 pub struct Draft<'a> {
     pub fields: Data,
-    /// To be appended, or empty.
+    /// The diagnosis to append, or nothing.
     pub diagnosis: &'a str,
     pub app: &'a Value,
 }
@@ -73,9 +120,9 @@ impl Draft<'_> {
         Some(self.field(name)).filter(|text| !text.is_empty()).unwrap_or(otherwise)
     }
 
-    fn list(&self, name: &str) -> Result<Vec<Value>, String> {
+    fn list(&self, name: &str) -> Result<Vec<Value>, DraftError> {
         let text = Some(self.field(name).trim()).filter(|text| !text.is_empty()).unwrap_or("[]");
-        serde_json::from_str(text).map_err(|error| format!("{name} is not a list in JSON: {error}"))
+        serde_json::from_str(text).map_err(|error| DraftError::NotAList { field: name.into(), error })
     }
 }
 
@@ -88,22 +135,18 @@ fn escape_markup(text: &str) -> String {
 }
 
 impl Receiver {
-    pub fn read<'a>(kind: &str, fields: impl FnOnce() -> Fields<'a>) -> Result<Self, String> {
+    pub fn read<'a>(kind: &str, fields: impl FnOnce() -> Fields<'a>) -> Result<Self, UnsupportedService> {
         Ok(match kind {
             "webhook" => Self::Webhook(webhook::Webhook::read(fields())),
             "slack" => Self::Slack(slack::Slack::read(fields())),
             "teams" | "teams-workflows" => Self::Teams(teams::Teams::read(fields(), kind != "teams")),
             "email" => Self::Email(email::Email::read(fields())),
             "github" => Self::GitHub(github::GitHub::read(fields())),
-            _ => {
-                return Err(format!(
-                    "{kind} is not supported: use webhook, slack, teams, teams-workflows, email or github"
-                ));
-            }
+            _ => return Err(UnsupportedService(kind.into())),
         })
     }
 
-    /// The part of a template that is meant for it.
+    /// Names the section of a template that this receiver reads.
     pub fn section(&self, service: &str) -> String {
         match self {
             Self::Webhook(_) => format!("webhook.{service}"),
@@ -120,7 +163,7 @@ impl Receiver {
         if matches!(self, Self::Slack(_)) { 1 } else { 4 }
     }
 
-    pub fn compose(&self, draft: &Draft<'_>) -> Result<Message, String> {
+    pub fn compose(&self, draft: &Draft<'_>) -> Result<Message, DraftError> {
         Ok(match self {
             Self::Webhook(_) => Message::Webhook(webhook::compose(draft)?),
             Self::Slack(slack) => Message::Slack(slack.compose(draft)?),
@@ -132,18 +175,18 @@ impl Receiver {
 
     pub async fn send(
         &self,
-        letter: &crate::ledger::Letter,
+        notification: &Notification,
         clients: &Clients,
         threads: &Threads,
-    ) -> Result<(), Failure> {
-        let recipient = &letter.to.recipient;
-        match (self, &letter.message) {
+    ) -> Result<(), DeliveryError> {
+        let recipient = &notification.to.recipient;
+        match (self, &notification.message) {
             (Self::Webhook(webhook), Message::Webhook(call)) => webhook.send(call, clients).await,
-            (Self::Slack(slack), Message::Slack(post)) => slack.send(post, &letter.to, clients, threads).await,
+            (Self::Slack(slack), Message::Slack(post)) => slack.send(post, &notification.to, clients, threads).await,
             (Self::Teams(teams), Message::Teams(card)) => teams.send(card, recipient, clients).await,
-            (Self::Email(email), Message::Email(mail)) => email.send(mail, recipient, letter.id).await,
+            (Self::Email(email), Message::Email(mail)) => email.send(mail, recipient, notification.id).await,
             (Self::GitHub(github), Message::GitHub(status)) => github.send(status, clients).await,
-            _ => Err(Failure::last("the service is now of another kind")),
+            _ => Err(DeliveryError::permanent("the service is now of another kind")),
         }
     }
 }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use swell_cluster::Data;
 use swell_manifest::Object;
 
-use super::{Clients, Draft, Failure, escape_markup, http::exchange, with_paragraph};
-use crate::{fields::Fields, subscriptions::Destination};
+use super::{Clients, DeliveryError, Destination, Draft, DraftError, escape_markup, http::exchange, with_paragraph};
+use crate::fields::Fields;
 
 const PUBLIC_API: &str = "https://slack.com/api";
 const MAX_THREADS: usize = 10_000;
@@ -18,6 +18,7 @@ const MAX_THREADS: usize = 10_000;
 const FAULTS_OF_THE_MESSAGE: [&str; 5] =
     ["invalid_attachments", "invalid_blocks", "msg_too_long", "no_text", "too_many_attachments"];
 
+/// Posts messages to Slack.
 pub struct Slack {
     token: String,
     api: String,
@@ -27,6 +28,7 @@ pub struct Slack {
     is_insecure: bool,
 }
 
+/// Holds a composed Slack message.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Post {
     form: Data,
@@ -54,7 +56,7 @@ impl Slack {
         }
     }
 
-    pub fn compose(&self, draft: &Draft<'_>) -> Result<Post, String> {
+    pub fn compose(&self, draft: &Draft<'_>) -> Result<Post, DraftError> {
         let mut blocks = draft.list("blocks")?;
         // Slack shows blocks in place of the text.
         if !blocks.is_empty() && !draft.diagnosis.is_empty() {
@@ -86,7 +88,7 @@ impl Slack {
         to: &Destination,
         clients: &Clients,
         threads: &Threads,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), DeliveryError> {
         let call = async |method: &str, further: &[(&str, &str)]| {
             let mut form = post.form.clone();
             form.extend(further.iter().map(|(name, value)| (name.to_string(), value.to_string())));
@@ -97,8 +99,8 @@ impl Slack {
                 return Ok(answer);
             }
             let error = answer["error"].as_str().unwrap_or("something that is not from Slack");
-            let is_final = FAULTS_OF_THE_MESSAGE.iter().any(|fault| error.starts_with(fault));
-            Err(Failure { is_final, ..Failure::passing(format!("it answered {error}")) })
+            let is_permanent = FAULTS_OF_THE_MESSAGE.iter().any(|fault| error.starts_with(fault));
+            Err(DeliveryError { is_permanent, ..DeliveryError::transient(format!("it answered {error}")) })
         };
 
         let key = (to.clone(), post.thread.clone());

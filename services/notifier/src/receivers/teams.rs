@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 use swell_cluster::Data;
 use swell_manifest::Object;
 
-use super::{Clients, Draft, Failure, escape_markup, http::exchange, with_paragraph};
+use super::{Clients, DeliveryError, Draft, DraftError, escape_markup, http::exchange, with_paragraph};
 use crate::fields::Fields;
 
+/// Posts cards to Microsoft Teams, through a connector or a workflow.
 pub struct Teams {
     urls: Data,
     is_insecure: bool,
@@ -23,12 +24,12 @@ impl Teams {
         }
     }
 
-    pub fn compose(&self, draft: &Draft<'_>) -> Result<Value, String> {
+    pub fn compose(&self, draft: &Draft<'_>) -> Result<Value, DraftError> {
         let whole = if self.is_workflow { "adaptiveCard" } else { "template" };
         let card = match draft.field(whole) {
             "" if self.is_workflow => adaptive_card(draft)?,
             "" => message_card(draft)?,
-            text => serde_json::from_str(text).map_err(|error| format!("{whole} is not JSON: {error}"))?,
+            text => serde_json::from_str(text).map_err(|error| DraftError::NotJson { field: whole, error })?,
         };
         if !self.is_workflow {
             return Ok(card);
@@ -37,24 +38,24 @@ impl Teams {
         Ok(json!({"type": "message", "attachments": [attachment]}))
     }
 
-    pub async fn send(&self, card: &Value, recipient: &str, clients: &Clients) -> Result<(), Failure> {
-        let url = self.urls.get(recipient).ok_or_else(|| Failure::passing("recipientUrls does not name it"))?;
+    pub async fn send(&self, card: &Value, recipient: &str, clients: &Clients) -> Result<(), DeliveryError> {
+        let url = self.urls.get(recipient).ok_or_else(|| DeliveryError::transient("recipientUrls does not name it"))?;
         let answer = exchange(clients.request(Method::POST, url, self.is_insecure)?.json(card)).await?;
         // A connector reports a failure with a success's code.
         if self.is_workflow || matches!(answer.trim(), "" | "1") {
             return Ok(());
         }
-        Err(Failure::passing(format!("it answered {answer}")))
+        Err(DeliveryError::transient(format!("it answered {answer}")))
     }
 }
 
-fn sections(draft: &Draft<'_>) -> Result<Vec<Value>, String> {
+fn sections(draft: &Draft<'_>) -> Result<Vec<Value>, DraftError> {
     let (mut sections, facts) = (draft.list("sections")?, draft.list("facts")?);
     sections.extend((!facts.is_empty()).then(|| json!({ "facts": facts })));
     Ok(sections)
 }
 
-fn message_card(draft: &Draft<'_>) -> Result<Value, String> {
+fn message_card(draft: &Draft<'_>) -> Result<Value, DraftError> {
     let diagnosis = escape_markup(draft.diagnosis).replace('\n', "\n\n");
     Ok(json!({
         "@type": "MessageCard",
@@ -68,7 +69,7 @@ fn message_card(draft: &Draft<'_>) -> Result<Value, String> {
     }))
 }
 
-fn adaptive_card(draft: &Draft<'_>) -> Result<Value, String> {
+fn adaptive_card(draft: &Draft<'_>) -> Result<Value, DraftError> {
     let block = |text: &str| json!({"type": "TextBlock", "text": text, "wrap": true});
     let mut title = block(draft.field("title"));
     (title["size"], title["weight"]) = ("Large".into(), "Bolder".into());

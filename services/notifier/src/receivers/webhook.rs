@@ -3,9 +3,10 @@
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
-use super::{Clients, Draft, Failure, http::exchange};
+use super::{Clients, DeliveryError, Draft, DraftError, http::exchange};
 use crate::fields::Fields;
 
+/// Calls an HTTP endpoint.
 pub struct Webhook {
     url: String,
     headers: Vec<(String, String)>,
@@ -13,6 +14,7 @@ pub struct Webhook {
     is_insecure: bool,
 }
 
+/// Holds a composed HTTP request.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
     method: String,
@@ -20,12 +22,12 @@ pub struct Call {
     body: String,
 }
 
-pub fn compose(draft: &Draft<'_>) -> Result<Call, String> {
+pub fn compose(draft: &Draft<'_>) -> Result<Call, DraftError> {
     let path = draft.field("path").trim();
     // The path may hold what a tenant wrote, and the request has the administrator's credentials.
     let plain = path.split(['?', '#']).next().unwrap_or_default().to_lowercase().replace("%2e", ".");
     if plain.replace(['\t', '\r', '\n'], "").split(['/', '\\']).any(|segment| segment == "..") {
-        return Err("path must not lead out of the service's URL with \"..\"".into());
+        return Err(DraftError::PathEscapes);
     }
     let body = draft.fields.get("body").map_or(draft.field("message"), String::as_str);
     Ok(Call { method: draft.field_or("method", "GET").to_uppercase(), path: path.into(), body: body.into() })
@@ -42,8 +44,8 @@ impl Webhook {
         }
     }
 
-    pub async fn send(&self, call: &Call, clients: &Clients) -> Result<(), Failure> {
-        let method = call.method.parse::<Method>().map_err(Failure::last)?;
+    pub async fn send(&self, call: &Call, clients: &Clients) -> Result<(), DeliveryError> {
+        let method = call.method.parse::<Method>().map_err(DeliveryError::permanent)?;
         let url = match call.path.as_str() {
             "" => self.url.clone(),
             path => format!("{}/{}", self.url.trim().trim_end_matches('/'), path.trim_start_matches('/')),

@@ -20,16 +20,17 @@ const COMMITS_AT_ONCE: usize = 32;
 const MAX_CAUSES: usize = 3;
 const MAX_LINE_LENGTH: usize = 300;
 
-pub struct Inquiry {
+/// Asks the shards for diagnoses, and the repo-watcher for commits.
+pub struct Details {
     bus: Bus,
     /// Each Application's cluster, by its uid.
     clusters: Mutex<HashMap<String, String>>,
-    commit_seats: Semaphore,
+    commit_permits: Semaphore,
 }
 
-impl Inquiry {
+impl Details {
     pub fn new(bus: &Bus) -> Self {
-        Self { bus: bus.clone(), clusters: Mutex::default(), commit_seats: Semaphore::new(COMMITS_AT_ONCE) }
+        Self { bus: bus.clone(), clusters: Mutex::default(), commit_permits: Semaphore::new(COMMITS_AT_ONCE) }
     }
 
     pub async fn follow_clusters(&self) {
@@ -47,7 +48,7 @@ impl Inquiry {
         }
     }
 
-    /// Waits for it, as just after a start.
+    /// Returns the Application's address on the bus. Just after a start, it waits until that is known.
     async fn address(&self, app: &Value) -> Address {
         loop {
             if let Some(cluster) = self.clusters.lock().get(app.uid()) {
@@ -57,7 +58,7 @@ impl Inquiry {
         }
     }
 
-    /// The variable `diagnosis`.
+    /// Builds the variable `diagnosis`.
     pub async fn diagnose(&self, app: &Value) -> Value {
         let mut findings = diagnose(app, &Evidence::default(), Timestamp::now());
         // What the status calls progress may be a Pod that keeps crashing.
@@ -77,7 +78,7 @@ impl Inquiry {
         let repository = app.str_at("/spec/source/repoURL").to_owned();
         let question = Subject::Commit(CommitQuestion { repository, revision: revision.to_owned() });
         let describe = async {
-            let _permit = self.commit_seats.acquire().await;
+            let _permit = self.commit_permits.acquire().await;
             self.bus.preview(&self.address(app).await, question).await
         };
         let commit = match timeout(COMMIT_TIMEOUT, describe).await.ok()? {

@@ -10,70 +10,94 @@ use swell_policy::settings::{Settings, Work};
 use crate::{
     config::{CONFIG_MAP, Config, SECRET},
     helpers,
-    receivers::{Clients, Draft, Message},
-    subscriptions::Destination,
+    receivers::{Clients, Destination, Draft, DraftError, Message},
+    templates::FieldError,
 };
 
-pub struct World {
+/// Holds one snapshot of the hub's notification settings and projects.
+pub struct HubState {
     pub config: Config,
     pub clients: Clients,
     /// Whether any service is named, even one that cannot be used.
     pub is_configured: bool,
     /// `None` while a restriction that cannot be honoured stops all notifications.
-    pub scope: Option<Scope>,
+    pub scope: Option<AppFilter>,
     projects: Arc<BTreeMap<String, Value>>,
 }
 
-/// The Applications that people are told about.
+/// Selects the Applications that notifications are sent for.
 #[derive(Clone, PartialEq)]
-pub struct Scope {
+pub struct AppFilter {
     /// `application.namespaces`: where else they may live.
     pub other_namespaces: String,
     /// A label selector; empty for all.
     pub labels: String,
 }
 
-impl World {
+/// Says why a trigger's templates give no message.
+#[derive(Debug, thiserror::Error)]
+pub enum ComposeError {
+    #[error("there is no such service")]
+    NoService,
+    #[error("no usable template.{0}")]
+    NoTemplate(String),
+    #[error("template.{0}: {1}")]
+    Render(String, FieldError),
+    #[error("template.{0}: {1}")]
+    Draft(String, DraftError),
+    #[error(transparent)]
+    Panicked(swell_pool::Panicked),
+}
+
+impl HubState {
     pub fn project_of(&self, app: &Value) -> &Value {
         let name = Some(app.str_at("/spec/project")).filter(|name| !name.is_empty()).unwrap_or("default");
         self.projects.get(name).unwrap_or(&Value::Null)
     }
 
-    /// What triggers see.
+    /// Builds the variables that triggers are evaluated with.
     pub fn variables(&self, app: Value, commits: &Value) -> Value {
         let mut variables = helpers::all(commits);
         variables["appProject"] = Some(self.project_of(&app).clone()).filter(Value::is_object).unwrap_or(json!({}));
-        (variables["context"], variables["secrets"]) = (json!(self.config.context), json!(self.config.secrets));
+        variables["context"] = json!(self.config.context);
+        variables["secrets"] = json!(self.config.secrets);
         variables["app"] = app;
         variables
     }
 
-    /// `variables` include `diagnosis`.
-    pub fn compose(&self, templates: &[String], to: &Destination, mut variables: Value) -> Result<Message, String> {
-        let receiver = self.config.receivers.get(&to.service).ok_or("there is no such service")?;
+    /// Renders the templates into a message. `variables` must include `diagnosis`.
+    pub fn compose(
+        &self,
+        templates: &[String],
+        to: &Destination,
+        mut variables: Value,
+    ) -> Result<Message, ComposeError> {
+        let receiver = self.config.receivers.get(&to.service).ok_or(ComposeError::NoService)?;
         // Only the administrator's own `secrets` and `context` reach a template as they are.
         for name in ["app", "appProject", "diagnosis", "repo"] {
             swell_mask::inputs(&mut variables[name]);
             swell_mask::json(&mut variables[name]);
         }
-        (variables["serviceType"], variables["recipient"]) = (to.service.clone().into(), to.recipient.clone().into());
+        variables["serviceType"] = to.service.clone().into();
+        variables["recipient"] = to.recipient.clone().into();
         if variables["context"]["notificationType"].is_null() {
             variables["context"]["notificationType"] = to.service.clone().into();
         }
         let (mut fields, mut appends) = (Data::new(), self.config.appends_diagnosis);
         for name in templates {
-            let template = self.config.templates.get(name).ok_or_else(|| format!("no usable template.{name}"))?;
+            let template = self.config.templates.get(name).ok_or_else(|| ComposeError::NoTemplate(name.clone()))?;
             let rendered = template.render(&receiver.section(&to.service), &variables, &mut fields);
-            rendered.map_err(|error| format!("template.{name}: {error}"))?;
+            rendered.map_err(|error| ComposeError::Render(name.clone(), error))?;
             appends &= !template.shows_diagnosis;
         }
         let diagnosis = if appends { variables.str_at("/diagnosis/summary") } else { "" };
         let message = receiver.compose(&Draft { fields, diagnosis, app: &variables["app"] });
-        message.map_err(|error| format!("template.{}: {error}", templates.join(", ")))
+        message.map_err(|error| ComposeError::Draft(templates.join(", "), error))
     }
 }
 
-pub struct WorldWatch {
+/// Watches the objects that a [`HubState`] is made from.
+pub struct HubStateWatch {
     config: Watched<Data>,
     secrets: Watched<Data>,
     settings: Watched<Settings>,
@@ -81,7 +105,7 @@ pub struct WorldWatch {
     projects: Watched<BTreeMap<String, Value>>,
 }
 
-impl WorldWatch {
+impl HubStateWatch {
     pub fn start(hub: &Hub) -> Self {
         Self {
             config: hub.config_map(CONFIG_MAP),
@@ -99,7 +123,7 @@ impl WorldWatch {
         }
     }
 
-    pub async fn current(&mut self) -> Arc<World> {
+    pub async fn current(&mut self) -> Arc<HubState> {
         let (data, settings) = (loaded(&mut self.config).await, loaded(&mut self.settings).await);
         let mut config = Config::read(&data, &*loaded(&mut self.secrets).await);
         const SELF_SERVICE: &str = "notificationscontroller.selfservice.enabled";
@@ -108,11 +132,11 @@ impl WorldWatch {
         }
         let stop = settings.stop(Work::Notifications);
         config.problems.extend(stop.map(ToString::to_string));
-        Arc::new(World {
+        Arc::new(HubState {
             config,
             clients: Clients::new(loaded(&mut self.authorities).await),
             is_configured: data.keys().any(|key| key.starts_with("service.")),
-            scope: stop.is_none().then(|| Scope {
+            scope: stop.is_none().then(|| AppFilter {
                 other_namespaces: settings.parameter("application.namespaces").into(),
                 labels: settings.parameter("notificationscontroller.app.label.selector").into(),
             }),
