@@ -35,6 +35,7 @@ impl PartialEq for Index {
     }
 }
 
+/// Holds one entry of a Helm repository's index.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChartVersion {
     pub version: String,
@@ -101,7 +102,9 @@ impl Client {
             request = request.header(IF_NONE_MATCH, etag);
         }
         let response = send(request, &url).await?;
-        if let Some(last) = last.filter(|_| response.status() == StatusCode::NOT_MODIFIED) {
+        if response.status() == StatusCode::NOT_MODIFIED
+            && let Some(last) = last
+        {
             return Ok(last.clone());
         }
         let etag = response.headers().get(ETAG).cloned();

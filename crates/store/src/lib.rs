@@ -13,6 +13,7 @@ const MEMORY_BYTES: u64 = 2 << 20;
 /// Each call takes a thread, and each thread keeps memory of its own.
 const CALLS_AT_ONCE: usize = 2;
 
+/// Caches values on disk. Anything in it may be lost.
 #[derive(Clone)]
 pub struct Store {
     db: Option<sled::Db>,

@@ -19,9 +19,10 @@ const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: false, manag
 const MAX_ROUNDS: usize = 20;
 const SETTLING: Duration = Duration::from_secs(1);
 
+/// Holds the arguments of `swell flux`.
 #[derive(clap::Args)]
 #[group(id = "flux")]
-pub struct Options {
+pub struct FluxOptions {
     #[command(flatten)]
     gateway: swell_client::Options,
     #[command(subcommand)]
@@ -36,7 +37,7 @@ enum Command {
     HandBack(HubOptions),
 }
 
-pub fn run(options: Options) -> Result<ExitCode> {
+pub fn run(options: FluxOptions) -> Result<ExitCode> {
     match options.command {
         Command::Online(command) => Ok(swell_client::flux::run(command, &options.gateway)),
         Command::HandBack(hub) => crate::block_on(hand_back(hub)).map(|()| ExitCode::SUCCESS),

@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use swell_health::{Checks, Health};
 use swell_manifest::{Object, ObjectKey, expand_lists, yaml};
 
+/// Holds the arguments of `swell health`.
 #[derive(clap::Args)]
 #[group(id = "health")]
-pub struct Options {
+pub struct HealthOptions {
     /// YAML or JSON files of objects with their status, as `kubectl get -o yaml` prints them; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -35,7 +36,7 @@ enum Format {
     Yaml,
 }
 
-pub fn run(options: Options) -> Result<()> {
+pub fn run(options: HealthOptions) -> Result<()> {
     let (checks, problems) = match (&options.checks, &options.settings) {
         (Some(dir), _) => {
             ensure!(dir.is_dir(), "--checks {}: there is no such folder", dir.display());

@@ -24,6 +24,7 @@ pub const LOOK: Duration = Duration::from_secs(1);
 /// For a deposed service to stop its child processes.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// Competes for the Lease of one service, on behalf of this replica.
 pub struct Candidate {
     pub service: &'static str,
     pub identity: String,

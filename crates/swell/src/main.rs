@@ -47,28 +47,28 @@ enum Command {
         folder: std::path::PathBuf,
     },
     /// Says what would change if Swell took over from the Argo CD in a cluster. Writes nothing; exits with 2 if anything would
-    Check(check::Options),
+    Check(check::CheckOptions),
     /// Runs all services in one process, with a NATS server of its own unless given one
-    Up(up::Options),
+    Up(up::UpOptions),
     /// Runs the named services, for production
-    Serve(serve::Options),
+    Serve(serve::ServeOptions),
     /// Issues and revokes the credentials of shards that run in their own clusters and dial the hub
     #[command(subcommand)]
     Spoke(spoke::Command),
     /// Creates the Secret that holds SWELL_SECRET, unless it exists. The chart runs it
-    InitSecret(secret::Options),
+    InitSecret(secret::InitSecretOptions),
     /// Writes the hub's objects, credentials included, to one file
     Backup(backup::BackupOptions),
     /// Puts the objects of a backup on a hub. It also reads what `argocd admin export` and `kubectl get -o yaml` wrote
     Restore(backup::RestoreOptions),
     /// Judges the health of objects in files, with no cluster
-    Health(health::Options),
+    Health(health::HealthOptions),
     /// Prints the manifests of a source's folder, or of a file of Applications, without a cluster
-    Render(render::Options),
+    Render(render::RenderOptions),
     /// Works with ApplicationSets
-    Appset(Box<appset::Options>),
+    Appset(Box<appset::AppSetOptions>),
     /// Shows, reconciles, suspends and resumes Flux's objects, and hands them back to Flux
-    Flux(Box<flux::Options>),
+    Flux(Box<flux::FluxOptions>),
     #[command(flatten)]
     Client(Box<swell_client::Command>),
     /// Prints the script that completes commands in a shell

@@ -28,6 +28,7 @@ const HANG_TIMEOUT: Duration = Duration::from_secs(25);
 const MIN_FREE_BYTES: usize = 16 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
+/// Runs and supervises a `nats-server` as a child process.
 pub struct OwnNats {
     process: Tethered,
     command: Command,
@@ -56,6 +57,7 @@ pub fn config_for_spokes(operator: &Operator, address: SocketAddr, folder: &Path
     Ok(config)
 }
 
+/// Holds the flags that configure a NATS server and its cluster.
 #[derive(clap::Args)]
 pub struct ServerOptions {
     /// Where NATS answers /healthz, in plain HTTP

@@ -9,9 +9,10 @@ use swell_manifest::Object;
 
 const KEY: &str = "secret";
 
+/// Holds the arguments of `swell init-secret`.
 #[derive(clap::Args)]
 #[group(id = "init-secret")]
-pub struct Options {
+pub struct InitSecretOptions {
     /// The Secret's name
     name: String,
     /// The hub cluster [default: KUBECONFIG, ~/.kube/config, or the Pod's service account]
@@ -22,7 +23,7 @@ pub struct Options {
     namespace: String,
 }
 
-pub async fn run(Options { name, kubeconfig, namespace }: Options) -> Result<()> {
+pub async fn run(InitSecretOptions { name, kubeconfig, namespace }: InitSecretOptions) -> Result<()> {
     let (hub, secrets) = (Hub::connect(kubeconfig.as_deref(), &namespace).await?, Resource::secrets());
     let existing = hub.client.get(&secrets, &namespace, &name).await;
     if let Some(existing) = existing.with_context(|| format!("cannot read the Secret {namespace}/{name}"))? {

@@ -45,9 +45,10 @@ impl fmt::Display for Service {
     }
 }
 
+/// Holds the arguments of `swell serve`.
 #[derive(clap::Args)]
 #[group(id = "serve")]
-pub struct Options {
+pub struct ServeOptions {
     /// The services to run in this process
     #[arg(required = true, value_name = "SERVICE", env = "SWELL_SERVICES", value_delimiter = ',')]
     services: Vec<Service>,
@@ -93,7 +94,7 @@ pub struct Common {
     telemetry: swell_telemetry::TelemetryOptions,
 
     #[command(flatten)]
-    repo_watcher: swell_repo_watcher::Options,
+    repo_watcher: swell_repo_watcher::RepoWatcherOptions,
 
     #[command(flatten)]
     renderer: swell_renderer::Options,
@@ -132,12 +133,14 @@ impl Addresses {
     }
 }
 
-pub async fn run(Options { mut services, common, addresses }: Options) -> Result<()> {
+pub async fn run(ServeOptions { mut services, common, addresses }: ServeOptions) -> Result<()> {
     services.sort();
     services.dedup();
     let is_of_hub =
         |service: &&Service| !matches!(service, Service::HealthAssessor | Service::Applier | Service::Planner);
-    if let Some(service) = services.iter().find(is_of_hub).filter(|_| common.bus.spoke.is_some()) {
+    if common.bus.spoke.is_some()
+        && let Some(service) = services.iter().find(is_of_hub)
+    {
         bail!("a spoke runs only health-assessor, applier and planner: leave the {service} to the hub");
     }
     let name = services.iter().map(Service::to_string).collect::<Vec<_>>().join("+");
@@ -147,6 +150,7 @@ pub async fn run(Options { mut services, common, addresses }: Options) -> Result
         .await
 }
 
+/// Describes the services that one process runs.
 pub struct Services<'a> {
     pub chosen: &'a [Service],
     pub common: Common,
@@ -226,7 +230,8 @@ impl Services<'_> {
                 () = signals.next() => return Ok(()),
                 error = &mut failure => return Err(error),
             };
-            (lead, listener) = (Some(acquired.0), acquired.1);
+            lead = Some(acquired.0);
+            listener = acquired.1;
         }
         for &service in self.chosen {
             let future = self.prepare(service, context.clone(), &hub, &mut routes).await?;
@@ -252,8 +257,10 @@ impl Services<'_> {
             drained = drain(running) => drained,
             () = signals.next() => Err(anyhow!("stopped at once by a second signal")),
         };
-        if let Some(lead) = lead.filter(|_| drained.is_ok()) {
-            lead.release().await;
+        if drained.is_ok()
+            && let Some(held) = lead.take()
+        {
+            held.release().await;
         }
         telemetry.flush().await;
         result.and(drained)

@@ -13,9 +13,10 @@ use crate::{
     state::StateDir,
 };
 
+/// Holds the arguments of `swell up`.
 #[derive(clap::Args)]
 #[group(id = "up")]
-pub struct Options {
+pub struct UpOptions {
     #[command(flatten)]
     common: Common,
 
@@ -24,7 +25,7 @@ pub struct Options {
     spoke_listen: Option<SocketAddr>,
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: UpOptions) -> Result<()> {
     // Asked first, since the file may be replaced while this runs.
     let program = std::env::current_exe();
     match run_services(options).await {
@@ -38,7 +39,7 @@ pub async fn run(options: Options) -> Result<()> {
     }
 }
 
-async fn run_services(Options { mut common, spoke_listen }: Options) -> Result<()> {
+async fn run_services(UpOptions { mut common, spoke_listen }: UpOptions) -> Result<()> {
     ensure!(common.bus.spoke.is_none(), "start a spoke with `swell serve health-assessor applier planner`");
     ensure!(
         !common.bus.spokes || common.bus.nats.is_some() || spoke_listen.is_some(),

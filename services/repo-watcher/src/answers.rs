@@ -2,29 +2,32 @@
 
 use swell_proto::Desired;
 
+/// Names one of an Application's two renders: that of its target revision, or the one that an operation has pinned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
+pub enum RenderSlot {
     Target,
     Pinned,
 }
 
-pub const SLOTS: [Slot; 2] = [Slot::Target, Slot::Pinned];
+pub const SLOTS: [RenderSlot; 2] = [RenderSlot::Target, RenderSlot::Pinned];
 
+/// Says what must be done for a slot.
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Nothing,
-    /// Its sequence is still to be given.
+    /// The caller must set the sequence.
     Publish(Box<Desired>),
     Render,
 }
 
+/// Tracks what has been published and rendered for each slot of one Application.
 #[derive(Default)]
 pub struct Answers {
-    slots: [State; 2],
+    slots: [SlotState; 2],
 }
 
 #[derive(Default)]
-struct State {
+struct SlotState {
     on_bus: Option<Desired>,
     /// The last render's result. It outlives an error on the bus, so that a repository that was
     /// away for a while causes no render.
@@ -34,16 +37,16 @@ struct State {
 }
 
 impl Answers {
-    pub fn on_bus(&self, slot: Slot) -> Option<&Desired> {
+    pub fn on_bus(&self, slot: RenderSlot) -> Option<&Desired> {
         self.slots[slot as usize].on_bus.as_ref()
     }
 
-    pub fn is_pending(&self, slot: Slot) -> bool {
+    pub fn is_pending(&self, slot: RenderSlot) -> bool {
         self.slots[slot as usize].pending.is_some()
     }
 
     /// Whether the last render failed for a cause that may pass.
-    pub fn wants_retry(&self, slot: Slot) -> bool {
+    pub fn wants_retry(&self, slot: RenderSlot) -> bool {
         !self.is_pending(slot) && self.on_bus(slot).is_some_and(|desired| desired.retry)
     }
 
@@ -53,8 +56,8 @@ impl Answers {
         known.map(|desired| desired.bundle.as_str()).filter(|bundle| !bundle.is_empty())
     }
 
-    /// Takes in what the bus holds.
-    pub fn observe(&mut self, slot: Slot, desired: Desired) {
+    /// Records a `Desired` that was read from the bus.
+    pub fn observe(&mut self, slot: RenderSlot, desired: Desired) {
         let state = &mut self.slots[slot as usize];
         if state.on_bus.as_ref().is_some_and(|known| known.sequence >= desired.sequence) {
             return;
@@ -66,16 +69,16 @@ impl Answers {
         state.on_bus = Some(desired);
     }
 
-    pub fn requested(&mut self, slot: Slot, inputs: String, sequence: u64) {
+    pub fn requested(&mut self, slot: RenderSlot, inputs: String, sequence: u64) {
         self.slots[slot as usize].pending = Some((inputs, sequence));
     }
 
-    pub fn lost_from_bus(&mut self, slot: Slot) {
+    pub fn lost_from_bus(&mut self, slot: RenderSlot) {
         self.slots[slot as usize].on_bus = None;
     }
 
-    pub fn remove(&mut self, slot: Slot) {
-        self.slots[slot as usize] = State::default();
+    pub fn remove(&mut self, slot: RenderSlot) {
+        self.slots[slot as usize] = SlotState::default();
     }
 
     /// Makes the next decision render again what gave these results.
@@ -86,11 +89,12 @@ impl Answers {
     }
 
     /// `wanted` says what is asked for, and has either its inputs or an error.
-    pub fn decide(&self, slot: Slot, wanted: &Desired) -> Action {
+    pub fn decide(&self, slot: RenderSlot, wanted: &Desired) -> Action {
         let state = &self.slots[slot as usize];
         // The slots share results, so that an operation applies the very passwords that were compared.
         let mut results = self.slots.iter().filter_map(|state| state.result.as_ref());
-        let is_under_way = |state: &State| state.pending.as_ref().is_some_and(|(inputs, _)| *inputs == wanted.inputs);
+        let is_under_way =
+            |state: &SlotState| state.pending.as_ref().is_some_and(|(inputs, _)| *inputs == wanted.inputs);
         let answer = if wanted.inputs.is_empty() {
             wanted.clone()
         } else if let Some(result) = results.find(|result| result.inputs == wanted.inputs) {
@@ -110,7 +114,7 @@ impl Answers {
 
 #[cfg(test)]
 mod tests {
-    use super::{Slot::*, *};
+    use super::{RenderSlot::*, *};
 
     fn wanted(revision: &str, inputs: &str) -> Desired {
         Desired { revisions: vec![revision.into()], inputs: inputs.into(), ..Desired::default() }

@@ -22,26 +22,27 @@ use tracing::Instrument;
 
 use crate::{
     Shared,
-    answers::{Action, Answers, SLOTS, Slot},
+    access::url,
+    answers::{Action, Answers, RenderSlot, SLOTS},
     config::Config,
     hints::Footprint,
     jobs::Offer,
-    remote::{Asker, ClusterFacts, url},
-    request::{Request, Wanted},
+    remote::{ClusterFacts, ProbeContext},
+    request::{Request, SlotPlan},
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(120);
 /// An answer that only moves a revision lets real changes go first, for as long as some of them
 /// finish in each round. So a render that hangs holds it up for one round.
-const COURTESY_ROUND: Duration = Duration::from_secs(1);
-const MAX_COURTESY_ROUNDS: usize = 10;
+const YIELD_ROUND: Duration = Duration::from_secs(1);
+const MAX_YIELD_ROUNDS: usize = 10;
 /// A render that a newer one has replaced may still finish in this time, and be deployed or cached. The time doubles
 /// for each that is replaced in a row, or commits that come faster than their renders would never be deployed.
 const FIRST_GRACE: Duration = Duration::from_secs(10);
 const MAX_GRACE: Duration = Duration::from_secs(3600);
 
-impl Slot {
+impl RenderSlot {
     pub fn stage(self) -> Stage<Desired> {
         if self == Self::Target { stage::DESIRED } else { stage::PINNED }
     }
@@ -62,6 +63,7 @@ struct Inbox {
     wake: Notify,
 }
 
+/// Holds what the router and an Application's task both read and change.
 pub struct State {
     sources: Arc<Sources>,
     /// The trace of `sources`, until it has been answered.
@@ -128,12 +130,16 @@ impl State {
                 self.distrust_before = Some(now);
             }
         }
-        (self.sources, self.trace) = (Arc::new(sources), trace);
+        self.sources = Arc::new(sources);
+        self.trace = trace;
     }
 
     /// `None` while a newer one may be on its way. `pushed` are the repositories that are still to be looked at.
     pub fn newest_render(&self, pushed: &[String]) -> Option<NewestRender> {
-        let desired = self.answers.on_bus(Slot::Target).filter(|_| self.is_up_to_date && !self.is_paused)?;
+        if !self.is_up_to_date || self.is_paused {
+            return None;
+        }
+        let desired = self.answers.on_bus(RenderSlot::Target)?;
         if !pushed.is_empty() {
             let sources: Vec<ApplicationSource> =
                 serde_json::from_str(&self.sources.target.as_ref()?.sources_json).ok()?;
@@ -144,7 +150,7 @@ impl State {
         Some(NewestRender { sequence: desired.sequence, revisions: desired.revisions.clone() })
     }
 
-    pub fn observe(&mut self, slot: Slot, desired: Desired) {
+    pub fn observe(&mut self, slot: RenderSlot, desired: Desired) {
         // Another repo-watcher, as during an upgrade, may know a newer commit: do not undo it.
         if desired.sequence > self.last_sequence {
             self.fresh_after[slot as usize] = Instant::now();
@@ -200,9 +206,9 @@ struct Task {
     config: watch::Receiver<Arc<Config>>,
     followed: Vec<watch::Receiver<()>>,
     has_remote_moved: bool,
-    /// Of the target revision. Empty while a slot is unanswered, so that it waits for nobody.
+    /// The paths that the target revision reads. It is empty while a slot is unanswered, so that planning is not delayed.
     footprint: Footprint,
-    /// Each with its share in [`Shared::urgent_work`].
+    /// The renders on offer, each with its share in [`Shared::urgent_work`].
     offers: [Option<(Offer, watch::Receiver<()>)>; 2],
     /// The renders of withdrawn offers. Each ends after its grace, or with this task.
     replaced: Vec<AbortOnDropHandle<()>>,
@@ -217,9 +223,9 @@ struct Task {
 }
 
 struct Planned {
-    slot: Slot,
+    slot: RenderSlot,
     /// `None` while an input is on its way.
-    wanted: Option<Wanted>,
+    wanted: Option<SlotPlan>,
     trace: TraceParent,
 }
 
@@ -241,7 +247,7 @@ impl Task {
         }
     }
 
-    /// Anything that is asked of this very Application ends the wait.
+    /// The wait ends early if this Application is refreshed or changed.
     async fn stand_by(&self) {
         tokio::select! {
             () = self.shared.hints.stand_by(&self.footprint) => {}
@@ -256,7 +262,7 @@ impl Task {
     }
 
     async fn woken(&mut self) {
-        let lifetime = self.expires.filter(|_| self.may_expire());
+        let lifetime = if self.may_expire() { self.expires } else { None };
         let lifetime = lifetime.map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
         let followed = async {
             if self.followed.is_empty() {
@@ -302,10 +308,11 @@ impl Task {
         }
         for Planned { slot, wanted, trace } in planned.into_iter().flatten() {
             let Some(mut wanted) = wanted else {
-                (is_answered, self.footprint) = (false, Footprint::default());
+                is_answered = false;
+                self.footprint = Footprint::default();
                 continue;
             };
-            if slot == Slot::Target {
+            if slot == RenderSlot::Target {
                 self.footprint = std::mem::take(&mut wanted.footprint);
                 target = Some(identity(&wanted.desired));
             }
@@ -333,11 +340,12 @@ impl Task {
 
         let mut state = self.inbox.state.lock();
         state.is_up_to_date = Arc::ptr_eq(&state.sources, &sources)
-            && !state.answers.is_pending(Slot::Target)
+            && !state.answers.is_pending(RenderSlot::Target)
             && target.is_some()
-            && target == state.answers.on_bus(Slot::Target).map(identity);
+            && target == state.answers.on_bus(RenderSlot::Target).map(identity);
         if is_answered && Arc::ptr_eq(&state.sources, &sources) {
-            (self.answered_at, state.trace) = (started, TraceParent::default());
+            self.answered_at = started;
+            state.trace = TraceParent::default();
         }
         if must_retry || SLOTS.iter().any(|slot| state.answers.wants_retry(*slot)) {
             self.retry_at.get_or_insert_with(|| Instant::now() + self.backoff.next_delay());
@@ -366,16 +374,18 @@ impl Task {
             let (fresh_after, distrust_before) = (state.fresh_after, state.distrust_before);
             let work = move || {
                 let mut followed = Vec::new();
-                let plan_slot = |slot: Slot| {
+                let plan_slot = |slot: RenderSlot| {
                     let request =
                         Request { uid: &uid, sources: &sources, slot: slot.of(&sources)?, salt: &salt, as_of };
-                    let asker = Asker::new(fresh_after[slot as usize], distrust_before, trace.clone());
-                    let mut wanted = request.plan(&shared, &config, &facts, &asker);
+                    let probe_context = ProbeContext::new(fresh_after[slot as usize], distrust_before, trace.clone());
+                    let mut wanted = request.plan(&shared, &config, &facts, &probe_context);
                     wanted.iter_mut().for_each(|wanted| wanted.desired.refresh.clone_from(&refresh[slot as usize]));
-                    followed.extend(asker.followed.into_inner());
+                    followed.extend(probe_context.followed.into_inner());
                     // A new commit's trace is the one in which it was found.
-                    let found =
-                        asker.latest_change.into_inner().filter(|(at, _)| *at > answered_at || trace.is_empty());
+                    let found = probe_context
+                        .latest_change
+                        .into_inner()
+                        .filter(|(at, _)| *at > answered_at || trace.is_empty());
                     Some(Planned { slot, wanted, trace: found.map_or_else(|| trace.clone(), |(_, trace)| trace) })
                 };
                 (SLOTS.into_iter().filter_map(plan_slot).collect::<Vec<_>>(), followed)
@@ -391,17 +401,17 @@ impl Task {
         (sources, Some(planned))
     }
 
-    fn request_render(&mut self, slot: Slot, sources: &Sources, mut wanted: Wanted) {
+    fn request_render(&mut self, slot: RenderSlot, sources: &Sources, mut wanted: SlotPlan) {
         let sequence = self.next_sequence(slot);
         wanted.desired.sequence = sequence;
         self.inbox.state.lock().answers.requested(slot, wanted.desired.inputs.clone(), sequence);
-        let job = wanted.into_job(sources, &self.address.name, slot == Slot::Pinned);
+        let job = wanted.into_job(sources, &self.address.name, slot == RenderSlot::Pinned);
         let offer = self.shared.jobs.offer(&self.address, sequence, job);
         self.withdraw_offer(slot);
         self.offers[slot as usize] = Some((offer, self.shared.urgent_work.subscribe()));
     }
 
-    fn withdraw_offer(&mut self, slot: Slot) {
+    fn withdraw_offer(&mut self, slot: RenderSlot) {
         let Some((offer, _)) = self.offers[slot as usize].take() else {
             self.grace = FIRST_GRACE;
             return;
@@ -412,7 +422,7 @@ impl Task {
     }
 
     /// Returns whether the bus took it.
-    async fn publish(&mut self, slot: Slot, mut answer: Desired) -> bool {
+    async fn publish(&mut self, slot: RenderSlot, mut answer: Desired) -> bool {
         answer.sequence = self.next_sequence(slot);
         let shared = self.shared.clone();
         let _turn = shared.publishing.acquire().await;
@@ -429,7 +439,7 @@ impl Task {
         }
     }
 
-    fn next_sequence(&self, slot: Slot) -> u64 {
+    fn next_sequence(&self, slot: RenderSlot) -> u64 {
         // A tombstone that is still waiting must not follow the answer.
         self.shared.outbox.forget(slot.stage(), &self.address);
         let mut state = self.inbox.state.lock();
@@ -437,7 +447,7 @@ impl Task {
         state.last_sequence
     }
 
-    fn only_moves_revision(&self, slot: Slot, answer: &Desired) -> bool {
+    fn only_moves_revision(&self, slot: RenderSlot, answer: &Desired) -> bool {
         let state = self.inbox.state.lock();
         let moved = |known: &Desired| Desired { revisions: answer.revisions.clone(), sequence: 0, ..known.clone() };
         !state.answers.is_pending(slot) && state.answers.on_bus(slot).is_some_and(|known| moved(known) == *answer)
@@ -447,9 +457,9 @@ impl Task {
     async fn let_others_go_first(&mut self) -> bool {
         let shared = self.shared.clone();
         let others = async {
-            for _ in 0..MAX_COURTESY_ROUNDS {
+            for _ in 0..MAX_YIELD_ROUNDS {
                 let before = shared.urgent_work.receiver_count();
-                let is_done = tokio::time::timeout(COURTESY_ROUND, shared.urgent_work.closed()).await.is_ok();
+                let is_done = tokio::time::timeout(YIELD_ROUND, shared.urgent_work.closed()).await.is_ok();
                 if is_done || shared.urgent_work.receiver_count() >= before {
                     break;
                 }

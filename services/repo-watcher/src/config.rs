@@ -8,13 +8,14 @@ use swell_policy::settings::{self, Stop, Work, parse_bytes};
 use swell_render::Settings;
 use tokio::sync::watch;
 
-use crate::remote::Credentials;
+use crate::access::Credentials;
 
 const DEFAULT_POLL: Duration = Duration::from_secs(120);
 const DEFAULT_RENDER_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const MIRRORS: &str = "swell.mirrors";
 pub const OUTSIDE_PROJECT: &str = "swell.remoteInputs.outsideProject";
 
+/// Holds one snapshot of the hub's settings and credentials for repositories.
 pub struct Config {
     /// Its `problems` include this module's.
     pub render: Settings,
@@ -65,7 +66,7 @@ impl Config {
         }
     }
 
-    /// With what Argo CD's repo-server was told, too.
+    /// Also applies the parameters and flags of Argo CD's repo-server.
     fn of_hub(settings: &settings::Settings, credentials: Credentials) -> Self {
         let mut config = Self::new(&settings.config, credentials);
         let mut lifetime = |key: &str, text: &str| {
@@ -77,16 +78,16 @@ impl Config {
             .map(|key| lifetime(key, settings.parameter(key)));
         let hard = lifetime("timeout.hard.reconciliation", settings.value("timeout.hard.reconciliation"));
         let defers = !settings.parameter("reposerver.repo.cache.expiration").is_empty();
-        let cache = cache.or(any_cache.filter(|_| defers)).unwrap_or(DEFAULT_RENDER_LIFETIME);
+        let cache = cache.or(if defers { any_cache } else { None }).unwrap_or(DEFAULT_RENDER_LIFETIME);
         config.render_lifetime = hard.map_or(cache, |hard| hard.min(cache));
         limit(&mut config.render, settings);
         config.stop = settings.stop(Work::Renders).cloned();
         config
     }
 
-    /// `luck` is between 0 and 1.
-    pub fn poll_delay(&self, luck: f64) -> Option<Duration> {
-        (!self.poll.is_zero()).then(|| self.poll + self.jitter.mul_f64(luck))
+    /// Returns the time until the next poll. `random` is a random number between 0 and 1, which chooses the jitter.
+    pub fn poll_delay(&self, random: f64) -> Option<Duration> {
+        (!self.poll.is_zero()).then(|| self.poll + self.jitter.mul_f64(random))
     }
 
     pub fn mirror_of(&self, url: &str) -> Option<String> {

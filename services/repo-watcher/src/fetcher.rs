@@ -9,8 +9,9 @@ use swell_telemetry::TraceParent;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
+    access::Credentials,
     config::Config,
-    remote::{Asker, ClusterFacts, Credentials, Lookup, Remotes},
+    remote::{ClusterFacts, Lookup, ProbeContext, Remotes},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -33,7 +34,7 @@ impl Fetcher {
     /// Plans again and again, until nothing that the plan needs is still on its way.
     pub async fn settle(&self, application: &Application, plan: impl Fn(&dyn Origins) -> Plan) -> Plan {
         loop {
-            let asker = Asker::new(self.started, None, TraceParent::default());
+            let probe_context = ProbeContext::new(self.started, None, TraceParent::default());
             let lookup = Lookup {
                 remotes: &self.remotes,
                 inputs: None,
@@ -41,10 +42,10 @@ impl Fetcher {
                 application,
                 allowed_repositories: &["*".to_owned()],
                 facts: &ClusterFacts::default(),
-                asker: &asker,
+                probe_context: &probe_context,
             };
             let plan = tokio::task::block_in_place(|| plan(&lookup));
-            let mut followed = asker.followed.into_inner();
+            let mut followed = probe_context.followed.into_inner();
             if followed.is_empty() || !plan.outcome.as_ref().is_err_and(|error| error.cause == Cause::Waiting) {
                 return plan;
             }

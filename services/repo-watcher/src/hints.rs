@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use swell_proto::Pushed;
 use tokio::{sync::watch, time::Instant};
 
-use crate::remote::url;
+use crate::access::url;
 
 /// A push that is fetched later than this is treated like one that polling found.
-const HINT_LIFE: Duration = Duration::from_secs(10);
+const HINT_TTL: Duration = Duration::from_secs(10);
 const MAX_HINTS: usize = 64;
-/// Bystanders are planned at this pace, which leaves room for the next commit, but none waits longer than the limit.
+/// Applications that a push did not touch are planned at this pace, which leaves room for the next commit, but none waits longer than the limit.
 const PACE: Duration = Duration::from_millis(5);
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
@@ -33,6 +33,7 @@ struct Hint {
     folders: Vec<String>,
 }
 
+/// Remembers which paths recent pushes changed.
 #[derive(Default)]
 pub struct Hints {
     recent: Mutex<VecDeque<Hint>>,
@@ -58,7 +59,7 @@ fn with_slash(folder: &str) -> String {
 
 impl Hint {
     fn is_about(&self, footprint: &Footprint) -> bool {
-        self.received.elapsed() < HINT_LIFE && self.repositories.iter().any(|url| footprint.repositories.contains(url))
+        self.received.elapsed() < HINT_TTL && self.repositories.iter().any(|url| footprint.repositories.contains(url))
     }
 
     fn touches(&self, footprint: &Footprint) -> bool {
@@ -86,7 +87,7 @@ impl Hints {
         hints.peek().is_some() && !hints.any(|hint| hint.touches(footprint))
     }
 
-    /// Returns at once unless it is a bystander, and early if a later push touches it.
+    /// Delays an Application that the push did not touch. The delay ends early if a later push touches it.
     pub async fn stand_by(&self, footprint: &Footprint) {
         let mut received = self.received.subscribe();
         if !self.is_bystander(footprint) {

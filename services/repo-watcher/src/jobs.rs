@@ -26,25 +26,27 @@ use tokio_util::{
 use tonic::{Request, Response, Status};
 use tracing::Instrument;
 
-use crate::shelf::Shelf;
+use crate::shared_renders::SharedRenders;
 
 /// How many requests of one project wait in a lane. The rest wait here, so that projects take turns.
 /// Another project's request waits behind them, so there are few where a job may be slow.
 const QUEUED_QUICK: usize = 16;
 const QUEUED_SLOW: usize = 2;
 /// Repairs a request that JetStream lost without a sign.
-const REPEAT: Duration = Duration::from_secs(300);
+const REPUBLISH_INTERVAL: Duration = Duration::from_secs(300);
 const MESSAGE_BYTES: usize = 1 << 20;
 
 static UNRENDERED: Queue = Queue::new("app_render");
 
+/// Holds what a renderer needs for one render.
 pub struct Job {
     pub message: RenderJob,
-    /// For each step.
+    /// The files of each step.
     pub files: Vec<Vec<Blob>>,
     pub is_quick: bool,
 }
 
+/// Queues render requests, and serves their files to the renderers.
 #[derive(Clone)]
 pub struct Jobs(Arc<Inner>);
 
@@ -55,7 +57,7 @@ struct Inner {
     /// By project, and whether for the quick lane.
     turns: WeakMap<(String, bool), Semaphore>,
     last_sequence: Mutex<u64>,
-    shelf: Shelf,
+    shared_renders: SharedRenders,
 }
 
 struct Open {
@@ -97,7 +99,7 @@ impl Offer {
 impl Drop for Offer {
     fn drop(&mut self) {
         self.jobs.0.open.lock().remove(&self.sequence);
-        self.jobs.0.shelf.forget(self.sequence);
+        self.jobs.0.shared_renders.release_claims(self.sequence);
     }
 }
 
@@ -109,7 +111,7 @@ impl Jobs {
             open: Mutex::default(),
             turns: WeakMap::default(),
             last_sequence: Mutex::default(),
-            shelf: Shelf::default(),
+            shared_renders: SharedRenders::default(),
         }))
     }
 
@@ -146,7 +148,7 @@ impl Jobs {
                 epoch.mark_unchanged();
                 let span = trace.adopt(tracing::info_span!("request render", service = "repo-watcher"));
                 let sent = bus.publish(lane, &subject, &request).instrument(span).await;
-                let delay = if sent.is_ok() { REPEAT } else { backoff.next_delay() };
+                let delay = if sent.is_ok() { REPUBLISH_INTERVAL } else { backoff.next_delay() };
                 let claimed = async {
                     offered.claimed.notified().await;
                     turn.take();
@@ -192,15 +194,15 @@ impl Renders for Jobs {
 
     async fn borrow(&self, request: Request<SharedRender>) -> Result<Response<SharedRender>, Status> {
         let SharedRender { sequence, name, .. } = request.into_inner();
-        let sealed = self.0.shelf.borrow(&name, sequence).await;
+        let sealed = self.0.shared_renders.get_or_claim(&name, sequence).await;
         // It may have been replaced while it waited.
-        self.find(sequence).inspect_err(|_| self.0.shelf.forget(sequence))?;
+        self.find(sequence).inspect_err(|_| self.0.shared_renders.release_claims(sequence))?;
         Ok(Response::new(SharedRender { sealed, ..Default::default() }))
     }
 
     async fn lend(&self, request: Request<SharedRender>) -> Result<Response<SharedRender>, Status> {
         let SharedRender { name, sealed, .. } = request.into_inner();
-        self.0.shelf.lend(name, &sealed);
+        self.0.shared_renders.publish(name, &sealed);
         Ok(Response::new(SharedRender::default()))
     }
 

@@ -1,6 +1,7 @@
 //! Resolves every source and remote input, asks for the renders whose inputs changed, and serves
 //! their files. It alone holds repository credentials.
 
+mod access;
 mod answers;
 mod application;
 mod collector;
@@ -15,7 +16,7 @@ mod previews;
 mod remote;
 mod request;
 mod router;
-mod shelf;
+mod shared_renders;
 
 use std::{sync::Arc, time::Duration};
 
@@ -45,9 +46,10 @@ const PLANS_AT_ONCE: usize = 4;
 const PLANNING_TIMEOUT: Duration = Duration::from_secs(1);
 const PUBLISHES_AT_ONCE: usize = 32;
 
+/// Holds the repo-watcher's flags.
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "repo-watcher")]
-pub struct Options {
+pub struct RepoWatcherOptions {
     /// Where renderers and the generator reach this repo-watcher [default: the address it listens on, or the host's name]
     #[arg(long, env = "SWELL_REPO_WATCHER_ADVERTISE", value_name = "HOST:PORT")]
     pub repo_watcher_advertise: Option<String>,
@@ -79,7 +81,7 @@ struct Shared {
     jobs: Jobs,
 }
 
-pub async fn run(options: Options, listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
+pub async fn run(options: RepoWatcherOptions, listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
     let ready = context.readiness.register("repo-watcher");
     let address = match (options.repo_watcher_advertise, listener.local_addr()?) {
         (Some(address), _) => address,

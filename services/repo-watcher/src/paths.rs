@@ -23,26 +23,26 @@ use tonic::{Request, Response, Status};
 use crate::{
     Shared,
     config::Config,
-    remote::{Asker, ClusterFacts, Lookup},
+    remote::{ClusterFacts, Lookup, ProbeContext},
 };
 
-/// It is served before the hub's settings have been read, and answers once it has them.
+/// Serves the `Paths` calls. It starts before the hub's settings have been read, and answers once it has them.
 #[derive(Clone, Default)]
 pub struct PathService(pub Arc<OnceLock<Arc<Shared>>>);
 
-type Answers<A> = BoxStream<'static, Result<A, Status>>;
+type ReplyStream<A> = BoxStream<'static, Result<A, Status>>;
 
 /// A request that is answered again whenever its answer changes.
-trait Question: Send + Sync + 'static {
-    type Answer: Clone + PartialEq + Send + Sync + 'static;
+trait FollowedRequest: Send + Sync + 'static {
+    type Reply: Clone + PartialEq + Send + Sync + 'static;
 
     /// What it is about, and the project whose credentials it may use.
     fn subject(&self) -> swell_render::Result<(ApplicationSource, &str)>;
 
     /// Blocks.
-    fn look(&self, source: &ApplicationSource, lookup: &Lookup) -> swell_render::Result<Self::Answer>;
+    fn look(&self, source: &ApplicationSource, lookup: &Lookup) -> swell_render::Result<Self::Reply>;
 
-    fn reply(found: Result<Self::Answer, String>, traceparent: String) -> Self::Answer;
+    fn reply(found: Result<Self::Reply, String>, traceparent: String) -> Self::Reply;
 
     /// The patterns of the repositories that it may read; `None` if an administrator asks.
     fn allowed_repositories(&self) -> Option<&[String]> {
@@ -57,8 +57,8 @@ trait Question: Send + Sync + 'static {
 
 #[tonic::async_trait]
 impl Paths for PathService {
-    type FollowStream = Answers<PathsAnswer>;
-    type TrackStream = Answers<TrackAnswer>;
+    type FollowStream = ReplyStream<PathsAnswer>;
+    type TrackStream = ReplyStream<TrackAnswer>;
 
     async fn follow(&self, request: Request<PathsRequest>) -> Result<Response<Self::FollowStream>, Status> {
         self.serve(request)
@@ -70,7 +70,7 @@ impl Paths for PathService {
 }
 
 impl PathService {
-    fn serve<Q: Question>(&self, request: Request<Q>) -> Result<Response<Answers<Q::Answer>>, Status> {
+    fn serve<Q: FollowedRequest>(&self, request: Request<Q>) -> Result<Response<ReplyStream<Q::Reply>>, Status> {
         let shared = self.0.get().ok_or_else(|| Status::unavailable("the repo-watcher is starting"))?.clone();
         let (answers, stream) = mpsc::channel(1);
         let (trace, question) = (rpc::trace_of(&request), Arc::new(request.into_inner()));
@@ -84,11 +84,11 @@ impl PathService {
     }
 }
 
-async fn follow<Q: Question>(
+async fn follow<Q: FollowedRequest>(
     shared: Arc<Shared>,
     question: Arc<Q>,
     mut trace: TraceParent,
-    answers: &mpsc::Sender<Result<Q::Answer, Status>>,
+    answers: &mpsc::Sender<Result<Q::Reply, Status>>,
 ) {
     let (mut config, mut fresh_after, mut last) = (shared.config.clone(), Instant::now(), None);
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(120));
@@ -100,19 +100,21 @@ async fn follow<Q: Question>(
             shared.clone(),
             config.borrow_and_update().clone(),
             question.clone(),
-            Asker::new(fresh_after, None, trace.clone()),
+            ProbeContext::new(fresh_after, None, trace.clone()),
         );
         let look = tokio::task::spawn_blocking(move || {
             let found = swell_pool::panics::catch(|| find(&work.0, &work.1, &*work.2, &work.3));
             (found.unwrap_or_else(|panicked| Err(panicked.into())), work.3)
         });
-        let Ok((found, asker)) = permit.run(look).await else { return tracing::error!("following a source failed") };
-        followed = asker.followed.into_inner();
+        let Ok((found, probe_context)) = permit.run(look).await else {
+            return tracing::error!("following a source failed");
+        };
+        followed = probe_context.followed.into_inner();
 
         let cause = found.as_ref().err().map(|error| error.cause);
         let is_waiting = cause == Some(Cause::Waiting);
         if !is_waiting && last.as_ref() != Some(&found) {
-            let found_in = asker.latest_change.into_inner().map(|(_, trace)| trace).unwrap_or_default();
+            let found_in = probe_context.latest_change.into_inner().map(|(_, trace)| trace).unwrap_or_default();
             let shown = found.clone().map_err(|error| without_userinfo(&error.message));
             if answers.send(Ok(Q::reply(shown, found_in.as_str().to_owned()))).await.is_err() {
                 return;
@@ -129,30 +131,43 @@ async fn follow<Q: Question>(
             let _ = select_all(followed.iter_mut().map(|signal| Box::pin(signal.changed()))).await;
         };
         // Not while waiting: with a server slower than the interval, no answer would ever be fresh enough.
-        let due = question.interval().filter(|_| !is_waiting).map(|interval| fresh_after + interval);
+        let due = if is_waiting { None } else { question.interval().map(|interval| fresh_after + interval) };
         tokio::select! {
-            () = changed => {}
-            Ok(()) = config.changed() => {}
-            () = backoff.wait(), if cause == Some(Cause::Transient) => {}
-            () = sleep_until(due.unwrap_or(fresh_after)), if due.is_some() => {
-                (fresh_after, trace) = (Instant::now(), TraceParent::default());
-            }
-        }
+                   () = changed => {}
+                   Ok(()) = config.changed() => {}
+                   () = backoff.wait(), if cause == Some(Cause::Transient) => {}
+                   () = sleep_until(due.unwrap_or(fresh_after)), if due.is_some() => {
+                       fresh_after = Instant::now();
+        trace = TraceParent::default();
+                   }
+               }
     }
 }
 
-fn find<Q: Question>(shared: &Shared, config: &Config, question: &Q, asker: &Asker) -> swell_render::Result<Q::Answer> {
+fn find<Q: FollowedRequest>(
+    shared: &Shared,
+    config: &Config,
+    question: &Q,
+    probe_context: &ProbeContext,
+) -> swell_render::Result<Q::Reply> {
     let (source, project) = question.subject()?;
     let application = &Application { project: project.to_owned(), sources: vec![source], ..Default::default() };
     let (anywhere, facts) = (["*".to_owned()], &ClusterFacts::default());
     let allowed_repositories = question.allowed_repositories().unwrap_or(&anywhere);
-    let lookup =
-        Lookup { remotes: &shared.remotes, inputs: None, config, application, allowed_repositories, facts, asker };
+    let lookup = Lookup {
+        remotes: &shared.remotes,
+        inputs: None,
+        config,
+        application,
+        allowed_repositories,
+        facts,
+        probe_context,
+    };
     question.look(&application.sources[0], &lookup)
 }
 
-impl Question for PathsRequest {
-    type Answer = PathsAnswer;
+impl FollowedRequest for PathsRequest {
+    type Reply = PathsAnswer;
 
     fn subject(&self) -> swell_render::Result<(ApplicationSource, &str)> {
         Ok((ApplicationSource { repo_url: self.repository.clone(), ..Default::default() }, &self.project))
@@ -184,8 +199,8 @@ impl Question for PathsRequest {
     }
 }
 
-impl Question for TrackRequest {
-    type Answer = TrackAnswer;
+impl FollowedRequest for TrackRequest {
+    type Reply = TrackAnswer;
 
     fn subject(&self) -> swell_render::Result<(ApplicationSource, &str)> {
         let unreadable = |_| swell_render::Error::input("the source is not in the form of spec.source");

@@ -24,7 +24,7 @@ use tracing::Instrument;
 use crate::{
     Shared,
     config::Config,
-    remote::{Asker, ClusterFacts},
+    remote::{ClusterFacts, ProbeContext},
     request::Request,
 };
 
@@ -91,9 +91,9 @@ async fn describe(shared: &Arc<Shared>, basis: &Basis, asked: CommitQuestion) ->
     let source =
         ApplicationSource { repo_url: asked.repository, target_revision: asked.revision, ..Default::default() };
     let (sources, facts, slot) = (basis.sources.clone(), basis.facts.clone(), slot_of(&[source]));
-    let look = move |shared: &Shared, config: &Config, asker: &Asker| {
+    let look = move |shared: &Shared, config: &Config, probe_context: &ProbeContext| {
         let request = Request { uid: "", sources: &sources, slot: &slot, salt: "", as_of: SystemTime::now() };
-        match request.describe(shared, config, &facts, asker) {
+        match request.describe(shared, config, &facts, probe_context) {
             Err(error) if error.cause == Cause::Waiting => None,
             described => Some(described),
         }
@@ -116,9 +116,9 @@ async fn render(shared: &Arc<Shared>, basis: &Basis, cluster: &str, asked: Rende
     let address = Address::new(cluster, format!("preview-{sequence}"));
     let salt = if asked.hard { address.name.clone() } else { String::new() };
     let (own, facts, uid, slot) = (basis.sources.clone(), basis.facts.clone(), address.name.clone(), slot_of(&sources));
-    let plan = move |shared: &Shared, config: &Config, asker: &Asker| {
+    let plan = move |shared: &Shared, config: &Config, probe_context: &ProbeContext| {
         let request = Request { uid: &uid, sources: &own, slot: &slot, salt: &salt, as_of: SystemTime::now() };
-        request.plan(shared, config, &facts, asker)
+        request.plan(shared, config, &facts, probe_context)
     };
     let (mut wanted, _keeps_files) = resolve(shared, &basis.sources.project, asked.hard, plan).await?;
     if !wanted.desired.error.is_empty() {
@@ -130,26 +130,27 @@ async fn render(shared: &Arc<Shared>, basis: &Basis, cluster: &str, asked: Rende
     Ok(shared.jobs.offer(&address, sequence, job).delivered().await)
 }
 
-/// Calls `look`, which blocks, until it has all its remote inputs. They are kept for as long as the `Asker` is.
+/// Calls `look`, which blocks, until it has all its remote inputs. They are kept for as long as the `ProbeContext` is.
 async fn resolve<T: Send + 'static>(
     shared: &Arc<Shared>,
     project: &str,
     is_hard: bool,
-    look: impl Fn(&Shared, &Config, &Asker) -> Option<T> + Send + Sync + 'static,
-) -> Result<(T, Asker), Status> {
+    look: impl Fn(&Shared, &Config, &ProbeContext) -> Option<T> + Send + Sync + 'static,
+) -> Result<(T, ProbeContext), Status> {
     let (look, mut configs, started) = (Arc::new(look), shared.config.clone(), Instant::now());
     // The probes end when nobody follows them, so these are held until the next look has its own.
     let mut followed;
     loop {
         let permit = shared.planning.acquire(project).await;
-        let asker = Asker::new(started, is_hard.then_some(started), TraceParent::current());
+        let probe_context = ProbeContext::new(started, is_hard.then_some(started), TraceParent::current());
         let (look, shared, config) = (look.clone(), shared.clone(), configs.borrow_and_update().clone());
-        let work = tokio::task::spawn_blocking(move || (look(&shared, &config, &asker), asker));
-        let (found, asker) = permit.run(work).await.map_err(|_| Status::internal("planning the preview failed"))?;
+        let work = tokio::task::spawn_blocking(move || (look(&shared, &config, &probe_context), probe_context));
+        let (found, probe_context) =
+            permit.run(work).await.map_err(|_| Status::internal("planning the preview failed"))?;
         if let Some(found) = found {
-            return Ok((found, asker));
+            return Ok((found, probe_context));
         }
-        followed = asker.followed.into_inner();
+        followed = probe_context.followed.into_inner();
         let changed = async {
             if followed.is_empty() {
                 pending::<()>().await;

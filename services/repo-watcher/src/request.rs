@@ -12,9 +12,10 @@ use crate::{
     expiry::Period,
     hints::Footprint,
     jobs::Job,
-    remote::{Asker, ClusterFacts, Lookup},
+    remote::{ClusterFacts, Lookup, ProbeContext},
 };
 
+/// Holds the inputs for planning one slot.
 pub struct Request<'a> {
     pub uid: &'a str,
     pub sources: &'a Sources,
@@ -24,7 +25,8 @@ pub struct Request<'a> {
     pub as_of: SystemTime,
 }
 
-pub struct Wanted {
+/// Holds the result of planning one slot.
+pub struct SlotPlan {
     /// With its inputs or an error, and without what only a render can tell.
     pub desired: Desired,
     /// The error may pass with no remote changing.
@@ -39,12 +41,18 @@ pub struct Wanted {
 
 impl Request<'_> {
     /// `None` while an input is on its way. Blocks.
-    pub fn plan(&self, shared: &Shared, config: &Config, facts: &ClusterFacts, asker: &Asker) -> Option<Wanted> {
+    pub fn plan(
+        &self,
+        shared: &Shared,
+        config: &Config,
+        facts: &ClusterFacts,
+        probe_context: &ProbeContext,
+    ) -> Option<SlotPlan> {
         let mut default_branches = Vec::new();
         let application = self.application(config);
         let Plan { revisions, outcome } = match &application {
             Ok(application) => {
-                let lookup = self.lookup(application, shared, config, facts, asker);
+                let lookup = self.lookup(application, shared, config, facts, probe_context);
                 let plan = swell_pool::panics::catch(|| shared.planner.plan(application, &config.render, &lookup))
                     .unwrap_or_else(|panicked| Plan { revisions: Vec::new(), outcome: Err(panicked.into()) });
                 let resolved = application.sources.iter().take(plan.revisions.len());
@@ -73,7 +81,7 @@ impl Request<'_> {
             Err(error) if error.cause == Cause::Waiting => return None,
             Err(error) => {
                 desired.error = without_userinfo(&error.message);
-                return Some(Wanted {
+                return Some(SlotPlan {
                     desired,
                     is_transient: error.cause == Cause::Transient,
                     footprint: Footprint::default(),
@@ -95,7 +103,7 @@ impl Request<'_> {
         let inputs = serde_json::json!([keys, keeps_unstable_fields, desired.warnings]).to_string();
         // Keyed, because a plain hash would let a weak password among the parameters be guessed.
         desired.inputs = shared.bus.key("inputs").digest(inputs.as_bytes());
-        Some(Wanted { desired, is_transient: false, footprint, expires, steps, keeps_unstable_fields })
+        Some(SlotPlan { desired, is_transient: false, footprint, expires, steps, keeps_unstable_fields })
     }
 
     /// Describes the commit of the slot's first source. Blocks.
@@ -104,11 +112,11 @@ impl Request<'_> {
         shared: &Shared,
         config: &Config,
         facts: &ClusterFacts,
-        asker: &Asker,
+        probe_context: &ProbeContext,
     ) -> Result<Commit, Error> {
         let application = self.application(config)?;
         let source = application.sources.first().ok_or_else(|| Error::input("there is no source"))?;
-        swell_pool::panics::catch(|| self.lookup(&application, shared, config, facts, asker).describe(source))?
+        swell_pool::panics::catch(|| self.lookup(&application, shared, config, facts, probe_context).describe(source))?
     }
 
     fn lookup<'a>(
@@ -117,7 +125,7 @@ impl Request<'_> {
         shared: &'a Shared,
         config: &'a Config,
         facts: &'a ClusterFacts,
-        asker: &'a Asker,
+        probe_context: &'a ProbeContext,
     ) -> Lookup<'a> {
         Lookup {
             remotes: &shared.remotes,
@@ -126,7 +134,7 @@ impl Request<'_> {
             application,
             allowed_repositories: &self.sources.allowed_repositories,
             facts,
-            asker,
+            probe_context,
         }
     }
 
@@ -152,7 +160,7 @@ impl Request<'_> {
     }
 }
 
-impl Wanted {
+impl SlotPlan {
     pub fn into_job(self, sources: &Sources, uid: &str, pinned: bool) -> Job {
         let is_quick = self.steps.iter().flatten().all(|(_, step)| step.recipe.is_quick());
         let split = |(key, mut step): (String, Step)| {

@@ -19,16 +19,16 @@ use tokio::{
 
 use crate::{
     Shared,
-    answers::{SLOTS, Slot},
+    answers::{RenderSlot, SLOTS},
     application::{Handle, State},
     collector::Collector,
     previews::{self, Basis},
     remote::ClusterFacts,
 };
 
-const SWEEP: Duration = Duration::from_secs(30);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 /// After the bus lost an Application's `Sources`, how long the controller has to repeat it.
-const ABSENCE: Duration = Duration::from_secs(3600);
+const MISSING_SOURCES_TIMEOUT: Duration = Duration::from_secs(3600);
 
 struct Router {
     shared: Arc<Shared>,
@@ -59,7 +59,7 @@ pub async fn run(
     let (mut sources, mut facts, mut pushes) =
         (bus.subscribe(stage::SOURCES), bus.subscribe(stage::FACTS), bus.subscribe(stage::PUSHED));
     let (mut desired, mut pinned) = (bus.subscribe(stage::DESIRED), bus.subscribe(stage::PINNED));
-    let mut sweep = tokio::time::interval(SWEEP.min(retention).max(Duration::from_secs(1)));
+    let mut sweep = tokio::time::interval(SWEEP_INTERVAL.min(retention).max(Duration::from_secs(1)));
     sweep.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut router = Router {
         shared: shared.clone(),
@@ -76,8 +76,8 @@ pub async fn run(
         let was_replaying = router.is_replaying();
         tokio::select! {
             update = sources.next() => router.on_sources(update),
-            update = desired.next() => router.on_desired(Slot::Target, update),
-            update = pinned.next() => router.on_desired(Slot::Pinned, update),
+            update = desired.next() => router.on_desired(RenderSlot::Target, update),
+            update = pinned.next() => router.on_desired(RenderSlot::Pinned, update),
             update = facts.next() => if let Update::Put { address, event, .. } = update {
                 let facts = Facts { kube_version: event.kube_version, api_versions: event.api_versions.into() };
                 router.facts.entry(address.cluster).or_default().set(facts);
@@ -131,7 +131,7 @@ impl Router {
             task.inspect(|state| Basis {
                 sources: state.sources(),
                 facts: facts.clone(),
-                target_bundle: state.answers.on_bus(Slot::Target).map(|it| it.bundle.clone()).unwrap_or_default(),
+                target_bundle: state.answers.on_bus(RenderSlot::Target).map(|it| it.bundle.clone()).unwrap_or_default(),
             })
         });
         self.previews.spawn(previews::answer(self.shared.clone(), basis, preview, question));
@@ -179,7 +179,7 @@ impl Router {
         }
     }
 
-    fn on_desired(&mut self, slot: Slot, update: Update<Desired>) {
+    fn on_desired(&mut self, slot: RenderSlot, update: Update<Desired>) {
         match update {
             Update::Reset => {
                 self.replaying[1 + slot as usize] = true;
@@ -223,7 +223,7 @@ impl Router {
         for address in self.unclaimed.keys() {
             self.absent_since.entry(address.clone()).or_insert(now);
         }
-        let gone: Vec<_> = self.absent_since.extract_if(|_, since| now > *since + ABSENCE).collect();
+        let gone: Vec<_> = self.absent_since.extract_if(|_, since| now > *since + MISSING_SOURCES_TIMEOUT).collect();
         gone.into_iter().for_each(|(address, _)| self.apply_sources(address, None, now));
 
         // Read before the listing: a bundle is stored before it is named.
@@ -240,7 +240,9 @@ impl Router {
         let mut named = BTreeSet::new();
         for (address, digests) in named_by {
             for bundle in digests.into_iter().map(|digest| Address::new(&address.cluster, digest)) {
-                if let Some(task) = self.applications.get(address).filter(|_| !stored.contains(&bundle)) {
+                if !stored.contains(&bundle)
+                    && let Some(task) = self.applications.get(address)
+                {
                     task.update(|state| state.answers.forget_results(|result| result.bundle == bundle.name));
                 }
                 named.insert(bundle);

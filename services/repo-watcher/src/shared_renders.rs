@@ -14,8 +14,9 @@ const MAX_BYTES: usize = 8 << 20;
 /// The renderer that is waited for may have died.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Caches finished renders, and lets one job make a render while the others that need it wait.
 #[derive(Default)]
-pub struct Shelf {
+pub struct SharedRenders {
     state: Mutex<State>,
     changed: Notify,
 }
@@ -29,9 +30,9 @@ struct State {
     bytes: usize,
 }
 
-impl Shelf {
-    /// Empty if it is this job's to make.
-    pub async fn borrow(&self, name: &str, sequence: u64) -> Bytes {
+impl SharedRenders {
+    /// Returns the finished render, waiting if another job is making it. An empty result tells this job to make it.
+    pub async fn get_or_claim(&self, name: &str, sequence: u64) -> Bytes {
         let wait = async {
             loop {
                 let changed = self.changed.notified();
@@ -50,7 +51,7 @@ impl Shelf {
         tokio::time::timeout(TIMEOUT, wait).await.unwrap_or_default()
     }
 
-    pub fn lend(&self, name: String, sealed: &[u8]) {
+    pub fn publish(&self, name: String, sealed: &[u8]) {
         let mut state = self.state.lock();
         state.under_way.remove(&name);
         if !state.done.contains_key(&name) && sealed.len() <= MAX_BYTES {
@@ -67,8 +68,8 @@ impl Shelf {
         self.changed.notify_waiters();
     }
 
-    /// The job has failed or been replaced, and will lend nothing more.
-    pub fn forget(&self, sequence: u64) {
+    /// The job has failed or been replaced, and will publish nothing more.
+    pub fn release_claims(&self, sequence: u64) {
         self.state.lock().under_way.retain(|_, maker| *maker != sequence);
         self.changed.notify_waiters();
     }
@@ -82,15 +83,16 @@ mod tests {
 
     #[tokio::test]
     async fn one_job_makes_a_render_and_the_next_takes_over_if_it_fails() {
-        let shelf = Shelf::default();
-        assert!(shelf.borrow("chart", 1).await.is_empty());
-        let (mut second, mut third) = (shelf.borrow("chart", 2).boxed(), shelf.borrow("chart", 3).boxed());
+        let shared_renders = SharedRenders::default();
+        assert!(shared_renders.get_or_claim("chart", 1).await.is_empty());
+        let (mut second, mut third) =
+            (shared_renders.get_or_claim("chart", 2).boxed(), shared_renders.get_or_claim("chart", 3).boxed());
         assert_eq!(((&mut second).now_or_never(), (&mut third).now_or_never()), (None, None));
-        shelf.forget(1);
+        shared_renders.release_claims(1);
         assert_eq!((second.now_or_never(), (&mut third).now_or_never()), (Some(Bytes::new()), None));
-        shelf.lend("chart".into(), b"sealed");
+        shared_renders.publish("chart".into(), b"sealed");
         assert_eq!(third.await, "sealed");
-        shelf.lend("large".into(), &vec![0; MAX_BYTES]);
-        assert!(shelf.borrow("chart", 4).await.is_empty());
+        shared_renders.publish("large".into(), &vec![0; MAX_BYTES]);
+        assert!(shared_renders.get_or_claim("chart", 4).await.is_empty());
     }
 }

@@ -10,6 +10,7 @@ const SECRET: &str =
     "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {password: correct-horse, empty: ''}\n";
 
 /// An age identity, and its recipient.
+#[expect(deprecated, reason = "X25519 is the kind of key that SOPS files are opened with")]
 fn key_pair(number: u8) -> (String, String) {
     static IDENTITIES: LazyLock<[Identity; 3]> = LazyLock::new(|| std::array::from_fn(|_| Identity::generate()));
     let identity = &IDENTITIES[usize::from(number) - 1];

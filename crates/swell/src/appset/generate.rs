@@ -18,9 +18,10 @@ use swell_sets::{Answer, Cluster, GitQuestion, Inputs, Question, Set, Settings, 
 
 use crate::render::local::{self, Local, Mapping};
 
+/// Holds the arguments of `swell appset generate`.
 #[derive(clap::Args)]
 #[group(id = "generate")]
-pub struct Options {
+pub struct GenerateOptions {
     /// YAML or JSON with one or more ApplicationSets; - is standard input
     #[arg(value_name = "FILE")]
     file: PathBuf,
@@ -46,7 +47,7 @@ enum Format {
     Yaml,
 }
 
-pub fn run(options: Options) -> Result<()> {
+pub fn run(options: GenerateOptions) -> Result<()> {
     let mut objects = read(&options.file)?;
     let is_set = |object: &&Value| object.kind() == "ApplicationSet";
     let sets: Vec<_> = objects.iter().filter(is_set).cloned().collect();

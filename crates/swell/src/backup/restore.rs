@@ -33,6 +33,7 @@ const CONTENT: [&str; 4] = ["spec", "data", "binaryData", "stringData"];
 /// The tokens that were logged out. None of them may become valid again.
 const LOGOUTS: &str = "swell-logouts";
 
+/// Holds the arguments of `swell restore`.
 #[derive(clap::Args)]
 #[group(id = "restore")]
 pub struct RestoreOptions {
@@ -227,7 +228,10 @@ impl Restore {
         let is_blank =
             live["status"].as_object().is_none_or(|status| status.keys().all(|key| key == "observedGeneration"));
         let has_subresource = ![Resource::applications(), Resource::projects()].contains(resource);
-        let Some(status) = wanted["status"].as_object().filter(|_| is_blank && has_subresource) else { return Ok(()) };
+        if !is_blank || !has_subresource {
+            return Ok(());
+        }
+        let Some(status) = wanted["status"].as_object() else { return Ok(()) };
         // Generations start again, so the old one says nothing about this object.
         let mut status = status.clone();
         status.remove("observedGeneration");

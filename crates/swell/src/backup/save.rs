@@ -19,6 +19,7 @@ use swell_policy::{
 use super::{core_kinds, format, references};
 use crate::spoke::HubOptions;
 
+/// Holds the arguments of `swell backup`.
 #[derive(clap::Args)]
 #[group(id = "backup")]
 pub struct BackupOptions {

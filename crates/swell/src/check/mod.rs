@@ -31,9 +31,10 @@ enum Format {
     Json,
 }
 
+/// Holds the arguments of `swell check`.
 #[derive(clap::Args)]
 #[group(id = "check")]
-pub struct Options {
+pub struct CheckOptions {
     /// The cluster where Argo CD runs [default: KUBECONFIG, ~/.kube/config, or the Pod's service account]
     #[arg(long, env = "SWELL_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -54,7 +55,7 @@ pub struct Options {
     renderer: swell_renderer::Options,
 }
 
-pub async fn run(options: Options) -> Result<ExitCode> {
+pub async fn run(options: CheckOptions) -> Result<ExitCode> {
     let hub = Hub::connect(options.kubeconfig.as_deref(), &options.namespace).await?;
     let hub = hub.read_only();
     match hub.client.list_metadata(&Resource::projects(), &hub.namespace, "").await {
@@ -103,7 +104,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
 
 /// Returns the repo-watcher's address.
 async fn start_services(
-    options: &Options,
+    options: &CheckOptions,
     context: &Context,
     hub: &Hub,
     running: &mut JoinSet<Result<()>>,
@@ -114,8 +115,11 @@ async fn start_services(
     };
     let (repo_watcher, assessor, applier) = (listen().await?, listen().await?, listen().await?);
     let seconds = options.timeout;
-    let fetching =
-        swell_repo_watcher::Options { repo_watcher_advertise: None, fetch_timeout: seconds, bundle_retention: seconds };
+    let fetching = swell_repo_watcher::RepoWatcherOptions {
+        repo_watcher_advertise: None,
+        fetch_timeout: seconds,
+        bundle_retention: seconds,
+    };
     running.spawn(swell_repo_watcher::run(fetching, repo_watcher.0, context.clone(), hub.clone()));
     running.spawn(swell_renderer::run(options.renderer.clone(), context.clone()));
     running.spawn(swell_health_assessor::run(assessor.0, context.clone(), hub.clone()));

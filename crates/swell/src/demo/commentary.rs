@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::Value;
 use swell_manifest::Object;
 
+/// Remembers the last state of an Application, so as to print only what has changed.
 #[derive(Default)]
 pub struct Commentary {
     revision: String,
@@ -28,7 +29,8 @@ impl Commentary {
         let is_new = !revision.is_empty() && revision != self.revision;
         if is_new {
             note(format!("commit {revision}"));
-            (self.revision, self.is_settled) = (revision, false);
+            self.revision = revision;
+            self.is_settled = false;
         }
 
         let objects: BTreeMap<_, _> = status.list_at("/resources").iter().filter_map(state_of).collect();

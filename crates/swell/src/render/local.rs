@@ -35,6 +35,7 @@ impl FromStr for Mapping {
     }
 }
 
+/// Resolves sources to local folders, or over the network where that is allowed.
 pub struct Local<'a> {
     pub mappings: &'a [Mapping],
     pub facts: &'a Facts,

@@ -23,8 +23,9 @@ use swell_repo_watcher::Fetcher;
 use self::local::{Local, Mapping};
 use crate::signals::StopSignals;
 
+/// Holds the arguments of `swell render`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct RenderOptions {
     /// A source's folder, or a file of Applications
     #[arg(value_name = "PATH")]
     path: PathBuf,
@@ -91,7 +92,7 @@ struct Offline {
     fetcher: Option<Fetcher>,
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: RenderOptions) -> Result<()> {
     // Tools run in process groups of their own, which only dropping the render ends.
     let mut signals = StopSignals::listen()?;
     tokio::select! {
@@ -100,7 +101,7 @@ pub async fn run(options: Options) -> Result<()> {
     }
 }
 
-async fn render(options: Options) -> Result<()> {
+async fn render(options: RenderOptions) -> Result<()> {
     let path = fs::canonicalize(&options.path).with_context(|| options.path.display().to_string())?;
     let downloads = tempfile::tempdir().context("cannot make a temporary folder")?;
     let offline = Offline::new(&options, &path, downloads.path())?;
@@ -150,7 +151,7 @@ async fn render(options: Options) -> Result<()> {
 }
 
 impl Offline {
-    fn new(options: &Options, path: &Path, downloads: &Path) -> Result<Self> {
+    fn new(options: &RenderOptions, path: &Path, downloads: &Path) -> Result<Self> {
         let data = options.settings.as_deref().map(read_settings).transpose()?.unwrap_or_default();
         let mut settings = Settings::from_config_map(&data);
         ensure!(settings.problems.is_empty(), "{}", settings.problems.join("; "));
@@ -172,7 +173,7 @@ impl Offline {
         })
     }
 
-    async fn folder(&self, folder: &Path, options: &Options) -> Result<Vec<Value>> {
+    async fn folder(&self, folder: &Path, options: &RenderOptions) -> Result<Vec<Value>> {
         let name = options.name.clone().unwrap_or_else(|| release_name(folder));
         let mapped = options.repos.iter().filter(|mapping| folder.starts_with(&mapping.folder));
         let mapped = mapped.max_by_key(|mapping| mapping.folder.as_os_str().len());

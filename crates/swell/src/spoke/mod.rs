@@ -19,6 +19,7 @@ use crate::{
 
 const WRITES: WriteOptions = WriteOptions { dry_run: false, strict: true, manager: Some("swell") };
 
+/// Lists the subcommands of `swell spoke`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Registers a cluster, issues its spoke's credentials, and prints what to install there
@@ -45,6 +46,7 @@ pub enum Command {
     },
 }
 
+/// Holds the arguments of `swell spoke add`.
 #[derive(clap::Args)]
 pub struct Add {
     /// The cluster's name, for spec.destination.name
@@ -70,6 +72,7 @@ pub struct Add {
     secret: SecretOptions,
 }
 
+/// Holds the flags that locate the hub.
 #[derive(clap::Args)]
 pub struct HubOptions {
     /// The hub cluster [default: KUBECONFIG, ~/.kube/config, or the Pod's service account]
@@ -80,6 +83,7 @@ pub struct HubOptions {
     namespace: String,
 }
 
+/// Holds the flags that locate the installation's secret.
 #[derive(clap::Args)]
 pub struct SecretOptions {
     /// The secret of the hub's services [default: the one that `swell up` generated]

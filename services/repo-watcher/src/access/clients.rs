@@ -10,6 +10,7 @@ use super::{LISTING_TIMEOUT, Remote};
 /// Rotated credentials leave clients behind; past this many, all are made anew.
 const MAX_CLIENTS: usize = 256;
 
+/// Keeps one HTTP client for each set of credentials and TLS settings.
 #[derive(Clone)]
 pub struct Clients {
     limits: Limits,

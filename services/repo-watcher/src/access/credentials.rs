@@ -18,6 +18,7 @@ const CLOUD_IDENTITY_KEYS: [&str; 3] =
 const OWN_KNOWN_HOSTS: &str = "swell.knownHosts";
 const OWN_AUTHORITIES: &str = "swell.caData";
 
+/// Holds the hub's repository Secrets, known hosts and certificate authorities.
 #[derive(Default)]
 pub struct Credentials {
     repositories: Vec<Entry>,
@@ -127,7 +128,9 @@ impl Credentials {
         // As text, `https://a.test` is also a prefix of `https://a.test.evil`.
         let covers = |entry: &&Entry| url.starts_with(&entry.url) && url::server(&entry.url) == url::server(&url);
         let usable = self.templates.iter().filter(covers).filter(|entry| entry.serves(project) || entry.serves(""));
-        if let Some(template) = usable.max_by_key(|entry| entry.url.len()).filter(|_| !access.has_credentials()) {
+        if !access.has_credentials()
+            && let Some(template) = usable.max_by_key(|entry| entry.url.len())
+        {
             access.identity += &format!("/{}", template.name);
             for (key, value) in &template.data {
                 if access.get(key).is_empty() {

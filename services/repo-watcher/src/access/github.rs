@@ -14,8 +14,9 @@ use super::{Clients, Remote, url};
 
 const PUBLIC_API: &str = "https://api.github.com";
 /// GitHub's tokens last an hour.
-const TOKEN_LIFE: Duration = Duration::from_secs(45 * 60);
+const TOKEN_TTL: Duration = Duration::from_secs(45 * 60);
 
+/// Caches the installation tokens of GitHub Apps.
 pub struct AppTokens {
     clients: Clients,
     tokens: Mutex<HashMap<Remote, (Instant, String)>>,
@@ -33,7 +34,7 @@ impl AppTokens {
         }
         {
             let mut tokens = self.tokens.lock();
-            tokens.retain(|_, (made, _)| made.elapsed() < TOKEN_LIFE);
+            tokens.retain(|_, (made, _)| made.elapsed() < TOKEN_TTL);
             if let Some((_, token)) = tokens.get(remote) {
                 return Ok(Some(token.clone()));
             }

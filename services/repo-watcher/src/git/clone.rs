@@ -14,21 +14,22 @@ use swell_util::WeakMap;
 use tokio::{runtime::Handle, time::Instant};
 
 use super::{
-    Commit, Refs,
+    Refs,
     command::{self, Connection},
     is_commit,
     metrics::measure,
     objects::Objects,
 };
-use crate::remote::{AppTokens, LISTING_TIMEOUT, Remote};
+use crate::access::{AppTokens, LISTING_TIMEOUT, Remote};
 
 const LISTINGS_BUDGET: usize = 32 << 20;
 /// A commit gets a ref here once Git has checked that all its objects have arrived.
 const FETCHED: &str = "refs/fetched";
 /// With more commits than this, those that nobody uses are dropped.
 const MAX_COMMITS: usize = if cfg!(test) { 2 } else { 200 };
-const UNUSED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+const UNUSED_CLONE_TTL: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// Keeps a clone for each repository and identity.
 pub struct Clones {
     folder: PathBuf,
     timeout: Duration,
@@ -38,6 +39,15 @@ pub struct Clones {
     runtime: Handle,
 }
 
+/// Refers to a fetched commit, and keeps it in its clone.
+pub struct Commit {
+    pub id: String,
+    pub(super) tree: String,
+    pub(super) remote: Remote,
+    pub(super) clone: Arc<BareClone>,
+}
+
+/// Fetches one repository's commits, and reads their objects.
 pub struct BareClone {
     git_dir: PathBuf,
     timeout: Duration,
@@ -91,7 +101,7 @@ impl Clones {
     pub fn collect(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
-            let is_old = entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > UNUSED_LIFE);
+            let is_old = entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > UNUSED_CLONE_TTL);
             if is_old && self.open.get(&*entry.file_name().to_string_lossy()).is_none() {
                 fs::remove_dir_all(entry.path())?;
             }
@@ -312,7 +322,7 @@ mod tests {
     use swell_render::Snapshot;
 
     use super::*;
-    use crate::remote::Clients;
+    use crate::access::Clients;
 
     /// A repository of so many unrelated commits, each with its number in `file`, and an empty clone of it.
     async fn repository(folder: &Path, commits: usize) -> (Remote, Arc<BareClone>, Vec<String>) {

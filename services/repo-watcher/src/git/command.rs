@@ -18,7 +18,7 @@ use swell_render::{
 };
 use tempfile::TempDir;
 
-use crate::remote::{Access, Remote, url};
+use crate::access::{Access, Remote, url};
 
 const INHERITED: [&str; 11] = [
     "PATH",

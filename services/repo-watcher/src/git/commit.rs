@@ -7,9 +7,8 @@ use swell_render::{Entry, Id, Kind, Listing, Result, Snapshot};
 
 use super::{
     attributes::{self, Rules},
-    clone::BareClone,
+    clone::Commit,
 };
-use crate::remote::Remote;
 
 /// Follows the object in every id of a repository with LFS on, where the same blob reads as other bytes.
 const LFS_MARK: &str = "+lfs";
@@ -19,13 +18,6 @@ const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
 const MAX_LFS_POINTER_LENGTH: usize = 1024;
 const MAX_DESCRIPTION_LENGTH: usize = 16 << 10;
 const ID_BYTES: usize = 20;
-
-pub struct Commit {
-    pub id: String,
-    pub(super) tree: String,
-    pub(super) remote: Remote,
-    pub(super) clone: Arc<BareClone>,
-}
 
 impl PartialEq for Commit {
     fn eq(&self, other: &Self) -> bool {

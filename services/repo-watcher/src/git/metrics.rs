@@ -5,7 +5,7 @@ use std::time::Instant;
 use swell_render::Result;
 use swell_telemetry::metrics::{Counters, Histograms, without_login};
 
-use crate::remote::Remote;
+use crate::access::Remote;
 
 static REQUESTS: Counters =
     Counters::new("argocd_git_request_total", "Requests to Git servers.", &["repo", "request_type"]);

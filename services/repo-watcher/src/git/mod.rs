@@ -8,6 +8,5 @@ mod metrics;
 mod objects;
 mod refs;
 
-pub use clone::Clones;
-pub use commit::Commit;
+pub use clone::{Clones, Commit};
 pub use refs::{Refs, is_abbreviated_commit, is_commit};

@@ -17,12 +17,14 @@ use super::command;
 /// A quiet repository keeps no process.
 const IDLE: Duration = Duration::from_secs(5);
 
+/// Reads the objects of one clone.
 pub struct Objects {
     git_dir: PathBuf,
     reader: Arc<Mutex<Option<Reader>>>,
     runtime: Handle,
 }
 
+/// Holds one Git object.
 pub struct Object {
     pub id: String,
     pub content: Vec<u8>,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use swell_registry::Constraint;
 
+/// Maps a repository's refs to their commits.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Refs {
     /// By full name.

@@ -8,12 +8,16 @@ use swell_render::{Checkout, Error, Memory, Result};
 use tokio::sync::watch;
 
 use super::{
-    Asker, Clients, Remote,
+    ProbeContext,
     packages::call,
-    probe::{Life, Probes},
+    probe::{Mutability, Probes},
 };
-use crate::config::Config;
+use crate::{
+    access::{Clients, Remote},
+    config::Config,
+};
 
+/// Lists and downloads buckets.
 pub struct Buckets {
     clients: Clients,
     listings: Probes<Remote, Arc<BucketListing>>,
@@ -28,18 +32,18 @@ impl Buckets {
         Self { clients, listings, contents }
     }
 
-    pub fn checkout(&self, remote: Remote, revision: &str, asker: &Asker) -> Result<Checkout> {
+    pub fn checkout(&self, remote: Remote, revision: &str, probe_context: &ProbeContext) -> Result<Checkout> {
         let is_pinned = revision.starts_with("sha256:");
         if !is_pinned && !matches!(revision, "" | "HEAD") {
             return Err(Error::input("a bucket's targetRevision must be empty, or sha256: and a digest"));
         }
         Bucket::parse(&remote.url).map_err(|error| Error::input(error.to_string()))?;
-        if let Some(files) = self.contents.settled(|key| key.1 == revision && key.0 == remote, None, asker) {
+        if let Some(files) = self.contents.settled(|key| key.1 == revision && key.0 == remote, None, probe_context) {
             return Ok(Checkout { revision: revision.to_owned(), files });
         }
 
         let clients = self.clients.clone();
-        let listing = self.listings.get(remote.clone(), Life::Moving, asker, move |remote| {
+        let listing = self.listings.get(remote.clone(), Mutability::Moving, probe_context, move |remote| {
             let clients = clients.clone();
             async move {
                 call(&clients, &remote, async |client| client.bucket_list(&Bucket::parse(&remote.url)?).await)
@@ -51,18 +55,23 @@ impl Buckets {
         if is_pinned && revision != current {
             return Err(Error::input(format!("{remote} is no longer at {revision}, but at {current}")));
         }
-        let files = self.contents.get((remote, current.clone()), Life::Fixed(None), asker, move |(remote, _)| {
-            let (clients, listing) = (clients.clone(), listing.clone());
-            async move {
-                let objects = call(&clients, &remote, async |client| {
-                    client.bucket_download(&Bucket::parse(&remote.url)?, &listing).await
-                });
-                let (keys, contents): (Vec<_>, Vec<_>) = objects.await?.into_iter().unzip();
-                let hash = move || Memory::of_files(keys.iter().map(String::as_str).zip(contents));
-                let files = swell_pool::try_run(swell_pool::NO_PROJECT, hash).await?;
-                files.map(Arc::new).map_err(|error| error.within(remote))
-            }
-        })?;
+        let files = self.contents.get(
+            (remote, current.clone()),
+            Mutability::Fixed(None),
+            probe_context,
+            move |(remote, _)| {
+                let (clients, listing) = (clients.clone(), listing.clone());
+                async move {
+                    let objects = call(&clients, &remote, async |client| {
+                        client.bucket_download(&Bucket::parse(&remote.url)?, &listing).await
+                    });
+                    let (keys, contents): (Vec<_>, Vec<_>) = objects.await?.into_iter().unzip();
+                    let hash = move || Memory::of_files(keys.iter().map(String::as_str).zip(contents));
+                    let files = swell_pool::try_run(swell_pool::NO_PROJECT, hash).await?;
+                    files.map(Arc::new).map_err(|error| error.within(remote))
+                }
+            },
+        )?;
         Ok(Checkout { revision: current, files })
     }
 }

@@ -13,16 +13,17 @@ use swell_util::WeakMap;
 use tokio::sync::watch;
 
 use super::{
-    Asker, CALL_TIMEOUT, CALLS_AT_ONCE, LISTING_TIMEOUT,
-    probe::{Life, Probes},
+    CALL_TIMEOUT, CALLS_AT_ONCE, ProbeContext,
+    probe::{Mutability, Probes},
 };
-use crate::config::Config;
+use crate::{access::LISTING_TIMEOUT, config::Config};
 
 /// A Secret holds 1 MiB, and manifests shrink to a twentieth at best.
 const MAX_UNPACKED_BYTES: u64 = 64 << 20;
 
 type Parsed = WeakMap<Digest, Inputs>;
 
+/// Reads and caches the Secrets that hold the inputs of compiled Applications.
 pub struct InputSecrets {
     hub: Hub,
     /// By Application too: to know a digest gives no right to what it names.
@@ -42,22 +43,28 @@ impl InputSecrets {
         (namespace == self.hub.namespace).then_some(self)
     }
 
-    pub fn get(&self, application: &str, revision: &str, asker: &Asker) -> Result<Arc<Inputs>> {
+    pub fn get(&self, application: &str, revision: &str, probe_context: &ProbeContext) -> Result<Arc<Inputs>> {
         let digest = revision.parse::<Digest>().ok().filter(|digest| digest.to_string() == revision);
         let digest =
             digest.ok_or_else(|| Error::input(format!("the targetRevision of {URL} must be 64 hexadecimal digits")))?;
         let (hub, parsed) = (self.hub.clone(), self.parsed.clone());
-        self.secrets.get((application.to_owned(), digest), Life::Fixed(None), asker, move |(application, digest)| {
-            let (hub, parsed) = (hub.clone(), parsed.clone());
-            async move {
-                let name = secret_name(&application, &digest.to_string());
-                let read = async {
-                    let (packed, salt) = download(&hub, &name).await?;
-                    swell_pool::try_run(swell_pool::NO_PROJECT, move || unpack(&packed, &salt, digest, &parsed)).await?
-                };
-                read.await.map_err(|error: Error| error.within(format!("the Secret {name}")))
-            }
-        })
+        self.secrets.get(
+            (application.to_owned(), digest),
+            Mutability::Fixed(None),
+            probe_context,
+            move |(application, digest)| {
+                let (hub, parsed) = (hub.clone(), parsed.clone());
+                async move {
+                    let name = secret_name(&application, &digest.to_string());
+                    let read = async {
+                        let (packed, salt) = download(&hub, &name).await?;
+                        swell_pool::try_run(swell_pool::NO_PROJECT, move || unpack(&packed, &salt, digest, &parsed))
+                            .await?
+                    };
+                    read.await.map_err(|error: Error| error.within(format!("the Secret {name}")))
+                }
+            },
+        )
     }
 }
 

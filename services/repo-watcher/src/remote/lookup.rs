@@ -11,8 +11,9 @@ use swell_policy::repository_allowed;
 use swell_render::{Application, Blob, Checkout, Error, Facts, Origin, Origins, Result};
 use tokio::sync::watch;
 
-use super::{Asker, InputSecrets, Remote, Remotes, probe::Life, url};
+use super::{InputSecrets, ProbeContext, Remotes, probe::Mutability};
 use crate::{
+    access::{Remote, url},
     config::{Config, OUTSIDE_PROJECT},
     git::{Commit, Refs, is_abbreviated_commit, is_commit},
 };
@@ -34,6 +35,7 @@ impl ClusterFacts {
     }
 }
 
+/// Resolves and fetches one Application's sources, with its project's permissions and credentials.
 pub struct Lookup<'a> {
     pub remotes: &'a Arc<Remotes>,
     /// Only for an Application in the hub's namespace.
@@ -42,7 +44,7 @@ pub struct Lookup<'a> {
     pub application: &'a Application,
     pub allowed_repositories: &'a [String],
     pub facts: &'a ClusterFacts,
-    pub asker: &'a Asker,
+    pub probe_context: &'a ProbeContext,
 }
 
 impl Lookup<'_> {
@@ -115,7 +117,7 @@ impl Lookup<'_> {
 
     fn refs(&self, remote: &Remote, only: Option<String>) -> Result<Arc<Refs>> {
         let clone = self.remotes.clones.of(remote);
-        self.remotes.refs.get((remote.clone(), only), Life::Moving, self.asker, move |(remote, only)| {
+        self.remotes.refs.get((remote.clone(), only), Mutability::Moving, self.probe_context, move |(remote, only)| {
             let clone = clone.clone();
             async move { clone.list_refs(&remote, only.as_deref()).await.map(Arc::new) }
         })
@@ -130,8 +132,8 @@ impl Lookup<'_> {
         let clone = self.remotes.clones.of(&remote);
         self.remotes.commits.get(
             (remote, commit),
-            Life::Fixed(clone.damaged_at()),
-            self.asker,
+            Mutability::Fixed(clone.damaged_at()),
+            self.probe_context,
             move |(remote, commit)| {
                 let (clone, name) = (clone.clone(), name.clone());
                 async move { clone.fetch(&remote, &commit, name.as_deref()).await }
@@ -172,7 +174,8 @@ impl Lookup<'_> {
                 Ok((self.fetch(remote, commit, name)?.id.clone(), short))
             }
             Origin::Artifact => {
-                let (found, _) = self.remotes.packages.oci(self.oci_remote(url)?, revision, false, self.asker)?;
+                let (found, _) =
+                    self.remotes.packages.oci(self.oci_remote(url)?, revision, false, self.probe_context)?;
                 let tag = (found.version != found.digest).then_some(found.version);
                 Ok((found.digest, tag))
             }
@@ -190,7 +193,7 @@ impl Lookup<'_> {
         if is_registry(&remote) {
             return Err(Error::input(format!("{remote} is an OCI registry, which has no index")));
         }
-        Ok(self.remotes.packages.index(&remote, self.asker)?.digest.clone())
+        Ok(self.remotes.packages.index(&remote, self.probe_context)?.digest.clone())
     }
 
     /// A commit, perhaps abbreviated, and the ref that leads to it.
@@ -225,7 +228,7 @@ impl Origins for Lookup<'_> {
     }
 
     fn artifact(&self, url: &str, revision: &str) -> Result<Checkout> {
-        let (found, files) = self.remotes.packages.oci(self.oci_remote(url)?, revision, false, self.asker)?;
+        let (found, files) = self.remotes.packages.oci(self.oci_remote(url)?, revision, false, self.probe_context)?;
         Ok(Checkout { revision: found.digest, files })
     }
 
@@ -233,32 +236,32 @@ impl Origins for Lookup<'_> {
         url::check_plain(name)?;
         let mut remote = self.chart_remote(repository)?;
         if !is_registry(&remote) {
-            return self.remotes.packages.helm_chart(remote, name, version, pass_credentials, self.asker);
+            return self.remotes.packages.helm_chart(remote, name, version, pass_credentials, self.probe_context);
         }
         for url in [&mut remote.named, &mut remote.url] {
             *url = format!("{}/{name}", url.trim_end_matches('/'));
         }
-        let (found, files) = self.remotes.packages.oci(remote, version, true, self.asker)?;
+        let (found, files) = self.remotes.packages.oci(remote, version, true, self.probe_context)?;
         Ok(Checkout { revision: found.version, files })
     }
 
     fn bucket(&self, url: &str, revision: &str) -> Result<Checkout> {
-        self.remotes.buckets.checkout(self.remote(&[url])?, revision, self.asker)
+        self.remotes.buckets.checkout(self.remote(&[url])?, revision, self.probe_context)
     }
 
     fn download(&self, url: &str) -> Result<Blob> {
-        self.remotes.packages.file(self.remote(&[url])?, self.asker)
+        self.remotes.packages.file(self.remote(&[url])?, self.probe_context)
     }
 
     fn facts(&self) -> Result<Facts> {
         let facts = self.facts.facts.lock();
-        self.asker.follow(&self.facts.changed);
+        self.probe_context.follow(&self.facts.changed);
         facts.clone().ok_or_else(Error::waiting)
     }
 
     fn inputs(&self, revision: &str) -> Result<Arc<Inputs>> {
         let refusal = || Error::input(format!("only an Application in the hub's namespace can use {}", inputs::URL));
-        self.inputs.ok_or_else(refusal)?.get(&self.application.name, revision, self.asker)
+        self.inputs.ok_or_else(refusal)?.get(&self.application.name, revision, self.probe_context)
     }
 }
 

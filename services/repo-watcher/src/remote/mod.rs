@@ -1,50 +1,32 @@
 //! Everything that lies on other servers, as planning sees it.
 
 mod buckets;
-mod clients;
-mod credentials;
-mod github;
 mod inputs;
 mod lookup;
 mod packages;
 mod probe;
-pub mod url;
 
-use std::{fmt, io, path::Path, sync::Arc, time::Duration};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
-pub use clients::Clients;
-pub use credentials::{Access, Credentials};
-pub use github::AppTokens;
 pub use inputs::InputSecrets;
 pub use lookup::{ClusterFacts, Lookup};
-pub use probe::Asker;
+pub use probe::ProbeContext;
 use swell_pool::Limiter;
 use swell_proto::Pushed;
-use swell_render::{Error, without_userinfo};
 use swell_telemetry::TraceParent;
 use tokio::sync::watch;
 
 use self::{buckets::Buckets, packages::Packages, probe::Probes};
 use crate::{
+    access::{AppTokens, Clients, Remote, url},
     config::Config,
     git::{Clones, Commit, Refs},
 };
 
 const CALLS_AT_ONCE: usize = 16;
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
-/// Listing refs or versions moves little data, so a server that takes longer is stuck.
-pub const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A repository, and the way to it.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Remote {
-    /// As the user wrote it.
-    pub named: String,
-    /// Where it is fetched from: the same, or a mirror.
-    pub url: String,
-    pub access: Arc<Access>,
-}
-
+/// Polls and fetches Git repositories, charts, artifacts and buckets, once for all Applications.
 pub struct Remotes {
     pub clones: Clones,
     /// With a ref's name, only that ref; without, HEAD and all branches and tags.
@@ -85,24 +67,5 @@ impl Remotes {
     /// The repositories with a push that has not been looked at yet, as [`url::loosely`] writes them.
     pub fn with_unread_push(&self) -> Vec<String> {
         self.refs.rechecking().iter().map(|(remote, _)| url::loosely(&remote.named)).collect()
-    }
-}
-
-impl Remote {
-    /// A failure to reach it, safe to show.
-    pub fn failure(&self, action: &str, cause: impl fmt::Display) -> Error {
-        Error::transient(format!("cannot {action} {self}: {}", self.access.redact(&cause.to_string())))
-    }
-}
-
-impl fmt::Display for Remote {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A signed URL keeps its secret in the query.
-        let shown = |url: &str| without_userinfo(url.split('?').next().unwrap_or(url));
-        f.write_str(&shown(&self.named))?;
-        if self.url != self.named {
-            write!(f, " (mirrored at {})", shown(&self.url))?;
-        }
-        Ok(())
     }
 }

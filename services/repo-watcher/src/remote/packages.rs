@@ -9,11 +9,15 @@ use swell_render::{Blob, Checkout, Error, Folder, Result};
 use tokio::sync::watch;
 
 use super::{
-    Asker, Clients, Remote,
-    probe::{Life, Probes},
+    ProbeContext,
+    probe::{Mutability, Probes},
 };
-use crate::config::Config;
+use crate::{
+    access::{Clients, Remote},
+    config::Config,
+};
 
+/// Resolves, downloads and unpacks charts, OCI artifacts and plain files.
 pub struct Packages {
     folder: Arc<PathBuf>,
     clients: Clients,
@@ -64,25 +68,25 @@ impl Packages {
         name: &str,
         version: &str,
         pass_credentials: bool,
-        asker: &Asker,
+        probe_context: &ProbeContext,
     ) -> Result<Checkout> {
-        let life = Life::Fixed(asker.distrust_before);
+        let mutability = Mutability::Fixed(probe_context.distrust_before);
         // An exact version that is here needs no index, and so outlasts an outage of its repository.
         let is_wanted = |key: &ChartKey| {
             (key.name == name && key.version == version && key.pass_credentials == pass_credentials)
                 && key.repository == repository
         };
-        if let Some(files) = self.charts.settled(is_wanted, asker.distrust_before, asker) {
+        if let Some(files) = self.charts.settled(is_wanted, probe_context.distrust_before, probe_context) {
             return Ok(Checkout { revision: version.to_owned(), files });
         }
 
-        let index = self.index(&repository, asker)?;
+        let index = self.index(&repository, probe_context)?;
         let chosen = index.choose(name, version).map_err(|error| Error::input(error.to_string()))?.clone();
         let (url, digest, revision) = (chosen.url.clone(), chosen.digest.clone(), chosen.version.clone());
         let key =
             ChartKey { name: name.to_owned(), version: revision.clone(), pass_credentials, repository, url, digest };
         let (clients, folder) = (self.clients.clone(), self.folder.clone());
-        let files = self.charts.get(key, life, asker, move |key| {
+        let files = self.charts.get(key, mutability, probe_context, move |key| {
             let (clients, folder, chosen) = (clients.clone(), folder.clone(), chosen.clone());
             async move {
                 let remote = &key.repository;
@@ -94,9 +98,9 @@ impl Packages {
         Ok(Checkout { revision, files })
     }
 
-    pub fn index(&self, repository: &Remote, asker: &Asker) -> Result<Arc<Index>> {
+    pub fn index(&self, repository: &Remote, probe_context: &ProbeContext) -> Result<Arc<Index>> {
         let (clients, last) = (self.clients.clone(), Arc::new(Mutex::new(None::<Arc<Index>>)));
-        self.indexes.get(repository.clone(), Life::Moving, asker, move |remote| {
+        self.indexes.get(repository.clone(), Mutability::Moving, probe_context, move |remote| {
             let (clients, last) = (clients.clone(), last.clone());
             async move {
                 let known = last.lock().clone();
@@ -113,16 +117,16 @@ impl Packages {
         repository: Remote,
         revision: &str,
         is_chart: bool,
-        asker: &Asker,
+        probe_context: &ProbeContext,
     ) -> Result<(Resolved, Arc<Folder>)> {
         let is_fixed = revision.starts_with("sha256:")
             || (is_chart && !revision.is_empty() && Constraint::range(revision).is_none());
-        let life = if is_fixed { Life::Fixed(asker.distrust_before) } else { Life::Moving };
+        let mutability = if is_fixed { Mutability::Fixed(probe_context.distrust_before) } else { Mutability::Moving };
         let clients = self.clients.clone();
         let resolved = self.tags.get(
             (repository.clone(), revision.to_owned(), is_fixed),
-            life,
-            asker,
+            mutability,
+            probe_context,
             move |(remote, revision, _)| {
                 let clients = clients.clone();
                 async move {
@@ -135,8 +139,8 @@ impl Packages {
         let (clients, folder) = (self.clients.clone(), self.folder.clone());
         let files = self.layers.get(
             (repository, resolved.digest.clone()),
-            Life::Fixed(None),
-            asker,
+            Mutability::Fixed(None),
+            probe_context,
             move |(remote, digest)| {
                 let (clients, folder) = (clients.clone(), folder.clone());
                 async move {
@@ -152,9 +156,9 @@ impl Packages {
         Ok((resolved, files))
     }
 
-    pub fn file(&self, remote: Remote, asker: &Asker) -> Result<Blob> {
+    pub fn file(&self, remote: Remote, probe_context: &ProbeContext) -> Result<Blob> {
         let clients = self.clients.clone();
-        self.files.get(remote, Life::Moving, asker, move |remote| {
+        self.files.get(remote, Mutability::Moving, probe_context, move |remote| {
             let clients = clients.clone();
             async move { call(&clients, &remote, async |client| client.get(&remote.url).await).await.map(Blob::of) }
         })

@@ -1,6 +1,6 @@
-//! One question to a server, asked once for everyone who has it, and kept current.
+//! A probe makes one request to a server for all the Applications that need it, and keeps the result current.
 //!
-//! Nobody waits for a server. Whoever finds no answer that is fresh enough is told to wait, and is
+//! Planning never blocks on a server. A plan that finds no fresh result ends with [`Error::waiting`], and is
 //! woken when there is one. So a server that hangs holds up only the task of its own probe.
 
 use std::{
@@ -30,21 +30,22 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 /// How often a probe that is not polling looks whether anyone still follows it.
 const IDLE_CHECK: Duration = Duration::from_secs(60);
-/// After a check that served a crowd, the next waits this long for each of them, so that a stream
+/// After a check that served several callers, the next waits this long for each of them, so that a stream
 /// of refreshes makes few calls. A lone request never waits.
 const GATHER_EACH: Duration = Duration::from_millis(25);
 const MAX_GATHER_TIME: Duration = Duration::from_millis(500);
 
+/// Says whether the result of a probe can change.
 #[derive(Clone, Copy)]
-pub enum Life {
+pub enum Mutability {
     /// Polled, and asked anew for a refresh.
     Moving,
     /// A success stands, unless it is from before this time.
     Fixed(Option<Instant>),
 }
 
-/// One run of planning, as probes see it.
-pub struct Asker {
+/// Carries the freshness that one planning run needs, and collects the probes that it has read.
+pub struct ProbeContext {
     /// Answers to checks that began earlier are too old.
     pub fresh_after: Instant,
     /// The last hard refresh. Even what should never change is downloaded again for it.
@@ -56,6 +57,7 @@ pub struct Asker {
     pub latest_change: RefCell<Option<(Instant, TraceParent)>>,
 }
 
+/// Runs one probe for each key, and shares its latest result among all who ask.
 pub struct Probes<K, T> {
     /// For spans, such as "list refs".
     action: &'static str,
@@ -68,14 +70,14 @@ pub struct Probes<K, T> {
 type Running<T> = (Arc<Probe<T>>, AbortOnDropHandle<()>);
 
 struct Probe<T> {
-    state: Mutex<State<T>>,
+    state: Mutex<ProbeState<T>>,
     demanded: Notify,
     changed: watch::Sender<()>,
     checked: watch::Sender<()>,
 }
 
-struct State<T> {
-    answer: Option<Answer<T>>,
+struct ProbeState<T> {
+    answer: Option<ProbeResult<T>>,
     last_start: Option<Instant>,
     /// When it was last told that its answer has changed.
     outdated_at: Option<Instant>,
@@ -84,13 +86,13 @@ struct State<T> {
     demand_trace: TraceParent,
 }
 
-struct Answer<T> {
+struct ProbeResult<T> {
     result: Result<T>,
     asked_at: Instant,
     changed: (Instant, TraceParent),
 }
 
-impl Asker {
+impl ProbeContext {
     pub fn new(fresh_after: Instant, distrust_before: Option<Instant>, trace: TraceParent) -> Self {
         Self { fresh_after, distrust_before, trace, followed: RefCell::default(), latest_change: RefCell::default() }
     }
@@ -123,36 +125,47 @@ where
     }
 
     /// The answer, or [`Error::waiting`]. `check` is used only if the question is new.
-    pub fn get<F>(&self, key: K, life: Life, asker: &Asker, check: impl Fn(K) -> F + Send + Sync + 'static) -> Result<T>
+    pub fn get<F>(
+        &self,
+        key: K,
+        mutability: Mutability,
+        probe_context: &ProbeContext,
+        check: impl Fn(K) -> F + Send + Sync + 'static,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
         // Held until the asker follows the probe, which ends if it finds no followers.
         let mut probes = self.probes.lock();
-        let (probe, _) = probes.entry(key).or_insert_with_key(|key| self.start(key.clone(), life, check));
+        let (probe, _) = probes.entry(key).or_insert_with_key(|key| self.start(key.clone(), mutability, check));
         let mut state = probe.state.lock();
-        asker.follow(&probe.changed);
+        probe_context.follow(&probe.changed);
 
-        let needed = match (life, &state.answer) {
-            (Life::Fixed(needed), Some(Answer { result: Ok(_), .. })) => needed,
-            _ => Some(asker.fresh_after),
+        let needed = match (mutability, &state.answer) {
+            (Mutability::Fixed(needed), Some(ProbeResult { result: Ok(_), .. })) => needed,
+            _ => Some(probe_context.fresh_after),
         };
         if let Some(answer) = state.answer.as_ref().filter(|answer| Some(answer.asked_at) >= needed) {
-            if matches!(life, Life::Moving) {
-                asker.note_change(&answer.changed);
+            if matches!(mutability, Mutability::Moving) {
+                probe_context.note_change(&answer.changed);
             }
             return answer.result.clone();
         }
-        asker.follow(&probe.checked);
+        probe_context.follow(&probe.checked);
         if state.last_start < needed {
-            let found_in = asker.latest_change.borrow();
-            probe.demand(&mut state, found_in.as_ref().map_or(&asker.trace, |(_, trace)| trace));
+            let found_in = probe_context.latest_change.borrow();
+            probe.demand(&mut state, found_in.as_ref().map_or(&probe_context.trace, |(_, trace)| trace));
         }
         Err(Error::waiting())
     }
 
     /// A success that is already here, under any key that matches, unless it is from before `since`.
-    pub fn settled(&self, matches: impl Fn(&K) -> bool, since: Option<Instant>, asker: &Asker) -> Option<T> {
+    pub fn settled(
+        &self,
+        matches: impl Fn(&K) -> bool,
+        since: Option<Instant>,
+        probe_context: &ProbeContext,
+    ) -> Option<T> {
         let probes = self.probes.lock();
         let successes = probes.iter().filter(|(key, _)| matches(key)).filter_map(|(_, (probe, _))| {
             let state = probe.state.lock();
@@ -160,7 +173,7 @@ where
             Some((answer.asked_at, answer.result.clone().ok()?, probe.changed.subscribe()))
         });
         let (_, value, changed) = successes.max_by_key(|(asked_at, ..)| *asked_at)?;
-        asker.followed.borrow_mut().push(changed);
+        probe_context.followed.borrow_mut().push(changed);
         Some(value)
     }
 
@@ -178,7 +191,8 @@ where
 
     /// The keys whose [`Self::recheck`] has no answer yet.
     pub fn rechecking(&self) -> Vec<K> {
-        let is_outdated = |state: &State<T>| state.outdated_at > state.answer.as_ref().map(|answer| answer.asked_at);
+        let is_outdated =
+            |state: &ProbeState<T>| state.outdated_at > state.answer.as_ref().map(|answer| answer.asked_at);
         let probes = self.probes.lock();
         probes.iter().filter(|(_, (probe, _))| is_outdated(&probe.state.lock())).map(|(key, _)| key.clone()).collect()
     }
@@ -192,11 +206,11 @@ where
         }
     }
 
-    fn start<F>(&self, key: K, life: Life, check: impl Fn(K) -> F + Send + Sync + 'static) -> Running<T>
+    fn start<F>(&self, key: K, mutability: Mutability, check: impl Fn(K) -> F + Send + Sync + 'static) -> Running<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let state = State {
+        let state = ProbeState {
             answer: None,
             last_start: None,
             outdated_at: None,
@@ -209,12 +223,12 @@ where
             changed: watch::Sender::new(()),
             checked: watch::Sender::new(()),
         });
-        let task = Task {
+        let task = ProbeTask {
             action: self.action,
             probe: probe.clone(),
             probes: Arc::downgrade(&self.probes),
             key,
-            is_moving: matches!(life, Life::Moving),
+            is_moving: matches!(mutability, Mutability::Moving),
             config: self.config.clone(),
             limiter: self.limiter.clone(),
         };
@@ -223,7 +237,7 @@ where
 }
 
 impl<T> Probe<T> {
-    fn demand(&self, state: &mut State<T>, trace: &TraceParent) {
+    fn demand(&self, state: &mut ProbeState<T>, trace: &TraceParent) {
         if state.demands == 0 {
             state.demand_trace = trace.clone();
         }
@@ -232,7 +246,7 @@ impl<T> Probe<T> {
     }
 }
 
-struct Task<K, T> {
+struct ProbeTask<K, T> {
     action: &'static str,
     probe: Arc<Probe<T>>,
     probes: Weak<Mutex<HashMap<K, Running<T>>>>,
@@ -242,7 +256,7 @@ struct Task<K, T> {
     limiter: Limiter,
 }
 
-impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
+impl<K: Clone + Eq + Hash, T: PartialEq> ProbeTask<K, T> {
     async fn run<F: Future<Output = Result<T>>>(mut self, check: impl Fn(K) -> F) {
         let mut backoff = Backoff::new(FIRST_RETRY, MAX_RETRY_DELAY);
         let mut has_worked = false;
@@ -285,7 +299,7 @@ impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
                 if let Err(error) = &result {
                     tracing::warn!("{error}");
                 }
-                state.answer = Some(Answer { result, asked_at, changed: (Instant::now(), trace) });
+                state.answer = Some(ProbeResult { result, asked_at, changed: (Instant::now(), trace) });
                 self.probe.changed.send_replace(());
             }
         }
@@ -294,7 +308,7 @@ impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
 
     /// Waits until the next check is due. Returns false if nobody follows the probe any more.
     async fn rest(&mut self, gather: Duration, retry: Option<Duration>) -> bool {
-        let (since, luck) = (Instant::now(), rand::random());
+        let (since, random) = (Instant::now(), rand::random());
         loop {
             if self.probe.state.lock().demands > 0 {
                 if !gather.is_zero() {
@@ -302,7 +316,8 @@ impl<K: Clone + Eq + Hash, T: PartialEq> Task<K, T> {
                 }
                 return true;
             }
-            let poll = self.config.borrow_and_update().poll_delay(luck).filter(|_| self.is_moving);
+            let poll = self.config.borrow_and_update().poll_delay(random);
+            let poll = if self.is_moving { poll } else { None };
             let due = retry.into_iter().chain(poll).min().map(|delay| since + delay);
             tokio::select! {
                 () = self.probe.demanded.notified() => {}
