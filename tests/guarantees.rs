@@ -1,6 +1,7 @@
 //! The guarantees, held against the API server's audit log.
 
 mod backwards;
+mod ending;
 mod stalls;
 mod status;
 

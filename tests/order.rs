@@ -56,6 +56,29 @@ fn a_sync_that_is_asked_for_waits_too_and_a_cycle_is_a_condition() {
 }
 
 #[test]
+fn a_dependency_at_a_later_commit_satisfies_a_request_that_waits() {
+    let base = Case::new();
+    let web = base.sibling();
+    let commit = |value| {
+        base.commit([("base/db.json", config_map("db", value)), ("web/settings.json", config_map("settings", value))])
+    };
+    let source = |path| manual().with(json!({ "spec": { "source": { "repoURL": base.repo.url(), "path": path } } }));
+    let first = commit("1");
+    base.create_app(source("base"));
+    web.create_app(source("web").with(depending_on(&base.name)));
+    web.request_sync(json!({}));
+    web.wait_message(&format!("waiting for application {}", base.name));
+
+    commit("2");
+    base.refresh();
+    web.refresh();
+    base.run_sync(json!({}));
+    let app = web.wait_phase("Succeeded");
+    assert_eq!(app.str_at("/status/operationState/syncResult/revision"), first);
+    assert_eq!(web.value("settings"), "1");
+}
+
+#[test]
 fn deletion_runs_in_reverse() {
     let base = Case::new();
     let web = base.sibling();

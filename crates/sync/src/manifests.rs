@@ -23,6 +23,8 @@ pub struct Manifests {
 struct Chunk {
     /// The index after that of its last manifest.
     end: usize,
+    /// The size of its JSON.
+    bytes: usize,
     deflated: Arc<[u8]>,
 }
 
@@ -30,7 +32,8 @@ impl Chunk {
     fn pack(lines: &[String], end: usize) -> Self {
         let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
         let deflated = encoder.write_all(lines.join("\n").as_bytes()).and_then(|()| encoder.finish());
-        Self { end, deflated: deflated.expect("writing to memory cannot fail").into() }
+        let bytes = lines.iter().map(String::len).sum();
+        Self { end, bytes, deflated: deflated.expect("writing to memory cannot fail").into() }
     }
 
     fn unpack(&self) -> Vec<String> {
@@ -66,6 +69,11 @@ impl Manifests {
 
     pub fn len(&self) -> usize {
         self.chunks.last().map_or(0, |chunk| chunk.end)
+    }
+
+    /// Returns whether reading all of them takes more than a few milliseconds.
+    pub fn is_large(&self) -> bool {
+        self.len() > 200 || self.chunks.iter().map(|chunk| chunk.bytes).sum::<usize>() > 8 * CHUNK_BYTES
     }
 
     pub fn is_empty(&self) -> bool {

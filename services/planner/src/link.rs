@@ -9,7 +9,9 @@ use std::{
     time::Duration,
 };
 
+use swell_api::Reason;
 use swell_proto::{HoldRequest, WatchRequest};
+use swell_reconcile::{Link, Outage, Session};
 use swell_shard::Wire;
 use swell_sync::{GroupKind, KindInfo, Settings};
 use swell_util::Backoff;
@@ -17,86 +19,77 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 
-use crate::{Shard, cluster::Cluster, locks};
+use crate::{cluster::Cluster, locks, shard::Shard};
 
 /// A service of the shard that is merely restarting is not worth a condition on every Application.
 const RESTART_GRACE: Duration = Duration::from_secs(15);
 
-#[derive(Clone)]
-pub enum Link {
-    /// Another shard holds the cluster, or nothing is known yet. Say nothing.
-    Standby,
-    Down(String),
-    Up(Arc<Session>),
-}
-
-/// An unbroken spell of holding and watching a cluster under one set of settings.
-pub struct Session {
-    pub settings_id: String,
-    pub settings: Arc<Settings>,
-}
-
-struct Keeper {
+/// A `Linker` keeps one cluster's [`Link`] up to date.
+struct Linker {
     shard: Arc<Shard>,
     cluster: Arc<Cluster>,
     holds_lease: AtomicBool,
 }
 
-/// Competes for a cluster, and serves it once it is won.
+/// A `Claim` competes for a cluster, and serves it once it is won.
 pub struct Claim {
-    keeper: Arc<Keeper>,
+    linker: Arc<Linker>,
     task: AbortOnDropHandle<()>,
 }
 
 impl Claim {
     pub fn stake(shard: Arc<Shard>, cluster: Arc<Cluster>) -> Self {
-        let keeper = Arc::new(Keeper { shard, cluster, holds_lease: AtomicBool::new(false) });
-        Self { task: AbortOnDropHandle::new(tokio::spawn(maintain(keeper.clone()))), keeper }
+        let linker = Arc::new(Linker { shard, cluster, holds_lease: AtomicBool::new(false) });
+        Self { task: AbortOnDropHandle::new(tokio::spawn(maintain(linker.clone()))), linker }
     }
 
     /// Whether this shard reports on the cluster's Applications, if only to say what is wrong.
     pub fn is_attended(&self) -> bool {
-        self.keeper.holds_lease.load(Ordering::Relaxed) || matches!(*self.keeper.cluster.link.borrow(), Link::Down(_))
+        self.linker.holds_lease.load(Ordering::Relaxed) || matches!(*self.linker.cluster.link.borrow(), Link::Down(_))
     }
 
     pub async fn give_up(self) {
         self.task.abort();
         let _ = self.task.await;
-        self.keeper.set(Link::Standby);
+        self.linker.set(Link::Standby);
     }
 }
 
-/// Paces the tries at one service, and decides when its absence is worth reporting.
-struct Outage {
+/// A `Reconnect` paces the tries at one service, and decides when its absence is worth reporting.
+struct Reconnect {
     backoff: Backoff,
     since: Option<Instant>,
 }
 
-impl Outage {
+impl Reconnect {
     fn new() -> Self {
         Self { backoff: Backoff::new(Duration::from_millis(20), Duration::from_secs(2)), since: None }
     }
 
     fn link(&mut self, service: &str, status: &Status) -> Link {
         match status.code() {
-            Code::FailedPrecondition | Code::Unauthenticated => Link::Down(status.message().to_owned()),
+            Code::FailedPrecondition | Code::Unauthenticated => down(Reason::ClusterUnusable, status.message()),
             _ if self.since.get_or_insert_with(Instant::now).elapsed() < RESTART_GRACE => Link::Standby,
-            _ => Link::Down(format!("the shard's {service} does not answer")),
+            _ => down(Reason::ClusterUnusable, format!("the shard's {service} does not answer")),
         }
     }
 }
 
-async fn maintain(keeper: Arc<Keeper>) {
-    let mut outage = Outage::new();
+fn down(reason: Reason, message: impl Into<String>) -> Link {
+    Link::Down(Outage { reason, message: message.into() })
+}
+
+async fn maintain(linker: Arc<Linker>) {
+    let mut reconnect = Reconnect::new();
     loop {
-        let Err(status) = keeper.hold(&mut outage).await;
-        keeper.holds_lease.store(false, Ordering::Relaxed);
-        keeper.set(outage.link("applier", &status));
-        outage.backoff.wait().await;
+        let Err(status) = linker.hold(&mut reconnect).await;
+        linker.holds_lease.store(false, Ordering::Relaxed);
+        linker.set(reconnect.link("applier", &status));
+        reconnect.backoff.wait().await;
     }
 }
 
-impl Keeper {
+impl Linker {
     fn set(&self, link: Link) {
         self.cluster.link.send_if_modified(|current| match (&*current, &link) {
             (Link::Standby, Link::Standby) => false,
@@ -108,7 +101,7 @@ impl Keeper {
         });
     }
 
-    async fn hold(&self, outage: &mut Outage) -> Result<Infallible, Status> {
+    async fn hold(&self, reconnect: &mut Reconnect) -> Result<Infallible, Status> {
         let mut states =
             self.shard.applier.clone().hold(HoldRequest { cluster: self.cluster.id.clone() }).await?.into_inner();
         let mut held = false;
@@ -117,15 +110,19 @@ impl Keeper {
                 state = states.message() => state?.ok_or_else(|| Status::unavailable("the applier let go"))?,
                 never = self.watch_forever(), if held => match never {},
             };
-            *outage = Outage::new();
+            *reconnect = Reconnect::new();
             held = state.held;
             self.holds_lease.store(held, Ordering::Relaxed);
-            self.set(if state.error.is_empty() { Link::Standby } else { Link::Down(state.error) });
+            self.set(if state.error.is_empty() {
+                Link::Standby
+            } else {
+                down(Reason::ClusterUnreachable, state.error)
+            });
         }
     }
 
     async fn watch_forever(&self) -> Infallible {
-        let mut outage = Outage::new();
+        let mut reconnect = Reconnect::new();
         let mut settings = self.cluster.settings.subscribe();
         loop {
             let current = settings.borrow_and_update().clone();
@@ -134,7 +131,7 @@ impl Keeper {
                     Some(current) => {
                         let installation = Settings::parse(&current.data).tracking.installation;
                         tokio::select! {
-                            ended = self.watch(&current, &mut outage) => ended,
+                            ended = self.watch(&current, &mut reconnect) => ended,
                             never = locks::keep(&self.shard, &self.cluster, installation) => match never {},
                         }
                     }
@@ -143,15 +140,19 @@ impl Keeper {
             };
             tokio::select! {
                 Err(status) = watch => {
-                    self.set(outage.link("health-assessor", &status));
-                    outage.backoff.wait().await;
+                    self.set(reconnect.link("health-assessor", &status));
+                    reconnect.backoff.wait().await;
                 }
                 _ = settings.changed() => self.set(Link::Standby),
             }
         }
     }
 
-    async fn watch(&self, settings: &swell_proto::ClusterSettings, outage: &mut Outage) -> Result<Infallible, Status> {
+    async fn watch(
+        &self,
+        settings: &swell_proto::ClusterSettings,
+        reconnect: &mut Reconnect,
+    ) -> Result<Infallible, Status> {
         let request = WatchRequest { cluster: self.cluster.id.clone(), settings: settings.data.clone() };
         let mut events = self.shard.assessor.clone().watch(request).await?.into_inner();
         let mut is_up = false;
@@ -162,7 +163,7 @@ impl Keeper {
                     .catalog
                     .send_replace(Arc::new(<(GroupKind, KindInfo)>::decode_all(catalog.kinds)?.into_iter().collect()));
                 if !std::mem::replace(&mut is_up, true) {
-                    *outage = Outage::new();
+                    *reconnect = Reconnect::new();
                     let mut parsed = Settings::parse(&settings.data);
                     parsed.warnings.extend(catalog.problems);
                     self.set(Link::Up(Arc::new(Session {
@@ -171,8 +172,9 @@ impl Keeper {
                     })));
                 }
             }
-            let members = self.cluster.members();
-            event.changed.iter().for_each(|app| members.wake(app));
+            for mailbox in event.changed.iter().filter_map(|name| self.cluster.mailbox_of(name)) {
+                mailbox.live_changed.notify_one();
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use swell_proto::LockRequest;
+use swell_reconcile::Lock;
 use swell_util::Backoff;
 use tokio::{
     sync::Notify,
@@ -15,25 +16,14 @@ use tokio::{
 };
 use tonic::Code;
 
-use crate::{Shard, cluster::Cluster};
+use crate::{cluster::Cluster, shard::Shard};
 
 /// How often it is asked whether the hub that holds an Application has gone.
 const CONTEST: Duration = Duration::from_secs(2);
 /// How soon a record that somebody has deleted is made again.
 const RECHECK: Duration = Duration::from_secs(60);
 
-/// Whether this hub may write an Application's objects.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Lock {
-    Pending,
-    Ours,
-    /// Names the other hub.
-    HeldBy(String),
-    /// Why it cannot be told.
-    Failed(String),
-}
-
-/// The locks of one cluster's Applications.
+/// `Locks` knows which of one cluster's Applications this hub wants to write, and which it may.
 #[derive(Default)]
 pub struct Locks {
     state: Mutex<State>,
@@ -129,8 +119,8 @@ pub async fn keep(shard: &Shard, cluster: &Cluster, installation: String) -> Inf
                 (changed, backoff.next_delay())
             }
         };
-        for name in changed {
-            cluster.members().wake(&name);
+        for mailbox in changed.iter().filter_map(|name| cluster.mailbox_of(name)) {
+            mailbox.changed.notify_one();
         }
         sleep(pause.saturating_sub(started.elapsed())).await;
         let _ = timeout(due, locks.changed.notified()).await;

@@ -2,23 +2,20 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
 };
 
 use futures::StreamExt;
 use swell_bus::{Address, Question, Update, stage};
 use swell_proto::{ClusterSettings, Desired, Intent, Report};
+use swell_reconcile::Levels;
 use swell_service::Ready;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Shard, answering,
-    app::App,
-    cluster::{Cluster, position},
-    freshness::Unconfirmed,
-    mailbox::{Letters, Mailbox, keep_newer},
-    sharing::Candidates,
+    answering, calls::Caller, cluster::Cluster, freshness::Unconfirmed, mailbox::Mailbox, shard::Shard,
+    sharing::Candidates, task::Task,
 };
 
 struct Router {
@@ -31,6 +28,8 @@ struct Router {
     unconfirmed: Unconfirmed,
     /// The clusters whose settings say that the controller cannot watch the hub.
     stale: HashSet<String>,
+    /// All that the bus holds has been read since the connection was last made, and the controller can see the hub.
+    is_in_touch: bool,
 }
 
 pub async fn run(
@@ -48,6 +47,7 @@ pub async fn run(
         candidates,
         unconfirmed: Unconfirmed::new(bus.clone()),
         stale: HashSet::new(),
+        is_in_touch: false,
     };
     let (mut intents, mut desired, mut pinned) =
         (bus.subscribe_to_confirmed_intents(), bus.subscribe(stage::DESIRED), bus.subscribe(stage::PINNED));
@@ -65,7 +65,7 @@ pub async fn run(
             update = intents.next() => born = router.intent(note(&mut caught_up[0], update)),
             update = desired.next() => router.desired(note(&mut caught_up[1], update), caught_up[1]),
             confirmed = router.unconfirmed.next(), if caught_up[1] => router.confirm(confirmed),
-            update = pinned.next() => router.render(note(&mut caught_up[2], update), |letters| &mut letters.pinned),
+            update = pinned.next() => router.pinned(note(&mut caught_up[2], update)),
             update = reports.next() => router.report(note(&mut caught_up[3], update)),
             update = settings.next() => router.settings(note(&mut caught_up[4], update)),
             Some(question) = questions.next() => router.question(question),
@@ -74,20 +74,16 @@ pub async fn run(
                 if !bus.is_connected() {
                     caught_up = [false; 5];
                 }
-                router.wake_pruners();
             }
         }
         let is_caught_up = caught_up == [true; 5];
-        let is_current = is_caught_up && !router.is_hub_stale();
-        if router.shard.is_caught_up.swap(is_current, Ordering::AcqRel) != is_current {
-            router.wake_pruners();
-        }
+        router.set_in_touch(is_caught_up && bus.is_connected() && !router.is_hub_stale());
         match &mut waiting {
             Some(waiting) => waiting.extend(born),
-            None => born.into_iter().for_each(|app| router.start(app)),
+            None => born.into_iter().for_each(|task| router.start(task)),
         }
-        if let Some(apps) = waiting.take_if(|_| is_caught_up) {
-            apps.into_iter().for_each(|app| router.start(app));
+        if let Some(tasks) = waiting.take_if(|_| is_caught_up) {
+            tasks.into_iter().for_each(|task| router.start(task));
             let clusters = router.clusters.iter().filter(|(_, cluster)| router.is_candidate(cluster));
             router.candidates.send_replace(Some(clusters.map(|(id, cluster)| (id.clone(), cluster.clone())).collect()));
             ready.set();
@@ -106,15 +102,22 @@ fn note<E>(caught_up: &mut bool, update: Update<E>) -> Update<E> {
 
 impl Router {
     fn cluster(&mut self, id: &str) -> Arc<Cluster> {
-        self.clusters.entry(id.to_owned()).or_insert_with(|| Arc::new(Cluster::new(id))).clone()
+        let create = || {
+            let cluster = Cluster::new(id);
+            cluster.change(|members| members.set_in_touch(self.is_in_touch));
+            Arc::new(cluster)
+        };
+        self.clusters.entry(id.to_owned()).or_insert_with(create).clone()
     }
 
     fn mailbox(&mut self, address: &Address) -> Arc<Mailbox> {
         self.mailboxes.entry(address.clone()).or_default().clone()
     }
 
-    fn wake_pruners(&self) {
-        self.clusters.values().for_each(|cluster| cluster.members().wake_pruners());
+    fn set_in_touch(&mut self, is_in_touch: bool) {
+        if std::mem::replace(&mut self.is_in_touch, is_in_touch) != is_in_touch {
+            self.clusters.values().for_each(|cluster| cluster.change(|members| members.set_in_touch(is_in_touch)));
+        }
     }
 
     /// Nobody renews the settings of a cluster that has no Applications.
@@ -136,30 +139,32 @@ impl Router {
         });
     }
 
-    fn start(&mut self, app: Box<App>) {
-        self.review(&app.cluster);
-        tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(app.run()));
+    fn start(&mut self, task: Box<Task>) {
+        self.review(task.cluster());
+        tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(task.run()));
     }
 
-    /// Returns the Application, if this is the first that is heard of it.
-    fn intent(&mut self, update: Update<Intent>) -> Option<Box<App>> {
+    fn caller(&mut self, cluster: &str) -> Caller {
+        Caller { shard: self.shard.clone(), cluster: self.cluster(cluster) }
+    }
+
+    /// Returns the Application's task, if this is the first that is heard of it.
+    fn intent(&mut self, update: Update<Intent>) -> Option<Box<Task>> {
         match update {
             Update::Put { address, event, .. } => {
-                let (cluster, mailbox) = (self.cluster(&address.cluster), self.mailbox(&address));
-                let is_new = !mailbox.has_intent();
-                if is_new {
-                    let spec = serde_json::from_str(&event.spec_json).unwrap_or_default();
-                    cluster.join(&event.instance_name, mailbox.clone(), position(&event, &spec, None));
+                let (intent, mailbox) = (Arc::new(event), self.mailbox(&address));
+                if mailbox.post(|levels| levels.intent.replace(intent.clone())).is_some() {
+                    return None;
                 }
-                let name = event.instance_name.clone();
-                mailbox.post(|letters| letters.intent = Some(Arc::new(event)));
-                is_new.then(|| Box::new(App::new(self.shard.clone(), cluster, address, name, mailbox)))
+                let caller = self.caller(&address.cluster);
+                caller.cluster.join(&address.name, &intent, mailbox.clone());
+                Some(Task::new(caller, address, intent.instance_name.clone(), mailbox))
             }
             Update::Removed { address } => {
                 let mailbox = self.mailboxes.remove(&address)?;
                 let cluster = self.cluster(&address.cluster);
-                cluster.leave(&mailbox);
-                mailbox.post(|letters| letters.removed = true);
+                cluster.leave(&address.name, &mailbox.levels().intent?.instance_name);
+                mailbox.post(|levels| levels.is_removed = true);
                 self.review(&cluster);
                 None
             }
@@ -167,53 +172,38 @@ impl Router {
         }
     }
 
-    /// A render that arrives after the replay, `is_live`, has just been made. One in the replay may be of any age.
-    fn desired(&mut self, update: Update<Desired>, is_live: bool) {
-        match &update {
-            Update::Put { address, event, trace } if is_live => {
-                self.unconfirmed.remove(address);
-                return self.mailbox(address).post(|letters| {
-                    letters.confirmed = letters.confirmed.max(Some(event.sequence));
-                    if keep_newer(&mut letters.desired, event.clone()) {
-                        letters.trace = Some(trace.clone());
-                    }
-                });
-            }
-            Update::Put { address, .. } => {
-                let mut is_confirmed = false;
-                self.mailbox(address).post(|letters| {
-                    // Another shard may have deployed newer renders while this one was not listening.
-                    if letters.foreign_report.is_some() {
-                        letters.confirmed = None;
-                    }
-                    is_confirmed = letters.confirmed.is_some();
-                });
-                if !is_confirmed {
-                    self.unconfirmed.insert(address.clone());
+    fn desired(&mut self, update: Update<Desired>, is_caught_up: bool) {
+        match update {
+            Update::Put { address, event, trace } => {
+                let mailbox = self.mailbox(&address);
+                mailbox.post_render(trace, |levels| levels.receive_desired(event, !is_caught_up));
+                match mailbox.levels().confirmed {
+                    Some(_) => self.unconfirmed.remove(&address),
+                    None => self.unconfirmed.insert(address),
                 }
             }
-            Update::Removed { address } => self.unconfirmed.remove(address),
+            Update::Removed { address } => {
+                self.unconfirmed.remove(&address);
+                self.clear(&address, |levels| levels.desired = None);
+            }
             Update::Reset | Update::CaughtUp => {}
         }
-        self.render(update, |letters| &mut letters.desired);
     }
 
     fn confirm(&self, confirmed: Vec<(Address, u64)>) {
         for (address, sequence) in confirmed {
             if let Some(mailbox) = self.mailboxes.get(&address) {
-                mailbox.post(|letters| letters.confirmed = letters.confirmed.max(Some(sequence)));
+                mailbox.post(|levels| levels.confirm(sequence));
             }
         }
     }
 
-    fn render(&mut self, update: Update<Desired>, slot: fn(&mut Letters) -> &mut Option<Arc<Desired>>) {
+    fn pinned(&mut self, update: Update<Desired>) {
         match update {
-            Update::Put { address, event, trace } => self.mailbox(&address).post(|letters| {
-                if keep_newer(slot(letters), event) {
-                    letters.trace = Some(trace);
-                }
-            }),
-            Update::Removed { address } => self.clear(&address, |letters| *slot(letters) = None),
+            Update::Put { address, event, trace } => {
+                self.mailbox(&address).post_render(trace, |levels| levels.receive_pinned(event));
+            }
+            Update::Removed { address } => self.clear(&address, |levels| levels.pinned = None),
             Update::Reset | Update::CaughtUp => {}
         }
     }
@@ -226,34 +216,28 @@ impl Router {
                 }
             }
             Update::Put { address, event, .. } => {
-                self.mailbox(&address).post(|letters| letters.foreign_report = Some(Arc::new(event)))
+                self.mailbox(&address).post(|levels| levels.foreign_report = Some(Arc::new(event)))
             }
-            Update::Removed { address } => self.clear(&address, |letters| letters.foreign_report = None),
+            Update::Removed { address } => self.clear(&address, |levels| levels.foreign_report = None),
             Update::Reset | Update::CaughtUp => {}
         }
     }
 
     /// Drops the mailbox too, if a straggling event was all that it held.
-    fn clear(&mut self, address: &Address, clear: impl FnOnce(&mut Letters)) {
+    fn clear(&mut self, address: &Address, clear: impl FnOnce(&mut Levels)) {
         let Some(mailbox) = self.mailboxes.get(address) else { return };
-        let mut is_empty = false;
-        mailbox.post(|letters| {
-            clear(letters);
-            is_empty = letters.intent.is_none()
-                && letters.desired.is_none()
-                && letters.pinned.is_none()
-                && letters.foreign_report.is_none();
-        });
-        if is_empty {
+        mailbox.post(clear);
+        if mailbox.levels().is_empty() {
             self.mailboxes.remove(address);
         }
     }
 
     /// Only the shard that holds the cluster has a snapshot, and so only it answers.
     fn question(&mut self, question: Question) {
-        if let Some(snapshot) = self.mailboxes.get(&question.address).and_then(|mailbox| mailbox.snapshot()) {
-            let answer =
-                answering::answer(self.shard.clone(), self.cluster(&question.address.cluster), snapshot, question);
+        if let Some(snapshot) =
+            self.mailboxes.get(&question.address).and_then(|mailbox| mailbox.snapshot.lock().clone())
+        {
+            let answer = answering::answer(self.caller(&question.address.cluster), snapshot, question);
             tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(answer));
         }
     }

@@ -18,10 +18,10 @@ use tokio::{
 };
 
 use crate::{
-    Shard,
     assignment::{Shards, share},
     cluster::Cluster,
     link::Claim,
+    shard::Shard,
 };
 
 const BEAT: Duration = Duration::from_secs(1);

@@ -5,10 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::{Value, json};
 use swell_api::SyncOperation;
 use swell_bus::Bundle;
+use swell_generated::Regenerate;
 use swell_manifest::ObjectKey;
-use swell_proto::{
-    Alternative, Answer, Desired, DiffQuestion, JudgeRequest, ManagedResource, PlannedStep, PreviewRequest,
-};
+use swell_proto::{Alternative, Answer, Desired, DiffQuestion, ManagedResource, PlannedStep, PreviewRequest};
+use swell_reconcile::{Audience, LiveQuery, Look, Preparation, Rendered, Settlement, Source, View};
 use swell_shard::{Wire, from_json, to_json};
 use swell_sync::{
     Action, Comparison, Extra, Request, Targets, Task, Verdicts,
@@ -17,46 +17,44 @@ use swell_sync::{
 use tonic::Status;
 
 use super::Inquiry;
-use crate::app::{Look, Rendered, View, observe};
 
 impl Inquiry {
-    async fn rendered(&self, alternative: Option<Alternative>) -> Result<Arc<Rendered>, Status> {
-        let kept_fields = alternative.as_ref().map(|alternative| alternative.kept_fields.clone()).unwrap_or_default();
-        let bundle = match alternative.filter(|alternative| *alternative != Alternative::default()) {
-            None => {
-                let why = self.snapshot.error.as_deref();
-                let target = self.snapshot.target.clone().filter(|_| why.is_none());
-                return target
-                    .ok_or_else(|| Status::failed_precondition(why.unwrap_or("the manifests are not rendered yet")));
-            }
-            Some(alternative) if alternative.bundle.is_empty() => Bundle::pack(
-                &alternative.manifests_json.iter().map(|json| from_json(json)).collect::<Result<Vec<Value>, _>>()?,
-            ),
-            Some(alternative) => {
-                let bundle = self.shard.bus.bundles(&self.cluster.id).get(&alternative.bundle).await;
-                bundle.map_err(|error| Status::unavailable(error.to_string()))?
-            }
+    async fn rendered(&self, alternative: Option<Alternative>) -> Result<Rendered, Status> {
+        let Some(alternative) = alternative.filter(|alternative| *alternative != Alternative::default()) else {
+            return match (&self.snapshot.error, &self.snapshot.target) {
+                (None, Some(target)) => Ok(target.clone()),
+                (Some(error), _) => Err(Status::failed_precondition(error.to_string())),
+                (None, None) => Err(Status::failed_precondition("the manifests are not rendered yet")),
+            };
         };
-        let catalog = self.cluster.catalog.borrow().clone();
-        Rendered::new(Arc::new(Desired { kept_fields, ..Desired::default() }), bundle, &self.snapshot.spec, catalog)
-            .map(Arc::new)
-            .map_err(Status::failed_precondition)
+        let source = if alternative.bundle.is_empty() {
+            let manifests = alternative.manifests_json.iter().map(|json| from_json(json));
+            Source::Bundle(Bundle::pack(&manifests.collect::<Result<Vec<Value>, _>>()?).as_bytes().into())
+        } else {
+            Source::Bus(alternative.bundle)
+        };
+        let desired = Arc::new(Desired { kept_fields: alternative.kept_fields, ..Desired::default() });
+        let (spec, catalog) = (self.snapshot.spec.clone(), self.caller.cluster.catalog.borrow().clone());
+        Ok(self.caller.prepare(Preparation { source, desired, spec, catalog }).await?)
     }
 
-    /// With the live values that a sync would keep.
-    async fn applied(&self, alternative: Option<Alternative>) -> Result<Arc<Rendered>, Status> {
-        self.rendered(alternative).await?.for_preview(&self.shard, &self.cluster, &self.snapshot.spec).await
+    /// Returns the manifests with the live values that a sync would keep.
+    async fn applied(&self, alternative: Option<Alternative>) -> Result<Rendered, Status> {
+        let rendered = self.rendered(alternative).await?;
+        match Settlement::of(&self.snapshot.spec, &rendered, Regenerate::Nothing, Audience::Preview) {
+            Some(settlement) => Ok(self.caller.settle(settlement).await?),
+            None => Ok(rendered),
+        }
     }
 
-    pub(super) async fn look(&self, targets: &Targets) -> Result<View, Status> {
-        observe(&self.shard, &self.cluster, &self.snapshot.spec, targets, Look::Passive)
-            .await?
-            .map_err(Status::unavailable)
+    pub(super) async fn look(&self, targets: &Arc<Targets>) -> Result<View, Status> {
+        let query = LiveQuery { spec: self.snapshot.spec.clone(), targets: targets.clone(), look: Look::Passive };
+        Ok(self.caller.observe(&query).await?)
     }
 
     /// With no verdicts: whatever exists counts as differing.
     pub(super) fn compare<'a>(&self, targets: &'a Targets, view: &'a View) -> Result<Comparison<'a>, Status> {
-        let members = self.cluster.members();
+        let members = self.caller.cluster.state.members();
         Comparison::new(&self.snapshot.spec.scope, targets, &view.observation, &Verdicts::default(), &members.claims)
             .map_err(|error| Status::unavailable(error.to_string()))
     }
@@ -64,16 +62,15 @@ impl Inquiry {
     /// Whether the object is that of an Application whose name this one's readers may not learn.
     pub(super) fn is_of_another_project(&self, key: &ObjectKey, view: &View) -> bool {
         let Some(live) = view.observation.get(key).and_then(|sighting| sighting.live()) else { return false };
-        let members = self.cluster.members();
+        let members = self.caller.cluster.state.members();
         members.claims.knows(&live.owner) && !members.claims.may_name(&live.owner, &self.snapshot.spec.scope.app)
     }
 
     async fn preview(&self, rendered: &Rendered, view: &View, tasks: &[Task]) -> Result<Vec<ManagedResource>, Status> {
         let scope = &self.snapshot.spec.scope;
-        let writing = Some(scope.writing(&scope.options(), &rendered.kept_fields()).encode());
-        let judge = Some(JudgeRequest { cluster: self.cluster.id.clone(), writing, tasks: Task::encode_all(tasks) });
+        let judge = Some(self.caller.judge_request(&scope.writing(&scope.options(), &rendered.kept_fields()), tasks));
         let request = PreviewRequest { judge, sensitive_annotations: scope.settings.sensitive_annotations.clone() };
-        let mut resources = self.shard.editor.clone().preview(request).await?.into_inner().resources;
+        let mut resources = self.caller.shard.editor.clone().preview(request).await?.into_inner().resources;
         for (task, resource) in tasks.iter().zip(&mut resources) {
             if self.is_of_another_project(&task.key, view) {
                 withhold_live(resource, &task.key);
@@ -93,10 +90,10 @@ impl Inquiry {
 
     pub(super) async fn diff(&self, question: DiffQuestion) -> Result<Answer, Status> {
         let (spec, rendered) = (&self.snapshot.spec, self.applied(question.alternative).await?);
-        let view = self.look(&rendered.targets).await?;
-        let comparison = self.compare(&rendered.targets, &view)?;
+        let view = self.look(rendered.targets()).await?;
+        let comparison = self.compare(rendered.targets(), &view)?;
 
-        let wanted = rendered.targets.list.iter().zip(rendered.manifests().iter());
+        let wanted = rendered.targets().list.iter().zip(rendered.manifests().iter());
         let readable = wanted.filter(|(target, _)| target.forbidden.is_none() && !target.phases().is_empty());
         let applies = readable.map(|(target, manifest)| target.trial(manifest, &spec.scope.options()));
         let prunes = comparison.prunable().map(|extra| Task {
@@ -117,8 +114,8 @@ impl Inquiry {
 
     pub(super) async fn plan(&self, alternative: Option<Alternative>) -> Result<Answer, Status> {
         let (spec, rendered) = (&self.snapshot.spec, self.applied(alternative).await?);
-        let view = self.look(&rendered.targets).await?;
-        let comparison = self.compare(&rendered.targets, &view)?;
+        let view = self.look(rendered.targets()).await?;
+        let comparison = self.compare(rendered.targets(), &view)?;
         let automated = spec.scope.spec.automated();
         let sync = SyncOperation {
             prune: automated.is_none_or(|automated| automated.prune),

@@ -3,41 +3,28 @@
 mod manifests;
 mod objects;
 
-use std::sync::Arc;
-
 use swell_bus::{Asker, Question};
 use swell_proto::{Query, query};
+use swell_reconcile::Snapshot;
 use tonic::Status;
 use tracing::{Instrument, info_span};
 
-use crate::{
-    Shard,
-    app::{Rendered, Spec},
-    cluster::Cluster,
-};
-
-/// What an Application's task last knew, while this shard holds its cluster.
-#[derive(Clone)]
-pub struct Snapshot {
-    pub spec: Arc<Spec>,
-    /// The last render that succeeded.
-    pub target: Option<Arc<Rendered>>,
-    /// Why the target revision has no manifests now.
-    pub error: Option<String>,
-}
+use crate::calls::Caller;
 
 struct Inquiry {
-    shard: Arc<Shard>,
-    cluster: Arc<Cluster>,
+    caller: Caller,
     snapshot: Snapshot,
 }
 
-pub async fn answer(shard: Arc<Shard>, cluster: Arc<Cluster>, snapshot: Snapshot, question: Question) {
+pub async fn answer(caller: Caller, snapshot: Snapshot, question: Question) {
     let Question { query, trace, asker, .. } = question;
     let span = trace.adopt(info_span!("answer", service = "planner", app = snapshot.spec.scope.app));
-    let inquiry = Inquiry { shard, cluster, snapshot };
+    let inquiry = Inquiry { caller, snapshot };
     tokio::select! {
-        outcome = inquiry.answer(query, &asker).instrument(span) => drop(asker.finish(outcome).await),
+        outcome = inquiry.answer(query, &asker).instrument(span) => {
+            // If the asker has gone, there is nobody to tell.
+            let _ = asker.finish(outcome).await;
+        }
         () = asker.keep_waiting() => {}
     }
 }

@@ -7,12 +7,12 @@ use swell_manifest::ObjectKey;
 use swell_proto::{
     Answer, Edit, EditRequest, ObjectQuestion, ReadRequest, TreeNode, TreeRequest, edit::Write, object_question::Verb,
 };
+use swell_reconcile::Lock;
 use swell_shard::Wire;
 use swell_sync::GroupKind;
 use tonic::Status;
 
 use super::{Inquiry, send};
-use crate::locks::Lock;
 
 fn key_of(node: &TreeNode) -> ObjectKey {
     ObjectKey::require(node.key.clone()).unwrap_or_default()
@@ -21,7 +21,7 @@ fn key_of(node: &TreeNode) -> ObjectKey {
 impl Inquiry {
     /// The Application's own live objects, and the orphans around them.
     async fn roots(&self) -> Result<(Vec<ObjectKey>, Vec<ObjectKey>), Status> {
-        let targets = self.snapshot.target.as_ref().map(|target| target.targets.clone()).unwrap_or_default();
+        let targets = self.snapshot.target.as_ref().map(|target| target.targets().clone()).unwrap_or_default();
         let view = self.look(&targets).await?;
         let comparison = self.compare(&targets, &view)?;
         // To name another Application's object in Git gives no right to it.
@@ -36,8 +36,8 @@ impl Inquiry {
     }
 
     async fn nodes(&self, roots: &[ObjectKey]) -> Result<Vec<TreeNode>, Status> {
-        let request = TreeRequest { cluster: self.cluster.id.clone(), roots: ObjectKey::encode_all(roots) };
-        let mut nodes = self.shard.inspector.clone().tree(request).await?.into_inner().nodes;
+        let request = TreeRequest { cluster: self.caller.cluster.id.clone(), roots: ObjectKey::encode_all(roots) };
+        let mut nodes = self.caller.shard.inspector.clone().tree(request).await?.into_inner().nodes;
         // A project that may deploy a Deployment, and no bare Pod, still sees the Deployment's Pods.
         let scope = &self.snapshot.spec.scope;
         nodes.retain(|node| !GroupKind::new("", "Secret").is(&key_of(node)) || scope.permits(&key_of(node)).is_ok());
@@ -103,13 +103,14 @@ impl Inquiry {
             };
             Vec::from_iter(nodes.first().map(edit))
         };
-        let read = ReadRequest { cluster: self.cluster.id.clone(), nodes: nodes.clone(), question: Some(question) };
+        let read =
+            ReadRequest { cluster: self.caller.cluster.id.clone(), nodes: nodes.clone(), question: Some(question) };
         let edits = match verb {
             Verb::Patch(patch) => edit(Write::Patch(patch)),
             Verb::Delete(delete) => edit(swell_shard::delete_edit(&delete)?),
-            Verb::RunAction(_) => self.shard.inspector.clone().plan_action(read).await?.into_inner().edits,
+            Verb::RunAction(_) => self.caller.shard.inspector.clone().plan_action(read).await?.into_inner().edits,
             Verb::Get(_) | Verb::Events(_) | Verb::Logs(_) | Verb::ListActions(_) => {
-                let mut answers = self.shard.inspector.clone().read(read).await?.into_inner();
+                let mut answers = self.caller.shard.inspector.clone().read(read).await?.into_inner();
                 while let Some(answer) = answers.message().await? {
                     send(asker, &answer).await?;
                 }
@@ -124,12 +125,16 @@ impl Inquiry {
         for edit in &edits {
             scope.permits(&ObjectKey::require(edit.key.clone())?).map_err(Status::permission_denied)?;
         }
-        if let Lock::HeldBy(hub) = self.cluster.locks.of(&scope.app) {
+        if let Lock::HeldBy(hub) = self.caller.cluster.locks.of(&scope.app) {
             return Err(Status::failed_precondition(format!("another hub holds its objects: {hub}")));
         }
         let sensitive_annotations = scope.settings.sensitive_annotations.clone();
-        let request =
-            EditRequest { cluster: self.cluster.id.clone(), edits, sensitive_annotations, user: scope.user.clone() };
-        Ok(self.shard.editor.clone().edit(request).await?.into_inner())
+        let request = EditRequest {
+            cluster: self.caller.cluster.id.clone(),
+            edits,
+            sensitive_annotations,
+            user: scope.user.clone(),
+        };
+        Ok(self.caller.shard.editor.clone().edit(request).await?.into_inner())
     }
 }

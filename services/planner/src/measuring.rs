@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use swell_proto::Desired;
+use swell_reconcile::Spec;
 use swell_telemetry::metrics::{self, Histograms};
-
-use super::Spec;
 
 static RECONCILE: Histograms = Histograms::new(
     "argocd_app_reconcile",
@@ -21,11 +20,7 @@ static TO_HEALTHY: Histograms = Histograms::new(
     &[0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0],
 );
 
-pub fn compared(spec: &Spec, time: Duration) {
-    RECONCILE.observe(&[&spec.scope.own_key.namespace, &spec.intent.server], time);
-}
-
-/// The manifests that are being deployed, and since when, until they are healthy.
+/// A `Rollout` remembers which manifests are being deployed, and since when, until they are healthy.
 #[derive(Default)]
 pub struct Rollout {
     bundle: String,
@@ -33,7 +28,9 @@ pub struct Rollout {
 }
 
 impl Rollout {
-    pub fn see(&mut self, spec: &Spec, desired: &Desired, is_settled: bool) {
+    /// Counts a comparison.
+    pub fn see(&mut self, spec: &Spec, desired: &Desired, took: Duration, is_settled: bool) {
+        RECONCILE.observe(&[&spec.scope.own_key.namespace, &spec.intent.server], took);
         if self.bundle != desired.bundle {
             self.bundle.clone_from(&desired.bundle);
             // A render from before this process may have been healthy for weeks.

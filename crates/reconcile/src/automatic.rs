@@ -1,0 +1,88 @@
+//! Decides, from a comparison of the target revision, whether an automatic sync starts.
+
+use swell_api::{Condition, OperationId, OperationState, Reason, SyncCode, Wait};
+use swell_sync::{
+    Comparison, Journal,
+    auto::{
+        self, Decision, Situation,
+        direction::{Course, Render, Step, course},
+    },
+};
+
+use crate::{context::Context, dependencies, generated, probe::FailureProbe, rendered::Rendered};
+
+/// `Automation` remembers what automatic syncs depend on, beside the last operation.
+#[derive(Default)]
+pub struct Automation {
+    out_of_sync_since: Option<(Option<OperationId>, jiff::Timestamp)>,
+    pub probe: FailureProbe,
+}
+
+impl Automation {
+    /// Returns the operation to begin. Otherwise the error is the condition that says why not, if there is anything to say.
+    pub fn decide(
+        &mut self,
+        journal: &Journal,
+        rendered: &Rendered,
+        comparison: &Comparison,
+        confirmed: Option<u64>,
+        context: &mut Context,
+    ) -> Result<OperationState, Option<Condition>> {
+        let (spec, now, last) = (context.spec, context.now, journal.last());
+        let is_synced = comparison.sync() == SyncCode::Synced;
+        if is_synced {
+            self.probe = FailureProbe::default();
+        }
+        let cause_cleared = !is_synced
+            && spec.scope.spec.automated().is_some()
+            && last.is_some_and(|last| self.probe.has_cleared(last, rendered, context));
+        let wanted = spec.sources_at(&rendered.desired);
+        let may_prune = context.cluster.members().may_prune(&context.identity.name);
+        let predecessor = last.map(OperationState::id);
+        let known = self.out_of_sync_since.take().filter(|(after, _)| *after == predecessor);
+        let out_of_sync_since = known.map_or(now, |(_, since)| since);
+        self.out_of_sync_since = (!is_synced).then_some((predecessor, out_of_sync_since));
+        let situation = Situation {
+            scope: &spec.scope,
+            comparison,
+            wanted: &wanted,
+            last,
+            cause_cleared,
+            may_prune,
+            out_of_sync_since,
+            now,
+        };
+        let operation = match auto::decide(&situation) {
+            Decision::Nothing => return Err(None),
+            Decision::Refuse(why) => return Err(Some(Condition::new(Condition::SYNC_ERROR, why))),
+            Decision::BackOff { until, reason } => {
+                context.wake_by(until);
+                return Err(Some(Wait::new(Reason::SelfHealBackoff, reason).into()));
+            }
+            Decision::Start(operation) => operation,
+        };
+
+        // The render's own conditions say what it waits for.
+        if generated::refusal(rendered, spec, &operation).is_some() {
+            return Err(None);
+        }
+        let render = Render { sequence: rendered.desired.sequence, has_failed: false };
+        if let Course::Wait(wait) = course(Step::Start, Some(render), confirmed) {
+            return Err(Some(Wait::new(Reason::NewestCommit, wait).into()));
+        }
+        if let Some(why) = spec.window_refusal(now, false, None) {
+            context.wake_by(spec.next_window_change(now));
+            return Err(Some(Wait::new(Reason::Window, format!("automatic sync is {why}")).into()));
+        }
+        // Undoing drift restores what was already allowed to go out.
+        let is_heal = operation.sync.as_ref().is_some_and(|sync| sync.self_heal_attempts_count > 0);
+        if !is_heal && let Some(wait) = dependencies::hold(std::slice::from_ref(&wanted), context) {
+            return Err(Some(wait.into()));
+        }
+
+        let predecessor = last.map(|last| last.id().to_string()).unwrap_or_default();
+        let inputs = [&spec.scope.uid, &predecessor, &rendered.desired.bundle].map(String::as_str);
+        let id = OperationId::derive(journal.next_sequence(), inputs);
+        Ok(OperationState { sync_result: Some(wanted), ..OperationState::begin(*operation, id, now.into()) })
+    }
+}
