@@ -2,6 +2,7 @@
 //!
 //! One pushed API server stands for several clusters, each behind a proxy of its own.
 
+mod caches;
 mod secrets;
 mod shards;
 mod spoke_access;

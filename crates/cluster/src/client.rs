@@ -16,10 +16,11 @@ const FIELD_MANAGER: &str = "argocd-controller";
 /// Above the API server's own 60 s, so that its better message usually comes first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const THROTTLED_TRIES: u32 = 8;
-/// A longer one is cut into several.
+const MAX_THROTTLED_ATTEMPTS: u32 = 8;
+/// A longer line is cut into several.
 const MAX_LOG_LINE_LENGTH: u64 = 1 << 20;
 
+/// A patch has one of these formats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patch {
     /// Server-side apply, forcing conflicts.
@@ -29,6 +30,7 @@ pub enum Patch {
     Json,
 }
 
+/// These options apply to a create, a replace or a patch.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WriteOptions {
     pub dry_run: bool,
@@ -47,6 +49,7 @@ impl WriteOptions {
     }
 }
 
+/// A client sends requests to one API server. Its clones share its connections.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) kube: kube::Client,
@@ -128,7 +131,8 @@ impl Client {
             let query = format!("limit=500&fieldSelector={}&continue={}", segment(fields), segment(&token));
             let mut page = self.read(&format!("{}?{query}", resource.collection_path(namespace)), JSON).await?;
             for mut object in page["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
-                (object["apiVersion"], object["kind"]) = (resource.api_version().into(), resource.kind.as_str().into());
+                object["apiVersion"] = resource.api_version().into();
+                object["kind"] = resource.kind.as_str().into();
                 objects.push(object);
             }
             token = page.str_at("/metadata/continue").to_owned();
@@ -250,7 +254,7 @@ impl Client {
             let (head, body) = answer.map_err(|_| ApiError::timeout())??;
 
             tries += 1;
-            if head.status == 429 && self.waits_when_throttled && tries < THROTTLED_TRIES {
+            if head.status == 429 && self.waits_when_throttled && tries < MAX_THROTTLED_ATTEMPTS {
                 let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
                 tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1).min(10))).await;
                 continue;

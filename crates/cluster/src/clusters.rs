@@ -1,6 +1,9 @@
 //! The clusters that Applications can be sent to: the hub, and those in Argo CD's cluster Secrets.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use anyhow::{Context, bail};
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
@@ -10,16 +13,16 @@ use swell_api::names::{COMPILED, SECRET_TYPE, SKIP_RECONCILE};
 use swell_manifest::{Digest, Object};
 use swell_policy::settings::{Settings, parse_bool};
 use swell_util::WeakMap;
-use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+use tokio::sync::{Mutex, watch};
 
-use crate::{Client, Hub, Resource, Secret, Selection, Watched, hub, loaded};
+use crate::{Client, Hub, IN_CLUSTER_SERVER, Resource, Secret, Selection, Watched, hub, loaded};
 
 pub const IN_CLUSTER: &str = "in-cluster";
-pub const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
 /// The key of a cluster Secret that makes it a spoke's. It holds a public key, or [`REVOKED`].
 pub const SPOKE_KEY: &str = "swell.spoke";
 pub const REVOKED: &str = "revoked";
 
+/// An entry describes one registered cluster, as its Secret does.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct ClusterEntry {
     /// A token for NATS subjects, derived from the server's URL.
@@ -44,8 +47,13 @@ pub struct ClusterEntry {
     config: String,
 }
 
+/// This registry finds a destination's cluster by its URL or its name.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Clusters(Vec<ClusterEntry>);
+pub struct Clusters {
+    entries: Vec<ClusterEntry>,
+    /// The position of the entry that counts for each id: the first.
+    by_id: HashMap<String, usize>,
+}
 
 impl Clusters {
     pub fn from_secrets(secrets: &[Secret]) -> Self {
@@ -60,26 +68,31 @@ impl Clusters {
         // What an administrator has registered for the same URL counts.
         entries.sort_by_key(|entry| entry.is_discovered);
         // If several Secrets have one URL, any of them pauses it.
-        let paused: Vec<_> = entries.iter().filter(|entry| entry.is_paused).map(|entry| entry.id.clone()).collect();
+        let paused: HashSet<_> = entries.iter().filter(|entry| entry.is_paused).map(|entry| entry.id.clone()).collect();
         entries.iter_mut().for_each(|entry| entry.is_paused = paused.contains(&entry.id));
-        Self(entries)
+        Self::indexed(entries)
+    }
+
+    fn indexed(entries: Vec<ClusterEntry>) -> Self {
+        let by_id = entries.iter().enumerate().rev().map(|(position, entry)| (entry.id.clone(), position)).collect();
+        Self { entries, by_id }
     }
 
     /// With `cluster.inClusterEnabled` off, the hub's own cluster is no destination, though it is still there.
     pub fn under(mut self, settings: &Settings) -> Self {
-        for entry in self.0.iter_mut().filter(|entry| entry.id == IN_CLUSTER) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.id == IN_CLUSTER) {
             entry.is_disabled = !settings.allows_in_cluster();
         }
         self
     }
 
     pub fn by_id(&self, id: &str) -> Option<&ClusterEntry> {
-        self.0.iter().find(|entry| entry.id == id)
+        self.by_id.get(id).map(|position| &self.entries[*position])
     }
 
     /// The id of each cluster that a spoke serves, and the key that signed its credentials.
     pub fn spokes(&self) -> impl Iterator<Item = (&str, &str)> {
-        let in_force = self.0.iter().filter(|entry| self.by_id(&entry.id) == Some(entry));
+        let in_force = self.entries.iter().filter(|entry| self.by_id(&entry.id) == Some(entry));
         in_force.filter_map(|entry| Some((entry.id.as_str(), entry.spoke.as_deref()?)))
     }
 
@@ -88,45 +101,41 @@ impl Clusters {
         id_of(server)
     }
 
-    /// Finds an Application's destination, or says what is wrong with it.
     pub fn resolve(&self, server: &str, name: &str) -> Result<&ClusterEntry, String> {
         self.find(server, name).map_err(|error| error.to_string())
     }
 
-    /// Whether the destination is surely no cluster that Swell could reach, so that nothing can be deleted there.
-    /// One that is ambiguous, disabled or wrongly written may still hold an Application's objects.
-    pub fn is_unregistered(&self, server: &str, name: &str) -> bool {
-        matches!(self.find(server, name), Err(Unresolved::UnknownServer(_) | Unresolved::UnknownName(_)))
-    }
-
-    fn find(&self, server: &str, name: &str) -> Result<&ClusterEntry, Unresolved> {
+    /// Finds an Application's destination, or says what is wrong with it.
+    pub fn find(&self, server: &str, name: &str) -> Result<&ClusterEntry, DestinationError> {
         let found = match (server, name) {
-            ("", "") => return Err(Unresolved::Neither),
-            (server, "") => self.by_id(&id_of(server)).ok_or_else(|| Unresolved::UnknownServer(server.into())),
-            ("", name) => self.by_name(name)?.ok_or_else(|| Unresolved::UnknownName(name.into())),
-            _ => return Err(Unresolved::Both),
+            ("", "") => return Err(DestinationError::Neither),
+            (server, "") => self.by_id(&id_of(server)).ok_or_else(|| DestinationError::UnknownServer(server.into())),
+            ("", name) => self.by_name(name)?.ok_or_else(|| DestinationError::UnknownName(name.into())),
+            _ => return Err(DestinationError::Both),
         };
-        let entry = found.map_err(|unknown| match self.0.iter().find(|entry| entry.lacks_server()) {
-            Some(damaged) => Unresolved::PerhapsDamaged { unknown: unknown.into(), secret: damaged.secret.clone() },
+        let entry = found.map_err(|unknown| match self.entries.iter().find(|entry| entry.lacks_server()) {
+            Some(damaged) => {
+                DestinationError::PerhapsDamaged { unknown: unknown.into(), secret: damaged.secret.clone() }
+            }
             None => unknown,
         })?;
         if entry.is_disabled {
-            return Err(Unresolved::Disabled);
+            return Err(DestinationError::Disabled);
         }
         if entry.lacks_server() {
-            return Err(Unresolved::Damaged(entry.secret.clone()));
+            return Err(DestinationError::Damaged(entry.secret.clone()));
         }
         if entry.spoke.is_some() && !entry.namespaces.is_empty() {
-            return Err(Unresolved::LimitedSpoke(entry.secret.clone()));
+            return Err(DestinationError::LimitedSpoke(entry.secret.clone()));
         }
         Ok(entry)
     }
 
-    fn by_name(&self, name: &str) -> Result<Option<&ClusterEntry>, Unresolved> {
-        let mut named = self.0.iter().filter(|entry| entry.name == name && !entry.is_disabled);
-        let Some(first) = named.next() else { return Ok(self.0.iter().find(|entry| entry.name == name)) };
+    fn by_name(&self, name: &str) -> Result<Option<&ClusterEntry>, DestinationError> {
+        let mut named = self.entries.iter().filter(|entry| entry.name == name && !entry.is_disabled);
+        let Some(first) = named.next() else { return Ok(self.entries.iter().find(|entry| entry.name == name)) };
         match named.find(|other| other.id != first.id) {
-            Some(other) => Err(Unresolved::Ambiguous(first.server.clone(), other.server.clone(), name.into())),
+            Some(other) => Err(DestinationError::Ambiguous(first.server.clone(), other.server.clone(), name.into())),
             None => Ok(Some(first)),
         }
     }
@@ -134,9 +143,9 @@ impl Clusters {
 
 const HOW_TO_REGISTER: &str = "register it with a Secret labelled argocd.argoproj.io/secret-type: cluster";
 
-/// Why a destination names no cluster that can be used.
-#[derive(Debug, thiserror::Error)]
-enum Unresolved {
+/// This error says why a destination names no cluster that can be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DestinationError {
     #[error("spec.destination needs a server or a name")]
     Neither,
     #[error("spec.destination can't have both name and server defined: remove one")]
@@ -152,11 +161,19 @@ enum Unresolved {
     #[error("cluster Secret {0} has no server: add it")]
     Damaged(String),
     #[error("{unknown}. The cluster Secret {secret} has no server, and may be the one: correct or delete it")]
-    PerhapsDamaged { unknown: Box<Unresolved>, secret: String },
+    PerhapsDamaged { unknown: Box<DestinationError>, secret: String },
     #[error(
         "cluster Secret {0}: a spoke cannot be limited by namespaces: remove them, and limit the project's destinations"
     )]
     LimitedSpoke(String),
+}
+
+impl DestinationError {
+    /// Whether the destination is surely no cluster that Swell could reach, so that nothing can be deleted there.
+    /// One that is ambiguous, disabled or wrongly written may still hold an Application's objects.
+    pub fn is_unregistered(&self) -> bool {
+        matches!(self, Self::UnknownServer(_) | Self::UnknownName(_))
+    }
 }
 
 fn id_of(server: &str) -> String {
@@ -187,18 +204,16 @@ impl ClusterEntry {
         let field = |key: &str| secret.data.get(key).map_or("", |value| value.trim()).to_owned();
         let namespaces: Vec<_> =
             field("namespaces").split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect();
+        let id = id_of(&field("server"));
+        let is_spoke = secret.data.contains_key(SPOKE_KEY) && id != IN_CLUSTER;
         Self {
-            id: id_of(&field("server")),
+            id,
             name: field("name"),
             server: field("server").trim_end_matches('/').to_owned(),
             project: field("project"),
             cluster_resources: namespaces.is_empty() || field("clusterResources") == "true",
             namespaces,
-            spoke: secret
-                .data
-                .contains_key(SPOKE_KEY)
-                .then(|| field(SPOKE_KEY))
-                .filter(|_| id_of(&field("server")) != IN_CLUSTER),
+            spoke: is_spoke.then(|| field(SPOKE_KEY)),
             is_discovered: secret.labels.contains_key(COMPILED),
             is_paused: false,
             is_disabled: false,
@@ -278,15 +293,15 @@ impl Client {
     }
 }
 
-/// Follows the cluster Secrets, and makes clients from them.
+/// This handle follows the cluster Secrets, and makes clients from them.
 #[derive(Clone)]
 pub struct Connections {
     hub: Hub,
     secrets: Watched<Clusters>,
     /// On a spoke, the id of its cluster, which is the only one.
     own: Option<String>,
-    /// By the digest of a cluster's config.
-    turns: Arc<WeakMap<Digest, Mutex<()>>>,
+    /// Lets one client at a time be made from each config, by its digest.
+    making: Arc<WeakMap<Digest, Mutex<()>>>,
 }
 
 impl Connections {
@@ -296,14 +311,14 @@ impl Connections {
         let secrets = hub.mirror(Resource::secrets(), selection, |secrets| {
             Clusters::new(secrets.values().map(ClusterEntry::from_object).collect())
         });
-        Self { secrets, hub, own: None, turns: Arc::default() }
+        Self { secrets, hub, own: None, making: Arc::default() }
     }
 
     /// `own` is the id of a spoke's cluster. `home` is then that cluster, and no Secret is read.
     pub fn of_shard(home: Hub, own: Option<&str>) -> Self {
         match own {
             Some(id) => {
-                Self { secrets: watch::channel(None).1, hub: home, own: Some(id.into()), turns: Arc::default() }
+                Self { secrets: watch::channel(None).1, hub: home, own: Some(id.into()), making: Arc::default() }
             }
             None => Self::new(home),
         }
@@ -311,9 +326,11 @@ impl Connections {
 
     pub async fn clusters(&mut self) -> Arc<Clusters> {
         match self.own.clone() {
-            Some(id) => {
-                Arc::new(Clusters(vec![ClusterEntry { id, cluster_resources: true, ..ClusterEntry::default() }]))
-            }
+            Some(id) => Arc::new(Clusters::indexed(vec![ClusterEntry {
+                id,
+                cluster_resources: true,
+                ..ClusterEntry::default()
+            }])),
             None => loaded(&mut self.secrets).await,
         }
     }
@@ -346,16 +363,12 @@ impl Connections {
             let config =
                 kube::Config::from_custom_kubeconfig(entry.kubeconfig()?, &KubeConfigOptions::default()).await?;
             // An exec provider runs here. One that hangs must keep one thread, not one for every try.
-            let turn = self.turn(&entry).await;
-            tokio::task::spawn_blocking(move || (Client::new(config), turn).0).await?
+            let key = Digest::of_parts([&entry.id, &entry.config]);
+            let guard = self.making.get_or_insert_with(&key, Mutex::default).lock_owned().await;
+            tokio::task::spawn_blocking(move || (Client::new(config), guard).0).await?
         };
         let client = client.await.with_context(|| format!("cluster Secret {}", entry.secret))?;
         Ok((entry, if self.hub.client.is_read_only() { client.read_only() } else { client }))
-    }
-
-    async fn turn(&self, entry: &ClusterEntry) -> OwnedMutexGuard<()> {
-        let key = Digest::of_parts([&entry.id, &entry.config]);
-        self.turns.get_or_insert_with(&key, Mutex::default).lock_owned().await
     }
 
     /// Waits until this cluster's Secret no longer says what it did.

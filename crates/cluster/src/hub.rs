@@ -15,14 +15,18 @@ use swell_manifest::Object;
 use swell_policy::settings::Settings;
 use tokio::sync::watch;
 
-use crate::{Change, Client, IN_CLUSTER_SERVER, Resource, Selection, StaleWatches, Store, stale::Monitor};
+use crate::{Change, Client, Resource, Selection, StaleWatches, Store, stale::Monitor};
 
-/// A ConfigMap's or a Secret's data, as text.
+/// Argo CD's URL for the cluster that it runs in.
+pub const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
+
+/// This map holds a ConfigMap's or a Secret's data, as text.
 pub type Data = BTreeMap<String, String>;
 
-/// `None` until the first listing has arrived: unknown is not empty.
+/// A watched value is `None` until the first listing has arrived: unknown is not empty.
 pub type Watched<T> = watch::Receiver<Option<Arc<T>>>;
 
+/// A Secret is reduced to this, with its data decoded.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret {
     pub name: String,
@@ -30,6 +34,7 @@ pub struct Secret {
     pub data: Data,
 }
 
+/// A service reads and watches the hub through this handle.
 #[derive(Clone)]
 pub struct Hub {
     pub client: Client,
@@ -38,7 +43,7 @@ pub struct Hub {
     /// How the client reaches the hub.
     pub(crate) config: Arc<kube::Config>,
     pub(crate) settings: Arc<OnceLock<Watched<Settings>>>,
-    /// Of the watches that were made through this value and its clones.
+    /// Covers the watches that were made through this value and its clones.
     pub stale: watch::Sender<StaleWatches>,
 }
 

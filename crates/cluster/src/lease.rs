@@ -19,6 +19,20 @@ const LAST_HOLDER: &str = "swell.cd/last-holder";
 
 const OPTIONS: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
 
+/// A shard's Lease is in this namespace of its cluster, where the credentials allow that.
+pub const CLUSTER_NAMESPACE: &str = "kube-system";
+
+/// Two hubs may each deploy their own Applications to one cluster, so the name holds the hub's id.
+pub fn name_in_cluster(hub_id: &str, cluster: &str) -> String {
+    format!("swell-{hub_id}-{cluster}")
+}
+
+/// Names a shard's Lease for a cluster, where it is kept in the hub's namespace.
+pub fn name_on_hub(cluster: &str) -> String {
+    format!("swell-{cluster}")
+}
+
+/// One contender takes, renews or observes a Lease through this handle.
 pub struct Lease {
     client: Client,
     namespace: String,

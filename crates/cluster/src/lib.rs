@@ -15,10 +15,10 @@ mod store;
 mod watch;
 
 pub use client::{Client, Patch, WriteOptions};
-pub use clusters::{ClusterEntry, Clusters, Connections, IN_CLUSTER, IN_CLUSTER_SERVER, REVOKED, SPOKE_KEY};
+pub use clusters::{ClusterEntry, Clusters, Connections, DestinationError, IN_CLUSTER, REVOKED, SPOKE_KEY};
 pub use discovery::{ApiResource, Discovery};
 pub use error::{Answer, ApiError, StatusCause};
-pub use hub::{Data, Hub, Secret, Watched, loaded};
+pub use hub::{Data, Hub, IN_CLUSTER_SERVER, Secret, Watched, loaded};
 pub use lease::Lease;
 pub use resource::Resource;
 pub use stale::{STALE_AFTER, StaleWatch, StaleWatches};

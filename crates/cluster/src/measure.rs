@@ -11,6 +11,7 @@ static REQUESTS: Counters = Counters::new(
     &["server", "response_code", "verb", "resource_kind", "dry_run"],
 );
 
+/// This guard records one request in the metrics and in a span.
 pub struct Measured<'a> {
     server: &'a str,
     verb: &'static str,

@@ -1,4 +1,4 @@
-//! Follows what makes a hub stand back: Argo CD's controller in its namespace, and a restore that is under way.
+//! Follows what pauses a hub: Argo CD's controller in its namespace, and a restore that is under way.
 
 use futures::future::select_all;
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ pub fn is_argo_cd_controller(workload: &Value) -> bool {
     workload.label("app.kubernetes.io/name").unwrap_or(workload.name()) == names::ARGO_CONTROLLER
 }
 
-/// The watches behind the two causes.
+/// These watches tell whether either of the two causes applies.
 pub struct HubPauses {
     /// For each kind, the workload of Argo CD's controller if it has or wants Pods.
     workloads: Vec<Watched<Option<String>>>,
@@ -32,7 +32,7 @@ impl HubPauses {
                 workloads.values().find(runs).map(|workload| format!("{} {}", workload.kind(), workload.name()))
             })
         };
-        let workloads = Hub::workload_kinds().into_iter().filter(|_| !ignores_argo_cd).map(follow).collect();
+        let workloads = if ignores_argo_cd { Vec::new() } else { Hub::workload_kinds().map(follow).into() };
         let marker = Selection::named(&hub.namespace, RESTORE_MARKER);
         let mut restore = hub.mirror(Resource::config_maps(), marker, |markers| {
             let created = |marker: &Value| marker.str_at("/metadata/creationTimestamp").parse().unwrap_or_default();

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+/// A resource names a kind in one version, and gives the paths of its objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {
     pub group: String,

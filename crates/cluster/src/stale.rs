@@ -21,11 +21,11 @@ static CURRENT: Table = Table::new(
     &["resource"],
 );
 
-/// The watches of the hub that keep failing.
+/// This set holds the watches of the hub that keep failing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StaleWatches(BTreeMap<u64, StaleWatch>);
 
-/// A watch that keeps failing.
+/// A watch is stale when it keeps failing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StaleWatch {
     /// The plural, such as `secrets`.
@@ -50,7 +50,7 @@ impl StaleWatches {
     }
 }
 
-/// Enters one watch among the stale ones while it fails.
+/// A monitor lists one watch among the stale ones while it fails.
 pub(crate) struct Monitor {
     id: u64,
     resource: String,
@@ -73,7 +73,8 @@ impl Monitor {
     pub fn see(&mut self, change: &Change, now: Instant) {
         match change {
             Change::Listed => {
-                (self.has_listed, self.failing_since) = (true, None);
+                self.has_listed = true;
+                self.failing_since = None;
                 self.clear();
             }
             // A kind that the hub has never served has no objects to miss.

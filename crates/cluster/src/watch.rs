@@ -9,7 +9,7 @@ use kube::core::{
 };
 use serde_json::{Map, Value, value::RawValue};
 use swell_manifest::Object;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::{ApiError, Client, Resource};
 
@@ -84,6 +84,8 @@ struct Watch {
     selection: Selection,
     stage: Stage,
     failures: u32,
+    /// When the latest watch request was sent.
+    opened_at: Instant,
 }
 
 enum Stage {
@@ -108,13 +110,36 @@ struct Page {
 impl Client {
     /// Returns the watch's own changes, which do not say what a new listing left out.
     pub(crate) fn changes(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
-        let (kube, resource) = (self.kube.clone(), resource.clone());
-        let watch = Watch { kube, resource, selection, stage: Stage::Starting, failures: 0 };
+        let watch = Watch::new(self.kube.clone(), resource.clone(), selection);
         stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
+    }
+
+    /// Lists once and then follows, but ends at the first failure, or when a connection ends before its time.
+    pub fn watch_until_cut(&self, resource: &Resource, selection: Selection) -> BoxStream<'static, Change> {
+        let watch = Watch::new(self.kube.clone(), resource.clone(), selection);
+        stream::unfold(watch, |mut watch| async { Some((watch.next_unless_cut().await?, watch)) }).boxed()
     }
 }
 
 impl Watch {
+    fn new(kube: kube::Client, resource: Resource, selection: Selection) -> Self {
+        Self { kube, resource, selection, stage: Stage::Starting, failures: 0, opened_at: Instant::now() }
+    }
+
+    async fn next_unless_cut(&mut self) -> Option<Change> {
+        loop {
+            if let Some(change) = self.advance().await.ok()? {
+                return Some(change);
+            }
+            let has_run_its_time = self.opened_at.elapsed().as_secs() >= u64::from(WATCH_SECONDS);
+            match self.stage {
+                Stage::Starting => return None,
+                Stage::Resuming(_) if !has_run_its_time => return None,
+                _ => {}
+            }
+        }
+    }
+
     async fn next(&mut self) -> Change {
         loop {
             match self.advance().await {
@@ -163,6 +188,7 @@ impl Watch {
             },
             Stage::Resuming(version) => {
                 let request = self.selection.watch_request(&self.resource, version)?;
+                self.opened_at = Instant::now();
                 self.stage = match timeout(WATCH_IDLE_TIMEOUT, self.kube.request_events(request)).await {
                     Ok(events) => Stage::Following(std::mem::take(version), events?.boxed()),
                     // A proxy may keep a quiet watch's headers back. Only a listing tells that from a dead link.

@@ -1,17 +1,16 @@
 //! Where the Lease lives by which one shard holds a cluster.
 
 pub use swell_cluster::lease::{Lease, RENEWAL, VALIDITY};
-use swell_cluster::{ApiError, Client, Hub, IN_CLUSTER, Resource};
+use swell_cluster::{ApiError, Client, Hub, IN_CLUSTER, Resource, lease};
 use swell_manifest::Object;
 
-/// Two hubs may each deploy their own Applications to one cluster, so the name holds the hub's id.
 pub fn in_cluster(client: &Client, hub_id: &str, cluster: &str, identity: &str) -> Lease {
-    Lease::new(client, "kube-system", format!("swell-{hub_id}-{cluster}"), identity)
+    Lease::new(client, lease::CLUSTER_NAMESPACE, lease::name_in_cluster(hub_id, cluster), identity)
 }
 
 /// In the cluster itself, where its credentials allow that; else on the hub. All shards must choose alike.
 pub async fn locate(hub: &Hub, cluster: &str, client: &Client, identity: &str) -> Result<Lease, ApiError> {
-    let on_hub = Lease::new(&hub.client, &hub.namespace, format!("swell-{cluster}"), identity);
+    let on_hub = Lease::new(&hub.client, &hub.namespace, lease::name_on_hub(cluster), identity);
     if cluster == IN_CLUSTER || client.is_read_only() {
         return Ok(on_hub);
     }

@@ -10,66 +10,21 @@ use swell_telemetry::TraceParent;
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Shared, ask, progress::branch_commit, world::World};
+use crate::{
+    Shared,
+    ask::{self, Board, Outcome, Reply},
+    progress::branch_commit,
+    world::World,
+};
 
 /// A matrix may have a question for each of a thousand repositories, and hosts punish such bursts.
 const ASKED_AT_ONCE: usize = 8;
 
-type Outcome = Result<Arc<Answer>, String>;
-
-#[derive(Default)]
-struct Board {
-    outcomes: HashMap<String, Outcome>,
-    /// For each git question that has an answer: its repository and revision, and the commit.
-    commits: HashMap<String, ((String, String), String)>,
-    has_news: bool,
-    trace: TraceParent,
-}
-
-/// Where one question's task puts its answers.
-pub struct Reply {
-    key: String,
-    board: Arc<Mutex<Board>>,
-    wake: Arc<Notify>,
-    pub turns: Arc<Semaphore>,
-}
-
-impl Reply {
-    pub fn send(&self, outcome: Result<Answer, String>) {
-        self.send_at(outcome, None, TraceParent::default());
-    }
-
-    /// The last answer may be stale, and another is expected soon.
-    pub fn withdraw(&self) {
-        let mut board = self.board.lock();
-        board.outcomes.remove(&self.key);
-        board.commits.remove(&self.key);
-        board.has_news = true;
-    }
-
-    pub fn send_at(
-        &self,
-        outcome: Result<Answer, String>,
-        commit: Option<((String, String), String)>,
-        trace: TraceParent,
-    ) {
-        let (mut board, outcome) = (self.board.lock(), outcome.map(Arc::new));
-        match commit {
-            Some(commit) => board.commits.insert(self.key.clone(), commit),
-            None => board.commits.remove(&self.key),
-        };
-        if board.outcomes.get(&self.key) != Some(&outcome) {
-            board.outcomes.insert(self.key.clone(), outcome);
-            (board.has_news, board.trace) = (true, trace);
-        }
-        self.wake.notify_one();
-    }
-}
-
+/// This value holds the questions of one set, with their tasks and their latest answers.
 pub struct Answers {
     board: Arc<Mutex<Board>>,
     wake: Arc<Notify>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     tasks: HashMap<String, AbortOnDropHandle<()>>,
     branch: Option<Branch>,
     has_read_branch: bool,
@@ -77,8 +32,8 @@ pub struct Answers {
 
 impl Answers {
     pub fn new(wake: Arc<Notify>) -> Self {
-        let turns = Arc::new(Semaphore::new(ASKED_AT_ONCE));
-        Self { board: Arc::default(), wake, turns, tasks: HashMap::new(), branch: None, has_read_branch: false }
+        let permits = Arc::new(Semaphore::new(ASKED_AT_ONCE));
+        Self { board: Arc::default(), wake, permits, tasks: HashMap::new(), branch: None, has_read_branch: false }
     }
 
     /// Reads the branch wherever the set asks for its base.
@@ -143,7 +98,7 @@ impl Answers {
                     key: key.clone(),
                     board: self.board.clone(),
                     wake: self.wake.clone(),
-                    turns: self.turns.clone(),
+                    permits: self.permits.clone(),
                 };
                 AbortOnDropHandle::new(tokio::spawn(ask::follow(shared.clone(), set.name.clone(), question, reply)))
             });
@@ -167,11 +122,11 @@ impl Inputs for Recorder {
         let key = serde_json::json!(question).to_string();
         let outcome = self.outcomes.get(&key).cloned();
         self.asked.lock().entry(key).or_insert_with(|| question.clone());
-        Ok(outcome.ok_or(Unknown::Waiting)??)
+        outcome.ok_or(Unknown::Waiting)?
     }
 
     fn objection(&self, project: &str, destination: &Destination) -> Option<String> {
-        self.world.check(project, destination).err()
+        self.world.check(project, destination).map_err(|error| error.to_string()).err()
     }
 
     fn repositories(&self, project: &str) -> Result<Vec<String>, Unknown> {

@@ -15,8 +15,10 @@ use tokio::sync::watch;
 /// After this, a set plans with what it has seen. Its writes have preconditions, so that only costs conflicts.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// This snapshot holds the Applications by name.
 pub type Live = Arc<BTreeMap<String, Arc<LiveApplication>>>;
 
+/// This cache holds what sets need to know of every Application.
 #[derive(Default)]
 pub struct Applications {
     state: Mutex<State>,

@@ -74,23 +74,33 @@ pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow
     Ok(())
 }
 
+/// A preview lists what one set would change.
 pub struct SetPreview {
     pub name: String,
-    pub changes: Result<Vec<Preview>, String>,
+    pub changes: Result<Vec<Preview>, PreviewError>,
 }
 
-/// What each set would do to the Applications as they are now. `patience` is for each.
+/// This error says why a set cannot be previewed.
+#[derive(Debug, thiserror::Error)]
+pub enum PreviewError {
+    #[error("{}", .0.message())]
+    Failed(tonic::Status),
+    #[error("its generators did not answer in time")]
+    TimedOut,
+}
+
+/// What each set would do to the Applications as they are now. The time limit is for each set.
 pub async fn preview_all(
     repo_watcher: SocketAddr,
     context: &Context,
     hub: Hub,
-    patience: Duration,
+    time_limit: Duration,
 ) -> anyhow::Result<Vec<SetPreview>> {
     let sets = match hub.client.list(&Resource::application_sets(), &hub.namespace, "").await {
         Err(error) if error.is_not_found() => return Ok(Vec::new()),
         sets => sets.context("cannot list the ApplicationSets")?,
     };
-    let shared = timeout(patience, Shared::new(hub.clone(), paths(repo_watcher, context)?)).await;
+    let shared = timeout(time_limit, Shared::new(hub.clone(), paths(repo_watcher, context)?)).await;
     let shared = &shared.context("cannot read the settings, projects and cluster Secrets")?;
     for application in hub.client.list(&Resource::applications(), &hub.namespace, "").await? {
         shared.applications.put(&application);
@@ -98,9 +108,9 @@ pub async fn preview_all(
     shared.applications.set_current(true);
     let preview = async |set: serde_json::Value| {
         let name = set.name().to_owned();
-        let changes = match timeout(patience, previews::preview(shared, set, None)).await {
-            Ok(changes) => changes.map_err(|status| status.message().to_owned()),
-            Err(_) => Err("its generators did not answer in time".to_owned()),
+        let changes = match timeout(time_limit, previews::preview(shared, set, None)).await {
+            Ok(changes) => changes.map_err(PreviewError::Failed),
+            Err(_) => Err(PreviewError::TimedOut),
         };
         SetPreview { name, changes }
     };

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use crate::applications::Live;
 
+/// This record says how far each set has got, for the controller to ask.
 #[derive(Default)]
 pub struct Progress {
     /// By name.

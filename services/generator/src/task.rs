@@ -177,11 +177,14 @@ impl Task {
     async fn generate(&mut self, object: &Value) -> Option<Arc<Generated>> {
         let (world, wants_refresh) = (self.world.borrow_and_update().clone(), object.annotation(REFRESH).is_some());
         if wants_refresh && !self.is_refreshing {
-            (self.answers, self.generated) = (Answers::new(self.wake.clone()), None);
+            self.answers = Answers::new(self.wake.clone());
+            self.generated = None;
         }
         self.is_refreshing = wants_refresh;
         let is_fresh = |known: &&Arc<Generated>| known.spec == object["spec"] && Arc::ptr_eq(&known.world, &world);
-        if let Some(known) = self.generated.as_ref().filter(is_fresh).filter(|_| !self.answers.has_news()) {
+        if let Some(known) = self.generated.as_ref().filter(is_fresh)
+            && !self.answers.has_news()
+        {
             return Some(known.clone());
         }
         self.generated = None;

@@ -8,7 +8,9 @@ use swell_api::{
     Destination, ProjectSpec,
     names::{COMPILED, SECRET_TYPE},
 };
-use swell_cluster::{Clusters, Data, Hub, Resource, Secret, Selection, StaleWatch, StaleWatches, Watched, loaded};
+use swell_cluster::{
+    Clusters, Data, DestinationError, Hub, Resource, Secret, Selection, StaleWatch, StaleWatches, Watched, loaded,
+};
 use swell_policy::{
     DeclaredProject, ProjectError, projects_in_force,
     settings::{self, Work},
@@ -16,6 +18,7 @@ use swell_policy::{
 use swell_sets::{Cluster, Set, Settings, Unknown};
 use tokio::sync::watch;
 
+/// The world holds what sets read from the hub: the settings, the clusters and the projects.
 #[derive(PartialEq)]
 pub struct World {
     pub settings: Settings,
@@ -29,6 +32,15 @@ pub struct World {
 struct Sources {
     repositories: Vec<String>,
     must_be_signed: bool,
+}
+
+/// This error says why a generated Application's project or destination cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidTarget {
+    #[error("project {0} does not exist")]
+    UnknownProject(String),
+    #[error(transparent)]
+    Destination(DestinationError),
 }
 
 impl World {
@@ -73,11 +85,11 @@ impl World {
         swell_pool::run(Set::project_of(object), move || Arc::new(Set::read(&own, &world.settings))).await
     }
 
-    pub fn check(&self, project: &str, destination: &Destination) -> Result<(), String> {
+    pub fn check(&self, project: &str, destination: &Destination) -> Result<(), InvalidTarget> {
         if !self.projects.contains_key(project) {
-            return Err(format!("project {project} does not exist"));
+            return Err(InvalidTarget::UnknownProject(project.to_owned()));
         }
-        self.destinations.resolve(&destination.server, &destination.name).map(drop)
+        self.destinations.find(&destination.server, &destination.name).map(drop).map_err(InvalidTarget::Destination)
     }
 
     /// The patterns of the repositories that a set of this project may read.
@@ -94,7 +106,10 @@ impl World {
     /// A destination that is ambiguous, disabled or wrongly written is invalid, but its cluster may still be there.
     pub fn is_registered(&self, destination: &Destination) -> bool {
         self.settings.stale_clusters.is_some()
-            || !self.destinations.is_unregistered(&destination.server, &destination.name)
+            || !self
+                .destinations
+                .find(&destination.server, &destination.name)
+                .is_err_and(|error| error.is_unregistered())
     }
 }
 

@@ -19,7 +19,7 @@ pub fn is_claim(key: &ObjectKey) -> bool {
 pub fn template_of<'a>(claim: &'a ObjectKey, set: &ObjectKey) -> Option<&'a str> {
     let (rest, ordinal) = claim.name.rsplit_once('-')?;
     let is_candidate = is_claim(claim) && claim.namespace == set.namespace && ordinal.parse::<u32>().is_ok();
-    rest.strip_suffix(&set.name)?.strip_suffix('-').filter(|_| is_candidate)
+    if is_candidate { rest.strip_suffix(&set.name)?.strip_suffix('-') } else { None }
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! The watches on one cluster.
 
+mod dependents;
+
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -11,16 +13,20 @@ use serde_json::Value;
 use swell_cluster::{Change, Client, ClusterEntry, Resource, Selection};
 use swell_health::{Checks, may_be_stale};
 use swell_manifest::{Object, ObjectKey};
+use swell_proto::Incomplete;
 use swell_sync::{Catalog, GroupKind, KindInfo, Live, Settings};
+use swell_telemetry::metrics::Row;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    discovery::Sources,
     index::{Index, Listing},
+    kinds::{Kinds, api_services},
+    metrics,
     summaries::Summaries,
 };
 
+/// This cache holds the watches on one cluster, and what they have shown.
 pub struct Cluster {
     pub entry: ClusterEntry,
     pub client: Client,
@@ -40,13 +46,14 @@ pub struct Cluster {
     pub closed: CancellationToken,
 }
 
+/// One lock guards this state, which every watch of the cluster changes.
 #[derive(Default)]
 pub struct State {
     pub index: Index,
-    pub sources: Sources,
+    pub kinds: Kinds,
     pub summaries: Summaries,
     /// The outcome of the last sweep: a kind that could not be searched, if any.
-    pub swept: Option<Result<(), String>>,
+    pub swept: Option<Result<(), Incomplete>>,
     /// Each with the version that it reads.
     watches: HashMap<GroupKind, (Resource, DropGuard)>,
 }
@@ -113,7 +120,7 @@ impl Cluster {
     }
 
     /// Stops the watches that are no longer needed, or that read a version that is no longer served.
-    pub fn stop_watches(&self, state: &mut State, is_needed: impl Fn(&GroupKind) -> bool) {
+    fn stop_watches(&self, state: &mut State, is_needed: impl Fn(&GroupKind) -> bool) {
         let State { watches, index, .. } = state;
         watches.retain(|kind, (resource, _)| {
             let is_served = index
@@ -128,6 +135,55 @@ impl Cluster {
         });
     }
 
+    pub fn stop_unused_watches(&self, state: &mut State, also_needed: &BTreeSet<GroupKind>) {
+        let in_use = state.index.kinds_in_use();
+        self.stop_watches(state, |kind| in_use.contains(kind) || also_needed.contains(kind) || *kind == api_services());
+    }
+
+    /// Brings the catalog, and the watches that depend on it, up to date with [`State::kinds`].
+    pub fn rebuild_catalog(self: &Arc<Self>, state: &mut State) {
+        let Some(catalog) = state.kinds.catalog().filter(|catalog| *catalog != state.index.catalog) else { return };
+        let previous = std::mem::replace(&mut state.index.catalog, catalog.clone());
+        let in_use = state.index.kinds_in_use();
+        self.stop_watches(state, |_| true);
+        for kind in in_use.iter().chain([&api_services()]) {
+            self.ensure_watched(state, kind);
+            if previous.get(kind) != catalog.get(kind) {
+                state.index.announce(kind);
+            }
+        }
+        self.catalog.send_replace(Some(Arc::new(catalog)));
+        self.settled.notify_waiters();
+    }
+
+    /// Sees every change of every watch, and acts on those of CRDs and APIServices.
+    fn learn_kinds(self: &Arc<Self>, state: &mut State, kind: &GroupKind, change: &Change, is_listed: bool) {
+        if *kind == GroupKind::crd() {
+            if state.kinds.see_crd(change) {
+                self.rediscover.notify_one();
+            }
+            if is_listed || matches!(change, Change::Failed(_)) {
+                self.rebuild_catalog(state);
+            }
+        } else if let Change::Put(service) | Change::Deleted(service) = change
+            && *kind == api_services()
+            && service["spec"]["service"].is_object()
+        {
+            self.rediscover.notify_one();
+        }
+    }
+
+    /// The rows are exposed for as long as they are kept.
+    pub fn metrics(&self) -> [Row; 3] {
+        let (server, state) = (self.client.server(), self.state.lock());
+        let (kinds, objects) = state.index.size();
+        [
+            metrics::INFO.row(&[server, &state.kinds.version, &self.entry.name], 1.0),
+            metrics::KINDS.row(&[server], kinds as f64),
+            metrics::OBJECTS.row(&[server], objects as f64),
+        ]
+    }
+
     async fn watch(self: Arc<Self>, kind: GroupKind, resource: Resource, namespace: String, stop: CancellationToken) {
         let mut store = self.client.watch(&resource, Selection::in_namespace(&namespace));
         while let Some(change) = store.next().await {
@@ -137,7 +193,7 @@ impl Cluster {
             };
             let is_listed = store.is_listed();
             if is_listed && matches!(change, Change::Put(_) | Change::Deleted(_)) {
-                crate::metrics::EVENTS.add(&[self.client.server(), &kind.group, &kind.kind], 1);
+                metrics::EVENTS.add(&[self.client.server(), &kind.group, &kind.kind], 1);
             }
             let ends_listing = matches!(change, Change::Listed | Change::Failed(_));
             self.update(|state| {
@@ -177,7 +233,11 @@ impl Cluster {
             assessed.unwrap_or_else(|panicked| Some(swell_health::Status::Unknown.because(panicked.to_string())));
         let mut live = Live::of(object, &self.settings.tracking);
         let finalizers: Vec<_> = object.list_at("/metadata/finalizers").iter().filter_map(Value::as_str).collect();
-        if let Some(health) = health.as_mut().filter(|_| live.terminating && !live.hook && !finalizers.is_empty()) {
+        if live.terminating
+            && !live.hook
+            && !finalizers.is_empty()
+            && let Some(health) = &mut health
+        {
             health.message = format!("Pending deletion, held by {}", finalizers.join(", "));
         }
         live.health_may_be_stale = health.is_some() && may_be_stale(object);

@@ -13,9 +13,10 @@ use crate::claims;
 
 type Key = Arc<ObjectKey>;
 type App = Arc<str>;
+/// A follower receives every change of the objects that an operation waits for.
 pub type Follower = mpsc::UnboundedSender<(ObjectKey, Observed)>;
 
-/// The state of one watch: of a kind in the whole cluster, or in one namespace.
+/// A listing gives the state of one watch: of a kind in the whole cluster, or in one namespace.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Listing {
     Running,
@@ -31,6 +32,7 @@ struct Kind {
     objects: BTreeMap<Key, Box<Live>>,
 }
 
+/// An interest says which changes wake one Application.
 #[derive(Default, PartialEq)]
 pub struct Interest {
     pub keys: Vec<Key>,
@@ -47,6 +49,7 @@ impl Interest {
     }
 }
 
+/// The index holds a record of each watched object of one cluster.
 #[derive(Default)]
 pub struct Index {
     pub catalog: Catalog,
@@ -73,7 +76,7 @@ impl Index {
     }
 
     /// `None` while the kind is being listed.
-    pub fn sighting(&self, key: &ObjectKey) -> Option<Observed> {
+    pub fn observed(&self, key: &ObjectKey) -> Option<Observed> {
         let group_kind = GroupKind::of(key);
         let Some(info) = self.catalog.get(&group_kind) else { return Some(Observed::KindUnknown) };
         if info.namespaced == key.namespace.is_empty() {
@@ -131,7 +134,7 @@ impl Index {
         let kind = claims::kind();
         let claim = self.objects_in(&kind, namespace).find(|(_, live)| !live.belongs_to(app) && !live.terminating);
         let are_claims_unreadable =
-            matches!(self.sighting(&kind.key(namespace, "")), None | Some(Observed::Unreadable(_)));
+            matches!(self.observed(&kind.key(namespace, "")), None | Some(Observed::Unreadable(_)));
         Occupants {
             tracked: tracked.into_iter().map(|(owner, key)| (owner.to_owned(), key.clone())).collect(),
             claim: claim.map(|(key, _)| (**key).clone()),
@@ -174,6 +177,14 @@ impl Index {
         self.interests.insert(app, interest);
     }
 
+    /// Drops every Application's interest, and the news for them.
+    pub fn forget_all(&mut self) {
+        self.interests.clear();
+        self.interested.clear();
+        self.monitors.clear();
+        self.changed.clear();
+    }
+
     pub fn forget(&mut self, app: &str) {
         let Some(interest) = self.interests.remove(app) else { return };
         for key in &interest.keys {
@@ -190,8 +201,8 @@ impl Index {
     pub fn follow(&mut self, keys: &[ObjectKey], follower: &Follower) {
         for key in keys {
             self.followers.entry(key.clone()).or_default().push(follower.clone());
-            if let Some(sighting) = self.sighting(key) {
-                let _ = follower.send((key.clone(), sighting));
+            if let Some(observed) = self.observed(key) {
+                let _ = follower.send((key.clone(), observed));
             }
         }
     }
@@ -284,10 +295,10 @@ impl Index {
 
     fn tell_followers(&self, key: &ObjectKey) {
         if let Some(followers) = self.followers.get(key)
-            && let Some(sighting) = self.sighting(key)
+            && let Some(observed) = self.observed(key)
         {
             for follower in followers {
-                let _ = follower.send((key.clone(), sighting.clone()));
+                let _ = follower.send((key.clone(), observed.clone()));
             }
         }
     }
@@ -325,12 +336,12 @@ mod tests {
     #[test]
     fn an_object_is_absent_only_after_a_whole_listing() {
         let (mut index, kind, key) = watched();
-        assert_eq!(index.sighting(&key), None);
+        assert_eq!(index.observed(&key), None);
         index.set_listing(&kind, "", Listing::Failed("down".into()));
         index.set_listing(&kind, "", Listing::Running);
-        assert_eq!(index.sighting(&key), Some(Observed::Unreadable("down".into())));
+        assert_eq!(index.observed(&key), Some(Observed::Unreadable("down".into())));
         index.set_listing(&kind, "", Listing::Done);
-        assert_eq!(index.sighting(&key), Some(Observed::Absent));
+        assert_eq!(index.observed(&key), Some(Observed::Absent));
     }
 
     #[test]

@@ -2,26 +2,29 @@
 //!
 //! It keeps a small record of each object, never the object, and decides nothing about syncing.
 
+mod caches;
 mod claims;
 mod cluster;
 mod discovery;
 mod index;
 mod inspect;
+mod kinds;
+mod lease;
 mod metrics;
+mod observe;
 mod service;
 mod summaries;
 mod sweep;
 mod tree;
 
-use swell_cluster::{Connections, Hub};
+use swell_cluster::Hub;
 use swell_proto::{health_assessor_server::HealthAssessorServer, inspector_server::InspectorServer};
 use swell_service::{Context, rpc};
 use tokio::net::TcpListener;
 use tonic::service::Routes;
 
 pub async fn run(listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
-    let connections = Connections::of_shard(hub, context.bus.spoke().map(|spoke| spoke.cluster.as_str()));
-    let service = service::Service::new(connections, context.bus.outbox());
+    let service = service::Service(caches::Caches::new(hub, &context.bus));
     let inspector = InspectorServer::new(service.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     let server = HealthAssessorServer::new(service).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     context.readiness.register("health-assessor").set();

@@ -8,17 +8,14 @@ use std::{
     sync::Arc,
 };
 
-use futures::StreamExt;
 use serde_json::Value;
-use swell_cluster::{Change, Resource, Selection};
-use swell_manifest::{Object, ObjectKey, split_api_version};
+use swell_manifest::{Object, ObjectKey};
 use swell_sync::{GroupKind, Live, Summary};
 
-use crate::cluster::{Cluster, State, resource};
+/// A uid is shared between the maps that mention its object.
+pub type Uid = Arc<str>;
 
-type Uid = Arc<str>;
-
-/// What tracked objects name, and what was made for them. No I/O.
+/// These records hold what tracked objects name, and what was made for them. They do no I/O.
 #[derive(Default)]
 pub struct Summaries {
     tracked: HashMap<ObjectKey, Tracked>,
@@ -26,7 +23,8 @@ pub struct Summaries {
     operated: HashMap<Uid, Box<str>>,
     dependents: HashMap<Uid, Dependent>,
     children: HashMap<Uid, HashSet<Uid>>,
-    followed: HashSet<GroupKind>,
+    /// The kinds that are watched for their owner references.
+    pub followed: HashSet<GroupKind>,
 }
 
 struct Tracked {
@@ -67,7 +65,7 @@ impl Summaries {
     }
 
     /// Sets or, with `None`, removes an object that may have an owner. Returns the Applications that this concerns.
-    fn put_dependent(&mut self, uid: &Uid, object: Option<&Value>) -> Vec<Box<str>> {
+    pub fn put_dependent(&mut self, uid: &Uid, object: Option<&Value>) -> Vec<Box<str>> {
         let new = object.map(Dependent::of).filter(|new| !new.owners.is_empty());
         if self.dependents.get(uid) == new.as_ref() {
             return Vec::new();
@@ -127,65 +125,6 @@ impl Dependent {
                 .collect(),
             images: Summary::of(runs.then_some(object).into_iter()).images,
         }
-    }
-}
-
-impl Cluster {
-    /// Watches a kind for its owner references, for as long as the cluster is watched.
-    pub fn follow_dependents(self: &Arc<Self>, state: &mut State, kind: &GroupKind) {
-        if state.summaries.followed.contains(kind) {
-            return;
-        }
-        let is_readable = !self.settings.excludes(kind, &self.entry.server);
-        // What has no namespace, such as a Node, is not made for a resource in the way that a workload is.
-        let Some(info) = state.index.catalog.get(kind).filter(|info| is_readable && info.watchable && info.namespaced)
-        else {
-            return;
-        };
-        for namespace in self.namespaces(info) {
-            let work = self.clone().watch_dependents(resource(kind, info), namespace);
-            tokio::spawn(self.closed.clone().run_until_cancelled_owned(work));
-        }
-        state.summaries.followed.insert(kind.clone());
-    }
-
-    // Boxed, because it starts more of its own kind.
-    fn watch_dependents(
-        self: Arc<Self>,
-        resource: Resource,
-        namespace: String,
-    ) -> futures::future::BoxFuture<'static, ()> {
-        Box::pin(async move {
-            let mut store = self.client.watch(&resource, Selection::in_namespace(&namespace));
-            let mut has_objects = false;
-            while let Some(change) = store.next().await {
-                match change {
-                    Change::Put(object) => {
-                        has_objects = true;
-                        self.note_dependent(&object.uid().into(), Some(&object));
-                    }
-                    Change::Deleted(object) => self.note_dependent(&object.uid().into(), None),
-                    // Swell may lack the right, and then shows only the images that tracked objects name.
-                    Change::Failed(error)
-                        if error.is_forbidden() && !has_objects && self.client.check_ready().await.is_ok() =>
-                    {
-                        return;
-                    }
-                    Change::Listing | Change::Listed | Change::Failed(_) => {}
-                }
-            }
-        })
-    }
-
-    fn note_dependent(self: &Arc<Self>, uid: &Uid, object: Option<&Value>) {
-        self.update(|state| {
-            let concerned = state.summaries.put_dependent(uid, object);
-            state.index.changed.extend(concerned.into_iter().map(Arc::from));
-            for owner in object.into_iter().flat_map(|object| object.list_at("/metadata/ownerReferences")) {
-                let kind = GroupKind::new(split_api_version(owner.str_at("/apiVersion")).0, owner.str_at("/kind"));
-                self.follow_dependents(state, &kind);
-            }
-        });
     }
 }
 

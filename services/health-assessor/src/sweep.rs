@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use swell_cluster::ApiError;
 use swell_manifest::ObjectKey;
+use swell_proto::{Incomplete, incomplete::Reason};
 use swell_sync::{GroupKind, KindInfo, Live};
 use swell_util::Backoff;
 
@@ -39,7 +40,7 @@ impl Cluster {
                     && let Err(error) = self.search(kind, info, &mut findings).await
                     && error.is_unanswered()
                 {
-                    outcome = Err(format!("cannot search {kind}: {error}"));
+                    outcome = Err(Incomplete::new(Reason::SearchFailed, kind, error));
                     break;
                 }
             }
@@ -65,7 +66,8 @@ impl Cluster {
             loop {
                 let (objects, next) = self.client.list_metadata(&resource, &namespace, &token).await?;
                 for mut object in objects {
-                    (object["apiVersion"], object["kind"]) = (resource.api_version().into(), kind.kind.as_str().into());
+                    object["apiVersion"] = resource.api_version().into();
+                    object["kind"] = kind.kind.as_str().into();
                     let (key, live) = (ObjectKey::of(&object), Live::of(&object, &self.settings.tracking));
                     if !live.owner.is_empty() && !live.dependent {
                         findings.strays.insert(kind.clone());

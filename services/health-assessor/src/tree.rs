@@ -125,9 +125,9 @@ impl Cluster {
         }
         let read = |((kind, namespace), names): ((GroupKind, String), BTreeSet<String>)| async move {
             let Some(resource) = catalog.get(&kind).map(|info| resource(&kind, info)) else { return Ok(Vec::new()) };
-            let mut objects = match names.first().filter(|_| names.len() == 1) {
-                Some(only) => Vec::from_iter(self.client.get(&resource, &namespace, only).await?),
-                None => self.client.list(&resource, &namespace, "").await?,
+            let mut objects = match names.first() {
+                Some(only) if names.len() == 1 => Vec::from_iter(self.client.get(&resource, &namespace, only).await?),
+                _ => self.client.list(&resource, &namespace, "").await?,
             };
             objects.retain(|object| names.contains(object.name()));
             Ok::<_, ApiError>(objects)
@@ -156,14 +156,15 @@ impl Cluster {
 
     async fn node(self: &Arc<Self>, object: &Value) -> TreeNode {
         let (live, deleted_at) = (self.record(object).await, object.str_at("/metadata/deletionTimestamp"));
-        let finalizers = swell_drift::ownership::finalizers(object).filter(|_| !deleted_at.is_empty());
+        let finalizers = swell_drift::ownership::finalizers(object)
+            .map(|(name, manager)| Finalizer { name: name.into(), manager: manager.into() });
         let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
         let link = |(key, url): (&String, &Value)| {
             let is_masked = object.kind() == "Secret" && self.settings.sensitive_annotations.contains(key);
-            Some((
-                key.strip_prefix("link.argocd.argoproj.io/")?.to_owned(),
-                url.as_str().filter(|_| !is_masked)?.to_owned(),
-            ))
+            if is_masked {
+                return None;
+            }
+            Some((key.strip_prefix("link.argocd.argoproj.io/")?.to_owned(), url.as_str()?.to_owned()))
         };
         let containers = object.list_at("/spec/containers").iter().chain(object.list_at("/spec/initContainers"));
         TreeNode {
@@ -178,9 +179,7 @@ impl Cluster {
             created_at: object.str_at("/metadata/creationTimestamp").into(),
             orphaned: false,
             deleted_at: deleted_at.into(),
-            finalizers: finalizers
-                .map(|(name, manager)| Finalizer { name: name.into(), manager: manager.into() })
-                .collect(),
+            finalizers: if deleted_at.is_empty() { Vec::new() } else { finalizers.collect() },
             links: annotations.filter_map(link).collect(),
             containers: containers.map(|container| container.str_at("/name").into()).collect(),
         }

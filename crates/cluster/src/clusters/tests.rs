@@ -7,6 +7,16 @@ fn entry(name: &str, server: &str, skip: &str) -> ClusterEntry {
     ClusterEntry::from_object(&json!({"metadata": {"name": "s", "annotations": {SKIP_RECONCILE: skip}}, "data": data}))
 }
 
+fn is_unregistered(clusters: &Clusters, server: &str, name: &str) -> bool {
+    clusters.find(server, name).is_err_and(|error| error.is_unregistered())
+}
+
+#[test]
+fn the_first_secret_for_a_url_counts() {
+    let clusters = Clusters::new(vec![entry("a", "https://a.test", ""), entry("b", "https://a.test/", "")]);
+    assert_eq!(clusters.by_id(&id_of("https://a.test")).unwrap().name, "a");
+}
+
 #[test]
 fn any_secret_of_a_cluster_pauses_it() {
     for (skip, is_paused) in [("true", true), ("1", true), ("t", true), ("false", false), ("yes", false)] {
@@ -25,13 +35,13 @@ fn only_a_cluster_that_no_secret_could_mean_is_unregistered() {
     for (server, name) in
         [("", "twin"), ("", IN_CLUSTER), (IN_CLUSTER_SERVER, ""), ("https://a.test", "twin"), ("", "")]
     {
-        assert!(clusters.find(server, name).is_err() && !clusters.is_unregistered(server, name), "{server} {name}");
+        assert!(clusters.find(server, name).is_err() && !is_unregistered(&clusters, server, name), "{server} {name}");
     }
-    assert!(clusters.is_unregistered("https://c.test", "") && clusters.is_unregistered("", "c"));
+    assert!(is_unregistered(&clusters, "https://c.test", "") && is_unregistered(&clusters, "", "c"));
 
     entries.push(entry("c", "", ""));
     let clusters = Clusters::new(entries);
-    assert!(!clusters.is_unregistered("https://c.test", "") && !clusters.is_unregistered("", "c"));
+    assert!(!is_unregistered(&clusters, "https://c.test", "") && !is_unregistered(&clusters, "", "c"));
 }
 
 #[test]

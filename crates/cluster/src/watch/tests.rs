@@ -20,8 +20,8 @@ fn event(kind: &str, object: Value) -> String {
     format!("{}\n", json!({ "type": kind, "object": object }))
 }
 
-/// The first `count` changes from a server that gives these answers in turn, and where each request went on from.
-async fn watch(answers: Vec<String>, count: usize) -> (Vec<String>, Vec<String>) {
+/// A watch of a server that gives these answers in turn, and where each request went on from.
+fn scripted(answers: Vec<String>) -> (Watch, Arc<Mutex<Vec<String>>>) {
     let (asked, mut answers) = (Arc::new(Mutex::new(Vec::new())), answers.into_iter());
     let queries = asked.clone();
     let server = tower::service_fn(move |request: http::Request<Body>| {
@@ -30,8 +30,12 @@ async fn watch(answers: Vec<String>, count: usize) -> (Vec<String>, Vec<String>)
         queries.lock().push(start.unwrap_or("the start").to_owned());
         std::future::ready(Ok::<_, Infallible>(http::Response::new(Body::from(answers.next().unwrap().into_bytes()))))
     });
-    let (kube, resource) = (kube::Client::new(server, ""), Resource::secrets());
-    let mut watch = Watch { kube, resource, selection: Selection::default(), stage: Stage::Starting, failures: 0 };
+    (Watch::new(kube::Client::new(server, ""), Resource::secrets(), Selection::default()), asked)
+}
+
+/// The first `count` changes of such a watch.
+async fn watch(answers: Vec<String>, count: usize) -> (Vec<String>, Vec<String>) {
+    let (mut watch, asked) = scripted(answers);
     let mut changes = Vec::new();
     for _ in 0..count {
         changes.push(match watch.next().await {
@@ -73,4 +77,16 @@ async fn a_listing_with_a_part_missing_never_counts_as_whole() {
         let (changes, _) = watch(vec![page(&[object("a", "1")], "5", "x"), broken.clone()], 4).await;
         assert_eq!(changes, ["listing", "put Secret a", "failed", "listing"], "{broken}");
     }
+}
+
+#[tokio::test]
+async fn a_watch_that_must_be_unbroken_goes_on_only_after_a_connection_that_ran_its_time() {
+    let modified = |version| event("MODIFIED", object("a", version));
+    let (mut watch, _) = scripted(vec![page(&[], "5", ""), modified("6"), modified("7"), modified("8")]);
+    assert!(matches!(watch.next_unless_cut().await, Some(Change::Listing)));
+    assert!(matches!(watch.next_unless_cut().await, Some(Change::Listed)));
+    assert!(matches!(watch.next_unless_cut().await, Some(Change::Put(_))));
+    watch.opened_at -= Duration::from_secs(WATCH_SECONDS.into());
+    assert!(matches!(watch.next_unless_cut().await, Some(Change::Put(_))));
+    assert!(watch.next_unless_cut().await.is_none());
 }

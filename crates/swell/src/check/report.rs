@@ -109,7 +109,7 @@ impl Entry {
     fn of_set(SetPreview { name, changes }: SetPreview) -> Self {
         let mut entry = Self { name, ..Self::default() };
         for change in changes.unwrap_or_else(|error| {
-            entry.errors.push(error);
+            entry.errors.push(error.to_string());
             Vec::new()
         }) {
             let fields: Vec<_> = change.changes.iter().map(|field| field.path.as_str()).collect();

@@ -9,8 +9,7 @@ use swell_manifest::{Object, split_api_version};
 use swell_sets::{Answer, Selector};
 use swell_util::Backoff;
 
-use super::{object, required};
-use crate::answers::Reply;
+use super::{Reply, object, required};
 
 const POLL_SECONDS: u64 = 180;
 
@@ -20,7 +19,7 @@ pub async fn follow(hub: &Hub, decision: &ClusterDecision, reply: &Reply) {
     let mut backoff = Backoff::new(Duration::from_secs(1), every);
     loop {
         if let Ok(Err(problem)) = tokio::time::timeout(every, watch(hub, decision, reply)).await {
-            reply.send(Err(problem));
+            reply.fail(problem);
             backoff.wait().await;
         }
     }
@@ -49,11 +48,11 @@ async fn watch(hub: &Hub, decision: &ClusterDecision, reply: &Reply) -> Result<I
         let Some(lists) = store.listed() else { continue };
         let entries = lists.values().filter_map(|(_, list)| list.as_array()).flatten();
         let entries = entries.map(|entry| entry.as_object().cloned().unwrap_or_default());
-        reply.send(match lists.values().find(|(_, list)| !list.is_array()) {
-            Some((name, _)) => Err(format!("{plural}/{name} has no list at status.{list_key}")),
-            None if lists.values().next().is_none() => Err(format!("no {plural} in {} match", hub.namespace)),
-            None => Ok(Answer::Decisions { entries: entries.collect(), match_key: match_key.to_owned() }),
-        });
+        match lists.values().find(|(_, list)| !list.is_array()) {
+            Some((name, _)) => reply.fail(format!("{plural}/{name} has no list at status.{list_key}")),
+            None if lists.values().next().is_none() => reply.fail(format!("no {plural} in {} match", hub.namespace)),
+            None => reply.send(Ok(Answer::Decisions { entries: entries.collect(), match_key: match_key.to_owned() })),
+        }
     }
     Err(format!("the watch of {plural} ended"))
 }

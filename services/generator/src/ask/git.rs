@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use swell_proto::PathsRequest;
-use swell_sets::{Answer, GitQuestion};
+use swell_sets::{Answer, GitQuestion, Unknown};
 use swell_telemetry::TraceParent;
 use swell_util::Backoff;
 use tokio::time::Instant;
 
-use crate::{Shared, answers::Reply};
+use super::Reply;
+use crate::Shared;
 
 /// A restart of the repo-watcher is no reason to report an error on every set.
 pub const RESTART_TIMEOUT: Duration = Duration::from_secs(15);
@@ -53,13 +54,13 @@ pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
                     let paths = answer.paths.into_iter().map(|found| (found.path, found.content.into())).collect();
                     reply.send_at(Ok(Answer::Paths(paths)), Some((source.clone(), answer.commit)), trace);
                 } else {
-                    reply.send_at(Err(answer.error), None, trace);
+                    reply.send_at(Err(Unknown::Failed(answer.error)), None, trace);
                 }
             }
             lost_at = Instant::now();
             reply.withdraw();
         } else if lost_at.elapsed() > RESTART_TIMEOUT {
-            reply.send(Err(WATCHER_UNREACHABLE.into()));
+            reply.fail(WATCHER_UNREACHABLE);
         }
         backoff.wait().await;
     }

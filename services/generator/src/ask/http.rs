@@ -20,6 +20,7 @@ const DEFAULT_PAUSE: u64 = 60;
 /// No host's window is longer.
 const MAX_DELAY: u64 = 3600;
 
+/// This client calls one Git host or plugin, with its token.
 pub struct Http {
     client: Client,
     base: Url,
@@ -31,7 +32,7 @@ impl Http {
         authorization: Option<String>,
         timeout: Duration,
         configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Failure> {
         let base = Url::parse(base.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.ok_or("the server's address must start with https:// or http://")?;
         let mut headers = HeaderMap::new();
@@ -153,13 +154,15 @@ async fn send(request: RequestBuilder, url: &Url) -> Result<(HeaderMap, Value), 
 }
 
 fn pause(status: u16, headers: &HeaderMap) -> Option<Duration> {
+    if !matches!(status, 403 | 429 | 503) {
+        return None;
+    }
     let is_spent = number(headers, "x-ratelimit-remaining").or(number(headers, "ratelimit-remaining")) == Some(0);
-    let reset = number(headers, "x-ratelimit-reset").or(number(headers, "ratelimit-reset")).filter(|_| is_spent);
+    let reset =
+        if is_spent { number(headers, "x-ratelimit-reset").or(number(headers, "ratelimit-reset")) } else { None };
     let until_reset = reset.map(|reset| reset.saturating_sub(Timestamp::now().as_second().unsigned_abs()));
     let seconds = number(headers, "retry-after").or(until_reset).or((status == 429).then_some(DEFAULT_PAUSE));
-    seconds
-        .filter(|_| matches!(status, 403 | 429 | 503))
-        .map(|seconds| Duration::from_secs(seconds.clamp(1, MAX_DELAY)))
+    seconds.map(|seconds| Duration::from_secs(seconds.clamp(1, MAX_DELAY)))
 }
 
 /// Without user, password and query.

@@ -5,8 +5,10 @@ mod git;
 mod hosts;
 mod http;
 mod plugin;
+mod reply;
 
 pub use git::{RESTART_TIMEOUT, WATCHER_UNREACHABLE};
+pub use reply::{Board, Outcome, Reply};
 use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
@@ -17,12 +19,12 @@ use swell_sets::{Answer, Question};
 use swell_util::Backoff;
 use tokio::{sync::broadcast, time::sleep};
 
-use crate::{Shared, answers::Reply};
+use crate::Shared;
 
 /// Argo CD's interval for Git hosts and plugins.
 const POLL: Duration = Duration::from_secs(30 * 60);
 
-/// Why there is no answer.
+/// A failure says why a Git host or a plugin gave no answer.
 pub struct Failure {
     message: String,
     /// The HTTP status, if that is the reason.
@@ -34,6 +36,12 @@ pub struct Failure {
 impl From<String> for Failure {
     fn from(message: String) -> Self {
         Self { message, status: None, pause: None }
+    }
+}
+
+impl From<&str> for Failure {
+    fn from(message: &str) -> Self {
+        message.to_owned().into()
     }
 }
 
@@ -68,9 +76,9 @@ async fn poll<F: Future<Output = Result<Answer, Failure>>>(
     let mut backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(180));
     loop {
         let mut pushes = shared.pushes.subscribe();
-        let turn = reply.turns.acquire().await;
+        let permit = reply.permits.acquire().await;
         let outcome = ask().await;
-        drop(turn);
+        drop(permit);
         let delay = match outcome {
             Ok(answer) => {
                 reply.send(Ok(answer));
@@ -78,7 +86,7 @@ async fn poll<F: Future<Output = Result<Answer, Failure>>>(
                 every
             }
             Err(Failure { message, pause, .. }) => {
-                reply.send(Err(message));
+                reply.fail(message);
                 sleep(pause.unwrap_or_default()).await;
                 if pause.is_some() { Duration::ZERO } else { backoff.next_delay().min(every) }
             }

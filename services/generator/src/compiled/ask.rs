@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use swell_cluster::{Client, Resource, WriteOptions};
-use swell_compile::Question;
+use swell_compile::{Question, Unknown};
 use swell_proto::{PathsRequest, TrackRequest};
 use swell_util::Backoff;
 use tokio::time::{Instant, sleep};
 use tonic::{Response, Status, Streaming};
 
-use super::{Shared, objects, store::Answer};
+use super::{Shared, answer::Answer, objects};
 use crate::ask::{RESTART_TIMEOUT, WATCHER_UNREACHABLE};
 
 /// For a cluster that answers. One that does not is tried every few seconds.
@@ -50,7 +50,7 @@ pub async fn follow(shared: Arc<Shared>, question: Question, answer: Arc<Answer>
             loop {
                 let outcome = probe(&server, &config).await;
                 let delay = if outcome.is_ok() { PROBE_EVERY } else { backoff.next_delay() };
-                answer.set_one(outcome);
+                answer.set_one(outcome.map_err(Unknown::Failed));
                 sleep(delay).await;
             }
         }
@@ -70,11 +70,11 @@ async fn stream<A, F: Future<Output = Result<Response<Streaming<A>>, Status>>>(
             while let Ok(Some(message)) = messages.message().await {
                 backoff.reset();
                 let (value, error) = read(message);
-                answer.set_one(if error.is_empty() { Ok(value) } else { Err(error) });
+                answer.set_one(if error.is_empty() { Ok(value) } else { Err(Unknown::Failed(error)) });
             }
             lost_at = Instant::now();
         } else if lost_at.elapsed() > RESTART_TIMEOUT {
-            answer.set_one(Err(WATCHER_UNREACHABLE.into()));
+            answer.set_one(Err(Unknown::Failed(WATCHER_UNREACHABLE.into())));
         }
         backoff.wait().await;
     }

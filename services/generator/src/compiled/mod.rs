@@ -1,5 +1,6 @@
 //! Runs Flux's objects and Sveltos's profiles: a task for each, which repeats `swell_compile`'s pass when what it read changes.
 
+mod answer;
 mod ask;
 mod objects;
 mod store;
@@ -108,7 +109,8 @@ impl Passes {
         };
         let (outcome, writes, due, mut reader) = swell_pool::run(&self.tenant, work).await;
         reader.take_over(self.reader.take());
-        (self.reader, self.due) = (Some(reader), due);
+        self.reader = Some(reader);
+        self.due = due;
         match write::carry_out(&self.shared, &self.name, writes).await {
             Ok(()) if self.refusals.is_empty() => self.backoff.reset(),
             Ok(()) => {}

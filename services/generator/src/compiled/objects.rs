@@ -4,14 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use swell_cluster::{ApiError, ApiResource, Change, Client, Clusters, Resource, STALE_AFTER, Selection};
-use swell_compile::{Objects, key_of};
+use swell_compile::{Objects, Unknown, key_of};
 use swell_manifest::Object;
 use swell_util::Backoff;
 use tokio::time::Instant;
 
 use super::{
     Shared,
-    store::{Answer, Found},
+    answer::{Answer, Found},
 };
 
 /// How soon a kind is noticed that a cluster has begun to serve.
@@ -33,7 +33,7 @@ pub async fn follow(shared: &Shared, objects: &Objects, answer: &Answer) {
                     () = connections.outdated(&entry) => continue,
                 }
             }
-            Err(_) if is_spoke => answer.set(Err("the hub cannot look into a spoke's cluster".into())),
+            Err(_) if is_spoke => answer.set(Err(Unknown::Failed("the hub cannot look into a spoke's cluster".into()))),
             Err(error) => answer.fail_unless_known(format!("{error:#}")),
         }
         backoff.wait().await;
@@ -73,7 +73,7 @@ async fn follow_on(client: &Client, objects: &Objects, answer: &Answer) {
                             if objects.server.is_empty()
                                 && failing_since.get_or_insert_with(Instant::now).elapsed() >= STALE_AFTER =>
                         {
-                            answer.set(Err(format!("cannot read {}: {error}", objects.kind)));
+                            answer.set(Err(Unknown::Failed(format!("cannot read {}: {error}", objects.kind))));
                         }
                         (Change::Failed(error), _) => fail(error),
                         _ => {}

@@ -90,8 +90,8 @@ pub async fn observe(
         orphans_in: if warns_of_orphans { scope.spec.destination.namespace.clone() } else { String::new() },
     };
     let answer = shard.assessor.clone().observe(request).await?.into_inner();
-    if !answer.error.is_empty() {
-        return Ok(Err(answer.error));
+    if let Some(incomplete) = answer.incomplete {
+        return Ok(Err(incomplete.to_string()));
     }
     let mut orphans = ObjectKey::decode_all(answer.orphans)?;
     orphans.retain(|key| {

@@ -38,12 +38,12 @@ fn api_root(provider: Provider, api: &str) -> String {
     format!("{}{suffix}", api.strip_suffix(suffix).unwrap_or(api))
 }
 
-async fn connect(shared: &Shared, provider: Provider, host: &Host) -> Result<Http, String> {
+async fn connect(shared: &Shared, provider: Provider, host: &Host) -> Result<Http, Failure> {
     let mut authorization = None;
     if let Some(reference) = &host.token_ref {
         let secret = object(&shared.hub, Resource::secrets(), &reference.secret_name).await?;
         if shared.world.borrow().settings.strict_tokens && secret.label(SECRET_TYPE) != Some("scm-creds") {
-            return Err(format!("Secret {} needs the label {SECRET_TYPE}: scm-creds", reference.secret_name));
+            return Err(format!("Secret {} needs the label {SECRET_TYPE}: scm-creds", reference.secret_name).into());
         }
         let scheme = if provider == Provider::Gitea { "token" } else { "Bearer" };
         authorization = Some(format!("{scheme} {}", secret_key(&secret, &reference.key)?));
