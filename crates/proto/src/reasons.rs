@@ -114,6 +114,13 @@ impl From<api::Wait> for crate::Dependencies {
     }
 }
 
+impl crate::Desired {
+    /// The cause of `error`.
+    pub fn cause(&self) -> api::Cause {
+        self.error_cause.clone().unwrap_or_default().into()
+    }
+}
+
 impl crate::DependencyCommit {
     /// The cause of a wait for it.
     pub fn cause(&self) -> api::Cause {

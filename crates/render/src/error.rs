@@ -9,6 +9,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     pub cause: Cause,
     pub message: String,
+    /// What the Application's condition gives as its cause, if that is known.
+    pub explanation: Option<Box<swell_api::Cause>>,
 }
 
 /// A cause says whether trying again can help.
@@ -26,15 +28,19 @@ pub enum Cause {
 
 impl Error {
     pub fn input(message: impl Into<String>) -> Self {
-        Self { cause: Cause::Input, message: message.into() }
+        Self { cause: Cause::Input, message: message.into(), explanation: None }
     }
 
     pub fn transient(message: impl Into<String>) -> Self {
-        Self { cause: Cause::Transient, message: message.into() }
+        Self { cause: Cause::Transient, message: message.into(), explanation: None }
     }
 
     pub fn waiting() -> Self {
-        Self { cause: Cause::Waiting, message: "waiting for an input".into() }
+        Self { cause: Cause::Waiting, ..Self::input("waiting for an input") }
+    }
+
+    pub fn because(self, cause: impl Into<swell_api::Cause>) -> Self {
+        Self { explanation: Some(Box::new(cause.into())), ..self }
     }
 
     /// Says where it happened.

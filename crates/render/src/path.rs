@@ -11,7 +11,10 @@ pub fn join(folder: &str, relative: &str) -> Result<String> {
             "" | "." => {}
             ".." if parts.pop().is_some() => {}
             ".." => {
-                return Err(Error { cause: Cause::Outside, message: format!("{relative} is outside the repository") });
+                return Err(Error {
+                    cause: Cause::Outside,
+                    ..Error::input(format!("{relative} is outside the repository"))
+                });
             }
             name => parts.push(name),
         }

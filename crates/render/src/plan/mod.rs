@@ -21,7 +21,7 @@ mod variables;
 use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
-use swell_api::{inputs::Inputs, source::ApplicationSource};
+use swell_api::{Reason, inputs::Inputs, source::ApplicationSource};
 use swell_manifest::{Digest, yaml};
 
 use self::{
@@ -170,7 +170,10 @@ impl Planner {
         let folder = match tree.find(&path)? {
             Some(folder) if folder.is_folder() => folder,
             Some(_) => return Err(Error::input(format!("the path {path} is a file, not a folder"))),
-            None => return Err(Error::input(format!("the path {path} does not exist at {}", checkout.revision))),
+            None => {
+                let error = Error::input(format!("the path {path} does not exist at {}", checkout.revision));
+                return Err(error.because(Reason::PathMissing.naming(&path)));
+            }
         };
         let mut warnings = Vec::new();
         // Flux and Sveltos know nothing of Argo CD's override files.

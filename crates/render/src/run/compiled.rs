@@ -26,10 +26,7 @@ impl Runner {
         let render = async || {
             let mut plaintexts = Vec::new();
             let rendered = self.compiled_once(source, steps, contents, &mut plaintexts).await;
-            rendered.map_err(|Error { cause, message }| Error {
-                cause,
-                message: redact::of_plaintexts(&message, plaintexts),
-            })
+            rendered.map_err(|error| Error { message: redact::of_plaintexts(&error.message, plaintexts), ..error })
         };
         let mut rendered = render().await?;
         if may_vary {

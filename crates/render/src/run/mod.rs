@@ -190,13 +190,14 @@ impl Runner {
     }
 
     pub async fn run(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Rendered> {
-        let Error { cause, message } = match self.run_tool(recipe, contents).await {
+        let error = match self.run_tool(recipe, contents).await {
             // Swell's own reader quotes nothing.
             Err(error) if !recipe.is_quick() => error,
             result => return result,
         };
         let (recipe, contents) = (recipe.clone(), contents.clone());
-        self.on_pool(move || Err(Error { cause, message: redact::of_recipe(&message, &recipe, &contents) })).await
+        self.on_pool(move || Err(Error { message: redact::of_recipe(&error.message, &recipe, &contents), ..error }))
+            .await
     }
 
     async fn run_tool(&self, recipe: &Recipe, contents: &Arc<Contents>) -> Result<Rendered> {

@@ -32,12 +32,11 @@ impl Runner {
         let scratch = scratch.await?;
         let mut command = sealed(&self.options.kustomize, &scratch);
         command.args(["build", "--load-restrictor=LoadRestrictionsNone"]);
-        let output =
-            self.call("kustomize", &mut command, &[], &scratch).await.map_err(|Error { cause, message }| {
-                let secrets = objects.iter().filter(|object| object.kind() == "Secret").chain([overlay]);
-                let secrets: Vec<_> = secrets.map(yaml::write).collect();
-                Error { cause, message: redact::of_manifests(&message, &secrets) }
-            })?;
+        let output = self.call("kustomize", &mut command, &[], &scratch).await.map_err(|error| {
+            let secrets = objects.iter().filter(|object| object.kind() == "Secret").chain([overlay]);
+            let secrets: Vec<_> = secrets.map(yaml::write).collect();
+            Error { message: redact::of_manifests(&error.message, &secrets), ..error }
+        })?;
         Ok(self.read_output("kustomize", output).await?.into_iter().chain(others).collect())
     }
 }
