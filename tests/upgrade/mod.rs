@@ -1,5 +1,6 @@
 //! The upgrade from the last release. `cargo xtask test-upgrade` builds that, and runs these tests.
 
+mod flux;
 mod operations;
 mod spokes;
 

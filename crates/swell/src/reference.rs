@@ -5,6 +5,7 @@ use swell_policy::settings::{FLAGS_MAP, Origin, Setting, TABLE, Treatment};
 
 const NOTICE: &str = "`cargo xtask generate` writes this page.";
 
+/// Names a generated page of the manual.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Page {
     Commands,
@@ -94,11 +95,9 @@ fn row(flag: &Arg) -> String {
     let short = flag.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
     let variable = flag.get_env().unwrap_or_default().to_string_lossy();
     let takes_value = flag.get_action().takes_values();
-    let default = flag
-        .get_default_values()
-        .first()
-        .filter(|_| takes_value && !flag.is_hide_default_value_set())
-        .map(|value| value.to_string_lossy());
+    let shows_default = takes_value && !flag.is_hide_default_value_set();
+    let default = if shows_default { flag.get_default_values().first() } else { None };
+    let default = default.map(|value| value.to_string_lossy());
     let choices: Vec<_> = flag.get_possible_values().iter().map(|value| code(value.get_name())).collect();
     let choices = if takes_value && !choices.is_empty() { format!(" ({})", choices.join(", ")) } else { String::new() };
     let cells = [
