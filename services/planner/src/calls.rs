@@ -115,8 +115,8 @@ impl Caller {
             orphans_in: if warns_of_orphans { scope.spec.destination.namespace.clone() } else { String::new() },
         };
         let answer = self.shard.assessor.clone().observe(request).await?.into_inner();
-        if !answer.error.is_empty() {
-            return Err(ComparisonError::LiveState(answer.error).into());
+        if let Some(incomplete) = answer.incomplete {
+            return Err(ComparisonError::LiveState(incomplete.to_string()).into());
         }
         let mut orphans = ObjectKey::decode_all(answer.orphans)?;
         orphans.retain(|key| query.is_orphan(key));
