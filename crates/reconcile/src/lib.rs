@@ -27,6 +27,9 @@ mod state;
 mod takeover;
 mod turn;
 
+#[cfg(test)]
+mod tests;
+
 pub use app::AppPhase;
 pub use event::{Answer, Call, CallId, Effect, Event, Stored};
 pub use generated::{Audience, Settlement};
