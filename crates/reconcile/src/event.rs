@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use swell_api::OperationId;
 use swell_proto::{Desired, Judgement, Report};
 use swell_sync::{Control, Plan, Verdicts, gate::FileMemory, machine::Progress};
 
@@ -43,6 +44,8 @@ pub enum Effect {
     Wake(String),
     /// Writes to the local cache.
     Store(Stored),
+    /// Tells the log that an automatic sync has begun.
+    SyncStarted { operation: OperationId, revision: String },
     /// Tells metrics and traces of a comparison. `is_settled` means Synced and Healthy, with no operation.
     Compared { spec: Arc<Spec>, desired: Arc<Desired>, took: Duration, is_settled: bool },
     /// Tells metrics how many live objects had a verdict, and how many needed a dry run.

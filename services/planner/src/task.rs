@@ -143,6 +143,9 @@ impl Task {
             Effect::WantLock(is_wanted) => cluster.locks.want(&address.name, &self.name, is_wanted),
             Effect::Wake(uid) => cluster.wake(&uid),
             Effect::Store(stored) => shard.cache.put(address, stored),
+            Effect::SyncStarted { operation, revision } => {
+                tracing::info!(%operation, revision, "starting an automatic sync");
+            }
             Effect::VerdictLookups { known, unknown } => metrics::count_lookups("verdict", known, unknown),
             Effect::Compared { spec, desired, took, is_settled } => {
                 self.rollout.see(&spec, &desired, took, is_settled);

@@ -95,6 +95,7 @@ impl App {
         let (started, condition) = match decision {
             Ok(state) => {
                 let operation = Operation::of_render(state.id(), rendered.clone(), context);
+                context.emit(Effect::SyncStarted { operation: state.id(), revision: rendered.revision().into() });
                 self.journal.begin(state);
                 self.enter(Phase::Starting(Box::new(operation)));
                 (true, None)
