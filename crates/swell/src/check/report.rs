@@ -14,6 +14,7 @@ Swell would keep Argo CD running, and deleting the Application would take all ot
     2. Move the CRDs, projects, sets, ConfigMaps and Secrets that you still need to another Application.
     3. Scale Argo CD's controllers to 0 and start Swell. Later, `swell app delete NAME --cascade=false`.";
 
+/// Lists what would change if Swell took over.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {

@@ -42,7 +42,8 @@ pub async fn follow(shared: Arc<Shared>, question: Question, answer: Arc<Answer>
                 let (mut paths, request) = (shared.paths.clone(), request.clone());
                 async move { paths.follow(request).await }
             };
-            let file = |file: swell_proto::FoundPath| (file.path, String::from_utf8_lossy(&file.content).into_owned());
+            let file =
+                |file: swell_proto::FoundPath| (file.path, swell_manifest::yaml::decode(&file.content).into_owned());
             stream(call, |found| (found.paths.into_iter().map(file).collect(), found.error), &answer).await;
         }
         Question::Probe { server, config } => {
