@@ -71,6 +71,16 @@ impl Index {
         (self.kinds.len(), self.kinds.values().map(|kind| kind.objects.len()).sum())
     }
 
+    /// Takes the Applications that have not been told yet, each with the number of objects that it observes.
+    pub fn take_changed(&mut self) -> Vec<(App, usize)> {
+        let sized = |app: App| {
+            let asked = self.interests.get(&app).map_or(0, |interest| interest.keys.len());
+            let objects = asked.max(self.tracked.get(&app).map_or(0, HashSet::len));
+            (app, objects)
+        };
+        self.changed.drain().map(sized).collect()
+    }
+
     pub fn is_watched(&self, kind: &GroupKind) -> bool {
         self.kinds.contains_key(kind)
     }

@@ -16,6 +16,7 @@ mod service;
 mod summaries;
 mod sweep;
 mod tree;
+mod wakeups;
 
 use swell_cluster::Hub;
 use swell_proto::{health_assessor_server::HealthAssessorServer, inspector_server::InspectorServer};

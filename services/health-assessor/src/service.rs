@@ -9,7 +9,10 @@ use swell_proto::{self as proto, health_assessor_server::HealthAssessor};
 use swell_service::rpc;
 use swell_shard::Wire;
 use swell_sync::{GroupKind, Observed};
-use tokio::sync::mpsc;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
 use tokio_stream::wrappers::{ReceiverStream, UnboundedReceiverStream};
 use tonic::{Request, Response, Status};
 use tracing::{Instrument, info_span};
@@ -18,6 +21,7 @@ use crate::{
     caches::{Caches, Session},
     cluster::Cluster,
     observe::observe,
+    wakeups::Wakeups,
 };
 
 const OBJECTS_PER_MESSAGE: usize = 256;
@@ -45,8 +49,10 @@ fn not_watched() -> Status {
 async fn send_events(cluster: &Cluster, events: &Events) {
     let mut catalogs = cluster.catalog.subscribe();
     catalogs.mark_changed();
+    let mut wakeups = Wakeups::default();
     loop {
         let mut event = proto::WatchEvent::default();
+        let due = wakeups.next_due();
         tokio::select! {
             // The planner must know of a new kind before it hears of the objects.
             biased;
@@ -55,9 +61,14 @@ async fn send_events(cluster: &Cluster, events: &Events) {
                 let kinds = catalog.iter().map(|(kind, info)| (kind.clone(), info.clone()).encode()).collect();
                 event.catalog = Some(proto::Catalog { kinds, problems: cluster.problems.clone() });
             }
-            () = cluster.news.notified() => event.changed = cluster.state.lock().index.changed.drain().map(|app| app.to_string()).collect(),
+            () = cluster.news.notified() => {
+                event.changed = wakeups.admit(cluster.state.lock().index.take_changed(), Instant::now());
+            }
+            () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                event.changed = wakeups.admit([], Instant::now());
+            }
         }
-        if events.send(Ok(event)).await.is_err() {
+        if event != proto::WatchEvent::default() && events.send(Ok(event)).await.is_err() {
             return;
         }
     }
