@@ -10,6 +10,7 @@ use crate::{
     usage,
 };
 
+/// These are the subcommands of `swell account`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Lists the local accounts
@@ -54,6 +55,7 @@ pub enum Command {
     },
 }
 
+/// This flag names a local account.
 #[derive(clap::Args)]
 pub struct Account {
     /// [default: your own]
@@ -142,9 +144,8 @@ impl Command {
                 .send()
                 .await?;
                 say!("Password updated");
-                if let Some((config, login)) =
-                    api.login.as_ref().filter(|_| user["username"] == name && user["iss"] == "argocd")
-                {
+                let is_own = user["username"] == name && user["iss"] == "argocd";
+                if is_own && let Some((config, login)) = &api.login {
                     let session = api.post(&["session"], &json!({"username": name, "password": new})).send().await?;
                     let mut config = config.clone();
                     config.put("users", "name", json!({"name": login, "auth-token": session["token"]}));

@@ -11,6 +11,7 @@ use crate::{
     output::{Output, cells, confirm, read_objects},
 };
 
+/// These subcommands of `swell appset` call a gateway.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Lists the sets on the hub

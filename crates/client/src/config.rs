@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use swell_manifest::{Object, yaml};
 
+/// This holds the file of logins, which has the format of Argo CD's.
 #[derive(Clone)]
 pub struct Config {
     path: PathBuf,

@@ -14,6 +14,7 @@ use crate::{config::Config, usage};
 /// Above the gateway's own limits, so that its better message comes first.
 const TIMEOUT: Duration = Duration::from_secs(400);
 
+/// These flags say which gateway to call, and as whom.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Options {
@@ -49,6 +50,7 @@ pub struct Options {
     grpc_web: bool,
 }
 
+/// A connection calls one gateway with one token.
 pub struct Connection {
     pub http: reqwest::Client,
     base: Url,
@@ -60,7 +62,7 @@ pub struct Connection {
     pub login: Option<(Config, String)>,
 }
 
-/// The gateway's answer, as opposed to a failure to reach it.
+/// A refusal is an answer from the gateway, as opposed to a failure to reach it.
 #[derive(Debug)]
 pub struct Refusal {
     pub status: u16,
@@ -78,12 +80,6 @@ impl std::error::Error for Refusal {}
 impl Options {
     pub(crate) fn load_config(&self) -> Result<Config> {
         Config::load(self.config.as_deref())
-    }
-
-    pub(crate) async fn connect(&self) -> Result<Connection> {
-        let mut connection = self.open()?;
-        crate::sso::renew_if_expired(&mut connection).await?;
-        Ok(connection)
     }
 
     pub(crate) fn open(&self) -> Result<Connection> {
@@ -118,6 +114,7 @@ impl Options {
         let headers: Option<Vec<(reqwest::header::HeaderName, _)>> = self.header.iter().map(header).collect();
         let base = Url::parse(&format!("{}://{host}/{root}", if plaintext { "http" } else { "https" }));
         let own_token = self.auth_token.as_deref().filter(|token| !token.is_empty());
+        let login = if own_token.is_none() { user["name"].as_str() } else { None };
         Ok(Connection {
             http: http.build()?,
             base: base.map_err(|error| usage(format!("{host} is not HOST:PORT: {error}")))?,
@@ -130,7 +127,7 @@ impl Options {
                 "grpc-web-root-path": root,
                 "certificate-authority-data": BASE64_STANDARD.encode(authority),
             }),
-            login: user["name"].as_str().filter(|_| own_token.is_none()).map(|name| (config, name.to_owned())),
+            login: login.map(|name| (config, name.to_owned())),
         })
     }
 }
@@ -175,6 +172,7 @@ impl Connection {
     }
 }
 
+/// A request is one call that has not been sent yet.
 pub struct Request(RequestBuilder);
 
 impl Request {
@@ -224,6 +222,7 @@ impl Request {
     }
 }
 
+/// This reads the items of a stream.
 pub struct Results {
     response: Response,
     pending: Vec<u8>,

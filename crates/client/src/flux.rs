@@ -25,6 +25,7 @@ const KINDS: [&str; 9] = [
     "Alert",
 ];
 
+/// These subcommands of `swell flux` call a gateway.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Lists Flux's objects, the most urgent first
@@ -74,6 +75,7 @@ pub enum Command {
     },
 }
 
+/// These arguments name one Flux object.
 #[derive(clap::Args)]
 pub struct Target {
     /// Such as Kustomization, ks, HelmRelease, hr or GitRepository
@@ -83,6 +85,7 @@ pub struct Target {
     namespace: String,
 }
 
+/// These flags say whether to wait for a Flux object, and how long.
 #[derive(clap::Args)]
 pub struct Wait {
     /// Do not wait

@@ -27,6 +27,7 @@ use clap::Subcommand;
 
 pub use crate::connection::Options;
 
+/// These commands call a gateway.
 #[derive(Subcommand)]
 pub enum Command {
     /// Logs in to a gateway, and makes it the current one
@@ -53,6 +54,7 @@ pub enum Command {
     Account(Group<account::Command>),
 }
 
+/// A group joins subcommands with the flags of their connection.
 #[derive(clap::Args)]
 pub struct Group<C: Subcommand> {
     #[command(flatten)]

@@ -6,6 +6,7 @@ use swell_manifest::Object;
 
 use crate::{Options, output::prompt, sso, usage};
 
+/// These are the arguments of `swell login`.
 #[derive(clap::Args)]
 pub struct Login {
     /// HOST:PORT, or a URL
@@ -68,6 +69,7 @@ impl Login {
     }
 }
 
+/// These are the arguments of `swell logout`.
 #[derive(clap::Args)]
 pub struct Logout {
     /// The login's name [default: the last]

@@ -11,6 +11,7 @@ use swell_manifest::{Object, yaml};
 
 use crate::usage;
 
+/// A format says how an answer is printed.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Wide,
@@ -19,6 +20,7 @@ pub enum Format {
     Yaml,
 }
 
+/// This flag chooses the format.
 #[derive(clap::Args)]
 pub struct Output {
     #[arg(short, long, default_value = "wide")]
@@ -161,16 +163,16 @@ pub fn read_objects(path: &str, kind: &str) -> Result<Vec<Value>> {
     }
 }
 
-/// For clap: `KEY=VALUE`.
+/// Parses an argument of the form `KEY=VALUE`.
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }
 
-/// For clap: Go's durations, and days.
-pub fn seconds(text: &str) -> Result<u64, String> {
+/// Parses an argument that is one of Go's durations, or a number of days.
+pub fn seconds(text: &str) -> Result<u64> {
     match text.strip_suffix('d').and_then(|days| days.parse::<u32>().ok()) {
         Some(days) => Ok(u64::from(days) * 86_400),
         // Rounded up, since 0 means for ever.
-        None => swell_api::parse_duration(text).map(|duration| duration.as_secs_f64().ceil() as u64),
+        None => Ok(swell_api::parse_duration(text).map_err(anyhow::Error::msg)?.as_secs_f64().ceil() as u64),
     }
 }

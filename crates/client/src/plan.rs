@@ -23,6 +23,7 @@ enum Format {
     Markdown,
 }
 
+/// These are the arguments of `swell plan`.
 #[derive(clap::Args)]
 pub struct Plan {
     /// The branch or commit to be merged

@@ -10,6 +10,7 @@ use crate::{
     usage,
 };
 
+/// These are the arguments of `swell profiles`.
 #[derive(clap::Args)]
 pub struct Profiles {
     /// NAME of a ClusterProfile or NAMESPACE/NAME of a Profile, to list its clusters [default: list the profiles]

@@ -9,6 +9,7 @@ use crate::{
     output::{Output, cells, read_objects, seconds},
 };
 
+/// These are the subcommands of `swell proj`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Lists projects
@@ -54,6 +55,7 @@ pub enum Command {
     Role(RoleCommand),
 }
 
+/// These arguments name one destination of a project.
 #[derive(clap::Args)]
 pub struct Destination {
     project: String,
@@ -65,12 +67,14 @@ pub struct Destination {
     name: bool,
 }
 
+/// These arguments name one role of a project.
 #[derive(clap::Args)]
 pub struct Role {
     project: String,
     role: String,
 }
 
+/// These are the subcommands of `swell proj role`.
 #[derive(clap::Subcommand)]
 pub enum RoleCommand {
     /// Lists a project's roles

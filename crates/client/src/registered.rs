@@ -13,6 +13,7 @@ use crate::{
     usage,
 };
 
+/// These arguments describe a repository and how to log in to it.
 #[derive(clap::Args)]
 pub struct Credentials {
     url: String,
@@ -71,6 +72,7 @@ impl Credentials {
     }
 }
 
+/// These are the subcommands of `swell repo`.
 #[derive(clap::Subcommand)]
 pub enum Repositories {
     /// Lists repositories
@@ -132,6 +134,7 @@ impl Repositories {
     }
 }
 
+/// These are the subcommands of `swell repocreds`.
 #[derive(clap::Subcommand)]
 pub enum Templates {
     /// Lists the URLs that have credentials
@@ -167,6 +170,7 @@ impl Templates {
     }
 }
 
+/// These are the subcommands of `swell cluster`.
 #[derive(clap::Subcommand)]
 pub enum Clusters {
     /// Lists clusters

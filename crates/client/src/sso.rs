@@ -11,7 +11,7 @@ use swell_manifest::Object;
 use tokio::{net::TcpListener, sync::mpsc};
 use url::Url;
 
-use crate::connection::Connection;
+use crate::connection::{Connection, Options};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -115,7 +115,16 @@ pub async fn log_in(connection: &Connection, port: u16, launch_browser: bool) ->
         .await
 }
 
-pub async fn renew_if_expired(connection: &mut Connection) -> Result<()> {
+impl Options {
+    /// Opens a connection, and renews a login at the identity provider if it has expired.
+    pub(crate) async fn connect(&self) -> Result<Connection> {
+        let mut connection = self.open()?;
+        renew_if_expired(&mut connection).await?;
+        Ok(connection)
+    }
+}
+
+async fn renew_if_expired(connection: &mut Connection) -> Result<()> {
     let Some((config, name)) = &connection.login else { return Ok(()) };
     let (name, old) = (name.clone(), config.user(name));
     let claims = connection
@@ -136,7 +145,8 @@ pub async fn renew_if_expired(connection: &mut Connection) -> Result<()> {
     if user["refresh-token"] == "" {
         user["refresh-token"] = refresh_token.into();
     }
-    (connection.token, user["name"]) = (user.str_at("/auth-token").into(), name.into());
+    connection.token = user.str_at("/auth-token").into();
+    user["name"] = name.into();
     connection.login.as_mut().map_or(Ok(()), |(config, _)| {
         config.put("users", "name", user);
         config.save()

@@ -10,6 +10,7 @@ use crate::{
     output::{Output, title},
 };
 
+/// These are the arguments of `swell why`.
 #[derive(clap::Args)]
 pub struct Why {
     /// NAME or NAMESPACE/NAME [default: the causes across all Applications, each once]
@@ -83,7 +84,7 @@ pub fn show(diagnosis: &Value, name: &str) {
         let more = finding.int_at("/moreSymptoms").filter(|more| *more > 0).map(|more| format!("and {more} more"));
         detail("Symptoms", texts(finding, "/symptoms").chain(more.as_deref()));
         detail("Next", [finding.str_at("/nextStep")]);
-        let fix = finding["fix"]["label"].as_str().filter(|_| index == 0);
+        let fix = if index == 0 { finding["fix"]["label"].as_str() } else { None };
         detail("Fix", fix.map(|label| format!("{label}: swell why {name} --fix")).as_deref());
     }
     if let Some(gap) = diagnosis["gap"].as_str() {

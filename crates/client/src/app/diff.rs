@@ -12,6 +12,7 @@ use crate::{
     usage,
 };
 
+/// These are the arguments of `swell app diff`.
 #[derive(clap::Args)]
 pub struct Diff {
     #[command(flatten)]
@@ -72,6 +73,7 @@ fn print_difference(item: &Value) {
     say!("{}", similar::TextDiff::from_lines(&live, &wanted).unified_diff().to_string().trim_end());
 }
 
+/// These are the arguments of `swell app manifests`.
 #[derive(clap::Args)]
 pub struct Manifests {
     #[command(flatten)]

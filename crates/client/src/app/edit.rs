@@ -198,6 +198,7 @@ impl SpecFlags {
     }
 }
 
+/// These are the arguments of `swell app create`.
 #[derive(clap::Args)]
 pub struct Create {
     #[arg(value_name = "APP", required_unless_present = "file")]
@@ -260,6 +261,7 @@ impl Create {
     }
 }
 
+/// These are the arguments of `swell app set`.
 #[derive(clap::Args)]
 pub struct Set {
     #[command(flatten)]
@@ -277,6 +279,7 @@ impl Set {
     }
 }
 
+/// These are the arguments of `swell app delete`.
 #[derive(clap::Args)]
 pub struct Delete {
     #[command(flatten)]

@@ -19,6 +19,7 @@ use crate::{
 
 const APPS: &str = "applications";
 
+/// These are the subcommands of `swell app`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Lists Applications
@@ -87,13 +88,17 @@ impl Command {
 }
 
 pub fn qualify(name: &str, namespace: Option<&str>) -> String {
-    namespace.filter(|_| !name.contains('/')).map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"))
+    match namespace {
+        Some(namespace) if !name.contains('/') => format!("{namespace}/{name}"),
+        _ => name.to_owned(),
+    }
 }
 
 pub fn qualified_name(app: &Value) -> String {
     qualify(app.name(), Some(app.namespace()))
 }
 
+/// These arguments name one Application.
 #[derive(clap::Args)]
 pub struct Name {
     /// NAME or NAMESPACE/NAME

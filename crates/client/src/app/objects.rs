@@ -13,6 +13,7 @@ use crate::{
     usage,
 };
 
+/// These are the arguments of `swell app resources`.
 #[derive(clap::Args)]
 pub struct Resources {
     #[command(flatten)]
@@ -81,6 +82,7 @@ fn tree_rows(nodes: &[Value], wanted: &[Value]) -> Vec<[String; 4]> {
     rows
 }
 
+/// These flags choose among an Application's objects.
 #[derive(clap::Args)]
 pub struct Choice {
     #[arg(long)]
@@ -114,6 +116,7 @@ impl Choice {
     }
 }
 
+/// These are the subcommands of `swell app actions`.
 #[derive(clap::Subcommand)]
 pub enum Actions {
     /// Lists the actions on an Application's objects
@@ -180,6 +183,7 @@ impl Actions {
     }
 }
 
+/// These are the arguments of `swell app logs`.
 #[derive(clap::Args)]
 pub struct Logs {
     #[command(flatten)]

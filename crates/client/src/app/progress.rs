@@ -44,7 +44,8 @@ pub async fn follow(
                 match events.next().await {
                     Ok(Some(event)) if event["type"] == "DELETED" => return Ok(None),
                     Ok(Some(event)) if event["application"].version_number() > app.version_number() => {
-                        (app, failures) = (event["application"].clone(), 0)
+                        app = event["application"].clone();
+                        failures = 0;
                     }
                     Ok(Some(_)) => {}
                     Ok(None) => break anyhow::anyhow!("the gateway closed the stream"),

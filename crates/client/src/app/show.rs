@@ -10,6 +10,7 @@ use crate::{
     output::{Format, Output, cells, table},
 };
 
+/// These are the arguments of `swell app list`.
 #[derive(clap::Args)]
 pub struct List {
     /// Such as team=a,tier!=db
@@ -102,6 +103,7 @@ impl List {
     }
 }
 
+/// These are the arguments of `swell app get`.
 #[derive(clap::Args)]
 pub struct Get {
     #[command(flatten)]
@@ -182,6 +184,7 @@ pub fn print(app: &Value, output: &Output) {
     }
 }
 
+/// These are the arguments of `swell app history`.
 #[derive(clap::Args)]
 pub struct History {
     #[command(flatten)]

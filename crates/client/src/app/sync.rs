@@ -87,6 +87,7 @@ fn selected<'a>(app: &'a Value, wanted: &Value) -> Result<&'a Value> {
         .ok_or_else(|| usage(format!("{} has no {}", app.name(), crate::output::title(wanted))))
 }
 
+/// These are the arguments of `swell app sync`.
 #[derive(clap::Args)]
 pub struct Sync {
     #[command(flatten)]
@@ -202,6 +203,7 @@ impl Sync {
     }
 }
 
+/// These are the arguments of `swell app wait`.
 #[derive(clap::Args)]
 pub struct Wait {
     #[command(flatten)]
@@ -249,7 +251,9 @@ impl Wait {
 
     pub async fn run(mut self, api: &Connection) -> Result<()> {
         if !(self.sync || self.health || self.suspended || self.degraded || self.operation) {
-            (self.sync, self.health, self.operation) = (true, true, true);
+            self.sync = true;
+            self.health = true;
+            self.operation = true;
         }
         for name in self.names.resolve(api).await? {
             if self.delete {
@@ -279,6 +283,7 @@ impl Wait {
     }
 }
 
+/// These are the arguments of `swell app rollback`.
 #[derive(clap::Args)]
 pub struct Rollback {
     #[command(flatten)]

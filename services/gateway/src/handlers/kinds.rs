@@ -88,7 +88,7 @@ fn show_flat(secret: &Secret, address: &str) -> Value {
     shown
 }
 
-/// By its real address, or by the one that is shown.
+/// A Secret matches its real address, and the one that is shown without its password.
 fn has_url(secret: &Secret, asked: &str) -> bool {
     normalize_url(&without_password(field(secret, "url"))) == normalize_url(&without_password(asked))
 }

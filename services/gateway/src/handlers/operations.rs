@@ -147,7 +147,7 @@ fn is_running(app: &Value) -> bool {
     ["Running", "Terminating"].contains(&app.str_at("/status/operationState/phase"))
 }
 
-/// An automatic sync that only awaits its retry gives way.
+/// An automatic sync that only awaits its retry does not count, since a request replaces it.
 fn is_busy(app: &Value) -> bool {
     let state = &app["status"]["operationState"];
     let gives_way = state["operation"]["initiatedBy"]["automated"] == true && state["finishedAt"].is_string();

@@ -128,7 +128,7 @@ pub async fn update(call: Call, request: UpdateRequest) -> Result<Value> {
     }
     let sent = &checked(&call, request.project).await?;
     edit(&call, sent.name(), |project| {
-        // Else an old copy would drop tokens that were issued since.
+        // An old copy would drop tokens that were issued since.
         if ![project.resource_version(), ""].contains(&sent.resource_version()) {
             return Err(Error::new(Code::Aborted, "the project has changed since it was read: read it again"));
         }

@@ -96,7 +96,7 @@ fn rbac_name<K: Kind>(secret: &Secret) -> String {
     }
 }
 
-/// Absent is forbidden. One repository may be registered for several projects; the one for all comes first.
+/// An absent Secret is refused like a forbidden one. Of several for one repository, that for all projects comes first.
 fn find<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
     let meant = K::all(&call.world).into_iter().filter(|secret| K::is_meant(&asked.target, secret));
     meant.min_by_key(|secret| field(secret, "project").len()).ok_or_else(Error::denied)
@@ -172,7 +172,7 @@ pub async fn create<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Res
     let secret = sent::<K>(&call, &asked)?;
     let existing = K::all(&call.world).into_iter().find(|existing| K::identity(existing) == K::identity(&secret));
     if let Some(existing) = &existing {
-        // Else a repeat could confirm a guess at another's password.
+        // Without this check, a repeated create could confirm a guess at another's password.
         call.require(K::RESOURCE, "update", &rbac_name::<K>(existing))?;
         if !asked.upsert && !existing.name.is_empty() && existing.data != secret.data {
             return Err(Error::invalid(format!(

@@ -20,7 +20,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Caller {
     pub subject: Subject,
-    /// For people to read, in the audit and in an operation's record.
+    /// People read this name, in the audit and in an operation's record.
     pub username: String,
     pub issuer: String,
     /// The local account, if the token is one's.

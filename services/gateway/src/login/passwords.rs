@@ -26,11 +26,11 @@ pub struct Passwords {
     waiting: Semaphore,
     /// One at a time leaves the processor to other work, and makes the count of failures exact.
     turn: tokio::sync::Mutex<()>,
-    /// Only of accounts that exist, which bounds it.
+    /// Only accounts that exist have an entry, so the map is bounded.
     failures: Mutex<HashMap<String, Failures>>,
 }
 
-/// After how many failures in a row an account is locked, and for how long.
+/// This says how many failures in a row lock an account, and for how long.
 #[derive(Clone, Copy)]
 struct Lock {
     failures: u32,

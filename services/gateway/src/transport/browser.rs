@@ -57,7 +57,7 @@ fn own_url(world: &World, path: &str) -> Result<Url> {
     url.map_err(|_| Error::precondition("set url in argocd-cm to the address that browsers use for Swell"))
 }
 
-/// Only within Swell's own site, or a login link could lead anywhere.
+/// The URL must be within Swell's own site, or a login link could lead anywhere.
 fn return_url(world: &World, asked: &str) -> Result<Url> {
     let home = own_url(world, "/")?;
     let url = home.join(asked).ok().filter(|url| url.origin() == home.origin() && url.as_str().len() < 2000);

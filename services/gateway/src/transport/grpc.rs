@@ -54,7 +54,7 @@ impl Flavour {
         [(header::CONTENT_TYPE, if self == Self::Web { "application/grpc-web+proto" } else { "application/grpc" })]
     }
 
-    /// In the headers, which is the only place where Argo CD's client looks for one over gRPC-Web.
+    /// Puts the status in the headers, since Argo CD's client looks for it only there over gRPC-Web.
     pub fn refusal(self, error: &Error) -> Response {
         (status(Some(error)), self.content_type(), Body::empty()).into_response()
     }

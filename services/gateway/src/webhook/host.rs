@@ -23,7 +23,7 @@ pub enum Host {
     BitbucketServer,
 }
 
-/// In order: Gitea sends GitHub's header too, and both Bitbuckets send `x-event-key`.
+/// The order matters: Gitea sends GitHub's header too, and both Bitbuckets send `x-event-key`.
 const MARKS: [(&str, Host); 8] = [
     ("x-vss-activityid", Host::AzureDevOps),
     ("x-vss-subscriptionid", Host::AzureDevOps),
@@ -99,7 +99,7 @@ impl Host {
     }
 }
 
-/// In constant time. Comparing digests hides the secret's length too.
+/// Compares in constant time. Comparing digests hides the secret's length too.
 fn same(offered: &str, secret: &str) -> bool {
     let [offered, secret] = [offered, secret].map(|text| digest(&SHA256, text.as_bytes()));
     verify_slices_are_equal(offered.as_ref(), secret.as_ref()).is_ok()

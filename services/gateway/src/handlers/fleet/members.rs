@@ -33,7 +33,7 @@ pub struct Member<'a> {
 
 enum Origin<'a> {
     Application(&'a Entry),
-    /// With the Application through which Swell runs it.
+    /// The object, and the Application through which Swell runs it.
     Flux(&'a Value, Option<&'a Entry>),
 }
 

@@ -64,7 +64,7 @@ impl Tree<'_> {
         self.nodes.len() - 1
     }
 
-    /// Each appears once, below the nearest that waits for it.
+    /// Each dependency appears once, below the nearest object that waits for it.
     fn add_dependencies(&mut self, object: &Value) {
         let hub = self.hub;
         let (mut seen, mut queue) = (BTreeSet::from([ObjectKey::of(object)]), VecDeque::from([(None, object)]));
@@ -109,7 +109,7 @@ pub fn of(hub: &Visible, object: &Value, application: Option<&Value>) -> Vec<Flu
     tree.nodes
 }
 
-/// Those that read a source, by themselves or through a chart. The most urgent first.
+/// Returns the objects that read a source, by themselves or through a chart, the most urgent first.
 pub fn consumers<'a>(hub: &Visible<'a>, source: &Value) -> Vec<&'a Value> {
     if !flux::is_source(source) {
         return Vec::new();

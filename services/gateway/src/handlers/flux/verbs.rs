@@ -20,7 +20,7 @@ use crate::{
     requests::swell::{FluxName, ReconcileRequest},
 };
 
-/// For each source. Flux gives a fetch as long by default.
+/// Each source has this long to answer. Flux gives a fetch as long by default.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A verb is something that a user can ask of a Flux object.
@@ -70,7 +70,7 @@ impl Verb {
     }
 }
 
-/// Those that are reconciled first, in that order. A source may be another team's, so each needs its own right.
+/// Returns the sources to reconcile first, in order. One may be another team's, so each needs its own right.
 fn sources<'a>(hub: &Visible<'a>, object: &Value) -> Result<Vec<&'a Value>> {
     let mut sources = Vec::new();
     for (key, lookup) in flux::sources_of(object, hub).into_iter().rev() {

@@ -80,6 +80,7 @@ export interface Automated {
   selfHeal?: boolean;
 }
 
+/** Says whether an Application syncs by itself, only when asked, or not for now. */
 export type Automation = "automatic" | "manual" | "suspended";
 
 export interface Backoff {
@@ -188,6 +189,7 @@ export interface FieldChange {
   path: string;
 }
 
+/** Names one cause, with its evidence, its symptoms and what to do about it. */
 export interface Finding {
   /** Another Application to look at, as `namespace/name`. */
   application: string;
@@ -734,6 +736,7 @@ export interface Settings {
   userLoginsDisabled: boolean;
 }
 
+/** Says how urgent a finding is. */
 export type Severity = "info" | "warning" | "critical";
 
 /** A cause is a finding, with an id that is the same for all Applications that it holds up. */
@@ -763,7 +766,7 @@ export interface StandingCount {
   value: Standing;
 }
 
-/** The most urgent first. */
+/** Sums up how an Application is doing. The most urgent variant comes first. */
 export type State = "Failed" | "Terminating" | "Degraded" | "Missing" | "Unknown" | "OutOfSync" | "Suspended" | "Progressing" | "Synced";
 
 export interface Summary {
