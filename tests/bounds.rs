@@ -34,6 +34,27 @@ fn assert_no_lease_was_lost(case: &Case) {
 }
 
 #[test]
+fn costly_jq_expressions_share_one_budget_and_nobody_else_notices() {
+    let costly = Private::up().start();
+    let neighbour = costly.sibling();
+    neighbour.deploy([config_map("settings", "one")]);
+    costly.deploy((0..24).map(|index| config_map(&format!("map-{index}"), "1")));
+
+    let expressions: Vec<_> = (0..200).map(|n| format!(".data | select(last(range({})) == 1)", 50_000 + n)).collect();
+    let ignoring = |expressions| json!({ "spec": { "ignoreDifferences": [{ "kind": "ConfigMap", "jqPathExpressions": expressions }] } });
+    costly.patch_app(ignoring(expressions));
+    neighbour.push_objects([config_map("settings", "two")]);
+    neighbour.wait("ConfigMap", "settings", |settings| settings["data"]["value"] == "two");
+    let warning = costly.wait_condition("ComparisonWarning", "the jqPathExpressions are over their budget");
+    assert!(warning.contains("use jsonPointers") && !warning.contains("API server"), "{warning}");
+    assert_eq!(sync(&costly.app()), "Synced");
+    assert_no_lease_was_lost(&costly);
+
+    costly.patch_app(ignoring(vec![".data.other".to_owned()]));
+    costly.wait_app("the warning to clear", |app| condition(app, "ComparisonWarning").is_none());
+}
+
+#[test]
 fn a_set_whose_whole_output_is_too_large_is_refused() {
     let case = Private::up().start();
     let list =

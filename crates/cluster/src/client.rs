@@ -7,6 +7,7 @@ use http::{Method, Request, header};
 use serde_json::Value;
 use swell_manifest::Object;
 use swell_telemetry::metrics::without_login;
+use tokio::sync::OnceCell;
 
 use crate::{ApiError, Resource, measure::Measured, resource::segment};
 
@@ -57,6 +58,9 @@ pub struct Client {
     impersonated: Option<Arc<str>>,
     is_read_only: bool,
     server: Arc<str>,
+    config: Arc<kube::Config>,
+    /// A second pool of connections, which only the Lease thread uses.
+    for_leases: Arc<OnceCell<kube::Client>>,
 }
 
 impl Client {
@@ -67,12 +71,24 @@ impl Client {
         config.headers.push((header::USER_AGENT, concat!("swell/", env!("CARGO_PKG_VERSION")).parse()?));
         let server = without_login(config.cluster_url.to_string().trim_end_matches('/')).into();
         Ok(Self {
-            kube: kube::Client::try_from(config)?,
+            kube: kube::Client::try_from(config.clone())?,
+            config: Arc::new(config),
+            for_leases: Arc::default(),
             waits_when_throttled: true,
             impersonated: None,
             is_read_only: false,
             server,
         })
+    }
+
+    /// Returns this client with its second pool of connections. The runtime that first calls this drives that pool.
+    pub(crate) async fn for_leases(&self) -> anyhow::Result<Self> {
+        let connect = || async {
+            let config = kube::Config::clone(&self.config);
+            // An exec provider runs here.
+            anyhow::Ok(tokio::task::spawn_blocking(|| kube::Client::try_from(config)).await??)
+        };
+        Ok(Self { kube: self.for_leases.get_or_try_init(connect).await?.clone(), ..self.clone() })
     }
 
     /// The cluster's name in metrics and spans.

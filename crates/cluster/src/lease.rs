@@ -1,10 +1,11 @@
 //! A Kubernetes Lease, by which one shard holds a cluster, and one replica leads a service.
 
-use std::time::Duration;
+use std::{future::pending, sync::LazyLock, time::Duration};
 
 use serde_json::{Value, json};
 use swell_manifest::Object;
-use tokio::time::Instant;
+use tokio::{runtime::Runtime, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{ApiError, Client, Resource, WriteOptions};
 
@@ -18,6 +19,20 @@ pub const RENEWAL: Duration = Duration::from_secs(3);
 const LAST_HOLDER: &str = "swell.cd/last-holder";
 
 const OPTIONS: WriteOptions = WriteOptions { dry_run: false, strict: false, manager: Some("swell") };
+
+/// Runs `work` on a thread that only holds Leases, so that no load on the process's other threads delays a renewal.
+/// Dropping the future stops the work. The work must never block, and must use [`Lease::with_own_connection`].
+pub async fn on_lease_thread<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads(1).thread_name("leases").enable_all().build().expect("a thread can be started")
+    });
+    match AbortOnDropHandle::new(RUNTIME.spawn(work)).await {
+        Ok(output) => output,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_) => pending().await,
+    }
+}
 
 /// A shard's Lease is in this namespace of its cluster, where the credentials allow that.
 pub const CLUSTER_NAMESPACE: &str = "kube-system";
@@ -57,6 +72,12 @@ impl Lease {
     pub fn new(client: &Client, namespace: &str, name: String, identity: &str) -> Self {
         let (namespace, identity) = (namespace.to_owned(), identity.to_owned());
         Self { client: client.clone(), namespace, name, identity, held: None, rival: None, succeeds_another: false }
+    }
+
+    /// Gives the Lease connections that only the Lease thread drives. Use it only there from now on.
+    pub async fn with_own_connection(self) -> anyhow::Result<Self> {
+        let client = self.client.clone();
+        Ok(Self { client: on_lease_thread(async move { client.for_leases().await }).await?, ..self })
     }
 
     /// As `NAMESPACE/NAME`.
@@ -124,10 +145,10 @@ impl Lease {
         Ok(self.held.is_some())
     }
 
-    pub async fn release(mut self) {
+    pub async fn release(&self) {
         // Read anew: a renewal may have been cut off after it landed.
         if let Ok(Some(mut lease)) = self.client.get(&Resource::leases(), &self.namespace, &self.name).await
-            && lease["spec"]["holderIdentity"] == std::mem::take(&mut self.identity)
+            && lease["spec"]["holderIdentity"] == self.identity
         {
             lease["spec"]["holderIdentity"] = "".into();
             // Failing that, it expires.
@@ -171,5 +192,57 @@ impl Lease {
         lease["spec"]["leaseDurationSeconds"] = DURATION.as_secs().into();
         lease["spec"]["renewTime"] = now.into();
         lease
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader, Read, Write},
+        net::{TcpListener, TcpStream},
+        sync::mpsc,
+    };
+
+    use super::*;
+
+    /// Answers every request on a connection with an empty object.
+    fn serve(stream: TcpStream) -> std::io::Result<()> {
+        let (mut stream, mut line, mut length) = (BufReader::new(stream), String::new(), 0);
+        while stream.read_line(&mut line)? > 0 {
+            if let Some(number) = line.strip_prefix("content-length:") {
+                length = number.trim().parse().unwrap();
+            } else if line == "\r\n" {
+                stream.read_exact(&mut vec![0; std::mem::take(&mut length)])?;
+                stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 15\r\n\r\n{\"metadata\":{}}")?;
+            }
+            line.clear();
+        }
+        Ok(())
+    }
+
+    #[tokio::test]
+    async fn a_lease_is_renewed_while_the_runtime_that_made_its_client_is_blocked() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                std::thread::spawn(|| serve(stream));
+            }
+        });
+        let client = Client::new(kube::Config::new(url.parse().unwrap())).unwrap();
+        // This leaves an idle connection, which this runtime drives.
+        client.read("/version", "application/json").await.unwrap();
+
+        let mut lease = Lease::new(&client, "argocd", "swell".into(), "me").with_own_connection().await.unwrap();
+        let (sender, renewals) = mpsc::channel();
+        let mut renew = Box::pin(on_lease_thread(async move {
+            for _ in 0..3 {
+                sender.send(lease.try_hold().await).unwrap();
+            }
+        }));
+        let _ = futures::poll!(&mut renew);
+        for _ in 0..3 {
+            assert_eq!(renewals.recv_timeout(Duration::from_secs(30)).unwrap(), Ok(true));
+        }
     }
 }

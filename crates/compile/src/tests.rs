@@ -99,6 +99,30 @@ fn with_profile() -> Hub {
 }
 
 #[test]
+fn a_profiles_templates_share_one_limit_and_a_refusal_changes_no_application() {
+    let mut hub = with_profile();
+    let large = r#"# {{ repeat 8000000 "x" }}"#;
+    let content = hub.only(CONFIG_MAP);
+    content.set_annotation("projectsveltos.io/template", "true");
+    content["data"] = (0..100).map(|index| (format!("{index}.yaml"), large)).collect();
+    let before = hub.only(APPLICATION).clone();
+    hub.pass(CLUSTER_SUMMARY, SUMMARY);
+    let status = hub.only(CLUSTER_SUMMARY)["status"].to_string();
+    assert!(status.contains("together write more than the limit of 32 MiB"), "{status}");
+    assert_eq!(hub.only(APPLICATION)["spec"], before["spec"]);
+}
+
+#[test]
+fn a_pass_that_broke_off_writes_only_why() {
+    let (hub, refusals) = (with_profile(), BTreeMap::new());
+    let mut pass = Pass::new(&hub, "argocd", jiff::Timestamp::UNIX_EPOCH, &refusals);
+    pass.writes.push(Write::Create(CONFIG_MAP, json!({})));
+    let unit = Unit { kind: CLUSTER_PROFILE, namespace: String::new(), name: "base".into() };
+    assert!(crate::abandon(&mut pass, &unit, "a bug".into()).is_err());
+    assert!(matches!(&pass.writes[..], [Write::Status(_, _, patch)] if patch.to_string().contains("a bug")));
+}
+
+#[test]
 fn a_settled_unit_writes_nothing() {
     let mut hub = with_profile();
     assert_eq!([hub.pass(CLUSTER_PROFILE, "/base"), hub.pass(CLUSTER_SUMMARY, SUMMARY)].concat(), [""; 0]);

@@ -46,11 +46,10 @@ impl Comparer<'_> {
         let mut live = live.clone();
         self.ignored.strip(&ObjectKey::of(manifest), &mut live, &mut predicted)?;
 
-        let tracked_by_label = self
-            .legacy_label
-            .filter(|(label, app)| live.label(label) == Some(app) && live.annotation(names::TRACKING_ID).is_none())
-            // Charts set that label too.
-            .filter(|_| !awaits_adoption(&live));
+        // Charts set that label too, so it proves nothing about an object that awaits adoption.
+        let tracked_by_label = self.legacy_label.filter(|(label, app)| {
+            live.label(label) == Some(app) && live.annotation(names::TRACKING_ID).is_none() && !awaits_adoption(&live)
+        });
         for object in [&mut live, &mut predicted] {
             self.strip_noise(object);
             if let Some((label, _)) = tracked_by_label {
@@ -73,7 +72,9 @@ impl Comparer<'_> {
     /// manifest says already there?
     pub fn looks_applied(&self, manifest: &Value, live: &Value) -> bool {
         let (mut manifest, mut live) = (manifest.clone(), live.clone());
-        self.ignored.strip(&ObjectKey::of(&manifest), &mut live, &mut manifest).is_ok() && contains(&live, &manifest)
+        // If jq is over its budget, nothing is ignored.
+        let _ = self.ignored.strip(&ObjectKey::of(&manifest), &mut live, &mut manifest);
+        contains(&live, &manifest)
     }
 
     fn strip_noise(&self, object: &mut Value) {

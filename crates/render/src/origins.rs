@@ -61,6 +61,7 @@ pub trait Origins {
     }
 }
 
+/// A checkout holds a source's files at the revision that it resolved to.
 #[derive(Clone)]
 pub struct Checkout {
     /// A commit, a chart version or a digest.

@@ -17,6 +17,7 @@ pub(crate) const REPOSITORY: &str = "repo";
 /// With a number, where another source's repository lies.
 pub(crate) const OTHER_SOURCE: &str = "source-";
 
+/// A recipe holds all that one render depends on: its files, by content id, and its tool's arguments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     /// By path from the scratch folder.

@@ -12,6 +12,7 @@ use crate::{Error, Result};
 
 const PLUGIN_PREFIX: &str = "swell.plugin.";
 
+/// These settings enable and configure the tools and plugins.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub(crate) helm_enabled: bool,

@@ -19,14 +19,17 @@ pub const MAX_INPUT_BYTES: usize = 512 << 20;
 /// Names content: wherever two ids are equal, so are the bytes.
 pub type Id = Arc<str>;
 
+/// A listing holds a folder's entries, by name.
 pub type Listing = BTreeMap<String, Entry>;
 
+/// An entry is one child of a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub kind: Kind,
     pub id: Id,
 }
 
+/// A kind says what an entry is, as a Git mode does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     File,
@@ -231,7 +234,8 @@ impl Memory {
         while !at.is_empty() {
             let parent: Id = path::parent(at).into();
             self.folders.entry(parent.clone()).or_default().insert(path::file_name(at).to_owned(), entry);
-            (entry, at) = (Entry { kind: Kind::Folder, id: parent }, path::parent(at));
+            entry = Entry { kind: Kind::Folder, id: parent };
+            at = path::parent(at);
         }
     }
 

@@ -8,11 +8,14 @@ use std::{
 };
 
 use serde_json::{Map, Value};
+use swell_manifest::yaml::{self, Quota};
 
 /// Five times the largest fleets known.
 pub const MAX_APPLICATIONS: usize = 50_000;
 /// Of parameters and Applications together: 25 KB for each of 10,000 Applications, where an ordinary one takes 6.
 const MAX_BYTES: usize = 256 << 20;
+/// Of one YAML text with parameters. So many can fill [`MAX_BYTES`] before they are counted.
+const MAX_VALUES_PER_TEXT: usize = 1_200_000;
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Even a map of one entry allocates a whole node of its tree.
 const BYTES_PER_MAP: usize = 640;
@@ -85,4 +88,17 @@ pub fn size(value: &Value) -> usize {
 
 pub fn size_of_map(fields: &Map<String, Value>) -> usize {
     BYTES_PER_MAP + fields.iter().map(|(key, value)| key.len() + size(value)).sum::<usize>()
+}
+
+/// Reads YAML that holds parameters, and pays for them.
+pub(crate) fn read_parameters(text: &[u8], budget: &Budget) -> Result<Value, String> {
+    budget.check().map_err(|exceeded| exceeded.to_string())?;
+    let quota = Quota { objects: usize::MAX, values: MAX_VALUES_PER_TEXT };
+    // A value takes at least a byte, so a short text need not be read twice.
+    if text.len() > MAX_VALUES_PER_TEXT && yaml::read_within(text, quota).is_err() {
+        return Err(format!("it has more than the limit of {MAX_VALUES_PER_TEXT} keys and values: split it"));
+    }
+    let parameters = yaml::read_one(text).map_err(|error| error.to_string())?;
+    budget.spend(size(&parameters)).map_err(|exceeded| exceeded.to_string())?;
+    Ok(parameters)
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use swell_bus::Bus;
 use swell_cluster::{
     Hub, Lease, Resource, WriteOptions,
-    lease::{RENEWAL, VALIDITY},
+    lease::{RENEWAL, VALIDITY, on_lease_thread},
 };
 use swell_service::Context;
 use swell_util::Backoff;
@@ -32,11 +32,22 @@ pub struct Candidate {
     pub bus: swell_bus::Options,
 }
 
+/// Work starts a service for one term.
+pub trait Work: Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync + 'static {}
+
+impl<F: Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync + 'static> Work for F {}
+
 impl Candidate {
     /// Runs `work` for as long as this replica holds the Lease, and anew whenever it gets it back.
-    pub async fn run(self, context: Context, work: impl Fn(Context) -> BoxFuture<'static, Result<()>>) -> Result<()> {
+    pub async fn run(self, context: Context, work: impl Work) -> Result<()> {
+        // The work itself gets a runtime of its own, so this thread only waits for it.
+        on_lease_thread(self.compete(context, work)).await
+    }
+
+    async fn compete(self, context: Context, work: impl Work) -> Result<()> {
         let Self { service, hub, identity, .. } = &self;
-        let mut lease = Lease::new(&hub.client, &hub.namespace, format!("swell-{service}"), identity);
+        let lease = Lease::new(&hub.client, &hub.namespace, format!("swell-{service}"), identity);
+        let mut lease = lease.with_own_connection().await?;
         let mut result = Ok(());
         while result.is_ok()
             && let Some(valid_until) = context.shutdown.run_until_cancelled(self.stand_by(&mut lease, &context)).await
@@ -85,13 +96,7 @@ impl Candidate {
         }
     }
 
-    async fn lead(
-        &self,
-        lease: &mut Lease,
-        valid_until: Instant,
-        context: &Context,
-        work: &impl Fn(Context) -> BoxFuture<'static, Result<()>>,
-    ) -> Result<()> {
+    async fn lead(&self, lease: &mut Lease, valid_until: Instant, context: &Context, work: &impl Work) -> Result<()> {
         let (validity, term) = watch::channel(valid_until);
         let runtime = Apart::start()?;
         let (options, shutdown) = (self.bus.clone(), context.shutdown.child_token());

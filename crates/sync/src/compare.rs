@@ -113,7 +113,8 @@ impl<'a> Comparison<'a> {
         if let Some(reason) = verdict.and_then(|verdict| verdict.provisional_reason.as_ref())
             && !self.conditions.iter().any(|condition| condition.r#type == Condition::COMPARISON_WARNING)
         {
-            let message = format!("{key} was compared without the API server, which answered: {reason}");
+            let message =
+                format!("{key} was compared with its manifest alone, because a full comparison failed: {reason}");
             self.conditions.push(Condition::new(Condition::COMPARISON_WARNING, message));
         }
 

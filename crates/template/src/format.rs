@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Rust's formatting refuses a precision much above this.
-const WIDEST: usize = 10_000;
+const MAX_WIDTH: usize = 10_000;
 
 /// Go's `%v`.
 impl fmt::Display for Value {
@@ -38,7 +38,7 @@ struct Verb {
     letter: char,
 }
 
-pub fn printf(layout: &str, arguments: &[Value]) -> Result<String, String> {
+pub(crate) fn printf(layout: &str, arguments: &[Value]) -> Result<String, String> {
     let (mut output, mut chars, mut next, mut is_reordered) = (String::new(), layout.chars().peekable(), 0, false);
     while let Some(c) = chars.next() {
         if c != '%' {
@@ -56,11 +56,12 @@ pub fn printf(layout: &str, arguments: &[Value]) -> Result<String, String> {
         };
         verb.width = size(&mut chars);
         verb.precision = chars.next_if_eq(&'.').map(|_| size(&mut chars));
-        if verb.width.max(verb.precision.unwrap_or(0)) > WIDEST {
-            return Err(format!("a width or precision is above {WIDEST}"));
+        if verb.width.max(verb.precision.unwrap_or(0)) > MAX_WIDTH {
+            return Err(format!("a width or precision is above {MAX_WIDTH}"));
         }
         if chars.next_if_eq(&'[').is_some() {
-            (next, is_reordered) = (digits(&mut chars).saturating_sub(1), true);
+            next = digits(&mut chars).saturating_sub(1);
+            is_reordered = true;
             chars.next();
         }
         match (chars.next(), arguments.get(next)) {
@@ -68,7 +69,8 @@ pub fn printf(layout: &str, arguments: &[Value]) -> Result<String, String> {
             (Some('%'), _) => output.push('%'),
             (Some(letter), None) => output += &format!("%!{letter}(MISSING)"),
             (Some(letter), Some(value)) => {
-                (verb.letter, next) = (letter, next + 1);
+                verb.letter = letter;
+                next += 1;
                 output += &verb.apply(value)?;
             }
         }

@@ -53,7 +53,7 @@ pub fn format(layout: &str, moment: &ZonedDateTime) -> String {
     strtime::format(strftime_layout(layout, moment.offset().is_zero()), moment).unwrap_or_default()
 }
 
-pub fn parse(layout: &str, text: &str) -> Result<ZonedDateTime, String> {
+pub(crate) fn parse(layout: &str, text: &str) -> Result<ZonedDateTime, String> {
     let read = || {
         let parts = strtime::parse(strftime_layout(layout, text.ends_with('Z')), text)?;
         let zone = parts.offset().map_or(TimeZone::UTC, TimeZone::fixed);

@@ -73,7 +73,8 @@ impl<'a> Lexer<'a> {
                 return Ok(());
             }
             if let Some(rest) = self.rest.strip_prefix(SPACE) {
-                (self.rest, follows_term) = (rest, false);
+                self.rest = rest;
+                follows_term = false;
                 continue;
             }
             let first = self.rest.chars().next().ok_or_else(|| Fault(start, "unclosed action: add }}".into()))?;
@@ -142,7 +143,7 @@ impl<'a> Lexer<'a> {
         let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && !"+-._".contains(c));
         let (text, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         self.rest = rest;
-        let float = || text.parse().ok().filter(|_| text.contains(['.', 'e', 'E'])).map(Token::Float);
+        let float = || if text.contains(['.', 'e', 'E']) { text.parse().ok().map(Token::Float) } else { None };
         integer(text).map(Token::Int).or_else(float).ok_or_else(|| format!("bad number syntax: {text:?}"))
     }
 
@@ -189,5 +190,8 @@ pub fn integer(text: &str) -> Option<i64> {
         .into_iter()
         .find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix).filter(|rest| !rest.is_empty())?, radix)));
     let (digits, radix) = prefixed.unwrap_or((digits, 10));
-    i64::from_str_radix(&format!("{sign}{digits}"), radix).ok().filter(|_| !digits.starts_with(['+', '-']))
+    if digits.starts_with(['+', '-']) {
+        return None;
+    }
+    i64::from_str_radix(&format!("{sign}{digits}"), radix).ok()
 }

@@ -20,7 +20,7 @@ pub struct Held {
 
 impl Held {
     /// Takes in a function's result. `other_bytes` is what the render holds outside of values.
-    pub fn add(&mut self, value: &Value, other_bytes: usize) -> Result<(), String> {
+    pub(crate) fn add(&mut self, value: &Value, other_bytes: usize) -> Result<(), String> {
         if is_unshared(value) {
             let size = value.size()? + OVERHEAD_BYTES;
             self.values.push((value.clone(), size));

@@ -5,7 +5,7 @@ use std::{collections::HashMap, iter::Peekable, sync::Arc, vec};
 use crate::{Engine, Fault, Function, functions, lex::Token};
 
 /// Of blocks, `else if` chains and parentheses together. It keeps the recursion within a thread's stack.
-const DEEPEST: usize = 150;
+const MAX_DEPTH: usize = 150;
 
 /// A tree holds a parsed template, and the templates that it defines.
 pub struct Tree {
@@ -123,8 +123,8 @@ impl Parser<'_> {
 
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T, Fault>) -> Result<T, Fault> {
         self.depth += 1;
-        let parsed = if self.depth > DEEPEST {
-            self.fail(format!("nested more than {DEEPEST} levels deep"))
+        let parsed = if self.depth > MAX_DEPTH {
+            self.fail(format!("nested more than {MAX_DEPTH} levels deep"))
         } else {
             parse(self)
         };

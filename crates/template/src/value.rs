@@ -70,8 +70,8 @@ impl Value {
                 Self::Time(moment.to_zoned_datetime(jiff::tz::TimeZone::UTC))
             }
             Json::Object(fields) => Self::map(fields.iter().map(|(key, field)| {
-                let value = match field.as_object().filter(|_| string_maps.contains(&key.as_str())) {
-                    Some(inner) if inner.values().all(Json::is_string) => {
+                let value = match field.as_object() {
+                    Some(inner) if string_maps.contains(&key.as_str()) && inner.values().all(Json::is_string) => {
                         Self::string_map(inner.iter().map(|(key, text)| (key.clone(), Self::from_json(text, &[]))))
                     }
                     _ => Self::from_json(field, string_maps),
@@ -134,11 +134,11 @@ impl Value {
     }
 
     /// Shared parts count each time, as they would when printed. What passes is safe to walk.
-    pub fn check_size(&self) -> Result<(), String> {
+    pub(crate) fn check_size(&self) -> Result<(), String> {
         self.size().map(drop)
     }
 
-    pub fn size(&self) -> Result<usize, String> {
+    pub(crate) fn size(&self) -> Result<usize, String> {
         let mut total = 0;
         self.weigh(&mut total, 0)?;
         Ok(total)
@@ -161,7 +161,7 @@ impl Value {
     }
 }
 
-pub fn within_limit(bytes: usize) -> Result<(), String> {
+pub(crate) fn within_limit(bytes: usize) -> Result<(), String> {
     if bytes > MAX_OUTPUT_BYTES {
         Err(format!("the result is larger than {} MiB", MAX_OUTPUT_BYTES >> 20))
     } else {

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use swell_cluster::{Patch, WriteOptions};
-use swell_drift::{fields, ignore::Rules, mask, ownership::USER_EDIT};
+use swell_drift::{fields, mask, ownership::USER_EDIT};
 use swell_manifest::{Object, ObjectKey};
 use swell_proto::{self as proto, Answer, ManagedResource, edit::Write, editor_server::Editor};
 use swell_shard::{Field, Wire, from_json, status_of_http, to_json};
@@ -21,12 +21,12 @@ use crate::{
 };
 
 impl Writer {
-    async fn show(&self, task: Task, ignored: &Rules, sensitive: &[String]) -> Result<ManagedResource, Status> {
+    async fn show(&self, task: Task, sensitive: &[String]) -> Result<ManagedResource, Status> {
         let _permits = self.limits.acquire().await;
         let mut basis = Basis::Absent;
         let compared = match task.is_prune() || task.is_hook() {
             true => self.read_only(&task, &mut basis).await.map(|()| None),
-            false => self.compare(&task, ignored, &mut basis).await,
+            false => self.compare(&task, &mut basis).await,
         };
         let (prediction, refusal) = match compared {
             Ok(prediction) => (prediction, String::new()),
@@ -149,8 +149,8 @@ fn json_patch_of(uid: &str, patch: Value, is_secret: bool) -> Result<Value, Stat
 impl Editor for Service {
     async fn preview(&self, request: Request<proto::PreviewRequest>) -> Result<Response<Answer>, Status> {
         let request = request.into_inner();
-        let (writer, ignored, tasks) = self.prepare_judging(request.judge.unwrap_or_default())?;
-        let shown = stream::iter(tasks).map(|task| writer.show(task, &ignored, &request.sensitive_annotations));
+        let (writer, tasks) = self.prepare_judging(request.judge.unwrap_or_default())?;
+        let shown = stream::iter(tasks).map(|task| writer.show(task, &request.sensitive_annotations));
         Ok(Response::new(Answer {
             resources: shown.buffered(JUDGED_AT_ONCE).try_collect().await?,
             ..Answer::default()

@@ -15,7 +15,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use crate::{kinds::Kinds, locks::Locks};
+use crate::{ignored::JqShares, kinds::Kinds, locks::Locks};
 
 /// More requests at once make an API server slower, not faster.
 const REQUESTS: u32 = 16;
@@ -62,6 +62,7 @@ pub struct HeldLease {
     writer: Client,
     pub kinds: Arc<Kinds>,
     pub locks: Arc<Locks>,
+    pub jq: Arc<JqShares>,
     pub requests: Arc<Semaphore>,
     pub ended: CancellationToken,
     valid_until: Arc<Mutex<Instant>>,
@@ -91,6 +92,7 @@ impl HeldLease {
             writer: client.without_repeats(),
             kinds: Arc::default(),
             locks: Arc::new(locks),
+            jq: Arc::default(),
             requests: Arc::new(Semaphore::new(REQUESTS as usize)),
             ended: CancellationToken::new(),
             valid_until: Arc::new(Mutex::new(valid_until)),

@@ -4,19 +4,19 @@ use swell_drift::{Comparer, Prediction, fingerprint, ignore::Rules, is_built_in}
 use swell_manifest::Object;
 use swell_proto::Judgement;
 use swell_shard::Wire;
-use swell_sync::{Method, Task};
+use swell_sync::{Method, Task, Writing};
 
 use crate::{
     held_lease::Failure,
-    write::{Basis, Draft, Writer, refusal_of},
+    write::{Basis, Draft, Writer, fold, refusal_of},
 };
 
 impl Writer {
     /// Fails only if the cluster does not answer.
-    pub async fn judge(&self, task: &Task, ignored: &Rules) -> Result<Judgement, Failure> {
+    pub async fn judge(&self, task: &Task) -> Result<Judgement, Failure> {
         let mut judgement = Judgement { key: Some(task.key.encode()), ..Judgement::default() };
         let mut basis = Basis::Absent;
-        let error = match self.compare(task, ignored, &mut basis).await {
+        let error = match self.compare(task, &mut basis).await {
             Ok(prediction) => {
                 judgement.in_sync = prediction.is_some_and(|prediction| !prediction.differs);
                 None
@@ -34,8 +34,14 @@ impl Writer {
             let is_about_manifest =
                 error.message.contains("is invalid") || error.message.contains("failed to create typed patch");
             judgement.guessed = !is_about_manifest;
-            judgement.in_sync = judgement.guessed
-                && basis.object().is_some_and(|live| self.comparer(task, ignored).looks_applied(&task.manifest, live));
+            if judgement.guessed
+                && let Some(live) = basis.object().cloned()
+            {
+                let (plan, own) = (self.plan.clone(), task.clone());
+                let guess =
+                    move |rules: &Rules| Ok(comparer(&plan.writing, &own, rules).looks_applied(&own.manifest, &live));
+                judgement.in_sync = self.respected.run(&task.key, guess).await.unwrap_or_default();
+            }
             let refusal = refusal_of(&error, task);
             judgement.set_failure(refusal.failure.into());
             judgement.refusal = refusal.message;
@@ -50,12 +56,7 @@ impl Writer {
     }
 
     /// Leaves the live object in `basis`. `None` if there is none, or if it must be created anew.
-    pub async fn compare(
-        &self,
-        task: &Task,
-        ignored: &Rules,
-        basis: &mut Basis,
-    ) -> Result<Option<Prediction>, Failure> {
+    pub async fn compare(&self, task: &Task, basis: &mut Basis) -> Result<Option<Prediction>, Failure> {
         let resource = self.held_lease.kinds.resource(&self.held_lease.reader, task).await?;
         let mut tries = 0;
         loop {
@@ -68,8 +69,9 @@ impl Writer {
             let (Some(live), false) = (basis.object(), answer.is_null()) else { return Ok(None) };
             let is_same_version = answer.resource_version() == live.resource_version();
             let manifest = self.with_replicas(task, &draft.manifest, live).await?;
-            let prediction = self.comparer(task, ignored).predict(&manifest, live, answer);
-            let mut prediction = prediction.map_err(|message| swell_cluster::ApiError::local(400, message))?;
+            let (plan, own, live) = (self.plan.clone(), task.clone(), live.clone());
+            let predict = move |rules: &Rules| comparer(&plan.writing, &own, rules).predict(&manifest, &live, answer);
+            let mut prediction = self.respected.run(&task.key, predict).await?;
             prediction.differs |= draft.needs_repair;
             // A change between the read and the dry run may be all the difference.
             tries += 1;
@@ -78,15 +80,14 @@ impl Writer {
             }
         }
     }
+}
 
-    fn comparer<'a>(&'a self, task: &'a Task, ignored: &'a Rules) -> Comparer<'a> {
-        let writing = &self.plan.writing;
-        Comparer {
-            ignored,
-            fold: self.fold(task, false),
-            webhook_changes: writing.compare_webhook_changes,
-            status: writing.compare_custom_status && !is_built_in(&task.key.group),
-            legacy_label: (writing.tracking.method != Method::Label).then_some((&writing.tracking.label, &writing.app)),
-        }
+fn comparer<'a>(writing: &'a Writing, task: &'a Task, ignored: &'a Rules) -> Comparer<'a> {
+    Comparer {
+        ignored,
+        fold: fold(writing, task, false),
+        webhook_changes: writing.compare_webhook_changes,
+        status: writing.compare_custom_status && !is_built_in(&task.key.group),
+        legacy_label: (writing.tracking.method != Method::Label).then_some((&writing.tracking.label, &writing.app)),
     }
 }

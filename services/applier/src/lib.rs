@@ -6,6 +6,7 @@
 mod edit;
 mod execute;
 mod held_lease;
+mod ignored;
 mod judge;
 mod kinds;
 mod lease;

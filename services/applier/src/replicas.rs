@@ -8,7 +8,7 @@ use swell_cluster::{ApiError, Resource};
 use swell_manifest::Object;
 use swell_sync::{Task, autoscaling::scaled_by};
 
-use crate::write::{Writer, may_reset_replicas};
+use crate::write::{Writer, fold, may_reset_replicas};
 
 impl Writer {
     /// The manifest, with the live count if the write would reset it under an autoscaler.
@@ -16,7 +16,7 @@ impl Writer {
         let mut manifest = manifest.clone();
         if let Some(count) = live.at("/spec/replicas")
             && may_reset_replicas(task)
-            && (task.replace || self.fold(task, false).fields(live).at("/f:spec/f:replicas").is_some())
+            && (task.replace || fold(&self.plan.writing, task, false).fields(live).at("/f:spec/f:replicas").is_some())
             && (task.autoscaled || self.has_autoscaler(task).await?)
         {
             manifest["spec"]["replicas"] = count.clone();

@@ -4,9 +4,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use swell_cluster::{Client, Connections, Hub};
+use swell_cluster::{Client, Connections, Hub, lease::on_lease_thread};
 use swell_credentials::SpokeCredentials;
-use swell_drift::ignore::Rules;
 use swell_proto::{self as proto, applier_server::Applier};
 use swell_service::rpc;
 use swell_shard::Wire;
@@ -92,13 +91,12 @@ impl Service {
         self.hold_calls.clone()
     }
 
-    pub fn prepare_judging(&self, request: proto::JudgeRequest) -> Result<(Writer, Rules, Vec<Task>), Status> {
+    pub fn prepare_judging(&self, request: proto::JudgeRequest) -> Result<(Writer, Vec<Task>), Status> {
         let mut writing = Writing::require(request.writing)?;
         // An ignored field that is immutable would otherwise make the dry run fail.
         writing.respected = writing.ignored.clone();
         let writer = Writer::new(self.held_lease(&request.cluster)?, Arc::new(Plan { writing, ..Plan::default() }));
-        let ignored = writer.respected.clone();
-        Ok((writer, ignored, Task::decode_all(request.tasks)?))
+        Ok((writer, Task::decode_all(request.tasks)?))
     }
 
     pub fn held_lease(&self, cluster: &str) -> Result<Arc<HeldLease>, Status> {
@@ -112,14 +110,14 @@ impl Service {
         std::mem::replace(&mut *holder.eviction.lock(), evicted.clone()).cancel();
         let _only_call = holder.competing.lock().await;
 
-        let mut lease = None;
+        let mut held = None;
         let work = async {
-            let (entry, client) = self.find_lease(&cluster, &mut lease, &announcer).await;
-            if let Some(lease) = &mut lease {
-                tokio::select! {
-                    () = compete(&cluster, lease, &client, &holder, &announcer) => {}
-                    () = self.connections.outdated(&entry) => {}
-                }
+            let (entry, client, lease) = self.find_lease(&cluster, &announcer).await;
+            let mut lease = held.insert(Arc::new(tokio::sync::Mutex::new(lease))).clone().lock_owned().await;
+            let (cluster, holder, announcer) = (cluster.clone(), holder.clone(), announcer.clone());
+            tokio::select! {
+                () = on_lease_thread(async move { compete(&cluster, &mut lease, &client, &holder, &announcer).await }) => {}
+                () = self.connections.outdated(&entry) => {}
             }
         };
         tokio::select! {
@@ -127,11 +125,14 @@ impl Service {
             () = evicted.cancelled() => {}
             () = announcer.closed() => {}
         }
+        let Some(lease) = held else { return };
+        // The lock is free once the Lease thread has stopped competing.
+        let lease = lease.lock_owned().await;
         let held_lease = holder.held_lease.lock().take();
-        if let Some((held_lease, lease)) = held_lease.zip(lease) {
+        if let Some(held_lease) = held_lease {
             let hand_over = async {
                 held_lease.drain().await;
-                lease.release().await;
+                on_lease_thread(async move { lease.release().await }).await;
             };
             let _ = timeout(RELEASE_TIMEOUT, hand_over).await;
         }
@@ -140,18 +141,17 @@ impl Service {
     async fn find_lease(
         &mut self,
         cluster: &str,
-        lease: &mut Option<Lease>,
         announcer: &Announcer,
-    ) -> (swell_cluster::ClusterEntry, Client) {
+    ) -> (swell_cluster::ClusterEntry, Client, Lease) {
         let mut backoff = Backoff::default();
         loop {
             let found = async {
                 let (entry, client) = self.connections.connect(cluster).await?;
-                *lease = Some(match &self.hub_id {
+                let lease = match &self.hub_id {
                     Some(hub_id) => lease::in_cluster(&client, hub_id, cluster, &self.identity),
                     None => lease::locate(&self.hub, cluster, &client, &self.identity).await?,
-                });
-                anyhow::Ok((entry, client))
+                };
+                anyhow::Ok((entry, client, lease.with_own_connection().await?))
             };
             match timeout(VALIDITY, found).await {
                 Ok(Ok(found)) => return found,
@@ -241,12 +241,12 @@ impl Applier for Service {
 
     async fn judge(&self, request: Request<proto::JudgeRequest>) -> Result<Response<proto::Judgements>, Status> {
         let span = rpc::trace_of(&request).adopt(info_span!("judge", service = "applier"));
-        let (writer, ignored, tasks) = self.prepare_judging(request.into_inner())?;
-        let (writer, ignored) = (&writer, &ignored);
+        let (writer, tasks) = self.prepare_judging(request.into_inner())?;
+        let writer = &writer;
 
         let judge = |task: Task| async move {
             let _permits = writer.limits.acquire().await;
-            writer.judge(&task, ignored).await.map_err(|failure| match failure {
+            writer.judge(&task).await.map_err(|failure| match failure {
                 Failure::Deposed => deposed(),
                 Failure::Api(error) => Status::unavailable(error.message),
             })
@@ -256,7 +256,7 @@ impl Applier for Service {
     }
 
     async fn read(&self, request: Request<proto::JudgeRequest>) -> Result<Response<proto::LiveBodies>, Status> {
-        let (writer, _, tasks) = self.prepare_judging(request.into_inner())?;
+        let (writer, tasks) = self.prepare_judging(request.into_inner())?;
         let bodies = stream::iter(tasks).map(|task| writer.live_body(task)).buffered(JUDGED_AT_ONCE);
         Ok(Response::new(proto::LiveBodies { objects_json: bodies.try_collect().await? }))
     }

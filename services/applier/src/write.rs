@@ -12,7 +12,7 @@ use swell_drift::{
 };
 use swell_manifest::Object;
 use swell_sync::{
-    Action, Live, Plan, Task, fence, gate,
+    Action, Live, Plan, Task, Writing, fence, gate,
     machine::Outcome,
     refusal::{Refusal, redact},
     remedy::{Remedy, may_recreate},
@@ -20,6 +20,7 @@ use swell_sync::{
 
 use crate::{
     held_lease::{Failure, Fenced, HeldLease, RequestLimits, is_stale},
+    ignored::Ignored,
     kinds,
 };
 
@@ -37,8 +38,8 @@ pub struct Writer {
     pub held_lease: HeldLease,
     pub limits: RequestLimits,
     pub plan: Arc<Plan>,
-    /// The fields that keep their live values.
-    pub respected: Rules,
+    /// The fields that keep their live values. When objects are judged, they are all the ignored ones.
+    pub respected: Ignored,
 }
 
 /// A `Basis` is what a write is conditional on.
@@ -84,25 +85,24 @@ impl Draft {
     }
 }
 
+pub fn fold<'a>(writing: &'a Writing, task: &'a Task, manual_edits: bool) -> Fold<'a> {
+    Fold {
+        client_side_manager: writing.client_side_manager.as_deref(),
+        manual_edits: manual_edits || writing.revert_manual_edits,
+        successor: writing.takes_over.then_some(&task.manifest),
+        manifest: writing.client_side_manager.as_ref().map(|_| &task.manifest),
+    }
+}
+
 impl Writer {
     pub fn new(held_lease: Arc<HeldLease>, plan: Arc<Plan>) -> Self {
         let writing = &plan.writing;
-        let respected = Rules::compile(writing.respected.clone()).0;
+        let respected = Ignored::new(writing, &held_lease.jq);
         Self {
             respected,
             limits: held_lease.limits(&writing.project),
             held_lease: held_lease.acting_as(&writing.user),
             plan,
-        }
-    }
-
-    pub fn fold<'a>(&'a self, task: &'a Task, manual_edits: bool) -> Fold<'a> {
-        let writing = &self.plan.writing;
-        Fold {
-            client_side_manager: writing.client_side_manager.as_deref(),
-            manual_edits: manual_edits || writing.revert_manual_edits,
-            successor: writing.takes_over.then_some(&task.manifest),
-            manifest: writing.client_side_manager.as_ref().map(|_| &task.manifest),
         }
     }
 
@@ -128,6 +128,7 @@ impl Writer {
 
     /// An object that one plain apply will do for needs no read.
     async fn basis(&self, resource: &Resource, task: &Task, seen: Option<Live>) -> Result<Basis, ApiError> {
+        let has_respected_fields = self.respected.applies_to(&task.key).await;
         let is_plain = |live: &Live| {
             let has_other_manager = self
                 .plan
@@ -144,7 +145,7 @@ impl Writer {
                     || has_other_manager
                     || is_adopted
                     || may_reset_replicas(task)
-                    || self.respected.applies_to(&task.key))
+                    || has_respected_fields)
         };
         match seen {
             None => Ok(Basis::Absent),
@@ -246,7 +247,7 @@ impl Writer {
                 .write(resource, &task.key, Fenced::Patch(Patch::Merge, &patch), WriteOptions::default())
                 .await?;
         }
-        let fold = self.fold(task, draft.fold_manual_edits);
+        let fold = fold(&self.plan.writing, task, draft.fold_manual_edits);
         let folds =
             fold.is_needed(live) && !draft.client_side && !task.replace && task.action != Action::EnsureNamespace;
         if folds || draft.align_versions {
@@ -279,7 +280,11 @@ impl Writer {
         // The dry run of a merge patch does not show the fields that an apply would remove.
         let mut departed = Value::Null;
         if let Some(live) = basis.object() {
-            self.respected.keep_live(&task.key, &mut body, live).map_err(|message| ApiError::local(400, message))?;
+            if self.respected.applies_to(&task.key).await {
+                let (key, live) = (task.key.clone(), live.clone());
+                let keep = move |rules: &Rules| rules.keep_live(&key, &mut body, &live).map(|()| body);
+                body = self.respected.run(&task.key, keep).await?;
+            }
             if draft.align_versions && dry_run {
                 departed = ownership::departed_fields(live, &body);
             }
@@ -374,8 +379,8 @@ impl Writer {
             if drop_refused_nulls(&mut draft.manifest, &error.message) {
                 continue;
             }
-            let is_unfolded =
-                error.code() == Some(422) && basis.object().is_some_and(|live| self.fold(task, false).is_needed(live));
+            let is_unfolded = error.code() == Some(422)
+                && basis.object().is_some_and(|live| fold(&self.plan.writing, task, false).is_needed(live));
             let remedy = Remedy::for_refusal(&error.message, task, basis.object());
             match remedy {
                 Some(Remedy::Recreate) => {

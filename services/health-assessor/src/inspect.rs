@@ -106,7 +106,8 @@ impl Cluster {
 async fn run_script<T: Send + 'static>(
     script: impl FnOnce() -> Result<T, ActionError> + Send + 'static,
 ) -> Result<T, Status> {
-    let outcome = tokio::task::spawn_blocking(script).await.map_err(|_| Status::internal("the script crashed"))?;
+    let outcome =
+        swell_pool::try_run("(actions)", script).await.map_err(|panicked| Status::internal(panicked.to_string()))?;
     outcome.map_err(|error| Status::invalid_argument(error.to_string()))
 }
 

@@ -20,6 +20,8 @@ pub const TEMPLATE: &str = "projectsveltos.io/template";
 pub const SECRET_TYPE: &str = "addons.projectsveltos.io/cluster-profile";
 const ARCHIVE: &str = "kustomize.tar.gz";
 const MAX_UNPACKED_BYTES: u64 = 32 << 20;
+/// Of one text. More would not fit in the Secret that holds the manifests.
+const MAX_VALUES: usize = 1_200_000;
 
 pub fn is_holder(reference: &Value) -> bool {
     matches!(reference.kind(), "ConfigMap" | "Secret")
@@ -75,7 +77,12 @@ pub fn entries(pass: &Pass, templates: &Templates, references: &[Value]) -> Resu
 pub fn manifests(place: &str, text: &str) -> Result<Vec<Value>> {
     let failed = |why: String| Stop::failed("InvalidManifest", format!("{place}: {why}"));
     let mut all = Vec::new();
-    for document in yaml::read_documents(text.as_bytes()).map_err(|error| failed(error.to_string()))? {
+    // The renderer counts the objects, with the Application's other ones.
+    let documents = yaml::read_within(text.as_bytes(), yaml::Quota { objects: usize::MAX, values: MAX_VALUES })
+        .map_err(|_| {
+            failed(format!("it has more than the limit of {MAX_VALUES} keys and values: split the profile"))
+        })?;
+    for document in documents.map_err(|error| failed(error.to_string()))? {
         for object in expand_lists(document.value).into_iter().filter(|object| !object.is_null()) {
             if [object.api_version(), object.kind(), object.name()].contains(&"") {
                 return Err(failed(format!(

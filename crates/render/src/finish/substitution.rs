@@ -17,7 +17,7 @@ type Result<T> = std::result::Result<T, String>;
 const DEFAULTS: [&str; 5] = [":=", ":-", ":?", ":+", "="];
 /// Each comes before those that it starts with.
 const OPERATORS: [&str; 13] = ["//", "/#", "/%", "/", "##", "#", "%%", "%", "^^", "^", ",,", ",", ":"];
-const DEEPEST: usize = 20;
+const MAX_DEPTH: usize = 20;
 const MALFORMED: &str = "a ${ starts no valid substitution: to keep it as it is, write $${";
 
 pub fn apply(objects: &mut [Value], variables: &BTreeMap<String, String>, budget: &mut Budget) -> crate::Result<()> {
@@ -83,7 +83,7 @@ impl Expander<'_> {
         let name = &rest[..end];
         *rest = &rest[end..];
         let operator = DEFAULTS.into_iter().chain(OPERATORS).find(|operator| take(rest, operator)).unwrap_or_default();
-        if name.is_empty() || depth > DEEPEST || (wants_length && !operator.is_empty()) {
+        if name.is_empty() || depth > MAX_DEPTH || (wants_length && !operator.is_empty()) {
             return Err(MALFORMED.into());
         }
         let (first, second) = match operator.chars().next() {

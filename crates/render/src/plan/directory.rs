@@ -22,6 +22,7 @@ const EXTENSIONS: [&str; 4] = [".yaml", ".yml", ".json", ".jsonnet"];
 /// Through a link to a folder, a few files can import one another under endless names.
 const MAX_IMPORTS: usize = 50_000;
 
+/// An import is a file that a Jsonnet file names, as code or as data.
 pub struct Import {
     path: String,
     is_code: bool,
@@ -45,7 +46,7 @@ pub fn plan(job: &Job, layout: &mut Layout) -> Result<Planned> {
 
     let mut manifests = Vec::new();
     let mut programs = Vec::new();
-    let mut allowance = job.settings.limits.directory_bytes.filter(|_| !job.is_compiled);
+    let mut allowance = if job.is_compiled { None } else { job.settings.limits.directory_bytes };
     for (relative, node) in job.tree.walk(&job.folder, &wanted)? {
         let path = path::child(&job.folder.path, &relative);
         if !is_read(&path) {

@@ -5,16 +5,18 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::LazyLock};
 use globset::{GlobBuilder, GlobMatcher};
 use swell_manifest::yaml;
 
-use super::Tree;
-use crate::{Result, path};
+use crate::{Blob, Result, path};
 
 const DEFAULTS: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ .circleci/ .travis.yml \
     .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml codeship-steps.yml .goreleaser.yml \
     .sops.yaml .flux.yaml";
 
+/// Returns the file at a path, with nothing excluded.
+type FindFile<'a> = dyn Fn(&str) -> Result<Option<Blob>> + 'a;
+
+/// The exclusions decide which files of one source are left out.
 pub struct Exclusions<'a> {
-    /// With nothing excluded.
-    tree: Tree<'a>,
+    find_file: Box<FindFile<'a>>,
     of_source: Vec<Pattern>,
     by_folder: RefCell<HashMap<String, Rc<[Pattern]>>>,
 }
@@ -26,8 +28,12 @@ struct Pattern {
 }
 
 impl<'a> Exclusions<'a> {
-    pub fn new(tree: Tree<'a>, ignore: &str) -> Self {
-        Self { tree, of_source: ignore.lines().filter_map(Pattern::parse).collect(), by_folder: RefCell::default() }
+    pub fn new(find_file: Box<FindFile<'a>>, ignore: &str) -> Self {
+        Self {
+            find_file,
+            of_source: ignore.lines().filter_map(Pattern::parse).collect(),
+            by_folder: RefCell::default(),
+        }
     }
 
     /// The last pattern that matches decides. Unlike in Git, it can bring back a file below an excluded folder.
@@ -47,8 +53,8 @@ impl<'a> Exclusions<'a> {
         if let Some(known) = self.by_folder.borrow().get(folder) {
             return Ok(known.clone());
         }
-        let file = self.tree.find_file(&path::child(folder, ".sourceignore"))?;
-        let content = file.map(|file| file.blob().read()).transpose()?.unwrap_or_default();
+        let file = (self.find_file)(&path::child(folder, ".sourceignore"))?;
+        let content = file.map(|file| file.read()).transpose()?.unwrap_or_default();
         let patterns: Rc<[_]> = yaml::decode(&content).lines().filter_map(Pattern::parse).collect();
         self.by_folder.borrow_mut().insert(folder.to_owned(), patterns.clone());
         Ok(patterns)

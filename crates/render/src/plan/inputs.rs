@@ -81,8 +81,10 @@ pub fn step(job: &Job, inputs: &Inputs) -> Result<Step> {
         }
         (None, None) => job.plan(&mut layout)?,
     };
-    for blob in layout.contents.values().filter(|_| !steps.template_values.is_empty()) {
-        may_vary |= job.planner.usage.get_or_make(&blob.id, || Ok((Usage::of(&blob.read()?), 0)))?.randomness;
+    if !steps.template_values.is_empty() {
+        for blob in layout.contents.values() {
+            may_vary |= job.planner.usage.get_or_make(&blob.id, || Ok((Usage::of(&blob.read()?), 0)))?.randomness;
+        }
     }
 
     let first = job.step(Planned { tool, may_vary: false }, layout)?;

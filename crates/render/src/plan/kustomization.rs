@@ -34,8 +34,9 @@ const PLUGIN_FILE_FIELDS: [&str; 4] = ["path", "paths/*", "replacements/*/path",
 /// Fields with which a kustomization could rewrite the paths in the configurations that it lists.
 const REWRITING_FIELDS: [&str; 7] =
     ["patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "transformers", "components", "vars"];
-const DEEPEST_BASE: usize = 100;
+const MAX_BASE_DEPTH: usize = 100;
 
+/// A crawler follows a kustomization to every file that its build will read.
 pub struct Crawler<'a, 'j> {
     job: &'a Job<'j>,
     layout: &'a mut Layout,
@@ -47,6 +48,7 @@ pub struct Crawler<'a, 'j> {
     secret_files: BTreeMap<String, String>,
 }
 
+/// This is what a crawl has learnt about a build, beyond its files.
 pub struct Crawled {
     /// What its Helm charts use, if it has any.
     pub usage: Option<Usage>,
@@ -120,8 +122,8 @@ impl<'a, 'j> Crawler<'a, 'j> {
         if !self.visited.insert((root.scratch_path(), configures.map(|user| user.scratch_path()))) {
             return Ok(());
         }
-        if self.depth >= DEEPEST_BASE {
-            return Err(Error::input(format!("bases are nested more than {DEEPEST_BASE} deep")));
+        if self.depth >= MAX_BASE_DEPTH {
+            return Err(Error::input(format!("bases are nested more than {MAX_BASE_DEPTH} deep")));
         }
         let mut files = Vec::new();
         for name in NAMES {
@@ -202,7 +204,9 @@ impl<'a, 'j> Crawler<'a, 'j> {
     /// A file, a folder or a URL; with `configures`, also a configuration written in place.
     fn resource(&mut self, root: Root, entry: &mut Value, configures: Option<Root>) -> Result<()> {
         let Some(text) = entry.as_str().map(str::to_owned) else { return Ok(()) };
-        if let Some(user) = configures.filter(|_| is_inline(&text)) {
+        if let Some(user) = configures
+            && is_inline(&text)
+        {
             self.file(root, entry)?;
             if let Some(rewritten) = self.configurations(user, text.as_bytes())? {
                 *entry = rewritten.into();

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::tree::{Node, Tree};
 use crate::{Blob, Id, Kind, Result, path, recipe::File};
 
+/// A layout collects the files that a render gets, by their paths in the scratch folder.
 #[derive(Default)]
 pub struct Layout {
     pub files: BTreeMap<String, File>,

@@ -48,6 +48,7 @@ pub struct Application {
     pub generate_paths: String,
 }
 
+/// A plan holds the step that renders each of an Application's sources, or why there are none.
 pub struct Plan {
     /// For each source: a commit, a chart version or a digest. Empty if resolving failed.
     pub revisions: Vec<String>,
@@ -125,8 +126,10 @@ impl Planner {
             Err(error) => return Plan { revisions: Vec::new(), outcome: Err(error) },
         };
         // Flux, whose sources compiled Applications stand for, applies no attributes.
-        for checkout in checkouts.iter_mut().filter(|_| inputs.is_some()) {
-            if let Some(files) = checkout.files.clone().without_attributes() {
+        for checkout in &mut checkouts {
+            if inputs.is_some()
+                && let Some(files) = checkout.files.clone().without_attributes()
+            {
                 checkout.files = files;
             }
         }

@@ -1,5 +1,6 @@
 //! Kustomize's notation for a folder of another Git repository.
 
+/// A remote base is a folder of another repository that a kustomization names.
 #[derive(Debug, PartialEq, Eq)]
 pub struct RemoteBase {
     pub url: String,

@@ -12,6 +12,7 @@ use crate::{Error, Kind, Origins, Result};
 /// Of all chosen files together. Each usually describes one Application in a kilobyte.
 const MAX_BYTES: usize = 64 << 20;
 
+/// A selection says which files or folders of a repository a generator wants.
 pub struct Selection<'a> {
     pub repository: &'a str,
     pub revision: &'a str,

@@ -11,8 +11,9 @@ use crate::{Blob, Entry, Error, Id, Kind, Listing, Memory, Origins, Result, Snap
 const MAX_LINKS: usize = 40;
 /// Links and repeated trees can describe billions of files in a few bytes.
 const MAX_ENTRIES: usize = 500_000;
-const DEEPEST_FOLDER: usize = 128;
+const MAX_FOLDER_DEPTH: usize = 128;
 
+/// A tree finds and walks one checkout's files.
 #[derive(Clone)]
 pub struct Tree<'a> {
     origins: &'a dyn Origins,
@@ -79,11 +80,16 @@ impl<'a> Tree<'a> {
 
     /// The tree without the files that Flux would leave out of a source with this `spec.ignore`.
     pub fn ignoring(self, ignore: &str) -> Self {
-        Self { exclusions: Some(Rc::new(Exclusions::new(self.clone(), ignore))), ..self }
+        let whole = self.clone();
+        let find_file = Box::new(move |path: &str| Ok(whole.find_file(path)?.map(|file| file.blob())));
+        Self { exclusions: Some(Rc::new(Exclusions::new(find_file, ignore))), ..self }
     }
 
     fn hides(&self, node: &Node) -> Result<bool> {
-        self.exclusions.as_ref().filter(|_| !node.is_folder()).map_or(Ok(false), |rules| rules.cover(&node.path))
+        match &self.exclusions {
+            Some(rules) if !node.is_folder() => rules.cover(&node.path),
+            _ => Ok(false),
+        }
     }
 
     /// Where a path of this tree lies in the scratch folder.
@@ -197,10 +203,10 @@ impl<'a> Tree<'a> {
         wanted: &dyn Fn(&str, bool) -> bool,
         found: &mut Vec<(String, Node)>,
     ) -> Result<()> {
-        if prefix.matches('/').count() > DEEPEST_FOLDER {
+        if prefix.matches('/').count() > MAX_FOLDER_DEPTH {
             let place = &folder.path;
             return Err(Error::input(format!(
-                "{place} is over {DEEPEST_FOLDER} folders deep: do links form a circle?"
+                "{place} is over {MAX_FOLDER_DEPTH} folders deep: do links form a circle?"
             )));
         }
         let listing = folder.list()?;

@@ -32,6 +32,7 @@ const VARYING: [&str; 22] = [
     "values",
 ];
 
+/// A usage says what a chart's templates read besides their values, and so what its render depends on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     /// The chart's other files, through `.Files`.

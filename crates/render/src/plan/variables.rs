@@ -6,6 +6,7 @@ use swell_api::source::ApplicationSource;
 
 use super::Application;
 
+/// These are Argo CD's build variables for one source, such as `ARGOCD_APP_NAME`.
 #[derive(Clone)]
 pub struct Variables(pub BTreeMap<String, String>);
 

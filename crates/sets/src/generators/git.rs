@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 use swell_api::generators::Git;
-use swell_manifest::{Object, yaml};
+use swell_manifest::Object;
 use swell_template::normalize;
 
 use super::{Elements, Evaluation, misanswered};
 use crate::{
     Answer, GitQuestion, Question,
+    budget::{Budget, read_parameters, size_of_map},
     params::{self, Params},
 };
 
@@ -33,12 +34,16 @@ impl Evaluation<'_> {
                 continue;
             }
             let (folder, file) = path.rsplit_once('/').unwrap_or((".", path));
-            match entries(content) {
-                Ok(entries) => results.extend(entries.into_iter().map(|entry| {
-                    let mut element = self.shaped(entry);
-                    element.extend(self.path_params(folder, Some(file), &git.path_param_prefix));
-                    Ok(element)
-                })),
+            match entries(content, &self.syntax.budget) {
+                Ok(entries) => {
+                    let of_path = self.path_params(folder, Some(file), &git.path_param_prefix);
+                    self.spend(entries.len() * size_of_map(&of_path))?;
+                    results.extend(entries.into_iter().map(|entry| {
+                        let mut element = self.shaped(entry);
+                        element.extend(of_path.clone());
+                        Ok(element)
+                    }));
+                }
                 Err(problem) => results.push(Err(format!("{place}: {path}: {problem}"))),
             }
         }
@@ -110,11 +115,11 @@ impl Evaluation<'_> {
 }
 
 /// A file holds one map or a list of them. An empty file gives one element, with only its path.
-fn entries(content: &[u8]) -> Result<Vec<Params>, String> {
+fn entries(content: &[u8], budget: &Budget) -> Result<Vec<Params>, String> {
     let entry = |entry| {
         if let Value::Object(fields) = entry { Ok(fields) } else { Err("expected a map, or a list of maps".into()) }
     };
-    match yaml::read_one(content).map_err(|error| error.to_string())? {
+    match read_parameters(content, budget)? {
         Value::Null => Ok(vec![Params::new()]),
         Value::Array(items) => items.into_iter().map(entry).collect(),
         single => Ok(vec![entry(single)?]),
@@ -159,7 +164,8 @@ impl Dialect {
                 '}' if braces > 0 => (regex, braces) = (regex + ")", braces - 1),
                 '\\' => {
                     let (escaped, after) = rest.split_at(rest.ceil_char_boundary(1));
-                    (regex, rest) = (regex + &regex::escape(escaped), after);
+                    regex += &regex::escape(escaped);
+                    rest = after;
                 }
                 _ => regex += &regex::escape(c.encode_utf8(&mut [0; 4])),
             }

@@ -2,10 +2,14 @@
 
 use serde_json::{Value, json};
 use swell_api::generators::{List, Plugin};
-use swell_manifest::{Object, yaml};
+use swell_manifest::Object;
 
 use super::{Elements, Evaluation, misanswered};
-use crate::{Answer, Question, budget::size_of_map, params};
+use crate::{
+    Answer, Question,
+    budget::{read_parameters, size_of_map},
+    params,
+};
 
 impl Evaluation<'_> {
     pub(super) fn list(&mut self, place: &str, body: &Value) -> Elements {
@@ -13,7 +17,7 @@ impl Evaluation<'_> {
         if body["elements"].is_null() && body["elementsYaml"].is_null() {
             return Err(format!("{place} has no elements: write `elements: []` to generate nothing").into());
         }
-        let more = match yaml::read_one(list.elements_yaml.as_bytes()) {
+        let more = match read_parameters(list.elements_yaml.as_bytes(), &self.syntax.budget) {
             Ok(Value::Array(more)) => more,
             Ok(Value::Null) => Vec::new(),
             Ok(_) => return Err(format!("{place}.elementsYaml must hold a list").into()),

@@ -102,7 +102,8 @@ fn base32_group(bytes: &[u8]) -> impl Iterator<Item = char> {
 fn from_base32(text: &str) -> Option<String> {
     let (mut bytes, mut bits, mut count) = (Vec::new(), 0_usize, 0);
     for letter in text.trim_end_matches('=').bytes() {
-        (bits, count) = (bits << 5 | BASE32.iter().position(|known| *known == letter)?, count + 5);
+        bits = bits << 5 | BASE32.iter().position(|known| *known == letter)?;
+        count += 5;
         if count >= 8 {
             count -= 8;
             bytes.push((bits >> count) as u8);

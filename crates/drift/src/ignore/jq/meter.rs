@@ -122,7 +122,7 @@ pub(super) struct Instrumenter<'s> {
 
 impl<'s> Instrumenter<'s> {
     /// Rewrites each part `T` of a term to `#step | T | #step`, ending in `#weigh` if `T` builds a value.
-    pub fn instrument(&mut self, term: &mut Term<&'s str>) -> Result<(), String> {
+    pub(super) fn instrument(&mut self, term: &mut Term<&'s str>) -> Result<(), String> {
         let builds = match term {
             Term::Id | Term::Num(_) | Term::Var(_) | Term::Break(_) => return Ok(()),
             Term::Str(None, parts) if !parts.iter().any(|part| matches!(part, StrPart::Term(_))) => return Ok(()),

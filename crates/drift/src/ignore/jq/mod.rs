@@ -30,9 +30,9 @@ const COMPILER_STACK_PER_BYTE: usize = 32 << 10;
 /// For the definitions of jq's library.
 const COMPILER_BASE_STACK: usize = 8 << 20;
 /// A compiled expression takes about as much memory as this many bytes of text add to it.
-const LEAST_WEIGHT: usize = 128;
+const MIN_WEIGHT: usize = 128;
 /// The most weight of one Application's expressions: a thousand short ones.
-pub(super) const MAX_WEIGHT: usize = 1000 * LEAST_WEIGHT;
+pub(super) const MAX_WEIGHT: usize = 1000 * MIN_WEIGHT;
 /// These read the environment or the clock, write to the log, or stop the program.
 const FORBIDDEN: [&str; 7] = ["env", "now", "localtime", "strflocaltime", "debug_empty", "stderr_empty", "halt"];
 /// What jq has and jaq lacks.
@@ -119,7 +119,7 @@ pub(super) fn select(
 
 /// What an expression counts for in [`MAX_WEIGHT`].
 pub(super) fn weight(text: &str) -> usize {
-    text.len().clamp(LEAST_WEIGHT, MAX_LENGTH)
+    text.len().clamp(MIN_WEIGHT, MAX_LENGTH)
 }
 
 fn compile_on_large_stack(text: &str) -> std::io::Result<Result<Filter<Metered>, String>> {
