@@ -101,12 +101,8 @@ impl Clusters {
         id_of(server)
     }
 
-    pub fn resolve(&self, server: &str, name: &str) -> Result<&ClusterEntry, String> {
-        self.find(server, name).map_err(|error| error.to_string())
-    }
-
     /// Finds an Application's destination, or says what is wrong with it.
-    pub fn find(&self, server: &str, name: &str) -> Result<&ClusterEntry, DestinationError> {
+    pub fn resolve(&self, server: &str, name: &str) -> Result<&ClusterEntry, DestinationError> {
         let found = match (server, name) {
             ("", "") => return Err(DestinationError::Neither),
             (server, "") => self.by_id(&id_of(server)).ok_or_else(|| DestinationError::UnknownServer(server.into())),

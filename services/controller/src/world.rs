@@ -15,7 +15,7 @@ struct Registered(Clusters);
 
 impl Destinations for Registered {
     fn resolve(&self, server: &str, name: &str) -> Result<Cluster, DestinationError> {
-        self.0.find(server, name).map(cluster).map_err(|error| match error.is_unregistered() {
+        self.0.resolve(server, name).map(cluster).map_err(|error| match error.is_unregistered() {
             true => DestinationError::Unregistered(error.to_string()),
             false => DestinationError::Unusable(error.to_string()),
         })

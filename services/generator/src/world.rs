@@ -89,7 +89,7 @@ impl World {
         if !self.projects.contains_key(project) {
             return Err(InvalidTarget::UnknownProject(project.to_owned()));
         }
-        self.destinations.find(&destination.server, &destination.name).map(drop).map_err(InvalidTarget::Destination)
+        self.destinations.resolve(&destination.server, &destination.name).map(drop).map_err(InvalidTarget::Destination)
     }
 
     /// The patterns of the repositories that a set of this project may read.
@@ -108,7 +108,7 @@ impl World {
         self.settings.stale_clusters.is_some()
             || !self
                 .destinations
-                .find(&destination.server, &destination.name)
+                .resolve(&destination.server, &destination.name)
                 .is_err_and(|error| error.is_unregistered())
     }
 }

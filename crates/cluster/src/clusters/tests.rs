@@ -8,7 +8,7 @@ fn entry(name: &str, server: &str, skip: &str) -> ClusterEntry {
 }
 
 fn is_unregistered(clusters: &Clusters, server: &str, name: &str) -> bool {
-    clusters.find(server, name).is_err_and(|error| error.is_unregistered())
+    clusters.resolve(server, name).is_err_and(|error| error.is_unregistered())
 }
 
 #[test]
@@ -21,8 +21,8 @@ fn the_first_secret_for_a_url_counts() {
 fn any_secret_of_a_cluster_pauses_it() {
     for (skip, is_paused) in [("true", true), ("1", true), ("t", true), ("false", false), ("yes", false)] {
         let clusters = Clusters::new(vec![entry("a", "https://a.test", ""), entry("b", "https://a.test/", skip)]);
-        assert_eq!(clusters.find("", "a").unwrap().is_paused, is_paused, "{skip}");
-        assert!(!clusters.find("", IN_CLUSTER).unwrap().is_paused);
+        assert_eq!(clusters.resolve("", "a").unwrap().is_paused, is_paused, "{skip}");
+        assert!(!clusters.resolve("", IN_CLUSTER).unwrap().is_paused);
     }
 }
 
@@ -35,7 +35,10 @@ fn only_a_cluster_that_no_secret_could_mean_is_unregistered() {
     for (server, name) in
         [("", "twin"), ("", IN_CLUSTER), (IN_CLUSTER_SERVER, ""), ("https://a.test", "twin"), ("", "")]
     {
-        assert!(clusters.find(server, name).is_err() && !is_unregistered(&clusters, server, name), "{server} {name}");
+        assert!(
+            clusters.resolve(server, name).is_err() && !is_unregistered(&clusters, server, name),
+            "{server} {name}"
+        );
     }
     assert!(is_unregistered(&clusters, "https://c.test", "") && is_unregistered(&clusters, "", "c"));
 
