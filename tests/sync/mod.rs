@@ -10,6 +10,8 @@ mod hooks;
 mod operations;
 mod options;
 mod ownership;
+mod reasons;
+mod recovery;
 mod requests;
 mod stopping;
 mod takeover;

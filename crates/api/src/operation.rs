@@ -364,11 +364,6 @@ impl OperationState {
     pub fn was_superseded(&self) -> bool {
         self.end_reason == Some(EndReason::Superseded)
     }
-
-    pub fn finish(&mut self, phase: OperationPhase, message: impl Into<String>, now: Time) {
-        (self.phase, self.message, self.finished_at) = (phase, message.into(), Some(now));
-        self.set_unconfirmed_prunes(&[]);
-    }
 }
 
 argo_struct! {

@@ -95,7 +95,7 @@ impl crate::Report {
 impl crate::DeletionProgress {
     /// The condition that says what the deletion waits for.
     pub fn wait_condition(&self) -> Option<api::Condition> {
-        let cause = None;
+        let cause = self.cause.clone().map(Into::into);
         (!self.waiting.is_empty()).then(|| api::Condition::from_report(api::Condition::WAITING, &self.waiting, cause))
     }
 }

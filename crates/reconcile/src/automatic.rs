@@ -4,7 +4,7 @@ use swell_api::{Condition, OperationId, OperationState, Reason, SyncCode, Wait};
 use swell_sync::{
     Comparison, Journal,
     auto::{
-        self, Decision, Situation,
+        self, Decision, DriftTimes, Situation,
         direction::{Course, Render, Step, course},
     },
 };
@@ -14,7 +14,7 @@ use crate::{context::Context, dependencies, generated, probe::FailureProbe, rend
 /// `Automation` remembers what automatic syncs depend on, beside the last operation.
 #[derive(Default)]
 pub struct Automation {
-    out_of_sync_since: Option<(Option<OperationId>, jiff::Timestamp)>,
+    drift: DriftTimes,
     pub probe: FailureProbe,
 }
 
@@ -38,10 +38,7 @@ impl Automation {
             && last.is_some_and(|last| self.probe.has_cleared(last, rendered, context));
         let wanted = spec.sources_at(&rendered.desired);
         let may_prune = context.cluster.members().may_prune(&context.identity.name);
-        let predecessor = last.map(OperationState::id);
-        let known = self.out_of_sync_since.take().filter(|(after, _)| *after == predecessor);
-        let out_of_sync_since = known.map_or(now, |(_, since)| since);
-        self.out_of_sync_since = (!is_synced).then_some((predecessor, out_of_sync_since));
+        self.drift.observe(comparison, now);
         let situation = Situation {
             scope: &spec.scope,
             comparison,
@@ -49,15 +46,15 @@ impl Automation {
             last,
             cause_cleared,
             may_prune,
-            out_of_sync_since,
+            drift: &self.drift,
             now,
         };
         let operation = match auto::decide(&situation) {
             Decision::Nothing => return Err(None),
-            Decision::Refuse(why) => return Err(Some(Condition::new(Condition::SYNC_ERROR, why))),
-            Decision::BackOff { until, reason } => {
+            Decision::Refuse(condition) => return Err(Some(condition)),
+            Decision::BackOff { until, wait } => {
                 context.wake_by(until);
-                return Err(Some(Wait::new(Reason::SelfHealBackoff, reason).into()));
+                return Err(Some(wait.into()));
             }
             Decision::Start(operation) => operation,
         };
@@ -68,7 +65,7 @@ impl Automation {
         }
         let render = Render { sequence: rendered.desired.sequence, has_failed: false };
         if let Course::Wait(wait) = course(Step::Start, Some(render), confirmed) {
-            return Err(Some(Wait::new(Reason::NewestCommit, wait).into()));
+            return Err(Some(wait.into()));
         }
         if let Some(why) = spec.window_refusal(now, false, None) {
             context.wake_by(spec.next_window_change(now));

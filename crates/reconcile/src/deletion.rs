@@ -154,6 +154,7 @@ impl Deletion {
             done: self.step == Step::Done,
             pre_delete_done: self.step > Step::PreDelete,
             waiting: self.wait.as_ref().map(|wait| wait.message.clone()).unwrap_or_default(),
+            cause: self.wait.as_ref().map(|wait| wait.cause.clone().into()),
             error: self.error.clone(),
             approvals_json: if self.approvals.is_unused() { String::new() } else { to_json(&self.approvals) },
         }

@@ -142,8 +142,8 @@ impl Operation {
         }
 
         let wait = match self.course(state, has_ended, target, context) {
-            Course::End(why) => return Readiness::Ends(Ending::new(EndReason::Superseded, why)),
-            Course::Wait(why) => Some(Wait::new(Reason::NewestCommit, why)),
+            Course::End(ending) => return Readiness::Ends(ending),
+            Course::Wait(wait) => Some(wait),
             Course::Go if !self.is_attempt_due(state, target, probe, context) => return Readiness::Waiting,
             Course::Go => match &self.manifests.render {
                 Render::Failed(_, error) => return Readiness::Ends(comparison_failed(error)),
@@ -290,9 +290,7 @@ impl Operation {
         self.clearance = match course(step, newest, context.inputs.levels.confirmed) {
             Course::Go => Clearance::Granted,
             // Only the applier can deal with hooks that may still run, and only with their manifests.
-            Course::End(ending) if has_begun_hooks(state) && own.ready().is_some() => {
-                Clearance::Ending(Ending::new(EndReason::Superseded, ending))
-            }
+            Course::End(ending) if has_begun_hooks(state) && own.ready().is_some() => Clearance::Ending(ending),
             other => return other,
         };
         Course::Go

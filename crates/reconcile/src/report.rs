@@ -93,8 +93,9 @@ pub fn of_failure(
 ) -> proto::Comparison {
     let known = deployed.filter(|comparison| !comparison.entries.is_empty() || !comparison.extras.is_empty());
     let health = known.map_or(HealthStatus::Unknown.because(""), |comparison| comparison.health(&spec.scope));
-    let reason = if matches!(error, ComparisonError::LiveState(_)) { Reason::Unreadable } else { Reason::Other };
-    let condition = Condition::new(Condition::COMPARISON_ERROR, error.to_string()).because(reason);
+    let cause =
+        if matches!(error, ComparisonError::LiveState(_)) { Reason::Unreadable.into() } else { desired.cause() };
+    let condition = Condition::new(Condition::COMPARISON_ERROR, error.to_string()).because(cause);
     proto::Comparison {
         images: view.map(|view| view.images.clone()).unwrap_or_default(),
         external_urls: view.map(|view| view.urls.clone()).unwrap_or_default(),

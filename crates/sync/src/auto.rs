@@ -2,36 +2,38 @@
 
 pub mod direction;
 mod drift;
+mod heals;
 
 use std::collections::HashSet;
 
 use jiff::Timestamp;
 use swell_api::{
-    Initiator, Operation, OperationPhase, OperationState, ResultCode, RetryStrategy, SelectedResource, SyncCode,
-    SyncOperation, SyncResult,
+    Condition, EndReason, Info, Initiator, Operation, OperationPhase, OperationState, Reason, ResultCode,
+    RetryStrategy, SelectedResource, SyncCode, SyncOperation, SyncResult, Wait, names,
 };
 use swell_manifest::ObjectKey;
 
 pub use self::drift::DriftTimes;
-use crate::{Comparison, Live, SHARED, Scope, gate::Fate, retry};
+use self::heals::Heals;
+use crate::{Comparison, Live, Scope, gate::Fate};
 
 const DEFAULT_RETRIES: i64 = 5;
-/// Ends the message of an operation that was terminated because its Application became invalid, or was paused.
-const INTERRUPTED: &str = "no longer valid";
 
+/// Says what automatic sync does about a comparison.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
     Nothing,
     Start(Box<Operation>),
-    /// Something keeps undoing the self-heal.
+    /// Something keeps undoing the self-heal of each object that is out of sync.
     BackOff {
         until: Timestamp,
-        reason: String,
+        wait: Wait,
     },
-    /// Shown as a SyncError.
-    Refuse(String),
+    /// No sync starts, and this SyncError says why.
+    Refuse(Condition),
 }
 
+/// Holds all that a [`Decision`] depends on.
 pub struct Situation<'a> {
     pub scope: &'a Scope,
     pub comparison: &'a Comparison<'a>,
@@ -43,7 +45,7 @@ pub struct Situation<'a> {
     pub cause_cleared: bool,
     /// Without this, a self-heal leaves prunes out, since waiting for them would hold up the next one.
     pub may_prune: bool,
-    pub out_of_sync_since: Timestamp,
+    pub drift: &'a DriftTimes,
     pub now: Timestamp,
 }
 
@@ -67,50 +69,50 @@ pub fn decide(situation: &Situation) -> Decision {
     let revisions = wanted.all_revisions().join(", ");
     if !automated.allow_empty && !work.is_empty() && !comparison.entries.iter().any(|entry| entry.target.is_ordinary())
     {
-        return Decision::Refuse(format!(
+        let message = format!(
             "Skipping sync attempt to [{revisions}]: auto-sync will wipe out all resources; set automated.allowEmpty if that is meant"
-        ));
+        );
+        return Decision::Refuse(Condition::new(Condition::SYNC_ERROR, message).because(Reason::WouldEmpty));
     }
     let Some(last) = attempted else {
-        return start(situation, Vec::new(), 0);
+        return start(situation, Vec::new(), 0, None);
     };
     let previous = last.operation.sync.clone().unwrap_or_default();
     if last.phase.is_failure() {
-        if awaits_owner(scope, &last.message) && comparison.entries.iter().all(|entry| entry.held_by.is_none()) {
-            return start(situation, Vec::new(), 0);
+        let awaits_owner = scope.tier().is_some() && last.end_reason.is_some_and(EndReason::is_conflict);
+        if awaits_owner && comparison.entries.iter().all(|entry| entry.held_by.is_none()) {
+            return start(situation, Vec::new(), 0, None);
         }
         if situation.cause_cleared {
             let selection = if previous.resources.is_empty() { Vec::new() } else { work };
-            return start(situation, selection, previous.self_heal_attempts_count);
+            let counts = last.operation.info.iter().find(|info| info.name == names::SELF_HEALS_INFO);
+            return start(situation, selection, previous.self_heal_attempts_count, counts.cloned());
         }
-        return Decision::Refuse(format!("Failed last sync attempt to [{revisions}]: {}", last.message));
+        let message = format!("Failed last sync attempt to [{revisions}]: {}", last.message);
+        return Decision::Refuse(Condition::new(Condition::SYNC_ERROR, message).because(Reason::LastSyncFailed));
     }
     if automated.self_heal {
-        return heal(situation, last, previous.self_heal_attempts_count, work);
+        return heal(situation, last, work);
     }
     let mut gained = gained(scope, comparison);
-    gained.extend(held_back(comparison, last).filter(|_| previous.prune));
-    gained.retain(|key| work.contains(key));
+    if previous.prune {
+        gained.extend(held_back(comparison, last));
+    }
+    let is_work: HashSet<_> = work.iter().collect();
+    gained.retain(|key| is_work.contains(key));
     gained.sort();
     gained.dedup();
     if !gained.is_empty() {
-        return heal(situation, last, previous.self_heal_attempts_count, gained);
+        return heal(situation, last, gained);
     }
     // What the sync of this revision had to leave to another Application is not drift: it was never applied.
-    let was_applied = |key: &ObjectKey| last.results().iter().any(|result| result.key() == *key);
-    let left_out: Vec<_> = work
-        .into_iter()
-        .filter(|key| !was_applied(key) && comparison.entries.iter().any(|entry| entry.target.key == **key))
-        .collect();
+    let applied: HashSet<_> = last.results().iter().map(|result| result.key()).collect();
+    let in_git: HashSet<_> = comparison.entries.iter().map(|entry| &entry.target.key).collect();
+    let left_out: Vec<_> = work.into_iter().filter(|key| !applied.contains(*key) && in_git.contains(*key)).collect();
     if left_out.is_empty() || last.is_from_argo() || last.is_shortened() || !previous.resources.is_empty() {
         return Decision::Nothing;
     }
-    start(situation, left_out, 0)
-}
-
-/// Whether a sync that failed like this is started again when the other Application lets go, and so needs no retries.
-pub fn awaits_owner(scope: &Scope, failure: &str) -> bool {
-    scope.tier().is_some() && failure.starts_with(SHARED)
+    start(situation, left_out, 0, None)
 }
 
 /// What has fallen to the Application with no commit, and is no drift: another's object that its tier lets it take
@@ -152,8 +154,7 @@ fn work<'a>(scope: &Scope, comparison: &'a Comparison, prune: bool, is_first: bo
 
 fn has_attempted(last: &OperationState, wanted: &SyncResult) -> bool {
     // An Error means that the revision could not even be compared, which it now has been.
-    let gave_way = last.message.starts_with(retry::SUPERSEDED)
-        || last.message.ends_with(INTERRUPTED)
+    let gave_way = matches!(last.end_reason, Some(EndReason::Superseded | EndReason::Interrupted))
         || last.phase == OperationPhase::Error;
     let same = |result: &SyncResult| result.all_revisions() == wanted.all_revisions() && same_sources(result, wanted);
     !gave_way && last.sync_result.as_ref().is_some_and(same)
@@ -165,24 +166,40 @@ pub fn same_sources(one: &SyncResult, other: &SyncResult) -> bool {
     normalized(one) == normalized(other)
 }
 
-/// By default at once the first time; then after 2, 6, 18… seconds, unless the last heal held for a while.
-fn heal(situation: &Situation, last: &OperationState, attempts: i64, work: Vec<&ObjectKey>) -> Decision {
-    let finished = last.finished_at.unwrap_or(last.started_at);
-    let held = situation.out_of_sync_since >= finished.after(situation.scope.settings.self_heal_recovery);
-    let attempts = if held { 0 } else { attempts.max(0) };
-    let pause = situation.scope.settings.self_heal_pauses.after(attempts);
-    let until = finished.after(pause);
-    if pause.is_zero() || until <= situation.now {
-        return start(situation, work, attempts + 1);
-    }
-    let reason = match attempts {
-        0 => format!("waiting until {until:.0} to heal {}, as controller.self.heal.timeout.seconds asks", work[0]),
-        _ => format!("{} has drifted after {attempts} self-heals in a row; the next is at {until:.0}", work[0]),
+/// Heals the objects whose pause is over. By default an object is healed at once the first time, and then after 2, 6,
+/// 18… seconds, unless its last heal held for a while. A fixed pause counts from the last sync, as in Argo CD.
+fn heal(situation: &Situation, last: &OperationState, work: Vec<&ObjectKey>) -> Decision {
+    let (settings, now) = (&situation.scope.settings, situation.now);
+    let heals = Heals::after(last, situation.drift, settings.self_heal_recovery, now);
+    let least_pause = settings.self_heal_pauses.after(0);
+    let earliest =
+        if least_pause.is_zero() { now } else { last.finished_at.unwrap_or(last.started_at).after(least_pause) };
+    let due = |key: &ObjectKey| match heals.streak(key) {
+        Some(streak) => streak.healed_at.after(settings.self_heal_pauses.after(streak.count)).max(earliest),
+        None => earliest,
     };
-    Decision::BackOff { until, reason }
+    let (healed, waiting): (Vec<_>, Vec<_>) = work.into_iter().partition(|key| due(key) <= now);
+    if !healed.is_empty() {
+        let (counts, highest) = heals.next(&healed, &waiting);
+        return start(situation, healed, highest, Some(counts));
+    }
+    let Some(key) = waiting.into_iter().min_by_key(|key| due(key)) else { return Decision::Nothing };
+    let until = due(key);
+    let message = match heals.streak(key) {
+        Some(streak) => {
+            format!("{key} has drifted after {} self-heals in a row; the next is at {until:.0}", streak.count)
+        }
+        None => format!("waiting until {until:.0} to heal {key}, as controller.self.heal.timeout.seconds asks"),
+    };
+    Decision::BackOff { until, wait: Wait::new(Reason::SelfHealBackoff.about(key), message) }
 }
 
-fn start(situation: &Situation, selection: Vec<&ObjectKey>, self_heal_attempts_count: i64) -> Decision {
+fn start(
+    situation: &Situation,
+    selection: Vec<&ObjectKey>,
+    self_heal_attempts_count: i64,
+    counts: Option<Info>,
+) -> Decision {
     let spec = &situation.scope.spec;
     let wanted = situation.wanted.clone();
     let sync = SyncOperation {
@@ -201,7 +218,7 @@ fn start(situation: &Situation, selection: Vec<&ObjectKey>, self_heal_attempts_c
         initiated_by: Initiator { automated: true, ..Initiator::default() },
         retry: retry.unwrap_or(RetryStrategy { limit: DEFAULT_RETRIES, ..RetryStrategy::default() }),
         sync: Some(sync),
-        info: Vec::new(),
+        info: counts.into_iter().collect(),
     }))
 }
 

@@ -166,7 +166,7 @@ impl<'a> Comparison<'a> {
                     wait(Reason::PruneHeld.about(key), format!("{NOT_PRUNED}{key}: {reason}"))
                 }
                 Fate::Wait(reason) if would_prune && reason != WaitReason::HubUnanswered => {
-                    wait(reason.cause(), format!("{NOT_PRUNED}{reason}"))
+                    wait(Reason::PruneUndecided.into(), format!("{NOT_PRUNED}{reason}"))
                 }
                 Fate::Keep(reason) if reason.is_circumstantial() => {
                     wait(Reason::PruneHeld.about(key), format!("{NOT_PRUNED}{key}: {reason}"))

@@ -49,7 +49,7 @@ pub use live::{Live, Observation, Observed, is_at_least};
 pub use manifests::{ManifestReader, Manifests};
 pub use options::{Guard, Options, Switch};
 pub use plan::{Action, Control, Plan, Revision, Task, Writing};
-pub use planning::{Request, SHARED, plan};
+pub use planning::{Request, plan};
 pub use scope::{Scope, tier_of};
 pub use settings::Settings;
 pub use summary::Summary;

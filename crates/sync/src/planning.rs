@@ -20,9 +20,6 @@ use crate::{
 /// A change that prunes more objects than this, and over half of the Application, waits for a person.
 const MASS_PRUNE: usize = 20;
 
-/// The start of the message of a sync that `FailOnSharedResource` has stopped.
-pub const SHARED: &str = "Shared resource found";
-
 /// Argo CD's order within a wave. Other kinds follow, by name.
 const KIND_ORDER: [&str; 35] = [
     "Namespace",
@@ -103,7 +100,7 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
             comparison.conditions.iter().find(|condition| condition.r#type == swell_api::Condition::SHARED_RESOURCE)
     {
         let reason = if scope.tier().is_some() { EndReason::AwaitsOwner } else { EndReason::SharedObject };
-        return Err(Ending::new(reason, format!("{SHARED}: {}", shared.message)));
+        return Err(Ending::new(reason, format!("Shared resource found: {}", shared.message)));
     }
 
     let selection = Selection::of(sync);

@@ -3,27 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use swell_api::{Ending, OperationPhase, OperationState, ResourceResult, RetryStrategy, parse_duration};
-
-use crate::refusal;
-
-/// The start of the message of an operation that gave way to another.
-pub const SUPERSEDED: &str = "Replaced by";
-
-/// Records the end of an attempt. If it failed and may be retried, the operation stays Running.
-pub fn conclude(state: &mut OperationState, phase: OperationPhase, message: &str, may_retry: bool, now: Timestamp) {
-    let limit = state.operation.retry.limit;
-    if phase.is_failure() && may_retry && (limit < 0 || state.retry_count < limit) {
-        state.retry_count += 1;
-        state.finish(OperationPhase::Running, "", now.into());
-        let at = due(state).unwrap_or(now);
-        state.message = format!("{message}. Retrying attempt #{} at {at:.0}.", state.retry_count);
-    } else if phase.is_failure() && may_retry && state.retry_count > 0 {
-        state.finish(phase, format!("{message} (retried {} times).", state.retry_count), now.into());
-    } else {
-        state.finish(phase, message, now.into());
-    }
-}
+use swell_api::{Ending, OperationPhase, OperationState, ResourceResult, RetryStrategy, WriteFailure, parse_duration};
 
 /// Records the end of an attempt. If it failed and is to be retried, the operation stays Running.
 pub fn end_attempt(state: &mut OperationState, ending: Ending, now: Timestamp) {
@@ -52,7 +32,10 @@ pub fn failure_message(state: &OperationState) -> &str {
 
 /// When an operation that awaits a retry gets it.
 pub fn due(state: &OperationState) -> Option<Timestamp> {
-    Some(state.finished_at.filter(|_| state.awaits_retry())?.after(delay(&state.operation.retry, state.retry_count)))
+    if state.is_finished() {
+        return None;
+    }
+    Some(state.finished_at?.after(delay(&state.operation.retry, state.retry_count)))
 }
 
 /// A retry starts from scratch, at the same revision.
@@ -79,11 +62,7 @@ fn delay(strategy: &RetryStrategy, retry: i64) -> Duration {
 pub fn transient_failures(state: &OperationState) -> Vec<&ResourceResult> {
     let failed: Vec<_> =
         state.results().iter().filter(|result| result.hook_phase.is_some_and(OperationPhase::is_failure)).collect();
-    // A workload's own message may well say "dial tcp"; only a refused write counts.
-    let is_transient = |result: &&ResourceResult| {
-        result.status == Some(swell_api::ResultCode::SyncFailed) && refusal::is_transient(&result.message)
-    };
-    if failed.iter().all(is_transient) { failed } else { Vec::new() }
+    if failed.iter().all(|result| result.failure == Some(WriteFailure::Transient)) { failed } else { Vec::new() }
 }
 
 #[cfg(test)]
@@ -98,7 +77,8 @@ mod tests {
         let mut waits = Vec::new();
         while !state.is_finished() {
             restart(&mut state);
-            conclude(&mut state, OperationPhase::Failed, "no", true, now);
+            end_attempt(&mut state, Ending::new(swell_api::EndReason::TaskFailed, "no"), now);
+            assert!(state.is_finished() || failure_message(&state) == "no");
             waits.extend(due(&state).map(|due| due.as_second()));
         }
         assert_eq!(waits, [10, 20, 40, 80, 160, 180]);

@@ -81,6 +81,7 @@ impl Request<'_> {
             Err(error) if error.cause == Cause::Waiting => return None,
             Err(error) => {
                 desired.error = without_userinfo(&error.message);
+                desired.error_cause = error.explanation.map(|cause| (*cause).into());
                 return Some(SlotPlan {
                     desired,
                     is_transient: error.cause == Cause::Transient,

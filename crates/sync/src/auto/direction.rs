@@ -4,7 +4,7 @@
 //! one. So what counts is where a wish comes from. The bus and the status may both be old copies, while the
 //! repo-watcher's word is always of the present.
 
-use crate::retry::SUPERSEDED;
+use swell_api::{EndReason, Ending, Reason, Wait};
 
 /// What a planner is about to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,9 +38,9 @@ pub struct Render {
 pub enum Course {
     Go,
     /// Write nothing for now, and say this.
-    Wait(&'static str),
-    /// Write nothing more, and end the operation with this message.
-    End(String),
+    Wait(Wait),
+    /// Write nothing more, and end the operation like this.
+    End(Ending),
 }
 
 const UNCONFIRMED: &str =
@@ -50,15 +50,17 @@ const BROKEN: &str = "waiting to resume until the newest commit renders, in case
 /// `confirmed` is a sequence that the repo-watcher has called its newest since the planner started.
 pub fn course(step: Step, target: Option<Render>, confirmed: Option<u64>) -> Course {
     let newest = target.filter(|target| confirmed.is_some_and(|confirmed| target.sequence >= confirmed));
+    let wait = |message| Course::Wait(Wait::new(Reason::NewestCommit, message));
+    let end = |message| Course::End(Ending::new(EndReason::Superseded, message));
     match (step, newest) {
         (Step::Request { has_ended: false }, _) => Course::Go,
         (Step::Request { has_ended: true }, _) => {
-            Course::End(format!("{SUPERSEDED} what followed it: this sync had ended, and the status is an old copy"))
+            end("Replaced by what followed it: this sync had ended, and the status is an old copy")
         }
-        (_, None) => Course::Wait(UNCONFIRMED),
+        (_, None) => wait(UNCONFIRMED),
         (Step::Start | Step::Finish | Step::ResumeAutomatic { matches_target: true }, Some(_)) => Course::Go,
-        (Step::ResumeAutomatic { .. }, Some(Render { has_failed: true, .. })) => Course::Wait(BROKEN),
-        (Step::ResumeAutomatic { .. }, Some(_)) => Course::End(format!("{SUPERSEDED} the sync of a newer commit")),
+        (Step::ResumeAutomatic { .. }, Some(Render { has_failed: true, .. })) => wait(BROKEN),
+        (Step::ResumeAutomatic { .. }, Some(_)) => end("Replaced by the sync of a newer commit"),
     }
 }
 
@@ -71,11 +73,15 @@ mod tests {
     const SAME: Step = Step::ResumeAutomatic { matches_target: true };
     const OTHER: Step = Step::ResumeAutomatic { matches_target: false };
 
+    fn waits(message: &str) -> Course {
+        Course::Wait(Wait::new(Reason::NewestCommit, message))
+    }
+
     #[test]
     fn nothing_is_written_unasked_from_a_render_that_may_be_old() {
         for step in [Step::Start, Step::Finish, SAME, OTHER] {
             for (target, confirmed) in [(GOOD, None), (GOOD, Some(6)), (None, Some(5))] {
-                assert_eq!(course(step, target, confirmed), Course::Wait(UNCONFIRMED), "{step:?}");
+                assert_eq!(course(step, target, confirmed), waits(UNCONFIRMED), "{step:?}");
             }
         }
         assert_eq!([4, 5].map(|confirmed| course(Step::Start, GOOD, Some(confirmed))), [Course::Go, Course::Go]);
@@ -84,8 +90,8 @@ mod tests {
     #[test]
     fn an_inherited_automatic_sync_goes_on_only_towards_the_newest_commit() {
         assert_eq!(course(SAME, GOOD, Some(5)), Course::Go);
-        assert!(matches!(course(OTHER, GOOD, Some(5)), Course::End(why) if why.starts_with(SUPERSEDED)));
-        assert_eq!(course(OTHER, FAILED, Some(5)), Course::Wait(BROKEN));
+        assert!(matches!(course(OTHER, GOOD, Some(5)), Course::End(why) if why.reason == EndReason::Superseded));
+        assert_eq!(course(OTHER, FAILED, Some(5)), waits(BROKEN));
     }
 
     #[test]

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use swell_api::{Cause, Reason};
 use swell_manifest::ObjectKey;
 
 use super::DamagedFile;
@@ -80,11 +79,6 @@ impl WaitReason {
     pub fn is_brief(&self) -> bool {
         use WaitReason::*;
         matches!(self, HubUnreachable | HubUnanswered | CreatorBehind(_) | Unrendered(_) | ContentsUnlisted)
-    }
-
-    /// The cause of a brief wait.
-    pub fn cause(&self) -> Cause {
-        Reason::PruneUndecided.into()
     }
 }
 

@@ -12,6 +12,7 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use regex::Regex;
+use swell_api::Reason;
 use swell_render::{
     Error, MAX_INPUT_BYTES, Result,
     process::{self, Limits},
@@ -56,15 +57,22 @@ pub async fn run(command: Command, input: &[u8], time: Duration) -> Result<Vec<u
     if output.status.success() {
         return Ok(output.stdout);
     }
+    let refused = |message: &str| Error::transient(message).because(Reason::RepositoryRefuses);
     if output.stderr.contains("terminal prompts disabled") {
-        return Err(Error::transient("it needs credentials, or does not exist: add a repository Secret for it"));
+        return Err(refused("it needs credentials, or does not exist: add a repository Secret for it"));
     }
     if output.stderr.contains("Host key verification failed") {
-        return Err(Error::transient("its host key is unknown or has changed: put it in argocd-ssh-known-hosts-cm"));
+        return Err(refused("its host key is unknown or has changed: put it in argocd-ssh-known-hosts-cm"));
     }
     let lines = output.stderr.lines().take_while(|line| !line.starts_with("Please make sure"));
     let lines = lines.map(|line| line.trim().trim_start_matches("fatal: ")).filter(|line| !line.is_empty());
-    Err(Error::transient(TIMING.replace_all(&lines.collect::<Vec<_>>().join("; "), "")))
+    let message = TIMING.replace_all(&lines.collect::<Vec<_>>().join("; "), "").into_owned();
+    let refusals = ["Authentication failed", "Permission denied", "error: 401", "error: 403"];
+    Err(if refusals.iter().any(|refusal| message.contains(refusal)) {
+        refused(&message)
+    } else {
+        Error::transient(message)
+    })
 }
 
 /// A command that can reach a remote, and the files that it needs meanwhile.
@@ -107,7 +115,9 @@ impl Connection {
             return Err(Error::input("a proxy is supported only for HTTP and HTTPS"));
         }
         if access.get("sshPrivateKey").is_empty() {
-            return Err(Error::input("it needs a repository Secret with an sshPrivateKey"));
+            return Err(
+                Error::input("it needs a repository Secret with an sshPrivateKey").because(Reason::RepositoryRefuses)
+            );
         }
         let is_insecure = access.is_set("insecure") || access.is_set("insecureIgnoreHostKey");
         let key = self.file("key", access.get("sshPrivateKey"))?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use swell_api::{
+    Reason,
     inputs::{self, Inputs},
     source::ApplicationSource,
 };
@@ -214,10 +215,13 @@ impl Lookup<'_> {
         if is_abbreviated_commit(revision) {
             return Ok((revision.to_ascii_lowercase(), None));
         }
-        Err(Error::input(match revision {
-            "" | "HEAD" => format!("{remote} has no HEAD: it is empty, or its default branch does not exist"),
-            _ => format!("{remote} has no branch or tag that matches {tag_prefix}{revision}"),
-        }))
+        Err(match revision {
+            "" | "HEAD" => {
+                Error::input(format!("{remote} has no HEAD: it is empty, or its default branch does not exist"))
+            }
+            _ => Error::input(format!("{remote} has no branch or tag that matches {tag_prefix}{revision}"))
+                .because(Reason::RevisionMissing.naming(format!("{tag_prefix}{revision}"))),
+        })
     }
 }
 

@@ -3,8 +3,9 @@
 use std::{fs, io, path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
+use swell_api::Reason;
 use swell_pool::Limiter;
-use swell_registry::{Client, Constraint, Index, OciRepository, Resolved};
+use swell_registry::{Client, Constraint, ErrorKind, Index, OciRepository, Resolved};
 use swell_render::{Blob, Checkout, Error, Folder, Result};
 use tokio::sync::watch;
 
@@ -176,13 +177,17 @@ pub async fn call<T>(
     request: impl AsyncFnOnce(Client) -> swell_registry::Result<T>,
 ) -> Result<T> {
     let result = async { request(clients.of(remote)?).await };
-    result.await.map_err(|error| remote.failure("read", error))
+    result.await.map_err(|error| {
+        let reason =
+            if error.kind == ErrorKind::Denied { Reason::RepositoryRefuses } else { Reason::RepositoryUnreachable };
+        remote.failure("read", Error::transient(error.to_string()).because(reason))
+    })
 }
 
 async fn unpack(remote: &Remote, archive: Vec<u8>, is_chart: bool, parent: Arc<PathBuf>) -> Result<Folder> {
     let unpacked =
         swell_pool::try_run(swell_pool::NO_PROJECT, move || Folder::unpack(&archive, is_chart, &parent)).await?;
-    let folder = unpacked.map_err(|error| remote.failure("unpack what came from", error))?;
+    let folder = unpacked.map_err(|error| remote.failure("unpack what came from", error.because(Reason::Other)))?;
     tracing::info!(repository = %remote, "downloaded");
     Ok(folder)
 }

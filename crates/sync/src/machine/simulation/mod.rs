@@ -330,7 +330,7 @@ impl Simulation {
                 wanted: &wanted,
                 last,
                 cause_cleared: false,
-                out_of_sync_since: now,
+                drift: &auto::DriftTimes::default(),
                 now,
             };
             let Decision::Start(operation) = auto::decide(&situation) else { return };

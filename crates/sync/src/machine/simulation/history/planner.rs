@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
-use swell_api::{EndReason, Ending, OperationId, OperationPhase, OperationState, SyncCode, SyncResult};
+use swell_api::{EndReason, Ending, OperationId, OperationState, SyncCode, SyncResult};
 use swell_manifest::ObjectKey;
 
 use super::{
@@ -21,7 +21,6 @@ use crate::{
     fixtures::*,
     gate::{Approvals, FileMemory, Prunes, WaitReason},
     machine::{Machine, Results},
-    retry,
 };
 
 /// A `Desired`.
@@ -202,7 +201,7 @@ impl Planner {
             match course(Step::ResumeAutomatic { matches_target }, render, self.confirmed) {
                 Course::Go => return true,
                 Course::Wait(_) => {}
-                Course::End(message) => record.finish(OperationPhase::Failed, message, now.into()),
+                Course::End(ending) => record.end(ending, now.into()),
             }
             return false;
         }
@@ -215,7 +214,7 @@ impl Planner {
             last,
             cause_cleared: false,
             may_prune: true,
-            out_of_sync_since: now,
+            drift: &auto::DriftTimes::default(),
             now,
         };
         let Decision::Start(operation) = auto::decide(&situation) else { return false };
@@ -257,7 +256,7 @@ impl Planner {
             // A failure is tried again like a sync that gave way.
             let has_failed = ending.reason != EndReason::Succeeded;
             record.end(
-                if has_failed { Ending::new(EndReason::Superseded, retry::SUPERSEDED) } else { ending },
+                if has_failed { Ending::new(EndReason::Superseded, "a newer commit") } else { ending },
                 now.into(),
             );
             self.running = None;
