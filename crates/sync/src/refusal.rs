@@ -1,5 +1,4 @@
-//! Reads the API server's refusals. They are told apart by their text, because that is all that an
-//! operation's record keeps, whether Swell or Argo CD wrote it.
+//! Reads the API server's refusals, where only their text tells them apart.
 
 use serde_json::Value;
 use swell_api::WriteFailure;
@@ -32,47 +31,22 @@ fn mentions(message: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| message.contains(phrase))
 }
 
-/// Whether the cause lies outside the manifest, and may clear by itself.
-pub fn is_transient(message: &str) -> bool {
-    let missing_namespace = message.contains("namespaces \"") && message.contains("not found");
-    missing_namespace
-        || mentions(
-            message,
-            &[
-                "cannot reach the API server",
-                "dial tcp",
-                "failed calling webhook",
-                "conversion webhook for",
-                "no matches for kind",
-                "could not find the requested resource",
-                "The Kubernetes API could not find",
-                "because it is being terminated",
-                "the server is currently unable",
-                "Too many requests",
-                "the API server answered 5",
-                "the API server answered 404",
-                "etcdserver:",
-                "request did not complete",
-                "the object has been modified",
-            ],
-        )
+pub fn lacks_namespace(message: &str) -> bool {
+    message.contains("namespaces \"") && message.contains("not found")
 }
 
-/// Whether a dry run's refusal may not hold once the steps before it have been carried out.
+/// Whether a dry run's refusal, though it is not transient, may not hold once the steps before it have been carried out.
 pub fn may_depend_on_earlier_steps(message: &str) -> bool {
-    is_transient(message)
-        || mentions(
-            message,
-            &[
-                "not found",
-                "was found",
-                "does not exist",
-                "already",
-                "exceeded quota",
-                "must specify limits",
-                "attempting to grant",
-            ],
-        )
+    let phrases = [
+        "not found",
+        "was found",
+        "does not exist",
+        "already",
+        "exceeded quota",
+        "must specify limits",
+        "attempting to grant",
+    ];
+    mentions(message, &phrases)
 }
 
 pub fn is_immutable(message: &str) -> bool {

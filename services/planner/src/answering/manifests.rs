@@ -171,6 +171,7 @@ fn withhold_live(resource: &mut ManagedResource, key: &ObjectKey) {
 
 fn step(task: &Task, preview: Option<&ManagedResource>, fate: Option<&Fate>, view: &View) -> Option<PlannedStep> {
     let exists = view.observation.get(&task.key).is_some_and(|sighting| sighting.live().is_some());
+    let is_served = view.observation.get(&task.key) != Some(&swell_sync::Observed::KindUnknown);
     let objection = fate.and_then(Fate::reason).unwrap_or_default();
     let (action, note, changes) =
         match (&task.action, preview) {
@@ -181,7 +182,7 @@ fn step(task: &Task, preview: Option<&ManagedResource>, fate: Option<&Fate>, vie
             (Action::Apply, Some(preview)) if exists => (preview.modified || !preview.refusal.is_empty())
                 .then_some(("change", preview.refusal.as_str(), preview.changes_json.as_str()))?,
             // That its namespace or CRD is missing is no news where the plan makes them.
-            (Action::Apply, Some(preview)) if !swell_sync::refusal::is_transient(&preview.refusal) => {
+            (Action::Apply, Some(preview)) if is_served && !swell_sync::refusal::lacks_namespace(&preview.refusal) => {
                 ("create", preview.refusal.as_str(), "")
             }
             _ if exists => return None,

@@ -10,6 +10,7 @@ use std::{fmt, sync::Arc, time::Duration};
 pub use clients::Clients;
 pub use credentials::{Access, Credentials};
 pub use github::AppTokens;
+use swell_api::Reason;
 use swell_render::{Error, without_userinfo};
 
 /// Listing refs or versions moves little data, so a server that takes longer is stuck.
@@ -27,8 +28,10 @@ pub struct Remote {
 
 impl Remote {
     /// Describes a failure to reach the repository, with its credentials masked.
-    pub fn failure(&self, action: &str, cause: impl fmt::Display) -> Error {
-        Error::transient(format!("cannot {action} {self}: {}", self.access.redact(&cause.to_string())))
+    pub fn failure(&self, action: &str, error: Error) -> Error {
+        let reason = error.explanation.map_or(Reason::RepositoryUnreachable, |cause| cause.reason);
+        let message = format!("cannot {action} {self}: {}", self.access.redact(&error.message));
+        Error::transient(message).because(reason.naming(self))
     }
 }
 

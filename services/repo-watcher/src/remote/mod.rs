@@ -11,7 +11,6 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 pub use inputs::InputSecrets;
 pub use lookup::{ClusterFacts, Lookup};
 pub use probe::ProbeContext;
-use swell_api::Reason;
 use swell_pool::Limiter;
 use swell_proto::Pushed;
 use swell_telemetry::TraceParent;
