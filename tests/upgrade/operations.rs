@@ -19,13 +19,21 @@ const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(45);
 #[ignore = "needs the last release: run `cargo xtask test-upgrade`"]
 fn operations_are_finished_when_the_services_are_replaced_in_turn() {
     upgrade_during_operations(Layout::Separate { renderers: 1, shards: 1 }, |hub, while_no_shard_runs| {
-        for service in ["controller", "shard-0", "repo-watcher", "renderer", "generator", "notifier", "gateway"] {
+        let replace = |service| {
             hub.swell().stop(service).unwrap();
-            if service == "shard-0" {
-                while_no_shard_runs();
-            }
             hub.restart(service);
-        }
+        };
+        replace("controller");
+        // The new shard finds its operations while no repo-watcher can tell it which commits are the newest.
+        hub.swell().stop("shard-0").unwrap();
+        hub.swell().stop("repo-watcher").unwrap();
+        while_no_shard_runs();
+        hub.restart("shard-0");
+        hub.until("an operation to wait for the repo-watcher", || {
+            let applications = hub.world.hub.api.list("Application", hub.hub_namespace()).unwrap();
+            applications.iter().any(|app| message(app).contains("waiting for the repo-watcher"))
+        });
+        ["repo-watcher", "renderer", "generator", "notifier", "gateway"].into_iter().for_each(replace);
     });
 }
 

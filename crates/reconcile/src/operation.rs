@@ -154,6 +154,12 @@ impl Operation {
             },
         };
         match (wait, stop) {
+            // If it ended here, the next sync would delete a hook that still runs. This plan holds only such hooks.
+            (Some(_), Some(stop)) if has_begun_hooks(state) && self.manifests.render.ready().is_some() => {
+                self.clearance = Clearance::Ending(stop);
+                let purpose = Purpose::Launch(regeneration(&state.operation));
+                Readiness::Ready(Check { purpose, rendered: self.manifests.render.ready().cloned() })
+            }
             (Some(_), Some(stop)) => Readiness::Ends(stop),
             (Some(wait), None) => {
                 // The message of an operation that awaits its retry says why it failed.
