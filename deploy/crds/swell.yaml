@@ -48,6 +48,7 @@ spec:
             properties:
               info:
                 items:
+                  description: Holds a name and a value that are shown to people.
                   properties:
                     name:
                       type: string
@@ -56,6 +57,7 @@ spec:
                   type: object
                 type: array
               initiatedBy:
+                description: Says who asked for an operation.
                 properties:
                   automated:
                     type: boolean
@@ -63,8 +65,10 @@ spec:
                     type: string
                 type: object
               retry:
+                description: Says how often a failed sync is retried.
                 properties:
                   backoff:
+                    description: Sets the delay between retries.
                     properties:
                       duration:
                         type: string
@@ -81,6 +85,7 @@ spec:
                     type: boolean
                 type: object
               sync:
+                description: Says what to sync, and how.
                 properties:
                   autoHealAttemptsCount:
                     type: integer
@@ -96,6 +101,7 @@ spec:
                   resources:
                     description: Sync only these objects, and run no hooks.
                     items:
+                      description: Names one object of a partial sync.
                       properties:
                         group:
                           type: string
@@ -134,10 +140,12 @@ spec:
                             description: A glob of the only paths to read.
                             type: string
                           jsonnet:
+                            description: Holds the variables and library paths for Jsonnet files.
                             properties:
                               extVars:
                                 description: Values for `std.extVar`.
                                 items:
+                                  description: Sets a Jsonnet variable to a string or to code.
                                   properties:
                                     code:
                                       description: The value is Jsonnet code, not a string.
@@ -156,6 +164,7 @@ spec:
                               tlas:
                                 description: Top-level arguments.
                                 items:
+                                  description: Sets a Jsonnet variable to a string or to code.
                                   properties:
                                     code:
                                       description: The value is Jsonnet code, not a string.
@@ -182,6 +191,7 @@ spec:
                           fileParameters:
                             description: Single values that are the content of a file.
                             items:
+                              description: Sets one Helm value from a file, as `--set-file` does.
                               properties:
                                 name:
                                   type: string
@@ -200,6 +210,7 @@ spec:
                           parameters:
                             description: Single values, which beat every file.
                             items:
+                              description: Sets one Helm value, as `--set` does.
                               properties:
                                 forceString:
                                   description: Keeps a value such as `true` or `3` a string.
@@ -294,6 +305,7 @@ spec:
                           patches:
                             description: Appended to the kustomization's own.
                             items:
+                              description: Adds a patch to the kustomization.
                               properties:
                                 options:
                                   additionalProperties:
@@ -304,6 +316,7 @@ spec:
                                 path:
                                   type: string
                                 target:
+                                  description: Selects the objects that a patch applies to.
                                   properties:
                                     annotationSelector:
                                       type: string
@@ -324,6 +337,7 @@ spec:
                             type: array
                           replicas:
                             items:
+                              description: Overrides a workload's number of replicas.
                               properties:
                                 count:
                                   x-kubernetes-int-or-string: true
@@ -348,6 +362,7 @@ spec:
                           env:
                             description: Each reaches the plugin as `ARGOCD_ENV_<name>`.
                             items:
+                              description: Sets an environment variable for a plugin.
                               properties:
                                 name:
                                   type: string
@@ -360,6 +375,7 @@ spec:
                             type: string
                           parameters:
                             items:
+                              description: Gives a plugin a string, a map or a list.
                               properties:
                                 array:
                                   items:
@@ -409,10 +425,12 @@ spec:
                               description: A glob of the only paths to read.
                               type: string
                             jsonnet:
+                              description: Holds the variables and library paths for Jsonnet files.
                               properties:
                                 extVars:
                                   description: Values for `std.extVar`.
                                   items:
+                                    description: Sets a Jsonnet variable to a string or to code.
                                     properties:
                                       code:
                                         description: The value is Jsonnet code, not a string.
@@ -431,6 +449,7 @@ spec:
                                 tlas:
                                   description: Top-level arguments.
                                   items:
+                                    description: Sets a Jsonnet variable to a string or to code.
                                     properties:
                                       code:
                                         description: The value is Jsonnet code, not a string.
@@ -457,6 +476,7 @@ spec:
                             fileParameters:
                               description: Single values that are the content of a file.
                               items:
+                                description: Sets one Helm value from a file, as `--set-file` does.
                                 properties:
                                   name:
                                     type: string
@@ -475,6 +495,7 @@ spec:
                             parameters:
                               description: Single values, which beat every file.
                               items:
+                                description: Sets one Helm value, as `--set` does.
                                 properties:
                                   forceString:
                                     description: Keeps a value such as `true` or `3` a string.
@@ -569,6 +590,7 @@ spec:
                             patches:
                               description: Appended to the kustomization's own.
                               items:
+                                description: Adds a patch to the kustomization.
                                 properties:
                                   options:
                                     additionalProperties:
@@ -579,6 +601,7 @@ spec:
                                   path:
                                     type: string
                                   target:
+                                    description: Selects the objects that a patch applies to.
                                     properties:
                                       annotationSelector:
                                         type: string
@@ -599,6 +622,7 @@ spec:
                               type: array
                             replicas:
                               items:
+                                description: Overrides a workload's number of replicas.
                                 properties:
                                   count:
                                     x-kubernetes-int-or-string: true
@@ -623,6 +647,7 @@ spec:
                             env:
                               description: Each reaches the plugin as `ARGOCD_ENV_<name>`.
                               items:
+                                description: Sets an environment variable for a plugin.
                                 properties:
                                   name:
                                     type: string
@@ -635,6 +660,7 @@ spec:
                               type: string
                             parameters:
                               items:
+                                description: Gives a plugin a string, a map or a list.
                                 properties:
                                   array:
                                     items:
@@ -670,6 +696,7 @@ spec:
                       type: string
                     type: array
                   syncStrategy:
+                    description: Chooses between a sync with hooks and a plain apply.
                     properties:
                       apply:
                         description: Run no hooks.
@@ -679,6 +706,7 @@ spec:
                             type: boolean
                         type: object
                       hook:
+                        description: Says whether an object that cannot be patched is deleted and created again.
                         properties:
                           force:
                             description: Delete and create again an object that cannot be changed in place.
@@ -728,6 +756,7 @@ spec:
                 type: array
               info:
                 items:
+                  description: Holds a name and a value that are shown to people.
                   properties:
                     name:
                       type: string
@@ -760,10 +789,12 @@ spec:
                         description: A glob of the only paths to read.
                         type: string
                       jsonnet:
+                        description: Holds the variables and library paths for Jsonnet files.
                         properties:
                           extVars:
                             description: Values for `std.extVar`.
                             items:
+                              description: Sets a Jsonnet variable to a string or to code.
                               properties:
                                 code:
                                   description: The value is Jsonnet code, not a string.
@@ -782,6 +813,7 @@ spec:
                           tlas:
                             description: Top-level arguments.
                             items:
+                              description: Sets a Jsonnet variable to a string or to code.
                               properties:
                                 code:
                                   description: The value is Jsonnet code, not a string.
@@ -808,6 +840,7 @@ spec:
                       fileParameters:
                         description: Single values that are the content of a file.
                         items:
+                          description: Sets one Helm value from a file, as `--set-file` does.
                           properties:
                             name:
                               type: string
@@ -826,6 +859,7 @@ spec:
                       parameters:
                         description: Single values, which beat every file.
                         items:
+                          description: Sets one Helm value, as `--set` does.
                           properties:
                             forceString:
                               description: Keeps a value such as `true` or `3` a string.
@@ -920,6 +954,7 @@ spec:
                       patches:
                         description: Appended to the kustomization's own.
                         items:
+                          description: Adds a patch to the kustomization.
                           properties:
                             options:
                               additionalProperties:
@@ -930,6 +965,7 @@ spec:
                             path:
                               type: string
                             target:
+                              description: Selects the objects that a patch applies to.
                               properties:
                                 annotationSelector:
                                   type: string
@@ -950,6 +986,7 @@ spec:
                         type: array
                       replicas:
                         items:
+                          description: Overrides a workload's number of replicas.
                           properties:
                             count:
                               x-kubernetes-int-or-string: true
@@ -974,6 +1011,7 @@ spec:
                       env:
                         description: Each reaches the plugin as `ARGOCD_ENV_<name>`.
                         items:
+                          description: Sets an environment variable for a plugin.
                           properties:
                             name:
                               type: string
@@ -986,6 +1024,7 @@ spec:
                         type: string
                       parameters:
                         items:
+                          description: Gives a plugin a string, a map or a list.
                           properties:
                             array:
                               items:
@@ -1039,10 +1078,12 @@ spec:
                           description: A glob of the only paths to read.
                           type: string
                         jsonnet:
+                          description: Holds the variables and library paths for Jsonnet files.
                           properties:
                             extVars:
                               description: Values for `std.extVar`.
                               items:
+                                description: Sets a Jsonnet variable to a string or to code.
                                 properties:
                                   code:
                                     description: The value is Jsonnet code, not a string.
@@ -1061,6 +1102,7 @@ spec:
                             tlas:
                               description: Top-level arguments.
                               items:
+                                description: Sets a Jsonnet variable to a string or to code.
                                 properties:
                                   code:
                                     description: The value is Jsonnet code, not a string.
@@ -1087,6 +1129,7 @@ spec:
                         fileParameters:
                           description: Single values that are the content of a file.
                           items:
+                            description: Sets one Helm value from a file, as `--set-file` does.
                             properties:
                               name:
                                 type: string
@@ -1105,6 +1148,7 @@ spec:
                         parameters:
                           description: Single values, which beat every file.
                           items:
+                            description: Sets one Helm value, as `--set` does.
                             properties:
                               forceString:
                                 description: Keeps a value such as `true` or `3` a string.
@@ -1199,6 +1243,7 @@ spec:
                         patches:
                           description: Appended to the kustomization's own.
                           items:
+                            description: Adds a patch to the kustomization.
                             properties:
                               options:
                                 additionalProperties:
@@ -1209,6 +1254,7 @@ spec:
                               path:
                                 type: string
                               target:
+                                description: Selects the objects that a patch applies to.
                                 properties:
                                   annotationSelector:
                                     type: string
@@ -1229,6 +1275,7 @@ spec:
                           type: array
                         replicas:
                           items:
+                            description: Overrides a workload's number of replicas.
                             properties:
                               count:
                                 x-kubernetes-int-or-string: true
@@ -1253,6 +1300,7 @@ spec:
                         env:
                           description: Each reaches the plugin as `ARGOCD_ENV_<name>`.
                           items:
+                            description: Sets an environment variable for a plugin.
                             properties:
                               name:
                                 type: string
@@ -1265,6 +1313,7 @@ spec:
                           type: string
                         parameters:
                           items:
+                            description: Gives a plugin a string, a map or a list.
                             properties:
                               array:
                                 items:
@@ -1296,8 +1345,10 @@ spec:
                   type: object
                 type: array
               syncPolicy:
+                description: Says when and how the Application is synced.
                 properties:
                   automated:
+                    description: Turns automatic sync on, and says whether it prunes and self-heals.
                     properties:
                       allowEmpty:
                         description: Let a sync prune every object.
@@ -1324,8 +1375,10 @@ spec:
                         type: object
                     type: object
                   retry:
+                    description: Says how often a failed sync is retried.
                     properties:
                       backoff:
+                        description: Sets the delay between retries.
                         properties:
                           duration:
                             type: string
@@ -1410,6 +1463,7 @@ spec:
                 type: array
               ignoreApplicationDifferences:
                 items:
+                  description: Names fields of generated Applications that the set leaves alone.
                   properties:
                     jqPathExpressions:
                       items:
@@ -1437,17 +1491,21 @@ spec:
                     type: array
                 type: object
               strategy:
+                description: Says in which order the set's Applications are synced and deleted.
                 properties:
                   deletionOrder:
                     description: AllAtOnce or Reverse.
                     type: string
                   rollingSync:
+                    description: Lists the steps of a rollout.
                     properties:
                       steps:
                         items:
+                          description: Selects the Applications of one rollout step, and limits how many sync at once.
                           properties:
                             matchExpressions:
                               items:
+                                description: Tests one label.
                                 properties:
                                   key:
                                     type: string
@@ -1470,6 +1528,7 @@ spec:
                     type: string
                 type: object
               syncPolicy:
+                description: Limits what the set may do to its Applications.
                 properties:
                   applicationsSync:
                     description: sync, create-only, create-update or create-delete.
@@ -1531,6 +1590,7 @@ spec:
             properties:
               clusterResourceBlacklist:
                 items:
+                  description: Matches objects by group, kind and optionally name. Each is a glob.
                   properties:
                     group:
                       type: string
@@ -1543,6 +1603,7 @@ spec:
                 type: array
               clusterResourceWhitelist:
                 items:
+                  description: Matches objects by group, kind and optionally name. Each is a glob.
                   properties:
                     group:
                       type: string
@@ -1557,6 +1618,7 @@ spec:
                 type: string
               destinationServiceAccounts:
                 items:
+                  description: Names the service account that syncs to a destination act as.
                   properties:
                     defaultServiceAccount:
                       type: string
@@ -1580,6 +1642,7 @@ spec:
                 type: array
               namespaceResourceBlacklist:
                 items:
+                  description: Matches objects by group, kind and optionally name. Each is a glob.
                   properties:
                     group:
                       type: string
@@ -1593,6 +1656,7 @@ spec:
               namespaceResourceWhitelist:
                 description: Absent allows every kind; an empty list allows none.
                 items:
+                  description: Matches objects by group, kind and optionally name. Each is a glob.
                   properties:
                     group:
                       type: string
@@ -1604,9 +1668,11 @@ spec:
                   type: object
                 type: array
               orphanedResources:
+                description: Configures the reports of objects that no Application tracks.
                 properties:
                   ignore:
                     items:
+                      description: Matches objects by group, kind and optionally name. Each is a glob.
                       properties:
                         group:
                           type: string
@@ -1624,6 +1690,7 @@ spec:
                 type: boolean
               roles:
                 items:
+                  description: Grants permissions on the project's objects to groups and tokens.
                   properties:
                     description:
                       type: string
@@ -1633,6 +1700,7 @@ spec:
                       type: array
                     jwtTokens:
                       items:
+                        description: Records a token that was issued for a role.
                         properties:
                           exp:
                             type: integer
@@ -1653,6 +1721,7 @@ spec:
               signatureKeys:
                 description: Accepted; Swell cannot check signatures, and so refuses the project's Applications.
                 items:
+                  description: Names a GnuPG key that commits must be signed with.
                   properties:
                     keyID:
                       type: string
@@ -1671,6 +1740,7 @@ spec:
                 type: array
               syncWindows:
                 items:
+                  description: Allows or denies syncs on a schedule.
                   properties:
                     andOperator:
                       type: boolean

@@ -21,8 +21,9 @@ const HEALS: u32 = 5;
 const QUIET: Duration = Duration::from_secs(5);
 const IDLE: Duration = Duration::from_millis(100);
 
+/// Holds the flags of the command `large`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct LargeOptions {
     /// How many ConfigMaps the small Application has
     #[arg(long, default_value = "300")]
     small: usize,
@@ -32,7 +33,7 @@ pub struct Options {
     large: usize,
 }
 
-pub fn run(options: &Options, binary: &Path) -> Result<()> {
+pub fn run(options: &LargeOptions, binary: &Path) -> Result<()> {
     let bench = Bench::start(binary)?;
     // The first Application pays for discovery, the Lease and the first listings.
     deploy(&bench, "warm-up", 10)?;

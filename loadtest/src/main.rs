@@ -47,7 +47,7 @@ enum Benchmark {
     /// Many new Applications at once, against applying their objects directly
     Cold(cold::ColdOptions),
     /// The CPU time for each object of one Application of 3,000 against one of 300, and for healing one object
-    Large(large::Options),
+    Large(large::LargeOptions),
     /// What commits cost in one repository of many Applications: fetches, renders and time
     Monorepo(monorepo::MonorepoOptions),
     /// A shard's memory for each idle cluster, and the time to take over a dead shard's clusters

@@ -56,6 +56,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Says when and how the Application is synced.
     pub struct SyncPolicy {
         pub automated: Option<Automated>,
         /// Such as `CreateNamespace=true`.
@@ -66,6 +67,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Turns automatic sync on, and says whether it prunes and self-heals.
     pub struct Automated {
         pub enabled: Option<bool>,
         /// Delete objects that left Git.
@@ -78,6 +80,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Says how often a failed sync is retried.
     pub struct RetryStrategy {
         /// Negative means for ever.
         pub limit: i64,
@@ -88,6 +91,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Sets the delay between retries.
     pub struct Backoff {
         pub duration: String,
         pub factor: Option<i64>,
@@ -117,6 +121,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Holds a name and a value that are shown to people.
     pub struct Info {
         pub name: String,
         pub value: String,

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::OWN_CRD_LABEL;
 
+/// Names a Kubernetes kind, with what is needed to build its URL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind {
     pub group: &'static str,

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use crate::set::LabelSelector;
 
 argo_struct! {
+    /// Generates parameters from a literal list.
     pub struct List {
         pub elements: Vec<Value>,
         pub elements_yaml: String,
@@ -13,6 +14,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Generates parameters for each registered cluster that the selector matches.
     pub struct Clusters {
         pub selector: LabelSelector,
         /// Give one set of parameters, with all clusters under `clusters`.
@@ -21,6 +23,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Generates parameters from a repository's folders or files.
     pub struct Git {
         #[serde(rename = "repoURL")]
         pub repo_url: String,
@@ -33,6 +36,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Includes or excludes the paths that match a glob.
     pub struct PathPattern {
         pub path: String,
         pub exclude: bool,
@@ -40,12 +44,14 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Generates every combination of its generators' parameters.
     pub struct Matrix {
         pub generators: Vec<Value>,
     }
 }
 
 argo_struct! {
+    /// Overrides the parameters of its first generator with those of the others, matched by key.
     pub struct Merge {
         pub generators: Vec<Value>,
         pub merge_keys: Vec<String>,
@@ -53,6 +59,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Generates parameters for each open pull request.
     pub struct PullRequest {
         pub github: Option<Host>,
         pub gitlab: Option<Host>,
@@ -64,6 +71,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Selects pull requests by regular expressions.
     pub struct PullRequestFilter {
         pub branch_match: Option<String>,
         pub target_branch_match: Option<String>,
@@ -72,6 +80,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Generates parameters for each repository of an organisation.
     pub struct ScmProvider {
         pub github: Option<Host>,
         pub gitlab: Option<Host>,
@@ -84,6 +93,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Selects repositories by name, label, branch and paths.
     pub struct RepositoryFilter {
         pub repository_match: Option<String>,
         pub label_match: Option<String>,
@@ -118,6 +128,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Refers to a key of a Secret.
     pub struct SecretKey {
         pub secret_name: String,
         pub key: String,
@@ -125,6 +136,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Refers to a key of a ConfigMap.
     pub struct ConfigMapKey {
         pub config_map_name: String,
         pub key: String,
@@ -132,6 +144,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Generates parameters for each cluster that a placement object's status names.
     pub struct ClusterDecision {
         pub config_map_ref: String,
         pub name: String,
@@ -141,6 +154,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Generates parameters by calling an HTTP service.
     pub struct Plugin {
         pub config_map_ref: Named,
         pub input: PluginInput,
@@ -149,12 +163,14 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Refers to an object by its name.
     pub struct Named {
         pub name: String,
     }
 }
 
 argo_struct! {
+    /// Holds the parameters that are sent to a generator plugin.
     pub struct PluginInput {
         pub parameters: Map<String, Value>,
     }

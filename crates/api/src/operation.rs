@@ -21,6 +21,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Says who asked for an operation.
     pub struct Initiator {
         pub username: String,
         pub automated: bool,
@@ -28,6 +29,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Says what to sync, and how.
     pub struct SyncOperation {
         /// Overrides the source's targetRevision.
         pub revision: String,
@@ -64,6 +66,7 @@ impl SyncOperation {
 }
 
 argo_struct! {
+    /// Chooses between a sync with hooks and a plain apply.
     pub struct SyncStrategy {
         /// Run no hooks.
         pub apply: Option<Force>,
@@ -72,6 +75,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Says whether an object that cannot be patched is deleted and created again.
     pub struct Force {
         /// Delete and create again an object that cannot be changed in place.
         pub force: bool,
@@ -79,6 +83,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Names one object of a partial sync.
     pub struct SelectedResource {
         pub kind: String,
         pub name: String,
@@ -104,6 +109,7 @@ impl From<&ObjectKey> for SelectedResource {
     }
 }
 
+/// Says how far an operation or a hook has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum OperationPhase {
     #[default]
@@ -367,6 +373,7 @@ impl OperationState {
 }
 
 argo_struct! {
+    /// Records what an operation synced, and the result for each object.
     pub struct SyncResult {
         pub revision: String,
     }
@@ -401,6 +408,7 @@ impl SyncResult {
     }
 }
 
+/// Says what a sync did to one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum ResultCode {
     Synced,
@@ -410,6 +418,7 @@ pub enum ResultCode {
 }
 
 argo_struct! {
+    /// Records the result of a sync for one object or hook.
     pub struct ResourceResult {
         pub group: String,
         pub version: String,

@@ -29,6 +29,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Matches objects by group, kind and optionally name. Each is a glob.
     pub struct KindPattern {
         pub group: String,
         pub kind: String,
@@ -40,6 +41,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Configures the reports of objects that no Application tracks.
     pub struct OrphanMonitor {
         pub warn: Option<bool>,
         pub ignore: Vec<KindPattern>,
@@ -47,6 +49,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Allows or denies syncs on a schedule.
     pub struct SyncWindow {
         /// `allow` or `deny`.
         pub kind: String,
@@ -65,6 +68,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Grants permissions on the project's objects to groups and tokens.
     pub struct ProjectRole {
         pub name: String,
         pub description: String,
@@ -75,6 +79,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Records a token that was issued for a role.
     pub struct JwtToken {
         pub iat: i64,
         pub exp: i64,
@@ -83,6 +88,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Names the service account that syncs to a destination act as.
     pub struct DestinationServiceAccount {
         pub server: String,
         pub namespace: String,
@@ -91,6 +97,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Names a GnuPG key that commits must be signed with.
     pub struct SignatureKey {
         #[serde(rename = "keyID")]
         pub key_id: String,

@@ -3,9 +3,19 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+/// Names the field of a user's object that has the wrong type.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct ReadError {
+    /// The field's path, such as `spec.syncPolicy.syncOptions`.
+    pub field: String,
+    /// It may quote the field's value.
+    problem: String,
+}
+
 /// Returns the value and the paths of fields that it does not know; or an error that names the
 /// field. `root` is the path of the value itself, such as `spec`.
-pub fn read<T: DeserializeOwned>(root: &str, value: &Value) -> Result<(T, Vec<String>), String> {
+pub fn read<T: DeserializeOwned>(root: &str, value: &Value) -> Result<(T, Vec<String>), ReadError> {
     let mut value = value.clone();
     drop_nulls(&mut value);
     if value.is_null() {
@@ -14,7 +24,8 @@ pub fn read<T: DeserializeOwned>(root: &str, value: &Value) -> Result<(T, Vec<St
     let mut unknown = Vec::new();
     let mut note = |path: serde_ignored::Path<'_>| unknown.push(format!("{root}.{path}").replace(".?", ""));
     let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
-    let read = read.map_err(|error| format!("{root}.{}: {}", error.path(), error.inner()))?;
+    let read = read
+        .map_err(|error| ReadError { field: format!("{root}.{}", error.path()), problem: error.inner().to_string() })?;
     Ok((read, unknown))
 }
 
@@ -60,6 +71,6 @@ mod tests {
         assert_eq!(unknown, ["spec.syncPolicy.automated.selfheal"]);
 
         let error = read::<ApplicationSpec>("spec", &json!({"syncPolicy": {"syncOptions": "x"}})).unwrap_err();
-        assert!(error.starts_with("spec.syncPolicy.syncOptions: invalid type"), "{error}");
+        assert!(error.to_string().starts_with("spec.syncPolicy.syncOptions: invalid type"), "{error}");
     }
 }

@@ -38,6 +38,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Limits what the set may do to its Applications.
     pub struct SetSyncPolicy {
         /// Give the Applications no resources finalizer.
         pub preserve_resources_on_deletion: bool,
@@ -47,6 +48,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Says in which order the set's Applications are synced and deleted.
     pub struct Strategy {
         /// AllAtOnce or RollingSync.
         pub r#type: String,
@@ -57,12 +59,14 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Lists the steps of a rollout.
     pub struct RollingSync {
         pub steps: Vec<Step>,
     }
 }
 
 argo_struct! {
+    /// Selects the Applications of one rollout step, and limits how many sync at once.
     pub struct Step {
         pub match_expressions: Vec<Requirement>,
         /// How many of the step's Applications may sync at once: a count or a percentage.
@@ -71,6 +75,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Tests one label.
     pub struct Requirement {
         pub key: String,
         pub operator: String,
@@ -79,6 +84,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Selects objects by their labels.
     pub struct LabelSelector {
         pub match_labels: BTreeMap<String, String>,
         pub match_expressions: Vec<Requirement>,
@@ -94,6 +100,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Names fields of generated Applications that the set leaves alone.
     pub struct IgnoredFields {
         /// One Application; empty for all.
         pub name: String,
@@ -112,6 +119,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Holds the metadata of a generated Application.
     pub struct GeneratedMetadata {
         pub name: String,
         pub namespace: String,
@@ -122,6 +130,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Reports what the set has generated, and how far its rollout is.
     pub struct SetStatus {
         pub conditions: Vec<SetCondition>,
         pub application_status: Vec<RolloutStatus>,
@@ -131,6 +140,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Reports one condition of a set.
     pub struct SetCondition {
         pub r#type: String,
         /// True or False.

@@ -109,6 +109,7 @@ pub struct Helm {
     pub skip_schema_validation: bool,
 }
 
+/// Sets one Helm value, as `--set` does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HelmParameter {
@@ -121,6 +122,7 @@ pub struct HelmParameter {
     pub force_string: bool,
 }
 
+/// Sets one Helm value from a file, as `--set-file` does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HelmFileParameter {
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -182,6 +184,7 @@ pub struct Kustomize {
     pub label_include_templates: bool,
 }
 
+/// Overrides a workload's number of replicas.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KustomizeReplicas {
     /// The workload's name.
@@ -217,6 +220,7 @@ impl JsonSchema for IntOrString {
     }
 }
 
+/// Adds a patch to the kustomization.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KustomizePatch {
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -229,6 +233,7 @@ pub struct KustomizePatch {
     pub options: BTreeMap<String, bool>,
 }
 
+/// Selects the objects that a patch applies to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KustomizeSelector {
@@ -268,6 +273,7 @@ pub struct Directory {
     pub disable_extension_filter: bool,
 }
 
+/// Holds the variables and library paths for Jsonnet files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Jsonnet {
@@ -282,6 +288,7 @@ pub struct Jsonnet {
     pub libs: Vec<String>,
 }
 
+/// Sets a Jsonnet variable to a string or to code.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct JsonnetVariable {
     pub name: String,
@@ -304,12 +311,14 @@ pub struct Plugin {
     pub parameters: Vec<PluginParameter>,
 }
 
+/// Sets an environment variable for a plugin.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PluginVariable {
     pub name: String,
     pub value: String,
 }
 
+/// Gives a plugin a string, a map or a list.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PluginParameter {
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Cause, Destination, IgnoreDifference, Initiator, OperationState, Time, Wait, source::ApplicationSource};
 
 argo_struct! {
+    /// Reports an Application's sync status, health and operations.
     pub struct ApplicationStatus {
         pub sync: SyncStatus,
         pub health: HealthStatus,
@@ -22,6 +23,7 @@ argo_struct! {
     }
 }
 
+/// Says whether the live state equals the desired state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum SyncCode {
     #[default]
@@ -32,6 +34,7 @@ pub enum SyncCode {
 }
 
 argo_struct! {
+    /// Reports the result of the last comparison.
     pub struct SyncStatus {
         pub status: SyncCode,
     }
@@ -43,6 +46,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Records the spec that the last comparison used.
     pub struct ComparedTo {
         pub destination: Destination,
     }
@@ -54,6 +58,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Reports the health of an Application or of one object.
     pub struct HealthStatus {
         pub status: String,
         pub message: String,
@@ -62,6 +67,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Reports the sync status and the health of one object.
     pub struct ResourceStatus {
         pub kind: String,
         pub name: String,
@@ -139,6 +145,7 @@ impl From<Wait> for Condition {
 }
 
 argo_struct! {
+    /// Records one successful sync.
     pub struct HistoryEntry {
         pub id: i64,
         pub deployed_at: Time,
@@ -154,6 +161,7 @@ argo_struct! {
 }
 
 argo_struct! {
+    /// Lists the images and the external URLs of an Application's objects.
     pub struct Summary {
         pub images: Vec<String>,
         #[serde(rename = "externalURLs")]

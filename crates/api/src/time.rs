@@ -32,11 +32,16 @@ impl fmt::Display for Time {
     }
 }
 
+/// Holds a text that is not a duration.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a duration such as 30s, 5m or 1h30m")]
+pub struct InvalidDuration(String);
+
 /// Reads Go's syntax, such as `1h30m` or `1.5s`. A bare number is seconds.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, InvalidDuration> {
     const UNITS: [(&str, f64); 7] =
         [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-    let invalid = || format!("{text:?} is not a duration such as 30s, 5m or 1h30m");
+    let invalid = || InvalidDuration(text.into());
     if let Ok(seconds) = text.parse() {
         return Ok(Duration::from_secs(seconds));
     }

@@ -173,6 +173,6 @@ pub fn seconds(text: &str) -> Result<u64> {
     match text.strip_suffix('d').and_then(|days| days.parse::<u32>().ok()) {
         Some(days) => Ok(u64::from(days) * 86_400),
         // Rounded up, since 0 means for ever.
-        None => Ok(swell_api::parse_duration(text).map_err(anyhow::Error::msg)?.as_secs_f64().ceil() as u64),
+        None => Ok(swell_api::parse_duration(text)?.as_secs_f64().ceil() as u64),
     }
 }

@@ -14,14 +14,12 @@ use swell_manifest::Object;
 use crate::{
     Filter, Objects, Pass, Stop, Write,
     json::{Texts, difference, or, remove},
-    owner::{Owner, end_pause, removal_of},
+    owner::{LAST_GOOD, Owner, end_pause, removal_of},
     pass::Result,
     progress,
     world::{APPLICATION, HUB, PROJECT, SECRET},
 };
 
-/// On a release's Application: the sources that a rollback returns to.
-pub const LAST_GOOD: &str = "swell.cd/last-good";
 /// On a release's Application: the last revision that somebody else made.
 pub const ADOPTED: &str = "swell.cd/adopted";
 /// On a release's Application: the last try that followed a failure.
@@ -39,6 +37,7 @@ const ANNOTATIONS: [&str; 9] = [
     ADOPTED,
 ];
 
+/// Describes an Application that a unit wants to exist.
 #[derive(Clone, Default)]
 pub struct Compiled {
     pub name: String,
@@ -59,6 +58,7 @@ pub struct Compiled {
     pub ignored: Vec<Value>,
 }
 
+/// Sets the automatic sync of a compiled Application.
 #[derive(Clone, Copy)]
 pub struct Automation {
     pub prune: bool,
@@ -189,20 +189,6 @@ fn ignore_rule(rule: &Value) -> Value {
     ignored["kind"] = or(rule.str_at("/target/kind"), "*").into();
     ignored["jsonPointers"] = rule["paths"].clone();
     ignored
-}
-
-pub fn is_inputs(secret: &Value) -> bool {
-    secret.name().starts_with("inputs.")
-}
-
-/// The Secrets that its spec, a running operation or a rollback would read.
-pub fn inputs_in_use(application: &Value) -> Vec<String> {
-    let last_good: Value = serde_json::from_str(application.annotation(LAST_GOOD).unwrap_or("[]")).unwrap_or_default();
-    let operation = &application["status"]["operationState"];
-    let running = if operation["phase"] == "Running" { operation.list_at("/syncResult/sources") } else { &[] };
-    let sources = application.list_at("/spec/sources").iter().chain(running).chain(last_good.list_at(""));
-    let own = sources.filter(|source| source["repoURL"] == inputs::URL);
-    own.map(|source| inputs::secret_name(application.name(), source.str_at("/targetRevision"))).collect()
 }
 
 /// Where a project's Applications may write.

@@ -32,6 +32,7 @@ const KEYS: [(&str, &str); 16] = [
     ("githubAppPrivateKey", "githubAppPrivateKey"),
 ];
 
+/// Holds a source's credentials, as the data of a repository Secret.
 pub struct Credentials {
     url: String,
     data: Texts,

@@ -7,6 +7,7 @@ use crate::{Stop, pass::Result};
 /// Names with spaces between them, and the shape of each.
 pub type Fields = &'static [(&'static str, Shape)];
 
+/// Describes the values that a field may hold.
 pub enum Shape {
     Text,
     /// Text that must be there.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use swell_manifest::Object;
 
+/// Maps names to strings, as labels and ConfigMaps do.
 pub type Texts = BTreeMap<String, String>;
 
 pub fn texts(map: &Value) -> Texts {

@@ -14,6 +14,7 @@ mod pass;
 mod profiles;
 mod progress;
 mod releases;
+mod unit;
 mod units;
 mod world;
 
@@ -21,5 +22,6 @@ mod world;
 mod tests;
 
 pub use pass::{Pass, Stop, Write};
-pub use units::{Unit, abandon, reconcile, units};
+pub use unit::Unit;
+pub use units::{abandon, reconcile, units};
 pub use world::{Filter, Objects, Question, Unknown, World, key_of};

@@ -12,17 +12,19 @@ use swell_sync::{
 
 use crate::{
     Filter, Pass, Stop, Unit, Write,
-    application::{inputs_in_use, is_inputs},
     json::{Texts, bytes_of, encoded, remove},
     pass::Result,
-    world::{APPLICATION, SECRET, is_copy},
+    world::{APPLICATION, SECRET, is_copy, is_inputs},
 };
 
+/// On a release's Application: the sources that a rollback returns to.
+pub const LAST_GOOD: &str = "swell.cd/last-good";
 /// A digest of the unit, whose name may be too long for a label.
 pub const OWNER: &str = handover::OWNER;
 /// Everybody with a tier may take from an Application that has this one.
 pub const YIELDS: i64 = i32::MAX as i64;
 
+/// Holds the Applications and Secrets that have been compiled for one unit.
 pub struct Owner {
     pub unit: Unit,
     pub id: String,
@@ -216,4 +218,14 @@ pub fn removal_of(application: &Value) -> Stop {
         Some(error) => Stop::failed("RemovalFailed", error),
         None => Stop::Waiting(about(swell_api::Condition::WAITING).unwrap_or("removing what was deployed").into()),
     }
+}
+
+/// Lists the Secrets that an Application's spec, a running operation or a rollback would read.
+fn inputs_in_use(application: &Value) -> Vec<String> {
+    let last_good: Value = serde_json::from_str(application.annotation(LAST_GOOD).unwrap_or("[]")).unwrap_or_default();
+    let operation = &application["status"]["operationState"];
+    let running = if operation["phase"] == "Running" { operation.list_at("/syncResult/sources") } else { &[] };
+    let sources = application.list_at("/spec/sources").iter().chain(running).chain(last_good.list_at(""));
+    let own = sources.filter(|source| source["repoURL"] == inputs::URL);
+    own.map(|source| inputs::secret_name(application.name(), source.str_at("/targetRevision"))).collect()
 }

@@ -13,8 +13,10 @@ use crate::{
     world::{APPLICATION, CONFIG_MAP},
 };
 
+/// Carries the [`Stop`] that ends a pass early.
 pub type Result<T = (), E = Stop> = std::result::Result<T, E>;
 
+/// Says why a pass cannot go on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// Something has yet to be read. No status is written, so a restart shows in none.
@@ -107,6 +109,7 @@ pub fn name_of(object: &Value) -> String {
     }
 }
 
+/// Collects the reads and writes of one reconciliation of one unit.
 pub struct Pass<'a> {
     world: &'a dyn World,
     /// The hub's.

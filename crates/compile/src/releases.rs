@@ -14,27 +14,6 @@ use crate::{
     world::SECRET,
 };
 
-/// One of Helm's Secrets, as the few facts that passes read. `snapshot` is in the form of a HelmRelease's history.
-pub fn shape(secret: &Value) -> Value {
-    let mut shaped = json!({"apiVersion": "v1", "kind": "Secret"});
-    shaped["metadata"] = crate::json::pick(&secret["metadata"], &["name", "namespace", "labels", "resourceVersion"]);
-    if let Some(record) = swell_release::records(std::slice::from_ref(secret)).pop() {
-        (shaped["isOurs"], shaped["objects"]) = (record.is_ours.into(), record.objects.into());
-        shaped["snapshot"] = json!({
-            "version": record.version,
-            "status": record.status,
-            "chartName": record.chart,
-            "chartVersion": record.chart_version,
-            "appVersion": record.app_version,
-            "firstDeployed": record.first_deployed,
-            "lastDeployed": record.last_deployed,
-            "configDigest": record.config_digest,
-            "digest": record.digest,
-        });
-    }
-    shaped
-}
-
 /// Newest first.
 pub fn records(pass: &Pass, server: &str, namespace: &str, release: &str) -> Result<Vec<Arc<Value>>> {
     let secrets = Objects::of(SECRET).on(server).within(namespace).labelled("owner", "helm").labelled("name", release);

@@ -135,7 +135,7 @@ fn stored_inputs_keep_their_revision_under_a_new_secret_and_without_a_salt() {
     assert_eq!(hub.pass(CLUSTER_SUMMARY, SUMMARY), [""; 0]);
 
     let application = hub.only(APPLICATION).name().to_owned();
-    let secret = hub.objects.iter_mut().find(|object| crate::application::is_inputs(object)).unwrap();
+    let secret = hub.objects.iter_mut().find(|object| crate::world::is_inputs(object)).unwrap();
     let packed = crate::json::bytes_of(secret, inputs::KEY).unwrap();
     let plain =
         Digest::of_bytes(std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap()).to_string();

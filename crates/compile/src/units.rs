@@ -1,18 +1,15 @@
 //! Which objects are looked after, and by what.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::collections::BTreeSet;
 
 use swell_api::{
-    foreign::{
-        self, CAPI_CLUSTER, CLUSTER_PROFILE, CLUSTER_REPORT, CLUSTER_SUMMARY, EVENT_SOURCE, FLUX, FLUX_INSTANCE, Kind,
-        SVELTOS,
-    },
+    foreign::{self, CAPI_CLUSTER, CLUSTER_PROFILE, CLUSTER_REPORT, EVENT_SOURCE, FLUX, FLUX_INSTANCE, Kind, SVELTOS},
     names,
 };
 use swell_manifest::Object;
 
 use crate::{
-    Filter, Objects, Pass, Stop,
+    Filter, Objects, Pass, Stop, Unit,
     conditions::Status,
     flux,
     owner::{OWNER, Owner, hold},
@@ -21,50 +18,8 @@ use crate::{
     world::{APPLICATION, CRD, SECRET},
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Unit {
-    pub kind: Kind,
-    pub namespace: String,
-    pub name: String,
-}
-
 /// Each is switched on by `swell.<name>.enabled`: its name, the CRDs that it installs, and a kind that it only reads.
 const FAMILIES: [(&str, [Kind; 7], Kind); 2] = [("flux", FLUX, FLUX_INSTANCE), ("profiles", SVELTOS, CAPI_CLUSTER)];
-
-impl Unit {
-    pub(crate) fn family(&self) -> &'static str {
-        if FLUX.contains(&self.kind) || self.kind == FLUX_INSTANCE { "flux" } else { "profiles" }
-    }
-
-    /// The object that a person wrote: for a summary, its profile.
-    pub(crate) fn author(&self, pass: &Pass) -> Result<String> {
-        let summary =
-            if self.kind == CLUSTER_SUMMARY { pass.get(self.kind, &self.namespace, &self.name)? } else { None };
-        let Self { kind, namespace, name } =
-            summary.and_then(|summary| profiles::profile_of(&summary)).unwrap_or(self.clone());
-        Ok(format!("{} {}", kind.kind, format!("{namespace}/{name}").trim_start_matches('/')))
-    }
-}
-
-impl fmt::Display for Unit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}", self.kind.kind, self.namespace, self.name)
-    }
-}
-
-impl FromStr for Unit {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let [kind, namespace, name] = text.split('/').collect::<Vec<_>>()[..] else { return Err(()) };
-        let mut kinds = FLUX.into_iter().chain(SVELTOS).chain([FLUX_INSTANCE, CAPI_CLUSTER]);
-        Ok(Self {
-            kind: kinds.find(|known| known.kind == kind).ok_or(())?,
-            namespace: namespace.into(),
-            name: name.into(),
-        })
-    }
-}
 
 /// Every object of the families that are on, and every one that has left something behind. Also installs missing CRDs.
 /// Returns what could not be read or installed too.

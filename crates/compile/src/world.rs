@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use swell_api::{foreign::Kind, handover};
 use swell_manifest::{Object, split_api_version};
 
@@ -26,6 +26,7 @@ pub fn is_copy(application: &Value) -> bool {
     application[IS_COPY] == true
 }
 
+/// Answers the reads of a pass from caches, without blocking.
 pub trait World {
     /// What the filter lets through of the answer. When that changes, the pass is run again.
     fn read(&self, question: &Question, filter: Filter) -> Result<Vec<Arc<Value>>, Unknown>;
@@ -47,6 +48,7 @@ pub enum Question {
     Probe { server: String, config: String },
 }
 
+/// Names a collection of objects to watch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Objects {
     /// A registered cluster's URL; empty for the hub.
@@ -104,7 +106,7 @@ impl Objects {
     pub fn shape(&self, mut object: Value) -> Value {
         let is_record = self.labels.iter().any(|(key, value)| key == "owner" && value == "helm");
         if is_record {
-            return crate::releases::shape(&object);
+            return shape_release(&object);
         }
         if self.kind == APPLICATION.kind && !self.labels.is_empty() && handover::is_unconfirmed_copy(&object) {
             object[IS_COPY] = true.into();
@@ -113,9 +115,7 @@ impl Objects {
             "Application" if self.group == APPLICATION.group && !self.labels.is_empty() => {
                 &[("/status", "history"), ("/status/operationState/syncResult", "resources")]
             }
-            "Secret" if !self.labels.is_empty() && crate::application::is_inputs(&object) => {
-                &[("/data", swell_api::inputs::KEY)]
-            }
+            "Secret" if !self.labels.is_empty() && is_inputs(&object) => &[("/data", swell_api::inputs::KEY)],
             "CustomResourceDefinition" if self.server.is_empty() => &[("/spec", "versions")],
             _ => &[],
         };
@@ -126,6 +126,7 @@ impl Objects {
     }
 }
 
+/// Selects what a pass reads of a collection, and so which changes repeat it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
     All,
@@ -167,4 +168,30 @@ pub enum Unknown {
     /// The answer is on its way.
     Pending,
     Failed(String),
+}
+
+/// Whether a Secret holds the inputs of a compiled Application.
+pub fn is_inputs(secret: &Value) -> bool {
+    secret.name().starts_with("inputs.")
+}
+
+/// One of Helm's Secrets, as the few facts that passes read. `snapshot` is in the form of a HelmRelease's history.
+fn shape_release(secret: &Value) -> Value {
+    let mut shaped = json!({"apiVersion": "v1", "kind": "Secret"});
+    shaped["metadata"] = crate::json::pick(&secret["metadata"], &["name", "namespace", "labels", "resourceVersion"]);
+    if let Some(record) = swell_release::records(std::slice::from_ref(secret)).pop() {
+        (shaped["isOurs"], shaped["objects"]) = (record.is_ours.into(), record.objects.into());
+        shaped["snapshot"] = json!({
+            "version": record.version,
+            "status": record.status,
+            "chartName": record.chart,
+            "chartVersion": record.chart_version,
+            "appVersion": record.app_version,
+            "firstDeployed": record.first_deployed,
+            "lastDeployed": record.last_deployed,
+            "configDigest": record.config_digest,
+            "digest": record.digest,
+        });
+    }
+    shaped
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use swell_api::ProjectSpec;
+use swell_api::{ProjectSpec, ReadError};
 
 use crate::{
     global_projects::{GlobalProjects, GlobalProjectsError},
@@ -23,7 +23,7 @@ pub struct DeclaredProject {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ProjectError {
     #[error("{0}")]
-    Unreadable(String),
+    Unreadable(ReadError),
     #[error("globalProjects in argocd-cm cannot be read: {0}")]
     Setting(#[from] GlobalProjectsError),
     #[error("its global project {0} does not exist: create it, or take it out of globalProjects in argocd-cm")]

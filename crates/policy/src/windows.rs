@@ -7,7 +7,7 @@ use croner::{
     parser::{CronParser, Seconds, Year},
 };
 use jiff::{Timestamp, tz::TimeZone};
-use swell_api::{Destination, SyncWindow, parse_duration};
+use swell_api::{Destination, InvalidDuration, SyncWindow, parse_duration};
 
 use crate::{Target, glob_matches};
 
@@ -52,7 +52,7 @@ pub enum WindowError {
     #[error("a sync window of the project: timeZone {0:?} is not a name such as Europe/Paris")]
     TimeZone(String),
     #[error("a sync window of the project: {0}")]
-    Duration(String),
+    Duration(InvalidDuration),
 }
 
 /// Decides when a sync may run, from the windows that apply to one Application.

@@ -63,7 +63,8 @@ pub(crate) fn render(
     syntax.budget.refund(written);
     syntax.budget.spend(budget::size(&object)).map_err(|exceeded| exceeded.to_string())?;
 
-    let (mut application, unknown) = swell_api::read::<Generated>("spec.template", &object)?;
+    let (mut application, unknown) =
+        swell_api::read::<Generated>("spec.template", &object).map_err(|error| error.to_string())?;
     let Generated { metadata, spec } = &mut application;
     if !is_name(&metadata.name) {
         let rule = "use lower-case letters, digits, - and ., 253 at most";

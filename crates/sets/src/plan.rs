@@ -176,5 +176,5 @@ fn with_kept_fields(set: &Set, wanted: &Generated, live: &Generated) -> Result<G
         return Ok(live.clone());
     }
     set.ignored.keep_live(&key, &mut object, &live_object).map_err(|error| error.to_string())?;
-    swell_api::read("the Application", &object).map(|(merged, _)| merged)
+    swell_api::read("the Application", &object).map(|(merged, _)| merged).map_err(|error| error.to_string())
 }

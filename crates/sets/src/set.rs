@@ -36,7 +36,7 @@ impl Set {
     pub fn read(object: &Value, settings: &Settings) -> Self {
         let mut errors = Vec::new();
         let (mut spec, unknown) = swell_api::read::<SetSpec>("spec", &object["spec"]).unwrap_or_else(|error| {
-            errors.push(error);
+            errors.push(error.to_string());
             Default::default()
         });
         if errors.is_empty() && !object["spec"]["generators"].is_array() {

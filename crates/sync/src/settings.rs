@@ -10,6 +10,7 @@ use swell_policy::glob_matches;
 
 use crate::{GroupKind, Method, Tracking};
 
+/// Holds the settings of `argocd-cm` that decide how Applications are compared and synced.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub tracking: Tracking,
@@ -135,7 +136,11 @@ impl Reader<'_> {
         let value =
             yaml::read_one(self.data.get(key).map_or("", String::as_str).as_bytes()).map_err(|error| error.to_string());
         let filters = value.and_then(|value| {
-            if value.is_null() { Ok(Default::default()) } else { swell_api::read::<Vec<Filter>>("", &value) }
+            if value.is_null() {
+                Ok(Default::default())
+            } else {
+                swell_api::read::<Vec<Filter>>("", &value).map_err(|error| error.to_string())
+            }
         });
         let (filters, unknown) =
             filters.map_err(|error| self.errors.push(format!("argocd-cm {key}: {error}"))).unwrap_or_default();
@@ -208,7 +213,8 @@ impl Settings {
         for key in data.keys().filter(|key| key.starts_with("swell.sync.") && !read.known.contains(&key.as_str())) {
             read.warnings.push(format!("argocd-cm {key} is not known: {}", suggest(key, own())));
         }
-        (settings.warnings, settings.errors) = (read.warnings, read.errors);
+        settings.warnings = read.warnings;
+        settings.errors = read.errors;
         settings
     }
 

@@ -41,7 +41,7 @@ impl Config {
 
         let mut duration = |key: &str| {
             let parsed = swell_api::parse_duration(settings.get(key)?.trim());
-            parsed.map_err(|problem| report(key, problem)).ok()
+            parsed.map_err(|problem| report(key, problem.to_string())).ok()
         };
         let poll = duration("timeout.reconciliation").unwrap_or(DEFAULT_POLL);
         let jitter = duration("timeout.reconciliation.jitter").unwrap_or(poll / 10);

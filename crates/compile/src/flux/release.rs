@@ -14,10 +14,10 @@ use super::{
 };
 use crate::{
     Pass, Stop,
-    application::{ADOPTED, Automation, Compiled, LAST_GOOD},
+    application::{ADOPTED, Automation, Compiled},
     conditions::{Status, condition, some_of},
     json::{duration_at, is_on, merge, or, pick, remove as remove_field},
-    owner::{OWNER, Owner, Withdrawal, removal_of, withdraw},
+    owner::{LAST_GOOD, OWNER, Owner, Withdrawal, removal_of, withdraw},
     pass::{Result, name_of},
     progress::{self, APPLY_FAILED, BUILD_FAILED},
     releases,

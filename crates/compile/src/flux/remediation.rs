@@ -8,10 +8,10 @@ use swell_manifest::Object;
 use super::request;
 use crate::{
     Pass, Stop,
-    application::{Compiled, LAST_GOOD, TRY},
+    application::{Compiled, TRY},
     conditions::Status,
     json::{remove, time_at},
-    owner::{Owner, Withdrawal, removal_of, withdraw},
+    owner::{LAST_GOOD, Owner, Withdrawal, removal_of, withdraw},
     pass::Result,
     progress,
 };

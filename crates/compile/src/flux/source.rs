@@ -21,6 +21,7 @@ use crate::{
 const URL: &str = "swell.cd/url";
 const PIN: &str = "swell.cd/revision";
 
+/// Names the revision that a source has resolved to.
 pub struct Artifact {
     pub url: String,
     /// As Flux writes it, such as `main@sha1:…`.

@@ -20,57 +20,61 @@ use crate::{
     world::SECRET,
 };
 
-/// `None` for one that is to be uninstalled.
-pub fn compile(
-    compiler: &Compiler,
-    pass: &mut Pass,
-    owner: &mut Owner,
-    index: usize,
-    chart: &Value,
-) -> Result<Option<Part>> {
-    if chart["helmChartAction"] == "Uninstall" {
-        return Ok(None);
-    }
-    let (templates, path) = (&compiler.templates, format!("spec.helmCharts[{index}]"));
-    let mut inline = chart.clone();
-    remove(&mut inline, "valuesFrom");
-    let inline = templates.render_fields(pass, &path, &inline)?;
-    let (name, namespace, options) =
-        (inline.str_at("/releaseName"), inline.str_at("/releaseNamespace"), &inline["options"]);
-    releases::check_name(name).map_err(|stop| stop.about(&path))?;
+impl Compiler<'_> {
+    /// Compiles an entry of `helmCharts`. Returns `None` for one that is to be uninstalled.
+    pub(super) fn chart(
+        &self,
+        pass: &mut Pass,
+        owner: &mut Owner,
+        index: usize,
+        chart: &Value,
+    ) -> Result<Option<Part>> {
+        if chart["helmChartAction"] == "Uninstall" {
+            return Ok(None);
+        }
+        let (templates, path) = (&self.templates, format!("spec.helmCharts[{index}]"));
+        let mut inline = chart.clone();
+        remove(&mut inline, "valuesFrom");
+        let inline = templates.render_fields(pass, &path, &inline)?;
+        let (name, namespace, options) =
+            (inline.str_at("/releaseName"), inline.str_at("/releaseNamespace"), &inline["options"]);
+        releases::check_name(name).map_err(|stop| stop.about(&path))?;
 
-    let mut values =
-        releases::read_values(inline.str_at("/values")).map_err(|stop| stop.about(format!("{path}.values")))?;
-    for (place, _, text) in content::entries(pass, templates, chart.list_at("/valuesFrom"))? {
-        merge(&mut values, releases::read_values(&text).map_err(|stop| stop.about(place))?);
-    }
+        let mut values =
+            releases::read_values(inline.str_at("/values")).map_err(|stop| stop.about(format!("{path}.values")))?;
+        for (place, _, text) in content::entries(pass, templates, chart.list_at("/valuesFrom"))? {
+            merge(&mut values, releases::read_values(&text).map_err(|stop| stop.about(place))?);
+        }
 
-    let mut compiled = compiler.begin(pass, owner, &format!("{name} {namespace}"), false)?;
-    let (mut source, credentials) = locate(compiler, pass, &inline).map_err(|stop| stop.about(&path))?;
-    credentials.keep(pass, owner, &compiled.project)?;
-    source["helm"] = json!({
-        "releaseName": name,
-        "skipCrds": is_on(options, "/skipCRDs"),
-        "skipSchemaValidation": is_on(options, "/skipSchemaValidation"),
-    });
-    (compiled.source, compiled.namespace) = (source, namespace.into());
-    compiled.inputs.release = Some(Release {
-        storage_namespace: namespace.into(),
-        values,
-        history: options.int_at("/upgradeOptions/maxHistory").unwrap_or(2).try_into().unwrap_or(0),
-        disable_hooks: is_on(options, "/disableHooks"),
-        salt: String::new(),
-    });
-    if is_on(options, "/wait") {
-        compiled.await_objects();
+        let mut compiled = self.begin(pass, owner, &format!("{name} {namespace}"), false)?;
+        let (mut source, credentials) = locate(self, pass, &inline).map_err(|stop| stop.about(&path))?;
+        credentials.keep(pass, owner, &compiled.project)?;
+        source["helm"] = json!({
+            "releaseName": name,
+            "skipCrds": is_on(options, "/skipCRDs"),
+            "skipSchemaValidation": is_on(options, "/skipSchemaValidation"),
+        });
+        (compiled.source, compiled.namespace) = (source, namespace.into());
+        compiled.inputs.release = Some(Release {
+            storage_namespace: namespace.into(),
+            values,
+            history: options.int_at("/upgradeOptions/maxHistory").unwrap_or(2).try_into().unwrap_or(0),
+            disable_hooks: is_on(options, "/disableHooks"),
+            salt: String::new(),
+        });
+        if is_on(options, "/wait") {
+            compiled.await_objects();
+        }
+        compiled.annotate(names::KEEP_UNSTABLE_FIELDS, true);
+        // Half a release is of no use, whatever `continueOnConflict` says.
+        compiled.options = vec!["FailOnSharedResource=true"];
+        compiled
+            .options
+            .extend((options["installOptions"]["createNamespace"] != false).then_some("CreateNamespace=true"));
+        compiled.options.extend(is_on(options, "/disableOpenAPIValidation").then_some("Validate=false"));
+        adopt(pass, owner, &mut compiled, name)?;
+        Ok(Some(Part { compiled, waits: is_on(options, "/wait").then(|| is_on(options, "/waitForJobs")) }))
     }
-    compiled.annotate(names::KEEP_UNSTABLE_FIELDS, true);
-    // Half a release is of no use, whatever `continueOnConflict` says.
-    compiled.options = vec!["FailOnSharedResource=true"];
-    compiled.options.extend((options["installOptions"]["createNamespace"] != false).then_some("CreateNamespace=true"));
-    compiled.options.extend(is_on(options, "/disableOpenAPIValidation").then_some("Validate=false"));
-    adopt(pass, owner, &mut compiled, name)?;
-    Ok(Some(Part { compiled, waits: is_on(options, "/wait").then(|| is_on(options, "/waitForJobs")) }))
 }
 
 /// The chart as an Application's source.

@@ -27,6 +27,7 @@ const TYPES: [&str; 3] = ["Capi", "Sveltos", "Argo"];
 pub const CLUSTER_NAME: &str = "projectsveltos.io/cluster-name";
 pub const MAX_LABEL_LENGTH: usize = 63;
 
+/// Holds a cluster object that profiles can select.
 #[derive(Clone)]
 pub struct Cluster {
     pub kind: &'static str,
@@ -161,7 +162,7 @@ impl Cluster {
         let any_key = secret["data"].as_object().and_then(|data| data.keys().next()).map_or("", String::as_str);
         let bytes = bytes_of(&secret, or(key, any_key)).ok_or_else(|| format!("it has no key {}", or(key, "at all")));
         let (server, config) = bytes
-            .and_then(|bytes| kubeconfig::read(&bytes))
+            .and_then(|bytes| kubeconfig::read(&bytes).map_err(|error| error.to_string()))
             .map_err(|why| unusable(Stop::failed("", format!("the kubeconfig in {}: {why}", name_of(&secret)))))?;
         let answer = pass.ask(Question::Probe { server: server.clone(), config: config.clone() }).map_err(unusable)?;
         Ok((server, config, answer.unwrap_or_default().str_at("/version").into()))
@@ -176,7 +177,9 @@ pub fn is_hub(kind: &str, namespace: &str, name: &str) -> bool {
 pub fn selector(value: &Value, field: &str) -> Result<Selector> {
     let read =
         if value.is_null() { Ok(Default::default()) } else { swell_api::read(field, value).map(|(read, _)| read) };
-    read.and_then(|selector| Selector::new(&selector).map_err(|why| format!("{field}.{why}"))).map_err(Stop::invalid)
+    read.map_err(|error| error.to_string())
+        .and_then(|selector| Selector::new(&selector).map_err(|why| format!("{field}.{why}")))
+        .map_err(Stop::invalid)
 }
 
 fn is_wanted(pass: &Pass, cluster: &Cluster) -> Result<bool> {

@@ -8,13 +8,26 @@ const REFUSED_OF_CLUSTER: [&str; 2] = ["certificate-authority", "proxy-url"];
 const REFUSED_OF_USER: [&str; 7] =
     ["exec", "auth-provider", "tokenFile", "client-certificate", "client-key", "as", "as-groups"];
 
-/// Errors quote nothing of it.
-pub fn read(bytes: &[u8]) -> Result<(String, String), String> {
-    let file = yaml::read_one(bytes).map_err(|error| format!("it is not YAML, at line {}", error.line))?;
-    let entry = |section: &str, name: &str| -> Result<&Value, String> {
+/// Says why a kubeconfig cannot be used. It quotes nothing of the file.
+#[derive(Debug, thiserror::Error)]
+pub enum KubeconfigError {
+    #[error("it is not YAML, at line {0}")]
+    Syntax(usize),
+    #[error("it lacks the {0} that its current-context names")]
+    Missing(&'static str),
+    #[error("{0} is refused: give a token or the -data fields instead")]
+    Refused(&'static str),
+    #[error("its server must be a plain https:// URL")]
+    Server,
+}
+
+/// Returns the `server` and the `config` of a cluster Secret.
+pub fn read(bytes: &[u8]) -> Result<(String, String), KubeconfigError> {
+    let file = yaml::read_one(bytes).map_err(|error| KubeconfigError::Syntax(error.line))?;
+    let entry = |section: &'static str, name: &str| -> Result<&Value, KubeconfigError> {
         let entries = file[format!("{section}s")].as_array().map_or(&[][..], Vec::as_slice);
         let found = entries.iter().find(|entry| entry["name"] == name || (name.is_empty() && entries.len() == 1));
-        Ok(&found.ok_or_else(|| format!("it lacks the {section} that its current-context names"))?[section])
+        Ok(&found.ok_or(KubeconfigError::Missing(section))?[section])
     };
     let context = entry("context", file.str_at("/current-context"))?;
     let (cluster, user) = (entry("cluster", context.str_at("/cluster"))?, entry("user", context.str_at("/user"))?);
@@ -22,12 +35,12 @@ pub fn read(bytes: &[u8]) -> Result<(String, String), String> {
         REFUSED_OF_CLUSTER.map(|name| (cluster, name)).into_iter().chain(REFUSED_OF_USER.map(|name| (user, name)));
     for (section, name) in fields {
         if !section[name].is_null() && section[name] != "" {
-            return Err(format!("{name} is refused: give a token or the -data fields instead"));
+            return Err(KubeconfigError::Refused(name));
         }
     }
     let server = cluster.str_at("/server").trim().trim_end_matches('/');
     if !server.starts_with("https://") || server.contains(['@', '?', '#']) {
-        return Err("its server must be a plain https:// URL".into());
+        return Err(KubeconfigError::Server);
     }
     let config = json!({
         "bearerToken": user.str_at("/token"),
@@ -64,12 +77,12 @@ mod tests {
         assert_eq!(server, "https://a.test");
         assert!(config.contains(r#""bearerToken":"t0ken""#));
         for field in REFUSED_OF_USER {
-            assert!(read(&kubeconfig(json!({}), json!({field: "/x"}))).unwrap_err().starts_with(field));
+            assert!(read(&kubeconfig(json!({}), json!({field: "/x"}))).unwrap_err().to_string().starts_with(field));
         }
         for field in REFUSED_OF_CLUSTER {
-            assert!(read(&kubeconfig(json!({field: "/x"}), json!({}))).unwrap_err().starts_with(field));
+            assert!(read(&kubeconfig(json!({field: "/x"}), json!({}))).unwrap_err().to_string().starts_with(field));
         }
         assert!(read(&kubeconfig(json!({"server": "http://a.test"}), json!({}))).is_err());
-        assert!(!read(b"token: [s3cret").unwrap_err().contains("s3cret"));
+        assert!(!read(b"token: [s3cret").unwrap_err().to_string().contains("s3cret"));
     }
 }

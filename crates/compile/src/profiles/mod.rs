@@ -17,7 +17,6 @@ mod templates;
 
 use std::sync::Arc;
 
-pub use profile::profile_of;
 use serde_json::Value;
 use swell_api::foreign::{CLUSTER_PROFILE, CLUSTER_SUMMARY, EVENT_TRIGGER, PROFILE};
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use swell_api::{inputs::Build, names};
 use swell_manifest::{Object, yaml};
 
-use super::{charts, clusters::Cluster, content, profile::Profile, templates::Templates};
+use super::{clusters::Cluster, content, profile::Profile, templates::Templates};
 use crate::{
     Pass, Question, Stop,
     application::{Automation, Compiled, Reach, ensure_project},
@@ -21,12 +21,14 @@ const RETRY_EVERY: Duration = Duration::from_secs(60);
 /// A HelmRelease has it too, so neither takes from the other.
 const HIGHEST_TIER: i64 = crate::owner::YIELDS - 1;
 
+/// Holds one of a profile's Applications on one cluster.
 pub struct Part {
     pub compiled: Compiled,
     /// For a chart that is awaited: whether its Jobs are too.
     pub waits: Option<bool>,
 }
 
+/// Compiles one profile for one cluster.
 pub struct Compiler<'a> {
     pub profile: &'a Profile,
     /// The profile's, or for OneTime the one that was frozen.
@@ -43,9 +45,7 @@ impl Compiler<'_> {
         let listed = |field: &str| self.spec[field].as_array().into_iter().flatten().enumerate();
         let parts: Vec<Result<Option<Part>>> = match feature {
             "Resources" => [true, false].map(|is_local| Ok(self.resources(pass, owner, is_local)?.map(plain))).into(),
-            "Helm" => {
-                listed("helmCharts").map(|(index, chart)| charts::compile(self, pass, owner, index, chart)).collect()
-            }
+            "Helm" => listed("helmCharts").map(|(index, chart)| self.chart(pass, owner, index, chart)).collect(),
             _ => listed("kustomizationRefs")
                 .map(|(_, reference)| Ok(self.kustomization(pass, owner, reference)?.map(plain)))
                 .collect(),

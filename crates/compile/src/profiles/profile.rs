@@ -12,25 +12,18 @@ use super::{
     fields::{ADD_ONS, TARGETS},
 };
 use crate::{
-    Filter, Objects, Pass, Stop, Unit, fields,
+    Filter, Objects, Pass, Stop, fields,
     json::{or, remove, words},
     pass::Result,
+    unit::{CLUSTER_PROFILE_NAME, PROFILE_NAME},
 };
 
-const CLUSTER_PROFILE_NAME: &str = "projectsveltos.io/cluster-profile-name";
-const PROFILE_NAME: &str = "projectsveltos.io/profile-name";
 /// On a summary: the [`Profile::digest`] that it is its cluster's turn to get.
 pub const TURN: &str = "swell.cd/spec-digest";
 
+/// Wraps a ClusterProfile or a Profile.
 #[derive(Clone)]
 pub struct Profile(pub Arc<Value>);
-
-pub fn profile_of(summary: &Value) -> Option<Unit> {
-    let unit = |kind, namespace: &str, label| {
-        Some(Unit { kind, namespace: namespace.into(), name: summary.label(label)?.into() })
-    };
-    unit(CLUSTER_PROFILE, "", CLUSTER_PROFILE_NAME).or_else(|| unit(PROFILE, summary.namespace(), PROFILE_NAME))
-}
 
 /// All of one kind and namespace, among which `dependsOn` counts.
 pub struct Siblings(Vec<Profile>);

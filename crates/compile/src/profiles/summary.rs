@@ -14,7 +14,7 @@ use super::{
     clusters::Cluster,
     dry_run,
     parts::{Compiler, Part},
-    profile::{DEPLOYED, FEATURES, Profile, Siblings, TURN, is_provisioned, profile_of},
+    profile::{DEPLOYED, FEATURES, Profile, Siblings, TURN, is_provisioned},
     reloader,
     templates::Templates,
 };
@@ -26,6 +26,7 @@ use crate::{
     pass::Result,
     progress::{self, CONFLICT},
     releases,
+    unit::profile_of,
     world::HUB,
 };
 

@@ -39,6 +39,7 @@ const DEEPEST_PATH: usize = 50;
 const MAX_OUTPUT_BYTES: usize = 32 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Renders a profile's templates for one cluster, within a budget of time and output.
 pub struct Templates {
     cluster: Value,
     engine: Engine,

@@ -125,7 +125,7 @@ impl Evaluation<'_> {
     }
 
     fn read<T: DeserializeOwned>(&mut self, place: &str, value: &Value) -> Result<T, String> {
-        let (read, unknown) = swell_api::read(place, value)?;
+        let (read, unknown) = swell_api::read(place, value).map_err(|error| error.to_string())?;
         self.warnings.extend(unknown.iter().map(|field| unknown_field(field)));
         Ok(read)
     }

@@ -18,7 +18,7 @@ functions! { a;
     "unixEpoch" 1..=1 => moment(&a[0]).timestamp().as_second().to_string(),
     "dateModify date_modify must_date_modify" 2..=2 => {
         let text = a.text(0)?;
-        let length = swell_api::parse_duration(text.trim_start_matches(['+', '-']))?;
+        let length = swell_api::parse_duration(text.trim_start_matches(['+', '-'])).map_err(|error| error.to_string())?;
         let length = SignedDuration::try_from(length).map_err(|error| error.to_string())?;
         moment(&a[1]).checked_add(if text.starts_with('-') { -length } else { length }).map_err(|error| error.to_string())?
     },

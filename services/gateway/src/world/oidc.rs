@@ -44,8 +44,7 @@ impl Config {
                 *text = resolved;
             }
         }
-        let wrong_type =
-            |error: String| SettingError::OidcWrongType { field: error.split(':').next().unwrap_or_default().into() };
+        let wrong_type = |error: swell_api::ReadError| SettingError::OidcWrongType { field: error.field };
         let (mut config, unknown): (Self, _) = swell_api::read("oidc.config", &fields).map_err(wrong_type)?;
         problems.extend(unknown.iter().map(|field| format!("argocd-cm: {field} is not supported")));
         if config.issuer.is_empty() || config.client_id.is_empty() {

@@ -54,6 +54,7 @@ export interface ApplicationSpec {
   syncPolicy?: SyncPolicy;
 }
 
+/** Reports an Application's sync status, health and operations. */
 export interface ApplicationStatus {
   conditions?: Condition[];
   controllerNamespace?: string;
@@ -70,6 +71,7 @@ export interface ApplicationStatus {
   sync?: SyncStatus;
 }
 
+/** Turns automatic sync on, and says whether it prunes and self-heals. */
 export interface Automated {
   /** Let a sync prune every object. */
   allowEmpty?: boolean;
@@ -83,6 +85,7 @@ export interface Automated {
 /** Says whether an Application syncs by itself, only when asked, or not for now. */
 export type Automation = "automatic" | "manual" | "suspended";
 
+/** Sets the delay between retries. */
 export interface Backoff {
   duration?: string;
   factor?: number;
@@ -107,6 +110,7 @@ export interface ChartTemplate {
   spec?: ChartSpec;
 }
 
+/** Records the spec that the last comparison used. */
 export interface ComparedTo {
   destination: Destination;
   ignoreDifferences?: IgnoreDifference[];
@@ -338,6 +342,7 @@ export interface FluxSummary {
 /** A verb is something that a user can ask of a Flux object. */
 export type FluxVerb = "reconcile" | "reconcileWithSource" | "suspend" | "resume";
 
+/** Says whether an object that cannot be patched is deleted and created again. */
 export interface Force {
   /** Delete and create again an object that cannot be changed in place. */
   force?: boolean;
@@ -415,6 +420,7 @@ export interface Health {
   status: string;
 }
 
+/** Reports the health of an Application or of one object. */
 export interface HealthStatus {
   lastTransitionTime?: Time;
   message?: string;
@@ -452,11 +458,13 @@ export interface Helm {
   version?: string;
 }
 
+/** Sets one Helm value from a file, as `--set-file` does. */
 export interface HelmFileParameter {
   name?: string;
   path?: string;
 }
 
+/** Sets one Helm value, as `--set` does. */
 export interface HelmParameter {
   /** Keeps a value such as `true` or `3` a string. */
   forceString?: boolean;
@@ -464,6 +472,7 @@ export interface HelmParameter {
   value?: string;
 }
 
+/** Records one successful sync. */
 export interface HistoryEntry {
   deployStartedAt?: Time;
   deployedAt: Time;
@@ -486,16 +495,19 @@ export interface IgnoreDifference {
   namespace?: string;
 }
 
+/** Holds a name and a value that are shown to people. */
 export interface Info {
   name: string;
   value: string;
 }
 
+/** Says who asked for an operation. */
 export interface Initiator {
   automated?: boolean;
   username?: string;
 }
 
+/** Holds the variables and library paths for Jsonnet files. */
 export interface Jsonnet {
   /** Values for `std.extVar`. */
   extVars?: JsonnetVariable[];
@@ -505,6 +517,7 @@ export interface Jsonnet {
   tlas?: JsonnetVariable[];
 }
 
+/** Sets a Jsonnet variable to a string or to code. */
 export interface JsonnetVariable {
   /** The value is Jsonnet code, not a string. */
   code?: boolean;
@@ -554,6 +567,7 @@ export interface Kustomize {
   version?: string;
 }
 
+/** Adds a patch to the kustomization. */
 export interface KustomizePatch {
   options?: Record<string, boolean>;
   patch?: string;
@@ -561,12 +575,14 @@ export interface KustomizePatch {
   target?: KustomizeSelector;
 }
 
+/** Overrides a workload's number of replicas. */
 export interface KustomizeReplicas {
   count: unknown;
   /** The workload's name. */
   name: string;
 }
 
+/** Selects the objects that a patch applies to. */
 export interface KustomizeSelector {
   annotationSelector?: string;
   group?: string;
@@ -594,6 +610,7 @@ export interface NamespaceMetadata {
   labels?: Record<string, string>;
 }
 
+/** Names one object of a partial sync. */
 export interface ObjectKey {
   group?: string;
   kind: string;
@@ -619,6 +636,7 @@ export interface Operation {
   sync?: SyncOperation;
 }
 
+/** Says how far an operation or a hook has come. */
 export type OperationPhase = "Running" | "Terminating" | "Succeeded" | "Failed" | "Error";
 
 /** Is an [`OperationState`] with only the fields that Argo CD's CRD has. */
@@ -664,6 +682,7 @@ export interface Plugin {
   parameters?: PluginParameter[];
 }
 
+/** Gives a plugin a string, a map or a list. */
 export interface PluginParameter {
   array?: string[];
   map?: Record<string, string>;
@@ -671,6 +690,7 @@ export interface PluginParameter {
   string?: string;
 }
 
+/** Sets an environment variable for a plugin. */
 export interface PluginVariable {
   name: string;
   value: string;
@@ -690,6 +710,7 @@ export interface Reference {
 
 export type Relation = "source" | "dependency" | "watched" | "inventory";
 
+/** Records the result of a sync for one object or hook. */
 export interface ResourceResult {
   group: string;
   /** The state of the task, for hooks and ordinary objects alike. */
@@ -704,6 +725,7 @@ export interface ResourceResult {
   version: string;
 }
 
+/** Reports the sync status and the health of one object. */
 export interface ResourceStatus {
   group?: string;
   health?: HealthStatus;
@@ -719,8 +741,10 @@ export interface ResourceStatus {
   version?: string;
 }
 
+/** Says what a sync did to one object. */
 export type ResultCode = "Synced" | "SyncFailed" | "Pruned" | "PruneSkipped";
 
+/** Says how often a failed sync is retried. */
 export interface RetryStrategy {
   backoff?: Backoff;
   /** Negative means for ever. */
@@ -769,13 +793,16 @@ export interface StandingCount {
 /** Sums up how an Application is doing. The most urgent variant comes first. */
 export type State = "Failed" | "Terminating" | "Degraded" | "Missing" | "Unknown" | "OutOfSync" | "Suspended" | "Progressing" | "Synced";
 
+/** Lists the images and the external URLs of an Application's objects. */
 export interface Summary {
   externalURLs?: string[];
   images?: string[];
 }
 
+/** Says whether the live state equals the desired state. */
 export type SyncCode = "Unknown" | "Synced" | "OutOfSync";
 
+/** Says what to sync, and how. */
 export interface SyncOperation {
   autoHealAttemptsCount?: number;
   dryRun?: boolean;
@@ -794,6 +821,7 @@ export interface SyncOperation {
   syncStrategy?: SyncStrategy;
 }
 
+/** Says when and how the Application is synced. */
 export interface SyncPolicy {
   automated?: Automated;
   managedNamespaceMetadata?: NamespaceMetadata;
@@ -802,6 +830,7 @@ export interface SyncPolicy {
   syncOptions?: string[];
 }
 
+/** Records what an operation synced, and the result for each object. */
 export interface SyncResult {
   managedNamespaceMetadata?: NamespaceMetadata;
   resources?: ResourceResult[];
@@ -811,6 +840,7 @@ export interface SyncResult {
   sources?: ApplicationSource[];
 }
 
+/** Reports the result of the last comparison. */
 export interface SyncStatus {
   comparedTo?: ComparedTo;
   revision?: string;
@@ -818,6 +848,7 @@ export interface SyncStatus {
   status: SyncCode;
 }
 
+/** Chooses between a sync with hooks and a plain apply. */
 export interface SyncStrategy {
   /** Run no hooks. */
   apply?: Force;
