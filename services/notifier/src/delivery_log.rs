@@ -154,6 +154,7 @@ impl DeliveryLog {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::receivers::Message;
 
     #[test]
     fn a_backlog_is_cut_from_the_receiver_that_is_furthest_behind() {
