@@ -1,12 +1,30 @@
 //! What holds a sync or a self-heal back does so no longer than it must.
 
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
 use crate::world::*;
 
 #[test]
 fn a_sync_that_was_throttled_to_its_end_is_tried_again_when_that_stops() {
     let case = Case::new();
     case.create_namespace();
-    // Flow control answers in plain text. A level with no seats refuses every request.
+    case.apply(config_map("held", "x"));
+    let released = Arc::new(AtomicBool::new(false));
+    let is_over = Arc::downgrade(&released);
+    let _webhook = case.validate("configmaps", move |request| {
+        while request["name"] == "held" && is_over.upgrade().is_some_and(|is_over| !is_over.load(Ordering::Relaxed)) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Verdict::Allow
+    });
+
+    // Flow control answers in plain text. A level with no seats runs one request at a time, which the webhook holds.
     let flow_control =
         |kind, spec| object("flowcontrol.apiserver.k8s.io/v1", kind, &case.name, json!({ "spec": spec }));
     let no_seats =
@@ -19,9 +37,16 @@ fn a_sync_that_was_throttled_to_its_end_is_tried_again_when_that_stops() {
     let schema =
         json!({ "priorityLevelConfiguration": { "name": case.name }, "matchingPrecedence": 50, "rules": [rule] });
     case.apply(flow_control("FlowSchema", schema));
-    let queued = case.cluster.admin_api("throttled").unwrap();
+    case.wait("FlowSchema", &case.name, |schema| schema["status"]["conditions"][0]["status"] == "False");
+    let (api, namespace, is_over) = (case.cluster.admin_api("holder").unwrap(), case.name.clone(), released.clone());
+    std::thread::spawn(move || {
+        while !is_over.load(Ordering::Relaxed) && Arc::strong_count(&is_over) > 1 {
+            let _ = api.patch("ConfigMap", &namespace, "held", &json!({ "data": { "value": "y" } }));
+        }
+    });
+    let other = case.cluster.admin_api("throttled").unwrap();
     case.until("throttling", || {
-        let answer = queued.patch("ConfigMap", &case.name, "absent", &json!({}));
+        let answer = other.patch("ConfigMap", &case.name, "absent", &json!({}));
         answer.is_err_and(|error| swell_testbed::ApiError::code_of(&error) == Some(429))
     });
 
@@ -30,6 +55,7 @@ fn a_sync_that_was_throttled_to_its_end_is_tried_again_when_that_stops() {
     assert!(message(&case.wait_phase("Failed")).contains("429 Too Many Requests"));
     assert!(!case.exists("ConfigMap", "settings"));
 
+    released.store(true, Ordering::Relaxed);
     case.delete("FlowSchema", &case.name);
     case.delete("PriorityLevelConfiguration", &case.name);
     case.synced();
