@@ -56,7 +56,7 @@ fn errors_have_their_file_and_line() {
 fn too_many_objects_are_refused_before_any_is_evaluated() {
     let many = "[error 'evaluated' for i in std.range(0, 100)]";
     for text in [many.to_owned(), format!("function() {many}"), format!("{{kind: 'List', items: {many}}}")] {
-        let error = evaluate(&Site::new(&[("a.jsonnet", &text)]), json!({})).unwrap_err();
-        assert!(error.starts_with("a.jsonnet: the manifests have more than the limit of 100 objects"), "{error}");
+        let error = evaluate(&Site::new(&[("app/a.jsonnet", &text)]), json!({})).unwrap_err();
+        assert!(error.starts_with("app/a.jsonnet: the manifests have more than the limit of 100 objects"), "{error}");
     }
 }
