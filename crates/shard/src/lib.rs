@@ -55,18 +55,6 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("plain data serialises")
 }
 
-/// An API server's refusal, for a user. With no code, there was no answer.
-pub fn status_of_http(code: Option<u16>, message: String) -> Status {
-    match code {
-        Some(400 | 415 | 422) => Status::invalid_argument(message),
-        // Swell's rights on the cluster are lacking, not the user's in Swell.
-        Some(401 | 403) => Status::failed_precondition(message),
-        Some(404) => Status::not_found(message),
-        Some(409) => Status::aborted(message),
-        _ => Status::unavailable(message),
-    }
-}
-
 /// The error has only the position, since the text may be a Secret.
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Status> {
     serde_json::from_str(text)

@@ -6,7 +6,8 @@ use swell_cluster::{Patch, WriteOptions};
 use swell_drift::{fields, mask, ownership::USER_EDIT};
 use swell_manifest::{Object, ObjectKey};
 use swell_proto::{self as proto, Answer, ManagedResource, edit::Write, editor_server::Editor};
-use swell_shard::{Field, Wire, from_json, status_of_http, to_json};
+use swell_service::rpc::code_of_http;
+use swell_shard::{Field, Wire, from_json, to_json};
 use swell_sync::{
     GroupKind, Live, Task,
     gate::{Cause, Fate, Neighbours, Propagation, fate},
@@ -69,7 +70,7 @@ fn merged(mut live: Value, manifest: &Value) -> Value {
 fn to_status(failure: Failure, manifest: &Value) -> Status {
     match failure {
         Failure::Deposed => deposed(),
-        Failure::Api(error) => status_of_http(error.code(), refusal::redact(&error.message, manifest)),
+        Failure::Api(error) => Status::new(code_of_http(error.code()), refusal::redact(&error.message, manifest)),
     }
 }
 
@@ -94,7 +95,7 @@ async fn carry_out(held_lease: &HeldLease, edit: proto::Edit) -> Result<Value, S
         .kinds
         .resource(&held_lease.reader, &task)
         .await
-        .map_err(|error| status_of_http(error.code(), error.message))?;
+        .map_err(|error| Status::new(code_of_http(error.code()), error.message))?;
 
     let written = match edit.write.ok_or_else(|| Status::invalid_argument("no write"))? {
         Write::CreateJson(object) => {

@@ -8,7 +8,8 @@ use swell_cluster::Resource;
 use swell_health::{ActionError, Change};
 use swell_manifest::{Object, ObjectKey, split_api_version};
 use swell_proto::{self as proto, Answer, TreeNode, edit::Write, inspector_server::Inspector, object_question::Verb};
-use swell_shard::{Wire, status_of_http, to_json};
+use swell_service::rpc::code_of_http;
+use swell_shard::{Wire, to_json};
 use swell_sync::GroupKind;
 use tonic::{Request, Response, Status};
 
@@ -24,7 +25,7 @@ const LINES_PER_ANSWER: usize = 500;
 type Answers = BoxStream<'static, Result<Answer, Status>>;
 
 fn refused(error: swell_cluster::ApiError) -> Status {
-    status_of_http(error.code(), error.message)
+    Status::new(code_of_http(error.code()), error.message)
 }
 
 impl Cluster {
