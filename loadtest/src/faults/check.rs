@@ -46,7 +46,8 @@ pub enum Rule {
     Tenancy,
     Isolation,
     Switching,
-    Status = 12,
+    Requests,
+    Status,
     Backwards,
     Quiet,
 }
@@ -93,6 +94,7 @@ pub fn check(requests: &[Request], journal: &Journal) -> Vec<Violation> {
     }
     violations.extend(reversals(&requests));
     violations.extend(delays(&requests, journal));
+    violations.extend(endless_terminations(&requests, journal));
     violations
 }
 
@@ -245,6 +247,23 @@ fn delays(requests: &[&Request], journal: &Journal) -> Vec<Violation> {
     violations
 }
 
+/// The run terminates an operation only between rounds, so no fault excuses a delay.
+fn endless_terminations(requests: &[&Request], journal: &Journal) -> Vec<Violation> {
+    let writes =
+        || requests.iter().filter(|write| write.resource == "applications" && write.is_write && write.succeeded());
+    let mut violations = Vec::new();
+    for asked in writes().filter(|write| !write.by_swell && write.is_terminating) {
+        let mut later =
+            writes().filter(|write| write.by_swell && write.name == asked.name && write.version > asked.version);
+        let end = later.find(|write| !write.is_terminating && !write.has_request);
+        if end.is_none_or(|end| end.received > asked.received + journal.most_delay) {
+            let what = format!("a terminated operation did not end within {:?}: {asked}", journal.most_delay);
+            violations.push(Violation { rule: Rule::Requests, what });
+        }
+    }
+    violations
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -270,7 +289,7 @@ mod tests {
             release,
             version: second.unsigned_abs(),
             hook_run: format!("{release:?}"),
-            synced_at: String::new(),
+            ..Request::default()
         }
     }
 
@@ -344,6 +363,23 @@ mod tests {
         assert_eq!(broken_by(status(310)), []);
         assert_eq!(broken_by(Request { is_write: false, ..write(280, "patch", SECOND, 1) }), []);
         assert_eq!(broken_by(Request { code: 409, ..write(280, "patch", SECOND, 1) }), []);
+    }
+
+    #[test]
+    fn a_terminated_operation_ends_in_time_and_takes_its_request_along() {
+        let status = |second| Request { resource: "applications".into(), ..write(second, "patch", "a", None) };
+        let asked = Request { by_swell: false, is_terminating: true, has_request: true, ..status(500) };
+        for (answer, is_violation) in [
+            (status(510), false),
+            (status(490), true),
+            (status(570), true),
+            (Request { is_terminating: true, ..status(510) }, true),
+            (Request { has_request: true, ..status(510) }, true),
+        ] {
+            let violations =
+                check(&[asked.clone(), answer.clone()], &Journal { calm_commits: Vec::new(), ..faultless().1 });
+            assert_eq!(violations.iter().any(|violation| violation.rule == Rule::Requests), is_violation, "{answer}");
+        }
     }
 
     #[test]

@@ -35,6 +35,10 @@ pub struct Request {
     pub hook_run: String,
     /// The commit at which the write left an Application Synced; else empty.
     pub synced_at: String,
+    /// The write left an Application with an operation that is being terminated.
+    pub is_terminating: bool,
+    /// The write left an Application with `.operation`.
+    pub has_request: bool,
 }
 
 impl Request {
@@ -54,6 +58,8 @@ impl Request {
         let is_synced = object["status"]["sync"]["status"] == "Synced";
         Ok(Self {
             synced_at: if is_synced { object.str_at("/status/sync/revision").into() } else { String::new() },
+            is_terminating: object["status"]["operationState"]["phase"] == "Terminating",
+            has_request: object["operation"].is_object(),
             received: event.str_at("/requestReceivedTimestamp").parse()?,
             by_swell: event.str_at("/user/username") == SWELL_USER,
             verb: verb.into(),

@@ -126,11 +126,13 @@ impl Run<'_> {
 
         for faults in schedule::draw(options.faults, &mut random).chunks(options.round) {
             self.stage.nats.iter().try_for_each(Nats::save)?;
+            self.workload.promote_stuck()?;
             self.storm(&injector, faults, Duration::from_millis(options.pace), &mut random)?;
             // No commit follows, since one could shake loose what is stuck.
             let ended = Instant::now();
             self.converge()?;
             self.recoveries.push(ended.elapsed());
+            self.workload.terminate_stuck()?;
             self.fall_quiet()?;
             let problems = self.problems()?;
             problems.iter().take(20).for_each(|problem| println!("VIOLATION {problem}"));

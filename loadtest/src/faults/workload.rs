@@ -37,6 +37,8 @@ pub const PAUSED: &str = "broken-paused";
 pub const PASSING: &str = "passing";
 /// Starts the names of the Applications that can never converge.
 pub const BROKEN: &str = "broken-";
+/// An Application whose first wave never becomes healthy, so that its operations end only when they are terminated.
+const STUCK: &str = "broken-object";
 /// A namespace that a tenant's manifests name and its project does not.
 pub const FORBIDDEN: &str = "forbidden";
 pub const RELEASE: &str = "faults.swell.cd/release";
@@ -104,7 +106,7 @@ impl<'a> Workload<'a> {
     }
 
     fn prepare_clusters(&self) -> Result<()> {
-        let on_hub = [PASSING, FORBIDDEN, PAUSED, "broken-object", "broken-tenant"].map(|name| ("in-cluster", name));
+        let on_hub = [PASSING, FORBIDDEN, PAUSED, STUCK, "broken-tenant"].map(|name| ("in-cluster", name));
         for (cluster, name) in APPLICATIONS.into_iter().chain(on_hub) {
             let api = self.api(cluster);
             api.create("", &object("v1", "Namespace", name, json!({})))?;
@@ -146,7 +148,7 @@ impl<'a> Workload<'a> {
             repository,
             self.application("broken-cluster", PASSING, "unreachable"),
             self.application("broken-chart", "chart", "west"),
-            self.application("broken-object", "stuck", "in-cluster"),
+            self.application(STUCK, "stuck", "in-cluster"),
         ]);
         Ok(objects)
     }
@@ -216,6 +218,25 @@ impl<'a> Workload<'a> {
         Ok(())
     }
 
+    /// Asks for a sync of [`STUCK`] as Kargo does.
+    pub fn promote_stuck(&self) -> Result<()> {
+        let initiator = json!({ "username": "kargo-controller", "automated": true });
+        let operation = json!({ "initiatedBy": initiator, "sync": {}, "retry": { "limit": -1 } });
+        let mut patch = json!({ "operation": operation, "status": { "operationState": null } });
+        patch.set_annotation("argocd.argoproj.io/refresh", "hard");
+        self.stage.hub.api.patch("Application", HUB_NAMESPACE, STUCK, &patch).map(drop)
+    }
+
+    /// Terminates the operation of [`STUCK`], and waits for its end. The next commit starts another.
+    pub fn terminate_stuck(&self) -> Result<()> {
+        let (api, patch) = (&self.stage.hub.api, json!({ "status": { "operationState": { "phase": "Terminating" } } }));
+        api.patch("Application", HUB_NAMESPACE, STUCK, &patch)?;
+        swell_testbed::wait_for("a terminated operation to end", || {
+            let application = api.get("Application", HUB_NAMESPACE, STUCK)?.unwrap_or_default();
+            Ok((application["status"]["operationState"]["phase"] != "Terminating").then_some(()))
+        })
+    }
+
     /// Is the Deployment and Job controller: whatever has been new for one turn becomes healthy.
     pub fn operate(&self, api: &Api, mut goes_on: impl FnMut() -> bool) {
         let mut seen = HashSet::new();
@@ -276,7 +297,7 @@ impl<'a> Workload<'a> {
             None => ensure!(!is_deployed, "the cascade of {PASSING} left its object"),
         }
         // Or the neighbours would prove nothing.
-        for (name, words) in [("broken-tenant", "not permitted"), ("broken-object", "waiting for healthy")] {
+        for (name, words) in [("broken-tenant", "not permitted"), (STUCK, "waiting for healthy")] {
             let state = describe(named(name).unwrap_or(&Value::Null));
             ensure!(state.contains(words), "{name} does not say {words:?}. {state}");
         }

@@ -18,7 +18,9 @@ pub fn recall(app: &Application, intent: &mut Intent) {
     let has_never_rendered = status.resources.is_empty() && status.history.is_empty();
     let broken_since =
         error.and_then(|error| if has_never_rendered { Some(app.created) } else { error.last_transition_time });
-    intent.broken_since = broken_since.filter(|_| status.sync.status == SyncCode::Unknown).map(microseconds);
+    if status.sync.status == SyncCode::Unknown {
+        intent.broken_since = broken_since.map(microseconds);
+    }
 
     let clean = status.operation_state.as_ref().filter(|state| left_nothing_unpruned(state));
     intent.synced_at = clean.map_or(0, |state| microseconds(state.started_at));
