@@ -2,7 +2,7 @@
 
 use swell_api::{
     Condition, EndReason, Ending, HealthStatus, HistoryEntry, Operation, OperationId, OperationPhase, OperationState,
-    Summary, SyncCode, SyncResult, Time, Wait, handover::is_swells_finalizer, names,
+    Reason, Summary, SyncCode, SyncResult, Time, Wait, handover::is_swells_finalizer, names,
 };
 use swell_proto::{Comparison, DeletionProgress, Report};
 
@@ -147,6 +147,9 @@ fn fold_valid(app: &mut Application, joined: &Joined, report: Option<&Report>, n
             kept.cloned().collect()
         }
     };
+    if conditions.iter().any(|condition| condition.cause.reason == Reason::ClusterUnattended) {
+        end_termination(app, now);
+    }
     conditions.extend(joined.warnings.iter().map(|warning| Condition::new(Condition::CONFIGURATION_WARNING, warning)));
     if app.is_deleted()
         && let Some(deletion) = report.and_then(|report| report.deletion.as_ref())
@@ -317,6 +320,16 @@ fn accept_request(app: &mut Application, reported: &[OperationState], now: Time)
     app.status.operation_state = Some(state);
     if let Some(problem) = problem {
         fail_operation(app, &problem, now);
+    }
+}
+
+/// With no shard, nobody else would end a terminated operation. A shard that returns stops it on seeing the record.
+fn end_termination(app: &mut Application, now: Time) {
+    if let Some(state) = app.status.operation_state.as_mut().filter(|state| state.phase == OperationPhase::Terminating)
+    {
+        let message = "Operation terminated while no shard reports on the cluster: what it has begun there may go on";
+        state.end(Ending::new(EndReason::Terminated, message), now);
+        app.operation = None;
     }
 }
 

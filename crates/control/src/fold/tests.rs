@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use swell_api::{Initiator, SyncOperation};
 
 use super::*;
-use crate::HubOnly;
+use crate::{BusHealth, HubOnly, liveness::ShardLiveness};
 
 fn world() -> World {
     let project =
@@ -89,6 +89,25 @@ fn progress_does_not_undo_a_request_to_terminate() {
     let terminating = app(json!({"status": {"operationState": automatic(1, OperationPhase::Terminating)}}));
     let state = folded(&terminating, &[automatic(1, OperationPhase::Running)]).status.operation_state.unwrap();
     assert_eq!(state.phase, OperationPhase::Terminating);
+}
+
+#[test]
+fn a_terminated_operation_ends_without_a_shard_once_none_is_expected() {
+    for (phase, seconds, ends) in [
+        (OperationPhase::Terminating, 25, true),
+        (OperationPhase::Terminating, 5, false),
+        (OperationPhase::Running, 25, false),
+    ] {
+        let app = app(json!({"status": {"operationState": automatic(1, phase)}}));
+        let mut liveness = ShardLiveness::default();
+        liveness.track("in-cluster");
+        for _ in 0..seconds {
+            liveness.count_second(&BusHealth { is_connected: true, ..BusHealth::default() });
+        }
+        let report = liveness.mark_stale(Some("in-cluster"), &app, false, None, &world());
+        let state = fold(&app, report.as_deref(), &[], &world(), Time::default()).status.operation_state.unwrap();
+        assert_eq!(state.end_reason, ends.then_some(EndReason::Terminated), "{phase:?} {seconds}");
+    }
 }
 
 #[test]
