@@ -42,7 +42,12 @@ pub fn fold(app: &Application, report: Option<&Report>, own: &[Condition], world
     let reported = report.map(Report::operations).unwrap_or_default();
     mark_inherited_request(&mut next);
     for state in &reported {
+        let had_request = has_open_request(&next);
         record_operation(&mut next, state, report.is_some_and(|report| report.has_reasons));
+        // Its client is waiting for the end of a request, so the operations after it go into the next write.
+        if had_request && !has_open_request(&next) {
+            break;
+        }
     }
     accept_request(&mut next, &reported, now);
 
@@ -210,6 +215,10 @@ fn clear_refresh(app: &mut Application) {
     if !std::mem::take(&mut app.refresh).is_empty() {
         app.annotations.retain(|name, _| name != names::REFRESH && name != names::REFRESH_TIMESTAMP);
     }
+}
+
+fn has_open_request(app: &Application) -> bool {
+    app.status.operation_state.as_ref().is_some_and(|record| record.is_request() && !record.is_finished())
 }
 
 /// Argo CD and the release before did not mark a request that calls itself automated, but its `.operation` shows it.

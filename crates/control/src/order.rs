@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use swell_api::{Cause, Reason, SyncCode, Time, Wait, names};
+use swell_api::{ApplicationStatus, Cause, Reason, SyncCode, Time, Wait, names};
 use swell_policy::{may_name, project_or_default};
 use swell_proto::{Dependencies, DependencyCommit};
 
@@ -52,6 +52,13 @@ fn id(app: &Application) -> Id {
     format!("{}/{}", app.namespace, app.name)
 }
 
+/// The gate may be holding an object for the very Application that depends on this one, and takes it only by syncing.
+fn only_awaits_prunes(status: &ApplicationStatus) -> bool {
+    status.sync.status == SyncCode::OutOfSync
+        && status.resources.iter().all(|row| row.status != Some(SyncCode::OutOfSync) || row.requires_pruning)
+        && status.conditions.iter().any(|condition| condition.cause.reason == Reason::PruneHeld)
+}
+
 impl Node {
     fn of(app: &Application, orders_siblings: bool) -> Self {
         let names =
@@ -84,7 +91,7 @@ impl Node {
                 && is_idle
                 && !failed_here
                 && !app.is_deleted()
-                && status.sync.status == SyncCode::Synced
+                && (status.sync.status == SyncCode::Synced || only_awaits_prunes(status))
                 && status.health.status == "Healthy",
             commits: swell_policy::branches(spec.all_sources(), &revisions),
             is_deleted: app.is_deleted(),
@@ -318,6 +325,24 @@ mod tests {
         let mut order = Order::default();
         apps.iter().for_each(|app| drop(order.put(app, false)));
         assert!(order.placement(&apps[0]).error.unwrap().ends_with("a → b → (of another project) → a"));
+    }
+
+    #[test]
+    fn a_prune_that_the_gate_holds_does_not_hold_the_dependents() {
+        for (reason, requires_pruning, waits) in
+            [(Reason::PruneHeld, true, false), (Reason::PruneHeld, false, true), (Reason::Window, true, true)]
+        {
+            let (mut base, web) = (app("base", "", ""), app("web", "base", ""));
+            let resources = json!([{"status": "OutOfSync", "requiresPruning": requires_pruning}]);
+            let status =
+                json!({"sync": {"status": "OutOfSync"}, "health": {"status": "Healthy"}, "resources": resources});
+            base.status = serde_json::from_value(status).unwrap();
+            base.status.conditions.push(swell_api::Wait::new(reason, "").into());
+            let mut order = Order::default();
+            order.put(&base, false);
+            order.put(&web, false);
+            assert_eq!(!order.placement(&web).dependencies.unwrap().waiting.is_empty(), waits, "{reason:?}");
+        }
     }
 
     #[test]

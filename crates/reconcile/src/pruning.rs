@@ -1,7 +1,7 @@
 //! Tells the cluster's other Applications what this one wants, and gathers what the gate needs before it deletes anything.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Weak},
 };
 
@@ -11,12 +11,13 @@ use swell_manifest::{Digest, ObjectKey};
 use swell_proto::{self as proto, BranchCommit, Desired, OutlookRequest};
 use swell_sync::{
     Newcomer, Outlook, Position, Targets,
-    gate::{Approvals, DamagedFile, FileMemory, Neighbours, Prunes, WaitReason},
+    gate::{Approvals, Claim, DamagedFile, FileMemory, Neighbours, Prunes, WaitReason},
 };
 
 use crate::{
     context::Context,
     members::position,
+    rendered::Rendered,
     slot::{Render, Slot},
     spec::to_json,
 };
@@ -56,12 +57,17 @@ impl Pruning {
             self.claimed = Arc::downgrade(targets);
             let wanted = targets.list.iter().filter(|target| target.is_ordinary() && target.forbidden.is_none());
             changed |= members.claims.set_keys(name, wanted.map(|target| &target.key));
+            let forbidden = targets.list.iter().filter(|target| target.is_ordinary() && target.forbidden.is_some());
+            changed |= members.claims.set_forbidden(name, forbidden.map(|target| &target.key));
         }
         // A render whose manifests are still being read says nothing yet about what is wanted.
         if !matches!(target.render, Render::Loading) {
             let desired = target.render.desired().map(Arc::as_ref);
             let failed = matches!(target.render, Render::Failed(..));
-            let position = Position { failed, ..position(intent, &context.spec.scope.spec, desired) };
+            let confirmed = context.inputs.levels.confirmed;
+            let is_unconfirmed =
+                desired.is_some_and(|desired| confirmed.is_none_or(|newest| desired.sequence < newest));
+            let position = Position { failed, is_unconfirmed, ..position(intent, &context.spec.scope.spec, desired) };
             changed |= members.claims.set_position(name, position);
             self.ask_about(desired, context);
         }
@@ -144,6 +150,33 @@ pub fn neighbours(
     let mut members = context.cluster.members();
     members.wake_while_pruning(&context.identity.name);
     prunes.neighbours(&members.claims, approvals, context.spec.scope.deletion_approved(), started, context.now)
+}
+
+/// An operation keeps to the manifests that it began with, and a later commit may bring an object back, as by mending a
+/// file. Only a request that names what to sync, as a rollback does, prunes such an object.
+pub fn keep_wanted_again(
+    neighbours: &mut BTreeMap<ObjectKey, Neighbours>,
+    state: &OperationState,
+    own: &Rendered,
+    newest: &Rendered,
+) {
+    let is_chosen = state.is_request() && !follows_branch(state);
+    if neighbours.is_empty() || is_chosen || own.has_same_manifests(newest) {
+        return;
+    }
+    let ordinary = newest.targets().list.iter().filter(|target| target.is_ordinary());
+    let wanted: BTreeSet<_> = ordinary.map(|target| &target.key).collect();
+    for (_, neighbours) in neighbours.iter_mut().filter(|(key, _)| wanted.contains(key)) {
+        neighbours.claim = Claim::WantedBy("a newer commit".into());
+    }
+}
+
+/// Returns whether the operation leaves it to the branch what is synced, by naming no revision, source or manifest.
+pub fn follows_branch(state: &OperationState) -> bool {
+    state.operation.sync.as_ref().is_none_or(|sync| {
+        let names_revision = !sync.revision.is_empty() || sync.revisions.iter().any(|revision| !revision.is_empty());
+        !names_revision && sync.source.is_none() && sync.sources.is_empty() && sync.manifests.is_empty()
+    })
 }
 
 fn passed_over(desired: &Desired) -> Vec<DamagedFile> {

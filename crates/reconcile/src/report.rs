@@ -110,6 +110,13 @@ pub fn of_stall(spec: &Spec, cause: Condition) -> proto::Comparison {
     outline(spec, &answered, SyncCode::Unknown, HealthStatus::Unknown.because(""), [cause])
 }
 
+/// Stands in for a first comparison that is overdue, so that the report can say what that waits for.
+pub fn of_predecessor(spec: &Spec, report: Option<&proto::Report>) -> proto::Comparison {
+    let unknown = || outline(spec, &Desired::default(), SyncCode::Unknown, HealthStatus::Unknown.because(""), []);
+    let known = report.and_then(|report| report.comparison.clone());
+    known.filter(|known| known.slot_id == spec.intent.target_slot_id).unwrap_or_else(unknown)
+}
+
 fn outline(
     spec: &Spec,
     desired: &Desired,

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use swell_api::{Condition, OperationState};
+use swell_api::{Condition, OperationState, Reason};
 use swell_sync::gate::FileMemory;
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     inputs::{Identity, Inputs, Link},
     members::ClusterState,
     rendered::{ComparisonError, Rendered},
-    report::Hold,
+    report::{self, Hold},
     slot::Render,
     spec::Spec,
 };
@@ -203,11 +203,15 @@ impl Outputs {
         }
     }
 
-    fn publish(&mut self, app: &App, context: &mut Context) {
+    fn publish(&mut self, app: &mut App, context: &mut Context) {
+        let wait = if self.hold.is_overdue() { app.wait() } else { None };
+        // A turn always comes, and so is not worth a write to every status after a restart.
+        if app.comparison.is_none() && wait.as_ref().is_some_and(|wait| wait.cause.reason != Reason::Turn) {
+            app.comparison =
+                Some(report::of_predecessor(context.spec, context.inputs.levels.foreign_report.as_deref()));
+        }
         let Some(mut report) = app.report(context) else { return };
-        if let (true, Some(comparison), Some(wait)) =
-            (self.hold.is_overdue(), &mut report.comparison, app.checker.wait())
-        {
+        if let (Some(comparison), Some(wait)) = (&mut report.comparison, wait) {
             comparison.conditions.insert(0, Condition::from(wait).into());
         }
         // Shards that cannot reach the cluster all report that, and must not overwrite each other for ever.

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use swell_api::{EndReason, Operation, OperationId, OperationPhase, OperationState, SyncResult};
+use swell_api::{EndReason, Ending, Operation, OperationId, OperationPhase, OperationState, SyncOperation, SyncResult};
 use swell_proto::{Desired, Intent, Report};
-use swell_sync::{Control, Live, Observed};
+use swell_sync::{Control, Live, Observed, gate::Claim, machine::Progress};
 
 use crate::{spec::to_json, *};
 
@@ -19,6 +19,8 @@ struct Bench {
     /// The calls that have not been answered. Preparations and observations are answered at once.
     calls: BTreeMap<CallId, Call>,
     preparations: usize,
+    /// Further objects that exist, and that the Application tracks.
+    tracked: Vec<swell_manifest::ObjectKey>,
     control: Option<Control>,
     report: Report,
 }
@@ -55,6 +57,7 @@ impl Bench {
             manifests,
             calls: BTreeMap::new(),
             preparations: 0,
+            tracked: Vec::new(),
             control: None,
             report: Report::default(),
         };
@@ -76,7 +79,8 @@ impl Bench {
 
     /// Records a request to sync the first commit, in this phase.
     fn record(&mut self, phase: OperationPhase) {
-        let request = Operation { sync: Some(Default::default()), ..Operation::default() };
+        let request =
+            Operation { sync: Some(SyncOperation { prune: true, ..Default::default() }), ..Operation::default() };
         let sources = [serde_json::from_value(source()).unwrap()];
         let state = OperationState {
             phase,
@@ -101,7 +105,9 @@ impl Bench {
                         "live" => (key, Observed::Present(Box::new(Live::default()))),
                         _ => (key, Observed::Absent),
                     };
-                    let observation = query.keys().into_iter().map(observe).collect();
+                    let tracked = Observed::Present(Box::new(Live { owner: "shop".into(), ..Live::default() }));
+                    let tracked = self.tracked.iter().map(|key| (key.clone(), tracked.clone()));
+                    let observation = query.keys().into_iter().map(observe).chain(tracked).collect();
                     answers.push((id, Answer::Observed(View { observation, ..View::default() })));
                 }
                 Effect::Call(id, call) => {
@@ -206,4 +212,70 @@ fn a_slow_application_keeps_no_other_from_its_turn() {
     assert!(!has_turn(&bench));
     bench.pass(5);
     assert!(has_turn(&bench) && bench.is_judging());
+}
+
+#[test]
+fn a_request_does_not_prune_what_a_newer_commit_has_brought_back() {
+    let key = swell_manifest::ObjectKey::new("", "ConfigMap", "shop", "back");
+    let mut bench = Bench::new(vec![config_map("new")]);
+    bench.tracked.push(key.clone());
+    bench.record(OperationPhase::Running);
+    let is_kept = |bench: &Bench| matches!(bench.control.as_ref().unwrap().neighbours[&key].claim, Claim::WantedBy(_));
+    assert!(!is_kept(&bench));
+    bench.manifests.push(config_map("back"));
+    bench.commit(2, "mended");
+    assert!(is_kept(&bench));
+}
+
+#[test]
+fn a_request_is_refused_while_a_cascade_waits() {
+    let mut bench = Bench::new(vec![config_map("new")]);
+    bench.tracked.push(swell_manifest::ObjectKey::new("", "ConfigMap", "shop", "old"));
+    let deletion = swell_proto::Deletion { propagation: "foreground".into(), ..Default::default() };
+    bench.change_intent(|intent| intent.deletion = Some(deletion));
+    assert!(bench.calls.values().any(|call| matches!(call, Call::Execute(..))));
+    bench.record(OperationPhase::Running);
+    assert_eq!(bench.reported_end(), Some(EndReason::Terminated));
+}
+
+#[test]
+fn manifests_that_never_arrive_become_a_condition() {
+    let mut bench = Bench::new(vec![config_map("new")]);
+    bench.inputs.levels.receive_desired(Desired { sequence: 2, bundle: "other".into(), ..Desired::default() }, false);
+    step(&mut bench.state, &bench.cluster, Event::Changed(Box::new(bench.inputs.clone())), bench.now);
+    bench.pass(30);
+    let conditions = bench.report.comparison.unwrap().conditions;
+    assert!(conditions[0].message.contains("the manifests to be fetched"), "{conditions:?}");
+}
+
+#[test]
+fn a_first_comparison_that_hangs_becomes_a_condition() {
+    let mut bench = Bench::new(vec![config_map("live")]);
+    bench.pass(29);
+    assert_eq!(bench.report.comparison, None);
+    bench.pass(1);
+    let conditions = bench.report.comparison.unwrap().conditions;
+    assert!(conditions[0].message.contains("the dry runs of 1 objects"), "{conditions:?}");
+}
+
+#[test]
+fn no_automatic_sync_goes_back_behind_a_request_whose_render_came_first() {
+    let mut bench = Bench::new(vec![config_map("new")]);
+    let request = Operation { sync: Some(Default::default()), ..Operation::default() };
+    let mut state = OperationState::begin(request, OperationId { sequence: 1, digest: 0 }, bench.now.into());
+    state.sync_result = Some(SyncResult::of(&[serde_json::from_value(source()).unwrap()], &[String::new()], false));
+    let pinned = Desired { sequence: 3, revisions: vec!["2".into()], bundle: "newer".into(), ..Desired::default() };
+    bench.inputs.levels.receive_pinned(pinned);
+    bench.change_intent(|intent| {
+        let spec = json!({"source": source(), "destination": {"namespace": "shop"}, "syncPolicy": {"automated": {}}});
+        intent.spec_json = spec.to_string();
+        intent.operation_state_json = to_json(&state);
+    });
+    let call = *bench.calls.iter().find(|(_, call)| matches!(call, Call::Execute(..))).unwrap().0;
+    let progress = Progress { ending: Some(Ending::new(EndReason::Succeeded, "")), ..Progress::default() };
+    let answer = Answer::Progress { progress: Box::new(progress), written: Vec::new(), trace_id: String::new() };
+    bench.send(Event::Answer(call, answer));
+    assert_eq!((bench.reported_end(), bench.state.phase()), (Some(EndReason::Succeeded), AppPhase::Watching));
+    bench.commit(4, "newest");
+    assert_eq!(bench.state.phase(), AppPhase::Syncing);
 }

@@ -104,7 +104,13 @@ impl Journal {
                 }
                 self.first_is_recorded = record.is_finished() && own.is_finished();
             }
-            None if is_request && running.is_some() => self.queued = Some(record.clone()),
+            None if is_request && running.is_some() => {
+                self.queued = Some(record.clone());
+                // The request ends only after the operation that it replaces, which may be waiting for a hook.
+                if let (OperationPhase::Terminating, Some(replaced)) = (record.phase, self.current()) {
+                    replaced.phase = OperationPhase::Terminating;
+                }
+            }
             None if running.is_none()
                 && (is_request || self.operations.is_empty() || id.sequence >= self.highest_sequence) =>
             {
@@ -121,9 +127,12 @@ impl Journal {
     /// Takes in what an earlier holder of the cluster reported, before [`Self::learn_record`].
     pub fn learn_report(&mut self, reported: Vec<OperationState>) {
         let rank = |state: &OperationState| (state.id().sequence, progress(state));
-        if reported.last().map(rank) > self.last().map(rank) {
-            self.highest_sequence =
-                reported.iter().map(|state| state.id().sequence).fold(self.highest_sequence, u64::max);
+        self.highest_sequence = reported.iter().map(|state| state.id().sequence).fold(self.highest_sequence, u64::max);
+        // A request whose client cleared the record may have a lower sequence than the operations before it.
+        let is_unheard_of = |own: &OperationState| reported.iter().all(|state| state.id() != own.id());
+        let has_newer_request =
+            self.last().is_some_and(|own| own.is_request() && !own.is_finished() && is_unheard_of(own));
+        if !has_newer_request && reported.last().map(rank) > self.last().map(rank) {
             self.operations = reported;
             self.first_is_recorded = false;
         }
@@ -196,6 +205,24 @@ mod tests {
         journal.dequeue();
         assert_eq!(journal.last(), Some(&request));
         assert_eq!(journal.next_sequence(), 6);
+    }
+
+    #[test]
+    fn terminating_a_request_terminates_the_operation_that_it_waits_for() {
+        let running = operation(1, true, OperationPhase::Running);
+        let mut journal = Journal::default();
+        journal.begin(running.clone());
+        journal.learn_record(&operation(2, false, OperationPhase::Terminating), Some(running.id()));
+        assert_eq!(journal.last(), Some(&operation(1, true, OperationPhase::Terminating)));
+    }
+
+    #[test]
+    fn an_older_report_does_not_displace_a_request_with_a_lower_sequence() {
+        let request = operation(1, false, OperationPhase::Running);
+        let mut journal = Journal::default();
+        journal.learn_record(&request, None);
+        journal.learn_report(vec![operation(3, true, OperationPhase::Running)]);
+        assert_eq!((journal.last(), journal.next_sequence()), (Some(&request), 4));
     }
 
     #[test]

@@ -57,7 +57,11 @@ fn a_request_stays_on_record_until_its_own_end_is_reported() {
     assert_eq!(folded(&accepted, &[automatic(6, OperationPhase::Succeeded)]), accepted);
 
     record.phase = OperationPhase::Succeeded;
-    assert_eq!(folded(&accepted, &[record]).operation, None);
+    let reported = [record.clone(), automatic(6, OperationPhase::Running)];
+    let ended = folded(&accepted, &reported);
+    assert_eq!(ended.operation, None);
+    assert_eq!(ended.status.operation_state.as_ref().unwrap().id(), record.id());
+    assert_eq!(folded(&ended, &reported).status.operation_state.unwrap().id().sequence, 6);
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod phase;
 
 pub use phase::AppPhase;
 use phase::Phase;
+use std::sync::Arc;
+
 use swell_api::{Condition, EndReason, Ending, OperationPhase, OperationState, Reason, Wait};
 use swell_proto::{self as proto, Judgement, Report};
 use swell_sync::{Control, Journal, machine::Progress, retry};
@@ -22,7 +24,7 @@ use crate::{
     inputs::Link,
     live::Look,
     operation::{self, Clearance, Operation, Readiness, is_termination},
-    pruning::Pruning,
+    pruning::{self, Pruning},
     report,
     slot::{Render, Slot},
     spec::to_json,
@@ -48,6 +50,9 @@ pub struct App {
     /// The last comparison, as it is reported.
     pub comparison: Option<proto::Comparison>,
     overtaken: u8,
+    /// The render of the branch that the last request synced. It may come before the target revision's render of the
+    /// same commit, and no automatic sync must go back meanwhile.
+    requested: Option<Arc<proto::Desired>>,
 }
 
 impl App {
@@ -66,6 +71,7 @@ impl App {
             interruptions: Retry::of_call(),
             comparison: None,
             overtaken: 0,
+            requested: None,
         }
     }
 
@@ -101,6 +107,14 @@ impl App {
         let operation_is_loading =
             matches!(&self.phase, Phase::Starting(operation) if is_loading(&operation.manifests));
         !self.is_writing() && (self.checker.is_busy() || is_loading(&self.target) || operation_is_loading)
+    }
+
+    /// Says what the next report is waiting for.
+    pub fn wait(&self) -> Option<Wait> {
+        let is_loading = matches!(self.target.render, Render::Loading);
+        let manifests =
+            || Wait::new(Reason::Render, "the comparison is waiting for the manifests to be fetched and prepared");
+        self.checker.wait().or_else(|| is_loading.then(manifests))
     }
 
     /// Returns whether a person or the applier is waiting for the next report.
@@ -210,6 +224,10 @@ impl App {
         // A termination, a pause or a narrowed project acts now, whatever calls are under way.
         self.steer(context);
         self.end_overdue_operation(context);
+        // The cascade removes whatever hooks an interrupted operation has left.
+        if matches!(self.phase, Phase::Deleting(_)) && intent.deletion.is_some() {
+            self.end_operations(&operation::deleted(), context);
+        }
 
         let checks = if may_work { self.wanted_checks(context) } else { Some(Vec::new()) };
         if let Some(checks) = checks {
@@ -350,7 +368,14 @@ impl App {
                 let window = spec.window_refusal(now, is_manual, Some(state.started_at.timestamp()));
                 context.wake_by(spec.next_window_change(now));
                 let paused = window.map(|why| Wait::new(Reason::Window, why));
-                let neighbours = self.pruning.neighbours(&execution.prunes, state, context);
+                if state.is_request() && pruning::follows_branch(state) {
+                    self.requested = operation.manifests.last_good.as_ref().map(|own| own.desired.clone());
+                }
+                let mut neighbours = self.pruning.neighbours(&execution.prunes, state, context);
+                if let Some((own, newest)) = operation.manifests.last_good.as_ref().zip(self.target.last_good.as_ref())
+                {
+                    pruning::keep_wanted_again(&mut neighbours, state, own, newest);
+                }
                 (Control { stop, paused, neighbours, recorded: 0 }, execution)
             }
             Phase::Deleting(Some(execution)) => (self.deletion.control(execution, context), execution),
@@ -403,7 +428,6 @@ impl App {
                 return self.wanted_checks(context);
             }
             (Phase::Deleting(None), Some(request)) => {
-                // The cascade removes whatever hooks an interrupted operation has left.
                 self.end_operations(&operation::deleted(), context);
                 let check = self.deletion.next_check(request, &self.target, context);
                 checks.extend(check.filter(|_| self.interruptions.is_due(context)));
@@ -432,10 +456,14 @@ impl App {
                 purpose: Purpose::Health(desired.clone(), error.clone()),
                 rendered: self.target.last_good.clone(),
             }),
-            Render::Ready(rendered) => checks.push(Check {
-                purpose: Purpose::Compare { confirmed: context.inputs.levels.confirmed },
-                rendered: Some(rendered.clone()),
-            }),
+            Render::Ready(rendered) => {
+                let is_behind = |requested: &Arc<proto::Desired>| {
+                    rendered.desired.sequence < requested.sequence && rendered.desired.revisions != requested.revisions
+                };
+                let is_outdated = self.requested.as_ref().is_some_and(is_behind);
+                let confirmed = if is_outdated { None } else { context.inputs.levels.confirmed };
+                checks.push(Check { purpose: Purpose::Compare { confirmed }, rendered: Some(rendered.clone()) });
+            }
         }
         Some(checks)
     }

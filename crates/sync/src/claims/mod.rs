@@ -30,6 +30,8 @@ pub struct Position {
     pub sequence: u64,
     /// That render failed, so nobody waits for it, and what it wants is unknown.
     pub failed: bool,
+    /// That render was found on the bus, which may be an old copy, and the repo-watcher has not called it its newest.
+    pub is_unconfirmed: bool,
     /// The destination namespace.
     pub namespace: String,
     pub tier: Option<i64>,
@@ -67,6 +69,8 @@ impl Moment {
 struct Claimant {
     /// `None` until its manifests are known.
     keys: Option<Vec<u64>>,
+    /// The objects of its manifests that its project forbids.
+    forbidden: Vec<u64>,
     position: Position,
     /// The first of its present run of failed renders.
     failing_since: Moment,
@@ -131,6 +135,12 @@ impl Claims {
         claimant.left_after.shrink_to_fit();
         self.claimants.insert(name, Claimant { keys: Some(keys), ..claimant });
         true
+    }
+
+    /// Notes the objects of the Application's manifests that its project forbids. Returns whether they changed.
+    pub fn set_forbidden<'a>(&mut self, app: &str, keys: impl Iterator<Item = &'a ObjectKey>) -> bool {
+        let Some(claimant) = self.claimants.get_mut(app) else { return false };
+        std::mem::replace(&mut claimant.forbidden, keys.map(key_digest).collect()) != claimant.forbidden
     }
 
     /// Notes what, beside the cluster's other Applications, may keep this one from deleting.

@@ -167,3 +167,24 @@ fn an_owner_keeps_an_object_until_it_is_known_not_to_want_it() {
     assert!(!claims.still_wants("owner", &key("x")));
     assert_eq!(claim_on(&claims, "x"), Claim::Unwanted);
 }
+
+#[test]
+fn a_render_that_may_be_an_old_copy_does_not_show_that_nothing_has_moved() {
+    let mut claims = Claims::default();
+    claims.set_position("from", at("main", "a", 10));
+    render(&mut claims, "to", &[], Position { is_unconfirmed: true, ..at("main", "a", 11) });
+    assert_eq!(claim_on(&claims, "x"), Claim::Unknown(WaitReason::Unrendered("application to".into())));
+    claims.set_position("to", at("main", "a", 11));
+    assert_eq!(claim_on(&claims, "x"), Claim::Unwanted);
+}
+
+#[test]
+fn a_forbidden_object_is_claimed_only_within_its_project() {
+    for (project, claim) in [("", Claim::WantedBy("application to".into())), ("tenant", Claim::Unwanted)] {
+        let mut claims = Claims::default();
+        claims.set_position("from", at("main", "a", 10));
+        render(&mut claims, "to", &[], Position { project: project.into(), ..at("main", "a", 11) });
+        claims.set_forbidden("to", [key("x")].iter());
+        assert_eq!(claim_on(&claims, "x"), claim);
+    }
+}

@@ -44,6 +44,9 @@ pub struct View<'a> {
     unknown: Vec<(&'a str, &'a Claimant)>,
     /// The Applications whose manifests lack the objects of a damaged file.
     damaged: Vec<(&'a str, &'a Claimant)>,
+    /// The Applications of the same project with objects that it forbids. A change to the project reaches one
+    /// Application before another, so what this one may delete, those may be about to claim.
+    restricted: Vec<(&'a str, &'a Claimant)>,
     /// An Application on the same branch that is rendered at another commit than this one, or not at all.
     straggler: Option<&'a str>,
 }
@@ -58,12 +61,16 @@ impl<'a> View<'a> {
             all.filter(move |(name, other)| *name != app && !other.position.is_deleting)
         };
         let straggler =
-            own.and_then(|own| others().find(|(_, other)| is_at_another_commit(&other.position, &own.position)));
+            own.and_then(|own| others().find(|(_, other)| may_be_at_another_commit(&other.position, &own.position)));
         let is_unknown = |other: &Claimant| other.position.failed || other.keys.is_none();
         let unknown = others().filter(|(_, other)| is_unknown(other) && !leaving.contains(&other.position.application));
         let unknown = unknown.collect();
         let damaged = others().filter(|(_, other)| other.has_lost_objects).collect();
-        Self { claims, app, own, unknown, damaged, straggler: straggler.map(|(name, _)| name) }
+        let is_of_own_project =
+            |other: &Claimant| own.is_some_and(|own| own.position.project == other.position.project);
+        let restricted =
+            others().filter(|(_, other)| !other.forbidden.is_empty() && is_of_own_project(other)).collect();
+        Self { claims, app, own, unknown, damaged, restricted, straggler: straggler.map(|(name, _)| name) }
     }
 
     pub fn claim(&self, key: &ObjectKey) -> Claim {
@@ -75,7 +82,8 @@ impl<'a> View<'a> {
         let digest = key_digest(key);
         let mention = |other| self.claims.mention(other, self.app);
         let recorded = || self.unknown.iter().find(|(_, other)| other.position.contested.contains(&digest));
-        if let Some(rival) = self.claims.rival(digest, self.app).or_else(|| Some(recorded()?.0)) {
+        let restricted = || self.restricted.iter().find(|(_, other)| other.forbidden.contains(&digest));
+        if let Some(rival) = self.claims.rival(digest, self.app).or_else(|| Some(recorded().or_else(restricted)?.0)) {
             return (Claim::WantedBy(mention(rival)), Some(rival));
         }
         let Some(own) = self.own else { return (Claim::Unwanted, None) };
@@ -127,7 +135,10 @@ fn shares_repository(one: &Position, other: &Position) -> bool {
 }
 
 /// One that is ahead counts too: an object may have moved on from it, to a third that has not seen that commit either.
-fn is_at_another_commit(other: &Position, own: &Position) -> bool {
+fn may_be_at_another_commit(other: &Position, own: &Position) -> bool {
+    if other.is_unconfirmed && shares_repository(other, own) {
+        return true;
+    }
     let [theirs, own] = [other, own].map(|position| position.commits.iter().map(|(branch, commit)| (branch, commit)));
     !other.failed && swell_policy::is_at_another_commit(theirs, own)
 }
