@@ -6,8 +6,7 @@ use swell_api::{EndReason, Ending, Reason, ResourceResult, Wait};
 use swell_manifest::{Digest, ObjectKey};
 use swell_proto::Judgement;
 use swell_sync::{
-    Action, Comparison, Control, Plan, Targets, Verdicts,
-    gate::Prunes,
+    Action, Comparison, Control, Plan, Prunes, Targets, Verdicts,
     machine::{Progress, Results},
 };
 

@@ -10,8 +10,8 @@ use swell_api::OperationState;
 use swell_manifest::{Digest, ObjectKey};
 use swell_proto::{self as proto, BranchCommit, Desired, OutlookRequest};
 use swell_sync::{
-    Newcomer, Outlook, Position, Targets,
-    gate::{Approvals, Claim, DamagedFile, FileMemory, Neighbours, Prunes, WaitReason},
+    Newcomer, Outlook, Position, Prunes, Targets,
+    gate::{Approvals, Claim, DamagedFile, FileMemory, Neighbours, WaitReason},
 };
 
 use crate::{

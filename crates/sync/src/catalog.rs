@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde_json::Value;
 use swell_manifest::{Object, ObjectKey};
 
+/// A `GroupKind` names a kind in all of its API versions. The core group is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
     pub group: String,
@@ -48,6 +49,7 @@ impl fmt::Display for GroupKind {
     }
 }
 
+/// `KindInfo` says how a cluster serves a kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KindInfo {
     pub plural: String,
@@ -78,4 +80,5 @@ impl KindInfo {
     }
 }
 
+/// A `Catalog` lists the kinds that a cluster serves.
 pub type Catalog = BTreeMap<GroupKind, KindInfo>;

@@ -1,10 +1,13 @@
 //! Sets desired against live state.
 
+mod extras;
+
+pub use extras::{Extra, NOT_PRUNED};
 use swell_api::{Condition, HealthStatus, Reason, ResourceStatus, SyncCode};
 use swell_health::{Health, Status};
 use swell_manifest::ObjectKey;
 
-use crate::{Claims, Extra, GroupKind, Guard, Live, Observation, Observed, Role, Scope, Target, Targets, Verdicts};
+use crate::{Claims, GroupKind, Guard, Live, Observation, Observed, Role, Scope, Target, Targets, Verdicts};
 
 /// `Unreadable` names an object whose live state is unknown. A later comparison may succeed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

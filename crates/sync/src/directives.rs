@@ -6,7 +6,7 @@ use swell_manifest::Object;
 
 use crate::{Options, flux};
 
-/// In the order in which they run.
+/// A `Phase` is a part of a sync or of a deletion. The variants are in the order in which they run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phase {
     PreSync,
@@ -52,7 +52,7 @@ impl Phase {
     }
 }
 
-/// When a hook's object is deleted. Success and failure are the operation's, not the hook's own.
+/// A `DeletePolicy` says when a hook's object is deleted. Success and failure are the operation's, not the hook's own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DeletePolicy {
     pub before_creation: bool,
@@ -60,6 +60,7 @@ pub struct DeletePolicy {
     pub on_failure: bool,
 }
 
+/// A `Role` says whether an object is synced as usual, is a hook, or is skipped.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     #[default]
@@ -70,6 +71,7 @@ pub enum Role {
     Skip,
 }
 
+/// `Directives` holds what Argo CD's annotations on one object ask for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Directives {
     pub role: Role,

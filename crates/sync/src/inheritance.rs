@@ -2,15 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-use swell_api::names;
-use swell_manifest::{Digest, Object, ObjectKey};
+use swell_manifest::ObjectKey;
 
-use crate::{GroupKind, Live};
+use crate::{GroupKind, Live, live::mark};
 
-/// Room for any name. Longer annotations, such as a whole manifest, are not worth a digest of every object's.
-const MAX_MARK_LENGTH: usize = 512;
-
+/// An `Inheritance` lists the objects that another tool deployed and that an Application may prune.
 #[derive(Clone, Debug, Default)]
 pub struct Inheritance {
     pub keys: BTreeSet<ObjectKey>,
@@ -18,15 +14,26 @@ pub struct Inheritance {
     pub marks: Vec<u64>,
 }
 
+/// An `InvalidInheritance` says why the annotation cannot be read. Only a change to it helps.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum InvalidInheritance {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("marks must name a label or an annotation that the objects have")]
+    NoMarks,
+    #[error("{0:?} is not <namespace>_<name>_<group>_<kind>")]
+    Entry(String),
+}
+
 impl Inheritance {
-    pub fn parse(json: &str) -> Result<Self, String> {
-        let written: swell_api::inputs::Inheritance = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    pub(crate) fn parse(json: &str) -> Result<Self, InvalidInheritance> {
+        let written: swell_api::inputs::Inheritance = serde_json::from_str(json)?;
         if written.marks.is_empty() && !written.objects.is_empty() {
-            return Err("marks must name a label or an annotation that the objects have".into());
+            return Err(InvalidInheritance::NoMarks);
         }
         let mut keys = BTreeSet::new();
         for entry in &written.objects {
-            let key = key_of(entry).ok_or_else(|| format!("{entry:?} is not <namespace>_<name>_<group>_<kind>"))?;
+            let key = key_of(entry).ok_or_else(|| InvalidInheritance::Entry(entry.clone()))?;
             // Helm's records do not say which kinds have no namespace. The cluster serves only one of the two keys.
             keys.extend([ObjectKey { namespace: String::new(), ..key.clone() }, key]);
         }
@@ -48,31 +55,16 @@ fn key_of(entry: &str) -> Option<ObjectKey> {
     (!name.is_empty() && !kind.is_empty()).then(|| ObjectKey::new(group, kind, namespace, &name.replace("__", ":")))
 }
 
-fn mark(name: &str, value: &str) -> u64 {
-    Digest::of_parts([name, value]).short()
-}
-
-/// None for an object that an Application may track, even one of another installation.
-pub(crate) fn marks_of(object: &Value) -> Box<[u64]> {
-    if [names::TRACKING_ID, names::INSTALLATION_ID].iter().any(|name| object.annotation(name).is_some()) {
-        return Box::default();
-    }
-    let entries = ["labels", "annotations"].into_iter().filter_map(|part| object["metadata"][part].as_object());
-    let digest = |(name, value): (&String, &Value)| {
-        value.as_str().filter(|value| value.len() <= MAX_MARK_LENGTH).map(|value| mark(name, value))
-    };
-    entries.flatten().filter_map(digest).collect()
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
+    use swell_api::names;
 
     use super::*;
     use crate::{Tracking, fixtures::annotated};
 
     fn parse(objects: &[&str], marks: Value) -> Result<Inheritance, String> {
-        Inheritance::parse(&json!({"objects": objects, "marks": marks}).to_string())
+        Inheritance::parse(&json!({"objects": objects, "marks": marks}).to_string()).map_err(|error| error.to_string())
     }
 
     #[test]

@@ -6,10 +6,14 @@ use serde_json::Value;
 use swell_api::{handover, names};
 use swell_drift::{fingerprint, ownership};
 use swell_health::Health;
-use swell_manifest::{Object, ObjectKey, split_api_version};
+use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
 
-use crate::{Directives, Guard, Method, Options, Role, Tracking, flux, gate::Occupants, inheritance};
+use crate::{Directives, Guard, Method, Options, Role, Tracking, flux};
 
+/// A mark has room for any name. Longer annotations, such as a whole manifest, are not worth a digest.
+const MAX_MARK_LENGTH: usize = 512;
+
+/// `Live` holds what decisions need to know of a live object, and none of its content.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Live {
     pub uid: Box<str>,
@@ -78,7 +82,7 @@ impl Live {
                 || flux::is_disabled(object)
                 || handover::is_suspended_by_hand(object),
             retained: flux::never_prunes(object),
-            marks: if owner.is_none() && !dependent { inheritance::marks_of(object) } else { Box::default() },
+            marks: if owner.is_none() && !dependent { marks_of(object) } else { Box::default() },
             occupants: None,
         }
     }
@@ -107,6 +111,32 @@ impl Live {
     pub fn differs_from(&self, other: &Self) -> bool {
         *self != Self { version: self.version.clone(), ..other.clone() }
     }
+}
+
+pub(crate) fn mark(name: &str, value: &str) -> u64 {
+    Digest::of_parts([name, value]).short()
+}
+
+/// Returns no marks for an object that an Application may track, even one of another installation.
+fn marks_of(object: &Value) -> Box<[u64]> {
+    if [names::TRACKING_ID, names::INSTALLATION_ID].iter().any(|name| object.annotation(name).is_some()) {
+        return Box::default();
+    }
+    let entries = ["labels", "annotations"].into_iter().filter_map(|part| object["metadata"][part].as_object());
+    let digest = |(name, value): (&String, &Value)| {
+        value.as_str().filter(|value| value.len() <= MAX_MARK_LENGTH).map(|value| mark(name, value))
+    };
+    entries.flatten().filter_map(digest).collect()
+}
+
+/// `Occupants` holds what the health-assessor has found in a Namespace, apart from the asking Application's own objects.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Occupants {
+    /// One object of each other Application that tracks any, with that Application's name.
+    pub tracked: Vec<(String, ObjectKey)>,
+    /// One of the PersistentVolumeClaims.
+    pub claim: Option<ObjectKey>,
+    pub are_claims_unreadable: bool,
 }
 
 /// An `Observation` holds the objects that an Application asked about, and all that it tracks.

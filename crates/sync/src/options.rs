@@ -4,7 +4,7 @@ use serde_json::Value;
 use swell_api::closest;
 use swell_manifest::Object;
 
-/// What `Prune=` and `Delete=` say.
+/// A `Guard` is the value of `Prune=` or `Delete=`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Guard {
     #[default]

@@ -106,7 +106,7 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
     let selection = Selection::of(sync);
     let recorded: HashSet<_> = request.resumed.iter().map(ResourceResult::key).collect();
     let prunes = prune_tasks(scope, comparison, sync, &selection, &options);
-    let mass = mass_prune(comparison, &prunes, request.resumed).filter(|_| scope.settings.hold_mass_prunes);
+    let mass = if scope.settings.hold_mass_prunes { mass_prune(comparison, &prunes, request.resumed) } else { None };
     let prunes_last = prunes.iter().any(|(task, last)| *last && task.action == Action::Prune);
     let is_left = |entry: &Entry| yields && entry.held_by.is_some();
     // A self-heal looks at the release too: `helm uninstall` or `rollback` may be what it undoes.
@@ -359,7 +359,8 @@ pub(crate) fn order(tasks: &mut [Task]) {
         if let Some(step) =
             first_need.get(&task.key).filter(|step| task.action == Action::Apply && **step < task.step())
         {
-            (task.phase, task.wave) = *step;
+            task.phase = step.0;
+            task.wave = step.1;
         }
         if task.phase == Phase::SyncFail {
             task.wave = 0;

@@ -7,6 +7,7 @@ use swell_manifest::Object;
 
 use crate::{Task, gate, refusal};
 
+/// A `Remedy` says how to repeat a write that the API server has refused.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remedy {
     /// Send a merge patch, or a plain create, instead.
@@ -35,7 +36,10 @@ impl Remedy {
             }
             return if task.validate { task.crd_included.then_some(Self::AwaitSchema) } else { Some(Self::ClientSide) };
         }
-        let live = live.filter(|_| message.contains("is invalid") || refusal::is_immutable(message))?;
+        let live = live?;
+        if !message.contains("is invalid") && !refusal::is_immutable(message) {
+            return None;
+        }
         for field in ["strategy", "updateStrategy"] {
             let strategy = &task.manifest["spec"][field];
             if message.contains(&format!("spec.{field}.rollingUpdate"))

@@ -12,6 +12,7 @@ use swell_manifest::ObjectKey;
 
 use crate::{GroupKind, Inheritance, Options, Settings, Writing};
 
+/// A `Scope` holds one Application with its project, its cluster and the settings.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub uid: String,
@@ -39,9 +40,8 @@ impl Scope {
         Options::from_list(self.spec.sync_options())
     }
 
-    pub fn permits(&self, key: &ObjectKey) -> Result<(), String> {
+    pub fn permits(&self, key: &ObjectKey) -> Result<(), swell_policy::NotPermitted> {
         swell_policy::object_allowed(&self.project, &self.spec.project, &self.cluster, key)
-            .map_err(|error| error.to_string())
     }
 
     pub fn excludes(&self, key: &ObjectKey) -> bool {
@@ -58,7 +58,7 @@ impl Scope {
     pub fn managed_namespace(&self) -> Option<ObjectKey> {
         let is_managed =
             self.spec.sync_policy.as_ref().is_some_and(|policy| policy.managed_namespace_metadata.is_some());
-        self.namespace_key().filter(|_| is_managed && !self.is_deleting)
+        if is_managed && !self.is_deleting { self.namespace_key() } else { None }
     }
 
     fn annotation(&self, name: &str) -> Option<&str> {
@@ -83,7 +83,7 @@ impl Scope {
         tier_of(&self.annotations)
     }
 
-    /// As far as the project and the settings allow. An annotation that cannot be read bequeaths nothing.
+    /// Leaves out what the project or the settings forbid. If the annotation does not parse, nothing is inherited.
     pub fn inheritance(&self) -> Inheritance {
         let parsed = self.annotation(names::INHERITS).and_then(|json| Inheritance::parse(json).ok());
         let mut inheritance = parsed.unwrap_or_default();
@@ -166,7 +166,9 @@ impl Scope {
         {
             problems.push(format!("{}: {text:?} is not a time such as 2030-01-31T12:00:00Z", names::DELETION_APPROVED));
         }
-        if let Some(text) = self.annotation(names::TIER).filter(|_| self.tier().is_none()) {
+        if let Some(text) = self.annotation(names::TIER)
+            && self.tier().is_none()
+        {
             problems.push(format!("{}: {text:?} is not a whole number, so there is no tier", names::TIER));
         }
         if let Some(Err(error)) = self.annotation(names::INHERITS).map(Inheritance::parse) {

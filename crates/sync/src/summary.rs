@@ -7,6 +7,7 @@ use swell_manifest::Object;
 
 const POD_SPECS: [&str; 3] = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
 
+/// A `Summary` holds the images and addresses for an Application's `status.summary`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     pub images: BTreeSet<String>,

@@ -187,7 +187,7 @@ impl Targets {
             Some(true) if key.namespace.is_empty() => {
                 Some(format!("Namespace for {} is missing: set it, or spec.destination.namespace", key.name))
             }
-            _ => scope.permits(&key).err(),
+            _ => scope.permits(&key).err().map(|error| error.to_string()),
         };
         Ok(Target {
             version: split_api_version(manifest.api_version()).1.into(),

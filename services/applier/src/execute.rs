@@ -34,6 +34,7 @@ const WRITE_GRACE: Duration = Duration::from_secs(2);
 
 static AWAITING_PERMITS: Queue = Queue::new("app_apply");
 
+/// An `Assessor` is a client of the shard's health-assessor.
 pub type Assessor = HealthAssessorClient<rpc::Channel>;
 
 /// An `Execution` is one call of `Execute`: a plan, the planner's orders about it, and the way back for reports.

@@ -10,6 +10,7 @@ mod ignored;
 mod judge;
 mod kinds;
 mod lease;
+mod locking;
 mod locks;
 mod read;
 mod records;

@@ -202,10 +202,11 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, holder: &Hol
                 RENEWAL
             }
             (Ok(false), None)
-                if let Some(holder) = lease.live_rival().filter(|_| waits_since.elapsed() > HANDOVER_TIMEOUT) =>
+                if waits_since.elapsed() > HANDOVER_TIMEOUT
+                    && let Some(rival) = lease.live_rival() =>
             {
                 let cause = "a shard that is cut off from NATS, or one of a hub that this hub is a copy of";
-                announce(announcer, false, format!("its Lease {} is held by {holder}: {cause}", lease.key()));
+                announce(announcer, false, format!("its Lease {} is held by {rival}: {cause}", lease.key()));
                 CONTEST
             }
             (Err(_), Some(_)) if Instant::now() < deadline => CONTEST,

@@ -88,6 +88,7 @@ struct Claimant {
     has_lost_objects: bool,
 }
 
+/// `Claims` records which objects each Application of one cluster wants.
 #[derive(Default)]
 pub struct Claims {
     claimants: BTreeMap<Arc<str>, Claimant>,
@@ -235,10 +236,9 @@ impl Claims {
         self.wanted_by.get(&key)?.iter().map(|other| &**other).find(|other| *other != app)
     }
 
-    /// Unknown is not empty: an Application that has not been rendered keeps what it has.
+    /// An Application that has not been rendered yet is taken to want all that it has.
     pub fn still_wants(&self, owner: &str, key: &ObjectKey) -> bool {
-        self.claimants
-            .get(owner)
-            .is_some_and(|claimant| claimant.keys.as_ref().is_none_or(|keys| keys.contains(&key_digest(key))))
+        let mut wanting = self.wanted_by.get(&key_digest(key)).into_iter().flatten();
+        self.claimants.get(owner).is_some_and(|claimant| claimant.keys.is_none()) || wanting.any(|app| **app == *owner)
     }
 }

@@ -12,7 +12,7 @@ use swell_manifest::Digest;
 /// How far ahead a person's clock may be. A later time would approve what has not been shown yet.
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
-/// Where one object stands.
+/// An `Approval` says whether a person has been shown the deletion of an object, and has approved it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Approval {
     /// It is not in the list that awaits approval.
@@ -22,7 +22,7 @@ pub enum Approval {
     Given,
 }
 
-/// The approvals of one change, kept with its status so that they survive a restart. Objects are known by their uids.
+/// `Approvals` holds those of one change. It is kept with the status so that they survive a restart. Objects are known by their uids.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Approvals {
@@ -88,7 +88,7 @@ impl Approvals {
 
     /// The earliest time that approves the list that is shown, if one is.
     pub fn awaited_since(&self) -> Option<Timestamp> {
-        self.since.filter(|_| !self.shown.is_empty())
+        if self.shown.is_empty() { None } else { self.since }
     }
 
     pub fn any_given(&self) -> bool {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use swell_manifest::Digest;
 
-/// A file of a source that did not give the objects that it may hold.
+/// A `DamagedFile` is a file of a source that did not give the objects that it may hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DamagedFile {
     pub path: String,
@@ -16,7 +16,7 @@ pub struct DamagedFile {
     pub problem: String,
 }
 
-/// What earlier renders of one Application have shown about its files. Without it, only a file's looks count.
+/// `FileMemory` holds what earlier renders of one Application have shown about its files. Without it, only a file's looks count.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileMemory {
     /// The files that gave objects that may still be deployed, by this Application or by another.

@@ -7,7 +7,6 @@
 mod approvals;
 mod damage;
 mod namespace;
-mod prunes;
 mod reasons;
 
 #[cfg(test)]
@@ -15,16 +14,16 @@ mod tests;
 
 pub use approvals::{Approval, Approvals};
 pub use damage::{DamagedFile, FileMemory};
-pub use namespace::{Occupant, Occupants};
-pub use prunes::Prunes;
+pub use namespace::Occupant;
 pub use reasons::{ApprovalReason, KeepReason, WaitReason};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 use swell_manifest::ObjectKey;
 
+pub use crate::live::Occupants;
 use crate::{GroupKind, Guard, Live, Options};
 
-/// What becomes of an object that something would delete.
+/// A `Fate` says what becomes of an object that something would delete.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
     Delete(Permit),
@@ -34,7 +33,7 @@ pub enum Fate {
     NeedsApproval(ApprovalReason),
 }
 
-/// The right to delete one version of one object.
+/// A `Permit` is the right to delete one version of one object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Permit {
     uid: Box<str>,
@@ -62,7 +61,7 @@ impl Permit {
     }
 }
 
-/// Why something would delete an object.
+/// A `Cause` says why something would delete an object.
 #[derive(Clone, Copy, Debug)]
 pub enum Cause<'a> {
     /// It has left the Application's manifests.
@@ -81,7 +80,7 @@ pub enum Cause<'a> {
     Request,
 }
 
-/// The Application for which an object would be pruned.
+/// An `Owner` is the Application for which an object would be pruned.
 #[derive(Clone, Copy, Debug)]
 pub struct Owner<'a> {
     pub app: &'a str,
@@ -91,8 +90,8 @@ pub struct Owner<'a> {
     pub options: &'a Options,
 }
 
-/// What is known about an object's surroundings. The default knows nothing, so a prune waits.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// `Neighbours` holds what is known about an object's surroundings. The default knows nothing, so a prune waits.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Neighbours {
     pub claim: Claim,
     /// For a Namespace: one object for each way in which its contents matter. `None` until they have been listed.
@@ -102,8 +101,8 @@ pub struct Neighbours {
     pub approval: Approval,
 }
 
-/// Whether anything else wants an object.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A `Claim` says whether anything else wants an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
     Unwanted,
     /// Names the Application, as far as the asking one may know it.
@@ -196,7 +195,7 @@ fn of_mass(neighbours: &Neighbours) -> Option<ApprovalReason> {
 }
 
 fn unless_approved(reason: Option<ApprovalReason>, neighbours: &Neighbours) -> Option<Fate> {
-    reason.filter(|_| neighbours.approval != Approval::Given).map(Fate::NeedsApproval)
+    if neighbours.approval == Approval::Given { None } else { reason.map(Fate::NeedsApproval) }
 }
 
 impl Fate {

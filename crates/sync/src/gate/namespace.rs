@@ -1,22 +1,11 @@
 //! Deleting a Namespace deletes everything in it, so its contents have a say.
 
-use serde::{Deserialize, Serialize};
 use swell_manifest::ObjectKey;
 
 use super::{ApprovalReason, Fate, KeepReason, WaitReason};
 
-/// What the health-assessor has found in a Namespace, apart from the asking Application's own objects.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Occupants {
-    /// One object of each other Application that tracks any, with that Application's name.
-    pub tracked: Vec<(String, ObjectKey)>,
-    /// One of the PersistentVolumeClaims.
-    pub claim: Option<ObjectKey>,
-    pub are_claims_unreadable: bool,
-}
-
-/// The ways in which an object matters to the Namespace around it, the weightiest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// An `Occupant` says why an object matters to the Namespace around it. The most important reason comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Occupant {
     /// It is still among the Application's manifests.
     Wanted,

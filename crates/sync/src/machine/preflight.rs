@@ -109,9 +109,10 @@ impl Machine {
         let missing: Vec<_> = namespaces.filter(|task| !self.steps[*task].has_begun()).collect();
         if !missing.is_empty() {
             self.waiting = self.control.paused.clone();
-            if self.waiting.is_none() {
-                missing.into_iter().for_each(|task| self.start(task, Verb::Write));
+            if self.waiting.is_some() {
+                return self.give_way();
             }
+            missing.into_iter().for_each(|task| self.start(task, Verb::Write));
             return None;
         }
         let has_failed = self.outline.namespaces.iter().any(|task| self.steps[*task].has_failed());

@@ -218,3 +218,16 @@ fn a_successor_deletes_a_hook_that_was_cut_short_whatever_its_result_says() {
         assert_eq!(second.verbs().contains(&Verb::Discard), is_deleted);
     }
 }
+
+#[test]
+fn a_paused_plan_gives_way_even_before_its_namespace_is_made() {
+    let key = crate::GroupKind::namespace().key("", "ns");
+    let task = crate::Task { key: key.clone(), action: crate::Action::EnsureNamespace, ..Default::default() };
+    let machine = Machine::new(Arc::new(Plan { tasks: vec![task], ..Plan::default() }));
+    let mut run = Run { machine, now: Timestamp::UNIX_EPOCH };
+    run.machine.see(key, Observed::Absent);
+    let stop = Some(Ending::new(EndReason::Superseded, "a newer commit"));
+    let paused = Some(Wait::new(swell_api::Reason::Window, "a window is closed"));
+    run.machine.steer(Control { stop, paused, ..Control::default() });
+    assert_eq!((run.advance(), run.end_reason()), (vec![], Some(EndReason::Superseded)));
+}

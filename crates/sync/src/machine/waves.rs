@@ -105,7 +105,7 @@ impl Machine {
         if can_stop { self.give_way() } else { None }
     }
 
-    fn give_way(&self) -> Option<Stage> {
+    pub(super) fn give_way(&self) -> Option<Stage> {
         self.control.stop.clone().map(Stage::Cleanup)
     }
 

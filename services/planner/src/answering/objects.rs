@@ -123,7 +123,9 @@ impl Inquiry {
     async fn edit(&self, edits: Vec<Edit>) -> Result<Answer, Status> {
         let scope = &self.snapshot.spec.scope;
         for edit in &edits {
-            scope.permits(&ObjectKey::require(edit.key.clone())?).map_err(Status::permission_denied)?;
+            scope
+                .permits(&ObjectKey::require(edit.key.clone())?)
+                .map_err(|error| Status::permission_denied(error.to_string()))?;
         }
         if let Lock::HeldBy(hub) = self.caller.cluster.locks.of(&scope.app) {
             return Err(Status::failed_precondition(format!("another hub holds its objects: {hub}")));

@@ -20,10 +20,10 @@ use witness::{MARK, Witness, is_ours};
 
 use super::{Machine, Outcome, Results, Verb};
 use crate::{
-    Claims, Comparison, Control, Manifests, Observation, Observed, Plan, Scope, Targets, Verdict, Verdicts,
+    Claims, Comparison, Control, Manifests, Observation, Observed, Plan, Prunes, Scope, Targets, Verdict, Verdicts,
     auto::{self, Decision, Situation},
     fixtures::*,
-    gate::{Approvals, Prunes},
+    gate::Approvals,
     refusal::Refusal,
     retry,
 };

@@ -12,14 +12,14 @@ use super::{
     git::Git,
 };
 use crate::{
-    Claims, Comparison, Control, Live, Manifests, Observation, Observed, Outlook, Plan, Position, Scope, Targets,
-    Verdict, Verdicts,
+    Claims, Comparison, Control, Live, Manifests, Observation, Observed, Outlook, Plan, Position, Prunes, Scope,
+    Targets, Verdict, Verdicts,
     auto::{
         self, Decision, Situation,
         direction::{Course, Render, Step, course},
     },
     fixtures::*,
-    gate::{Approvals, FileMemory, Prunes, WaitReason},
+    gate::{Approvals, FileMemory, WaitReason},
     machine::{Machine, Results},
 };
 

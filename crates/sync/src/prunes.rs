@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use swell_manifest::ObjectKey;
 
-use super::{Approvals, Cause, Claim, Fate, Neighbours, Occupant, Owner, WaitReason, fate};
-use crate::{Action, Claims, Comparison, Extra, Live, Observed, Options, Plan, claims::View};
+use crate::{
+    Action, Claims, Comparison, Extra, Live, Observed, Options, Plan,
+    claims::View,
+    gate::{Approvals, Cause, Claim, Fate, Neighbours, Occupant, Owner, WaitReason, fate},
+};
 
 struct Prune {
     live: Live,
@@ -44,7 +47,7 @@ impl Prune {
     }
 }
 
-/// The planner keeps this beside a plan, to tell the applier what is known about each prune now.
+/// The planner keeps `Prunes` beside a plan, to tell the applier what is known about each prune now.
 #[derive(Default)]
 pub struct Prunes {
     app: String,

@@ -1,12 +1,12 @@
 //! The live objects that an Application has and does not want, each with what the gate says of it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use swell_api::{Condition, Reason, Wait};
 use swell_manifest::ObjectKey;
 
 use crate::{
-    Claims, Comparison, GroupKind, Guard, Live, Observed, Options, Scope, Target,
+    Claims, Comparison, GroupKind, Guard, Live, Observed, Options, Scope,
     gate::{Cause, Claim, Fate, KeepReason, Neighbours, Occupant, Occupants, Owner, WaitReason, fate},
 };
 
@@ -16,7 +16,7 @@ const MAX_EXPLAINED: usize = 5;
 /// Begins the message of each such explanation.
 pub const NOT_PRUNED: &str = "waiting to prune ";
 
-/// A live object that the Application tracks or has inherited, and that is not among its manifests.
+/// An `Extra` is a live object that the Application tracks or has inherited, and that is not among its manifests.
 pub struct Extra<'a> {
     pub key: &'a ObjectKey,
     pub live: &'a Live,
@@ -35,10 +35,9 @@ impl Extra<'_> {
 }
 
 /// A typo in `kind` or `apiVersion` makes an object seem to have left Git, and one of an unserved kind to have come.
-fn misspelt_kind(key: &ObjectKey, unserved: &[&Target]) -> Option<WaitReason> {
-    let is_namesake =
-        |other: &&ObjectKey| other.name == key.name && (key.namespace.is_empty() || other.namespace == key.namespace);
-    let namesake = unserved.iter().map(|target| &target.key).find(is_namesake)?;
+fn misspelt_kind(key: &ObjectKey, unserved: &HashMap<&str, Vec<&ObjectKey>>) -> Option<WaitReason> {
+    let is_in_its_place = |other: &&ObjectKey| key.namespace.is_empty() || other.namespace == key.namespace;
+    let namesake = unserved.get(key.name.as_str())?.iter().copied().find(is_in_its_place)?;
     Some(WaitReason::UnknownKind(GroupKind::of(namesake).to_string()))
 }
 
@@ -68,12 +67,12 @@ impl<'a> Comparison<'a> {
 
     fn find_neighbours(&mut self, scope: &Scope, claims: &Claims) {
         let view = claims.seen_by(&scope.app, self.extras.iter().map(|extra| extra.key));
-        let unserved: Vec<_> = self
-            .entries
-            .iter()
-            .map(|entry| entry.target)
-            .filter(|target| !target.crd_included && self.observation.get(&target.key) == Some(&Observed::KindUnknown))
-            .collect();
+        let mut unserved: HashMap<_, Vec<_>> = HashMap::new();
+        for target in self.entries.iter().map(|entry| entry.target) {
+            if !target.crd_included && self.observation.get(&target.key) == Some(&Observed::KindUnknown) {
+                unserved.entry(target.key.name.as_str()).or_default().push(&target.key);
+            }
+        }
         for extra in &mut self.extras {
             let (claim, cause) = view.claim_and_cause(extra.key);
             self.depends_on.extend(cause.map(String::from));
