@@ -1,8 +1,10 @@
 //! Rules about the source tree itself.
 
-use std::{collections::BTreeSet, fs, path::Path, process::Command};
+use std::{collections::BTreeSet, fs, path::Path, process::Command, sync::LazyLock};
 
+use regex::Regex;
 use swell_tools::output;
+use walkdir::WalkDir;
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
@@ -42,6 +44,42 @@ fn the_crates_that_decide_cannot_do_io() {
             assert!(!uses.contains(forbidden), "swell-{name} depends on {forbidden}");
         }
     }
+}
+
+/// Finds the `pub` functions, aliases and fields that spell out a `Result` with `String` as its error.
+fn string_errors(source: &str) -> Vec<&str> {
+    static ITEM: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^ *pub (?:(?:async |const )?fn [^{]*|type [^;]*|\w+: .*)").unwrap());
+    let ends_in_string = |arguments: &str| {
+        let (arguments, mut depth) = (arguments.replace("->", ""), 1);
+        let end = arguments.find(|character| {
+            depth += i32::from(character == '<') - i32::from(character == '>');
+            depth == 0
+        });
+        let last = end.and_then(|end| arguments[..end].trim_end().trim_end_matches(',').rsplit_once(','));
+        last.is_some_and(|(_, error)| error.trim() == "String")
+    };
+    let has_one =
+        |item: &&str| item.match_indices("Result<").any(|(at, word)| ends_in_string(&item[at + word.len()..]));
+    ITEM.find_iter(source).map(|item| item.as_str().trim()).filter(has_one).collect()
+}
+
+/// A caller cannot tell one such error from another but by its text.
+#[test]
+fn no_pub_function_alias_or_field_has_a_string_for_an_error() {
+    let bad =
+        "pub fn a(\n) -> Result<Vec<u8>, String> {}\npub type B = Result<(), String>;\npub c: Result<u8, String>,";
+    assert_eq!(string_errors(bad).len(), 3);
+    assert!(string_errors("pub fn a() -> Result<(u8, String)> {}\npub b: Result<Map<u8, String>, Error>,").is_empty());
+
+    let files = ["crates", "services"].into_iter().flat_map(|group| fs::read_dir(Path::new(ROOT).join(group)).unwrap());
+    let files = files.flat_map(|package| WalkDir::new(package.unwrap().path().join("src")));
+    let mut found = Vec::new();
+    for file in files.map(|file| file.unwrap().into_path()).filter(|file| file.extension() == Some("rs".as_ref())) {
+        let source = fs::read_to_string(&file).unwrap();
+        found.extend(string_errors(&source).iter().map(|item| format!("{}: {item}", file.display())));
+    }
+    assert!(found.is_empty(), "give each an error type, or narrow its visibility:\n{}", found.join("\n"));
 }
 
 /// The tests run an unoptimised binary, and so would not notice what only the released one gets wrong.
