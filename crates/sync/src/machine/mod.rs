@@ -18,8 +18,6 @@ mod waits;
 mod waves;
 
 #[cfg(test)]
-mod simulation;
-#[cfg(test)]
 mod tests;
 
 use std::{
