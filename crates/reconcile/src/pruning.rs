@@ -16,6 +16,7 @@ use swell_sync::{
 
 use crate::{
     context::Context,
+    live::View,
     members::position,
     rendered::Rendered,
     slot::{Render, Slot},
@@ -106,11 +107,17 @@ impl Pruning {
     }
 
     /// Takes in a comparison of the newest render. Without an execution, all that had left Git may have been dealt with.
-    pub fn remember_files(&mut self, desired: &Desired, is_executing: bool, context: &Context) {
+    pub fn remember_files(&mut self, desired: &Desired, view: &View, is_executing: bool, context: &Context) {
         if !self.is_open && !is_executing {
             context.cluster.members().claims.forget_departed(&context.identity.name);
         }
-        self.files.learn(&desired.files_with_objects, &passed_over(desired), !self.is_open);
+        // An object that the project forbids is no prune for now, but it may be one that a damaged file has lost.
+        let scope = &context.spec.scope;
+        let has_forbidden = !desired.passed_over.is_empty()
+            && view.observation.iter().any(|(key, observed)| {
+                observed.live().is_some_and(|live| *live.owner == scope.app) && scope.permits(key).is_err()
+            });
+        self.files.learn(&desired.files_with_objects, &passed_over(desired), !self.is_open && !has_forbidden);
     }
 
     /// An operation that gives way to a newer commit hands its list on, so that an approval of that list covers no more.

@@ -86,7 +86,7 @@ impl App {
         self.overtaken = 0;
         self.pruning.is_open = comparison.has_open_prunes(&context.spec.scope);
         if self.is_newest(rendered) {
-            self.pruning.remember_files(&rendered.desired, self.phase.execution().is_some(), context);
+            self.pruning.remember_files(&rendered.desired, view, self.phase.execution().is_some(), context);
         }
         let decision = match self.phase {
             Phase::Watching => self.automation.decide(&self.journal, rendered, comparison, confirmed, context),
