@@ -149,7 +149,9 @@ impl Git {
                 let mut file = next[from].files.remove(&name).unwrap();
                 file.manifest["spec"] = commit.into();
                 next[to].files.insert(name.clone(), file);
-                next[to].is_broken = random.random_bool(0.3);
+                // Swell must have seen the folder whole, or it counts as broken before.
+                let is_seen_whole = to >= self.folders().len() || damage_for(to) != Damage::None;
+                next[to].is_broken = is_seen_whole && random.random_bool(0.4);
                 if action == 9 && from >= 2 {
                     next[from] = Folder { is_removed: true, ..Folder::default() };
                 }

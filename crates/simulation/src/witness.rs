@@ -20,7 +20,7 @@ use swell_sync::{
 use crate::{
     Simulation,
     cluster::{Objects, Stored},
-    git::{Folder, commit_of},
+    git::{Damage, Folder, commit_of},
     hub::{MARK, Restriction, name},
     storm::RequestKind,
 };
@@ -75,6 +75,8 @@ pub struct Witness {
     /// A folder that is broken protects only what has just left another. So what moved up to this commit is unprotected
     /// once a restore, a rollback or a widened project has made it prunable anew.
     pub unprotected_until: usize,
+    /// The objects that were gone while their file was damaged. Such a file is not suspect, as the manual says.
+    missed: BTreeSet<String>,
     /// When there last was no controller, and when there last was no controller or no shard.
     without_controller_at: Timestamp,
     interrupted_at: Timestamp,
@@ -265,8 +267,10 @@ impl Simulation {
             let is_inherited = live.owner.is_empty() && object.label(MARK) == Some(&name(app));
             assert!(*live.owner == name(app) || is_inherited, "guarantee 3: {key} is not app-{app}'s");
             let is_unprotected = |folder: &Folder| {
-                let moved_at = folder.files.get(&key.name).and_then(|file| file.manifest["spec"].as_u64());
-                folder.is_broken && moved_at.is_some_and(|commit| commit as usize <= witness.unprotected_until)
+                folder.files.get(&key.name).is_some_and(|file| {
+                    let is_old = file.manifest["spec"].as_u64() <= Some(witness.unprotected_until as u64);
+                    (folder.is_broken && is_old) || (file.damage != Damage::None && witness.missed.contains(&key.name))
+                })
             };
             let may_go = !self.git.holds(&key.name) || self.git.folders().iter().any(is_unprotected);
             assert!(may_go, "guarantee 10: {key} was deleted, and Git still has it");
@@ -411,6 +415,11 @@ impl Simulation {
         }
         if self.hub.controller.is_none() || self.reporting_shard().is_none() {
             self.witness.interrupted_at = now;
+        }
+        for (name, file) in self.git.folders().iter().flat_map(|folder| &folder.files) {
+            if file.damage != Damage::None && self.cluster.objects.keys().all(|key| key.name != *name) {
+                self.witness.missed.insert(name.clone());
+            }
         }
         for (app, (id, since)) in &self.witness.terminations {
             assert!(self.undisturbed_since(*since) < TERMINATION, "guarantee 11: app-{app} does not terminate {id}");
