@@ -75,7 +75,7 @@ pub struct Witness {
     /// A folder that is broken protects only what has just left another. So what moved up to this commit is unprotected
     /// once a restore, a rollback or a widened project has made it prunable anew.
     pub unprotected_until: usize,
-    /// The objects that were gone while their file was damaged. Such a file is not suspect, as the manual says.
+    /// The objects that were gone, or another's, while their file was damaged. Such a file is not suspect, as the manual says.
     missed: BTreeSet<String>,
     /// When there last was no controller, and when there last was no controller or no shard.
     without_controller_at: Timestamp,
@@ -305,14 +305,16 @@ impl Simulation {
         witness.count("drift is healed", before.is_some_and(|before| before.object["spec"] == "drifted"));
     }
 
-    /// A deleted Application leaves behind only what Git still has.
+    /// A deleted Application leaves behind only what another has wanted since.
     pub fn check_cascade(&mut self, app: usize) {
         trace!(self, "app-{app} is gone");
         self.witness.requests.remove(&app);
         self.witness.terminations.remove(&app);
         self.witness.count("an Application is deleted", true);
+        let since = self.git.0.iter().filter(|folders| folders.get(app).is_some_and(|folder| folder.is_removed));
+        let was_wanted = |object: &String| since.clone().flatten().any(|folder| folder.files.contains_key(object));
         for (key, Stored { live, .. }) in &self.cluster.objects {
-            let is_left = *live.owner == name(app) && !live.hook && !live.terminating && !self.git.holds(&key.name);
+            let is_left = *live.owner == name(app) && !live.hook && !live.terminating && !was_wanted(&key.name);
             let may_be_forbidden = key.kind == "Deployment" && self.witness.was_narrowed;
             let may_be_restored = self.clock.since(self.witness.restored_at) < STATUS_LAG;
             assert!(!is_left || may_be_forbidden || may_be_restored, "the cascade has left {key}");
@@ -416,9 +418,16 @@ impl Simulation {
         if self.hub.controller.is_none() || self.reporting_shard().is_none() {
             self.witness.interrupted_at = now;
         }
-        for (name, file) in self.git.folders().iter().flat_map(|folder| &folder.files) {
-            if file.damage != Damage::None && self.cluster.objects.keys().all(|key| key.name != *name) {
-                self.witness.missed.insert(name.clone());
+        for (app, folder) in self.git.folders().iter().enumerate() {
+            for (object, _) in folder.files.iter().filter(|(_, file)| file.damage != Damage::None) {
+                if !self
+                    .cluster
+                    .objects
+                    .iter()
+                    .any(|(key, stored)| key.name == *object && *stored.live.owner == name(app))
+                {
+                    self.witness.missed.insert(object.clone());
+                }
             }
         }
         for (app, (id, since)) in &self.witness.terminations {
