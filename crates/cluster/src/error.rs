@@ -63,7 +63,7 @@ impl ApiError {
     }
 
     /// Every timeout has one wording, or a status would change with whichever came first.
-    pub(crate) fn timeout() -> Self {
+    pub fn timeout() -> Self {
         Self::unanswered("it does not answer")
     }
 

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use swell_cluster::{Client, Connections, Hub, lease::on_lease_thread};
+use swell_cluster::{ApiError, Client, Connections, Hub, lease::on_lease_thread};
 use swell_credentials::SpokeCredentials;
 use swell_proto::{self as proto, applier_server::Applier};
 use swell_service::rpc;
@@ -155,8 +155,8 @@ impl Service {
             };
             match timeout(VALIDITY, found).await {
                 Ok(Ok(found)) => return found,
-                Ok(Err(error)) => announce(announcer, false, format!("{error:#}")),
-                Err(_) => announce(announcer, false, NO_ANSWER.into()),
+                Ok(Err(error)) => announce(announcer, failure(error)),
+                Err(_) => announce(announcer, failure(ApiError::timeout())),
             }
             let _ = timeout(backoff.next_delay(), self.connections.changed()).await;
         }
@@ -169,10 +169,14 @@ static LEASE_CHANGES: Counters = Counters::new(
     &["server", "change"],
 );
 
-const NO_ANSWER: &str = "cannot reach the API server: it does not answer";
+fn failure(error: impl Into<anyhow::Error>) -> proto::LeaseState {
+    let error = error.into();
+    let is_unanswered = error.downcast_ref().is_some_and(ApiError::is_unanswered);
+    proto::LeaseState { held: false, error: format!("{error:#}"), is_unanswered }
+}
 
-fn announce(announcer: &Announcer, held: bool, error: String) {
-    let state = Some(proto::LeaseState { held, error });
+fn announce(announcer: &Announcer, state: proto::LeaseState) {
+    let state = Some(state);
     announcer.send_if_modified(|current| std::mem::replace(current, state.clone()) != state);
 }
 
@@ -186,9 +190,7 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, holder: &Hol
         // Validity runs from before the request, however long that takes.
         let valid_until = Instant::now() + VALIDITY;
         let deadline = held_lease.as_ref().map_or(valid_until, |held_lease| held_lease.valid_until());
-        let outcome = timeout_at(deadline, lease.try_hold())
-            .await
-            .map_or(Err(NO_ANSWER.to_owned()), |held| held.map_err(|error| error.message));
+        let outcome = timeout_at(deadline, lease.try_hold()).await.unwrap_or_else(|_| Err(ApiError::timeout()));
 
         let pause = match (outcome, held_lease) {
             (Ok(true), Some(held_lease)) if held_lease.extend(valid_until) => RENEWAL,
@@ -198,7 +200,7 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, holder: &Hol
                 LEASE_CHANGES.add(&[client.server(), "lost"], 0);
                 *holder.held_lease.lock() =
                     Some(Arc::new(HeldLease::new(client, valid_until, Locks::new(cluster, lease, client))));
-                announce(announcer, true, String::new());
+                announce(announcer, proto::LeaseState { held: true, ..Default::default() });
                 RENEWAL
             }
             (Ok(false), None)
@@ -206,21 +208,21 @@ async fn compete(cluster: &str, lease: &mut Lease, client: &Client, holder: &Hol
                     && let Some(rival) = lease.live_rival() =>
             {
                 let cause = "a shard that is cut off from NATS, or one of a hub that this hub is a copy of";
-                announce(announcer, false, format!("its Lease {} is held by {rival}: {cause}", lease.key()));
+                announce(announcer, failure(anyhow::anyhow!("its Lease {} is held by {rival}: {cause}", lease.key())));
                 CONTEST
             }
             (Err(_), Some(_)) if Instant::now() < deadline => CONTEST,
             (outcome, held_lease) => {
-                let error = outcome.err().unwrap_or_default();
+                let state = outcome.err().map(failure).unwrap_or_default();
                 if let Some(held_lease) = held_lease {
-                    tracing::warn!(cluster, error, "lost the cluster's Lease");
+                    tracing::warn!(cluster, error = state.error, "lost the cluster's Lease");
                     LEASE_CHANGES.add(&[client.server(), "lost"], 1);
                     held_lease.ended.cancel();
                     *holder.held_lease.lock() = None;
                     // A process that was merely paused knows nothing about the cluster until it asks again.
-                    announce(announcer, false, String::new());
+                    announce(announcer, proto::LeaseState::default());
                 } else {
-                    announce(announcer, false, error);
+                    announce(announcer, state);
                 }
                 CONTEST
             }

@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use swell_proto::Heartbeat;
 
-/// Each cluster's number of Applications.
+/// `Loads` gives each cluster's number of Applications.
 pub type Loads = BTreeMap<String, usize>;
+/// `Shards` gives each shard's last heartbeat, by its id.
 pub type Shards = BTreeMap<String, Heartbeat>;
 
 /// The clusters that `me`, which must be one of `shards`, should claim.

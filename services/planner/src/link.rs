@@ -113,11 +113,8 @@ impl Linker {
             *reconnect = Reconnect::new();
             held = state.held;
             self.holds_lease.store(held, Ordering::Relaxed);
-            self.set(if state.error.is_empty() {
-                Link::Standby
-            } else {
-                down(Reason::ClusterUnreachable, state.error)
-            });
+            let reason = if state.is_unanswered { Reason::ClusterUnreachable } else { Reason::ClusterUnusable };
+            self.set(if state.error.is_empty() { Link::Standby } else { down(reason, state.error) });
         }
     }
 
@@ -130,9 +127,13 @@ impl Linker {
                 match current {
                     Some(current) => {
                         let installation = Settings::parse(&current.data).tracking.installation;
+                        let cluster = &self.cluster;
+                        let wake = |name: &str| {
+                            cluster.mailbox_of(name).iter().for_each(|mailbox| mailbox.changed.notify_one())
+                        };
                         tokio::select! {
                             ended = self.watch(&current, &mut reconnect) => ended,
-                            never = locks::keep(&self.shard, &self.cluster, installation) => match never {},
+                            never = locks::keep(&self.shard, &cluster.id, &cluster.locks, installation, wake) => match never {},
                         }
                     }
                     None => std::future::pending().await,

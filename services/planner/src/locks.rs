@@ -16,12 +16,12 @@ use tokio::{
 };
 use tonic::Code;
 
-use crate::{cluster::Cluster, shard::Shard};
+use crate::shard::Shard;
 
 /// How often it is asked whether the hub that holds an Application has gone.
-const CONTEST: Duration = Duration::from_secs(2);
+const CONTEST_INTERVAL: Duration = Duration::from_secs(2);
 /// How soon a record that somebody has deleted is made again.
-const RECHECK: Duration = Duration::from_secs(60);
+const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// `Locks` knows which of one cluster's Applications this hub wants to write, and which it may.
 #[derive(Default)]
@@ -90,13 +90,20 @@ impl Drop for Term<'_> {
 }
 
 /// Keeps the locks in step with the Applications. It must be dropped when the cluster's Lease may have been lost.
-pub async fn keep(shard: &Shard, cluster: &Cluster, installation: String) -> Infallible {
-    let Term(locks) = &Term(&cluster.locks);
-    let mut backoff = Backoff::new(Duration::from_millis(50), CONTEST);
+/// `wake` is given the name of each Application whose lock has changed.
+pub async fn keep(
+    shard: &Shard,
+    cluster: &str,
+    locks: &Locks,
+    installation: String,
+    wake: impl Fn(&str),
+) -> Infallible {
+    let _term = Term(locks);
+    let mut backoff = Backoff::new(Duration::from_millis(50), CONTEST_INTERVAL);
     loop {
         let (names, started) = (locks.prepare_request(), Instant::now());
         let request = LockRequest {
-            cluster: cluster.id.clone(),
+            cluster: cluster.to_owned(),
             installation: installation.clone(),
             applications: names.clone(),
         };
@@ -108,7 +115,7 @@ pub async fn keep(shard: &Shard, cluster: &Cluster, installation: String) -> Inf
                 let held_by = answer.into_inner().held_by;
                 let changed =
                     locks.record(names, |name, _| held_by.get(name).cloned().map_or(Lock::Ours, Lock::HeldBy));
-                (changed, if held_by.is_empty() { RECHECK } else { CONTEST })
+                (changed, if held_by.is_empty() { RECHECK_INTERVAL } else { CONTEST_INTERVAL })
             }
             Err(status) => {
                 let is_refused = status.code() == Code::FailedPrecondition;
@@ -119,9 +126,7 @@ pub async fn keep(shard: &Shard, cluster: &Cluster, installation: String) -> Inf
                 (changed, backoff.next_delay())
             }
         };
-        for mailbox in changed.iter().filter_map(|name| cluster.mailbox_of(name)) {
-            mailbox.changed.notify_one();
-        }
+        changed.iter().for_each(|name| wake(name));
         sleep(pause.saturating_sub(started.elapsed())).await;
         let _ = timeout(due, locks.changed.notified()).await;
     }
