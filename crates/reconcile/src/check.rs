@@ -353,6 +353,8 @@ impl Checker {
     }
 }
 
+/// `Next` is what follows an answer. It lasts for one step, so its size does not matter.
+#[expect(clippy::large_enum_variant)]
 enum Next {
     Call(Stage, Call),
     AwaitTurn,

@@ -102,7 +102,7 @@ impl Bench {
                 }
                 Effect::Call(id, Call::Observe(query)) => {
                     let observe = |key: swell_manifest::ObjectKey| match key.name.as_str() {
-                        "live" => (key, Observed::Present(Box::new(Live::default()))),
+                        "live" => (key, Observed::Present(Box::default())),
                         _ => (key, Observed::Absent),
                     };
                     let tracked = Observed::Present(Box::new(Live { owner: "shop".into(), ..Live::default() }));

@@ -122,7 +122,7 @@ impl Cache {
         let has_catalog = self.cluster.catalog.borrow().is_some();
         has_catalog
             && self.settings == *settings
-            && self.lease.clone().is_current(&self.cluster.client).await
+            && self.lease.clone().has_caught_up(&self.cluster.client).await
             && !self.cluster.closed.is_cancelled()
     }
 

@@ -47,8 +47,8 @@ impl LeaseWatch {
         while self.0.changed().await.is_ok() {}
     }
 
-    /// Whether the watch still runs, and shows the renewal that the API server has now.
-    pub async fn is_current(mut self, client: &Client) -> bool {
+    /// Returns whether the watch still runs, and shows the renewal that the API server has now.
+    pub async fn has_caught_up(mut self, client: &Client) -> bool {
         let seen = self.0.borrow().clone();
         if seen.is_null() || self.0.has_changed().is_err() {
             return false;

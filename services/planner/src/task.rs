@@ -127,9 +127,10 @@ impl Task {
                 self.orders.remove(&id);
             }
             Effect::Steer(id, control) => {
-                // If the applier has gone, the plan's answers say so.
-                let order = Order { control: Some(control.encode()), ..Order::default() };
-                let _ = self.orders.get(&id).map(|orders| orders.send(order));
+                if let Some(orders) = self.orders.get(&id) {
+                    // If the applier has gone, the plan's answers say so.
+                    let _ = orders.send(Order { control: Some(control.encode()), ..Order::default() });
+                }
             }
             Effect::Publish { mut report, repeat } => {
                 report_size::fit(&mut report, |report| shard.bus.can_carry(report));

@@ -128,7 +128,7 @@ pub fn revoke(project: &mut Value, role: &str, id: &str, issued: i64) -> Result<
     let mut revoked = revoked(project);
     revoked.extend(gone.into_iter().map(|token| Revoked { role: role.into(), id: token.id, iat: token.iat }));
     revoked.drain(..revoked.len().saturating_sub(MAX_REVOKED));
-    project.set_annotation(REVOKED, &json!(revoked).to_string());
+    project.set_annotation(REVOKED, json!(revoked).to_string());
     store(project, role, &kept);
     Ok(())
 }
