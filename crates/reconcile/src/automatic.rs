@@ -11,6 +11,14 @@ use swell_sync::{
 
 use crate::{context::Context, dependencies, generated, probe::FailureProbe, rendered::Rendered};
 
+/// An `AutomaticSync` says whether a comparison starts an operation.
+pub enum AutomaticSync {
+    None,
+    /// One is called for, and the condition says why it does not start.
+    Held(Condition),
+    Begins(Box<OperationState>),
+}
+
 /// `Automation` remembers what automatic syncs depend on, beside the last operation.
 #[derive(Default)]
 pub struct Automation {
@@ -19,7 +27,6 @@ pub struct Automation {
 }
 
 impl Automation {
-    /// Returns the operation to begin. Otherwise the error is the condition that says why not, if there is anything to say.
     pub fn decide(
         &mut self,
         journal: &Journal,
@@ -27,7 +34,7 @@ impl Automation {
         comparison: &Comparison,
         confirmed: Option<u64>,
         context: &mut Context,
-    ) -> Result<OperationState, Option<Condition>> {
+    ) -> AutomaticSync {
         let (spec, now, last) = (context.spec, context.now, journal.last());
         let is_synced = comparison.sync() == SyncCode::Synced;
         if is_synced {
@@ -50,36 +57,37 @@ impl Automation {
             now,
         };
         let operation = match auto::decide(&situation) {
-            Decision::Nothing => return Err(None),
-            Decision::Refuse(condition) => return Err(Some(condition)),
+            Decision::Nothing => return AutomaticSync::None,
+            Decision::Refuse(condition) => return AutomaticSync::Held(condition),
             Decision::BackOff { until, wait } => {
                 context.wake_by(until);
-                return Err(Some(wait.into()));
+                return AutomaticSync::Held(wait.into());
             }
             Decision::Start(operation) => operation,
         };
 
         // The render's own conditions say what it waits for.
         if generated::refusal(rendered, spec, &operation).is_some() {
-            return Err(None);
+            return AutomaticSync::None;
         }
         let render = Render { sequence: rendered.desired.sequence, has_failed: false };
         if let Course::Wait(wait) = course(Step::Start, Some(render), confirmed) {
-            return Err(Some(wait.into()));
+            return AutomaticSync::Held(wait.into());
         }
         if let Some(why) = spec.window_refusal(now, false, None) {
             context.wake_by(spec.next_window_change(now));
-            return Err(Some(Wait::new(Reason::Window, format!("automatic sync is {why}")).into()));
+            return AutomaticSync::Held(Wait::new(Reason::Window, format!("automatic sync is {why}")).into());
         }
         // Undoing drift restores what was already allowed to go out.
         let is_heal = operation.sync.as_ref().is_some_and(|sync| sync.self_heal_attempts_count > 0);
         if !is_heal && let Some(wait) = dependencies::hold(std::slice::from_ref(&wanted), context) {
-            return Err(Some(wait.into()));
+            return AutomaticSync::Held(wait.into());
         }
 
         let predecessor = last.map(|last| last.id().to_string()).unwrap_or_default();
         let inputs = [&spec.scope.uid, &predecessor, &rendered.desired.bundle].map(String::as_str);
         let id = OperationId::derive(journal.next_sequence(), inputs);
-        Ok(OperationState { sync_result: Some(wanted), ..OperationState::begin(*operation, id, now.into()) })
+        let state = OperationState { sync_result: Some(wanted), ..OperationState::begin(*operation, id, now.into()) };
+        AutomaticSync::Begins(Box::new(state))
     }
 }

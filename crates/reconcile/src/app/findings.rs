@@ -5,6 +5,7 @@ use swell_sync::{Comparison, deletion as deletion_plans};
 
 use super::{App, phase::Phase};
 use crate::{
+    automatic::AutomaticSync,
     check::{Check, Findings, Purpose},
     context::Context,
     event::Effect,
@@ -90,17 +91,18 @@ impl App {
         }
         let decision = match self.phase {
             Phase::Watching => self.automation.decide(&self.journal, rendered, comparison, confirmed, context),
-            _ => Err(None),
+            _ => AutomaticSync::None,
         };
         let (started, condition) = match decision {
-            Ok(state) => {
+            AutomaticSync::Begins(state) => {
                 let operation = Operation::of_render(state.id(), rendered.clone(), context);
                 context.emit(Effect::SyncStarted { operation: state.id(), revision: rendered.revision().into() });
-                self.journal.begin(state);
+                self.journal.begin(*state);
                 self.enter(Phase::Starting(Box::new(operation)));
                 (true, None)
             }
-            Err(condition) => (false, condition),
+            AutomaticSync::Held(condition) => (false, Some(condition)),
+            AutomaticSync::None => (false, None),
         };
         let (worded, is_settled) =
             report::of_comparison(context.spec, rendered, comparison, view, self.journal.last(), condition);
