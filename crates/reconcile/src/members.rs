@@ -153,7 +153,7 @@ pub fn position(intent: &Intent, spec: &ApplicationSpec, desired: Option<&Desire
         commits: swell_policy::branches_with_aliases(spec.all_sources(), revisions, defaults),
         sequence: desired.map_or(0, |desired| desired.sequence),
         failed: false,
-        is_unconfirmed: false,
+        is_unconfirmed: desired.is_none(),
         namespace: spec.destination.namespace.clone(),
         tier: tier_of(&intent.annotations),
         project,

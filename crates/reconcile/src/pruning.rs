@@ -66,8 +66,7 @@ impl Pruning {
             let desired = target.render.desired().map(Arc::as_ref);
             let failed = matches!(target.render, Render::Failed(..));
             let confirmed = context.inputs.levels.confirmed;
-            let is_unconfirmed =
-                desired.is_some_and(|desired| confirmed.is_none_or(|newest| desired.sequence < newest));
+            let is_unconfirmed = desired.is_none_or(|desired| confirmed.is_none_or(|newest| desired.sequence < newest));
             let position = Position { failed, is_unconfirmed, ..position(intent, &context.spec.scope.spec, desired) };
             changed |= members.claims.set_position(name, position);
             self.ask_about(desired, context);

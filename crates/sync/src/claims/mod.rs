@@ -30,7 +30,7 @@ pub struct Position {
     pub sequence: u64,
     /// That render failed, so nobody waits for it, and what it wants is unknown.
     pub failed: bool,
-    /// That render was found on the bus, which may be an old copy, and the repo-watcher has not called it its newest.
+    /// It has no render, or one from the bus that the repo-watcher has not called its newest and that may be an old copy.
     pub is_unconfirmed: bool,
     /// The destination namespace.
     pub namespace: String,
