@@ -19,8 +19,8 @@ pub const BUILD_FAILED: &str = "BuildFailed";
 pub const APPLY_FAILED: &str = "ReconciliationFailed";
 pub const CONFLICT: &str = "Conflict";
 
-/// How long after a sync an object that is still out of sync may be an old sighting, and its health with it.
-const SIGHTING_LAG: Duration = Duration::from_secs(5);
+/// How long after a sync an object that is still out of sync may only be the lag of the watch, and so may its health.
+const MAX_WATCH_LAG: Duration = Duration::from_secs(5);
 
 /// Its conditions of one type.
 pub fn conditions(application: &Value, kind: &str) -> Vec<Condition> {
@@ -181,7 +181,7 @@ pub fn unready(pass: &mut Pass, application: &Value, counts: impl Fn(&Value) -> 
     for resource in resources(application).filter(|resource| counts(resource) && !shared.contains(resource)) {
         let why = match resource.str_at("/health/status") {
             "" | "Healthy" | "Suspended" if resource["status"] == "Synced" => continue,
-            "" | "Healthy" | "Suspended" if finished.is_none_or(|at| pass.has_passed(at, SIGHTING_LAG)) => continue,
+            "" | "Healthy" | "Suspended" if finished.is_none_or(|at| pass.has_passed(at, MAX_WATCH_LAG)) => continue,
             "" | "Healthy" | "Suspended" => "not yet seen as applied",
             status => or(resource.str_at("/health/message"), status),
         };

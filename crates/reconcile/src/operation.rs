@@ -126,7 +126,8 @@ impl Operation {
 
         // Only the applier can deal with hooks that may exist, and only with their manifests.
         let has_hooks = |rendered: &&Rendered| rendered.targets().list.iter().any(|target| !target.is_ordinary());
-        let with_hooks = self.manifests.render.ready().filter(has_hooks).filter(|_| !state.awaits_retry()).cloned();
+        let with_hooks =
+            if state.awaits_retry() { None } else { self.manifests.render.ready().filter(has_hooks).cloned() };
         let is_pending = matches!(self.manifests.render, Render::Pending);
         match (&stop, with_hooks) {
             _ if matches!(self.manifests.render, Render::Loading) => return Readiness::Waiting,
@@ -252,7 +253,7 @@ impl Operation {
         } else if matches!(target, Render::Loading) {
             self.manifests.render = Render::Loading;
         } else {
-            let pinned = context.inputs.levels.pinned.as_ref().filter(|_| spec.recorded == Some(self.id));
+            let pinned = if spec.recorded == Some(self.id) { context.inputs.levels.pinned.as_ref() } else { None };
             // Most requests are for the very manifests that the target revision has.
             let is_same_bundle = |last: &&Rendered| pinned.is_some_and(|pinned| pinned.bundle == last.desired.bundle);
             match (pinned, target.ready().filter(is_same_bundle)) {

@@ -29,7 +29,6 @@ pub struct Verdict {
     /// a dry run would contradict it.
     pub expires: Option<i64>,
     /// Why this is only a guess, to be replaced as soon as the server can be asked.
-    #[serde(alias = "doubt")]
     pub provisional_reason: Option<Box<str>>,
 }
 

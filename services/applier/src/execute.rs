@@ -99,7 +99,7 @@ impl Execution {
                 }
                 batch = watch.next(), if is_watching => match batch {
                     Some(Ok(batch)) => {
-                        for (key, observed) in <(ObjectKey, Observed)>::decode_all(batch.sightings)? {
+                        for (key, observed) in <(ObjectKey, Observed)>::decode_all(batch.objects)? {
                             machine.see(key, observed);
                         }
                     }

@@ -374,12 +374,12 @@ mod tests {
         index.set_listing(&kind, "", Listing::Done);
         assert!(index.changed.remove("web"));
 
-        let (follower, mut sightings) = mpsc::unbounded_channel();
+        let (follower, mut objects) = mpsc::unbounded_channel();
         index.follow(std::slice::from_ref(&key), &follower);
         index.put(key.clone(), live("2"));
         assert!(index.changed.is_empty());
-        assert_eq!(sightings.len(), 2);
-        sightings.close();
+        assert_eq!(objects.len(), 2);
+        objects.close();
 
         index.put(key, None);
         assert!(index.changed.contains("web"));

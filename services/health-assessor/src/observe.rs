@@ -81,7 +81,7 @@ impl Question {
             {
                 live.occupants = Some(Box::new(index.occupants(&key.name, &self.request.app)));
             }
-            observation.sightings.push((key.clone(), observed).encode());
+            observation.objects.push((key.clone(), observed).encode());
         }
         if !self.request.orphans_in.is_empty() {
             observation.orphans = ObjectKey::encode_all(index.orphans_in(&self.request.orphans_in));

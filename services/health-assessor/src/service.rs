@@ -76,7 +76,7 @@ async fn send_events(cluster: &Cluster, events: &Events) {
 
 #[tonic::async_trait]
 impl HealthAssessor for Service {
-    type FollowStream = BoxStream<'static, Result<proto::Sightings, Status>>;
+    type FollowStream = BoxStream<'static, Result<proto::ObservedObjects, Status>>;
     type WatchStream = ReceiverStream<Result<proto::WatchEvent, Status>>;
 
     async fn watch(&self, request: Request<proto::WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
@@ -126,7 +126,7 @@ impl HealthAssessor for Service {
         let keys = ObjectKey::decode_all(request.keys)?;
         span.in_scope(|| tracing::info!(objects = keys.len(), "following the objects of a sync"));
 
-        let (follower, sightings) = mpsc::unbounded_channel::<(ObjectKey, Observed)>();
+        let (follower, objects) = mpsc::unbounded_channel::<(ObjectKey, Observed)>();
         cluster.update(|state| {
             keys.iter().for_each(|key| cluster.ensure_watched(state, &GroupKind::of(key)));
             state.index.follow(&keys, &follower);
@@ -138,7 +138,7 @@ impl HealthAssessor for Service {
         };
         tokio::spawn(unfollow.instrument(span));
 
-        let batches = UnboundedReceiverStream::new(sightings).ready_chunks(OBJECTS_PER_MESSAGE).take_until(ended);
-        Ok(Response::new(batches.map(|batch| Ok(proto::Sightings { sightings: Wire::encode_all(&batch) })).boxed()))
+        let batches = UnboundedReceiverStream::new(objects).ready_chunks(OBJECTS_PER_MESSAGE).take_until(ended);
+        Ok(Response::new(batches.map(|batch| Ok(proto::ObservedObjects { objects: Wire::encode_all(&batch) })).boxed()))
     }
 }

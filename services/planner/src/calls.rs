@@ -120,7 +120,7 @@ impl Caller {
         }
         let mut orphans = ObjectKey::decode_all(answer.orphans)?;
         orphans.retain(|key| query.is_orphan(key));
-        let observation = <(ObjectKey, Observed)>::decode_all(answer.sightings)?.into_iter().collect();
+        let observation = <(ObjectKey, Observed)>::decode_all(answer.objects)?.into_iter().collect();
         Ok(View { observation, orphans, images: answer.images, urls: answer.urls })
     }
 

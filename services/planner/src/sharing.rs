@@ -70,13 +70,16 @@ pub async fn run(
 
         let clusters = candidates.borrow_and_update().clone();
         let able = clusters.is_some() && *whole.borrow_and_update();
-        if let Some(clusters) = clusters.filter(|_| !was_deaf || sharing.peers.is_empty()) {
+        if let Some(clusters) = clusters
+            && (!was_deaf || sharing.peers.is_empty())
+        {
             sharing.claim_share(&clusters, able).await;
         }
         let heartbeat = sharing.heartbeat(able);
         if must_beat || heartbeat != sent || next_beat <= Instant::now() {
             bus.beat(&sharing.shard.id, &heartbeat).await;
-            (sent, next_beat) = (heartbeat, Instant::now() + BEAT);
+            sent = heartbeat;
+            next_beat = Instant::now() + BEAT;
         }
     }
 }

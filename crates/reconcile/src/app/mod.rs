@@ -6,10 +6,10 @@
 mod findings;
 mod phase;
 
-pub use phase::AppPhase;
-use phase::Phase;
 use std::sync::Arc;
 
+pub use phase::AppPhase;
+use phase::Phase;
 use swell_api::{Condition, EndReason, Ending, OperationPhase, OperationState, Reason, Wait};
 use swell_proto::{self as proto, Judgement, Report};
 use swell_sync::{Control, Journal, machine::Progress, retry};
@@ -133,7 +133,8 @@ impl App {
 
     /// Takes in another process's report, and the durable record of the last operation.
     pub fn learn(&mut self, foreign: Option<&Report>, record: Option<&OperationState>) {
-        let foreign = foreign.filter(|_| self.phase.execution().is_none());
+        // While a plan runs here, this process is the one that knows.
+        let foreign = if self.phase.execution().is_none() { foreign } else { None };
         let mut reported = None;
         if let Some(report) = foreign {
             let operations = report.operations();
@@ -430,7 +431,9 @@ impl App {
             (Phase::Deleting(None), Some(request)) => {
                 self.end_operations(&operation::deleted(), context);
                 let check = self.deletion.next_check(request, &self.target, context);
-                checks.extend(check.filter(|_| self.interruptions.is_due(context)));
+                if self.interruptions.is_due(context) {
+                    checks.extend(check);
+                }
                 return Some(checks);
             }
             (Phase::Starting(operation), None) => {

@@ -47,8 +47,8 @@ impl<'a> Comparison<'a> {
         // One object can be served by two groups, and so have two keys.
         let wanted_uids: HashSet<_> = self.entries.iter().filter_map(|entry| Some(&entry.live?.uid)).collect();
         let (inheritance, managed) = (scope.inheritance(), scope.managed_namespace());
-        let extra = |(key, sighting): (&'a ObjectKey, &'a Observed)| {
-            let live = sighting.live().filter(|live| live.belongs_to(&scope.app) || inheritance.holds(key, live))?;
+        let extra = |(key, observed): (&'a ObjectKey, &'a Observed)| {
+            let live = observed.live().filter(|live| live.belongs_to(&scope.app) || inheritance.holds(key, live))?;
             let is_wanted = wanted.contains(key) || wanted_uids.contains(&live.uid) || managed.as_ref() == Some(key);
             let marks = || if live.owner.is_empty() { inheritance.marks.clone() } else { Vec::new() };
             (!is_wanted && scope.may_touch(key)).then(|| Extra {
@@ -119,9 +119,9 @@ impl<'a> Comparison<'a> {
                 }
             }
         }
-        for (inside, sighting) in self.observation.iter().filter(|(inside, _)| is_inside(inside)) {
+        for (inside, observed) in self.observation.iter().filter(|(inside, _)| is_inside(inside)) {
             let is_tracked = |live: &&Live| *live.owner == scope.app && !live.dependent;
-            if sighting.live().filter(is_tracked).is_some_and(|live| live.retained || !scope.may_touch(inside)) {
+            if observed.live().filter(is_tracked).is_some_and(|live| live.retained || !scope.may_touch(inside)) {
                 add(Occupant::Kept, inside);
             }
         }

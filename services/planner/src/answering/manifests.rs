@@ -61,7 +61,7 @@ impl Inquiry {
 
     /// Whether the object is that of an Application whose name this one's readers may not learn.
     pub(super) fn is_of_another_project(&self, key: &ObjectKey, view: &View) -> bool {
-        let Some(live) = view.observation.get(key).and_then(|sighting| sighting.live()) else { return false };
+        let Some(live) = view.observation.get(key).and_then(|observed| observed.live()) else { return false };
         let members = self.caller.cluster.state.members();
         members.claims.knows(&live.owner) && !members.claims.may_name(&live.owner, &self.snapshot.spec.scope.app)
     }
@@ -170,7 +170,7 @@ fn withhold_live(resource: &mut ManagedResource, key: &ObjectKey) {
 }
 
 fn step(task: &Task, preview: Option<&ManagedResource>, fate: Option<&Fate>, view: &View) -> Option<PlannedStep> {
-    let exists = view.observation.get(&task.key).is_some_and(|sighting| sighting.live().is_some());
+    let exists = view.observation.get(&task.key).is_some_and(|observed| observed.live().is_some());
     let is_served = view.observation.get(&task.key) != Some(&swell_sync::Observed::KindUnknown);
     let objection = fate.and_then(Fate::reason).unwrap_or_default();
     let (action, note, changes) =
