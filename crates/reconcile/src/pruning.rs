@@ -79,7 +79,7 @@ impl Pruning {
         };
         self.request.is_answered = !matches!(outlook, Outlook::Unknown(_));
         let passed_over = target.last_good.as_ref().map(|last| passed_over(&last.desired)).unwrap_or_default();
-        members.claims.set_doubts(name, outlook, self.files.suspect(&passed_over));
+        members.claims.set_obstacles(name, outlook, self.files.suspect(&passed_over));
         changed |= members.claims.set_lost_objects(name, self.files.has_lost_objects(&passed_over));
         if changed {
             members.claims_changed(name);

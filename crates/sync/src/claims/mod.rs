@@ -145,9 +145,10 @@ impl Claims {
     }
 
     /// Notes what, beside the cluster's other Applications, may keep this one from deleting.
-    pub fn set_doubts(&mut self, app: &str, outlook: Outlook, damage: Option<DamagedFile>) {
+    pub fn set_obstacles(&mut self, app: &str, outlook: Outlook, damage: Option<DamagedFile>) {
         if let Some(claimant) = self.claimants.get_mut(app) {
-            (claimant.outlook, claimant.damage) = (outlook, damage);
+            claimant.outlook = outlook;
+            claimant.damage = damage;
         }
     }
 

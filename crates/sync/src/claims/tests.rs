@@ -133,7 +133,7 @@ fn an_application_that_is_yet_to_be_created_protects_only_where_it_may_deploy() 
         let mut claims = Claims::default();
         render(&mut claims, "from", &[], at("main", "a", 10));
         let newcomer = Newcomer { namespace: namespace.map(String::from), reason: reason.clone() };
-        claims.set_doubts("from", Outlook::Known(vec![newcomer]), None);
+        claims.set_obstacles("from", Outlook::Known(vec![newcomer]), None);
         assert_eq!(claim_on(&claims, "x") == Claim::Unknown(reason.clone()), is_protected, "{namespace:?}");
     }
 }
