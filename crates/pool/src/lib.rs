@@ -44,17 +44,15 @@ where
     W: FnOnce() -> T + Send + 'static,
 {
     let project = project.to_owned();
-    async move {
-        let permit = THREADS.acquire(&project).await;
+    let job = async {
         let span = tracing::Span::current();
-        let thread = tokio::task::spawn_blocking(move || span.in_scope(|| panics::catch(work)));
-        // The permit has a task of its own, because the thread stays busy when the caller goes away.
-        match tokio::spawn(permit.run(thread)).await {
-            Ok(Ok(outcome)) => outcome,
+        match tokio::task::spawn_blocking(move || span.in_scope(|| panics::catch(work))).await {
+            Ok(outcome) => outcome,
             // The runtime is shutting down, and is about to drop the caller too.
-            _ => pending().await,
+            Err(_) => pending().await,
         }
-    }
+    };
+    async move { THREADS.run_detached(&project, job).await }
 }
 
 #[cfg(test)]

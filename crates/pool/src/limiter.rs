@@ -1,9 +1,10 @@
 //! Limits how many jobs run at once, fairly between projects.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
 use swell_util::WeakMap;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tracing::Instrument;
 
 /// How many slow jobs may run for each quick one, unless the limiter is told otherwise.
 const SLOW_JOBS_PER_PERMIT: usize = 16;
@@ -43,6 +44,31 @@ impl Limiter {
 
     pub async fn run<T>(&self, project: &str, job: impl Future<Output = T>) -> T {
         self.acquire(project).await.run(job).await
+    }
+
+    /// Like [`Self::run`], but the wait and the job have a task of their own. So a caller that is not polled, as inside a
+    /// stream that nobody reads, holds up no queue. A job that has begun keeps its permit even if its caller goes away.
+    pub async fn run_detached<T: Send + 'static>(
+        &self,
+        project: &str,
+        job: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let (limiter, project) = (self.clone(), project.to_owned());
+        let (mut sender, receiver) = oneshot::channel();
+        let task = async move {
+            let permit = tokio::select! {
+                biased;
+                () = sender.closed() => return,
+                permit = limiter.acquire(&project) => permit,
+            };
+            let _ = sender.send(permit.run(job).await);
+        };
+        tokio::spawn(task.in_current_span());
+        match receiver.await {
+            Ok(output) => output,
+            // The process is ending, and is about to drop the caller too.
+            Err(_) => pending().await,
+        }
     }
 }
 
@@ -85,7 +111,6 @@ impl FairSemaphore {
 
 #[cfg(test)]
 mod tests {
-    use std::future::pending;
 
     use parking_lot::Mutex;
     use tokio::task::JoinSet;
@@ -119,5 +144,20 @@ mod tests {
         jobs.join_all().await;
         let order = order.lock();
         assert!(order[..8].contains(&"late"), "{order:?}");
+    }
+
+    #[tokio::test]
+    async fn a_caller_that_is_no_longer_polled_holds_up_nobody() {
+        let limiter = Limiter::new(1, Duration::from_secs(3600));
+        let taken = limiter.acquire("shop").await;
+        let mut neglected = pin!(limiter.run_detached("shop", async { 1 }));
+        tokio::select! {
+            biased;
+            _ = &mut neglected => panic!("it had no turn"),
+            () = tokio::task::yield_now() => {}
+        }
+        drop(taken);
+        assert_eq!(limiter.run_detached("shop", async { 2 }).await, 2);
+        assert_eq!(neglected.await, 1);
     }
 }

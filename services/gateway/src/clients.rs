@@ -15,7 +15,6 @@ use bytes::Bytes;
 use swell_pool::Limiter;
 use swell_util::WeakMap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tracing::Instrument;
 
 use crate::error::{Code, Error, Result};
 
@@ -74,9 +73,7 @@ pub struct Client {
 impl Client {
     /// Runs work for the CPU in this client's turn, away from the async runtime.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-        let permit = self.threads.acquire(&self.name).await;
-        // The permit has a task of its own, or a client could get more threads by hanging up.
-        tokio::spawn(permit.run(swell_pool::try_run(POOL_KEY, work)).in_current_span()).await??
+        self.threads.run_detached(&self.name, swell_pool::try_run(POOL_KEY, work)).await?
     }
 
     /// A stream, or a list that is being sent, holds the permit.
