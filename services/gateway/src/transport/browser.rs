@@ -25,7 +25,7 @@ use crate::{
         oidc::{config_of, read_json},
         random_text,
     },
-    routes::ROUTES,
+    routes,
     world::World,
 };
 
@@ -47,7 +47,7 @@ pub fn routes(api: Arc<Api>) -> Router {
 
 /// `argocd logout` posts to it, with its token in the cookie.
 async fn end_session(api: Arc<Api>, headers: HeaderMap) -> Result<Response> {
-    let route = ROUTES.iter().find(|route| route.rpc == LOG_OUT).expect("the API has a route to log out");
+    let route = routes::all().find(|route| route.rpc == LOG_OUT).expect("the API has a route to log out");
     admit(&api, route, token(&headers)).await?.run(|| Ok(json!({}))).await?;
     Ok(([(header::SET_COOKIE, api.session_cookie(TOKEN_COOKIE, ""))], Redirect::to("/")).into_response())
 }

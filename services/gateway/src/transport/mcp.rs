@@ -18,7 +18,7 @@ use crate::{
     dispatch::admit,
     error::{Code, Error, Result},
     reply::Reply,
-    routes::{ROUTES, Route},
+    routes::{self, Route},
 };
 
 /// Newest first.
@@ -36,7 +36,7 @@ static TOOLS: LazyLock<Value> =
     LazyLock::new(|| swell_manifest::yaml::read_one(include_bytes!("mcp.yaml")).expect("a test reads the tools"));
 
 fn route(rpc: &str) -> &'static Route {
-    ROUTES.iter().find(|route| route.rpc == rpc).expect("a test finds every tool's route")
+    routes::all().find(|route| route.rpc == rpc).expect("a test finds every tool's route")
 }
 
 /// A cookie is not enough, so that no page in a browser can call a tool.

@@ -27,7 +27,7 @@ use crate::{
     Api,
     dispatch::Admitted,
     error::{Code, Error, Result},
-    routes::{ROUTES, Route},
+    routes::{self, Route},
 };
 
 pub use rest::refusal;
@@ -42,7 +42,7 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 pub fn router(api: &Arc<Api>) -> Router {
     let mut router = Router::new().route("/swagger.json", get(async || Json(openapi::document())));
     let mut rpcs = std::collections::BTreeSet::new();
-    for route in ROUTES {
+    for route in routes::all() {
         let method = MethodFilter::try_from(route.method()).expect("routes use common methods");
         let rest = api.clone();
         router = router.route(route.path(), on(method, move |path, request| rest::serve(rest, route, path, request)));
@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn every_route_is_in_the_protos_with_its_parameters() {
-        for route in ROUTES {
+        for route in routes::all() {
             let input = schema::method(route.rpc).unwrap_or_else(|| panic!("{}", route.rpc)).input();
             assert!((route.decode)(serde_json::json!({})).is_ok(), "{}", route.rpc);
             for name in route.parameters().chain(route.body.filter(|body| *body != "*")) {

@@ -4,11 +4,11 @@ use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use serde_json::{Map, Value, json};
 
 use super::schema;
-use crate::routes::{ROUTES, Route};
+use crate::routes::{self, Route};
 
 pub fn document() -> Value {
     let mut paths = json!({});
-    for route in ROUTES {
+    for route in routes::all() {
         paths[route.path().replace("{*", "{")][route.method().as_str().to_lowercase()] = operation(route);
     }
     let mut schemas: Map<_, _> =
