@@ -19,6 +19,7 @@ mod record;
 pub mod set;
 pub mod source;
 mod status;
+pub mod switching;
 mod time;
 
 pub use application::*;

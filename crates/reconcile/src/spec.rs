@@ -82,6 +82,11 @@ impl Spec {
         self.intent.suspended && self.intent.annotations.contains_key(handover::PAUSED)
     }
 
+    /// Names the move to Argo CD for which it is paused.
+    pub(crate) fn stop_id(&self) -> Option<&str> {
+        self.intent.annotations.get(swell_api::switching::STOP_ID).filter(|_| self.is_paused()).map(String::as_str)
+    }
+
     /// Returns why a sync may not go on now.
     pub(crate) fn window_refusal(&self, now: Timestamp, manual: bool, started: Option<Timestamp>) -> Option<String> {
         match &self.windows_error {

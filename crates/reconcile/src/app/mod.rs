@@ -262,6 +262,7 @@ impl App {
             ended_requests: self.journal.ended_requests().to_vec(),
             outlook_request: has_prunes.then(|| self.pruning.request.clone()),
             wanted_refresh: self.takeover.wanted_refresh.clone(),
+            stopped_for: context.spec.stop_id().filter(|_| !self.has_plan()).unwrap_or_default().to_owned(),
         })
     }
 
