@@ -1,9 +1,10 @@
 //! An Application's spec.
 
+pub mod hydrator;
+
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
+use self::hydrator::{Hydration, SourceHydrator};
 use crate::source::ApplicationSource;
 
 argo_struct! {
@@ -22,18 +23,30 @@ argo_struct! {
         pub info: Vec<Info>,
         /// How many past syncs to keep. 10 by default.
         pub revision_history_limit: Option<i64>,
-        /// Accepted, and reported as not supported.
-        pub source_hydrator: Option<Value>,
+        /// Renders a source into a Git branch, and syncs from there. Overrides `source` and `sources`.
+        #[schemars(with = "Option<SourceHydrator>")]
+        pub source_hydrator: Option<Box<Hydration>>,
     }
 }
 
 impl ApplicationSpec {
     pub fn is_multi_source(&self) -> bool {
-        !self.sources.is_empty()
+        !self.sources.is_empty() && self.source_hydrator.is_none()
     }
 
+    /// The sources that are compared and synced. With a hydrator, that is its sync source.
     pub fn all_sources(&self) -> &[ApplicationSource] {
-        if self.is_multi_source() { &self.sources } else { self.source.as_slice() }
+        match &self.source_hydrator {
+            Some(hydration) => std::slice::from_ref(hydration.synced()),
+            None if self.is_multi_source() => &self.sources,
+            None => self.source.as_slice(),
+        }
+    }
+
+    /// The sources that the project must permit: those that are synced, and a hydrator's dry source.
+    pub fn sources_read(&self) -> Vec<ApplicationSource> {
+        let dry = self.source_hydrator.iter().map(|hydration| hydration.dry());
+        dry.chain(self.all_sources().iter().cloned()).collect()
     }
 
     /// The automation settings, if it is on.

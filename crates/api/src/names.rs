@@ -10,6 +10,10 @@ pub const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
 pub const IGNORE_HEALTH: &str = "argocd.argoproj.io/ignore-healthcheck";
 pub const REFRESH: &str = "argocd.argoproj.io/refresh";
 pub const REFRESH_TIMESTAMP: &str = "argocd.argoproj.io/refresh-timestamp";
+/// On an Application, as `normal` or `hard`: asks the hydrator to look at its dry source now.
+pub const HYDRATE: &str = "argocd.argoproj.io/hydrate";
+/// Tells one such request from the next.
+pub const HYDRATE_TIMESTAMP: &str = "argocd.argoproj.io/hydrate-timestamp";
 pub const DELETION_APPROVED: &str = "argocd.argoproj.io/deletion-approved";
 pub const MIGRATION_MANAGER: &str = "argocd.argoproj.io/client-side-apply-migration-manager";
 /// The name, and the `app.kubernetes.io/name`, of the workload that Swell takes the place of.
@@ -19,6 +23,8 @@ pub const MANIFEST_GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-
 
 /// The label that says what a Secret registers: a cluster, a repository, or credentials.
 pub const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
+/// Its values on the Secrets that only the hydrator may read: for one repository, and for all below a URL.
+pub const WRITE_SECRET_TYPES: [&str; 2] = ["repository-write", "repo-write-creds"];
 
 pub const HELM_HOOK: &str = "helm.sh/hook";
 pub const HELM_HOOK_WEIGHT: &str = "helm.sh/hook-weight";

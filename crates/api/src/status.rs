@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Destination, IgnoreDifference, Initiator, OperationState, Time, Wait, source::ApplicationSource};
+use crate::{
+    Cause, Destination, IgnoreDifference, Initiator, OperationState, Time, Wait, hydrator::HydratorStatus,
+    source::ApplicationSource,
+};
 
 argo_struct! {
     /// Reports an Application's sync status, health and operations.
@@ -20,6 +23,7 @@ argo_struct! {
         pub controller_namespace: String,
         /// Empty: each entry of `resources` has its own health.
         pub resource_health_source: String,
+        pub source_hydrator: HydratorStatus,
     }
 }
 

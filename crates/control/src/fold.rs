@@ -120,6 +120,11 @@ fn fold_invalid(app: &mut Application, world: &World, error: &InvalidApplication
     app.status.health = HealthStatus { status: "Unknown".into(), ..HealthStatus::default() };
     fail_operation(app, &format!("InvalidSpecError: {error}"), now);
     clear_refresh(app);
+    // The hydrator hears only of valid Applications.
+    app.annotations.retain(|name, _| name != names::HYDRATE && name != names::HYDRATE_TIMESTAMP);
+    if let Some(hydration) = app.spec.as_ref().ok().and_then(|spec| spec.source_hydrator.as_ref()) {
+        app.status.source_hydrator.refuse(hydration, &swell_mask::text(&error.to_string()), now);
+    }
 
     let mut conditions = vec![Condition::new(Condition::INVALID_SPEC, error.to_string()).because(error.cause())];
     if app.is_deleted() {

@@ -58,6 +58,8 @@ pub enum InvalidApplication {
     ServiceAccountMissing { project: String, server: String, namespace: String },
     #[error("project {0} requires signed commits, which Swell cannot verify")]
     SignaturesRequired(String),
+    #[error(transparent)]
+    Hydrator(swell_api::hydrator::InvalidHydrator),
     #[error("spec.source or spec.sources is required")]
     NoSource,
     #[error("a source needs repoURL and one of path, chart or ref; the repository's root is path: .")]

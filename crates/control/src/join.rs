@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use swell_api::{
-    ApplicationSpec, Destination, OperationState, ProjectSpec, SyncCode, names, source::ApplicationSource,
+    ApplicationSpec, Destination, OperationState, ProjectSpec, SyncCode, hydrator, names, source::ApplicationSource,
 };
 use swell_policy::{
     Target, destination_allowed, namespace_listed, project_or_default, repository_allowed, service_account, windows_for,
@@ -76,7 +76,9 @@ pub fn join<'a>(app: &'a Application, world: &World) -> Result<Joined<'a>, Inval
         Some(_) => return Err(InvalidApplication::ServiceAccountNotPermitted),
         None => impersonated(app, spec, &project, &target, world)?,
     };
-    let checked = check_sources(spec.all_sources(), &project, name)
+    let checked = (spec.source_hydrator.as_ref().map_or(Ok(()), |hydration| hydration.check()))
+        .map_err(InvalidApplication::Hydrator)
+        .and_then(|()| check_sources(&spec.sources_read(), &project, name))
         .and_then(|()| check_destination(spec, &project, name, &target));
     if !app.is_deleted() {
         checked.clone()?;
@@ -85,7 +87,12 @@ pub fn join<'a>(app: &'a Application, world: &World) -> Result<Joined<'a>, Inval
     let mut warnings: Vec<_> =
         app.unknown_fields.iter().map(|field| format!("{field} is not a field that Swell knows")).collect();
     warnings.extend(unknown.iter().map(|field| format!("project {name}: {field} is not a field that Swell knows")));
-    warnings.extend(spec.source_hydrator.as_ref().map(|_| "spec.sourceHydrator is not supported".to_owned()));
+    if spec.source_hydrator.is_some() && !world.is_set(hydrator::ENABLED, "true") {
+        warnings.push(format!(
+            "spec.sourceHydrator is only synced from, and nothing is hydrated: set {} to \"true\" in argocd-cmd-params-cm",
+            hydrator::ENABLED
+        ));
+    }
     let target_slot_id = slot_id(app, spec, &project, spec.all_sources(), "");
     Ok(Joined { spec, cluster, project, user, target_slot_id, may_render: checked.is_ok(), warnings })
 }
@@ -267,6 +274,7 @@ impl Joined<'_> {
             target: Some(target),
             pinned,
             annotations: render_annotations(app),
+            source_hydrator_json: self.spec.source_hydrator.as_ref().map(to_json).unwrap_or_default(),
         });
         (intent, sources)
     }

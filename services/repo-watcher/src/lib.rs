@@ -1,7 +1,6 @@
 //! Resolves every source and remote input, asks for the renders whose inputs changed, and serves
-//! their files. It alone holds repository credentials.
+//! their files. It alone holds the credentials that read repositories.
 
-mod access;
 mod answers;
 mod application;
 mod collector;
@@ -21,6 +20,7 @@ mod shared_renders;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
+use swell_access as access;
 use swell_bus::{Bus, Outbox};
 use swell_cluster::{Hub, StaleWatches};
 use swell_pool::Limiter;

@@ -206,7 +206,7 @@ fn patch(before: &Application, after: &mut Application) -> Value {
             None => json!({"op": "remove", "path": path}),
         });
     }
-    for name in [names::REFRESH, names::REFRESH_TIMESTAMP] {
+    for name in [names::REFRESH, names::REFRESH_TIMESTAMP, names::HYDRATE, names::HYDRATE_TIMESTAMP] {
         if before.annotations.contains_key(name) && !after.annotations.contains_key(name) {
             patch.push(json!({"op": "remove", "path": format!("/metadata/annotations/{}", name.replace('/', "~1"))}));
         }

@@ -250,10 +250,10 @@ mod tests {
     #[test]
     fn an_unknown_field_is_refused_only_when_it_is_set() {
         let spec = message("objects.ApplicationSpec");
-        assert_eq!(decode(&spec, b"\x4a\x00"), Ok(json!({})));
-        assert_eq!(decode(&spec, b"\x4a\x02\x0a\x00"), Ok(json!({})));
+        assert_eq!(decode(&spec, b"\x52\x00"), Ok(json!({})));
+        assert_eq!(decode(&spec, b"\x52\x02\x0a\x00"), Ok(json!({})));
         assert!(
-            decode(&spec, b"\x4a\x03\x0a\x01x").unwrap_err().message.starts_with("field 9 of ApplicationSpec is set")
+            decode(&spec, b"\x52\x03\x0a\x01x").unwrap_err().message.starts_with("field 10 of ApplicationSpec is set")
         );
         assert!(decode(&spec, b"\x0a\xff").is_err());
     }

@@ -2,7 +2,6 @@
 
 mod attributes;
 mod clone;
-mod command;
 mod commit;
 mod metrics;
 mod objects;
@@ -10,3 +9,4 @@ mod refs;
 
 pub use clone::{Clones, Commit};
 pub use refs::{Refs, is_abbreviated_commit, is_commit};
+use swell_access::git as command;

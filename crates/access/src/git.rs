@@ -19,7 +19,7 @@ use swell_render::{
 };
 use tempfile::TempDir;
 
-use crate::access::{Access, Remote, url};
+use crate::{Access, Remote, url};
 
 const INHERITED: [&str; 11] = [
     "PATH",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use swell_api::names::SECRET_TYPE;
+use swell_api::names::{SECRET_TYPE, WRITE_SECRET_TYPES};
 use swell_cluster::{Data, Secret};
 use swell_policy::normalize_url;
 
@@ -83,7 +83,17 @@ impl Access {
 }
 
 impl Credentials {
+    /// Takes only the Secrets that are meant for reading.
     pub fn new(secrets: &[Secret], known_hosts: &Data, authorities: &Data) -> Self {
+        Self::of_types(["repository", "repo-creds"], secrets, known_hosts, authorities)
+    }
+
+    /// Takes only the Secrets that are meant for pushing.
+    pub fn for_writing(secrets: &[Secret], known_hosts: &Data, authorities: &Data) -> Self {
+        Self::of_types(WRITE_SECRET_TYPES, secrets, known_hosts, authorities)
+    }
+
+    fn of_types([repository, template]: [&str; 2], secrets: &[Secret], known_hosts: &Data, authorities: &Data) -> Self {
         let of_type = |wanted: &str| -> Vec<_> {
             let secrets =
                 secrets.iter().filter(|secret| secret.labels.get(SECRET_TYPE).is_some_and(|found| found == wanted));
@@ -94,8 +104,8 @@ impl Credentials {
             secrets.filter_map(entry).collect()
         };
         Self {
-            repositories: of_type("repository"),
-            templates: of_type("repo-creds"),
+            repositories: of_type(repository),
+            templates: of_type(template),
             known_hosts: known_hosts.get("ssh_known_hosts").map_or("", String::as_str).into(),
             authorities: authorities.clone(),
         }
@@ -203,5 +213,21 @@ mod tests {
             assert_eq!(credentials.access(url, project).get("password"), password, "{url}");
         }
         assert!(credentials.access("https://a.test/org/bare", "blue").is_set("enableLfs"));
+    }
+
+    #[test]
+    fn a_secret_serves_either_for_reading_or_for_pushing() {
+        let secrets = [
+            secret("repository", "a", &[("url", "https://a.test/x"), ("password", "pull")]),
+            secret("repo-creds", "b", &[("url", "https://b.test"), ("password", "pull")]),
+            secret("repository-write", "c", &[("url", "https://c.test/x"), ("password", "push")]),
+            secret("repo-write-creds", "d", &[("url", "https://d.test"), ("password", "push")]),
+        ];
+        let passwords = |credentials: Credentials| {
+            ["a", "b", "c", "d"]
+                .map(|host| credentials.access(&format!("https://{host}.test/x"), "").get("password").to_owned())
+        };
+        assert_eq!(passwords(Credentials::new(&secrets, &Data::new(), &Data::new())), ["pull", "pull", "", ""]);
+        assert_eq!(passwords(Credentials::for_writing(&secrets, &Data::new(), &Data::new())), ["", "", "push", "push"]);
     }
 }

@@ -1,7 +1,8 @@
-//! How a repository is reached: its address, its credentials and the HTTP clients for it.
+//! How a repository is reached: its address, its credentials, and the HTTP clients and `git` commands for it.
 
 mod clients;
 mod credentials;
+pub mod git;
 mod github;
 pub mod url;
 
