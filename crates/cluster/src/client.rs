@@ -250,29 +250,37 @@ impl Client {
         if self.is_read_only && method != Method::GET && !path.split(['?', '&']).any(|part| part == "dryRun=All") {
             return Err(ApiError::local(405, "this command writes nothing"));
         }
-        let mut tries = 0;
+        let (mut tries, mut held_back) = (0, Duration::ZERO);
         loop {
+            let body = body.map(encode).unwrap_or_default();
+            let size = body.len();
             let request = (self.impersonated.iter())
                 .fold(Request::builder(), |request, user| request.header("Impersonate-User", &**user))
                 .method(method.clone())
                 .uri(path)
                 .header(header::ACCEPT, accept)
                 .header(header::CONTENT_TYPE, content_type)
-                .body(body.map(encode).unwrap_or_default().into())
+                .body(body.into())
                 .map_err(|error| ApiError::local(400, error))?;
             let exchange = async {
                 let (head, body) = self.kube.send(request).await?.into_parts();
                 Ok::<_, kube::Error>((head, body.collect_bytes().await?))
             };
             let measured = Measured::start(&self.server, &method, path);
+            measured.sending(size, held_back);
             let answer = tokio::time::timeout(REQUEST_TIMEOUT, exchange).await;
-            measured.end(if let Ok(Ok((head, _))) = &answer { head.status.as_u16() } else { 0 });
+            measured.end(if let Ok(Ok((head, body))) = &answer {
+                Some((head.status.as_u16(), body.len()))
+            } else {
+                None
+            });
             let (head, body) = answer.map_err(|_| ApiError::timeout())??;
 
             tries += 1;
             if head.status == 429 && self.waits_when_throttled && tries < MAX_THROTTLED_ATTEMPTS {
                 let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1).min(10))).await;
+                held_back = Duration::from_secs(seconds.unwrap_or(1).min(10));
+                tokio::time::sleep(held_back).await;
                 continue;
             }
             return match serde_json::from_slice::<Value>(&body) {

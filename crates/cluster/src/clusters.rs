@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use swell_api::names::{COMPILED, SECRET_TYPE, SKIP_RECONCILE};
+use swell_api::names::{COMPILED, REFRESH, SECRET_TYPE, SKIP_RECONCILE};
 use swell_manifest::{Digest, Object};
 use swell_policy::settings::{Settings, parse_bool};
 use swell_util::WeakMap;
@@ -21,6 +21,8 @@ pub const IN_CLUSTER: &str = "in-cluster";
 /// The key of a cluster Secret that makes it a spoke's. It holds a public key, or [`REVOKED`].
 pub const SPOKE_KEY: &str = "swell.spoke";
 pub const REVOKED: &str = "revoked";
+/// On a cluster Secret: it only gives the hub's own cluster another name, and grants or changes nothing.
+pub const ALIAS_LABEL: &str = "swell.cd/cluster-alias";
 
 /// An entry describes one registered cluster, as its Secret does.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -43,6 +45,10 @@ pub struct ClusterEntry {
     pub is_paused: bool,
     /// It is the hub's own, and the settings forbid that.
     is_disabled: bool,
+    /// Its Secret has [`ALIAS_LABEL`].
+    is_alias: bool,
+    /// When someone last asked for its cache to be dropped. Any change of an entry does that.
+    refresh_requested: String,
     secret: String,
     config: String,
 }
@@ -53,6 +59,8 @@ pub struct Clusters {
     entries: Vec<ClusterEntry>,
     /// The position of the entry that counts for each id: the first.
     by_id: HashMap<String, usize>,
+    /// Further names of the hub's own cluster. Each counts only while no cluster has that name.
+    aliases: Vec<String>,
 }
 
 impl Clusters {
@@ -61,6 +69,7 @@ impl Clusters {
     }
 
     fn new(mut entries: Vec<ClusterEntry>) -> Self {
+        let aliases = entries.extract_if(.., |entry| entry.is_alias).map(|entry| entry.name).collect();
         if !entries.iter().any(|entry| entry.id == IN_CLUSTER && !entry.is_discovered) {
             let data = [("name".into(), IN_CLUSTER.into()), ("server".into(), IN_CLUSTER_SERVER.into())].into();
             entries.push(ClusterEntry::from_secret(&Secret { name: String::new(), labels: BTreeMap::new(), data }));
@@ -70,12 +79,12 @@ impl Clusters {
         // If several Secrets have one URL, any of them pauses it.
         let paused: HashSet<_> = entries.iter().filter(|entry| entry.is_paused).map(|entry| entry.id.clone()).collect();
         entries.iter_mut().for_each(|entry| entry.is_paused = paused.contains(&entry.id));
-        Self::indexed(entries)
+        Self { aliases, ..Self::indexed(entries) }
     }
 
     fn indexed(entries: Vec<ClusterEntry>) -> Self {
         let by_id = entries.iter().enumerate().rev().map(|(position, entry)| (entry.id.clone(), position)).collect();
-        Self { entries, by_id }
+        Self { entries, by_id, aliases: Vec::new() }
     }
 
     /// With `cluster.inClusterEnabled` off, the hub's own cluster is no destination, though it is still there.
@@ -129,7 +138,10 @@ impl Clusters {
 
     fn by_name(&self, name: &str) -> Result<Option<&ClusterEntry>, DestinationError> {
         let mut named = self.entries.iter().filter(|entry| entry.name == name && !entry.is_disabled);
-        let Some(first) = named.next() else { return Ok(self.entries.iter().find(|entry| entry.name == name)) };
+        let Some(first) = named.next() else {
+            let by_alias = || self.by_id(IN_CLUSTER).filter(|_| self.aliases.iter().any(|alias| alias == name));
+            return Ok(self.entries.iter().find(|entry| entry.name == name).or_else(by_alias));
+        };
         match named.find(|other| other.id != first.id) {
             Some(other) => Err(DestinationError::Ambiguous(first.server.clone(), other.server.clone(), name.into())),
             None => Ok(Some(first)),
@@ -189,7 +201,8 @@ fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
 impl ClusterEntry {
     fn from_object(object: &Value) -> Self {
         let is_paused = object.annotation(SKIP_RECONCILE).and_then(parse_bool) == Some(true);
-        Self { is_paused, ..Self::from_secret(&hub::secret(object)) }
+        let refresh_requested = object.annotation(REFRESH).unwrap_or_default().to_owned();
+        Self { is_paused, refresh_requested, ..Self::from_secret(&hub::secret(object)) }
     }
 
     fn lacks_server(&self) -> bool {
@@ -213,6 +226,8 @@ impl ClusterEntry {
             is_discovered: secret.labels.contains_key(COMPILED),
             is_paused: false,
             is_disabled: false,
+            is_alias: secret.labels.contains_key(ALIAS_LABEL),
+            refresh_requested: String::new(),
             secret: secret.name.clone(),
             config: field("config"),
         }
@@ -349,22 +364,31 @@ impl Connections {
         if entry.spoke.is_some() {
             bail!("a spoke is taking the cluster over");
         }
-        let client = async {
-            if id == IN_CLUSTER {
-                let Some(auth_info) = entry.own_login()? else { return Ok(self.hub.client.clone()) };
-                let mut config = kube::Config::clone(&self.hub.config);
-                config.auth_info = auth_info;
-                return Ok(Client::new(config)?.known_as(IN_CLUSTER_SERVER));
-            }
+        let client = self.client_of(&entry).await.with_context(|| format!("cluster Secret {}", entry.secret))?;
+        Ok((entry, client))
+    }
+
+    /// Makes a client from the `server` and `config` of a cluster Secret, which need not be stored.
+    pub async fn connect_with(&self, server: &str, config: &str) -> anyhow::Result<Client> {
+        let (id, server) = (id_of(server), server.trim_end_matches('/').to_owned());
+        self.client_of(&ClusterEntry { id, server, config: config.into(), ..ClusterEntry::default() }).await
+    }
+
+    async fn client_of(&self, entry: &ClusterEntry) -> anyhow::Result<Client> {
+        let client = if entry.id == IN_CLUSTER {
+            let Some(auth_info) = entry.own_login()? else { return Ok(self.hub.client.clone()) };
+            let mut config = kube::Config::clone(&self.hub.config);
+            config.auth_info = auth_info;
+            Client::new(config)?.known_as(IN_CLUSTER_SERVER)
+        } else {
             let config =
                 kube::Config::from_custom_kubeconfig(entry.kubeconfig()?, &KubeConfigOptions::default()).await?;
             // An exec provider runs here. One that hangs must keep one thread, not one for every try.
             let key = Digest::of_parts([&entry.id, &entry.config]);
             let guard = self.making.get_or_insert_with(&key, Mutex::default).lock_owned().await;
-            tokio::task::spawn_blocking(move || (Client::new(config), guard).0).await?
+            tokio::task::spawn_blocking(move || (Client::new(config), guard).0).await??
         };
-        let client = client.await.with_context(|| format!("cluster Secret {}", entry.secret))?;
-        Ok((entry, if self.hub.client.is_read_only() { client.read_only() } else { client }))
+        Ok(if self.hub.client.is_read_only() { client.read_only() } else { client })
     }
 
     /// Waits until this cluster's Secret no longer says what it did.

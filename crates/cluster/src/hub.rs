@@ -34,6 +34,13 @@ pub struct Secret {
     pub data: Data,
 }
 
+impl Secret {
+    /// Reads a Secret as the API server sends it.
+    pub fn of(object: &Value) -> Self {
+        secret(object)
+    }
+}
+
 /// A service reads and watches the hub through this handle.
 #[derive(Clone)]
 pub struct Hub {

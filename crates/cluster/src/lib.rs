@@ -15,7 +15,9 @@ mod store;
 mod watch;
 
 pub use client::{Client, Patch, WriteOptions};
-pub use clusters::{ClusterEntry, Clusters, Connections, DestinationError, IN_CLUSTER, REVOKED, SPOKE_KEY};
+pub use clusters::{
+    ALIAS_LABEL, ClusterEntry, Clusters, Connections, DestinationError, IN_CLUSTER, REVOKED, SPOKE_KEY,
+};
 pub use discovery::{ApiResource, Discovery};
 pub use error::{Answer, ApiError, StatusCause};
 pub use hub::{Data, Hub, IN_CLUSTER_SERVER, Secret, Watched, loaded};

@@ -18,6 +18,16 @@ fn the_first_secret_for_a_url_counts() {
 }
 
 #[test]
+fn an_alias_is_a_name_for_the_hub_and_changes_nothing() {
+    let alias =
+        |name| ClusterEntry { is_alias: true, project: "team".into(), ..entry(name, IN_CLUSTER_SERVER, "true") };
+    let clusters = Clusters::new(vec![alias("ours"), alias("a"), entry("a", "https://a.test", "")]);
+    let own = clusters.resolve("", "ours").unwrap();
+    assert_eq!((own.name.as_str(), own.project.as_str(), own.is_paused), (IN_CLUSTER, "", false));
+    assert_eq!(clusters.resolve("", "a").unwrap().server, "https://a.test");
+}
+
+#[test]
 fn any_secret_of_a_cluster_pauses_it() {
     for (skip, is_paused) in [("true", true), ("1", true), ("t", true), ("false", false), ("yes", false)] {
         let clusters = Clusters::new(vec![entry("a", "https://a.test", ""), entry("b", "https://a.test/", skip)]);

@@ -57,9 +57,14 @@ impl Histograms {
     }
 
     pub fn observe(&self, labels: &[&str], time: std::time::Duration) {
+        self.observe_value(labels, time.as_secs_f64());
+    }
+
+    /// For a histogram of anything but time.
+    pub fn observe_value(&self, labels: &[&str], value: f64) {
         let Head { name, help, labels: names } = self.head;
         let declare = || HistogramVec::new(HistogramOpts::new(name, help).buckets(self.buckets.into()), names);
-        self.all.get_or_init(|| register(declare())).with_label_values(labels).observe(time.as_secs_f64());
+        self.all.get_or_init(|| register(declare())).with_label_values(labels).observe(value);
     }
 
     pub fn forget(&self, labels: &[&str]) {
