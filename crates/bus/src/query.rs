@@ -1,9 +1,10 @@
 //! Questions to the shard that holds a cluster, to the generator and to the repo-watcher.
 //!
 //! An answer may be many megabytes, or an endless log, so it comes back in pieces. Each piece is itself
-//! a request, which paces the sender and tells it when the asker has gone.
+//! a request, which paces the sender and tells it when the asker has gone. A question may
+//! have an attachment, which the answerer pulls in the same way.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use anyhow::Context;
 use async_nats::{Client, HeaderMap, Subject, Subscriber};
@@ -23,7 +24,8 @@ pub(crate) const ANSWER: Stage<Answer> = Stage::new("answer");
 /// Stands for the cluster in questions to the generator.
 const GENERATOR: &str = "_generator";
 const REPO_WATCHER: &str = "_repo-watcher";
-/// "more" within an answer, "answer" at its end, "end" after the last; "taken" when work begins.
+/// "more" within an answer, "answer" at its end, "end" after the last; "taken" when work begins; "pull" for the
+/// attachment's next piece.
 const PIECE: &str = "Swell-Piece";
 const PIECE_BYTES: usize = 512 << 10;
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
@@ -40,6 +42,8 @@ pub struct Answers {
     pieces: Subscriber,
     timeout: Duration,
     on_silence: &'static str,
+    /// The sealed pieces that have not been pulled yet.
+    attachment: VecDeque<Vec<u8>>,
 }
 
 impl Answers {
@@ -51,12 +55,14 @@ impl Answers {
             let piece = piece.filter(|piece| piece.status.is_none());
             let piece = piece.ok_or_else(|| Status::unavailable(self.on_silence))?;
             self.timeout = IDLE_TIMEOUT;
+            let kind = piece.headers.as_ref().and_then(|headers| headers.get(PIECE)).map(|kind| kind.as_str());
+            let pulled = if kind == Some("pull") { self.attachment.pop_front() } else { None };
             // A spoke must not get the hub to publish where the spoke itself may not.
             if let Some(reply) = piece.reply.filter(|reply| reply.starts_with("_INBOX")) {
-                let _ = self.client.publish(reply, Default::default()).await;
+                let _ = self.client.publish(reply, pulled.unwrap_or_default().into()).await;
             }
             content.extend_from_slice(&piece.payload);
-            match piece.headers.as_ref().and_then(|headers| headers.get(PIECE)).map(|kind| kind.as_str()) {
+            match kind {
                 Some("answer") => break,
                 Some("end") => return Ok(None),
                 _ if content.len() as u64 > MAX_ANSWER_BYTES => break,
@@ -111,10 +117,13 @@ impl Asker {
     }
 
     async fn send(&self, kind: &str, payload: &[u8]) -> anyhow::Result<()> {
+        self.request(kind, payload).await.map(drop)
+    }
+
+    async fn request(&self, kind: &str, payload: &[u8]) -> anyhow::Result<async_nats::Message> {
         let mut headers = HeaderMap::new();
         headers.insert(PIECE, kind);
-        self.client.request_with_headers(self.inbox.clone(), headers, payload.to_vec().into()).await?;
-        Ok(())
+        Ok(self.client.request_with_headers(self.inbox.clone(), headers, payload.to_vec().into()).await?)
     }
 }
 
@@ -143,7 +152,7 @@ impl Bus {
             REPO_WATCHER => "no repo-watcher answers: check that one runs",
             _ => "no shard answers for the Application's cluster",
         };
-        Ok(Answers { client, pieces, timeout: TAKE_TIMEOUT, on_silence })
+        Ok(Answers { client, pieces, timeout: TAKE_TIMEOUT, on_silence, attachment: VecDeque::new() })
     }
 
     pub async fn questions(&self) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
@@ -163,9 +172,40 @@ impl Bus {
 
     /// Asks the repo-watcher about another revision of the Application at this address.
     pub async fn preview(&self, application: &Address, subject: preview_question::Subject) -> Result<Answer, Status> {
+        self.preview_with(application, subject, &[]).await
+    }
+
+    /// The same, with an attachment that may be larger than a message of NATS.
+    pub async fn preview_with(
+        &self,
+        application: &Address,
+        subject: preview_question::Subject,
+        attachment: &[u8],
+    ) -> Result<Answer, Status> {
         let question = PreviewQuestion { cluster: application.cluster.clone(), subject: Some(subject) };
         let query = Query { question: Some(query::Question::Preview(question)) };
-        self.ask(&Address::new(REPO_WATCHER, &application.name), &query).await
+        let mut answers = self.ask_streaming(&Address::new(REPO_WATCHER, &application.name), &query).await?;
+        if !attachment.is_empty() {
+            let sealed = self.cluster_key(REPO_WATCHER).derive(&application.name).seal(attachment.to_vec());
+            answers.attachment = sealed.chunks(PIECE_BYTES).map(<[u8]>::to_vec).collect();
+        }
+        Ok(answers.next().await?.unwrap_or_default())
+    }
+
+    /// Fetches the attachment of a question.
+    pub async fn attachment(&self, question: &Question) -> Result<Vec<u8>, Status> {
+        let mut sealed = Vec::new();
+        while sealed.len() as u64 <= MAX_ANSWER_BYTES {
+            let piece =
+                question.asker.request("pull", &[]).await.map_err(|_| Status::cancelled("the asker has gone"))?;
+            if piece.payload.is_empty() {
+                break;
+            }
+            sealed.extend_from_slice(&piece.payload);
+        }
+        let Address { cluster, name } = &question.address;
+        let opened = self.cluster_key(cluster).derive(name).open(sealed);
+        opened.ok_or_else(|| Status::data_loss("the question's attachment cannot be read"))
     }
 
     /// Each goes to one repo-watcher.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use swell_api::{ApplicationSpec, ProjectSpec};
 use swell_manifest::Digest;
-use swell_policy::{ProjectError, settings::Stop};
+use swell_policy::{ProjectError, events::EventSettings, settings::Stop};
 use swell_proto::ClusterSettings;
 
 /// The id of the hub's own cluster.
@@ -95,8 +95,7 @@ pub struct World {
     pub other_namespaces: String,
     /// A restriction on all Applications that cannot be honoured.
     pub stop: Option<Stop>,
-    /// `controller.events`: the reasons of the Events to make, or `all` or `none`. Empty for all.
-    pub event_reasons: String,
+    pub events: EventSettings,
     /// The projects of Flux's objects and of profiles.
     pub compiled_projects: BTreeSet<String>,
 }
@@ -119,7 +118,7 @@ impl World {
             settings,
             other_namespaces: String::new(),
             stop: None,
-            event_reasons: String::new(),
+            events: EventSettings::default(),
             compiled_projects: BTreeSet::new(),
         }
     }

@@ -5,6 +5,10 @@ pub fn glob_matches(pattern: &str, text: &str) -> bool {
     pattern == "*" || matches(pattern, text, false)
 }
 
+pub(crate) fn is_valid(pattern: &str) -> bool {
+    GlobBuilder::new(pattern).backslash_escape(true).build().is_ok()
+}
+
 /// `*` stops at `/`, and `**` crosses it.
 pub(crate) fn path_glob_matches(pattern: &str, text: &str) -> bool {
     // globset knows `**` only as a whole path component; Argo CD also takes `team-**`.

@@ -63,6 +63,17 @@ pub fn projects_in_force(
     declared.iter().map(|(name, project)| (name.clone(), in_force(name, project))).collect()
 }
 
+/// The names of the global projects whose rules the project with this name and these labels gets.
+pub fn global_projects_of(
+    name: &str,
+    labels: &BTreeMap<String, String>,
+    settings: &Settings,
+) -> Result<Vec<String>, ProjectError> {
+    let globals = GlobalProjects::parse(settings.config.get("globalProjects").map_or("", String::as_str))?;
+    let selecting = globals.0.into_iter().filter(|(global, selector)| global != name && selector.matches(labels));
+    Ok(selecting.map(|(global, _)| global).collect())
+}
+
 /// These are the fields that Argo CD passes on.
 fn inherit(spec: &mut ProjectSpec, global: ProjectSpec) {
     spec.source_repos.extend(global.source_repos);

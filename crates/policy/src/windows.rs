@@ -88,6 +88,11 @@ impl Windows {
         Some(format!("blocked by sync window: {state} (schedule {schedule:?}, duration {duration})"))
     }
 
+    /// The windows that are open, of either kind.
+    pub fn open(&self, now: Timestamp) -> impl Iterator<Item = &SyncWindow> {
+        self.0.iter().filter(move |window| window.is_open(now)).map(|window| &window.spec)
+    }
+
     /// The next moment at which a window may open or close.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         let edges = |window: &Window| {

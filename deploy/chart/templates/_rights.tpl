@@ -91,11 +91,11 @@ gateway:
     - {{ $settings }}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-rbac-cm], verbs: [list, watch]}
     - {apiGroups: [""], resources: [secrets], verbs: [{{ $read }}, create, update, delete]}
-    - {apiGroups: [""], resources: [events], verbs: [list]}
+    - {apiGroups: [""], resources: [events], verbs: [list, create]}
   everywhere:
     {{- if .Values.applicationNamespaces }}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $edit }}]}
-    - {apiGroups: [""], resources: [events], verbs: [list]}
+    - {apiGroups: [""], resources: [events], verbs: [list, create]}
     {{- end }}
     {{- if .Values.gateway.showAddOns }}
     {{- range $group, $plurals := $flux }}

@@ -106,17 +106,16 @@ impl Executor {
     }
 
     fn write_status(&self, before: &Application, sent: Box<Application>, patch: Value, trace: &str) {
-        let mut events = events::between(before, &sent);
-        events.retain(|event| event.is_among(&self.world.event_reasons));
-        let (client, recorder) = (self.hub.client.clone(), self.recorder.clone());
+        let events = events::between(before, &sent);
+        let (client, recorder, world) = (self.hub.client.clone(), self.recorder.clone(), self.world.clone());
         let span = TraceParent::new(trace).adopt(info_span!("write status", service = "controller", app = sent.name));
         let write = async move {
             let answer = client
                 .patch(&Resource::applications(), (&sent.namespace, &sent.name), Patch::Json, &patch, WRITES)
                 .await;
-            if answer.is_ok() {
+            if let Ok(object) = &answer {
                 tracing::info!(sync = ?sent.status.sync.status, health = sent.status.health.status, "status written");
-                recorder.record(&sent, events);
+                recorder.record(&world.events, object, events);
             }
             let result = answer.map(|object| object.resource_version().to_owned());
             let result = result.map_err(|error| write_error(&sent.name, &error));
@@ -155,7 +154,7 @@ impl Executor {
             Measurement::Queued(is_queued) => series.set_queued(is_queued),
             Measurement::Refused { app, message } => {
                 series.set_refused(true);
-                self.recorder.record(app, vec![events::status_refused(&swell_mask::text(message))]);
+                self.recorder.record_refusal(&self.world.events, app, &swell_mask::text(message));
             }
             Measurement::Writable => series.set_refused(false),
             Measurement::Gone => {

@@ -6,7 +6,9 @@ use swell_api::names::COMPILED;
 use swell_cluster::{ClusterEntry, Clusters, Connections, Data, Hub, REVOKED, Resource, Selection, Watched, loaded};
 use swell_control::{Cluster, ClusterKind, DestinationError, Destinations, SHARD_PARAMETERS, World};
 use swell_policy::{
-    DeclaredProject, projects_in_force,
+    DeclaredProject,
+    events::{EventSettings, Source},
+    projects_in_force,
     settings::{Settings, Work},
 };
 
@@ -75,6 +77,7 @@ impl WorldWatch {
         let (declared, settings) = (loaded(&mut self.projects).await, loaded(&mut self.settings).await);
         let projects = projects_in_force(&declared, &settings, &loaded(&mut self.repositories).await);
         let compiled = declared.iter().filter(|(_, project)| project.labels.contains_key(COMPILED));
+        let labels = declared.iter().map(|(name, project)| (name.as_str(), &project.labels));
         let clusters = Clusters::clone(&*self.connections.clusters().await).under(&settings);
         let mut config = Data::clone(&settings.config);
         let for_shards =
@@ -82,7 +85,7 @@ impl WorldWatch {
         config.extend(for_shards.map(|(key, value)| (key.clone(), value.clone())));
         World {
             other_namespaces: settings.parameter("application.namespaces").into(),
-            event_reasons: settings.parameter("controller.events").into(),
+            events: EventSettings::new(&settings, Source::Controller, labels),
             stop: settings.stop(Work::Applications).cloned(),
             compiled_projects: compiled.map(|(name, _)| name.clone()).collect(),
             ..World::new(&self.namespace, projects, Box::new(Registered(clusters)), config)

@@ -1,6 +1,7 @@
 //! The gateway's writes to the hub.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use swell_cluster::{Data, Hub, Resource, WriteOptions};
 use swell_manifest::Object;
@@ -112,7 +113,40 @@ pub fn check_metadata(sent: &Value) -> Result<()> {
     Ok(())
 }
 
+/// Says what a `create` came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Created,
+    Updated,
+    Unchanged,
+}
+
 /// `create` for a kind with a spec: repeating it succeeds, and changing the object needs `upsert` and `may_update`.
+pub async fn create_or_update(
+    hub: &Hub,
+    resource: &Resource,
+    namespace: &str,
+    sent: &Value,
+    upsert: bool,
+    may_update: impl Fn(&Value) -> Result<()>,
+) -> Result<(Value, Outcome)> {
+    check_metadata(sent)?;
+    let outcome = Mutex::new(Outcome::Unchanged);
+    let stored = edit(hub, resource, (namespace, sent.name()), |object| {
+        let existing = object.clone();
+        let differs = take_over(object, sent, true);
+        *outcome.lock() = match existing {
+            Value::Null => Outcome::Created,
+            _ if !differs => Outcome::Unchanged,
+            _ if upsert => may_update(&existing).map(|()| Outcome::Updated)?,
+            _ => return Err(needs_upsert(resource)),
+        };
+        Ok(())
+    });
+    Ok((stored.await?, outcome.into_inner()))
+}
+
+/// The same, for a caller that records no Event.
 pub async fn create(
     hub: &Hub,
     resource: &Resource,
@@ -121,21 +155,17 @@ pub async fn create(
     upsert: bool,
     may_update: impl Fn(&Value) -> Result<()>,
 ) -> Result<Value> {
-    check_metadata(sent)?;
-    let created = edit(hub, resource, (namespace, sent.name()), |object| {
-        let existing = object.clone();
-        let differs = take_over(object, sent, true);
-        match existing {
-            Value::Null => Ok(()),
-            _ if !differs => Ok(()),
-            _ if upsert => may_update(&existing),
-            _ => Err(Error::invalid(format!(
-                "existing {} spec is different, use upsert flag to force update",
-                resource.kind.to_lowercase()
-            ))),
-        }
-    });
-    created.await
+    Ok(create_or_update(hub, resource, namespace, sent, upsert, may_update).await?.0)
+}
+
+/// Clients match on these sentences, which differ by kind.
+fn needs_upsert(resource: &Resource) -> Error {
+    let start = match resource.kind.as_str() {
+        "Application" => "existing application spec is different,".into(),
+        "AppProject" => "existing project spec is different;".into(),
+        kind => format!("existing {kind} spec is different,"),
+    };
+    Error::invalid(format!("{start} use upsert flag to force update"))
 }
 
 /// Names go into paths and policy objects, where a `/` or `..` would mean something else.

@@ -10,6 +10,7 @@ mod call;
 mod clients;
 mod dispatch;
 mod error;
+mod events;
 mod following;
 mod foreign;
 mod handlers;

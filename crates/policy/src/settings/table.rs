@@ -45,6 +45,8 @@ const CONFIG: &[Setting] = &[
         .checked(not_regex, Work::PasswordChanges),
     honoured("resource.compareoptions", "", "What comparisons leave out", "drift"),
     honoured("resource.customizations*", "", "Health checks, actions, `ignoreDifferences` and `knownTypeFields` for a kind", "health"),
+    honoured("resource.excludeEventLabelKeys", "", "Globs of the labels that are never copied to Events", "monitoring"),
+    honoured("resource.includeEventLabelKeys", "", "Globs of the labels that Events get from their Application and its project", "monitoring"),
     honoured("resource.exclusions", "", "Kinds that are neither watched nor synced", "drift"),
     honoured("resource.inclusions", "", "The only kinds that are", "drift"),
     honoured("resource.sensitive.mask.annotations", "", "Annotations of Secrets to mask too", "drift"),
@@ -89,12 +91,11 @@ const CONFIG: &[Setting] = &[
     unsupported("extension.config*", "", "Proxy extensions"),
     unsupported("ga.* help.* ui.*", "", "Argo CD's UI"),
     unsupported("oidc.tls.insecure.skip.verify", "false", "Give `rootCA` in `oidc.config`"),
-    unsupported("resource.includeEventLabelKeys", "", "Events have no labels"),
     unsupported("resource.respectRBAC", "", "A kind that cannot be listed is an error"),
     unsupported("statusbadge.enabled", "false", "Badges"),
     unsupported("users.anonymous.enabled", "false", "Every request needs a token"),
 
-    unneeded("exec.shells resource.excludeEventLabelKeys statusbadge.url", "They narrow features that Swell lacks"),
+    unneeded("exec.shells statusbadge.url", "They narrow features that Swell lacks"),
     unneeded("resource.ignoreResourceUpdatesEnabled", "A status change costs no comparison"),
     unneeded("server.maxPodLogsToRender", "It spares Argo CD's UI. Swell shows the logs of up to 10 Pods at once"),
     unneeded("webhook.refresh.*", "A push is looked at once, however many Applications it concerns"),
@@ -124,6 +125,8 @@ const PARAMETERS: &[Setting] = &[
         .form(List(",")).on(SetController, "preserved-annotations", "ARGOCD_APPLICATIONSET_CONTROLLER_GLOBAL_PRESERVED_ANNOTATIONS"),
     honoured("applicationsetcontroller.global.preserved.labels", "", "Preserved in every set", "applicationsets")
         .form(List(",")).on(SetController, "preserved-labels", "ARGOCD_APPLICATIONSET_CONTROLLER_GLOBAL_PRESERVED_LABELS"),
+    honoured("applicationsetcontroller.namespaces", "", "Where else ApplicationSets may live", "applicationsets")
+        .form(List(",")).on(SetController, "applicationset-namespaces", "ARGOCD_APPLICATIONSET_CONTROLLER_NAMESPACES"),
     honoured("applicationsetcontroller.policy", "sync", "The policy of every set", "applicationsets")
         .on(SetController, "policy", "ARGOCD_APPLICATIONSET_CONTROLLER_POLICY"),
     honoured("controller.events", "all", "The reasons of the Events that are made for Applications, or `none`", "monitoring")
@@ -164,6 +167,8 @@ const PARAMETERS: &[Setting] = &[
         .form(List(";")).on(RepoServer, "plugin-tar-exclude", "ARGOCD_REPO_SERVER_PLUGIN_TAR_EXCLUSIONS"),
     honoured("reposerver.repo.cache.expiration", "24h", "How long a plugin's render lasts", "sources")
         .on(RepoServer, "repo-cache-expiration", "ARGOCD_REPO_CACHE_EXPIRATION"),
+    honoured("server.events", "all", "The reasons of the Events that are made for calls of the API, or `none`", "monitoring")
+        .form(List(",")).on(Server, "enable-k8s-event", "ARGOCD_ENABLE_K8S_EVENT"),
     honoured("server.login.failure.window.seconds", "300", "How long an account stays locked; with 0, until its password changes", "access")
         .on(Server, "", "ARGOCD_SESSION_FAILURE_WINDOW_SECONDS"),
     honoured("server.login.max.failures", "5", "Failures in a row that lock an account", "access")
@@ -184,8 +189,6 @@ const PARAMETERS: &[Setting] = &[
     stops("notificationscontroller.secret.name", "argocd-notifications-secret", Work::Notifications, "Swell reads only `argocd-notifications-secret`")
         .on(Notifications, "secret-name", ""),
 
-    unsupported("applicationsetcontroller.namespaces", "", "Sets live in the hub's namespace")
-        .form(List(",")).on(SetController, "applicationset-namespaces", "ARGOCD_APPLICATIONSET_CONTROLLER_NAMESPACES"),
     unsupported("applicationsetcontroller.scm.root.ca.path", "", "Use `caRef`")
         .on(SetController, "scm-root-ca-path", "ARGOCD_APPLICATIONSET_CONTROLLER_SCM_ROOT_CA_PATH"),
     unsupported("hydrator.enabled", "false", "The hydrator")

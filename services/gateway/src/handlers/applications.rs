@@ -1,6 +1,6 @@
 //! Creating, reading, changing and deleting an Application.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use swell_api::{ApplicationSpec, Condition, names};
@@ -18,13 +18,17 @@ use crate::{
     cache::{Entry, key_of, project_of},
     call::Call,
     error::{Code, Error, Result},
-    hub::{self, WRITES, read_spec, take_over},
+    events::{self, Reason},
+    hub::{self, Outcome, WRITES, read_spec, take_over},
     masking::{self, Answer},
     requests::application::{CreateRequest, DeleteRequest, PatchRequest, Query, UpdateRequest, UpdateSpecRequest},
 };
 
 /// Above the time limit of a render.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(180);
+/// An update waits this long for the refresh that it asks for.
+const BRIEF_REFRESH_TIMEOUT: Duration = Duration::from_secs(5);
+const MANAGED_BY_URL: &str = "argocd.argoproj.io/managed-by-url";
 
 pub async fn get(call: Call, request: Query) -> Result<Answer> {
     Ok(Answer::Application(match request.refresh.as_str() {
@@ -103,15 +107,30 @@ fn validate(call: &Call, app: &Value, namespace: &str, wanted: Option<bool>) -> 
     check_not_compiled(call, app)?;
     let spec: ApplicationSpec = read_spec(app)?;
     let (world, name) = (&call.world, project_of(app));
-    let invalid = |reason: String| Error::invalid(format!("application spec for {} is invalid: {reason}", app.name()));
-    let project = world.rules_of(name)?.ok_or_else(|| invalid(format!("project {name} does not exist")))?;
-    if namespace != world.namespace
-        && !(world.holds_applications(namespace)
-            && namespace_listed(project.source_namespaces.iter().map(String::as_str), namespace))
-    {
-        return Err(invalid(format!(
-            "namespace {namespace} must be in both application.namespaces and the sourceNamespaces of project {name}"
+    let invalid = |reason: String| {
+        Error::invalid(format!("application spec for {} is invalid: InvalidSpecError: {reason}", app.name()))
+    };
+    // The same answer for both, so that nobody learns which projects exist.
+    let is_open = |project: &&swell_api::ProjectSpec| {
+        namespace == world.namespace
+            || namespace_listed(project.source_namespaces.iter().map(String::as_str), namespace)
+    };
+    let project = world.rules_of(name)?.filter(is_open).ok_or_else(|| {
+        let advice = if namespace == world.namespace { "" } else { ": its sourceNamespaces must list the namespace" };
+        Error::invalid(format!("app is not allowed in project {name:?}, or the project does not exist{advice}"))
+    })?;
+    if !world.holds_applications(namespace) {
+        return Err(Error::invalid(format!(
+            "namespace '{namespace}' is not permitted: add it to application.namespaces"
         )));
+    }
+    let mut source_names = HashSet::new();
+    if let Some(source) = spec.sources.iter().find(|it| !it.name.is_empty() && !source_names.insert(&it.name)) {
+        return Err(Error::invalid(format!("application {} has duplicate source name: {}", app.name(), source.name)));
+    }
+    let is_web_address = |text: &str| url::Url::parse(text).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
+    if app.annotation(MANAGED_BY_URL).is_some_and(|text| !text.is_empty() && !is_web_address(text)) {
+        return Err(invalid(format!("invalid managed-by URL: {MANAGED_BY_URL} must begin with http:// or https://")));
     }
     if wanted == Some(false) {
         return Ok(());
@@ -119,6 +138,7 @@ fn validate(call: &Call, app: &Value, namespace: &str, wanted: Option<bool>) -> 
     if spec.all_sources().is_empty() {
         return Err(invalid("spec.source or spec.sources is required".into()));
     }
+    let mut forbidden = Vec::new();
     for source in spec.all_sources() {
         let is_own = |data: &swell_cluster::Data| {
             data.get("project").is_some_and(|own| own == name)
@@ -127,26 +147,43 @@ fn validate(call: &Call, app: &Value, namespace: &str, wanted: Option<bool>) -> 
         if !repository_allowed(&project.source_repos, &source.repo_url)
             && !Repositories::secrets(world).any(|secret| is_own(&secret.data))
         {
-            return Err(invalid(format!(
-                "application repo {} is not permitted in project '{name}'",
-                without_password(&source.repo_url)
-            )));
+            let url = without_password(&source.repo_url);
+            forbidden.push(format!("application repo {url} is not permitted in project '{name}'"));
         }
         if source.path.is_empty() && source.chart.is_empty() && source.reference.is_empty() {
             return Err(invalid("a source needs one of path, chart or ref; the repository's root is path: .".into()));
         }
     }
     let destination = &spec.destination;
-    let cluster =
-        world.clusters.resolve(&destination.server, &destination.name).map_err(|error| invalid(error.to_string()))?;
+    let cluster = world.clusters.resolve(&destination.server, &destination.name).map_err(|error| {
+        Error::invalid(format!("application destination spec for {} is invalid: {error}", app.name()))
+    })?;
     let target = Target { server: cluster.server.clone(), name: cluster.name.clone() };
     if cluster.project != name && !destination_allowed(project, &target, &destination.namespace) {
-        return Err(invalid(format!(
+        forbidden.push(format!(
             "application destination server '{}{}' and namespace '{}' do not match any of the allowed destinations in project '{name}'",
             destination.server, destination.name, destination.namespace
-        )));
+        ));
     }
-    Ok(())
+    if forbidden.is_empty() { Ok(()) } else { Err(invalid(forbidden.join(";InvalidSpecError: "))) }
+}
+
+/// Drops the blocks that a client has emptied, so that one that is left over does not choose the source's tool.
+fn normalize(spec: &mut Value) {
+    fn is_blank(block: &Value) -> bool {
+        let is_unset = |(name, value): (&String, &Value)| match value {
+            Value::Object(fields) => fields.is_empty() || (name == "jsonnet" && is_blank(value)),
+            Value::Array(items) => items.is_empty(),
+            _ => value.is_null() || *value == false || *value == "",
+        };
+        block.as_object().is_some_and(|fields| fields.iter().all(is_unset))
+    }
+    if let Some(Value::Object(source)) = spec.get_mut("source") {
+        source.retain(|name, block| !(["helm", "kustomize", "directory"].contains(&name.as_str()) && is_blank(block)));
+    }
+    if let Value::Object(fields) = spec {
+        fields.retain(|name, value| !(name == "syncPolicy" && *value == json!({})));
+    }
 }
 
 fn place_of_new<'a>(call: &'a Call, app: &'a Value) -> Result<(&'a str, &'a str)> {
@@ -166,21 +203,28 @@ pub async fn create(call: Call, request: CreateRequest) -> Result<Answer> {
     masking::restore(&call, &mut sent, &Resource::applications(), request.application.namespace()).await?;
     validate(&call, &sent, namespace, request.validate)?;
     sent["spec"]["project"] = project_of(&sent).into();
+    normalize(&mut sent["spec"]);
     let may_update = |existing: &Value| {
         call.require("applications", "update", &call.rbac_name(existing))
             .and_then(|()| check_not_compiled(&call, existing))
             .and_then(|()| check_may_change(existing, &sent))
     };
-    let app =
-        hub::create(&call.api.hub, &Resource::applications(), namespace, &sent, request.upsert, may_update).await?;
+    let (app, outcome) =
+        hub::create_or_update(&call.api.hub, &Resource::applications(), namespace, &sent, request.upsert, may_update)
+            .await?;
+    match outcome {
+        Outcome::Created => events::record(&call, &app, Reason::ResourceCreated, "created application").await,
+        Outcome::Updated => events::record(&call, &app, Reason::ResourceUpdated, "updated application spec").await,
+        Outcome::Unchanged => {}
+    }
     settle(&call, &app).await;
     Ok(Answer::Application(app))
 }
 
 /// `make` gives the whole Application as the user wants it, from the present one.
 async fn replace(call: &Call, validates: Option<bool>, make: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
-    edit(call, |app| {
-        let wanted = make(app)?;
+    let app = edit(call, |app| {
+        let mut wanted = make(app)?;
         if wanted.name() != app.name() {
             return Err(Error::invalid(format!("metadata.name must be {}", app.name())));
         }
@@ -202,6 +246,9 @@ async fn replace(call: &Call, validates: Option<bool>, make: impl Fn(&Value) -> 
             automated.is_object() && automated["enabled"] != false
         };
         let is_resumed = !is_automatic(app) && is_automatic(&wanted);
+        if wanted["spec"] != app["spec"] {
+            normalize(&mut wanted["spec"]);
+        }
         take_over(app, &wanted, false);
         if is_resumed {
             app.remove_annotation(names::SUSPENDED);
@@ -209,12 +256,33 @@ async fn replace(call: &Call, validates: Option<bool>, make: impl Fn(&Value) -> 
         app["spec"]["project"] = project_of(&wanted).into();
         Ok(())
     })
-    .await
+    .await?;
+    if differs(&call.app, &app, &SETTABLE) {
+        events::record(call, &app, Reason::ResourceUpdated, "updated application spec").await;
+    }
+    Ok(app)
+}
+
+/// What an update can change.
+const SETTABLE: [&str; 4] = ["/spec", "/metadata/labels", "/metadata/annotations", "/metadata/finalizers"];
+/// What the status has a copy of.
+const COMPARED: [&str; 3] = ["/spec/source", "/spec/sources", "/spec/destination"];
+
+fn differs(before: &Value, after: &Value, pointers: &[&str]) -> bool {
+    pointers.iter().any(|pointer| before.pointer(pointer) != after.pointer(pointer))
 }
 
 pub async fn update(call: Call, mut request: UpdateRequest) -> Result<Answer> {
     masking::restore(&call, &mut request.application, &Resource::applications(), "").await?;
-    replace(&call, request.validate, |_| Ok(request.application.clone())).await.map(Answer::Application)
+    let app = replace(&call, request.validate, |_| Ok(request.application.clone())).await?;
+    // Clients such as Terraform's provider now wait for `reconciledAt` to move, which it does only with the status.
+    if differs(&call.app, &app, &SETTABLE) && !differs(&call.app, &app, &COMPARED) && !app.is_deleting() {
+        let call = Call { app: Arc::new(app.clone()), ..call };
+        if let Ok(Ok(refreshed)) = tokio::time::timeout(BRIEF_REFRESH_TIMEOUT, refresh(&call, "normal")).await {
+            return Ok(Answer::Application(refreshed));
+        }
+    }
+    Ok(Answer::Application(app))
 }
 
 pub async fn update_spec(call: Call, mut request: UpdateSpecRequest) -> Result<Answer> {
@@ -288,6 +356,7 @@ pub async fn delete(call: Call, request: DeleteRequest) -> Result<Value> {
     .await?;
     if !app.is_deleting() {
         hub::delete(&call.api.hub, &Resource::applications(), &app).await?;
+        events::record(&call, &app, Reason::ResourceDeleted, "deleted application").await;
         let (key, is_seen) =
             (key_of(&app), |entry: Option<&Entry>| entry.is_none_or(|entry| entry.version > app.version_number()));
         let _ = tokio::time::timeout(WATCH_TIMEOUT, call.api.applications.wait(&key, is_seen)).await;

@@ -9,7 +9,6 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
-use swell_cluster::Resource;
 use swell_manifest::Object;
 use swell_proto::{
     Answer, DeleteObject, ObjectKey, ObjectQuestion, PatchObject, RunAction, TreeNode, TreeQuestion,
@@ -25,6 +24,7 @@ use crate::{
     cache::{key_of, next_change},
     call::{Call, or},
     error::{Error, Result},
+    events::{self, Reason},
     hub::without_managed_fields,
     masking,
     reply::Stream,
@@ -159,7 +159,19 @@ pub async fn patch(call: Call, request: ResourcePatchRequest) -> Result<Value> {
     masking::refuse_masks("patch", &request.patch)?;
     let content_type = or(&request.patch_type, "application/merge-patch+json");
     let patch = PatchObject { content_type: content_type.into(), patch_json: request.patch };
-    Ok(json!({"manifest": ask_about(&call, key!(request), Verb::Patch(patch)).await?.object_json}))
+    let key = key!(request);
+    let action = format!("patched resource {}/{} '{}'", key.group, key.kind, key.name);
+    let patched = ask_about(&call, key.clone(), Verb::Patch(patch)).await.map_err(|error| of_patch(&key, error))?;
+    events::record(&call, &call.app, Reason::ResourceUpdated, &action).await;
+    Ok(json!({"manifest": patched.object_json}))
+}
+
+/// Clients know a Secret's refused patch by this phrase. The shard has taken the values out of the cause.
+fn of_patch(key: &ObjectKey, error: Error) -> Error {
+    if !key.group.is_empty() || key.kind != "Secret" {
+        return error;
+    }
+    Error::new(error.code, format!("failed to patch Secret {}/{}: {}", key.namespace, key.name, error.message))
 }
 
 pub fn need_delete(_: &Call, request: &ResourceDeleteRequest) -> Result<Need> {
@@ -172,9 +184,10 @@ pub async fn delete(call: Call, request: ResourceDeleteRequest) -> Result<Value>
         (_, true) => "Background",
         _ => "Foreground",
     };
-    ask_about(&call, key!(request), Verb::Delete(DeleteObject { propagation: propagation.into() }))
-        .await
-        .map(|_| json!({}))
+    let action = format!("deleted resource {}/{} '{}'", request.group, request.kind, request.resource_name);
+    ask_about(&call, key!(request), Verb::Delete(DeleteObject { propagation: propagation.into() })).await?;
+    events::record(&call, &call.app, Reason::ResourceDeleted, &action).await;
+    Ok(json!({}))
 }
 
 pub async fn actions(call: Call, request: ResourceRequest) -> Result<Value> {
@@ -188,9 +201,11 @@ pub fn need_action(_: &Call, request: &ActionRequest) -> Result<Need> {
 pub async fn run_action(call: Call, request: ActionRequest) -> Result<Value> {
     super::applications::check_not_terminating(&call.app)?;
     let parameters = request.resource_action_parameters.into_iter().map(|it| (it.name, it.value)).collect();
-    ask_about(&call, key!(request), Verb::RunAction(RunAction { name: request.action, parameters }))
-        .await
-        .map(|_| json!({}))
+    let key = key!(request);
+    let action = format!("ran action {} on resource {}/{}/{}", request.action, key.group, key.kind, key.name);
+    ask_about(&call, key, Verb::RunAction(RunAction { name: request.action, parameters })).await?;
+    events::record(&call, &call.app, Reason::ResourceActionRan, &action).await;
+    Ok(json!({}))
 }
 
 /// These are the events of one object, or else of the Application itself.
@@ -203,24 +218,17 @@ pub struct Events {
 
 pub async fn events(call: Call, request: EventsQuery) -> Result<Value> {
     let (uid, name) = (request.resource_uid.as_str(), request.resource_name.as_str());
-    let events: Vec<Value> = if uid.is_empty() && name.is_empty() {
-        let path = format!(
-            "{}?fieldSelector=involvedObject.uid%3D{}",
-            Resource::events().collection_path(call.app.namespace()),
-            call.app.uid()
-        );
-        call.api.hub.client.read(&path, "application/json").await?.list_at("/items").to_vec()
-    } else {
-        let is_named = |key: &ObjectKey| key.name == name && key.namespace == request.resource_namespace;
-        let nodes = ask(&call, Question::Tree(TreeQuestion {})).await?.nodes;
-        let node = nodes
-            .into_iter()
-            .find(|node| if uid.is_empty() { node.key.as_ref().is_some_and(is_named) } else { node.uid == uid });
-        let node =
-            node.ok_or_else(|| Error::invalid(format!("{name} not found as part of application {}", call.app.name())))?;
-        let answer =
-            ask(&call, Question::Object(ObjectQuestion { key: node.key, verb: Some(Verb::Events(true)) })).await?;
-        answer.events_json.iter().filter_map(|event| serde_json::from_str(event).ok()).collect()
-    };
-    Ok(json!(Events { metadata: BTreeMap::new(), items: events.into_iter().map(without_managed_fields).collect() }))
+    if uid.is_empty() && name.is_empty() {
+        return events::list(&call, &call.app).await;
+    }
+    let is_named = |key: &ObjectKey| key.name == name && key.namespace == request.resource_namespace;
+    let nodes = ask(&call, Question::Tree(TreeQuestion {})).await?.nodes;
+    let node = nodes
+        .into_iter()
+        .find(|node| if uid.is_empty() { node.key.as_ref().is_some_and(is_named) } else { node.uid == uid });
+    let node =
+        node.ok_or_else(|| Error::invalid(format!("{name} not found as part of application {}", call.app.name())))?;
+    let answer = ask(&call, Question::Object(ObjectQuestion { key: node.key, verb: Some(Verb::Events(true)) })).await?;
+    let events = answer.events_json.iter().filter_map(|event| serde_json::from_str(event).ok());
+    Ok(json!(Events { metadata: BTreeMap::new(), items: events.map(without_managed_fields).collect() }))
 }

@@ -12,8 +12,9 @@ use swell_policy::{Target, Windows, settings::Work, windows_for};
 use super::applications::{check_not_terminating, edit, refresh};
 use crate::{
     cache::project_of,
-    call::Call,
+    call::{Call, or},
     error::{Code, Error, Result},
+    events::{self, Reason},
     masking::{self, Answer},
     requests::application::{Name, RollbackRequest, SyncRequest},
 };
@@ -65,11 +66,8 @@ pub async fn sync(call: Call, request: SyncRequest) -> Result<Answer> {
     if !manifests.is_empty() || (is_elsewhere && is_guarded) {
         call.require("applications", "override", &call.rbac_name(&call.app))?;
     }
-    if (is_elsewhere || !manifests.is_empty()) && Automation::of(&call.app) == Automation::Automatic && !request.dry_run
-    {
-        return Err(Error::precondition(
-            "cannot sync to another revision or to local manifests while auto-sync is on, which would undo it",
-        ));
+    if Automation::of(&call.app) == Automation::Automatic && !request.dry_run {
+        check_stays_at_target(&spec, &revisions, !manifests.is_empty())?;
     }
     let mut sync = SyncOperation {
         manifests,
@@ -83,6 +81,7 @@ pub async fn sync(call: Call, request: SyncRequest) -> Result<Answer> {
     check_replace(&call, &sync.sync_options)?;
     let info = request.infos;
     let regenerates = info.iter().any(|info| info.name == names::REGENERATE);
+    let action = describe_sync(&spec, &sync, &revisions);
     if is_elsewhere && spec.is_multi_source() {
         sync.revisions = revisions;
     } else if is_elsewhere {
@@ -103,7 +102,36 @@ pub async fn sync(call: Call, request: SyncRequest) -> Result<Answer> {
         }
     }
     let retry = request.retry_strategy.or(spec.sync_policy.as_ref().and_then(|policy| policy.retry.clone()));
-    begin(&call, &spec, sync, Operation { retry: retry.unwrap_or_default(), info, ..Operation::default() }).await
+    let operation = Operation { retry: retry.unwrap_or_default(), info, ..Operation::default() };
+    begin(&call, &spec, sync, operation, &action).await
+}
+
+/// An automatic sync would undo any other at once.
+fn check_stays_at_target(spec: &ApplicationSpec, asked: &[String], is_local: bool) -> Result<()> {
+    if is_local {
+        return Err(Error::precondition(
+            "cannot use local sync when Automatic Sync Policy is enabled unless for dry run",
+        ));
+    }
+    let Some((asked, source)) = asked.iter().zip(spec.all_sources()).find(|(asked, _)| !asked.is_empty()) else {
+        return Ok(());
+    };
+    let which = if spec.is_multi_source() { format!(" source {}", source.repo_url) } else { String::new() };
+    let target = or(&source.target_revision, "HEAD");
+    Err(Error::precondition(format!(
+        "Cannot sync{which} to {asked}: auto-sync currently set to {target}, and would undo it"
+    )))
+}
+
+/// What the Event of a sync says. `asked` is the answer of [`asked_revisions`].
+fn describe_sync(spec: &ApplicationSpec, sync: &SyncOperation, asked: &[String]) -> String {
+    let partial = if sync.resources.is_empty() { "" } else { "partial " };
+    if !sync.manifests.is_empty() {
+        return format!("initiated {partial}sync locally");
+    }
+    let sources = asked.iter().zip(spec.all_sources());
+    let revisions: Vec<_> = sources.map(|(asked, source)| or(asked, or(&source.target_revision, "HEAD"))).collect();
+    format!("initiated {partial}sync to {}", revisions.join(","))
 }
 
 fn check_replace(call: &Call, options: &[String]) -> Result<()> {
@@ -140,7 +168,7 @@ pub async fn rollback(call: Call, request: RollbackRequest) -> Result<Answer> {
         sync_options: spec.sync_options().to_vec(),
         ..SyncOperation::default()
     };
-    begin(&call, &spec, sync, Operation::default()).await
+    begin(&call, &spec, sync, Operation::default(), &format!("initiated rollback to {id}")).await
 }
 
 fn is_running(app: &Value) -> bool {
@@ -159,7 +187,13 @@ fn check_idle(app: &Value) -> Result<()> {
     if is_busy(app) { Err(Error::precondition("another operation is already in progress")) } else { Ok(()) }
 }
 
-async fn begin(call: &Call, spec: &ApplicationSpec, sync: SyncOperation, operation: Operation) -> Result<Answer> {
+async fn begin(
+    call: &Call,
+    spec: &ApplicationSpec,
+    sync: SyncOperation,
+    operation: Operation,
+    action: &str,
+) -> Result<Answer> {
     if let Some(refusal) = Windows::compile(&assigned_windows(call, spec)?).map_err(Error::precondition)?.refusal(
         Timestamp::now(),
         true,
@@ -172,18 +206,19 @@ async fn begin(call: &Call, spec: &ApplicationSpec, sync: SyncOperation, operati
         initiated_by: Initiator { username: call.caller.username.clone(), automated: false },
         ..operation
     };
-    edit(call, |app| {
+    let app = edit(call, |app| {
         check_idle(app)?;
         app["operation"] = json!(operation);
         app.get_mut("status").and_then(Value::as_object_mut).map(|status| status.remove("operationState"));
         Ok(())
     })
-    .await
-    .map(Answer::Application)
+    .await?;
+    events::record(call, &app, Reason::OperationStarted, action).await;
+    Ok(Answer::Application(app))
 }
 
 pub async fn terminate(call: Call, _: Name) -> Result<Value> {
-    edit(&call, |app| {
+    let app = edit(&call, |app| {
         if is_running(app) {
             app["status"]["operationState"]["phase"] = "Terminating".into();
         } else if app.as_object_mut().and_then(|app| app.remove("operation")).is_none() {
@@ -192,6 +227,7 @@ pub async fn terminate(call: Call, _: Name) -> Result<Value> {
         Ok(())
     })
     .await?;
+    events::record(&call, &app, Reason::ResourceUpdated, "terminated running operation").await;
     Ok(json!({}))
 }
 

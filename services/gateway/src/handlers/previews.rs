@@ -55,7 +55,7 @@ async fn ask_repo_watcher(call: &Call, subject: Subject) -> Result<Answer> {
 }
 
 async fn render(call: &Call, revisions: Vec<String>, hard: bool) -> Result<Preview> {
-    let question = Subject::Render(RenderQuestion { revisions, hard });
+    let question = Subject::Render(RenderQuestion { revisions, hard, ..RenderQuestion::default() });
     let answer = ask_repo_watcher(call, question).await?;
     let desired = answer.desired.unwrap_or_default();
     if !desired.error.is_empty() {

@@ -1,17 +1,24 @@
 //! Projects, and their roles' tokens.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use swell_api::ProjectSpec;
 use swell_cluster::Resource;
 use swell_manifest::Object;
-use swell_policy::{Windows, rbac::check_roles};
+use swell_policy::{
+    ProjectMistake, Target, Windows, check_project, destination_allowed, global_projects_of, rbac::check_roles,
+    repository_allowed,
+};
 
+use super::operations::spec_of;
 use crate::{
     access::Need,
-    cache::Term,
+    cache::{Entry, Term, labels_of},
     call::{Call, or},
     error::{Code, Error, Result},
-    hub::{self, check_name, read_spec, take_over},
+    events::{self, Reason},
+    hub::{self, Outcome, check_name, read_spec, take_over},
     login::tokens,
     masking,
     requests::project::{CreateRequest, Name, TokenName, TokenRequest, UpdateRequest},
@@ -51,8 +58,10 @@ fn absent(name: &str) -> Error {
     Error::not_found(format!("appprojects.argoproj.io {name:?} not found"))
 }
 
-fn stored<'a>(call: &'a Call, name: &str) -> Result<&'a Value> {
-    call.world.projects.get(name).map(|project| &project.object).ok_or_else(|| absent(name))
+/// Reads from the API server, since a client may write back what it gets.
+async fn stored(call: &Call, name: &str) -> Result<Value> {
+    let project = call.api.hub.client.get(&Resource::projects(), &call.world.namespace, name).await?;
+    project.map(hub::without_managed_fields).ok_or_else(|| absent(name))
 }
 
 pub async fn list(call: Call, _: Name) -> Result<Value> {
@@ -65,18 +74,56 @@ pub async fn list(call: Call, _: Name) -> Result<Value> {
 }
 
 pub async fn get(call: Call, request: Name) -> Result<Value> {
-    Ok(role_tokens::shown(stored(&call, &request.name)?.clone()))
+    stored(&call, &request.name).await.map(role_tokens::shown)
 }
 
 pub async fn detailed(call: Call, request: Name) -> Result<Value> {
-    Ok(json!({"project": get(call, request).await?}))
+    let project = stored(&call, &request.name).await?;
+    Ok(
+        json!({"globalProjects": globals_of(&call, &project).unwrap_or_default(), "project": role_tokens::shown(project)}),
+    )
+}
+
+pub async fn globals(call: Call, request: Name) -> Result<Value> {
+    Ok(json!({"items": globals_of(&call, &stored(&call, &request.name).await?)?}))
+}
+
+/// A global project's rules bind whoever may get this project. Its roles and metadata are only for its own readers.
+fn globals_of(call: &Call, project: &Value) -> Result<Vec<Value>> {
+    let names = global_projects_of(project.name(), &labels_of(project), &call.world.settings.in_force);
+    let show = |global: &Project| {
+        let name = global.object.name();
+        if call.may("projects", "get", name) {
+            return role_tokens::shown(global.object.clone());
+        }
+        let mut spec = global.object["spec"].as_object().cloned().unwrap_or_default();
+        spec.remove("roles");
+        json!({"metadata": {"namespace": global.object.namespace(), "name": name}, "spec": spec})
+    };
+    let names = names.map_err(Error::precondition)?;
+    Ok(names.iter().filter_map(|name| call.world.projects.get(name)).map(show).collect())
+}
+
+/// The project's own windows that are open now.
+pub async fn open_windows(call: Call, request: Name) -> Result<Value> {
+    let project = stored(&call, &request.name).await?;
+    let (spec, _) = swell_api::read::<ProjectSpec>("spec", &project["spec"]).map_err(Error::precondition)?;
+    let windows = Windows::compile(&spec.sync_windows).map_err(Error::precondition)?;
+    Ok(json!({"windows": windows.open(jiff::Timestamp::now()).collect::<Vec<_>>()}))
+}
+
+pub async fn list_events(call: Call, request: Name) -> Result<Value> {
+    events::list(&call, &stored(&call, &request.name).await?).await
 }
 
 async fn checked(call: &Call, mut project: Value) -> Result<Value> {
     masking::restore(call, &mut project, &Resource::projects(), "").await?;
     let spec: ProjectSpec = read_spec(&project)?;
     check_roles(project.name(), &spec).map_err(Error::invalid)?;
-    Windows::compile(&spec.sync_windows).map_err(Error::invalid)?;
+    check_project(&spec).map_err(|mistake| match mistake {
+        ProjectMistake::Exists { .. } => Error::new(Code::AlreadyExists, mistake.to_string()),
+        _ => Error::invalid(mistake),
+    })?;
     hub::check_metadata(&project)?;
     Ok(role_tokens::without_revocations(project))
 }
@@ -96,8 +143,14 @@ async fn edit(call: &Call, name: &str, change: impl Fn(&mut Value) -> Result<()>
 pub async fn create(call: Call, request: CreateRequest) -> Result<Value> {
     let (sent, namespace) = (checked(&call, request.project).await?, &call.world.namespace);
     let may_update = |existing: &Value| call.require("projects", "update", existing.name());
-    let project =
-        hub::create(&call.api.hub, &Resource::projects(), namespace, &sent, request.upsert, may_update).await?;
+    let (project, outcome) =
+        hub::create_or_update(&call.api.hub, &Resource::projects(), namespace, &sent, request.upsert, may_update)
+            .await?;
+    match outcome {
+        Outcome::Created => events::record(&call, &project, Reason::ResourceCreated, "created project").await,
+        Outcome::Updated => events::record(&call, &project, Reason::ResourceUpdated, "updated project").await,
+        Outcome::Unchanged => {}
+    }
     Ok(settled(&call, project).await)
 }
 
@@ -122,12 +175,44 @@ fn check_reach(call: &Call, before: &Value, after: &Value) -> Result<()> {
         .try_for_each(|url| call.require("repositories", "update", url.as_str().unwrap_or_default()))
 }
 
+fn applications_of(call: &Call, project: &str) -> Vec<Arc<Entry>> {
+    let is_served = |entry: &Entry| call.world.holds_applications(&entry.namespace);
+    call.api.applications.page(&[vec![Term::Project(project.into())]], "", usize::MAX, is_served)
+}
+
+/// Refuses an update that takes its repository or destination away from an Application.
+fn check_applications_stay(call: &Call, name: &str, after: &ProjectSpec) -> Result<()> {
+    let Some(Project { spec: before, .. }) = call.world.projects.get(name) else { return Ok(()) };
+    if (&before.source_repos, &before.destinations) == (&after.source_repos, &after.destinations) {
+        return Ok(());
+    }
+    let (mut sources, mut destinations) = (0, 0);
+    for spec in applications_of(call, name).iter().filter_map(|entry| spec_of(&entry.object()).ok()) {
+        let is_lost =
+            |url| repository_allowed(&before.source_repos, url) && !repository_allowed(&after.source_repos, url);
+        sources += usize::from(spec.all_sources().iter().any(|source| is_lost(&source.repo_url)));
+        if let Ok(cluster) = call.world.clusters.resolve(&spec.destination.server, &spec.destination.name) {
+            let target = Target { server: cluster.server.clone(), name: cluster.name.clone() };
+            let allows = |project| destination_allowed(project, &target, &spec.destination.namespace);
+            destinations += usize::from(allows(before) && !allows(after));
+        }
+    }
+    let counts = [(sources, "source"), (destinations, "destination")].into_iter().filter(|(count, _)| *count > 0);
+    let losses: Vec<_> = counts.map(|(count, what)| format!("{count} applications {what} became invalid")).collect();
+    if losses.is_empty() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("as a result of project update {}: move or delete them first", losses.join(" and "))))
+}
+
 pub async fn update(call: Call, request: UpdateRequest) -> Result<Value> {
     if request.project.name() != request.project_name() {
         return Err(Error::invalid(format!("metadata.name must be {}", request.name)));
     }
     let sent = &checked(&call, request.project).await?;
-    edit(&call, sent.name(), |project| {
+    let (name, spec) = (sent.name().to_owned(), read_spec::<ProjectSpec>(sent)?);
+    call.compute(move |call| check_applications_stay(call, &name, &spec)).await?;
+    let project = edit(&call, sent.name(), |project| {
         // An old copy would drop tokens that were issued since.
         if ![project.resource_version(), ""].contains(&sent.resource_version()) {
             return Err(Error::new(Code::Aborted, "the project has changed since it was read: read it again"));
@@ -138,20 +223,23 @@ pub async fn update(call: Call, request: UpdateRequest) -> Result<Value> {
         });
         Ok(())
     })
-    .await
+    .await?;
+    events::record(&call, &project, Reason::ResourceUpdated, "updated project").await;
+    Ok(project)
 }
 
 pub async fn delete(call: Call, request: Name) -> Result<Value> {
-    let (name, project) = (request.name.as_str(), stored(&call, &request.name)?);
+    let (name, project) = (request.name.as_str(), &stored(&call, &request.name).await?);
     if name == "default" {
         return Err(Error::invalid("name 'default' is reserved and cannot be deleted"));
     }
-    let is_served = |entry: &crate::cache::Entry| call.world.holds_applications(&entry.namespace);
-    match call.api.applications.page(&[vec![Term::Project(name.into())]], "", usize::MAX, is_served).len() {
+    match applications_of(&call, name).len() {
         0 => hub::delete(&call.api.hub, &Resource::projects(), project).await?,
         count => return Err(Error::invalid(format!("project is referenced by {count} applications"))),
     }
-    call.api.settle(|world| world.projects.get(name).is_none_or(|seen| seen.object != *project)).await;
+    events::record(&call, project, Reason::ResourceDeleted, "deleted project").await;
+    let is_later = |seen: &Project| seen.object.version_number() > project.version_number();
+    call.api.settle(|world| world.projects.get(name).is_none_or(is_later)).await;
     Ok(json!({}))
 }
 
@@ -159,12 +247,14 @@ pub async fn create_token(call: Call, request: TokenRequest) -> Result<Value> {
     let TokenRequest { project, role, id, expires_in, .. } = request;
     let record = tokens::record(&id, expires_in, 0)?;
     let edited = edit(&call, &project, |stored| role_tokens::add(stored, &role, record.clone())).await?;
+    events::record(&call, &edited, Reason::ResourceCreated, "created token").await;
     let record = role_tokens::find(&edited, &role, &record.id).unwrap_or(record);
     Ok(json!({"token": tokens::sign(&call.world, format!("proj:{project}:{role}"), &record)?}))
 }
 
 pub async fn delete_token(call: Call, request: TokenName) -> Result<Value> {
     let TokenName { project, role, id, iat } = request;
-    edit(&call, &project, |stored| role_tokens::revoke(stored, &role, &id, iat)).await?;
+    let edited = edit(&call, &project, |stored| role_tokens::revoke(stored, &role, &id, iat)).await?;
+    events::record(&call, &edited, Reason::ResourceDeleted, "deleted token").await;
     Ok(json!({}))
 }

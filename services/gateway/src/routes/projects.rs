@@ -14,6 +14,12 @@ pub static ROUTES: &[Route] = routes! {
         Get "GET /api/v1/projects/{name}", Needs(|_, request| projects::need("get", request)) => projects::get;
         GetDetailedProject "GET /api/v1/projects/{name}/detailed",
             Needs(|_, request| projects::need("get", request)) => projects::detailed;
+        GetGlobalProjects "GET /api/v1/projects/{name}/globalprojects",
+            Needs(|_, request| projects::need("get", request)) => projects::globals;
+        GetSyncWindowsState "GET /api/v1/projects/{name}/syncwindows",
+            Needs(|_, request| projects::need("get", request)) => projects::open_windows;
+        ListEvents "GET /api/v1/projects/{name}/events",
+            Needs(|_, request| projects::need("get", request)) => projects::list_events;
         Update "PUT /api/v1/projects/{name}" body "*",
             Needs(|_, request| projects::need("update", request)) => projects::update;
         Delete "DELETE /api/v1/projects/{name}",

@@ -93,7 +93,9 @@ pub fn shown(mut project: Value) -> Value {
 
 fn store(project: &mut Value, role: &str, tokens: &[JwtToken]) {
     let roles = project.pointer_mut("/spec/roles").and_then(Value::as_array_mut).into_iter().flatten();
-    roles.filter(|own| own["name"] == role).for_each(|own| own["jwtTokens"] = json!(tokens));
+    // A null takes an empty list out, as Argo CD does.
+    let tokens = if tokens.is_empty() { Value::Null } else { json!(tokens) };
+    roles.filter(|own| own["name"] == role).for_each(|own| json_patch::merge(own, &json!({"jwtTokens": tokens})));
     // The status has no schema, so it may hold anything here.
     json_patch::merge(project, &json!({"status": {"jwtTokensByRole": {role: {"items": tokens}}}}));
 }
