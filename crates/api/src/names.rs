@@ -35,6 +35,8 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 
 /// On a hook: the operation, attempt and phase that created it.
 pub const HOOK_RUN: &str = "swell.cd/hook-run";
+/// On a rendered object with no name, which is never applied: the file that it came from.
+pub const ORIGIN: &str = "swell.cd/origin";
 /// On an Application: those that must be Synced and Healthy first, as `NAME` or `NAMESPACE/NAME`, with commas.
 pub const DEPENDS_ON: &str = "swell.cd/depends-on";
 /// On an Application: who suspended its automatic sync. While it is there, its set leaves it suspended.

@@ -436,6 +436,8 @@ argo_struct! {
         /// The state of the task, for hooks and ordinary objects alike.
         pub hook_phase: Option<OperationPhase>,
         pub sync_phase: String,
+        /// The images of the containers that the manifest names.
+        pub images: Vec<String>,
     }
 }
 

@@ -61,7 +61,7 @@ message! {
     Task as proto::Task {
         key, version, phase, wave, action, manifest: manifest_json, in_sync_at, ungated, accepted, replace, force,
         validate, crd_included, may_depend_on_others, planned_owner, marks, autoscaled, create_only, skip_if, records,
-        only_for,
+        only_for, unserved,
     }
 }
 enumeration!(Phase as proto::task::Phase { PreSync, Sync, PostSync, SyncFail, PreDelete, PostDelete });
@@ -115,7 +115,7 @@ field!(Results as Vec<proto::progress::Change>: |results| results.0.write(), |ch
 message!((usize, Option<ResourceResult>) as proto::progress::Change [number, result]);
 message! {
     ResourceResult as proto::ResourceResult {
-        group, version, kind, namespace, name, failure, status, message, hook_type, hook_phase, sync_phase,
+        group, version, kind, namespace, name, failure, status, message, hook_type, hook_phase, sync_phase, images,
     }
 }
 enumeration!(WriteFailure as proto::WriteFailure { Permanent, Transient });

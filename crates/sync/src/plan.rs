@@ -123,6 +123,8 @@ pub struct Task {
     pub records: Option<String>,
     /// The hook runs only if the plan adds such a revision to some task's records.
     pub only_for: Option<Vec<Revision>>,
+    /// If the cluster did not serve its kind or version at planning: what it serves instead, as a sentence.
+    pub unserved: String,
 }
 
 impl Task {

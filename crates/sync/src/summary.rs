@@ -14,6 +14,12 @@ pub struct Summary {
     pub urls: BTreeSet<String>,
 }
 
+/// Returns the images of a manifest's containers, in order. As in Argo CD's results, init containers are left out.
+pub(crate) fn container_images(manifest: &Value) -> Vec<String> {
+    let containers = POD_SPECS.iter().filter_map(|spec| manifest.pointer(spec)?["containers"].as_array()).next();
+    containers.into_iter().flatten().filter_map(|container| container["image"].as_str().map(String::from)).collect()
+}
+
 impl Summary {
     pub fn of<'a>(manifests: impl Iterator<Item = &'a Value>) -> Self {
         let mut summary = Self::default();

@@ -112,6 +112,7 @@ impl Caller {
             wanted_namespaces: wanted.filter_map(name_of).collect(),
             exhaustive: scope.is_deleting && !passive,
             passive,
+            search: None,
             orphans_in: if warns_of_orphans { scope.spec.destination.namespace.clone() } else { String::new() },
         };
         let answer = self.shard.assessor.clone().observe(request).await?.into_inner();

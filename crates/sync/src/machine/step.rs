@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use swell_api::{OperationPhase, ResourceResult, ResultCode, WriteFailure};
 
-use crate::{Action, Live, Observed, Plan, Task};
+use crate::{Action, Live, Observed, Plan, Task, summary::container_images};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum State {
@@ -159,6 +159,7 @@ impl Step {
             hook_type: if matches!(task.action, Action::Hook(_)) { task.phase.name().into() } else { String::new() },
             hook_phase: Some(phase),
             sync_phase: task.phase.name().into(),
+            images: container_images(&task.manifest),
         })
     }
 }
