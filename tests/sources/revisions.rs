@@ -126,6 +126,7 @@ fn a_commit_is_described_on_request() {
         time: answer.str_at("/date").parse::<jiff::Timestamp>().unwrap().as_second(),
         message: answer.str_at("/message").into(),
         tags: serde_json::from_value(answer["tags"].clone()).unwrap(),
+        ..Default::default()
     };
     let expected = case.repo.git(&["log", "--format=%an <%ae>|%at|%B", "main"]).unwrap();
     assert_eq!(format!("{}|{}|{}", described.author, described.time, described.message), expected.trim());

@@ -1,7 +1,5 @@
 //! An AppProject's spec.
 
-use serde_json::Value;
-
 use crate::Destination;
 
 argo_struct! {
@@ -21,10 +19,9 @@ argo_struct! {
         pub roles: Vec<ProjectRole>,
         pub permit_only_project_scoped_clusters: bool,
         pub destination_service_accounts: Vec<DestinationServiceAccount>,
-        /// Accepted; Swell cannot check signatures, and so refuses the project's Applications.
+        /// The keys of which one must have signed each Git source. `sourceIntegrity.git` replaces them.
         pub signature_keys: Vec<SignatureKey>,
-        /// Accepted; Swell cannot check signatures, and so refuses the project's Applications.
-        pub source_integrity: Option<Value>,
+        pub source_integrity: Option<SourceIntegrity>,
     }
 }
 
@@ -101,5 +98,44 @@ argo_struct! {
     pub struct SignatureKey {
         #[serde(rename = "keyID")]
         pub key_id: String,
+    }
+}
+
+argo_struct! {
+    /// Says what must hold of a project's sources before they are deployed.
+    pub struct SourceIntegrity {
+        pub git: Option<GitIntegrity>,
+    }
+}
+
+argo_struct! {
+    /// Holds the policies for Git repositories. At most one may match a repository.
+    pub struct GitIntegrity {
+        pub policies: Vec<GitPolicy>,
+    }
+}
+
+argo_struct! {
+    /// Says how the commits of some repositories are verified.
+    pub struct GitPolicy {
+        pub repos: Vec<RepositoryPattern>,
+        pub gpg: Option<GpgPolicy>,
+    }
+}
+
+argo_struct! {
+    /// Matches repositories by a glob. One that starts with `!` takes its matches out of the policy.
+    pub struct RepositoryPattern {
+        pub url: String,
+    }
+}
+
+argo_struct! {
+    /// Says which commits must be signed, and with which GnuPG keys.
+    pub struct GpgPolicy {
+        /// `none`, `head` or `strict`.
+        pub mode: String,
+        /// Key IDs or fingerprints.
+        pub keys: Vec<String>,
     }
 }

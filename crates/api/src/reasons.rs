@@ -159,6 +159,8 @@ pub enum Reason {
     RepositoryRefuses,
     /// The repository `subject` cannot be read for another cause.
     RepositoryUnreachable,
+    /// A revision lacks a signature that the project accepts.
+    SignatureRefused,
 
     /// Nothing is known but the condition's type.
     #[default]

@@ -4,7 +4,7 @@ use swell_api::{
     Cause, Reason,
     names::{COMPILED, SERVICE_ACCOUNT, SKIP_RECONCILE},
 };
-use swell_policy::{ProjectError, settings::Stop};
+use swell_policy::{ProjectError, settings::Stop, signatures::NO_LOCAL_MANIFESTS};
 
 use crate::world::DestinationError;
 
@@ -56,8 +56,8 @@ pub enum InvalidApplication {
          {namespace}: add one to destinationServiceAccounts"
     )]
     ServiceAccountMissing { project: String, server: String, namespace: String },
-    #[error("project {0} requires signed commits, which Swell cannot verify")]
-    SignaturesRequired(String),
+    #[error("{NO_LOCAL_MANIFESTS}")]
+    LocalManifestsUnsigned,
     #[error(transparent)]
     Hydrator(swell_api::hydrator::InvalidHydrator),
     #[error("spec.source or spec.sources is required")]

@@ -6,7 +6,9 @@ use swell_api::{
     ApplicationSpec, Destination, OperationState, ProjectSpec, SyncCode, hydrator, names, source::ApplicationSource,
 };
 use swell_policy::{
-    Target, destination_allowed, namespace_listed, project_or_default, repository_allowed, service_account, windows_for,
+    Target, destination_allowed, namespace_listed, project_or_default, repository_allowed, service_account,
+    signatures::{self, CHECKED_SLOT},
+    windows_for,
 };
 use swell_proto::{Deletion, Intent, Slot, Sources};
 
@@ -121,9 +123,6 @@ fn impersonated(
 }
 
 fn check_sources(sources: &[ApplicationSource], project: &ProjectSpec, name: &str) -> Result<(), InvalidApplication> {
-    if !project.signature_keys.is_empty() || project.source_integrity.is_some() {
-        return Err(InvalidApplication::SignaturesRequired(name.into()));
-    }
     if sources.is_empty() {
         return Err(InvalidApplication::NoSource);
     }
@@ -179,14 +178,23 @@ fn slot_id(
     sources: &[ApplicationSource],
     salt: &str,
 ) -> String {
-    short_digest(&(
+    let id = short_digest(&(
         sources,
         &spec.project,
         &spec.destination.namespace,
         &project.source_repos,
         render_annotations(app),
         salt,
-    ))
+    ));
+    match signatures::policies(project) {
+        Some(policies) => short_digest(&(id, policies)) + CHECKED_SLOT,
+        None => id,
+    }
+}
+
+/// The repo-watcher has to add the mark itself, and so shows that it has checked the signatures.
+fn as_asked(slot: Slot) -> Slot {
+    Slot { id: slot.id.trim_end_matches(CHECKED_SLOT).to_owned(), ..slot }
 }
 
 pub fn normalized(sources: &[ApplicationSource]) -> Vec<ApplicationSource> {
@@ -200,6 +208,10 @@ impl Joined<'_> {
 
     /// An operation may name sources of its own, as a rollback does.
     pub fn check_operation(&self, state: &OperationState) -> Result<(), InvalidApplication> {
+        let is_local = state.operation.sync.as_ref().is_some_and(|sync| !sync.manifests.is_empty());
+        if is_local && signatures::binds(&self.project, self.spec.all_sources()) {
+            return Err(InvalidApplication::LocalManifestsUnsigned);
+        }
         check_sources(
             state.sync_result.as_ref().map_or(&[], |result| result.all_sources()),
             &self.project,
@@ -271,8 +283,9 @@ impl Joined<'_> {
             project: self.project_name().into(),
             allowed_repositories: self.project.source_repos.clone(),
             destination_namespace: self.spec.destination.namespace.clone(),
-            target: Some(target),
-            pinned,
+            target: Some(as_asked(target)),
+            pinned: pinned.map(as_asked),
+            source_integrity_json: signatures::policies_json(&self.project),
             annotations: render_annotations(app),
             source_hydrator_json: self.spec.source_hydrator.as_ref().map(to_json).unwrap_or_default(),
         });

@@ -11,6 +11,7 @@ pub mod rbac;
 mod repositories;
 mod selector;
 pub mod settings;
+pub mod signatures;
 mod windows;
 
 pub use glob::glob_matches;

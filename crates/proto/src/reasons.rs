@@ -31,6 +31,7 @@ same_variants! {
     WouldEmpty ClusterUnreachable ClusterUnusable ClusterUnattended Unreadable BusStalled TooLarge ResourcesShortened
     HistoryShortened ResourcesAndHistoryShortened ClusterUnknown ProjectMissing RepositoryForbidden
     DestinationForbidden NamespaceForbidden PathMissing RevisionMissing RepositoryRefuses RepositoryUnreachable
+    SignatureRefused
 }
 
 impl From<api::Ending> for crate::Ending {
@@ -118,6 +119,11 @@ impl crate::Desired {
     /// The cause of `error`.
     pub fn cause(&self) -> api::Cause {
         self.error_cause.clone().unwrap_or_default().into()
+    }
+
+    /// Whether `error` says that the revisions lack signatures that the project accepts.
+    pub fn is_signature_refused(&self) -> bool {
+        self.error_cause.as_ref().is_some_and(|cause| cause.reason() == crate::Reason::SignatureRefused)
     }
 }
 

@@ -47,7 +47,7 @@ impl Worker {
     /// Fails only if the request should be tried again.
     pub async fn answer(&self, cluster: &str, request: &RenderRequest) -> anyhow::Result<()> {
         let mut client = self.client(&request.repo_watcher)?;
-        let mut job = match client.claim(ClaimRequest { sequence: request.sequence }).await {
+        let mut job = match client.claim(ClaimRequest { sequence: request.sequence, ..Default::default() }).await {
             Ok(job) => job.into_inner(),
             Err(status) => return unless_dropped(&status),
         };
@@ -65,6 +65,8 @@ impl Worker {
         };
         match rendered.unwrap_or_else(|panicked| Err(Failure::Render(panicked.into()))) {
             Ok(bundle) => desired.bundle = self.bus.bundles(cluster).put(&bundle).await?,
+            // That the commit is not signed matters more than what else is wrong with it.
+            Err(Failure::Render(_)) if desired.is_signature_refused() => {}
             Err(Failure::Render(error)) => {
                 desired.error = without_userinfo(&error.message);
                 desired.retry = error.cause == Cause::Transient;
@@ -187,7 +189,7 @@ impl Worker {
 
 /// Returns when the repo-watcher says so. If it cannot say, the render goes on.
 async fn until_unwanted(mut client: Client, sequence: u64) {
-    match client.wait_until_unwanted(ClaimRequest { sequence }).await {
+    match client.wait_until_unwanted(ClaimRequest { sequence, ..Default::default() }).await {
         Err(status) if status.code() != Code::NotFound => std::future::pending().await,
         _ => {}
     }

@@ -42,6 +42,7 @@ pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
         is_bound: true,
         allowed_repositories,
         skips_submodules,
+        ..Default::default()
     };
     let (mut backoff, mut lost_at) = (Backoff::default(), Instant::now());
     loop {

@@ -36,7 +36,7 @@ impl Commit {
             headers.lines().find_map(|line| line.strip_prefix("author ")).unwrap_or_default().rsplitn(3, ' ');
         let time = author.nth(1).and_then(|seconds| seconds.parse().ok()).unwrap_or_default();
         let author = author.next().unwrap_or_default().to_owned();
-        Ok(swell_proto::Commit { author, time, message: message.trim().to_owned(), tags: Vec::new() })
+        Ok(swell_proto::Commit { author, time, message: message.trim().to_owned(), ..Default::default() })
     }
 
     fn mark(&self) -> &'static str {
