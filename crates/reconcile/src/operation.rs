@@ -7,6 +7,8 @@ use swell_api::{
     EndReason, Ending, OperationId, OperationPhase, OperationState, Reason, ResourceResult, SyncResult, Wait,
     set::GIVES_WAY_INFO,
 };
+use swell_policy::signatures;
+use swell_proto::Desired;
 use swell_sync::{
     Comparison, Journal, Plan, Request,
     auto::direction::{self, Course, Step, course},
@@ -89,6 +91,8 @@ impl Operation {
             return Some(deleted());
         } else if spec.intent.suspended {
             (EndReason::Interrupted, "Operation terminated: the Application is no longer valid".into())
+        } else if let Some(why) = self.revocation(context) {
+            (EndReason::Interrupted, format!("Operation terminated: {why}"))
         } else if deadline.is_some_and(|deadline| context.has_reached(deadline)) {
             (EndReason::Terminated, "Operation terminated: it has passed its deadline".into())
         } else if journal.has_queued_request() {
@@ -102,6 +106,14 @@ impl Operation {
             (EndReason::Superseded, format!("Replaced by the sync of {}", newest.desired.revisions.join(", ")))
         };
         Some(Ending::new(reason, message))
+    }
+
+    /// Returns why the signature of its revision, which was accepted when it began, is now refused.
+    fn revocation(&self, context: &Context) -> Option<String> {
+        let (own, levels) = (&self.manifests.last_good.as_ref()?.desired, &context.inputs.levels);
+        let is_later = |desired: &&Arc<Desired>| desired.sequence > own.sequence && desired.revisions == own.revisions;
+        let latest = levels.desired.iter().chain(&levels.pinned).filter(is_later).max_by_key(|it| it.sequence)?;
+        latest.is_signature_refused().then(|| latest.error.clone())
     }
 
     /// Returns whether an operation that is being terminated has had all the time that it gets.
@@ -242,20 +254,28 @@ impl Operation {
     fn find_manifests(&mut self, journal: &mut Journal, target: &Render, context: &mut Context) {
         let (spec, Some(state)) = (context.spec, journal.current()) else { return };
         let inline = state.operation.sync.as_ref().map_or(&[][..], |sync| &sync.manifests);
-        let is_own = |desired: &Arc<_>| state.sync_result.as_ref().is_some_and(|own| spec.is_render_of(desired, own));
+        let is_own =
+            |desired: &Arc<Desired>| state.sync_result.as_ref().is_some_and(|own| spec.is_render_of(desired, own));
         let is_bound = self.manifests.render.ready().is_some();
         if let Some(own) = self.manifests.last_good.clone() {
             self.manifests.keep(own, context);
+        } else if !inline.is_empty() && signatures::binds(&spec.scope.project, spec.scope.spec.all_sources()) {
+            let refusal = ComparisonError::of_manifests(signatures::NO_LOCAL_MANIFESTS);
+            self.manifests.render = Render::Failed(Arc::default(), refusal);
         } else if !inline.is_empty() {
             self.manifests.load(&Arc::default(), Source::Inline(inline.into()), context);
         } else if let Some(same) = target.ready().filter(|rendered| is_own(&rendered.desired)) {
             self.manifests.keep(same.clone(), context);
+        } else if target.desired().is_some_and(|desired| desired.is_signature_refused() && is_own(desired)) {
+            self.manifests.render = target.clone();
         } else if matches!(target, Render::Loading) {
             self.manifests.render = Render::Loading;
         } else {
             let pinned = if spec.recorded == Some(self.id) { context.inputs.levels.pinned.as_ref() } else { None };
             // Most requests are for the very manifests that the target revision has.
-            let is_same_bundle = |last: &&Rendered| pinned.is_some_and(|pinned| pinned.bundle == last.desired.bundle);
+            let is_same_bundle = |last: &&Rendered| {
+                pinned.is_some_and(|pinned| pinned.error.is_empty() && pinned.bundle == last.desired.bundle)
+            };
             match (pinned, target.ready().filter(is_same_bundle)) {
                 (Some(pinned), Some(same)) if pinned.slot_id == spec.intent.pinned_slot_id => {
                     self.manifests.keep(Rendered { desired: pinned.clone(), ..same.clone() }, context);
