@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
-use swell_api::{ApplicationSpec, Condition, names};
+use swell_api::{ApplicationSpec, Condition, hydrator, names};
 use swell_cluster::{Patch, Resource};
 use swell_manifest::Object;
 use swell_policy::{Target, destination_allowed, namespace_listed, normalize_url, repository_allowed};
@@ -28,14 +28,37 @@ use crate::{
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(180);
 /// An update waits this long for the refresh that it asks for.
 const BRIEF_REFRESH_TIMEOUT: Duration = Duration::from_secs(5);
+/// A refresh goes ahead without a hydration that takes longer, which the status shows.
+const HYDRATION_TIMEOUT: Duration = Duration::from_secs(60);
 const MANAGED_BY_URL: &str = "argocd.argoproj.io/managed-by-url";
 
 pub async fn get(call: Call, request: Query) -> Result<Answer> {
-    Ok(Answer::Application(match request.refresh.as_str() {
-        "" => Arc::unwrap_or_clone(call.app),
-        "hard" => refresh(&call, "hard").await?,
-        _ => refresh(&call, "normal").await?,
-    }))
+    let kind = match request.refresh.as_str() {
+        "" => return Ok(Answer::Application(Arc::unwrap_or_clone(call.app))),
+        "hard" => "hard",
+        _ => "normal",
+    };
+    if call.app["spec"]["sourceHydrator"].is_object() && call.world.parameter(hydrator::ENABLED) == "true" {
+        hydrate(&call, kind).await?;
+    }
+    refresh(&call, kind).await.map(Answer::Application)
+}
+
+/// Asks the hydrator to look at the dry source, and waits for it, so that the refresh finds the commit that it makes.
+async fn hydrate(call: &Call, kind: &str) -> Result<()> {
+    let kind = if call.app.annotation(names::HYDRATE) == Some("hard") { "hard" } else { kind };
+    let annotations = json!({names::HYDRATE: kind, names::HYDRATE_TIMESTAMP: jiff::Timestamp::now()});
+    let patch = json!({"metadata": {"uid": call.app.uid(), "annotations": annotations}});
+    let place = (call.app.namespace(), call.app.name());
+    let asked = call.api.hub.client.patch(&Resource::applications(), place, Patch::Merge, &patch, WRITES).await?;
+    settle(call, &asked).await;
+    let is_answered = |entry: Option<&Entry>| {
+        entry.is_none_or(|entry| {
+            entry.version > asked.version_number() && entry.object().annotation(names::HYDRATE).is_none()
+        })
+    };
+    let _ = tokio::time::timeout(HYDRATION_TIMEOUT, call.api.applications.wait(&key_of(&asked), is_answered)).await;
+    Ok(())
 }
 
 /// Returns the Application once the controller has answered.
@@ -138,8 +161,11 @@ fn validate(call: &Call, app: &Value, namespace: &str, wanted: Option<bool>) -> 
     if spec.all_sources().is_empty() {
         return Err(invalid("spec.source or spec.sources is required".into()));
     }
+    if let Some(hydration) = &spec.source_hydrator {
+        hydration.check().map_err(|error| invalid(error.to_string()))?;
+    }
     let mut forbidden = Vec::new();
-    for source in spec.all_sources() {
+    for source in &spec.sources_read() {
         let is_own = |data: &swell_cluster::Data| {
             data.get("project").is_some_and(|own| own == name)
                 && data.get("url").is_some_and(|url| normalize_url(url) == normalize_url(&source.repo_url))
@@ -154,6 +180,7 @@ fn validate(call: &Call, app: &Value, namespace: &str, wanted: Option<bool>) -> 
             return Err(invalid("a source needs one of path, chart or ref; the repository's root is path: .".into()));
         }
     }
+    forbidden.dedup();
     let destination = &spec.destination;
     let cluster = world.clusters.resolve(&destination.server, &destination.name).map_err(|error| {
         Error::invalid(format!("application destination spec for {} is invalid: {error}", app.name()))
