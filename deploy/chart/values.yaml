@@ -26,9 +26,12 @@ profiles:
 
 # Other namespaces that may hold Applications, as globs. With any, the rights to Applications are cluster-wide.
 applicationNamespaces: []
+# The same for ApplicationSets; each must be among the above too. With any, the generator may get every Secret and
+# ConfigMap by name, for the sets' tokens.
+applicationSetNamespaces: []
 
 configMaps:
-  # Turn this off where they exist already. The three values above then only grant rights: set their keys yourself.
+  # Turn this off where they exist already. The four values above then only grant rights: set their keys yourself.
   # Without profiles.enabled, set swell.profiles.enabled to "false" there.
   create: true
   settings: {}    # argocd-cm

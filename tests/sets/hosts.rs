@@ -16,27 +16,32 @@ use swell_testbed::{HttpServer, Tls};
 use super::git::announce;
 use crate::world::*;
 
-const TOKEN: &str = "s3cr3t-t0ken";
+pub const TOKEN: &str = "s3cr3t-t0ken";
 
 type Page = (u16, Vec<(&'static str, String)>, Value);
 
 /// Answers each path and query as scripted, anything else with 404, and a wrong token with 401.
-struct Host {
+pub struct Host {
     server: HttpServer,
     pages: Arc<Mutex<HashMap<String, Page>>>,
-    requests: Arc<Mutex<Vec<(Instant, String)>>>,
+    pub requests: Arc<Mutex<Vec<(Instant, String)>>>,
 }
 
 impl Host {
-    fn start(case: &Case, scheme: &'static str) -> Self {
-        case.apply_in_hub(secret(&case.name, json!({"token": format!("{TOKEN}\n")})));
+    pub fn start(case: &Case, scheme: &str) -> Self {
+        Self::expecting(case, format!("{scheme} {TOKEN}"))
+    }
+
+    /// `authorization` is the whole header.
+    pub fn expecting(case: &Case, authorization: String) -> Self {
+        case.apply_in_hub(typed_secret("scm-creds", &case.name, json!({"token": format!("{TOKEN}\n")})));
         let (pages, requests) = (Arc::<Mutex<HashMap<String, Page>>>::default(), Arc::<Mutex<Vec<_>>>::default());
         let shared = (pages.clone(), requests.clone());
         let answer = move |uri: Uri, headers: HeaderMap, body: String| async move {
             shared.1.lock().unwrap().push((Instant::now(), body));
             let offered = headers.get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
             let (status, headers, body) = match shared.0.lock().unwrap().get(&uri.to_string()) {
-                _ if offered != format!("{scheme} {TOKEN}") => (401, Vec::new(), json!({"bad": offered})),
+                _ if offered != authorization => (401, Vec::new(), json!({"bad": offered})),
                 page => page.cloned().unwrap_or((404, Vec::new(), json!({}))),
             };
             (StatusCode::from_u16(status).unwrap(), AppendHeaders(headers), body.to_string()).into_response()
@@ -44,17 +49,21 @@ impl Host {
         Self { server: HttpServer::start(Router::new().fallback(answer), Tls::default()).unwrap(), pages, requests }
     }
 
-    fn script(&self, uri: &str, status: u16, headers: &[(&'static str, &str)], body: Value) {
+    pub fn url(&self) -> String {
+        self.server.url().to_string()
+    }
+
+    pub fn script(&self, uri: &str, status: u16, headers: &[(&'static str, &str)], body: Value) {
         let headers = headers.iter().map(|(name, value)| (*name, value.to_string())).collect();
         self.pages.lock().unwrap().insert(uri.to_owned(), (status, headers, body));
     }
 
-    fn ok(&self, uri: &str, body: Value) {
+    pub fn ok(&self, uri: &str, body: Value) {
         self.script(uri, 200, &[], body);
     }
 
     /// A provider's block, which always names this server.
-    fn provider(&self, case: &Case, mut fields: Value) -> Value {
+    pub fn provider(&self, case: &Case, mut fields: Value) -> Value {
         (fields["api"], fields["tokenRef"]) =
             (self.server.url().into(), json!({"secretName": case.name, "key": "token"}));
         fields
@@ -69,7 +78,7 @@ fn pull(number: u32, branch: &str, label: &str) -> Value {
 fn github_pull_requests_are_paged_and_a_failed_page_deletes_nothing() {
     let case = Case::new();
     let host = Host::start(&case, "Bearer");
-    let (first, second) = ("/api/v3/repos/o/shop/pulls?per_page=100&state=open", "/api/v3/repos/o/shop/pulls?page=2");
+    let (first, second) = ("/api/v3/repos/o/shop/pulls?per_page=100", "/api/v3/repos/o/shop/pulls?page=2");
     let link = format!(r#"<{0}{first}>; rel="first", <{0}{second}>; rel="next""#, host.server.url());
     host.script(first, 200, &[("link", &link)], json!([pull(1, "feat/Cart", "preview"), pull(2, "feat/x", "other")]));
     host.ok(second, json!([pull(3, "feat/pay", "preview"), pull(4, "chore", "preview")]));
@@ -95,7 +104,7 @@ fn github_pull_requests_are_paged_and_a_failed_page_deletes_nothing() {
 fn a_rate_limit_is_waited_out() {
     let case = Case::new();
     let host = Host::start(&case, "Bearer");
-    let page = "/api/v3/repos/o/r/pulls?per_page=100&state=open";
+    let page = "/api/v3/repos/o/r/pulls?per_page=100";
     host.script(page, 403, &[("retry-after", "4")], json!({}));
     let github = host.provider(&case, json!({"owner": "o", "repo": "r"}));
     case.apply_set(

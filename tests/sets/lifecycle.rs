@@ -82,7 +82,7 @@ fn bad_elements_are_reported_and_spare_the_others() {
     assert_eq!(case.wait_members(&["broken", "good"])["good"].label("tier"), Some("web"));
 
     case.apply_set(list(["good"]), json!({}));
-    case.wait_set_condition("ResourcesUpToDate", "All Applications");
+    case.wait_set_condition("ResourcesUpToDate", "All applications have been generated successfully");
     case.wait_members(&["good"]);
 }
 

@@ -1,8 +1,10 @@
 //! ApplicationSets.
 
+mod bitbucket_azure;
 mod git;
 mod hosts;
 mod lifecycle;
+mod namespaces;
 mod offline;
 mod rolling;
 mod stale;

@@ -64,6 +64,9 @@ argo_struct! {
         pub github: Option<Host>,
         pub gitlab: Option<Host>,
         pub gitea: Option<Host>,
+        pub bitbucket: Option<Host>,
+        pub bitbucket_server: Option<Host>,
+        pub azuredevops: Option<Host>,
         pub filters: Vec<PullRequestFilter>,
         pub continue_on_repo_not_found_error: bool,
         pub requeue_after_seconds: Option<u64>,
@@ -85,6 +88,9 @@ argo_struct! {
         pub github: Option<Host>,
         pub gitlab: Option<Host>,
         pub gitea: Option<Host>,
+        pub bitbucket: Option<Host>,
+        pub bitbucket_server: Option<Host>,
+        pub azure_dev_ops: Option<Host>,
         pub filters: Vec<RepositoryFilter>,
         /// ssh or https.
         pub clone_protocol: String,
@@ -124,6 +130,27 @@ argo_struct! {
         pub topic: String,
         pub exclude_archived_repos: bool,
         pub include_archived_repos: bool,
+        pub basic_auth: Option<BasicAuth>,
+        pub bearer_token: Option<BearerToken>,
+        pub user: String,
+        pub app_password_ref: Option<SecretKey>,
+        pub team_project: String,
+        pub access_token_ref: Option<SecretKey>,
+    }
+}
+
+argo_struct! {
+    /// Logs in to Bitbucket with a user name and a password.
+    pub struct BasicAuth {
+        pub username: String,
+        pub password_ref: SecretKey,
+    }
+}
+
+argo_struct! {
+    /// Logs in to Bitbucket with an access token.
+    pub struct BearerToken {
+        pub token_ref: SecretKey,
     }
 }
 

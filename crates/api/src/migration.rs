@@ -49,7 +49,12 @@ pub(crate) fn reads(r#type: &str) -> bool {
 }
 
 pub(crate) fn read_condition(condition: &mut Condition) {
-    condition.cause = reader(&condition.r#type).and_then(|read| read(&condition.message)).unwrap_or_default();
+    condition.cause = cause_of(condition);
+}
+
+/// The cause that the condition's message stands for.
+pub(crate) fn cause_of(condition: &Condition) -> Cause {
+    reader(&condition.r#type).and_then(|read| read(&condition.message)).unwrap_or_default()
 }
 
 fn reader(r#type: &str) -> Option<fn(&str) -> Option<Cause>> {

@@ -170,7 +170,11 @@ struct ConditionEntry {
 impl Condition {
     /// Returns the value of [`names::CONDITION_REASONS`] that goes with these conditions, or `None` if they need none.
     pub fn annotation(conditions: &[Self]) -> Option<String> {
-        let needs_it = |condition: &Self| !is_default(&condition.cause) || migration::reads(&condition.r#type);
+        let needs_it = |condition: &Self| match condition.r#type.as_str() {
+            // Tools compare a new Application's annotations with their own, and its source may well be out of reach.
+            Self::COMPARISON_ERROR | Self::INVALID_SPEC => migration::cause_of(condition) != condition.cause,
+            other => !is_default(&condition.cause) || migration::reads(other),
+        };
         if !conditions.iter().any(needs_it) {
             return None;
         }

@@ -136,6 +136,8 @@ argo_struct! {
         pub application_status: Vec<RolloutStatus>,
         pub resources: Vec<crate::ResourceStatus>,
         pub resources_count: usize,
+        /// Sums the conditions up.
+        pub health: crate::HealthStatus,
     }
 }
 

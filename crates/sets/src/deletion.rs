@@ -119,15 +119,18 @@ pub fn of_set(
     changes: &mut Changes,
 ) -> Option<Vec<String>> {
     let mut finalizers = finalizers(situation.object);
-    let ours = finalizers.iter().position(|name| name == RESOURCES_FINALIZER)?;
     if !set.policy.delete {
+        // Without our finalizer this races the garbage collector, which is still better than leaving them to it.
         let release =
             |live: &LiveApplication| Change::Update(vec![("/metadata/ownerReferences", json!(live.other_owners(set)))]);
         changes.extend(owned.iter().map(|live| (live.name().to_owned(), release(live))));
-    } else if finalizers.iter().any(|name| name == "orphan") {
-        // The garbage collector is taking the owner references off, and lifts this when it has.
-        return None;
-    } else {
+    }
+    let ours = finalizers.iter().position(|name| name == RESOURCES_FINALIZER)?;
+    if set.policy.delete {
+        if finalizers.iter().any(|name| name == "orphan") {
+            // The garbage collector is taking the owner references off, and lifts this when it has.
+            return None;
+        }
         remove(set, owned, situation, changes);
     }
     finalizers.remove(ours);

@@ -16,7 +16,7 @@ pub trait Inputs {
     fn answer(&self, question: &Question) -> Result<Arc<Answer>, Unknown>;
     /// Says, for the set's status, why an Application could not be sent there.
     fn objection(&self, project: &str, destination: &Destination) -> Option<String>;
-    /// The patterns of the repositories that a set of this project may read.
+    /// The patterns of the repositories that a set of this project may read. A project that is a template is empty.
     fn repositories(&self, _project: &str) -> Result<Vec<String>, Unknown> {
         Ok(vec!["*".into()])
     }
@@ -100,6 +100,9 @@ pub enum Provider {
     GitHub,
     GitLab,
     Gitea,
+    BitbucketCloud,
+    BitbucketServer,
+    AzureDevOps,
 }
 
 /// Folders or files of a repository.
@@ -154,7 +157,8 @@ pub struct PullRequest {
 pub struct Repository {
     pub organization: String,
     pub name: String,
-    pub id: u64,
+    /// A number or a text, as the host has it.
+    pub id: Value,
     pub url: String,
     pub branch: String,
     pub sha: String,

@@ -14,14 +14,15 @@ use crate::{
 };
 
 /// Others write these on an Application, to ask for something or to remember it.
-const KEPT_ANNOTATIONS: [&str; 7] = [
+const KEPT_ANNOTATIONS: [&str; 8] = [
     names::CONDITION_REASONS,
     names::NOTIFIED,
     names::UNSENT,
     names::REFRESH,
     names::REFRESH_TIMESTAMP,
     names::DELETION_APPROVED,
-    "argocd.argoproj.io/hydrate",
+    names::HYDRATE,
+    names::HYDRATE_TIMESTAMP,
 ];
 
 /// A plan holds the writes that bring the Applications in line with their set, and the set's new status.

@@ -54,6 +54,8 @@ pub struct Settings {
     pub(crate) allowed_providers: Vec<String>,
     /// A `tokenRef` must name a Secret of the type `scm-creds`.
     pub strict_tokens: bool,
+    /// A set in any other namespace is a tenant's. Without a hub, no set is.
+    pub hub_namespace: Option<String>,
     pub(crate) problems: Vec<String>,
 }
 
@@ -72,8 +74,8 @@ impl Settings {
         for key in config.keys().filter(|key| key.starts_with("swell.sets.") && *key != HOLD) {
             problems.push(format!("argocd-cm {key} is not known: {}", swell_api::suggest(key, [HOLD])));
         }
-        for key in ["namespaces", "scm.root.ca.path"].into_iter().filter(|key| !text(key).is_empty()) {
-            problems.push(format!("argocd-cmd-params-cm {PREFIX}{key} is not supported"));
+        if !text("scm.root.ca.path").is_empty() {
+            problems.push(format!("argocd-cmd-params-cm {PREFIX}scm.root.ca.path is not supported"));
         }
         let policy = Policy::named(text("policy")).unwrap_or_else(|problem| {
             problems.push(format!("argocd-cmd-params-cm {PREFIX}policy: {problem} Using create-only meanwhile"));
@@ -110,8 +112,14 @@ impl Settings {
             providers_stop: None,
             allowed_providers: list("allowed.scm.providers"),
             strict_tokens: flag("enable.tokenref.strict.mode", false),
+            hub_namespace: None,
             problems,
         }
+    }
+
+    /// Whether sets in this namespace are written by tenants, and not by the hub's administrators.
+    pub fn is_tenants(&self, namespace: &str) -> bool {
+        self.hub_namespace.as_ref().is_some_and(|hub| hub != namespace)
     }
 
     /// Stops all sets, or their questions to Git hosts, each for the reason given.

@@ -13,6 +13,9 @@ use crate::{Generation, LiveApplication, Set, Situation};
 pub const HELD: &str = "DeletionHeld";
 /// Its message holds the approvals, since Argo CD's CRD keeps no other field for them.
 pub const APPROVALS: &str = "DeletionApprovals";
+/// Argo CD's clients match on these two messages.
+const UP_TO_DATE: &str = "All applications have been generated successfully";
+const GENERATED: &str = "Successfully generated parameters for all Applications";
 /// Both lists together then stay below the 1.5 MB of an object.
 const MAX_LISTED: usize = 2500;
 const MAX_MESSAGES: usize = 10;
@@ -78,7 +81,7 @@ impl<'a> Report<'a> {
         let errors: Vec<_> = generation.errors().chain(&self.errors).cloned().collect();
         let (reason, mut message) = match (generation.generator_errors.is_empty(), generation.element_errors.is_empty())
         {
-            _ if errors.is_empty() => ("ApplicationSetUpToDate", "All Applications have been generated".to_owned()),
+            _ if errors.is_empty() => ("ApplicationSetUpToDate", UP_TO_DATE.to_owned()),
             (false, _) => ("ApplicationGenerationFromParamsError", summary(&errors)),
             (_, false) => ("ApplicationValidationError", summary(&errors)),
             _ => ("UpdateApplicationError", summary(&errors)),
@@ -89,17 +92,13 @@ impl<'a> Report<'a> {
         let mut conditions = vec![
             self.condition("ErrorOccurred", !errors.is_empty(), reason, message.clone()),
             match &generation.generator_errors[..] {
-                [] => self.condition(
-                    "ParametersGenerated",
-                    true,
-                    "ParametersGenerated",
-                    "Every generator has answered".into(),
-                ),
+                [] => self.condition("ParametersGenerated", true, "ParametersGenerated", GENERATED.into()),
                 failures => self.condition("ParametersGenerated", false, "ErrorOccurred", summary(failures)),
             },
             match self.hold.as_ref().filter(|hold| hold.status == "True") {
                 Some(hold) => self.condition("ResourcesUpToDate", false, HELD, hold.message.clone()),
-                None => self.condition("ResourcesUpToDate", errors.is_empty(), reason, message),
+                None if errors.is_empty() => self.condition("ResourcesUpToDate", true, reason, message),
+                None => self.condition("ResourcesUpToDate", false, "ErrorOccurred", message),
             },
         ];
         conditions.extend(self.rolling_step.map(|step| match step {
@@ -147,12 +146,27 @@ impl<'a> Report<'a> {
             ..Default::default()
         };
         SetStatus {
+            health: health(&conditions),
             conditions,
             application_status: self.rollout.into_iter().take(MAX_LISTED).map(dated).collect(),
             resources: owned.iter().take(MAX_LISTED).map(resource).collect(),
             resources_count: owned.len(),
         }
     }
+}
+
+/// The first of these conditions that holds decides. A hold waits for a person, so it counts as suspended.
+fn health(conditions: &[SetCondition]) -> HealthStatus {
+    const VERDICTS: [(&str, &str); 4] = [
+        ("ErrorOccurred", "Degraded"),
+        (HELD, "Suspended"),
+        ("RolloutProgressing", "Progressing"),
+        ("ResourcesUpToDate", "Healthy"),
+    ];
+    let holding = |kind| conditions.iter().find(|condition| condition.r#type == kind && condition.status == "True");
+    let verdict = VERDICTS.into_iter().find_map(|(kind, status)| Some((status, holding(kind)?.message.clone())));
+    let (status, message) = verdict.unwrap_or(("Unknown", String::new()));
+    HealthStatus { status: status.into(), message, last_transition_time: None }
 }
 
 fn summary(messages: &[String]) -> String {

@@ -146,18 +146,6 @@ pub async fn create_or_update(
     Ok((stored.await?, outcome.into_inner()))
 }
 
-/// The same, for a caller that records no Event.
-pub async fn create(
-    hub: &Hub,
-    resource: &Resource,
-    namespace: &str,
-    sent: &Value,
-    upsert: bool,
-    may_update: impl Fn(&Value) -> Result<()>,
-) -> Result<Value> {
-    Ok(create_or_update(hub, resource, namespace, sent, upsert, may_update).await?.0)
-}
-
 /// Clients match on these sentences, which differ by kind.
 fn needs_upsert(resource: &Resource) -> Error {
     let start = match resource.kind.as_str() {

@@ -39,6 +39,10 @@ pub enum Answer {
     Event(Event, Arc<str>),
     Set(Value),
     Sets(Vec<Value>),
+    /// What happened to a set, such as `ADDED`, and the set.
+    SetEvent(&'static str, Value),
+    /// The Applications of a set that the caller has sent itself, and may create.
+    Generated(Vec<Value>),
 }
 
 impl Answer {
@@ -61,6 +65,10 @@ impl Answer {
                 ("application", listed(&entry, &fields, "result.application.")),
             ]),
             Self::Set(object) => set(call, object),
+            Self::SetEvent(kind, object) => json!({"type": kind, "applicationSet": set(call, object)}),
+            Self::Generated(apps) => {
+                json!({"applications": apps.into_iter().map(|app| masked(app, true)).collect::<Value>()})
+            }
             Self::Sets(sets) => {
                 json!({"metadata": {}, "items": sets.into_iter().map(|it| set(call, it)).collect::<Value>()})
             }

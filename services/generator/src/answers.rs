@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Shared,
-    ask::{self, Board, Outcome, Reply},
+    ask::{self, Asker, Board, Outcome, Reply},
     progress::branch_commit,
     world::World,
 };
@@ -28,12 +28,26 @@ pub struct Answers {
     tasks: HashMap<String, AbortOnDropHandle<()>>,
     branch: Option<Branch>,
     has_read_branch: bool,
+    is_unstored: bool,
 }
 
 impl Answers {
     pub fn new(wake: Arc<Notify>) -> Self {
         let permits = Arc::new(Semaphore::new(ASKED_AT_ONCE));
-        Self { board: Arc::default(), wake, permits, tasks: HashMap::new(), branch: None, has_read_branch: false }
+        Self {
+            board: Arc::default(),
+            wake,
+            permits,
+            tasks: HashMap::new(),
+            branch: None,
+            has_read_branch: false,
+            is_unstored: false,
+        }
+    }
+
+    /// For a set that a caller of the API has only sent along.
+    pub fn for_unstored_set(self) -> Self {
+        Self { is_unstored: true, ..self }
     }
 
     /// Reads the branch wherever the set asks for its base.
@@ -77,7 +91,10 @@ impl Answers {
             board.has_news = false;
             (board.outcomes.clone(), std::mem::take(&mut board.trace))
         };
-        let (inputs, own) = (Recorder { world: world.clone(), outcomes, asked: Mutex::default() }, set.clone());
+        let (inputs, own) = (
+            Recorder { world: world.clone(), namespace: set.namespace.clone(), outcomes, asked: Mutex::default() },
+            set.clone(),
+        );
         let work = move || (swell_sets::generate(&own, &inputs), inputs.asked.into_inner());
         let (generation, asked) = match swell_pool::try_run(&set.project, work).await {
             Ok(generated) => generated,
@@ -100,7 +117,9 @@ impl Answers {
                     wake: self.wake.clone(),
                     permits: self.permits.clone(),
                 };
-                AbortOnDropHandle::new(tokio::spawn(ask::follow(shared.clone(), set.name.clone(), question, reply)))
+                let asker =
+                    Asker { namespace: set.namespace.clone(), name: set.name.clone(), is_unstored: self.is_unstored };
+                AbortOnDropHandle::new(tokio::spawn(ask::follow(shared.clone(), asker, question, reply)))
             });
         }
         generation.map(|generation| (generation, trace))
@@ -109,6 +128,7 @@ impl Answers {
 
 struct Recorder {
     world: Arc<World>,
+    namespace: String,
     outcomes: HashMap<String, Outcome>,
     asked: Mutex<HashMap<String, Question>>,
 }
@@ -126,10 +146,10 @@ impl Inputs for Recorder {
     }
 
     fn objection(&self, project: &str, destination: &Destination) -> Option<String> {
-        self.world.check(project, destination).map_err(|error| error.to_string()).err()
+        self.world.check(&self.namespace, project, destination).map_err(|error| error.to_string()).err()
     }
 
     fn repositories(&self, project: &str) -> Result<Vec<String>, Unknown> {
-        self.world.repositories(project)
+        self.world.repositories(&self.namespace, project)
     }
 }

@@ -4,6 +4,7 @@ mod answers;
 mod applications;
 mod ask;
 mod compiled;
+mod events;
 mod metrics;
 mod previews;
 mod progress;
@@ -37,6 +38,7 @@ struct Shared {
     world: watch::Receiver<Arc<World>>,
     applications: Applications,
     progress: progress::Progress,
+    events: events::Recorder,
     /// The addresses of each repository that a webhook has named.
     pushes: broadcast::Sender<Arc<Vec<String>>>,
     writing: Semaphore,
@@ -46,6 +48,7 @@ impl Shared {
     async fn new(hub: Hub, paths: PathsClient<rpc::Channel>) -> Arc<Self> {
         Arc::new(Self {
             world: world::follow(&hub).await,
+            events: events::Recorder::start(hub.client.clone()),
             hub,
             paths,
             applications: Applications::default(),
@@ -76,6 +79,7 @@ pub async fn run(repo_watcher: SocketAddr, context: Context, hub: Hub) -> anyhow
 
 /// A preview lists what one set would change.
 pub struct SetPreview {
+    /// `NAME`, or outside the hub's namespace `NAMESPACE/NAME`.
     pub name: String,
     pub changes: Result<Vec<Preview>, PreviewError>,
 }
@@ -89,6 +93,14 @@ pub enum PreviewError {
     TimedOut,
 }
 
+/// `None` if the hub does not serve the kind.
+async fn list_sets(hub: &Hub, namespace: &str) -> anyhow::Result<Option<Vec<serde_json::Value>>> {
+    match hub.client.list(&Resource::application_sets(), namespace, "").await {
+        Err(error) if error.is_not_found() => Ok(None),
+        sets => sets.map(Some).context("cannot list the ApplicationSets"),
+    }
+}
+
 /// What each set would do to the Applications as they are now. The time limit is for each set.
 pub async fn preview_all(
     repo_watcher: SocketAddr,
@@ -96,18 +108,24 @@ pub async fn preview_all(
     hub: Hub,
     time_limit: Duration,
 ) -> anyhow::Result<Vec<SetPreview>> {
-    let sets = match hub.client.list(&Resource::application_sets(), &hub.namespace, "").await {
-        Err(error) if error.is_not_found() => return Ok(Vec::new()),
-        sets => sets.context("cannot list the ApplicationSets")?,
-    };
+    let Some(mut sets) = list_sets(&hub, &hub.namespace).await? else { return Ok(Vec::new()) };
     let shared = timeout(time_limit, Shared::new(hub.clone(), paths(repo_watcher, context)?)).await;
     let shared = &shared.context("cannot read the settings, projects and cluster Secrets")?;
-    for application in hub.client.list(&Resource::applications(), &hub.namespace, "").await? {
+    let world = shared.world.borrow().clone();
+    if world.scope().is_empty() {
+        sets = list_sets(&hub, "").await?.unwrap_or_default();
+        sets.retain(|set| world.serves(set.namespace()));
+    }
+    for application in hub.client.list(&Resource::applications(), world.scope(), "").await? {
         shared.applications.put(&application);
     }
     shared.applications.set_current(true);
     let preview = async |set: serde_json::Value| {
-        let name = set.name().to_owned();
+        let name = if set.namespace() == hub.namespace {
+            set.name().to_owned()
+        } else {
+            format!("{}/{}", set.namespace(), set.name())
+        };
         let changes = match timeout(time_limit, previews::preview(shared, set, None)).await {
             Ok(changes) => changes.map_err(PreviewError::Failed),
             Err(_) => Err(PreviewError::TimedOut),

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use swell_bus::Question;
 use swell_manifest::Object;
 use swell_proto::{Answer, Branch, ObjectKey, PlannedStep, SetPlanQuestion, query};
-use swell_sets::Preview;
+use swell_sets::{Generation, Preview, Set};
 use tokio::sync::Notify;
 use tonic::Status;
 
-use crate::{Shared, answers::Answers};
+use crate::{Shared, answers::Answers, world::World};
 
 const AT_ONCE: usize = 8;
 
@@ -44,8 +44,44 @@ async fn plan(shared: &Arc<Shared>, question: SetPlanQuestion) -> Result<Answer,
     let SetPlanQuestion { set_json, branch } = question;
     let object: Value = serde_json::from_str(&set_json).map_err(|error| Status::invalid_argument(error.to_string()))?;
     let namespace = object.namespace().to_owned();
-    let previews = preview(shared, object, Some(branch.unwrap_or_default())).await?;
+    if !shared.world.borrow().serves(&namespace) {
+        let problem = format!("namespace {namespace} is not in applicationsetcontroller.namespaces");
+        return Err(Status::failed_precondition(problem));
+    }
+    if branch.is_none() {
+        return Ok(Answer { manifests_json: applications(shared, &object).await?, ..Answer::default() });
+    }
+    let previews = preview(shared, object, branch).await?;
     Ok(Answer { steps: previews.into_iter().map(|preview| step(&namespace, preview)).collect(), ..Answer::default() })
+}
+
+/// The Applications of a set that need not be on the hub: all of them, or the first error.
+async fn applications(shared: &Arc<Shared>, object: &Value) -> Result<Vec<String>, Status> {
+    let (world, wake) = (shared.world.borrow().clone(), Arc::new(Notify::new()));
+    let set = world.read_set(object).await;
+    let mut answers = Answers::new(wake.clone()).for_unstored_set();
+    let generation = complete(shared, &mut answers, &wake, &set, &world).await;
+    if let Some(error) = generation.errors().next() {
+        return Err(Status::invalid_argument(error));
+    }
+    let work = move || generation.manifests().map(|application| application.to_string()).collect::<Vec<_>>();
+    Ok(swell_pool::run(&set.project, work).await)
+}
+
+/// Generates again after each answer, until none is missing.
+async fn complete(
+    shared: &Arc<Shared>,
+    answers: &mut Answers,
+    wake: &Notify,
+    set: &Arc<Set>,
+    world: &Arc<World>,
+) -> Generation {
+    loop {
+        match answers.generate(shared, set, world).await {
+            Some((generation, _)) => return generation,
+            None => wake.notified().await,
+        }
+    }
 }
 
 /// With a branch that the set does not read, there is nothing to tell.
@@ -56,19 +92,14 @@ pub async fn preview(shared: &Arc<Shared>, object: Value, merged: Option<Branch>
     if let Some(branch) = merged {
         answers = answers.with_merged(branch);
     }
-    let generation = loop {
-        match answers.generate(shared, &set, &world).await {
-            Some((generation, _)) => break generation,
-            None => wake.notified().await,
-        }
-    };
+    let generation = complete(shared, &mut answers, &wake, &set, &world).await;
     if is_of_branch && !answers.has_read_branch() {
         return Ok(Vec::new());
     }
     if let Some(error) = generation.errors().next() {
         return Err(Status::failed_precondition(error));
     }
-    let live = shared.applications.snapshot();
+    let live = shared.applications.snapshot(&set.namespace);
     let live = live.ok_or_else(|| Status::unavailable("the generator has not listed the Applications yet"))?;
     let work = move || swell_sets::preview(&object, &world.settings, &generation, &live, jiff::Timestamp::now());
     swell_pool::try_run(&set.project, work).await.map_err(|panicked| Status::internal(panicked.to_string()))

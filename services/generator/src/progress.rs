@@ -10,13 +10,12 @@ use swell_proto::{BranchCommit, PendingChild, SetProgress};
 use swell_sets::{Change, Generation, Plan};
 use tokio::sync::watch;
 
-use crate::applications::Live;
+use crate::applications::{Live, SetKey, key_of};
 
 /// This record says how far each set has got, for the controller to ask.
 #[derive(Default)]
 pub struct Progress {
-    /// By name.
-    sets: Mutex<BTreeMap<String, SetProgress>>,
+    sets: Mutex<BTreeMap<SetKey, SetProgress>>,
     is_listed: watch::Sender<bool>,
 }
 
@@ -46,7 +45,7 @@ impl Progress {
     pub fn begin(&self, set: &Value) {
         let (name, uid) = (set.name().to_owned(), set.uid().to_owned());
         let commits = branches_in(&set["spec"]["generators"]);
-        self.sets.lock().insert(name.clone(), SetProgress { name, uid, commits, ..SetProgress::default() });
+        self.sets.lock().insert(key_of(set), SetProgress { name, uid, commits, ..SetProgress::default() });
     }
 
     /// Notes a plan before it is carried out. `refusals` holds the Applications whose last write failed.
@@ -84,15 +83,15 @@ impl Progress {
             })
         });
         let pending = pending.collect();
-        if let Some(progress) = self.sets.lock().get_mut(set.name()).filter(|progress| progress.uid == set.uid()) {
+        if let Some(progress) = self.sets.lock().get_mut(&key_of(set)).filter(|progress| progress.uid == set.uid()) {
             progress.commits = commits;
             progress.pending = pending;
             progress.applications = plan.status.resources_count as u64;
         }
     }
 
-    pub fn retain(&self, exists: impl Fn(&str) -> bool) {
-        self.sets.lock().retain(|name, _| exists(name));
+    pub fn retain(&self, exists: impl Fn(&SetKey) -> bool) {
+        self.sets.lock().retain(|key, _| exists(key));
     }
 
     pub fn set_listed(&self) {

@@ -8,29 +8,53 @@ use swell_cluster::{Change, Resource, Selection};
 use swell_manifest::Object;
 use swell_service::Ready;
 
-use crate::{Shared, applications::Concerns, task::Handle};
+use crate::{
+    Shared,
+    applications::{Concerns, SetKey, key_of},
+    task::Handle,
+};
 
 pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
-    let watch = |resource| shared.hub.watch(&resource, Selection::in_namespace(&shared.hub.namespace));
-    let (mut sets, mut applications, mut pushes) =
-        (watch(Resource::application_sets()), watch(Resource::applications()), bus.subscribe(stage::PUSHED));
-    let mut tasks = HashMap::<String, Handle>::new();
+    let mut worlds = shared.world.clone();
+    let mut world = worlds.borrow_and_update().clone();
+    let watch = |resource, scope: &str| shared.hub.watch(&resource, Selection::in_namespace(scope));
+    let mut sets = watch(Resource::application_sets(), world.scope());
+    let mut applications = watch(Resource::applications(), world.scope());
+    let mut pushes = bus.subscribe(stage::PUSHED);
+    let mut tasks = HashMap::<SetKey, Handle>::new();
     loop {
         let mut concerns = Concerns::Nobody;
         tokio::select! {
+            Ok(()) = worlds.changed() => {
+                let before = std::mem::replace(&mut world, worlds.borrow_and_update().clone());
+                if before.set_namespaces != world.set_namespaces {
+                    // A set that is no longer served stops at once, and its Applications stay as they are.
+                    tasks.retain(|(namespace, _), _| world.serves(namespace));
+                    shared.progress.retain(|key| tasks.contains_key(key));
+                    sets.switch_to(watch(Resource::application_sets(), world.scope()));
+                }
+                if before.scope() != world.scope() {
+                    shared.applications.set_current(false);
+                    applications.switch_to(watch(Resource::applications(), world.scope()));
+                }
+            },
             Some(change) = sets.next() => match change {
                 Change::Listing => {}
                 Change::Listed => {
-                    shared.progress.retain(|name| tasks.contains_key(name));
+                    shared.progress.retain(|key| tasks.contains_key(key));
                     shared.progress.set_listed();
                 }
-                Change::Put(set) => match tasks.get(set.name()) {
+                Change::Put(set) => match tasks.get(&key_of(&set)) {
                     Some(task) if task.uid == set.uid() => task.update(set),
-                    _ => drop(tasks.insert(set.name().to_owned(), Handle::start(shared.clone(), set))),
+                    _ if world.serves(set.namespace()) => {
+                        tasks.insert(key_of(&set), Handle::start(shared.clone(), set));
+                    }
+                    _ => {}
                 },
                 Change::Deleted(set) => {
-                    tasks.remove(set.name());
-                    shared.progress.retain(|name| name != set.name());
+                    let gone = key_of(&set);
+                    tasks.remove(&gone);
+                    shared.progress.retain(|key| *key != gone);
                 }
                 Change::Failed(error) => tracing::warn!(%error, "cannot watch ApplicationSets"),
             },
@@ -56,7 +80,7 @@ pub async fn run(shared: Arc<Shared>, bus: &Bus, ready: Ready) {
         }
         match concerns {
             Concerns::Nobody => {}
-            Concerns::Set(name) => tasks.get(&name).into_iter().for_each(Handle::wake),
+            Concerns::Set(key) => tasks.get(&key).into_iter().for_each(Handle::wake),
             Concerns::All => tasks.values().for_each(Handle::wake),
         }
         if sets.is_listed() && applications.is_listed() {

@@ -121,7 +121,7 @@ impl Task {
         // Taken first, so that the generation is at least as new.
         let commits = self.answers.commits();
         let Some(generated) = self.generate(&object).await else { return Ok(()) };
-        let Some(live) = self.shared.applications.snapshot() else {
+        let Some(live) = self.shared.applications.snapshot(object.namespace()) else {
             return self.report_stale(&object, &generated).await;
         };
         let plan = self.plan(&object, &generated, &live).await;
@@ -150,7 +150,7 @@ impl Task {
         if !changes.is_empty() && (is_due || !is_repeat) && self.is_current(&object).await? {
             let span = tracing::info_span!("generate", service = "generator", set = object.name());
             let span = std::mem::take(&mut *generated.trace.lock()).adopt(span);
-            self.refusals = write::carry_out(&self.shared, object.name(), &changes, &live).instrument(span).await;
+            self.refusals = write::carry_out(&self.shared, &object, &changes, &live).instrument(span).await;
             // The same changes again mean that they were refused, or that something undoes them.
             if !is_repeat {
                 self.backoff.reset();
@@ -170,7 +170,7 @@ impl Task {
         if self.shared.hub.stale.borrow().first().is_none() || generated.generation.is_complete {
             return Ok(());
         }
-        let plan = self.plan(object, generated, &self.shared.applications.last_seen()).await;
+        let plan = self.plan(object, generated, &self.shared.applications.last_seen(object.namespace())).await;
         self.write_status(object, &plan.status).await.map(drop)
     }
 

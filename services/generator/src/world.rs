@@ -9,10 +9,11 @@ use swell_api::{
     names::{COMPILED, SECRET_TYPE},
 };
 use swell_cluster::{
-    Clusters, Data, DestinationError, Hub, Resource, Secret, Selection, StaleWatch, StaleWatches, Watched, loaded,
+    ALIAS_LABEL, Clusters, Data, DestinationError, Hub, Resource, Secret, Selection, StaleWatch, StaleWatches, Watched,
+    loaded,
 };
 use swell_policy::{
-    DeclaredProject, ProjectError, projects_in_force,
+    DeclaredProject, ProjectError, namespace_listed, projects_in_force,
     settings::{self, Work},
 };
 use swell_sets::{Cluster, Set, Settings, Unknown};
@@ -23,6 +24,9 @@ use tokio::sync::watch;
 pub struct World {
     pub settings: Settings,
     pub clusters: Arc<Vec<Cluster>>,
+    /// The patterns of the other namespaces that may hold sets.
+    pub set_namespaces: String,
+    application_namespaces: String,
     destinations: Clusters,
     /// For each project, what its sets may read.
     projects: BTreeMap<String, Result<Sources, ProjectError>>,
@@ -32,6 +36,14 @@ pub struct World {
 struct Sources {
     repositories: Vec<String>,
     must_be_signed: bool,
+    /// The patterns of the tenants' namespaces that may use the project.
+    namespaces: Vec<String>,
+}
+
+impl Sources {
+    fn admits(&self, namespace: &str) -> bool {
+        namespace_listed(self.namespaces.iter().map(String::as_str), namespace)
+    }
 }
 
 /// This error says why a generated Application's project or destination cannot be used.
@@ -39,12 +51,17 @@ struct Sources {
 pub enum InvalidTarget {
     #[error("project {0} does not exist")]
     UnknownProject(String),
+    #[error("namespace {0} is not in application.namespaces, so an Application there would never sync")]
+    UnwatchedNamespace(String),
+    #[error("namespace {namespace} is not in the sourceNamespaces of project {project}")]
+    ForeignProject { namespace: String, project: String },
     #[error(transparent)]
     Destination(DestinationError),
 }
 
 impl World {
     fn new(
+        hub_namespace: &str,
         in_force: &settings::Settings,
         clusters: Arc<Vec<Cluster>>,
         declared: &BTreeMap<String, DeclaredProject>,
@@ -60,6 +77,7 @@ impl World {
         let sources = |(spec, _): (ProjectSpec, _)| Sources {
             must_be_signed: !spec.signature_keys.is_empty() || spec.source_integrity.is_some(),
             repositories: spec.source_repos,
+            namespaces: spec.source_namespaces,
         };
         // The projects of profiles and of Flux's objects are not for sets: their Applications choose whom they write as.
         let projects = (projects_in_force(declared, in_force, repositories).into_iter())
@@ -77,7 +95,21 @@ impl World {
         settings.stale_clusters = stale_secrets;
         // Where the policy is a flag, Argo CD lets a set's own count, so what that forbids must stay forbidden.
         settings.sets_narrow_policy = in_force.flags.sets("applicationsetcontroller.policy");
-        Self { settings, clusters, destinations, projects }
+        settings.hub_namespace = Some(hub_namespace.to_owned());
+        let [set_namespaces, application_namespaces] =
+            ["applicationsetcontroller.namespaces", "application.namespaces"]
+                .map(|key| in_force.parameter(key).to_owned());
+        Self { settings, clusters, set_namespaces, application_namespaces, destinations, projects }
+    }
+
+    /// Whether the sets of this namespace are run.
+    pub fn serves(&self, namespace: &str) -> bool {
+        !self.settings.is_tenants(namespace) || namespace_listed(self.set_namespaces.split(','), namespace)
+    }
+
+    /// The namespace in which to look for sets and their Applications; empty for the whole cluster.
+    pub fn scope(&self) -> &str {
+        if self.set_namespaces.is_empty() { self.settings.hub_namespace.as_deref().unwrap_or_default() } else { "" }
     }
 
     pub async fn read_set(self: &Arc<Self>, object: &Value) -> Arc<Set> {
@@ -85,15 +117,43 @@ impl World {
         swell_pool::run(Set::project_of(object), move || Arc::new(Set::read(&own, &world.settings))).await
     }
 
-    pub fn check(&self, project: &str, destination: &Destination) -> Result<(), InvalidTarget> {
+    /// `namespace` is the set's, and so the Application's.
+    pub fn check(&self, namespace: &str, project: &str, destination: &Destination) -> Result<(), InvalidTarget> {
         if !self.projects.contains_key(project) {
             return Err(InvalidTarget::UnknownProject(project.to_owned()));
         }
+        if self.settings.is_tenants(namespace) && !namespace_listed(self.application_namespaces.split(','), namespace) {
+            return Err(InvalidTarget::UnwatchedNamespace(namespace.to_owned()));
+        }
+        self.check_admitted(namespace, project)?;
         self.destinations.resolve(&destination.server, &destination.name).map(drop).map_err(InvalidTarget::Destination)
     }
 
-    /// The patterns of the repositories that a set of this project may read.
-    pub fn repositories(&self, project: &str) -> Result<Vec<String>, Unknown> {
+    fn check_admitted(&self, namespace: &str, project: &str) -> Result<(), InvalidTarget> {
+        match self.projects.get(project) {
+            Some(Ok(sources)) if self.settings.is_tenants(namespace) && !sources.admits(namespace) => {
+                Err(InvalidTarget::ForeignProject { namespace: namespace.to_owned(), project: project.to_owned() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A set whose project is a template reads anything if it is an administrator's, and otherwise what the projects of
+    /// its namespace may read.
+    fn repositories_of_any_project(&self, namespace: &str) -> Vec<String> {
+        if !self.settings.is_tenants(namespace) {
+            return vec!["*".into()];
+        }
+        let admitting = self.projects.values().flatten().filter(|sources| sources.admits(namespace));
+        admitting.flat_map(|sources| sources.repositories.clone()).collect()
+    }
+
+    /// The patterns of the repositories that a set of this namespace and project may read.
+    pub fn repositories(&self, namespace: &str, project: &str) -> Result<Vec<String>, Unknown> {
+        if project.is_empty() {
+            return Ok(self.repositories_of_any_project(namespace));
+        }
+        self.check_admitted(namespace, project).map_err(|error| Unknown::Failed(error.to_string()))?;
         let problem = match self.projects.get(project) {
             Some(Ok(sources)) if !sources.must_be_signed => return Ok(sources.repositories.clone()),
             Some(Ok(_)) => format!("project {project} requires signed commits, which Swell cannot verify"),
@@ -135,8 +195,8 @@ pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
 pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<World>> {
     let (settings, repositories) = (hub.settings(), hub.project_repositories());
     let here = Selection::in_namespace(&hub.namespace);
-    // Clusters that were found for profiles are not for sets.
-    let labels = format!("{SECRET_TYPE}=cluster,!{COMPILED}");
+    // Clusters that were found for profiles are not for sets, and neither is a tenant's own name for the hub.
+    let labels = format!("{SECRET_TYPE}=cluster,!{COMPILED},!{ALIAS_LABEL}");
     let labelled = Selection { labels: Some(labels), ..here.clone() };
     let clusters = hub.mirror(Resource::secrets(), labelled, |secrets| {
         secrets
@@ -148,7 +208,14 @@ pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<World>> {
         projects.iter().map(|(name, project)| (name.clone(), DeclaredProject::of(project))).collect::<BTreeMap<_, _>>()
     });
 
-    let mut inputs = Inputs { settings, clusters, projects, repositories, stale: hub.stale.subscribe() };
+    let mut inputs = Inputs {
+        namespace: hub.namespace.clone(),
+        settings,
+        clusters,
+        projects,
+        repositories,
+        stale: hub.stale.subscribe(),
+    };
     let (sender, receiver) = watch::channel(Arc::new(inputs.world().await));
     tokio::spawn(async move {
         loop {
@@ -170,6 +237,7 @@ pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<World>> {
 }
 
 struct Inputs {
+    namespace: String,
     settings: Watched<settings::Settings>,
     clusters: Watched<Vec<Cluster>>,
     projects: Watched<BTreeMap<String, DeclaredProject>>,
@@ -186,7 +254,7 @@ impl Inputs {
             let repositories = loaded_unless_stale(&mut self.repositories, &self.stale).await;
             // A list that is empty for want of an answer must go with the word that it is stale.
             if *self.stale.borrow() == stale {
-                return World::new(&settings, clusters, &projects, &repositories, &stale);
+                return World::new(&self.namespace, &settings, clusters, &projects, &repositories, &stale);
             }
         }
     }

@@ -16,16 +16,17 @@ pub const WRITES: WriteOptions =
 /// Returns the API server's refusals, by Application, once the watch has shown the rest.
 pub async fn carry_out(
     shared: &Shared,
-    set: &str,
+    set: &Value,
     changes: &[(String, Change)],
     live: &Live,
 ) -> BTreeMap<String, String> {
+    let namespace = set.namespace();
     let writes: Vec<_> = changes
         .iter()
-        .map(|(name, change)| async move { (name, change, write(shared, name, change, live).await) })
+        .map(|(name, change)| async move { (name, change, write(shared, namespace, name, change, live).await) })
         .collect();
     let mut results = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
-    let (mut refusals, mut newest) = (BTreeMap::new(), 0);
+    let (mut refusals, mut newest, mut done) = (BTreeMap::new(), 0, Vec::new());
     while let Some((name, change, result)) = results.next().await {
         let verb = match change {
             Change::Create(_) => "create",
@@ -35,7 +36,8 @@ pub async fn carry_out(
         };
         match result {
             Ok(written) => {
-                tracing::info!(set, application = name, verb, "changed an Application");
+                tracing::info!(set = set.name(), namespace, application = name, verb, "changed an Application");
+                done.push((name.as_str(), change));
                 newest = written.version_number().max(newest);
             }
             // It changed meanwhile, and the next plan will know how.
@@ -43,16 +45,16 @@ pub async fn carry_out(
             Err(error) => drop(refusals.insert(name.clone(), format!("cannot {verb} it: {error}"))),
         }
     }
+    shared.events.record(set, &done);
     shared.applications.reach(newest).await;
     refusals
 }
 
-async fn write(shared: &Shared, name: &str, change: &Change, live: &Live) -> Result<Value, ApiError> {
+async fn write(shared: &Shared, namespace: &str, name: &str, change: &Change, live: &Live) -> Result<Value, ApiError> {
     let _turn = shared.writing.acquire().await;
-    let (client, resource, address) =
-        (&shared.hub.client, Resource::applications(), (shared.hub.namespace.as_str(), name));
+    let (client, resource, address) = (&shared.hub.client, Resource::applications(), (namespace, name));
     let version = || {
-        let version = live.get(name).and_then(|planned| shared.applications.version(planned));
+        let version = live.get(name).and_then(|planned| shared.applications.version(namespace, planned));
         version.ok_or_else(|| ApiError::local(409, "it has changed"))
     };
     let fields = match change {

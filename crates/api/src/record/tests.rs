@@ -164,6 +164,16 @@ fn the_annotation_gives_each_condition_its_cause_whatever_the_messages_say() {
 }
 
 #[test]
+fn a_comparison_error_needs_the_annotation_only_if_its_message_would_be_read_otherwise() {
+    let error = |reason: Reason| Condition {
+        cause: reason.naming("oci://a"),
+        ..Condition::new(Condition::COMPARISON_ERROR, "cannot read oci://a: timeout")
+    };
+    assert_eq!(Condition::annotation(&[error(Reason::RepositoryUnreachable)]), None);
+    assert!(Condition::annotation(&[error(Reason::RepositoryRefuses)]).is_some());
+}
+
+#[test]
 fn a_reason_of_a_later_release_is_read_as_the_most_general_one() {
     let entry = json!({"name": names::REASONS_INFO, "value": r#"{"ended":"New","waits":{"reason":"New"}}"#});
     let state = read(json!({"phase": "Failed", "message": "Replaced by", "operation": {"info": [entry]}}));

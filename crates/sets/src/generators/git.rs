@@ -20,11 +20,8 @@ impl Evaluation<'_> {
             self.warnings.push(format!("{place}.requeueAfterSeconds has no effect: {instead}"));
         }
         let mut question = self.question(&git).map_err(|problem| format!("{place}: {problem}"))?;
-        // Only an administrator can make a set whose project is a template.
-        if !question.project.is_empty() {
-            question.allowed_repositories =
-                self.inputs.repositories(&question.project).map_err(|unknown| unknown.within(place))?;
-        }
+        question.allowed_repositories =
+            self.inputs.repositories(&question.project).map_err(|unknown| unknown.within(place))?;
         let answer = self.ask(place, &Question::Git(question))?;
         let Answer::Paths(paths) = &*answer else { return misanswered(place) };
         let mut results = Vec::new();

@@ -7,23 +7,47 @@ use swell_template::{InvalidRegex, go_regex, normalize, slugify};
 use super::{Elements, Evaluation, misanswered};
 use crate::{Answer, Provider, Question, params, set::unknown_field};
 
-const UNSUPPORTED: [&str; 5] = ["bitbucket", "bitbucketServer", "azuredevops", "azureDevOps", "awsCodeCommit"];
+/// One kind of Git host within one generator.
+struct Block {
+    key: &'static str,
+    provider: Provider,
+    /// The names of fields, with spaces between them. All hosts also take `api`, `caRef` and `insecure`.
+    required: &'static str,
+    optional: &'static str,
+}
 
-/// For GitHub, GitLab and Gitea in turn: the fields that are required, and the optional ones.
-type Fields = [(&'static str, &'static str); 3];
-const PULL_REQUEST_FIELDS: Fields =
-    [("owner repo", "labels"), ("project", "labels pullRequestState"), ("owner repo api", "labels")];
-const REPOSITORY_FIELDS: Fields = [
-    ("organization", "allBranches excludeArchivedRepos"),
-    ("group", "allBranches includeSubgroups includeSharedProjects topic includeArchivedRepos"),
-    ("owner api", "allBranches excludeArchivedRepos"),
+const fn block(key: &'static str, provider: Provider, required: &'static str, optional: &'static str) -> Block {
+    Block { key, provider, required, optional }
+}
+
+const PULL_REQUEST_BLOCKS: [Block; 6] = [
+    block("github", Provider::GitHub, "owner repo", "tokenRef labels"),
+    block("gitlab", Provider::GitLab, "project", "tokenRef labels pullRequestState"),
+    block("gitea", Provider::Gitea, "owner repo api", "tokenRef labels"),
+    block("bitbucket", Provider::BitbucketCloud, "owner repo", "basicAuth bearerToken"),
+    block("bitbucketServer", Provider::BitbucketServer, "project repo api", "basicAuth bearerToken"),
+    block("azuredevops", Provider::AzureDevOps, "organization project repo", "tokenRef labels"),
+];
+const REPOSITORY_BLOCKS: [Block; 6] = [
+    block("github", Provider::GitHub, "organization", "tokenRef allBranches excludeArchivedRepos"),
+    block(
+        "gitlab",
+        Provider::GitLab,
+        "group",
+        "tokenRef allBranches includeSubgroups includeSharedProjects topic includeArchivedRepos",
+    ),
+    block("gitea", Provider::Gitea, "owner api", "tokenRef allBranches excludeArchivedRepos"),
+    block("bitbucket", Provider::BitbucketCloud, "owner user appPasswordRef", "allBranches"),
+    block("bitbucketServer", Provider::BitbucketServer, "project api", "basicAuth bearerToken allBranches"),
+    block("azureDevOps", Provider::AzureDevOps, "organization teamProject accessTokenRef", "allBranches"),
 ];
 
 impl Evaluation<'_> {
     pub(super) fn pull_requests(&mut self, place: &str, body: &Value) -> Elements {
         let asked: PullRequest = self.read(place, body)?;
-        let (provider, host) =
-            self.host(place, body, [asked.github, asked.gitlab, asked.gitea], PULL_REQUEST_FIELDS)?;
+        let hosts =
+            [asked.github, asked.gitlab, asked.gitea, asked.bitbucket, asked.bitbucket_server, asked.azuredevops];
+        let (provider, host) = self.host(place, hosts, &PULL_REQUEST_BLOCKS)?;
         let compile = |PullRequestFilter { branch_match, target_branch_match, title_match }| {
             let patterns = [branch_match, target_branch_match, title_match];
             patterns.iter().map(|pattern| go_regex(pattern.as_deref().unwrap_or(""))).collect()
@@ -56,8 +80,13 @@ impl Evaluation<'_> {
     }
 
     pub(super) fn repositories(&mut self, place: &str, body: &Value) -> Elements {
+        if !body["awsCodeCommit"].is_null() {
+            return Err(format!("{place}.awsCodeCommit is not supported: use a plugin generator").into());
+        }
         let asked: ScmProvider = self.read(place, body)?;
-        let (provider, host) = self.host(place, body, [asked.github, asked.gitlab, asked.gitea], REPOSITORY_FIELDS)?;
+        let hosts =
+            [asked.github, asked.gitlab, asked.gitea, asked.bitbucket, asked.bitbucket_server, asked.azure_dev_ops];
+        let (provider, host) = self.host(place, hosts, &REPOSITORY_BLOCKS)?;
         if !matches!(asked.clone_protocol.as_str(), "" | "ssh" | "https") {
             return Err(format!("{place}.cloneProtocol must be ssh or https").into());
         }
@@ -75,47 +104,49 @@ impl Evaluation<'_> {
         Ok(found.iter().map(element).collect())
     }
 
-    fn host(
-        &mut self,
-        place: &str,
-        body: &Value,
-        hosts: [Option<Host>; 3],
-        fields: Fields,
-    ) -> Result<(Provider, Host), String> {
-        if let Some(name) = UNSUPPORTED.iter().find(|name| !body[name].is_null()) {
-            return Err(format!("{place}.{name} is not supported: use github, gitlab, gitea, or a plugin generator"));
-        }
-        let providers = [("github", Provider::GitHub), ("gitlab", Provider::GitLab), ("gitea", Provider::Gitea)];
-        let mut named = providers.into_iter().zip(fields).zip(hosts).filter_map(|(known, host)| Some((known, host?)));
-        let (Some((((name, provider), (required, optional)), host)), None) = (named.next(), named.next()) else {
-            return Err(format!("{place} needs exactly one of github, gitlab and gitea"));
+    /// `hosts` are in the order of `blocks`.
+    fn host(&mut self, place: &str, hosts: [Option<Host>; 6], blocks: &[Block; 6]) -> Result<(Provider, Host), String> {
+        let mut named = blocks.iter().zip(hosts).filter_map(|(block, host)| Some((block, host?)));
+        let (Some((Block { key, provider, required, optional }, host)), None) = (named.next(), named.next()) else {
+            let keys = blocks.each_ref().map(|block| block.key);
+            return Err(format!("{place} needs exactly one of {}", keys.join(", ")));
         };
         if !host.app_secret_name.is_empty() {
-            return Err(format!("{place}.{name}.appSecretName is not supported: use tokenRef"));
+            return Err(format!("{place}.{key}.appSecretName is not supported: use tokenRef"));
         }
         let given = params::of(json!(host));
         if let Some(missing) = required.split(' ').find(|field| !given.contains_key(*field)) {
-            return Err(format!("{place}.{name}.{missing} is missing"));
+            return Err(format!("{place}.{key}.{missing} is missing"));
         }
-        let known = format!("api tokenRef caRef insecure {required} {optional}");
+        let known = format!("api caRef insecure {required} {optional}");
         for field in given.keys().filter(|field| !known.split(' ').any(|known| known == *field)) {
-            self.warnings.push(unknown_field(&format!("{place}.{name}.{field}")));
+            self.warnings.push(unknown_field(&format!("{place}.{key}.{field}")));
         }
+        self.check_allowed(&host.api).map_err(|refusal| format!("{place}: {refusal}"))?;
+        Ok((*provider, host))
+    }
+
+    /// The messages start with the phrases that Argo CD's clients know.
+    fn check_allowed(&self, api: &str) -> Result<(), String> {
+        const LIST: &str = "applicationsetcontroller.allowed.scm.providers";
         let settings = &self.set.settings;
         if let Some(stop) = &settings.providers_stop {
-            return Err(format!("{place}: {stop}"));
+            return Err(stop.clone());
         }
         if !settings.providers_enabled {
-            return Err(format!("{place}: applicationsetcontroller.enable.scm.providers is false"));
+            return Err("scm providers are disabled: applicationsetcontroller.enable.scm.providers is false".into());
         }
-        let is_listed = settings
-            .allowed_providers
-            .iter()
-            .any(|allowed| allowed.trim_end_matches('/') == host.api.trim_end_matches('/'));
-        if !host.api.is_empty() && !settings.allowed_providers.is_empty() && !is_listed {
-            return Err(format!("{place}.{name}.api is not in applicationsetcontroller.allowed.scm.providers"));
+        // Otherwise a tenant could have the generator call any address. Argo CD does not even start so.
+        if settings.allowed_providers.is_empty() && settings.is_tenants(&self.set.namespace) {
+            return Err(format!(
+                "scm provider not allowed: a set outside the hub's namespace may ask a Git host only once {LIST} is set"
+            ));
         }
-        Ok((provider, host))
+        let is_listed = |allowed: &String| allowed.trim_end_matches('/') == api.trim_end_matches('/');
+        if api.is_empty() || settings.allowed_providers.is_empty() || settings.allowed_providers.iter().any(is_listed) {
+            return Ok(());
+        }
+        Err(format!("scm provider not allowed: its api is not in {LIST}"))
     }
 }
 

@@ -221,7 +221,11 @@ fn mistakes_are_named_and_delete_nothing() {
             "{goTemplate: false, generators: [matrix: {generators: [list: {elements: [{name: a}]}, clusters: {}]}]}",
             "both generators give name",
         ),
-        ("generators: [pullRequest: {bitbucket: {}}]", "pullRequest.bitbucket is not supported"),
+        ("generators: [scmProvider: {awsCodeCommit: {}}]", "scmProvider.awsCodeCommit is not supported"),
+        ("generators: [pullRequest: {bitbucket: {}}]", "pullRequest.bitbucket.owner is missing"),
+        ("generators: [pullRequest: {bitbucketServer: {project: p, repo: r}}]", "bitbucketServer.api is missing"),
+        ("generators: [scmProvider: {azureDevOps: {organization: o, teamProject: p}}]", "accessTokenRef is missing"),
+        ("generators: [pullRequest: {azuredevops: {}, github: {}}]", "needs exactly one of github, gitlab"),
         ("generators: [scmProvider: {gitea: {owner: o}}]", "scmProvider.gitea.api is missing"),
         ("generators: [plugin: {configMapRef: {name: p}}]", "spec.generators[0].plugin: the server is down"),
         ("goTemplateOptions: [missingKey=error]", "did you mean missingkey=error?"),
@@ -259,5 +263,26 @@ fn what_has_no_effect_is_reported() {
     ] {
         let warnings = Hub::new(spec).generate().warnings;
         assert!(warnings.iter().any(|warning| warning.contains(expected)), "{spec}: {warnings:?}");
+    }
+}
+
+#[test]
+fn a_tenants_set_asks_a_git_host_only_where_the_hosts_are_listed() {
+    const LIST: &str = "applicationsetcontroller.allowed.scm.providers";
+    for (hub_namespace, listed, api, is_asked) in [
+        ("argocd", "", "https://any.test", true),
+        ("argocd", "https://git.test/", "https://any.test", false),
+        ("other", "", "https://any.test", false),
+        ("other", "", "", false),
+        ("other", "https://git.test/", "https://git.test", true),
+        ("other", "https://git.test/", "https://git.test.any.test", false),
+        ("other", "https://git.test/", "", true),
+    ] {
+        let mut hub = Hub::new(&format!("generators: [pullRequest: {{github: {{owner: o, repo: r, api: '{api}'}}}}]"));
+        hub.settings = settings(LIST, listed);
+        hub.settings.hub_namespace = Some(hub_namespace.into());
+        let expected = if is_asked { "the server is down" } else { "scm provider not allowed" };
+        let errors = hub.generate().generator_errors;
+        assert!(errors[0].contains(expected), "{hub_namespace} {listed} {api}: {errors:?}");
     }
 }

@@ -172,3 +172,26 @@ fn a_set_that_may_not_delete_releases_its_applications_when_it_goes() {
     assert_eq!(hub.app("a")["metadata"]["ownerReferences"], json!([]));
     assert_eq!(hub.set["metadata"]["finalizers"], json!([]));
 }
+
+#[test]
+fn health_follows_the_conditions() {
+    let mut hub = Hub::new("{}");
+    let mut health = |names: &[&str]| {
+        hub.list(names);
+        hub.settle();
+        hub.set.str_at("/status/health/status").to_owned()
+    };
+    assert_eq!(health(&["Capital"]), "Degraded");
+    assert_eq!(health(&["a", "b", "c", "d", "e", "f"]), "Healthy");
+    assert_eq!(health(&[]), "Suspended");
+}
+
+#[test]
+fn a_set_that_may_not_delete_lets_its_applications_go_even_without_a_finalizer() {
+    let mut hub = Hub::new("syncPolicy: {applicationsSync: create-update}");
+    hub.list(["a"]);
+    hub.settle();
+    hub.set["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z".into();
+    assert_eq!(hub.settle(), ["update a"]);
+    assert_eq!(hub.app("a")["metadata"]["ownerReferences"], json!([]));
+}

@@ -43,7 +43,9 @@ pub async fn save(options: BackupOptions) -> Result<()> {
     );
     let [config, parameters, flags] = [CONFIG_MAP, PARAMETERS_MAP, FLAGS_MAP].map(|name| data_of(&objects, name));
     let settings = Settings::new(&config, &parameters, Flags::new(&flags, &[]));
-    let others = other_applications(&hub, &settings).await?;
+    let mut others = elsewhere(&hub, &Resource::applications(), settings.parameter("application.namespaces")).await?;
+    let set_namespaces = settings.parameter("applicationsetcontroller.namespaces");
+    others.extend(elsewhere(&hub, &Resource::application_sets(), set_namespaces).await?);
     let add_ons = add_ons(&hub, &settings).await?;
     let referred = referred_to(&hub, &add_ons).await?;
     objects.extend(others.into_iter().chain(referred).chain(add_ons));
@@ -90,14 +92,13 @@ fn data_of(objects: &[Value], config_map: &str) -> Data {
     found.and_then(|found| serde_json::from_value(found["data"].clone()).ok()).unwrap_or_default()
 }
 
-/// Those of the other namespaces that the hub watches.
-async fn other_applications(hub: &Hub, settings: &Settings) -> Result<Vec<Value>> {
-    let watched = settings.parameter("application.namespaces");
+/// The objects of the other namespaces that the hub watches for this kind, by the patterns in `watched`.
+async fn elsewhere(hub: &Hub, resource: &Resource, watched: &str) -> Result<Vec<Value>> {
     if watched.is_empty() {
         return Ok(Vec::new());
     }
-    let mut all = list(hub, &Resource::applications(), "").await?;
-    all.retain(|application| namespace_listed(watched.split(','), application.namespace()));
+    let mut all = list(hub, resource, "").await?;
+    all.retain(|object| namespace_listed(watched.split(','), object.namespace()));
     Ok(all)
 }
 

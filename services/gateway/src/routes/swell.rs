@@ -10,7 +10,7 @@ pub static ROUTES: &[Route] = routes! {
     swell.PlanService {
         Plan "GET /api/v1/applications/{name}/plan", Needs(get_app) => previews::plan;
         PlanSet "GET /api/v1/applicationsets/{name}/plan",
-            Needs(|_, request| sets::need("get", &request.name, "")) => previews::plan_set;
+            Needs(|_, request| sets::need("get", &request.name, &request.app_namespace)) => previews::plan_set;
     }
     swell.ViewService {
         Diagnose "GET /api/v1/applications/{name}/diagnosis", Needs(get_app) => diagnosis::get;

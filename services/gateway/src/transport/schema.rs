@@ -1,5 +1,7 @@
 //! Turns protobuf messages into JSON, and back, as proto/argocd describes them.
 
+mod set_fields;
+
 use std::sync::LazyLock;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -20,7 +22,8 @@ static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
 });
 
 /// Whole objects, which clients send back as they got them. Their handlers check what they take of them.
-const OBJECTS: [&str; 6] = ["Application", "ApplicationSpec", "Project", "ApplicationStatus", "ObjectMeta", "Info"];
+const OBJECTS: [&str; 7] =
+    ["ApplicationSet", "Application", "ApplicationSpec", "Project", "ApplicationStatus", "ObjectMeta", "Info"];
 
 /// `rpc` is `package.Service/Method`.
 pub fn method(rpc: &str) -> Option<MethodDescriptor> {
@@ -134,7 +137,7 @@ fn to_json(message: &DynamicMessage) -> Result<Value> {
             _ => Value::Null,
         },
         // Only the server writes these.
-        "ApplicationStatus" | "Connection" | "Info" => Value::Null,
+        "ApplicationStatus" | "SetStatus" | "Connection" | "Info" => Value::Null,
         name => {
             let is_strict = !["ObjectMeta", "Project", "Cluster"].contains(&name);
             if let Some(unknown) = message.unknown_fields().find(|field| is_strict && !holds_nothing(field)) {
@@ -143,7 +146,7 @@ fn to_json(message: &DynamicMessage) -> Result<Value> {
                     unknown.number()
                 )));
             }
-            object.into()
+            set_fields::complete(name, object)
         }
     })
 }

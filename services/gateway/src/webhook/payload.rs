@@ -36,6 +36,8 @@ struct Fields<'a> {
     resource: Option<&'a RawValue>,
     #[serde(borrow)]
     commits: Option<&'a RawValue>,
+    #[serde(borrow, rename = "pullRequest")]
+    pull_request: Option<&'a RawValue>,
 }
 
 /// `None` for any other event. A push has at least one URL.
@@ -50,6 +52,7 @@ pub fn read(host: Host, headers: &HeaderMap, body: &[u8]) -> Result<Option<Pushe
     };
     let (event, one_ref, repository) = (parse(fields.event)?, parse(fields.r#ref)?, parse(fields.repository)?);
     let header_is = |name, events: &[&str]| events.contains(&header(headers, name));
+    let event_key = header(headers, "x-event-key");
     let one_ref = pick(&one_ref, &[""]);
 
     let (is_push, urls, refs) = match host {
@@ -74,7 +77,20 @@ pub fn read(host: Host, headers: &HeaderMap, body: &[u8]) -> Result<Option<Pushe
                 format!("refs/{folder}/{}", target.str_at("/name"))
             };
             let refs = parse(fields.push)?.list_at("/changes").iter().map(full_name).collect();
-            (header_is("x-event-key", &["repo:push"]), pick(&repository, &["/links/html/href"]), refs)
+            let actions = ["created", "updated", "fulfilled", "rejected"];
+            let is_request = event_key.strip_prefix("pullrequest:").is_some_and(|action| actions.contains(&action));
+            (event_key == "repo:push" || is_request, pick(&repository, &["/links/html/href"]), refs)
+        }
+        Host::BitbucketServer if event_key.starts_with("pr:") => {
+            let actions = ["opened", "from_ref_updated", "modified", "merged", "declined", "deleted"];
+            let request = parse(fields.pull_request)?;
+            let target = &request["toRef"]["repository"];
+            let mut urls = pick_from_each(target.list_at("/links/clone"), "/href");
+            if urls.is_empty() {
+                // Older servers send no links. The generator matches only the end of an address.
+                urls.push(format!("/{}/{}", target.str_at("/project/key"), target.str_at("/slug")));
+            }
+            (actions.contains(&&event_key[3..]), urls, Vec::new())
         }
         Host::BitbucketServer => {
             let urls = pick_from_each(repository.list_at("/links/clone"), "/href");
@@ -85,7 +101,8 @@ pub fn read(host: Host, headers: &HeaderMap, body: &[u8]) -> Result<Option<Pushe
             let push = parse(fields.resource)?;
             let mut urls = pick(&push, &["/repository/remoteUrl", "/repository/sshUrl"]);
             urls.extend(urls.first().and_then(|url| azure_ssh_url(url)));
-            (event == "git.push", urls, pick_from_each(push.list_at("/refUpdates"), "/name"))
+            let is_request = event.as_str().is_some_and(|event| event.starts_with("git.pullrequest."));
+            (event == "git.push" || is_request, urls, pick_from_each(push.list_at("/refUpdates"), "/name"))
         }
     };
     if !is_push {
@@ -160,6 +177,19 @@ mod tests {
         let expected = ["https://dev.azure.com/team/shop/_git/deploy", "git@ssh.dev.azure.com:v3/team/shop/deploy"];
         assert_eq!(pushed.repository_urls, expected);
         assert_eq!(pushed.refs, ["refs/heads/main"]);
+    }
+
+    #[test]
+    fn a_pull_request_of_bitbucket_or_azure_names_its_repository() {
+        let urls = |header, body: Value| pushed(header, &body.to_string()).map(|pushed| pushed.repository_urls);
+        let (url, expected) = ("https://git.test/shop", Some(vec!["https://git.test/shop".to_owned()]));
+        let server =
+            json!({ "pullRequest": { "toRef": { "repository": { "links": { "clone": [{ "href": url }] } } } } });
+        assert_eq!(urls(("x-event-key", "pr:opened"), server.clone()), expected);
+        assert_eq!(urls(("x-event-key", "pr:comment:added"), server), None);
+        let azure =
+            json!({ "eventType": "git.pullrequest.merged", "resource": { "repository": { "remoteUrl": url } } });
+        assert_eq!(urls(("x-vss-activityid", "1"), azure), expected);
     }
 
     #[test]

@@ -1,16 +1,16 @@
-//! JSON over HTTP, with the paging and rate limits of GitHub, GitLab and Gitea.
+//! JSON over HTTP, with the rate limits of Git hosts.
 
 use std::{error::Error, time::Duration};
 
 use jiff::Timestamp;
 use reqwest::{
-    Client, ClientBuilder, RequestBuilder,
+    Client, ClientBuilder, RequestBuilder, StatusCode,
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
 };
 use serde_json::Value;
 use url::Url;
 
-use super::Failure;
+use super::{Failure, paging::Paging};
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 /// At 50 or 100 entries each. It ends a server's endless chain of pages.
@@ -74,12 +74,12 @@ impl Http {
         let url = self.url(segments, query);
         match send(self.client.get(url.clone()), &url).await {
             Err(Failure { status: Some(404), .. }) => Ok(None),
-            result => Ok(Some(result?.1)),
+            result => Ok(Some(result?.1).filter(|found| !found.is_null())),
         }
     }
 
     /// Every page, or a failure: part of a listing is never returned.
-    pub async fn list(&self, segments: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>, Failure> {
+    pub async fn list(&self, paging: Paging, segments: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>, Failure> {
         let first = self.url(segments, query);
         let (mut url, mut entries, mut totals) = (first.clone(), Vec::new(), Vec::new());
         for page in 1..=MAX_PAGES {
@@ -87,12 +87,11 @@ impl Http {
                 1 => failure,
                 _ => Failure { message: format!("page {page}: {}", failure.message), status: None, ..failure },
             })?;
-            let Value::Array(found) = body else {
-                return Err(format!("{} did not answer with a list", shown(&url)).into());
-            };
-            entries.extend(found);
-            totals.extend(number(&headers, "x-total-count").or(number(&headers, "x-total")));
-            let Some(next) = next_page(&first, &headers) else {
+            let read = paging.read(&first, entries.len(), &headers, body);
+            let read = read.ok_or_else(|| format!("{} did not answer with a list", shown(&url)))?;
+            entries.extend(read.entries);
+            totals.extend(read.total);
+            let Some(next) = read.next else {
                 // An entry that goes while the pages are read shifts another out of sight.
                 if let Some(total) = totals.iter().find(|total| **total != entries.len() as u64) {
                     return Err(format!("{} listed {} of {total} entries", shown(&url), entries.len()).into());
@@ -105,21 +104,7 @@ impl Http {
     }
 }
 
-/// Takes only the query of the server's link, so that the token is never sent elsewhere.
-fn next_page(first: &Url, headers: &HeaderMap) -> Option<Url> {
-    let mut links =
-        headers.get_all("link").iter().filter_map(|link| link.to_str().ok()).flat_map(|link| link.split('<'));
-    let link =
-        links.find_map(|link| link.split_once('>').filter(|(_, about)| about.replace('"', "").contains("rel=next")));
-    let mut url = first.clone();
-    match link {
-        Some((target, _)) => url.set_query(target.split_once('?').map(|(_, query)| query)),
-        None => drop(url.query_pairs_mut().append_pair("page", &number(headers, "x-next-page")?.to_string())),
-    }
-    Some(url)
-}
-
-fn number(headers: &HeaderMap, name: &str) -> Option<u64> {
+pub fn number(headers: &HeaderMap, name: &str) -> Option<u64> {
     headers.get(name)?.to_str().ok()?.trim().parse().ok()
 }
 
@@ -128,12 +113,13 @@ async fn send(request: RequestBuilder, url: &Url) -> Result<(HeaderMap, Value), 
     let unreachable = |error: reqwest::Error| format!("cannot reach {place}: {}", root(&error.without_url()));
     let mut response = request.send().await.map_err(unreachable)?;
     let (status, headers) = (response.status(), response.headers().clone());
-    if !status.is_success() {
+    // Azure DevOps answers a wrong token with its login page, under this status.
+    if !status.is_success() || status == StatusCode::NON_AUTHORITATIVE_INFORMATION {
         // The body is left out: a server may repeat the token in it.
         let pause = pause(status.as_u16(), &headers);
         let hint = match status.as_u16() {
             _ if pause.is_some() => ": its rate limit is reached, and it will be asked again when that ends",
-            401 | 403 => ": check the token",
+            203 | 401 | 403 => ": check the token",
             404 => ": check the names, and that the token may see them",
             _ => "",
         };
@@ -142,6 +128,9 @@ async fn send(request: RequestBuilder, url: &Url) -> Result<(HeaderMap, Value), 
             status: Some(status.as_u16()),
             pause,
         });
+    }
+    if status == StatusCode::NO_CONTENT {
+        return Ok((headers, Value::Null));
     }
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {

@@ -4,6 +4,7 @@ mod decisions;
 mod git;
 mod hosts;
 mod http;
+mod paging;
 mod plugin;
 mod reply;
 
@@ -12,7 +13,7 @@ pub use reply::{Board, Outcome, Reply};
 use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
-use swell_api::generators::Host;
+use swell_api::names::{SECRET_TYPE, WRITE_SECRET_TYPES};
 use swell_cluster::{Hub, Resource};
 use swell_manifest::Object;
 use swell_sets::{Answer, Question};
@@ -23,6 +24,15 @@ use crate::Shared;
 
 /// Argo CD's interval for Git hosts and plugins.
 const POLL: Duration = Duration::from_secs(30 * 60);
+
+/// The set on whose behalf a question is asked.
+pub struct Asker {
+    /// A Git host's token and certificates are read here, and nowhere else.
+    pub namespace: String,
+    pub name: String,
+    /// A caller of the API has only sent it along, so it gets only the Secrets that are labelled for Git hosts.
+    pub is_unstored: bool,
+}
 
 /// A failure says why a Git host or a plugin gave no answer.
 pub struct Failure {
@@ -45,30 +55,31 @@ impl From<&str> for Failure {
     }
 }
 
-pub async fn follow(shared: Arc<Shared>, set: String, question: Question, reply: Reply) {
-    let shared = &*shared;
+pub async fn follow(shared: Arc<Shared>, asker: Asker, question: Question, reply: Reply) {
+    let (shared, asker) = (&*shared, &asker);
     match &question {
         Question::Git(question) => git::follow(shared, question, &reply).await,
         Question::Decisions(decision) => decisions::follow(&shared.hub, decision, &reply).await,
         Question::Plugin(plugin) => {
-            poll(shared, plugin.requeue_after_seconds, None, &reply, || plugin::ask(&shared.hub, &set, plugin)).await
+            let ask = || plugin::ask(&shared.hub, &asker.name, plugin);
+            poll(shared, plugin.requeue_after_seconds, None, &reply, ask).await;
         }
         Question::PullRequests { provider, host, may_be_absent, every } => {
-            poll(shared, *every, Some(host), &reply, || hosts::pull_requests(shared, *provider, host, *may_be_absent))
-                .await;
+            let ask = || hosts::pull_requests(shared, asker, *provider, host, *may_be_absent);
+            poll(shared, *every, Some(&hosts::url_ending(*provider, host)), &reply, ask).await;
         }
         Question::Repositories { provider, host, filters, over_https, every } => {
-            poll(shared, *every, None, &reply, || hosts::repositories(shared, *provider, host, filters, *over_https))
-                .await;
+            let ask = || hosts::repositories(shared, asker, *provider, host, filters, *over_https);
+            poll(shared, *every, None, &reply, ask).await;
         }
     }
 }
 
-/// An interval of zero turns polling off. A push to the repository of `host` also asks again.
+/// An interval of zero turns polling off. A webhook about a repository whose URL has this ending also asks again.
 async fn poll<F: Future<Output = Result<Answer, Failure>>>(
     shared: &Shared,
     every: Option<u64>,
-    host: Option<&Host>,
+    url_ending: Option<&str>,
     reply: &Reply,
     ask: impl Fn() -> F,
 ) {
@@ -91,29 +102,29 @@ async fn poll<F: Future<Output = Result<Answer, Failure>>>(
                 if pause.is_some() { Duration::ZERO } else { backoff.next_delay().min(every) }
             }
         };
-        let _ = tokio::time::timeout(delay, pushed(&mut pushes, host)).await;
+        let _ = tokio::time::timeout(delay, pushed(&mut pushes, url_ending)).await;
     }
 }
 
-async fn pushed(pushes: &mut broadcast::Receiver<Arc<Vec<String>>>, host: Option<&Host>) {
-    let Some(host) = host else { return std::future::pending().await };
-    let path =
-        if host.project.is_empty() { format!("/{}/{}", host.owner, host.repo) } else { format!("/{}", host.project) };
-    let is_ours = |url: &String| url.to_lowercase().trim_end_matches(".git").ends_with(&path.to_lowercase());
+async fn pushed(pushes: &mut broadcast::Receiver<Arc<Vec<String>>>, url_ending: Option<&str>) {
+    let Some(ending) = url_ending.map(str::to_lowercase) else { return std::future::pending().await };
+    let is_ours = |url: &String| url.to_lowercase().trim_end_matches(".git").ends_with(&ending);
     while pushes.recv().await.is_ok_and(|urls| !urls.iter().any(is_ours)) {}
 }
 
+/// Plugins and decisions are set up by administrators, so their objects are in the hub's namespace, whoever asks.
 async fn object(hub: &Hub, resource: Resource, name: &str) -> Result<Value, String> {
+    object_in(hub, resource, &hub.namespace, name).await
+}
+
+async fn object_in(hub: &Hub, resource: Resource, namespace: &str, name: &str) -> Result<Value, String> {
     let kind = &resource.kind;
     if name.is_empty() {
         return Err(format!("the {kind}'s name is missing"));
     }
-    let found = hub
-        .client
-        .get(&resource, &hub.namespace, name)
-        .await
-        .map_err(|error| format!("cannot read {kind} {name}: {error}"))?;
-    found.ok_or_else(|| format!("there is no {kind} {name} in {}", hub.namespace))
+    let found = hub.client.get(&resource, namespace, name).await;
+    let found = found.map_err(|error| format!("cannot read {kind} {name}: {error}"))?;
+    found.ok_or_else(|| format!("there is no {kind} {name} in {namespace}"))
 }
 
 fn required<'a>(config_map: &'a Value, key: &str) -> Result<&'a str, String> {
@@ -122,5 +133,8 @@ fn required<'a>(config_map: &'a Value, key: &str) -> Result<&'a str, String> {
 }
 
 fn secret_key(secret: &Value, key: &str) -> Result<String, String> {
+    if secret.label(SECRET_TYPE).is_some_and(|kind| WRITE_SECRET_TYPES.contains(&kind)) {
+        return Err(format!("Secret {} holds credentials for writing, which only the hydrator may use", secret.name()));
+    }
     crate::world::secret_text(secret, key).ok_or_else(|| format!("Secret {} has no key {key:?}", secret.name()))
 }

@@ -2,16 +2,14 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use regex::Regex;
-use serde_json::Value;
 use swell_api::generators::{Host, RepositoryFilter};
-use swell_manifest::Object;
 use swell_sets::{Answer, Provider, Repository};
 use swell_template::go_regex;
 
-use super::{connect, names, page_size, text};
+use super::{Branch, Listed, azure, bitbucket_cloud, bitbucket_server, connect, forges};
 use crate::{
     Shared,
-    ask::{Failure, http::Http},
+    ask::{Asker, Failure, http::Http},
 };
 
 /// GitHub's secondary limits punish more.
@@ -41,6 +39,7 @@ struct Scan<'a> {
 
 pub async fn repositories(
     shared: &Shared,
+    asker: &Asker,
     provider: Provider,
     host: &Host,
     filters: &[RepositoryFilter],
@@ -55,7 +54,10 @@ pub async fn repositories(
             (compile(&filter.repository_match)?, compile(&filter.label_match)?, compile(&filter.branch_match)?);
         compiled.push(Filter { repository, label, branch, paths: filter });
     }
-    let scan = Scan { http: connect(shared, provider, host).await?, provider, host, filters: compiled, over_https };
+    // Argo CD's clients know a refused token by this start.
+    let within = |failure: Failure| Failure { message: format!("scm provider: {}", failure.message), ..failure };
+    let http = connect(shared, asker, provider, host).await.map_err(within)?;
+    let scan = Scan { http, provider, host, filters: compiled, over_https };
     let listed = scan.list().await?;
     let work: Vec<_> = listed.iter().map(|entry| scan.branches_of(entry)).collect();
     let mut found: Vec<_> = stream::iter(work).buffered(REPOSITORIES_AT_ONCE).try_concat().await?;
@@ -65,49 +67,51 @@ pub async fn repositories(
 }
 
 impl Scan<'_> {
-    async fn list(&self) -> Result<Vec<Value>, Failure> {
-        let (host, size) = (self.host, page_size(self.provider));
-        let (mut listed, wants_archived) = match self.provider {
-            Provider::GitLab => {
-                let (subgroups, shared) =
-                    (host.include_subgroups.to_string(), host.include_shared_projects.unwrap_or(true).to_string());
-                let mut query =
-                    vec![size, ("include_subgroups", &subgroups), ("with_shared", &shared), ("topic", &host.topic)];
-                query.retain(|(_, value)| !value.is_empty());
-                (self.http.list(&["groups", &host.group, "projects"], &query).await?, host.include_archived_repos)
+    async fn list(&self) -> Result<Vec<Listed>, Failure> {
+        let (http, host) = (&self.http, self.host);
+        match self.provider {
+            Provider::GitHub | Provider::GitLab | Provider::Gitea => {
+                forges::repositories(http, self.provider, host, self.over_https).await
             }
-            _ => {
-                let owner = if self.provider == Provider::GitHub { &host.organization } else { &host.owner };
-                (self.http.list(&["orgs", owner, "repos"], &[size]).await?, !host.exclude_archived_repos)
-            }
-        };
-        listed.retain(|entry| wants_archived || entry["archived"] != true);
-        Ok(listed)
+            Provider::BitbucketCloud => bitbucket_cloud::repositories(http, host, self.over_https).await,
+            Provider::BitbucketServer => bitbucket_server::repositories(http, host, self.over_https).await,
+            Provider::AzureDevOps => azure::repositories(http, host).await,
+        }
     }
 
-    async fn branches_of(&self, entry: &Value) -> Result<Vec<Repository>, Failure> {
-        let mut repository = Repository {
-            organization: text(entry, &["/namespace/full_path", "/owner/login"])?,
-            name: text(entry, &["/path", "/name"])?,
-            id: entry["id"].as_u64().unwrap_or_default(),
-            url: text(
-                entry,
-                if self.over_https { &["/clone_url", "/http_url_to_repo"] } else { &["/ssh_url", "/ssh_url_to_repo"] },
-            )?,
-            labels: names(entry.list_at("/topics")),
-            ..Repository::default()
-        };
+    async fn branches(&self, listed: &Listed) -> Result<Vec<Branch>, Failure> {
+        let (http, all) = (&self.http, self.host.all_branches);
+        match self.provider {
+            Provider::GitHub | Provider::GitLab | Provider::Gitea => {
+                forges::branches(http, self.provider, listed, all).await
+            }
+            Provider::BitbucketCloud => bitbucket_cloud::branches(http, listed, all).await,
+            Provider::BitbucketServer => bitbucket_server::branches(http, listed, all).await,
+            Provider::AzureDevOps => azure::branches(http, listed, all).await,
+        }
+    }
+
+    async fn exists(&self, listed: &Listed, commit: &str, path: &str) -> Result<bool, Failure> {
+        let http = &self.http;
+        match self.provider {
+            Provider::GitHub | Provider::GitLab | Provider::Gitea => {
+                forges::exists(http, self.provider, listed, commit, path).await
+            }
+            Provider::BitbucketCloud => bitbucket_cloud::exists(http, listed, commit, path).await,
+            Provider::BitbucketServer => bitbucket_server::exists(http, listed, commit, path).await,
+            Provider::AzureDevOps => azure::exists(http, listed, commit, path).await,
+        }
+    }
+
+    /// The branches of one repository that pass the filters.
+    async fn branches_of(&self, listed: &Listed) -> Result<Vec<Repository>, Failure> {
+        let mut repository = listed.repository.clone();
         let allows =
             |pattern: &Option<Regex>, text: &str| pattern.as_ref().is_none_or(|pattern| pattern.is_match(text));
         let mut filters: Vec<_> =
             self.filters.iter().filter(|filter| allows(&filter.repository, &repository.name)).collect();
-        let (id, size) = (repository.id.to_string(), [page_size(self.provider)]);
-        let root = match self.provider {
-            Provider::GitLab => ["projects", &id, "repository"],
-            _ => ["repos", &repository.organization, &repository.name],
-        };
         if self.provider == Provider::Gitea && !filters.is_empty() {
-            repository.labels = names(&self.http.list(&[&root[..], &["labels"]].concat(), &size).await?);
+            repository.labels = forges::gitea_labels(&self.http, listed).await?;
         }
         filters.retain(|filter| {
             filter.label.is_none() || repository.labels.iter().any(|label| allows(&filter.label, label))
@@ -118,18 +122,11 @@ impl Scan<'_> {
         }
         filters.retain(|filter| filter.is_about_branches() == has_kind(true));
 
-        let branches = match entry.str_at("/default_branch") {
-            _ if filters.is_empty() => Vec::new(),
-            _ if self.host.all_branches => self.http.list(&[&root[..], &["branches"]].concat(), &size).await?,
-            // An empty repository has no branch, whatever it calls its default.
-            "" => Vec::new(),
-            default => Vec::from_iter(self.http.find(&[&root[..], &["branches", default]].concat(), &[]).await?),
-        };
+        let branches = if filters.is_empty() { Vec::new() } else { self.branches(listed).await? };
         let mut chosen = Vec::new();
-        for branch in &branches {
-            let (branch, sha) = (text(branch, &["/name"])?, text(branch, &["/commit/sha", "/commit/id"])?);
+        for Branch { name: branch, sha } in branches {
             for filter in &filters {
-                if allows(&filter.branch, &branch) && self.has_paths(&root, &sha, filter.paths).await? {
+                if allows(&filter.branch, &branch) && self.has_paths(listed, &sha, filter.paths).await? {
                     chosen.push(Repository { branch, sha, ..repository.clone() });
                     break;
                 }
@@ -138,27 +135,14 @@ impl Scan<'_> {
         Ok(chosen)
     }
 
-    async fn has_paths(&self, root: &[&str], commit: &str, filter: &RepositoryFilter) -> Result<bool, Failure> {
+    async fn has_paths(&self, listed: &Listed, commit: &str, filter: &RepositoryFilter) -> Result<bool, Failure> {
         for (paths, wanted) in [(&filter.paths_exist, true), (&filter.paths_do_not_exist, false)] {
             for path in paths {
-                if self.exists(root, commit, path.trim_matches('/')).await? != wanted {
+                if self.exists(listed, commit, path.trim_matches('/')).await? != wanted {
                     return Ok(false);
                 }
             }
         }
         Ok(true)
-    }
-
-    async fn exists(&self, root: &[&str], commit: &str, path: &str) -> Result<bool, Failure> {
-        let at = ("ref", commit);
-        if self.provider != Provider::GitLab {
-            let segments = [root, &["contents"], &path.split('/').collect::<Vec<_>>()].concat();
-            return Ok(self.http.find(&segments, &[at]).await?.is_some());
-        }
-        if self.http.find(&[root, &["files", path]].concat(), &[at]).await?.is_some() {
-            return Ok(true);
-        }
-        let folder = self.http.find(&[root, &["tree"]].concat(), &[at, ("path", path)]).await?;
-        Ok(folder.is_some_and(|entries| entries.get(0).is_some()))
     }
 }
