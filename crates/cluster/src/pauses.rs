@@ -1,10 +1,11 @@
-//! Follows what pauses a hub: Argo CD's controller in its namespace, and a restore that is under way.
+//! Follows what pauses a hub: Argo CD's controller in its namespace, a gradual switch, and a restore that is under way.
 
 use futures::future::select_all;
 use jiff::Timestamp;
 use serde_json::Value;
-use swell_api::{handover::RESTORE_MARKER, names};
+use swell_api::{handover::RESTORE_MARKER, names, switching};
 use swell_manifest::Object;
+use swell_policy::settings::Settings;
 
 use crate::{Hub, Resource, Selection, Watched, loaded};
 
@@ -12,11 +13,12 @@ pub fn is_argo_cd_controller(workload: &Value) -> bool {
     workload.label("app.kubernetes.io/name").unwrap_or(workload.name()) == names::ARGO_CONTROLLER
 }
 
-/// These watches tell whether either of the two causes applies.
+/// These watches tell whether any of these causes applies.
 pub struct HubPauses {
     /// For each kind, the workload of Argo CD's controller if it has or wants Pods.
     workloads: Vec<Watched<Option<String>>>,
     restore: Watched<Option<Timestamp>>,
+    settings: Watched<Settings>,
 }
 
 impl HubPauses {
@@ -39,7 +41,14 @@ impl HubPauses {
             markers.values().next().map(created)
         });
         loaded(&mut restore).await;
-        Self { workloads, restore }
+        let mut settings = hub.settings();
+        loaded(&mut settings).await;
+        Self { workloads, restore, settings }
+    }
+
+    /// Whether Swell runs only what was moved to it. Argo CD then runs all sets, and sends all notifications.
+    pub fn is_gradual(&self) -> bool {
+        self.settings.borrow().as_deref().is_some_and(|settings| switching::is_gradual(&settings.config))
     }
 
     /// The kind and name of the workload, while Argo CD's controller runs.
@@ -52,7 +61,7 @@ impl HubPauses {
         *self.restore.borrow().as_deref()?
     }
 
-    /// Waits until either may have changed. Safe to use in `select!`.
+    /// Waits until any may have changed. Safe to use in `select!`.
     pub async fn changed(&mut self) {
         let workloads = async {
             if self.workloads.is_empty() {
@@ -63,6 +72,7 @@ impl HubPauses {
         tokio::select! {
             Ok(()) = workloads => {}
             Ok(()) = self.restore.changed() => {}
+            Ok(()) = self.settings.changed() => {}
             else => std::future::pending().await,
         }
     }

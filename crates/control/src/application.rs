@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use swell_api::{ApplicationSpec, ApplicationStatus, Condition, Operation, Time, handover, names};
+use swell_api::{ApplicationSpec, ApplicationStatus, Condition, Operation, Time, handover, names, switching};
 use swell_manifest::{Digest, Object};
 
 use crate::{
     invalid::SpecError,
     limits::{self, json_size},
+    runner::Runner,
     world::World,
 };
 
@@ -26,6 +27,8 @@ pub struct Application {
     pub copied_owner: Option<String>,
     /// See [`handover::is_unconfirmed_copy`].
     pub is_unconfirmed_copy: bool,
+    /// As read, it follows from the annotations alone. [`Self::assign_runner`] adds the cluster and the settings.
+    pub runner: Runner,
     /// Only Argo CD's and Swell's.
     pub annotations: BTreeMap<String, String>,
     /// The annotation that holds the causes of `status.conditions`.
@@ -63,6 +66,7 @@ impl Application {
             version: object.resource_version().into(),
             created: object.str_at("/metadata/creationTimestamp").parse::<jiff::Timestamp>().unwrap_or_default().into(),
             creator: creator(object),
+            runner: Runner::Swell,
             is_unconfirmed_copy: handover::is_unconfirmed_copy(object),
             copied_owner: handover::copied_owner(object)
                 .map(|owner| format!("{} {}", owner.kind(), owner.str_at("/name"))),
@@ -90,6 +94,7 @@ impl Application {
             size_without_status: metadata_size + json_size(&object["spec"]) + json_size(&object["operation"]),
             size_limit: previous.map_or(limits::MAX_OBJECT_BYTES, |previous| previous.size_limit),
         };
+        application.runner = Runner::of(&application.annotations, &switching::Mark::Unmarked, false);
         Condition::restore_causes(&mut application.status.conditions, application.condition_reasons.as_deref());
         // A suspension holds whatever a parent, a set or another tool writes into the spec.
         if application.annotations.contains_key(names::SUSPENDED)
@@ -137,9 +142,18 @@ impl Application {
 
     /// Another controller is in charge of it.
     pub fn is_skipped(&self) -> bool {
-        self.annotations
-            .get(names::SKIP_RECONCILE)
-            .is_some_and(|skip| swell_policy::settings::parse_bool(&skip.to_lowercase()) == Some(true))
+        matches!(self.runner, Runner::ArgoCd | Runner::Skipped)
+    }
+
+    /// Argo CD is shut out of it, in favour of Swell.
+    pub fn is_moved(&self) -> bool {
+        matches!(self.runner, Runner::Moved | Runner::Stopping(_))
+    }
+
+    pub fn assign_runner(&mut self, world: &World) {
+        let cluster = self.spec.as_ref().ok().and_then(|spec| world.cluster_of(spec).ok());
+        let mark = cluster.map(|cluster| cluster.mark).unwrap_or_default();
+        self.runner = Runner::of(&self.annotations, &mark, switching::is_gradual(&world.config));
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {

@@ -16,6 +16,7 @@ mod outlook;
 mod pauses;
 mod protocol;
 mod queue;
+mod runner;
 mod size;
 mod world;
 
@@ -26,4 +27,5 @@ pub use invalid::{InvalidApplication, SpecError};
 pub use liveness::BusHealth;
 pub use pauses::FIELD_MANAGER;
 pub use protocol::{AppAddress, Effect, Event, Measurement, Now, WriteError};
+pub use runner::Runner;
 pub use world::{Cluster, ClusterKind, DestinationError, Destinations, HubOnly, Projects, SHARD_PARAMETERS, World};

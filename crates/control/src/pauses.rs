@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use swell_api::{Condition, Time, handover, names};
+use swell_api::{Condition, Time, handover, names, switching};
 use swell_manifest::Object;
 
-use crate::application::Application;
+use crate::{application::Application, runner::Runner};
 
 /// The controller writes as this field manager. Under Argo CD's name, a parent Application applies this one's spec.
 pub const FIELD_MANAGER: &str = "swell-controller";
@@ -21,6 +21,8 @@ pub enum Pause {
     ArgoCd(String),
     /// A controller that runs elsewhere has written its status as this field manager.
     OtherController(String),
+    /// It is being moved to Argo CD, by the move with this id.
+    Stopping(String),
     /// It was created by a restore that is not complete.
     Restore,
     /// The generator gave this reason.
@@ -50,7 +52,7 @@ struct Contested {
 impl Pauses {
     /// Looks at who made a change to an Application. `after` was read from `object`.
     pub fn notice(&mut self, object: &Value, before: &Application, after: &Application) {
-        if self.argo_cd.is_none()
+        if (self.argo_cd.is_none() || after.is_moved())
             && let Some(manager) = other_controller(object, before, after)
         {
             let contested = Contested { namespace: after.namespace.clone(), name: after.name.clone(), manager };
@@ -82,7 +84,13 @@ impl Pauses {
         if app.is_skipped() {
             return None;
         }
-        if let Some(workload) = &self.argo_cd {
+        // Argo CD would not finish an automatic sync of Swell's.
+        if let Runner::Stopping(id) = &app.runner
+            && app.status.operation_state.as_ref().is_none_or(|state| state.is_finished())
+        {
+            return Some(Pause::Stopping(id.clone()));
+        }
+        if let Some(workload) = self.argo_cd.as_ref().filter(|_| !app.is_moved()) {
             return Some(Pause::ArgoCd(workload.clone()));
         }
         if let Some(contested) = self.contested.get(&app.uid) {
@@ -113,6 +121,7 @@ impl Pause {
                 "another controller, such as Argo CD's, runs this Application too: {manager} has written its status. Swell \
                  writes nothing until that has stopped"
             ),
+            Self::Stopping(id) => switching::stopped_message(id),
             Self::Restore => format!(
                 "a restore is under way, and Swell writes nothing until it is complete. If it was interrupted, run `swell \
                  restore` again, or give it up by deleting the ConfigMap {}",

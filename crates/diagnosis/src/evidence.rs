@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use swell_api::{Condition, names};
+use swell_api::{Condition, names, switching::Mark};
 use swell_manifest::{Object, ObjectKey};
 
 use crate::Finding;
@@ -64,6 +64,7 @@ pub fn is_observable(app: &Value) -> bool {
 pub fn is_skipped(app: &Value) -> bool {
     app.annotation(names::SKIP_RECONCILE)
         .is_some_and(|value| swell_policy::settings::parse_bool(&value.to_lowercase()) == Some(true))
+        && !Mark::of(app).is_swells()
 }
 
 /// The objects that are in Git and in the cluster, and differ.

@@ -1,13 +1,17 @@
-//! Stops a service that writes Applications while Argo CD's controller runs, and while a restore is under way.
+//! Stops a service that writes Applications while Argo CD's controller runs or shares the hub, and while a restore is under way.
 //!
 //! The controller itself goes on, to say so in each Application's status.
 
 use anyhow::Result;
 use futures::future::BoxFuture;
+use swell_api::switching::GRADUAL;
 use swell_cluster::{Hub, pauses::HubPauses};
 use swell_service::Context;
 
 fn cause(pauses: &HubPauses) -> Option<String> {
+    if pauses.is_gradual() {
+        return Some(format!("{GRADUAL} leaves this to Argo CD"));
+    }
     let argo_cd = pauses.argo_cd().map(|workload| format!("Argo CD's controller runs as the {workload}"));
     argo_cd.or_else(|| pauses.restore_start().map(|_| "a restore is under way".to_owned()))
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::bail;
 use futures::StreamExt;
 use serde_json::{Value, json};
-use swell_api::names;
-use swell_cluster::{ApiError, Change, Hub, Patch, Resource, Selection, pauses::is_argo_cd_controller};
+use swell_api::{names, switching};
+use swell_cluster::{ApiError, Change, Hub, Patch, Resource, Selection, loaded, pauses::is_argo_cd_controller};
 use swell_controller::WRITES;
 use swell_manifest::Object;
 use swell_util::Backoff;
@@ -17,13 +17,16 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const ASKED: usize = 3;
 
 pub async fn refuse(hub: &Hub) -> anyhow::Result<()> {
+    if switching::is_gradual(&loaded(&mut hub.settings()).await.config) {
+        return Ok(());
+    }
     let mut backoff = Backoff::default();
     loop {
         match find(hub).await {
             Ok(None) => return Ok(()),
             Ok(Some(evidence)) => bail!(
-                "Argo CD's controller is running in the namespace {}: {evidence}. Stop it first, or pass --beside-argo-cd. \
-                 `swell check` says what Swell would change, and can run beside it",
+                "Argo CD's controller is running in the namespace {}: {evidence}. Stop it first, or run `swell switch \
+                 begin` to move Applications one by one. `swell check` says what Swell would change, and can run beside it",
                 hub.namespace
             ),
             Err(error) => tracing::warn!(%error, "waiting for the hub"),
@@ -32,7 +35,8 @@ pub async fn refuse(hub: &Hub) -> anyhow::Result<()> {
     }
 }
 
-async fn find(hub: &Hub) -> Result<Option<String>, ApiError> {
+/// Says what shows that the controller runs.
+pub async fn find(hub: &Hub) -> Result<Option<String>, ApiError> {
     for resource in Hub::workload_kinds() {
         let workloads = match hub.client.list(&resource, &hub.namespace, "").await {
             Err(error) if error.is_forbidden() => Vec::new(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
-use swell_api::names;
+use swell_api::{names, switching::Mark};
 use swell_manifest::Object;
 
 use super::APPS;
@@ -17,7 +17,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 /// Whether a refresh has been asked for that Swell is to answer.
 pub fn awaits_refresh(app: &Value) -> bool {
     let is_skipped = app.annotation(names::SKIP_RECONCILE).is_some_and(|skip| skip.eq_ignore_ascii_case("true"));
-    app.annotation(names::REFRESH).is_some() && !is_skipped
+    app.annotation(names::REFRESH).is_some() && (!is_skipped || Mark::of(app).is_swells())
 }
 
 /// Calls `read` until it returns a state of the Application that is about the newest commit. If the status lags,

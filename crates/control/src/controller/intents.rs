@@ -1,13 +1,15 @@
 //! What the controller publishes for the shards and the repo-watcher.
 
-use swell_api::handover;
+use swell_api::{handover, switching};
 use swell_proto::{ClusterSettings, SetProgress};
 
 use super::{Controller, Step};
 use crate::{
     join,
     outlook::{self, Member},
+    pauses::Pause,
     protocol::{AppAddress, Effect},
+    runner::Runner,
 };
 
 impl Controller {
@@ -19,13 +21,18 @@ impl Controller {
     pub(super) fn publish(&mut self, uid: &str, step: &mut Step) {
         let Some(tracked) = self.apps.get(uid) else { return };
         let (app, previous) = (&tracked.app, &tracked.cluster);
-        let is_paused = self.pauses.of(app).is_some();
+        let pause = self.pauses.of(app);
+        // If Argo CD gets it back unannounced, a running sync ends without removing its hooks.
+        let is_paused = pause.is_some() || app.runner == Runner::ArgoCd;
         let (mut intent, mut sources) = match join::join(app, &self.world) {
             Ok(joined) if !app.is_skipped() && !is_paused => joined.messages(app, &self.world),
             _ => (join::suspended(app, &self.world), None),
         };
         if is_paused {
             intent.annotations.insert(handover::PAUSED.into(), "true".into());
+        }
+        if let Some(Pause::Stopping(id)) = pause {
+            intent.annotations.insert(switching::STOP_ID.into(), id);
         }
         if let Some(target) = sources.as_mut().and_then(|sources| sources.target.as_mut())
             && target.refresh.is_empty()

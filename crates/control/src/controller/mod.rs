@@ -10,6 +10,7 @@ use std::{
 };
 
 use serde_json::Value;
+use swell_api::switching;
 use swell_manifest::Object;
 use swell_proto::Report;
 
@@ -119,7 +120,12 @@ impl Controller {
         let step = &mut Step { now, emit };
         self.handle(event, step);
         if self.listed.is_none() && self.outlooks.start_round(now.instant) {
-            step.emit(Effect::AskGenerator);
+            // While Argo CD runs the sets, the generator stands by.
+            if switching::is_gradual(&self.world.config) {
+                self.answer_outlooks(Some(&[]), step);
+            } else {
+                step.emit(Effect::AskGenerator);
+            }
         }
         if let Some(applications) = self.pauses.start_probe() {
             step.emit(Effect::ProbeOtherController(applications));
@@ -142,6 +148,7 @@ impl Controller {
         match event {
             Event::World(world) => {
                 self.world = world;
+                self.apps.values_mut().for_each(|tracked| tracked.app.assign_runner(&self.world));
                 self.reconsider_all(step);
             }
             Event::Listing => self.listed = Some(HashSet::new()),
@@ -275,7 +282,8 @@ impl Controller {
         if !before.is_none_or(is_news) {
             return;
         }
-        let app = Application::read(object, before);
+        let mut app = Application::read(object, before);
+        app.assign_runner(&self.world);
         // On a paused cluster, another controller is meant to be in charge.
         if let Some(before) = before
             && self.mode == Mode::Normal
@@ -288,6 +296,7 @@ impl Controller {
 
     fn put(&mut self, mut app: Application, step: &mut Step) {
         app.shrink();
+        app.assign_runner(&self.world);
         let uid = app.uid.clone();
         self.reordered.extend(self.order.put(&app, self.world.orders_siblings()));
         match self.apps.get_mut(&uid) {

@@ -16,9 +16,13 @@ use crate::{
     application::Application,
     findings::{Finding, Findings},
     fold::{fold, mark_refused},
+    invalid::InvalidApplication,
+    join::join,
+    pauses::Pause,
     protocol::{Effect, Measurement, WriteError},
     queue::Urgency,
     size,
+    world::World,
 };
 
 const WRITES_AT_ONCE: usize = 4;
@@ -58,10 +62,16 @@ impl Controller {
     /// Also returns the report that was believed.
     fn fold(&self, tracked: &Tracked, now: Time) -> (Application, Option<Cow<'_, Report>>) {
         let Tracked { app, cluster, placement, is_oversized, .. } = tracked;
-        if let Some(pause) = self.pauses.of(app) {
-            return (pause.show(app, now), None);
-        }
         let report = self.report(tracked).map(|(report, _)| report);
+        if let Some(pause) = self.pauses.of(app) {
+            let paused = pause.show(app, now);
+            let Pause::Stopping(id) = &pause else { return (paused, None) };
+            // The condition confirms the move. An operation that began just before it goes on record first.
+            if paused == *app || report.is_none_or(|report| report.operations_json.is_empty()) {
+                let has_stopped = cluster.is_none() || report.is_some_and(|report| report.stopped_for == *id);
+                return (if has_stopped { paused } else { app.clone() }, None);
+            }
+        }
         let report = self.liveness.mark_stale(cluster.as_deref(), app, *is_oversized, report, &self.world);
         let stale = |watch| format!("the controller {watch}. It may miss changes, so nothing is deleted meanwhile");
         let own = [
@@ -72,6 +82,10 @@ impl Controller {
         let own: Vec<_> = own.into_iter().flatten().collect();
         let mut next = fold(app, report.as_deref(), &own, &self.world, now);
         next.status.conditions.retain(|condition| condition.r#type != Condition::PAUSED);
+        if has_argo_cds_error(app, &self.world) {
+            next.status.conditions.clone_from(&app.status.conditions);
+            next.status.reconciled_at = app.status.reconciled_at;
+        }
         // A cluster that seems to be gone may only be missing from an old list.
         if self.stale.is_some() && app.is_deleted() {
             next.finalizers.clone_from(&app.finalizers);
@@ -172,6 +186,16 @@ impl Controller {
         }
         self.schedule(&sent.uid, step);
     }
+}
+
+/// Argo CD reports an unusable project or cluster even on an Application that it skips, and again after each change. To
+/// reword that condition would set the two controllers rewriting it without end.
+fn has_argo_cds_error(app: &Application, world: &World) -> bool {
+    use InvalidApplication::{Destination, NamespaceNotPermitted, ProjectMissing};
+    let is_error = |condition: &Condition| [Condition::INVALID_SPEC, "UnknownError"].contains(&&*condition.r#type);
+    app.is_moved()
+        && app.status.conditions.iter().any(is_error)
+        && matches!(join(app, world), Err(ProjectMissing { .. } | Destination { .. } | NamespaceNotPermitted { .. }))
 }
 
 pub fn is_newer(version: &str, other: &str) -> bool {
