@@ -1,6 +1,7 @@
 //! Changing hands: backups, a second Swell, Argo CD or Flux on the same objects, and suspensions.
 
 mod backups;
+mod gradual;
 mod hubs;
 mod rivals;
 mod suspensions;

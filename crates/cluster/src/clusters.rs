@@ -10,8 +10,9 @@ use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use swell_api::names::{COMPILED, REFRESH, SECRET_TYPE, SKIP_RECONCILE};
+use swell_api::switching::Mark;
 use swell_manifest::{Digest, Object};
-use swell_policy::settings::{Settings, parse_bool};
+use swell_policy::settings::Settings;
 use swell_util::WeakMap;
 use tokio::sync::{Mutex, watch};
 
@@ -41,8 +42,10 @@ pub struct ClusterEntry {
     pub spoke: Option<String>,
     /// The generator registered it, from a Cluster or a SveltosCluster.
     pub is_discovered: bool,
-    /// Its Secret has `skip-reconcile`: nothing is compared, written or deleted there.
+    /// Its Secret has a `skip-reconcile` that is meant for Swell too: nothing is compared, written or deleted there.
     pub is_paused: bool,
+    /// Whether it was moved from Argo CD to Swell.
+    pub mark: Mark,
     /// It is the hub's own, and the settings forbid that.
     is_disabled: bool,
     /// Its Secret has [`ALIAS_LABEL`].
@@ -79,6 +82,13 @@ impl Clusters {
         // If several Secrets have one URL, any of them pauses it.
         let paused: HashSet<_> = entries.iter().filter(|entry| entry.is_paused).map(|entry| entry.id.clone()).collect();
         entries.iter_mut().for_each(|entry| entry.is_paused = paused.contains(&entry.id));
+        // Argo CD may read any of them, so it is Swell's only if all say so.
+        let mut marks = HashMap::<String, Mark>::new();
+        for entry in entries.iter().filter(|entry| !entry.is_discovered) {
+            let least = marks.entry(entry.id.clone()).or_insert(Mark::Swell);
+            *least = entry.mark.clone().min(least.clone());
+        }
+        entries.iter_mut().for_each(|entry| entry.mark = marks.get(&entry.id).cloned().unwrap_or_default());
         Self { aliases, ..Self::indexed(entries) }
     }
 
@@ -200,9 +210,9 @@ fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
 
 impl ClusterEntry {
     fn from_object(object: &Value) -> Self {
-        let is_paused = object.annotation(SKIP_RECONCILE).and_then(parse_bool) == Some(true);
+        let mark = Mark::of(object);
         let refresh_requested = object.annotation(REFRESH).unwrap_or_default().to_owned();
-        Self { is_paused, refresh_requested, ..Self::from_secret(&hub::secret(object)) }
+        Self { is_paused: mark == Mark::Paused, mark, refresh_requested, ..Self::from_secret(&hub::secret(object)) }
     }
 
     fn lacks_server(&self) -> bool {
@@ -225,6 +235,7 @@ impl ClusterEntry {
             spoke: is_spoke.then(|| field(SPOKE_KEY)),
             is_discovered: secret.labels.contains_key(COMPILED),
             is_paused: false,
+            mark: Mark::Unmarked,
             is_disabled: false,
             is_alias: secret.labels.contains_key(ALIAS_LABEL),
             refresh_requested: String::new(),

@@ -21,6 +21,7 @@ mod signals;
 mod spoke;
 mod standby;
 mod state;
+mod switch;
 mod up;
 
 use std::{io::Write, process::ExitCode};
@@ -48,6 +49,9 @@ enum Command {
     },
     /// Says what would change if Swell took over from the Argo CD in a cluster. Writes nothing; exits with 2 if anything would
     Check(check::CheckOptions),
+    /// Moves Applications or clusters from Argo CD to Swell, or back, while both run
+    #[command(subcommand)]
+    Switch(switch::Command),
     /// Runs all services in one process, with a NATS server of its own unless given one
     Up(up::UpOptions),
     /// Runs the named services, for production
@@ -92,6 +96,7 @@ fn main() -> ExitCode {
             Ok(code) => return code,
             Err(error) => Err(error),
         },
+        Command::Switch(command) => block_on(switch::run(command)),
         Command::Up(options) => block_on(up::run(options)),
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Spoke(command) => block_on(spoke::run(command)),

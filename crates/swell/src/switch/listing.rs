@@ -9,7 +9,7 @@ use swell_api::{
     names,
     switching::{self, Mark},
 };
-use swell_cluster::{Clusters, Connections, Hub, Resource, loaded};
+use swell_cluster::{ALIAS_LABEL, Clusters, Connections, Hub, Resource, loaded};
 use swell_manifest::Object;
 use swell_policy::{Selector, namespace_listed, project_or_default, settings::Settings};
 
@@ -58,7 +58,7 @@ impl Listing {
         // The watches below would wait for ever for a hub that refuses.
         let listed = hub.client.read(&path, "application/json").await.context("cannot list the cluster Secrets")?;
         let mut secrets = listed.list_at("/items").to_vec();
-        secrets.retain(|secret| secret.label(names::COMPILED).is_none());
+        secrets.retain(|secret| secret.label(names::COMPILED).is_none() && secret.label(ALIAS_LABEL).is_none());
         for secret in &mut secrets {
             secret["kind"] = "Secret".into();
         }
