@@ -170,7 +170,7 @@ pub enum DestinationError {
     Both,
     #[error("cluster {0:?} not found: {HOW_TO_REGISTER}")]
     UnknownServer(String),
-    #[error("there are no clusters with the name {0:?}: {HOW_TO_REGISTER}")]
+    #[error("there are no clusters with this name: {0}: {HOW_TO_REGISTER}")]
     UnknownName(String),
     #[error("{0} and {1} are both named {2:?}: rename one")]
     Ambiguous(String, String, String),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use swell_api::{ApplicationSpec, ProjectSpec};
+use swell_api::{ApplicationSpec, ProjectSpec, switching::Mark};
 use swell_manifest::Digest;
 use swell_policy::{ProjectError, events::EventSettings, settings::Stop};
 use swell_proto::ClusterSettings;
@@ -41,6 +41,8 @@ pub struct Cluster {
     /// The generator registered it, for profiles.
     pub is_discovered: bool,
     pub is_paused: bool,
+    /// Whether it was moved from Argo CD to Swell.
+    pub mark: Mark,
 }
 
 /// Says who serves a cluster.

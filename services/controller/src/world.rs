@@ -42,6 +42,7 @@ fn cluster(entry: &ClusterEntry) -> Cluster {
         },
         is_discovered: entry.is_discovered,
         is_paused: entry.is_paused,
+        mark: entry.mark.clone(),
     }
 }
 
