@@ -20,7 +20,7 @@ const VETOES: [&str; 7] = ["Synced", "Reconciled", "Healthy", "Accepted", "Progr
 /// Conditions for which False is a refusal, not a wait.
 const VERDICTS: &str = "accepted admitted resolved valid";
 /// The last words of conditions that are true while work goes on.
-const BUSY: &str = "creating deleting deploying initializing installing issuing pending progress progressing \
+pub(super) const BUSY: &str = "creating deleting deploying initializing installing issuing pending progress progressing \
     provisioning reconciling restarting scaling terminating updating upgrading";
 /// Where an object reports once for each of the things that it attaches to or serves.
 const PARTS: [&str; 4] = ["parents", "ancestors", "ingress", "listeners"];
@@ -40,7 +40,7 @@ const PHASES: [&str; 13] = [
     "/status/status/phase",
 ];
 /// The last words of kinds that are not done while they run.
-const RUNS_TO_AN_END: &str = "backup build job migration restore run task test workflow";
+pub(super) const RUNS_TO_AN_END: &str = "backup build job migration restore run task test workflow";
 const FLAGS: [&str; 4] = ["ready", "readyToUse", "healthy", "available"];
 const ERRORS: [&str; 6] = ["error", "errors", "errMsg", "errorMessage", "failureMessage", "failureReason"];
 const SUSPEND_FLAGS: [&str; 6] = [
@@ -103,7 +103,11 @@ pub(super) fn read_status(object: &Value) -> Option<Health> {
     if signs.is_empty() || signs.iter().any(|sign| sign.status != Healthy) {
         signs.extend(ERRORS.iter().find_map(|field| error_text(&status[field])).map(|error| Degraded.because(error)));
     }
-    // The first of the worst. What is suspended is often also not ready, and no wait will change that.
+    worst(signs)
+}
+
+/// The first of the worst. What is suspended is often also not ready, and no wait will change that.
+pub(super) fn worst(signs: impl IntoIterator<Item = Health>) -> Option<Health> {
     let rank = |sign: &Health| {
         [Degraded, Suspended, Progressing].iter().position(|status| *status == sign.status).unwrap_or(3)
     };

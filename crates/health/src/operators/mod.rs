@@ -4,6 +4,7 @@ mod conventions;
 mod table;
 #[cfg(test)]
 mod tests;
+mod unfamiliar;
 mod words;
 
 use serde_json::Value;
@@ -17,11 +18,7 @@ pub(crate) use table::Row;
 
 /// Judges a custom resource, by its `row` of the table if it has one.
 pub(crate) fn assess(object: &Value, row: Option<&Row>) -> Option<Health> {
-    let Some(row) = row else {
-        // Unless its status speaks of health, an unknown kind holds nothing up: it may never say more.
-        let verdict = conventions::read_status(object)?;
-        return conventions::suspended(object).or_else(|| conventions::outdated(object)).or(Some(verdict));
-    };
+    let Some(row) = row else { return unfamiliar::assess(object) };
     if row.is_passive(object) {
         return Some(Healthy.because("Its operator reports nothing on it"));
     }

@@ -75,12 +75,33 @@ fn phases_flags_and_counters() {
 }
 
 #[test]
+#[rustfmt::skip]
+fn an_unknown_kinds_parts_and_unread_conditions_count() {
+    check(UNKNOWN, &[
+        ("status: {phase: Ready, members: [{state: Running}, {state: Crashed}]}", Degraded, "members.state is Crashed"),
+        ("status: {phase: Ready, storage: {health: DISK_WARN}}", Degraded, "storage.health is DISK_WARN"),
+        ("status: {phase: Ready, backups: [{state: Failed}], lastSwitchover: {state: Failed}}", Healthy, ""),
+        ("status: {phase: Ready, members: [{applied: false}]}", Degraded, "members.applied is false"),
+        ("status: {phase: Creating, members: [{applied: false}]}", Progressing, ""),
+        ("status: {phase: Ready, conditions: [{type: Draining, status: 'True', reason: LeaseExpired}]}", Progressing, ""),
+        ("status: {phase: Ready, conditions: [{type: Streaming, status: 'True', reason: Connected}]}", Healthy, ""),
+        ("status: {conditions: [{type: Reachable, status: 'False'}]}", Progressing, "Reachable is False"),
+        ("status: {parents: []}", Progressing, "accept"),
+        ("spec: {paused: true}, status: {members: 3}", Suspended, "spec.paused"),
+    ]);
+    check("db.example/v1 Backup", &[("status: {phase: Completed, tries: [{state: Failed}]}", Healthy, "")]);
+}
+
+#[test]
 fn an_unknown_kind_that_says_nothing_of_health_holds_nothing_up() {
     for body in [
         "",
         "status: {}",
         "spec: {suspend: true}",
         "status: {phase: Lukewarm}",
+        "status: {conditions: [{type: Active, status: 'True'}]}",
+        "status: {conditions: [{type: RecommendationProvided, status: 'True'}]}",
+        "status: {conditions: [{type: SourcesUnhealthy, status: 'False'}]}",
         "metadata: {generation: 2}, status: {observedGeneration: 1}",
         "status: {observedGeneration: 1, conditions: []}",
     ] {

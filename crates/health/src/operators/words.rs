@@ -45,6 +45,11 @@ impl Words {
         self.0.last().is_some_and(|word| is_in(list, word))
     }
 
+    /// Whether the last word has this ending.
+    pub fn has_ending(&self, ending: &str) -> bool {
+        self.0.last().is_some_and(|word| word.ends_with(ending))
+    }
+
     pub fn is_negated(&self) -> bool {
         self.any_of(NEGATIONS)
     }
