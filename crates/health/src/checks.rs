@@ -1,17 +1,33 @@
 //! Chooses the rule that judges an object.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use serde_json::Value;
 use swell_api::names;
 use swell_manifest::Object;
 
-use crate::{Health, Status, builtin, condition::is_kubernetes_group, kstatus, operators, scripts::Scripts};
+use crate::{
+    Health, Status, builtin, condition::is_kubernetes_group, kstatus, lua::Script, operators, scripts::Scripts,
+};
+
+/// Holds the scripts of a folder in Argo CD's layout: `GROUP/KIND/health.lua` and `GROUP/KIND/actions/`.
+#[derive(Clone, Debug, Default)]
+pub struct ScriptFolder(Arc<Scripts>);
+
+impl ScriptFolder {
+    /// Each problem names its file, and the other files still apply.
+    pub fn read(dir: &Path) -> (Self, Vec<String>) {
+        let mut problems = Vec::new();
+        let scripts = Scripts::from_dir(dir, &mut problems);
+        (Self(Arc::new(scripts)), problems)
+    }
+}
 
 /// Users' scripts and settings, on top of the rules that Swell brings.
 #[derive(Clone, Debug)]
 pub struct Checks {
-    pub(crate) scripts: Scripts,
+    scripts: Scripts,
+    folder: ScriptFolder,
     applications: bool,
     conventions: bool,
     table: bool,
@@ -19,7 +35,13 @@ pub struct Checks {
 
 impl Default for Checks {
     fn default() -> Self {
-        Self { scripts: Scripts::default(), applications: true, conventions: true, table: true }
+        Self {
+            scripts: Scripts::default(),
+            folder: ScriptFolder::default(),
+            applications: true,
+            conventions: true,
+            table: true,
+        }
     }
 }
 
@@ -50,9 +72,22 @@ impl Checks {
 
     /// Reads a folder of `GROUP/KIND/health.lua` and `GROUP/KIND/actions/`. Each problem names its file.
     pub fn from_dir(dir: &Path) -> (Self, Vec<String>) {
-        let mut problems = Vec::new();
-        let scripts = Scripts::from_dir(dir, &mut problems);
-        (Self { scripts, ..Self::default() }, problems)
+        let (folder, problems) = ScriptFolder::read(dir);
+        (Self::default().with_folder(folder), problems)
+    }
+
+    /// Adds scripts for the kinds that the settings have none for.
+    pub fn with_folder(self, folder: ScriptFolder) -> Self {
+        Self { folder, ..self }
+    }
+
+    /// The scripts that win come first.
+    pub(crate) fn layers(&self) -> [&Scripts; 2] {
+        [&self.scripts, &self.folder.0]
+    }
+
+    fn script(&self, group: &str, kind: &str) -> Option<&Script> {
+        self.layers().into_iter().find_map(|scripts| scripts.health(group, kind))
     }
 
     /// Turns the table of known operators off, so that the conventions can be measured alone.
@@ -62,7 +97,7 @@ impl Checks {
 
     /// Whether [`Self::assess`] runs a script for this kind, and so may block for a second.
     pub fn is_scripted(&self, group: &str, kind: &str) -> bool {
-        self.scripts.health(group, kind).is_some()
+        self.script(group, kind).is_some()
     }
 
     /// `None` is no opinion: the object holds no wave up and adds nothing to its Application's health.
@@ -76,7 +111,7 @@ impl Checks {
             return Some(kstatus(object));
         }
         let (group, kind) = (object.group(), object.kind());
-        if let Some(script) = self.scripts.health(group, kind) {
+        if let Some(script) = self.script(group, kind) {
             return Some(script.assess(object));
         }
         if (group, kind) == ("argoproj.io", "Application") {

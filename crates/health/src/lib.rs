@@ -16,7 +16,7 @@ mod status;
 mod testing;
 
 pub use actions::{Action, ActionError, Change, Parameter};
-pub use checks::Checks;
+pub use checks::{Checks, ScriptFolder};
 pub use condition::may_be_stale;
 pub use kstatus::kstatus;
 pub use lua::{ScriptError, evaluate};

@@ -212,6 +212,11 @@ impl Loader<'_> {
             [target @ .., "health.lua"] if matches!(target.len(), 1 | 2) => {
                 self.health(origin, &target.join("/").replace('_', "*"), source);
             }
+            [target @ .., "actions", _] | [target @ .., "actions", _, _]
+                if target.iter().any(|step| step.contains('_')) =>
+            {
+                self.report(origin, "actions belong to one kind; wildcards work only for health");
+            }
             [target @ .., "actions", "discovery.lua"] if matches!(target.len(), 1 | 2) => {
                 let script = self.script(origin, "discovery.lua", source);
                 self.scripts.actions.entry(target.join("/")).or_default().discovery = Some(script);

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
-use swell_health::{Checks, Health};
+use swell_health::{Checks, Health, ScriptFolder};
 use swell_manifest::{Object, ObjectKey, expand_lists, yaml};
 
 /// Holds the arguments of `swell health`.
@@ -21,8 +21,8 @@ pub struct HealthOptions {
     /// A folder of Lua checks, each in GROUP/KIND/health.lua
     #[arg(long, env = "SWELL_CHECKS", value_name = "DIR")]
     checks: Option<PathBuf>,
-    /// A file that holds the ConfigMap argocd-cm, whose checks and health settings apply
-    #[arg(long, env = "SWELL_SETTINGS", value_name = "FILE", conflicts_with = "checks")]
+    /// A file that holds the ConfigMap argocd-cm, whose checks and health settings apply, and win over --checks
+    #[arg(long, env = "SWELL_SETTINGS", value_name = "FILE")]
     settings: Option<PathBuf>,
     #[arg(short, long, env = "SWELL_OUTPUT", value_enum, default_value_t = Format::Table)]
     output: Format,
@@ -36,15 +36,37 @@ enum Format {
     Yaml,
 }
 
-pub fn run(options: HealthOptions) -> Result<()> {
-    let (checks, problems) = match (&options.checks, &options.settings) {
-        (Some(dir), _) => {
-            ensure!(dir.is_dir(), "--checks {}: there is no such folder", dir.display());
-            Checks::from_dir(dir)
+/// Holds the flag with which the health-assessor gets a folder of scripts.
+#[derive(clap::Args)]
+pub struct FolderOptions {
+    /// A folder of Lua checks and actions in Argo CD's layout, read at the start. Those in argocd-cm win over it
+    #[arg(long, env = "SWELL_CHECKS", value_name = "DIR")]
+    checks: Option<PathBuf>,
+}
+
+impl FolderOptions {
+    pub fn read(&self) -> Result<ScriptFolder> {
+        let (folder, problems) = read_folder(self.checks.as_deref())?;
+        for problem in problems {
+            tracing::warn!(service = "health-assessor", "{problem}");
         }
-        (None, Some(file)) => checks_from_config_map(file)?,
-        (None, None) => Default::default(),
-    };
+        Ok(folder)
+    }
+}
+
+fn read_folder(dir: Option<&Path>) -> Result<(ScriptFolder, Vec<String>)> {
+    let Some(dir) = dir else { return Ok(Default::default()) };
+    ensure!(dir.is_dir(), "--checks {}: there is no such folder", dir.display());
+    std::fs::read_dir(dir).with_context(|| format!("--checks {}", dir.display()))?;
+    Ok(ScriptFolder::read(dir))
+}
+
+pub fn run(options: HealthOptions) -> Result<()> {
+    let (folder, mut problems) = read_folder(options.checks.as_deref())?;
+    let (checks, of_settings) =
+        options.settings.as_deref().map(checks_from_config_map).transpose()?.unwrap_or_default();
+    let checks = checks.with_folder(folder);
+    problems.extend(of_settings);
     for problem in problems {
         eprintln!("swell: warning: {problem}");
     }

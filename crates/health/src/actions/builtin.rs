@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use swell_manifest::Object;
 
-use super::{Action, ActionError, Change, Parameter};
+use super::{Action, ActionError, Change, Parameter, rollout::Order};
 use crate::operators::Row;
 
 /// A Job's name becomes a label of its pods.
@@ -19,12 +19,17 @@ enum Verb {
     /// Sets a flag of the spec.
     Set(&'static str, bool),
     CreateJob,
+    Steer(Order),
 }
 
 fn verbs(object: &Value) -> Vec<(&'static str, Verb)> {
     let (restart, scale) = (("restart", Verb::Restart), ("scale", Verb::Scale));
     let (mut verbs, flag) = match (object.group(), object.kind()) {
-        ("apps", "Deployment") | ("argoproj.io", "Rollout") => (vec![restart, scale], Some("paused")),
+        ("apps", "Deployment") => (vec![restart, scale], Some("paused")),
+        ("argoproj.io", "Rollout") => {
+            let orders = Order::ALL.map(|(name, order)| (name, Verb::Steer(order)));
+            ([restart, scale].into_iter().chain(orders).collect(), Some("paused"))
+        }
         ("apps", "StatefulSet") => (vec![restart, scale], None),
         ("apps", "DaemonSet") => (vec![restart], None),
         ("batch", "CronJob") => (vec![("create-job", Verb::CreateJob)], Some("suspend")),
@@ -44,6 +49,7 @@ pub(super) fn list(object: &Value) -> Vec<Action> {
         disabled: match verb {
             Verb::Set(flag, false) => object["spec"][flag] != true && !waits_at_a_step(object),
             Verb::Set(flag, true) => object["spec"][flag] == true,
+            Verb::Steer(order) => !order.is_possible(object),
             _ => false,
         },
         params: matches!(verb, Verb::Scale).then(|| Parameter { name: "replicas".to_owned() }).into_iter().collect(),
@@ -72,6 +78,7 @@ pub(super) fn plan(
     let time = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
     let spec = match verb {
         Verb::CreateJob => return Ok(vec![Change::Create(job_of(object, now))]),
+        Verb::Steer(order) => return Ok(order.changes(object)),
         Verb::Restart if object.kind() == "Rollout" => json!({"restartAt": time}),
         Verb::Restart => {
             json!({"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": time}}}})

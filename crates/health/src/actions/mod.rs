@@ -1,6 +1,7 @@
 //! What a user can do to a live object, such as restart it. An action only describes its changes.
 
 mod builtin;
+mod rollout;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use swell_manifest::{Object, ObjectKey};
 
-use crate::{Checks, lua::Script};
+use crate::{Checks, lua::Script, scripts::ScriptedActions};
 
 /// An action on offer, in the form of Argo CD's API.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,20 +58,22 @@ pub enum ActionError {
 impl Checks {
     /// The actions for a live object, by name. May run a script, and so block for a second.
     ///
-    /// As in Argo CD, a kind's own `discovery.lua` hides the built-in actions unless
-    /// `mergeBuiltinActions` is set.
+    /// The settings lie over the folder, and that over the built-in actions. As in Argo CD, a kind's own
+    /// `discovery.lua` hides what is below it unless `mergeBuiltinActions` is set.
     pub fn actions(&self, object: &Value) -> Result<Vec<Action>, ActionError> {
-        let scripted = self.scripts.actions(object.group(), object.kind());
-        let discovery = scripted.and_then(|scripted| scripted.discovery.as_ref());
-        let mut actions = Vec::new();
-        if discovery.is_none() || scripted.is_some_and(|scripted| scripted.merge_builtin) {
-            actions.extend(builtin::list(object));
-        }
-        match discovery {
-            Some(discovery) => actions.extend(discover(discovery, object).map_err(ActionError::Script)?),
-            None => {
-                let defined = scripted.into_iter().flat_map(|scripted| scripted.definitions.keys());
-                actions.extend(defined.map(|name| Action { name: name.clone(), ..Action::default() }));
+        let mut actions = builtin::list(object);
+        for scripted in self.scripted_actions(object).rev() {
+            match &scripted.discovery {
+                Some(discovery) => {
+                    if !scripted.merge_builtin {
+                        actions.clear();
+                    }
+                    actions.extend(discover(discovery, object).map_err(ActionError::Script)?);
+                }
+                None => {
+                    let defined = scripted.definitions.keys();
+                    actions.extend(defined.map(|name| Action { name: name.clone(), ..Action::default() }));
+                }
             }
         }
         let by_name: BTreeMap<_, _> = actions.into_iter().map(|action| (action.name.clone(), action)).collect();
@@ -97,11 +100,14 @@ impl Checks {
                 return Err(ActionError::Unknown { object: key, name: name.to_owned(), available });
             }
         }
-        let scripted = self.scripts.actions(object.group(), object.kind());
-        match scripted.and_then(|scripted| scripted.definitions.get(name)) {
+        match self.scripted_actions(object).find_map(|scripted| scripted.definitions.get(name)) {
             Some(script) => run(script, object, parameters).map_err(ActionError::Script),
             None => builtin::plan(object, name, parameters, now),
         }
+    }
+
+    fn scripted_actions(&self, object: &Value) -> impl DoubleEndedIterator<Item = &ScriptedActions> {
+        self.layers().map(|scripts| scripts.actions(object.group(), object.kind())).into_iter().flatten()
     }
 }
 

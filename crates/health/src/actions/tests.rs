@@ -120,3 +120,65 @@ fn built_in_actions_can_be_merged_in() {
     let checks = configured(&[("resource.customizations.actions.apps_DaemonSet", &setting)]);
     assert_eq!(names(&checks, &object("apps/v1 DaemonSet", "")), ["backup", "(off)", "restart", "retag", "stray"]);
 }
+
+#[test]
+fn a_rollout_is_steered_only_in_the_middle_of_an_update() {
+    let checks = Checks::default();
+    let rollout = |status: &str| {
+        let spec = "{paused: true, strategy: {canary: {steps: [{setWeight: 20}, {pause: {}}]}}}";
+        object("argoproj.io/v1alpha1 Rollout", &format!("spec: {spec}, status: {{stableRS: a, {status}}}"))
+    };
+    for (status, possible) in [
+        ("currentPodHash: a, currentStepIndex: 2", &[][..]),
+        ("currentPodHash: b, currentStepIndex: 1", &["abort", "promote-full", "skip-current-step"]),
+        ("currentPodHash: b, currentStepIndex: 2", &["abort", "promote-full"]),
+        ("currentPodHash: b, currentStepIndex: 0, abort: true", &["promote-full", "retry"]),
+    ] {
+        let mut offered = names(&checks, &rollout(status));
+        offered.retain(|name| ["abort", "promote-full", "retry", "skip-current-step"].contains(&name.as_str()));
+        assert_eq!(offered, possible, "{status}");
+    }
+
+    let order = |status: Value| Change::PatchStatus(json!({"status": status}));
+    let (updating, aborted) =
+        (rollout("currentPodHash: b, currentStepIndex: 1"), rollout("currentPodHash: b, abort: true"));
+    let unpause = Change::Patch(json!({"spec": {"paused": false}}));
+    for (object, name, changes) in [
+        (&updating, "abort", vec![order(json!({"abort": true}))]),
+        (&aborted, "retry", vec![order(json!({"abort": false}))]),
+        (&updating, "promote-full", vec![order(json!({"promoteFull": true})), unpause]),
+        (&updating, "skip-current-step", vec![order(json!({"currentStepIndex": 2, "pauseConditions": null}))]),
+    ] {
+        assert_eq!(plan(&checks, object, name, &[]), Ok(changes), "{name}");
+    }
+}
+
+#[test]
+fn the_settings_lie_over_a_folder_and_that_over_what_is_built_in() {
+    let dir = tempfile::tempdir().unwrap();
+    for (path, source) in [
+        ("apps/Deployment/health.lua", "return {status = 'Degraded'}"),
+        ("apps/Deployment/actions/discovery.lua", "return {drain = {}}"),
+        ("apps/Deployment/actions/drain/action.lua", "obj.spec.replicas = 0 return obj"),
+    ] {
+        let path = dir.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, source).unwrap();
+    }
+    let with = |settings: &[(&str, &str)]| configured(settings).with_folder(crate::ScriptFolder::read(dir.path()).0);
+    let web = object("apps/v1 Deployment", "metadata: {name: web}, spec: {replicas: 2}");
+    assert_eq!(names(&with(&[]), &web), ["drain"]);
+    assert_eq!(plan(&with(&[]), &web, "drain", &[]), patch(json!({"replicas": 0})));
+    assert_eq!(with(&[]).assess(&web).unwrap().status, crate::Status::Degraded);
+
+    let wildcard = [("resource.customizations", r#"{"apps/*": {"health.lua": "return {status = 'Suspended'}"}}"#)];
+    assert_eq!(with(&wildcard).assess(&web).unwrap().status, crate::Status::Suspended);
+    for (merges, offered) in [(false, &["own"][..]), (true, &["drain", "own"])] {
+        let definitions = json!([{"name": "drain", "action.lua": "obj.spec.replicas = 1 return obj"}]);
+        let setting =
+            json!({"discovery.lua": "return {own = {}}", "mergeBuiltinActions": merges, "definitions": definitions});
+        let checks = with(&[("resource.customizations.actions.apps_Deployment", &setting.to_string())]);
+        assert_eq!(names(&checks, &web), offered);
+        assert_eq!(plan(&checks, &web, "drain", &[]).ok(), patch(json!({"replicas": 1})).ok().filter(|_| merges));
+    }
+}
