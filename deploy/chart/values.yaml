@@ -38,6 +38,14 @@ configMaps:
   rbac: {}        # argocd-rbac-cm
   parameters: {}  # argocd-cmd-params-cm
 
+# Lua checks and actions in Argo CD's layout, for the shards of a hub or of a spoke. Those in argocd-cm win over them.
+checks:
+  # Scripts by their path, such as db.example/Database/health.lua. They go into a ConfigMap, which holds 1 MiB.
+  files: {}
+  # Or any source of a volume, such as {image: {reference: registry.example.com/checks:1}}, and the folder within it.
+  volume: {}
+  path: ""
+
 # For every Swell container, such as OTEL_EXPORTER_OTLP_ENDPOINT. Each service below also takes `env`.
 env: []
 

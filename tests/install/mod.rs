@@ -276,6 +276,35 @@ fn a_renderer_has_no_token_and_may_reach_only_nats_and_the_repo_watcher() {
 }
 
 #[test]
+fn the_health_assessor_of_a_hub_or_a_spoke_gets_the_folder_of_checks() {
+    let (files, volume) =
+        ("checks.files.Pod/health\\.lua=return 1", "checks.volume.image.reference=c:1,checks.path=lua");
+    let spoke = "mode=spoke,spoke.hubAddress=hub:4222,spoke.credentials=x";
+    for (values, folder) in
+        [(format!("image=x,{files}"), "/checks"), (format!("image=x,{spoke},{volume}"), "/checks/lua")]
+    {
+        let objects = rendered(&values).unwrap();
+        let find = |kind: &str, name: &str| objects.iter().find(|it| it.kind() == kind && it.name() == name);
+        let pod = &find("Deployment", "swell-shard").unwrap()["spec"]["template"]["spec"];
+        let assessor = &pod["containers"][0];
+        assert!(assessor.list_at("/env").contains(&json!({ "name": "SWELL_CHECKS", "value": folder })));
+        assert!(assessor.list_at("/volumeMounts").iter().any(|mount| mount["mountPath"] == "/checks"));
+        let volume = pod.list_at("/volumes").iter().find(|volume| volume["name"] == "checks").unwrap();
+        match find("ConfigMap", "swell-checks") {
+            Some(files) => {
+                let item = &volume["configMap"]["items"][0];
+                assert_eq!(
+                    (item.str_at("/path"), &files["data"][item.str_at("/key")]),
+                    ("Pod/health.lua", &json!("return 1"))
+                );
+            }
+            None => assert_eq!(volume["image"]["reference"], "c:1"),
+        }
+    }
+    assert!(rendered(&format!("image=x,{files},{volume}")).unwrap_err().contains("keep one"));
+}
+
+#[test]
 fn a_mistake_in_the_values_is_named_with_the_way_out() {
     for (values, expected) in [
         ("mode=hub", "set image"),

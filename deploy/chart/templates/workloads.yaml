@@ -2,6 +2,7 @@
 {{- $own := get $.Values $component.values }}
 {{- $it := list $ $name }}
 {{- $any := include "swell.anyAddress" $ }}
+{{- $hasChecks := and (eq $name "shard") (or $.Values.checks.files $.Values.checks.volume) }}
 {{- $isScaled := and (eq $name "renderer") $.Values.renderer.autoscaling.enabled }}
 ---
 apiVersion: apps/v1
@@ -16,9 +17,15 @@ spec:
   template:
     metadata:
       labels: {{ include "swell.selector" $it }}
-      {{- with $.Values.spoke.credentials }}
-      # New credentials must start new Pods.
-      annotations: {swell.cd/credentials: {{ sha256sum . | quote }}}
+      {{- if or $.Values.spoke.credentials $hasChecks }}
+      # New credentials or checks must start new Pods.
+      annotations:
+        {{- with $.Values.spoke.credentials }}
+        swell.cd/credentials: {{ sha256sum . | quote }}
+        {{- end }}
+        {{- if $hasChecks }}
+        swell.cd/checks: {{ toJson $.Values.checks | sha256sum | quote }}
+        {{- end }}
       {{- end }}
     spec:
       {{- include "swell.pod" $it | nindent 6 }}
@@ -62,6 +69,9 @@ spec:
             - {name: SWELL_TLS_LISTEN, value: "{{ $any }}:8443"}
             - {name: SWELL_METRICS_LISTEN, value: "{{ $any }}:8084"}
             {{- end }}
+            {{- if and $hasChecks (eq $service "health-assessor") }}
+            - {name: SWELL_CHECKS, value: {{ print "/checks/" $.Values.checks.path | clean | quote }}}
+            {{- end }}
             {{- range concat $.Values.env ($own.env | default list) }}
             - {{ toJson . }}
             {{- end }}
@@ -88,6 +98,9 @@ spec:
           volumeMounts:
             - {name: {{ $service }}-state, mountPath: /state}
             - {name: {{ $service }}-tmp, mountPath: /tmp}
+            {{- if and $hasChecks (eq $service "health-assessor") }}
+            - {name: checks, mountPath: /checks, readOnly: true}
+            {{- end }}
             {{- if not (has $service (list "renderer" "planner")) }}
             - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             {{- end }}
@@ -96,6 +109,17 @@ spec:
         {{- range $component.services }}
         - {name: {{ . }}-state, emptyDir: {}}
         - {name: {{ . }}-tmp, emptyDir: {}}
+        {{- end }}
+        {{- if and $hasChecks $.Values.checks.files }}
+        - name: checks
+          configMap:
+            name: {{ $.Release.Name }}-checks
+            items:
+              {{- range $path, $_ := $.Values.checks.files }}
+              - {key: {{ sha256sum $path | quote }}, path: {{ quote $path }}}
+              {{- end }}
+        {{- else if $hasChecks }}
+        - {{ merge (dict "name" "checks") $.Values.checks.volume | toJson }}
         {{- end }}
         {{- if ne $name "renderer" }}
         {{- include "swell.account" $ | nindent 8 }}
