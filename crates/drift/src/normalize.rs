@@ -97,9 +97,9 @@ pub fn drop_refused_nulls(manifest: &mut Value, refusal: &str) -> bool {
 fn fold_string_data(secret: &mut Value) {
     let Some(strings) = secret["stringData"].as_object().cloned() else { return };
     // Anything else is left for the server to refuse.
-    if !strings.values().all(|value| value.is_string() || value.is_null())
-        || !(secret["data"].is_object() || secret["data"].is_null())
-    {
+    let is_text = |value: &Value| value.is_string() || value.is_null();
+    let has_sound_data = secret["data"].as_object().map_or(secret["data"].is_null(), |data| data.values().all(is_text));
+    if !strings.values().all(is_text) || !has_sound_data {
         return;
     }
     remove(secret, "stringData");

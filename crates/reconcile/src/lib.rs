@@ -15,6 +15,7 @@ mod execution;
 mod generated;
 mod inputs;
 mod live;
+mod local;
 mod members;
 mod operation;
 mod probe;

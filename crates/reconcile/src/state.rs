@@ -54,6 +54,8 @@ pub struct Snapshot {
     pub target: Option<Rendered>,
     /// Why the target revision has no manifests now.
     pub error: Option<ComparisonError>,
+    /// The local manifests of the last sync, while the Application is compared with those.
+    pub local: Option<Rendered>,
 }
 
 /// Takes in one event, and returns what is to be done. `cluster` is shared with the cluster's other Applications.
@@ -145,7 +147,8 @@ impl AppState {
             }
         };
         let target = slot.last_good.clone().filter(|last| !spec.intent.suspended && last.is_placed_for(&spec));
-        Some(Snapshot { spec, target, error })
+        let local = self.app.local.render().and_then(Render::ready).filter(|_| !spec.intent.suspended).cloned();
+        Some(Snapshot { spec, target, error, local })
     }
 
     fn read(&mut self, inputs: Inputs) {

@@ -10,11 +10,14 @@ use std::{
 
 use bytes::Bytes;
 use swell_manifest::Digest;
+use swell_registry::UnpackLimits;
 
 use crate::{Error, Result, path};
 
 /// The most bytes that one render may read, and so the largest file.
 pub const MAX_INPUT_BYTES: usize = 512 << 20;
+
+const UPLOAD_LIMITS: UnpackLimits = UnpackLimits { bytes: 100 << 20, entries: 50_000 };
 
 /// Names content: wherever two ids are equal, so are the bytes.
 pub type Id = Arc<str>;
@@ -132,6 +135,14 @@ impl Folder {
             archive: Some(Archive { bytes, media_type: String::new() }),
             _temporary: Some(temporary),
         })
+    }
+
+    /// The same for files that a user has sent to be rendered once. Blocks.
+    pub fn of_upload(archive: &[u8], parent: &Path) -> Result<Self> {
+        let temporary = tempfile::tempdir_in(parent)?;
+        let path = temporary.path().join("files");
+        swell_registry::unpack(archive, &path, UPLOAD_LIMITS).map_err(|error| Error::input(error.to_string()))?;
+        Ok(Self { path, name: Digest::of_bytes(archive).to_string(), archive: None, _temporary: Some(temporary) })
     }
 
     /// Notes the media type of the layer that it was unpacked from.

@@ -69,6 +69,7 @@ macro_rules! names_application {
 }
 
 names_application!(application_name: application::ResourcesQuery);
+names_application!(app_name: application::ServerSideDiffQuery);
 names_application!(name:
     application::ActionRequest, application::DeleteRequest, application::EventsQuery, application::LogsQuery,
     application::ManifestQuery, application::Name, application::PatchRequest, application::ResourceDeleteRequest,
@@ -82,6 +83,13 @@ impl NamesApplication for application::Query {
         let projects: Vec<_> = self.project.iter().chain(&self.projects).collect();
         let project = if let [only] = projects[..] { only.as_str() } else { "" };
         ApplicationName::new(&self.name, &self.app_namespace, project)
+    }
+}
+
+impl NamesApplication for application::Upload {
+    fn application_name(&self) -> ApplicationName {
+        let query = self.query.clone().unwrap_or_default();
+        ApplicationName::new(&query.name, &query.app_namespace, &query.project)
     }
 }
 

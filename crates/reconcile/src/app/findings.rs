@@ -71,7 +71,7 @@ impl App {
     }
 
     fn is_newest(&self, rendered: &Rendered) -> bool {
-        self.target.render.ready().is_some_and(|newest| newest.has_same_manifests(rendered))
+        self.compared_render().ready().is_some_and(|newest| newest.has_same_manifests(rendered))
     }
 
     /// Reports a comparison of the target revision, and starts an automatic sync if one is due. Returns whether the
@@ -86,7 +86,7 @@ impl App {
     ) -> bool {
         self.overtaken = 0;
         self.pruning.is_open = comparison.has_open_prunes(&context.spec.scope);
-        if self.is_newest(rendered) {
+        if self.is_newest(rendered) && self.local.render().is_none() {
             self.pruning.remember_files(&rendered.desired, view, self.phase.execution().is_some(), context);
         }
         let decision = match self.phase {

@@ -23,6 +23,7 @@ use crate::{
     execution::Execution,
     inputs::Link,
     live::Look,
+    local::LocalManifests,
     operation::{self, Clearance, Operation, Readiness, is_termination},
     pruning::{self, Pruning},
     report,
@@ -37,6 +38,7 @@ pub struct App {
     phase: Phase,
     journal: Journal,
     pub target: Slot,
+    pub local: LocalManifests,
     pub checker: Checker,
     pub turn: Turn,
     pub automation: Automation,
@@ -61,6 +63,7 @@ impl App {
             phase: Phase::Watching,
             journal: Journal::default(),
             target: Slot::default(),
+            local: LocalManifests::default(),
             checker: Checker::new(stored.verdicts),
             turn: Turn::default(),
             automation: Automation::default(),
@@ -106,7 +109,13 @@ impl App {
         let is_loading = |slot: &Slot| matches!(slot.render, Render::Loading);
         let operation_is_loading =
             matches!(&self.phase, Phase::Starting(operation) if is_loading(&operation.manifests));
-        !self.is_writing() && (self.checker.is_busy() || is_loading(&self.target) || operation_is_loading)
+        let target_is_loading = matches!(self.compared_render(), Render::Loading);
+        !self.is_writing() && (self.checker.is_busy() || target_is_loading || operation_is_loading)
+    }
+
+    /// Returns the manifests that the status speaks of.
+    fn compared_render(&self) -> &Render {
+        self.local.render().unwrap_or(&self.target.render)
     }
 
     /// Says what the next report is waiting for.
@@ -174,6 +183,9 @@ impl App {
         if self.target.awaits(id) {
             self.target.answer(id, answer, context);
             self.checker.invalidate();
+        } else if self.local.awaits(id) {
+            self.local.answer(id, answer, context);
+            self.checker.invalidate();
         } else if let Some(operation) = self.phase.operation().filter(|operation| operation.manifests.awaits(id)) {
             operation.manifests.answer(id, answer, context);
         } else if self.automation.probe.awaits(id) {
@@ -218,6 +230,7 @@ impl App {
             Link::Up(session) if session.settings_id != intent.settings_id && !intent.suspended => false,
             Link::Up(_) => {
                 self.target.follow(context.inputs.levels.desired.as_ref(), &intent.target_slot_id, context);
+                self.local.follow(self.journal.last(), &self.target.render, context);
                 self.pruning.update_claims(&self.target, context);
                 self.may_work(context)
             }
@@ -453,7 +466,9 @@ impl App {
                 }
             }
         }
-        match &self.target.render {
+        // The operation may have ended in this step.
+        self.local.follow(self.journal.last(), &self.target.render, context);
+        match self.compared_render() {
             Render::Loading if checks.is_empty() && !matches!(self.phase, Phase::Starting(_)) => return None,
             Render::Loading | Render::Pending => {}
             Render::Failed(desired, error) => checks.push(Check {

@@ -19,6 +19,8 @@ pub mod profiles;
 pub mod projects;
 pub mod registered;
 mod schemas;
+pub mod server_side_diff;
 pub mod session;
 pub mod sets;
 mod shard;
+pub mod uploads;

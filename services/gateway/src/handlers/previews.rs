@@ -29,13 +29,21 @@ use crate::{
 const RENDER_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// The repo-watcher has rendered this for one request.
-struct Preview {
+pub struct Preview {
     desired: Desired,
     /// Its manifests are those of the target revision.
     is_unchanged: bool,
 }
 
 impl Preview {
+    pub fn of(answer: Answer) -> Result<Self> {
+        let desired = answer.desired.unwrap_or_default();
+        if !desired.error.is_empty() {
+            return Err(Error::precondition(desired.error));
+        }
+        Ok(Self { desired, is_unchanged: answer.is_unchanged })
+    }
+
     fn alternative(&self) -> Alternative {
         let Desired { bundle, kept_fields, .. } = &self.desired;
         Alternative { bundle: bundle.clone(), kept_fields: kept_fields.clone(), ..Alternative::default() }
@@ -44,10 +52,14 @@ impl Preview {
 
 /// The repo-watcher stops working on the question when this future is dropped.
 async fn ask_repo_watcher(call: &Call, subject: Subject) -> Result<Answer> {
+    ask_with_attachment(call, subject, &[]).await
+}
+
+pub async fn ask_with_attachment(call: &Call, subject: Subject, attachment: &[u8]) -> Result<Answer> {
     let address = shard::address(call)?;
     let answer = async {
         let _permit = call.client.previews.acquire().await;
-        call.api.context.bus.preview(&address, subject).await.map_err(shard::refusal)
+        call.api.context.bus.preview_with(&address, subject, attachment).await.map_err(shard::refusal)
     };
     let late =
         |_| Error::new(Code::DeadlineExceeded, format!("the render is not done after {} s", RENDER_TIMEOUT.as_secs()));
@@ -56,12 +68,7 @@ async fn ask_repo_watcher(call: &Call, subject: Subject) -> Result<Answer> {
 
 async fn render(call: &Call, revisions: Vec<String>, hard: bool) -> Result<Preview> {
     let question = Subject::Render(RenderQuestion { revisions, hard, ..RenderQuestion::default() });
-    let answer = ask_repo_watcher(call, question).await?;
-    let desired = answer.desired.unwrap_or_default();
-    if !desired.error.is_empty() {
-        return Err(Error::precondition(desired.error));
-    }
-    Ok(Preview { desired, is_unchanged: answer.is_unchanged })
+    Preview::of(ask_repo_watcher(call, question).await?)
 }
 
 async fn preview_if_asked(call: &Call, revisions: Vec<String>, hard: bool) -> Result<Option<Preview>> {
@@ -74,9 +81,13 @@ async fn preview_if_asked(call: &Call, revisions: Vec<String>, hard: bool) -> Re
 pub async fn manifests(call: Call, request: ManifestQuery) -> Result<Value> {
     let spec = spec_of(&call.app)?;
     let revisions = asked_revisions(&spec, &request.revision, &request.source_positions, &request.revisions)?;
-    let preview = preview_if_asked(&call, revisions, request.no_cache).await?;
+    manifests_of(&call, preview_if_asked(&call, revisions, request.no_cache).await?).await
+}
+
+/// Without a preview, those of the target revision.
+pub async fn manifests_of(call: &Call, preview: Option<Preview>) -> Result<Value> {
     let answer =
-        ask(&call, Question::Manifests(ManifestsQuestion { alternative: preview.as_ref().map(Preview::alternative) }))
+        ask(call, Question::Manifests(ManifestsQuestion { alternative: preview.as_ref().map(Preview::alternative) }))
             .await?;
     let (revision, source_type) = match &preview {
         Some(Preview { desired, .. }) => (json!(desired.revisions.first()), json!(desired.source_types.first())),

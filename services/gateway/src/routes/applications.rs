@@ -6,7 +6,7 @@ use crate::{
         Access::{Filtered, Needs},
         Need,
     },
-    handlers::{applications, lists, logs, objects, operations, previews},
+    handlers::{applications, lists, logs, objects, operations, previews, server_side_diff, uploads},
 };
 
 pub static ROUTES: &[Route] = routes! {
@@ -29,6 +29,9 @@ pub static ROUTES: &[Route] = routes! {
         GetApplicationSyncWindows "GET /api/v1/applications/{name}/syncwindows", Needs(get_app) => operations::windows;
 
         GetManifests "GET /api/v1/applications/{name}/manifests", Needs(get_app) => previews::manifests;
+        GetManifestsWithFiles "POST /api/v1/applications/manifestsWithFiles" body "*",
+            Needs(get_app) => uploads::manifests;
+        ServerSideDiff "GET /api/v1/applications/{appName}/server-side-diff", Needs(get_app) => server_side_diff::diff;
         RevisionMetadata "GET /api/v1/applications/{name}/revisions/{revision}/metadata",
             Needs(get_app) => previews::commit;
         ManagedResources "GET /api/v1/applications/{applicationName}/managed-resources",

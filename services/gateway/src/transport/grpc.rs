@@ -78,7 +78,11 @@ pub async fn serve(api: Arc<Api>, route: &'static Route, request: Request) -> Re
     let body = async {
         let admitted = admit(&api, route, token(&head.headers)).await?;
         let body = read_body(&admitted, body).await?;
-        let (call, reply) = admitted.run(move || schema::decode(&input, only_message(&body)?)).await?;
+        let read = move || match route.descriptor().is_client_streaming() {
+            true => schema::decode(&input, &merged_messages(&body)?),
+            false => schema::decode(&input, only_message(&body)?),
+        };
+        let (call, reply) = admitted.run(read).await?;
         let writer = Writer::new(call, route);
         match reply {
             Reply::One(answer) => {
@@ -139,14 +143,32 @@ fn message(output: &MessageDescriptor, answer: &Value) -> Vec<u8> {
     framed(MESSAGE, &schema::encode(output, answer))
 }
 
+/// Returns the first message of a body, and the rest.
+fn next_message(body: &[u8]) -> Result<(&[u8], &[u8])> {
+    let split = match body.split_first_chunk::<5>() {
+        Some((&[MESSAGE, a, b, c, d], rest)) => rest.split_at_checked(u32::from_be_bytes([a, b, c, d]) as usize),
+        Some(([1, ..], _)) => return Err(Error::new(Code::Unimplemented, "compressed requests are not supported")),
+        _ => None,
+    };
+    split.ok_or_else(|| Error::invalid("the body does not hold a whole gRPC message"))
+}
+
 fn only_message(body: &[u8]) -> Result<&[u8]> {
-    match body.split_first_chunk::<5>() {
-        Some((&[MESSAGE, a, b, c, d], message)) if u32::from_be_bytes([a, b, c, d]) as usize == message.len() => {
-            Ok(message)
-        }
-        Some(([1, ..], _)) => Err(Error::new(Code::Unimplemented, "compressed requests are not supported")),
+    match next_message(body)? {
+        (message, []) => Ok(message),
         _ => Err(Error::invalid("the body must be exactly one gRPC message")),
     }
+}
+
+/// Protobuf reads messages in a row as one, whose lists have the items of all.
+fn merged_messages(mut body: &[u8]) -> Result<Vec<u8>> {
+    let mut merged = Vec::with_capacity(body.len());
+    while !body.is_empty() {
+        let (message, rest) = next_message(body)?;
+        merged.extend_from_slice(message);
+        body = rest;
+    }
+    Ok(merged)
 }
 
 fn framed(kind: u8, payload: &[u8]) -> Vec<u8> {
@@ -167,4 +189,19 @@ fn status(error: Option<&Error>) -> HeaderMap {
             .map(|message| (header::HeaderName::from_static("grpc-message"), message)),
     );
     headers
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_messages_of_an_upload_are_read_as_one() {
+        let upload = schema::method("application.ApplicationService/GetManifestsWithFiles").unwrap().input();
+        let parts = [json!({"query": {"name": "web"}}), json!({"chunk": {"chunk": ["YQ=="]}})];
+        let body = [&parts[0], &parts[1], &parts[1]].map(|part| message(&upload, part)).concat();
+        let read = schema::decode(&upload, &merged_messages(&body).unwrap()).unwrap();
+        assert_eq!(read, json!({"query": {"name": "web"}, "chunk": {"chunk": ["YQ==", "YQ=="]}}));
+        assert!(only_message(&body).is_err() && merged_messages(&body[..body.len() - 1]).is_err());
+    }
 }

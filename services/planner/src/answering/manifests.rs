@@ -89,7 +89,11 @@ impl Inquiry {
     }
 
     pub(super) async fn diff(&self, question: DiffQuestion) -> Result<Answer, Status> {
-        let (spec, rendered) = (&self.snapshot.spec, self.applied(question.alternative).await?);
+        let spec = &self.snapshot.spec;
+        let rendered = match &self.snapshot.local {
+            Some(local) if question.alternative.is_none() => local.clone(),
+            _ => self.applied(question.alternative).await?,
+        };
         let view = self.look(rendered.targets()).await?;
         let comparison = self.compare(rendered.targets(), &view)?;
 
