@@ -9,6 +9,7 @@ use crate::{
     cache::project_of,
     call::{Call, or},
     error::{Error, Result},
+    handlers::sets,
     hub::without_managed_fields,
     requests::{application, swell},
 };
@@ -118,7 +119,7 @@ pub async fn authorise(call: &mut Call, need: Need, object: &mut String) -> Resu
         Need::LiveObject(verb, key, name) => live_object(call, verb, &key, &name, object).await?,
         Need::Set { action, name, namespace } => {
             object.clone_from(&name);
-            set(call, action, &name, &namespace).await?
+            sets::authorise(call, action, &name, &namespace).await?
         }
     };
     call.app = without_managed_fields(app).into();
@@ -169,15 +170,4 @@ async fn live_object(
     }
     let ObjectKey { group, kind, namespace, name } = key;
     application(call, "applications", &format!("{verb}/{group}/{kind}/{namespace}/{name}"), named, object).await
-}
-
-async fn set(call: &Call, action: &str, name: &str, namespace: &str) -> Result<Value> {
-    let (namespace, name) = call.locate(name, namespace)?;
-    if namespace != call.world.namespace {
-        return Err(Error::denied());
-    }
-    let set = call.api.hub.client.get(&Resource::application_sets(), namespace, name).await?;
-    let set = set.ok_or_else(Error::denied)?;
-    call.require("applicationsets", action, &call.rbac_name_of_set(&set))?;
-    Ok(set)
 }
