@@ -7,6 +7,7 @@
 mod admission;
 mod bundles;
 mod connection;
+mod credentials;
 mod envelope;
 mod freshness;
 mod outbox;

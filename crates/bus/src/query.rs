@@ -16,6 +16,7 @@ use tonic::Status;
 
 use crate::{
     Address, Bus, Stage,
+    credentials::APPLIER,
     envelope::{gunzip, gzip},
 };
 
@@ -150,6 +151,7 @@ impl Bus {
         let on_silence = match address.cluster.as_str() {
             GENERATOR => "no generator answers: check that one runs",
             REPO_WATCHER => "no repo-watcher answers: check that one runs",
+            APPLIER => "no applier answers: check that one of the hub's shards runs",
             _ => "no shard answers for the Application's cluster",
         };
         Ok(Answers { client, pieces, timeout: TAKE_TIMEOUT, on_silence, attachment: VecDeque::new() })
@@ -213,7 +215,10 @@ impl Bus {
         self.questions_to(REPO_WATCHER).await
     }
 
-    async fn questions_to(&self, service: &'static str) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
+    pub(crate) async fn questions_to(
+        &self,
+        service: &'static str,
+    ) -> anyhow::Result<impl Stream<Item = Question> + use<>> {
         let requests = self.client().queue_subscribe(QUERY.filter_in(service), service.into()).await;
         let (requests, bus) = (requests.context("cannot listen for questions")?, self.clone());
         Ok(requests.filter_map(move |request| std::future::ready(bus.read_question(request))))

@@ -18,6 +18,18 @@ static CONNECTED: Table = Table::new("swell_nats_connected", "1 while the proces
 /// On loopback, for a process with the gateway that names no other.
 const DEFAULT_PORT: u16 = 8084;
 
+/// Argo CD's controller, server and notifications controller serve their metrics here. Its repo server has the port above.
+const ARGO_CD_PORTS: [u16; 3] = [8082, 8083, 9001];
+
+/// For a process that stands in for all of Argo CD's, so that what scraped those goes on. A port that is taken is left out.
+pub async fn argo_cd_listeners() -> Vec<TcpListener> {
+    let mut listeners = Vec::new();
+    for port in ARGO_CD_PORTS {
+        listeners.extend(TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.ok());
+    }
+    listeners
+}
+
 /// The port for metrics alone. `None` if they may stay beside the probes, since no user comes in there.
 pub async fn listener(asked: Option<SocketAddr>, has_gateway: bool) -> Result<Option<TcpListener>> {
     let listener = match asked {

@@ -216,9 +216,15 @@ impl Services<'_> {
             None => routes = routes.merge(scrapes),
             Some(own) => {
                 routes = routes.merge(metrics::signpost());
-                let server =
-                    axum::serve(own, scrapes).with_graceful_shutdown(context.shutdown.clone().cancelled_owned());
-                running.spawn(async { Ok(server.await?) });
+                let mut listeners = vec![own];
+                if !self.has_replicas && self.common.metrics_listen.is_none() {
+                    listeners.extend(metrics::argo_cd_listeners().await);
+                }
+                for listener in listeners {
+                    let server = axum::serve(listener, scrapes.clone())
+                        .with_graceful_shutdown(context.shutdown.clone().cancelled_owned());
+                    running.spawn(async { Ok(server.await?) });
+                }
             }
         }
         let (mut failure, mut lead) = (std::pin::pin!(failure), None);
@@ -237,8 +243,11 @@ impl Services<'_> {
             let future = self.prepare(service, context.clone(), &hub, &mut routes).await?;
             start(service, future, &context, &mut running).await?;
         }
-        let server = axum::serve(listener, routes).with_graceful_shutdown(context.shutdown.clone().cancelled_owned());
-        running.spawn(async { Ok(server.await?) });
+        let stop = context.shutdown.clone().cancelled_owned();
+        match hub.get().filter(|_| self.common.gateway.tls_on_listen && self.chosen.contains(&Service::Gateway)) {
+            Some(hub) => running.spawn(swell_gateway::serve_with_tls(listener, routes, hub.clone(), stop)),
+            None => running.spawn(async { Ok(axum::serve(listener, routes).with_graceful_shutdown(stop).await?) }),
+        };
         tokio::spawn(crate::memory::trim_forever());
         tracing::info!(listen = %self.common.listen, version = env!("CARGO_PKG_VERSION"), "{process} started");
 

@@ -11,6 +11,7 @@
 //! integers compare with floats.
 
 mod converters;
+pub mod expr;
 mod format;
 mod functions;
 mod layout;

@@ -84,7 +84,11 @@ impl Cluster {
         let mut controllers = Vec::new();
         if options.controllers {
             // The simulated node sends no heartbeats, so nothing may judge it by them.
-            let flags = ["--controllers=*,-node-lifecycle-controller", "--root-ca-file=ca.crt"];
+            let flags = [
+                "--controllers=*,-node-lifecycle-controller",
+                "--root-ca-file=ca.crt",
+                "--service-account-private-key-file=tokens.key",
+            ];
             controllers.push(controller(&access, Tool::CONTROLLER_MANAGER, CONTROLLER_USER, &flags)?);
         }
         if options.scheduler {

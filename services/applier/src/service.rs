@@ -87,6 +87,10 @@ impl Service {
         }
     }
 
+    pub fn connections(&self) -> Connections {
+        self.connections.clone()
+    }
+
     pub fn hold_calls(&self) -> TaskTracker {
         self.hold_calls.clone()
     }

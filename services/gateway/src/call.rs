@@ -43,8 +43,7 @@ impl Call {
 
     /// The one authorisation check.
     pub fn may(&self, resource: &str, action: &str, object: &str) -> bool {
-        self.caller.is_somebody()
-            && self.world.rbac.allows(&self.caller.subject, Permission { resource, action, object })
+        self.caller.has_roles() && self.world.rbac.allows(&self.caller.subject, Permission { resource, action, object })
     }
 
     /// Checks what a request turns out to need beyond its route's permission.

@@ -28,6 +28,12 @@ static HANDLED: Counters = Counters::new(
     &["grpc_service", "grpc_method", "grpc_code"],
 );
 
+static RECEIVED: Counters = Counters::new(
+    "grpc_server_msg_received_total",
+    "Requests of the API that were admitted and read, by whichever transport.",
+    &["grpc_service", "grpc_method"],
+);
+
 /// This is a request whose token has been checked, and whose body is still to be read.
 pub struct Admitted {
     route: &'static Route,
@@ -50,7 +56,11 @@ pub async fn admit(api: &Arc<Api>, route: &'static Route, token: &str) -> Result
     let caller = match authenticate(api, &world, token).await {
         // A logout must not seem to succeed while its token cannot be checked.
         Err(error) if route.rpc == LOG_OUT && error.code != Code::Unauthenticated => return Err(error),
-        Err(_) if route.is_public => Caller::default(),
+        Err(_) if route.is_public => Caller { is_anonymous: world.allows_anonymous(), ..Caller::default() },
+        // The name gives them a share of their own, apart from that of logins.
+        Err(error) if error.code == Code::Unauthenticated && world.allows_anonymous() => {
+            Caller { is_anonymous: true, username: "anonymous".into(), ..Caller::default() }
+        }
         caller => caller?,
     };
     let client = api.clients.named(&format!("{} {}", caller.issuer, caller.username));
@@ -66,6 +76,8 @@ impl Admitted {
     /// `read` gives the request as JSON that fits its message. The reply is to be masked for the call that is returned.
     pub async fn run(self, read: impl FnOnce() -> Result<Value> + Send + 'static) -> Result<(Call, Reply)> {
         let route = self.route;
+        let (service, method) = route.rpc.split_once('/').unwrap_or_default();
+        RECEIVED.add(&[service, method], 1);
         let decode = move || {
             let request = read()?;
             Ok((Audited::deserialize(&request).unwrap_or_default(), (route.decode)(request)?))
@@ -147,7 +159,10 @@ impl Admitted {
             }
             let checked = async {
                 call.world = api.world()?;
-                call.caller = authenticate(&api, &call.world, &token).await?;
+                // A stream that began with a token does not go on as an anonymous one: it shows what that token may see.
+                if !(call.caller.is_anonymous && call.world.allows_anonymous()) {
+                    call.caller = authenticate(&api, &call.world, &token).await?;
+                }
                 let needed = need(&call)?;
                 authorise(&mut call, needed, &mut String::new()).await
             };

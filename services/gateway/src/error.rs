@@ -51,6 +51,11 @@ impl Error {
         Self::new(Code::PermissionDenied, "permission denied")
     }
 
+    /// Says first what could not be done.
+    pub fn about(self, what: impl std::fmt::Display) -> Self {
+        Self::new(self.code, format!("{what}: {}", self.message))
+    }
+
     pub fn http_status(&self) -> StatusCode {
         match self.code {
             Code::InvalidArgument | Code::FailedPrecondition => StatusCode::BAD_REQUEST,

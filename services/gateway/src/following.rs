@@ -11,7 +11,7 @@ use crate::{
     hub::{self, without_managed_fields},
     login::bootstrap,
     settings::Settings,
-    world::{Project, World, build, role_tokens},
+    world::{Project, World, build, clusters::Registration, role_tokens},
 };
 
 const RETRY: Duration = Duration::from_secs(10);
@@ -20,6 +20,10 @@ pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Opt
     wait_for_controller(hub).await;
     let mut policy = hub.config_map("argocd-rbac-cm");
     let mut registered = hub.secrets(SECRET_TYPE);
+    let labelled =
+        Selection { labels: Some(format!("{SECRET_TYPE}=cluster")), ..Selection::in_namespace(&hub.namespace) };
+    let mut clusters =
+        hub.mirror(Resource::secrets(), labelled, |secrets| secrets.values().map(Registration::of).collect::<Vec<_>>());
     let mut projects = hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |objects| {
         let read = |object: &Value| Project {
             spec: swell_api::read("spec", &object["spec"]).map(|(spec, _)| spec).unwrap_or_default(),
@@ -32,8 +36,9 @@ pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Opt
         let snapshot = settings.look().await;
         let bootstrapped = bootstrap::complete(hub, &snapshot).await;
         let policy_data = loaded(&mut policy).await;
+        let (secrets, registrations) = (loaded(&mut registered).await, loaded(&mut clusters).await);
         let (world, mut problems) =
-            build(hub, snapshot, &policy_data, loaded(&mut projects).await, loaded(&mut registered).await);
+            build(hub, snapshot, &policy_data, loaded(&mut projects).await, secrets, registrations);
         problems.extend(
             bootstrapped.as_ref().err().map(|error| format!("cannot complete argocd-secret: {}", error.message)),
         );
@@ -49,6 +54,7 @@ pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Opt
             () = settings.changed() => {}
             _ = policy.changed() => {}
             _ = registered.changed() => {}
+            _ = clusters.changed() => {}
             _ = projects.changed() => {}
             () = tokio::time::sleep(RETRY), if bootstrapped != Ok(false) => {}
         }

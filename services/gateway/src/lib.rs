@@ -8,6 +8,8 @@ mod access;
 mod cache;
 mod call;
 mod clients;
+#[path = "handlers/clusters/mod.rs"]
+mod clusters;
 mod dispatch;
 mod error;
 mod events;
@@ -15,6 +17,8 @@ mod following;
 mod foreign;
 mod handlers;
 mod hub;
+#[path = "handlers/links.rs"]
+mod links;
 mod login;
 mod masking;
 mod reply;
@@ -44,6 +48,7 @@ pub use crate::typescript::ui_types;
 use crate::{
     cache::Cache,
     clients::Clients,
+    clusters::states::States,
     error::{Error, Result},
     foreign::Foreign,
     login::{oidc::Provider, passwords::Passwords},
@@ -60,6 +65,10 @@ pub struct Options {
     /// Where the gateway also serves over TLS, with the certificate in the Secret argocd-server-tls
     #[arg(long, env = "SWELL_TLS_LISTEN", value_name = "IP:PORT")]
     tls_listen: Option<SocketAddr>,
+
+    /// Have the gateway take TLS at --listen too, beside plain HTTP, as `argocd --port-forward` expects
+    #[arg(long, env = "SWELL_TLS_ON_LISTEN")]
+    pub tls_on_listen: bool,
 }
 
 /// How long a request waits for a watch to catch up.
@@ -75,6 +84,7 @@ struct Api {
     /// Watched from the first request for one.
     sets: OnceCell<Watched<Vec<Value>>>,
     shards: Shards,
+    cluster_states: States,
     passwords: Passwords,
     provider: Provider,
     clients: Clients,
@@ -92,11 +102,18 @@ impl Api {
         let _ = tokio::time::timeout(WATCH_TIMEOUT, seen).await;
     }
 
+    /// The path at which browsers see the gateway; empty at the top of a host.
+    fn base_path(&self) -> String {
+        self.world().map(|world| world.paths.base.clone()).unwrap_or_default()
+    }
+
     /// An empty value removes the cookie.
     fn session_cookie(&self, name: &str, value: &str) -> String {
         let is_https = self.world().is_ok_and(|world| world.setting("url").starts_with("https:"));
         let (secure, age) = (if is_https { "; Secure" } else { "" }, if value.is_empty() { "; Max-Age=0" } else { "" });
-        format!("{name}={value}; Path=/; HttpOnly; SameSite=Lax{secure}{age}")
+        let base = self.base_path();
+        let path = call::or(&base, "/");
+        format!("{name}={value}; Path={path}; HttpOnly; SameSite=Lax{secure}{age}")
     }
 }
 
@@ -116,14 +133,14 @@ pub fn start(
         foreign: Foreign::default(),
         sets: OnceCell::new(),
         shards: Shards::default(),
+        cluster_states: States::default(),
         passwords: Passwords::default(),
         provider: Provider::default(),
         clients: Clients::default(),
         context,
     });
-    let routes = transport::router(&api)
-        .merge(webhook::routes(api.context.bus.clone(), settings.clone()))
-        .layer(axum::middleware::from_fn(transport::catch_panics));
+    let routes = transport::router(&api).merge(webhook::routes(api.context.bus.clone(), settings.clone()));
+    let routes = transport::below_root(&api, routes).layer(axum::middleware::from_fn(transport::catch_panics));
     let tls_routes = routes.clone();
     let service = async move {
         let serve = async {
@@ -150,9 +167,21 @@ pub fn start(
             () = following::record_role_tokens(&api.hub, api.world.clone()) => Ok(()),
             () = api.applications.follow(&api.hub, api.world.clone()) => Ok(()),
             () = api.foreign.follow(&api.hub) => Ok(()),
+            () = api.cluster_states.follow(&api.context.bus) => Ok(()),
             Err(error) = api.shards.follow(&api.context.bus) => Err(error),
             () = api.context.shutdown.cancelled() => Ok(()),
         }
     };
     (routes, service)
+}
+
+/// Serves a process's routes over both plain HTTP and TLS on one port, until `stop`.
+pub async fn serve_with_tls(
+    listener: TcpListener,
+    routes: Router,
+    hub: Hub,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> anyhow::Result<()> {
+    let listener = TlsListener::new(listener, &hub).await?.or_plain();
+    Ok(axum::serve(listener, routes).with_graceful_shutdown(stop).await?)
 }

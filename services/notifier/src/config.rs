@@ -10,7 +10,7 @@ use swell_cluster::Data;
 use swell_policy::Selector;
 
 use crate::{
-    expr::Expression,
+    expr::{self, Expression},
     fields::{self, Fields, Problems},
     helpers::DESCRIBE_COMMIT,
     receivers::Receiver,
@@ -134,7 +134,7 @@ impl Condition {
     fn read((index, mut fields): (usize, Fields<'_>)) -> Option<Self> {
         let [when, once_per, _] = ["when", "oncePer", "description"].map(|name| fields.text(name));
         let templates = fields.texts("send");
-        let parse = |name, text| Expression::parse(text).map_err(|error| fields.complain(name, error)).ok();
+        let parse = |name, text| expr::parse(text).map_err(|error| fields.complain(name, error)).ok();
         Some(Self {
             key: format!("[{index}].{}", URL_SAFE_NO_PAD.encode(Sha1::digest(&when))),
             when: parse("when", if when.is_empty() { "false" } else { &when })?,

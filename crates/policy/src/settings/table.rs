@@ -24,6 +24,7 @@ const CONFIG: &[Setting] = &[
     honoured("accounts.*", "", "Local accounts", "access"),
     honoured("admin.enabled", "true", "The account `admin`", "access").form(Bool),
     honoured("application.instanceLabelKey", "app.kubernetes.io/instance", "The tracking label", "syncing"),
+    honoured("application.links project.links resource.links", "", "Deep links to other systems", "links"),
     honoured("application.resourceTrackingMethod", "annotation", "Or `label`, or `annotation+label`", "syncing"),
     honoured("application.sync.impersonation.enabled", "false", "Write as the project's service accounts", "tenancy"),
     honoured("application.sync.impersonation.enforced", "true", "Refuse a destination that has no such account", "tenancy"),
@@ -52,6 +53,8 @@ const CONFIG: &[Setting] = &[
     honoured("resource.sensitive.mask.annotations", "", "Annotations of Secrets to mask too", "drift"),
     honoured("server.rbac.disableApplicationFineGrainedRBACInheritance", "true", "`update` and `delete` do not cover an Application's objects", "access").form(Bool),
     honoured("server.rbac.rollback.enforce.enable", "false", "A rollback needs `rollback`, not `sync`", "access").form(Bool),
+    honoured("statusbadge.enabled", "false", "Anyone may fetch an Application's badge", "links").form(Switch),
+    honoured("statusbadge.url", "", "The gateway's address in badges' links, if it is not `url`", "links"),
     honoured("swell.applications.orderSiblings", "false", "`sync-wave` orders the Applications of one set or Helm release", "syncing"),
     honoured("swell.flux.defaultServiceAccount", "", "For an object with no `serviceAccountName`", "flux"),
     honoured("swell.flux.enabled", "false", "Run Flux's objects", "flux"),
@@ -79,12 +82,12 @@ const CONFIG: &[Setting] = &[
     honoured("timeout.reconciliation.jitter", "", "The most that is added to it; by default a tenth", "sources")
         .on(Controller, "app-resync-jitter", "ARGOCD_RECONCILIATION_JITTER"),
     honoured("url", "", "The gateway's address, as users see it", "access"),
+    honoured("users.anonymous.enabled", "false", "A caller without a valid token has the role of `policy.default`", "access").form(Switch),
     honoured("users.session.duration", "24h", "How long a login lasts", "access"),
     honoured("webhook.maxPayloadSizeMB", "50", "The largest webhook", "webhooks"),
 
     unsupported("additionalUrls", "", "Single sign-on returns to `url` only"),
     unsupported("application.allowedNodeLabels resource.customLabels", "", "Labels in the UI"),
-    unsupported("application.links project.links resource.links", "", "Links in the UI"),
     unsupported("commit.* sourceHydrator.*", "", "The hydrator"),
     unsupported("dex.*", "", "Run Dex by itself, and name it in `oidc.config`"),
     unsupported("exec.enabled", "false", "The terminal"),
@@ -92,10 +95,8 @@ const CONFIG: &[Setting] = &[
     unsupported("ga.* help.* ui.*", "", "Argo CD's UI"),
     unsupported("oidc.tls.insecure.skip.verify", "false", "Give `rootCA` in `oidc.config`"),
     unsupported("resource.respectRBAC", "", "A kind that cannot be listed is an error"),
-    unsupported("statusbadge.enabled", "false", "Badges"),
-    unsupported("users.anonymous.enabled", "false", "Every request needs a token"),
 
-    unneeded("exec.shells statusbadge.url", "They narrow features that Swell lacks"),
+    unneeded("exec.shells", "It narrows a feature that Swell lacks"),
     unneeded("resource.ignoreResourceUpdatesEnabled", "A status change costs no comparison"),
     unneeded("server.maxPodLogsToRender", "It spares Argo CD's UI. Swell shows the logs of up to 10 Pods at once"),
     unneeded("webhook.refresh.*", "A push is looked at once, however many Applications it concerns"),
@@ -169,10 +170,14 @@ const PARAMETERS: &[Setting] = &[
         .on(RepoServer, "repo-cache-expiration", "ARGOCD_REPO_CACHE_EXPIRATION"),
     honoured("server.events", "all", "The reasons of the Events that are made for calls of the API, or `none`", "monitoring")
         .form(List(",")).on(Server, "enable-k8s-event", "ARGOCD_ENABLE_K8S_EVENT"),
+    honoured("server.basehref", "/", "The path at which browsers see the gateway, behind a proxy that takes it off", "access")
+        .on(Server, "basehref", "ARGOCD_SERVER_BASEHREF"),
     honoured("server.login.failure.window.seconds", "300", "How long an account stays locked; with 0, until its password changes", "access")
         .on(Server, "", "ARGOCD_SESSION_FAILURE_WINDOW_SECONDS"),
     honoured("server.login.max.failures", "5", "Failures in a row that lock an account", "access")
         .on(Server, "", "ARGOCD_SESSION_FAILURE_MAX_FAIL_COUNT"),
+    honoured("server.rootpath", "", "The path below which the gateway serves, behind a proxy that leaves it on", "access")
+        .on(Server, "rootpath", "ARGOCD_SERVER_ROOTPATH"),
     honoured("server.sync.replace.allowed", "true", "A sync through the API may have `Replace=true`", "access")
         .form(Bool).checked(not_bool, Work::ApiSyncs).on(Server, "sync-with-replace-allowed", "ARGOCD_SYNC_WITH_REPLACE_ALLOWED"),
     honoured("server.tls.ciphers", "", "The only suites of TLS 1.2, between colons", "access")
@@ -197,14 +202,10 @@ const PARAMETERS: &[Setting] = &[
         .form(Switch).on(Notifications, "self-service-notification-enabled", "ARGOCD_NOTIFICATION_CONTROLLER_SELF_SERVICE_NOTIFICATION_ENABLED"),
     unsupported("reposerver.allow.oob.symlinks", "false", "No link may leave its repository")
         .form(Switch).on(RepoServer, "allow-oob-symlinks", "ARGOCD_REPO_SERVER_ALLOW_OUT_OF_BOUNDS_SYMLINKS"),
-    unsupported("server.basehref", "/", "The gateway serves from the root")
-        .on(Server, "basehref", "ARGOCD_SERVER_BASEHREF"),
-    unsupported("server.disable.auth", "false", "Every request needs a token")
+    unsupported("server.disable.auth", "false", "Use `users.anonymous.enabled`, with `policy.default`")
         .form(Switch).on(Server, "disable-auth", "ARGOCD_SERVER_DISABLE_AUTH"),
     unsupported("server.enable.proxy.extension", "false", "Proxy extensions")
         .form(Switch).on(Server, "enable-proxy-extension", "ARGOCD_SERVER_ENABLE_PROXY_EXTENSION"),
-    unsupported("server.rootpath", "", "The gateway serves from the root")
-        .on(Server, "rootpath", "ARGOCD_SERVER_ROOTPATH"),
 
     unneeded("*.listen.address server.insecure server.enable.gzip server.staticassets server.http.* *.profile.enabled", "Swell's own flags set its ports"),
     unneeded("server.api.content.types server.content.security.policy server.x.frame.options", "A change made with a cookie must be JSON, and no page may be framed"),
@@ -222,7 +223,7 @@ const PARAMETERS: &[Setting] = &[
 const RBAC: &[Setting] = &[
     honoured("policy.csv", "", "Roles and their holders. If a line cannot be read, only the built-in roles apply", "access"),
     honoured("policy.*.csv", "", "More of the same", "access"),
-    honoured("policy.default", "", "The role of everyone who has logged in", "access"),
+    honoured("policy.default", "", "The role of everyone who has logged in, and of anonymous callers", "access"),
     honoured("policy.matchMode", "glob", "Or `regex`", "access"),
     honoured("scopes", "[groups]", "The claims that hold a user's groups", "access"),
 ];

@@ -90,11 +90,11 @@ fn groups_that_swell_cannot_see_stop_single_sign_on_only_if_a_rule_denies() {
 
 #[test]
 fn what_swell_lacks_or_does_not_know_is_listed_even_if_it_is_false() {
-    let config = [("exec.enabled", "false"), ("statusbadge.enabled", "true"), ("some.switch", "false")];
-    let parameters = [("redis.server", "redis:6379"), ("server.log.level", "info"), ("server.basehref", "/")];
+    let config = [("exec.enabled", "false"), ("ui.bannercontent", "Hello"), ("some.switch", "false")];
+    let parameters = [("redis.server", "redis:6379"), ("server.log.level", "info"), ("server.disable.auth", "false")];
     assert_eq!(
         settings(&config, &parameters).not_honoured(&[(RBAC_MAP, &data(&[("policy.a.csv", "g, a, b"), ("a", "b")]))]),
-        ["argocd-cm some.switch", "argocd-cm statusbadge.enabled", "argocd-rbac-cm a"]
+        ["argocd-cm some.switch", "argocd-cm ui.bannercontent", "argocd-rbac-cm a"]
     );
 }
 

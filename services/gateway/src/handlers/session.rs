@@ -17,12 +17,16 @@ use crate::{
 
 const SESSION_KEY: &str = "users.session.duration";
 
+/// The release of Argo CD whose API Swell implements. Clients turn features on by it.
+const API_LEVEL: &str = "v3.5.1";
+
+/// Swell's own version is the build metadata, which comparisons of semantic versions ignore.
 pub async fn version(_: Call, _: Empty) -> Result<Value> {
     Ok(json!({
-        "Version": concat!("v", env!("CARGO_PKG_VERSION"), "+swell"),
+        "Version": format!("{API_LEVEL}+swell.{}", env!("CARGO_PKG_VERSION")),
         "Compiler": "rustc",
         "Platform": format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH),
-        "ExtraBuildInfo": "Swell",
+        "ExtraBuildInfo": concat!("Swell v", env!("CARGO_PKG_VERSION")),
     }))
 }
 
@@ -56,11 +60,20 @@ pub struct User {
     username: String,
     iss: String,
     groups: Vec<String>,
+    /// The caller is not logged in, and has the default role.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    anonymous: bool,
 }
 
 pub async fn user(Call { caller, .. }: Call, _: Empty) -> Result<Value> {
-    let logged_in = caller.is_somebody();
-    Ok(json!(User { logged_in, username: caller.username, iss: caller.issuer, groups: caller.subject.groups }))
+    let (logged_in, anonymous) = (caller.is_somebody(), caller.is_anonymous);
+    Ok(json!(User {
+        logged_in,
+        anonymous,
+        username: caller.username,
+        iss: caller.issuer,
+        groups: caller.subject.groups
+    }))
 }
 
 /// These settings tell a stranger how to log in, and no more.
@@ -99,6 +112,9 @@ struct UserSettings<'a> {
     installation_id: &'a str,
     controller_namespace: &'a str,
     apps_in_any_namespace_enabled: bool,
+    hydrator_enabled: bool,
+    status_badge_enabled: bool,
+    status_badge_root_url: &'a str,
     /// It works out diffs by itself, and needs the fields to leave out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     resource_overrides: BTreeMap<String, Value>,
@@ -113,7 +129,7 @@ pub async fn settings(Call { world, caller, .. }: Call, _: Empty) -> Result<Valu
         scopes: &oidc.requested_scopes,
         uses_pkce: true,
     });
-    let for_users = caller.is_somebody().then(|| {
+    let for_users = caller.has_roles().then(|| {
         let overrides = swell_drift::ignore::rules_from_settings(&world.settings.config).0.into_iter().map(|rule| {
             let kind = if rule.group.is_empty() { rule.kind.clone() } else { format!("{}/{}", rule.group, rule.kind) };
             (kind, json!({"ignoreDifferences": rule}))
@@ -124,6 +140,9 @@ pub async fn settings(Call { world, caller, .. }: Call, _: Empty) -> Result<Valu
             installation_id: world.setting("installationID"),
             controller_namespace: &world.namespace,
             apps_in_any_namespace_enabled: !world.application_namespaces.is_empty(),
+            hydrator_enabled: world.parameter("hydrator.enabled") == "true",
+            status_badge_enabled: world.setting("statusbadge.enabled") == "true",
+            status_badge_root_url: world.setting("statusbadge.url"),
             resource_overrides: overrides.collect(),
         }
     });

@@ -28,11 +28,18 @@ pub struct Caller {
     pub issued: i64,
     pub expires: Option<i64>,
     pub id: logouts::TokenId,
+    /// It has no valid token, and the settings give such callers the default role.
+    pub is_anonymous: bool,
 }
 
 impl Caller {
     pub fn is_somebody(&self) -> bool {
         !self.issuer.is_empty()
+    }
+
+    /// Whether the policy applies to it. A stranger may do nothing.
+    pub fn has_roles(&self) -> bool {
+        self.is_somebody() || self.is_anonymous
     }
 }
 
@@ -49,7 +56,7 @@ pub async fn authenticate(api: &Api, world: &World, token: &str) -> Result<Calle
     };
     let caller = Caller { id: logouts::TokenId::new(token, &claims), ..caller };
     if logouts::includes(&world.settings.logouts, &caller) {
-        return Err(invalid_session("the token was logged out: log in again"));
+        return Err(invalid_session("token is revoked, please re-login: it was logged out"));
     }
     match caller.expires {
         Some(expires) if expires <= now() => Err(invalid_session("the token has expired")),

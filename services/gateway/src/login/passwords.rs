@@ -86,14 +86,8 @@ impl Passwords {
             self.failures.lock().remove(name);
             return Ok(());
         }
-        let lasts = match lock.lasts {
-            Duration::MAX => "until its password changes".to_owned(),
-            lasts => format!("for {} minutes", lasts.as_secs().div_ceil(60)),
-        };
-        Err(Error::unauthenticated(format!(
-            "Invalid username or password ({} failures in a row lock an account {lasts})",
-            lock.failures
-        )))
+        // Clients compare the whole message.
+        Err(Error::unauthenticated("Invalid username or password"))
     }
 
     /// Counts the try as a failure, until it proves otherwise.
@@ -103,6 +97,8 @@ impl Passwords {
         let count = recent.map_or(0, |failures| failures.count);
         if count < lock.failures {
             failures.insert(name.to_owned(), Failures { count: count + 1, last: now, hash: hash.to_owned() });
+        } else {
+            tracing::warn!(user = name, failures = count, "a login was refused, because the account is locked");
         }
         count < lock.failures
     }

@@ -98,6 +98,7 @@ macro_rules! routes {
 
 mod applications;
 mod clusters;
+mod links;
 mod projects;
 mod repositories;
 mod sessions;
@@ -113,6 +114,7 @@ pub fn all() -> impl Iterator<Item = &'static Route> {
         sets::ROUTES,
         projects::ROUTES,
         clusters::ROUTES,
+        links::ROUTES,
         repositories::ROUTES,
     ];
     services.into_iter().flatten()

@@ -45,11 +45,17 @@ pub fn routes(api: Arc<Api>) -> Router {
         .with_state(api)
 }
 
-/// `argocd logout` posts to it, with its token in the cookie.
+/// `argocd logout` posts to it, with its token in the cookie. A user of the provider goes on to its `logoutURL`.
 async fn end_session(api: Arc<Api>, headers: HeaderMap) -> Result<Response> {
     let route = routes::all().find(|route| route.rpc == LOG_OUT).expect("the API has a route to log out");
-    admit(&api, route, token(&headers)).await?.run(|| Ok(json!({}))).await?;
-    Ok(([(header::SET_COOKIE, api.session_cookie(TOKEN_COOKIE, ""))], Redirect::to("/")).into_response())
+    let (call, _) = admit(&api, route, token(&headers)).await?.run(|| Ok(json!({}))).await?;
+    let provider = config_of(&call.world).ok().filter(|config| config.issuer == call.caller.issuer);
+    let at_provider = provider.and_then(|config| {
+        let home = call.world.setting("url").trim_end_matches('/');
+        Url::parse(&config.logout_url.replace("{{token}}", token(&headers)).replace("{{logoutRedirectURL}}", home)).ok()
+    });
+    let next = at_provider.map_or_else(|| format!("{}/", call.world.paths.base), String::from);
+    Ok(([(header::SET_COOKIE, api.session_cookie(TOKEN_COOKIE, ""))], Redirect::to(&next)).into_response())
 }
 
 fn own_url(world: &World, path: &str) -> Result<Url> {

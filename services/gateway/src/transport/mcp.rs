@@ -39,11 +39,17 @@ fn route(rpc: &str) -> &'static Route {
     routes::all().find(|route| route.rpc == rpc).expect("a test finds every tool's route")
 }
 
-/// A cookie is not enough, so that no page in a browser can call a tool.
+/// Neither a cookie nor anonymous access is enough, so that no page in a browser can call a tool.
 pub async fn serve(api: Arc<Api>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let token = explicit_token(&head.headers).unwrap_or_default();
-    let body = async { read_body(&admit(&api, route("swell.ViewService/Fleet"), token).await?, body).await };
+    let body = async {
+        let admitted = admit(&api, route("swell.ViewService/Fleet"), token).await?;
+        if !admitted.is_signed_in() {
+            return Err(Error::unauthenticated("MCP needs a valid token: send Authorization: Bearer TOKEN"));
+        }
+        read_body(&admitted, body).await
+    };
     let message: Value = match body.await.map(|body| serde_json::from_slice(&body)) {
         Ok(Ok(message)) => message,
         Ok(Err(_)) => return malformed(PARSE_ERROR, "the body is not JSON"),

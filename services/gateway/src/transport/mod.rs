@@ -1,5 +1,6 @@
 //! REST, gRPC, gRPC-Web and MCP. Each reads a request into JSON, and hands it to [`crate::dispatch`].
 
+mod badge;
 mod browser;
 mod grpc;
 mod mcp;
@@ -10,14 +11,14 @@ mod sending;
 pub mod tls;
 mod ui;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
     body::Body,
-    extract::Request,
-    http::{HeaderMap, Method, header},
-    middleware::Next,
+    extract::{Request, State},
+    http::{HeaderMap, Method, Uri, header},
+    middleware::{Next, map_request_with_state},
     response::Response,
     routing::{MethodFilter, get, on, post},
 };
@@ -40,32 +41,60 @@ const MAX_ANONYMOUS_BODY_BYTES: usize = 16 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn router(api: &Arc<Api>) -> Router {
-    let mut router = Router::new().route("/swagger.json", get(async || Json(openapi::document())));
-    let mut rpcs = std::collections::BTreeSet::new();
+    let document = async |State(api): State<Arc<Api>>| {
+        let mut document = openapi::document();
+        document["servers"] = serde_json::json!([{"url": format!("{}/", api.base_path())}]);
+        Json(document)
+    };
+    let badge = async |State(api), query| badge::serve(api, query).await.unwrap_or_else(|error| refusal(&error));
+    let mut router =
+        Router::new().route("/swagger.json", get(document)).route("/api/badge", get(badge)).with_state(api.clone());
+    let (mut paths, mut rpcs) = (HashSet::new(), HashSet::new());
     for route in routes::all() {
         let method = MethodFilter::try_from(route.method()).expect("routes use common methods");
-        let rest = api.clone();
-        router = router.route(route.path(), on(method, move |path, request| rest::serve(rest, route, path, request)));
+        // A deprecated method has its successor's REST form, and is served over gRPC only.
+        if paths.insert((route.method(), route.path())) {
+            let rest = api.clone();
+            let serve = move |path, request| rest::serve(rest, route, path, request);
+            router = router.route(route.path(), on(method, serve));
+        }
         if rpcs.insert(route.rpc) {
             let grpc = api.clone();
             router = router.route(&format!("/{}", route.rpc), post(move |request| grpc::serve(grpc, route, request)));
         }
     }
     router = router.merge(browser::routes(api.clone()));
-    let api = api.clone();
-    router = router.route("/mcp", post(move |request| mcp::serve(api, request)));
-    router.fallback(async |method: Method, headers: HeaderMap, uri: axum::http::Uri| {
-        if [Method::GET, Method::HEAD].contains(&method)
-            && let Some(page) = ui::serve(uri.path(), &headers)
-        {
-            return page;
-        }
-        let message = format!("Swell has no route {}: /swagger.json lists them", uri.path());
-        match grpc::Flavour::of(&headers) {
-            Some(flavour) => flavour.refusal(&Error::new(Code::Unimplemented, message)),
-            None => refusal(&Error::not_found(message)),
-        }
-    })
+    let (for_mcp, for_pages) = (api.clone(), api.clone());
+    router = router.route("/mcp", post(move |request| mcp::serve(for_mcp, request)));
+    router.fallback(move |method, headers, uri| page_or_refusal(for_pages, method, headers, uri))
+}
+
+async fn page_or_refusal(api: Arc<Api>, method: Method, headers: HeaderMap, uri: Uri) -> Response {
+    if [Method::GET, Method::HEAD].contains(&method)
+        && let Some(page) = ui::serve(uri.path(), &api.base_path(), &headers)
+    {
+        return page;
+    }
+    let message = format!("Swell has no route {}: /swagger.json lists them", uri.path());
+    match grpc::Flavour::of(&headers) {
+        Some(flavour) => flavour.refusal(&Error::new(Code::Unimplemented, message)),
+        None => refusal(&Error::not_found(message)),
+    }
+}
+
+/// Serves the routes below `server.rootpath` too. They stay at `/`, since gRPC's clients know no root.
+pub fn below_root(api: &Arc<Api>, routes: Router) -> Router {
+    let routes = routes.route("/healthz", get("ok\n"));
+    Router::new().fallback_service(routes).layer(map_request_with_state(api.clone(), without_root))
+}
+
+async fn without_root(State(api): State<Arc<Api>>, mut request: Request) -> Request {
+    let target = request.uri().path_and_query().map_or("", |target| target.as_str());
+    let below = api.world().ok().and_then(|world| world.paths.below_root(target));
+    if let Some(uri) = below.and_then(|target| target.parse().ok()) {
+        *request.uri_mut() = uri;
+    }
+    request
 }
 
 /// Answers a request that panics with 500, so that it does not end the process.

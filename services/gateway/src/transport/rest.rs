@@ -33,9 +33,11 @@ pub async fn serve(api: Arc<Api>, route: &'static Route, path: Path, request: Re
         let admitted = admit(&api, route, token(&head.headers)).await?;
         // Another site can make a browser send its cookie with a form, but not with this content type.
         let is_json = header_text(&head.headers, header::CONTENT_TYPE).starts_with("application/json");
-        if head.method != Method::GET && admitted.is_signed_in() && explicit_token(&head.headers).is_none() && !is_json
-        {
-            return Err(Error::invalid("a change made with a cookie needs Content-Type: application/json"));
+        let has_rights = admitted.is_signed_in() || !route.is_public;
+        if head.method != Method::GET && has_rights && explicit_token(&head.headers).is_none() && !is_json {
+            return Err(Error::invalid(
+                "a change made with a cookie, or with no token, needs Content-Type: application/json",
+            ));
         }
         let path = path.map_err(|_| Error::invalid("the path is not UTF-8"))?;
         let body = read_body(&admitted, body).await?;

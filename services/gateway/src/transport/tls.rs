@@ -21,9 +21,14 @@ use tokio_rustls::{
     },
     server::TlsStream,
 };
+use tokio_util::either::Either;
 
 const SECRETS: [&str; 2] = ["argocd-server-tls", "argocd-secret"];
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The first byte that a client of TLS sends. No request in plain HTTP starts with it.
+const HANDSHAKE_RECORD: u8 = 0x16;
+
+type Connection = Either<TlsStream<TcpStream>, TcpStream>;
 
 /// This listener shakes hands with several clients at once, so that a slow one holds up no other.
 pub struct TlsListener {
@@ -33,7 +38,8 @@ pub struct TlsListener {
     certificate: Arc<CertifiedKey>,
     /// `None` while the settings allow nothing that Swell speaks.
     acceptor: Option<TlsAcceptor>,
-    handshakes: JoinSet<io::Result<(TlsStream<TcpStream>, SocketAddr)>>,
+    takes_plain: bool,
+    handshakes: JoinSet<io::Result<(Connection, SocketAddr)>>,
 }
 
 impl TlsListener {
@@ -49,7 +55,12 @@ impl TlsListener {
         };
         let mut settings = hub.settings();
         let acceptor = acceptor(&certificate, &*loaded(&mut settings).await);
-        Ok(Self { listener, secrets, settings, certificate, acceptor, handshakes: JoinSet::new() })
+        Ok(Self { listener, secrets, settings, certificate, acceptor, takes_plain: false, handshakes: JoinSet::new() })
+    }
+
+    /// Takes plain HTTP on the same port too, as Argo CD's server does.
+    pub fn or_plain(self) -> Self {
+        Self { takes_plain: true, ..self }
     }
 
     async fn renew(&mut self) {
@@ -111,8 +122,21 @@ fn acceptor(certificate: &Arc<CertifiedKey>, settings: &Settings) -> Option<TlsA
     Some(Arc::new(config).into())
 }
 
+async fn open(stream: TcpStream, acceptor: Option<TlsAcceptor>, takes_plain: bool) -> io::Result<Connection> {
+    if takes_plain {
+        let mut first = [0];
+        // A proxy may connect long before it has a request.
+        let _ = tokio::time::timeout(HANDSHAKE_TIMEOUT, stream.peek(&mut first)).await;
+        if first != [HANDSHAKE_RECORD] {
+            return Ok(Either::Right(stream));
+        }
+    }
+    let acceptor = acceptor.ok_or(io::ErrorKind::ConnectionRefused)?;
+    Ok(Either::Left(tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??))
+}
+
 impl Listener for TlsListener {
-    type Io = TlsStream<TcpStream>;
+    type Io = Connection;
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Self::Io, Self::Addr) {
@@ -120,9 +144,8 @@ impl Listener for TlsListener {
             tokio::select! {
                 (stream, peer) = Listener::accept(&mut self.listener) => {
                     self.renew().await;
-                    let Some(acceptor) = &self.acceptor else { continue };
-                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream));
-                    self.handshakes.spawn(async move { Ok((handshake.await??, peer)) });
+                    let opening = open(stream, self.acceptor.clone(), self.takes_plain);
+                    self.handshakes.spawn(async move { Ok((opening.await?, peer)) });
                 }
                 Some(finished) = self.handshakes.join_next() => if let Ok(Ok(connection)) = finished {
                     return connection;

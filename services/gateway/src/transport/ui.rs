@@ -1,11 +1,12 @@
 //! Serves the web UI, which the build has embedded.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use axum::{
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
+use bytes::Bytes;
 
 use super::header_text;
 
@@ -19,7 +20,8 @@ const PAGES: [&str; 9] = ["", "applications", "flux", "profiles", "sources", "pr
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-pub fn serve(path: &str, headers: &HeaderMap) -> Option<Response> {
+/// `base` is the path at which browsers see the gateway.
+pub fn serve(path: &str, base: &str, headers: &HeaderMap) -> Option<Response> {
     let is_page = PAGES.contains(&path.split('/').nth(1)?);
     let (path, content) = FILES.iter().find(|(own, _)| *own == if is_page { "/index.html" } else { path })?;
     let content_type = match path.rsplit('.').next()? {
@@ -38,10 +40,23 @@ pub fn serve(path: &str, headers: &HeaderMap) -> Option<Response> {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
     ];
+    let content = if *path == "/index.html" { below(base, content)?.into() } else { Bytes::from_static(content) };
     if header_text(headers, header::ACCEPT_ENCODING).contains("gzip") {
-        return Some((own, [(header::CONTENT_ENCODING, "gzip")], *content).into_response());
+        return Some((own, [(header::CONTENT_ENCODING, "gzip")], content).into_response());
     }
+    Some((own, unpacked(&content)?).into_response())
+}
+
+fn unpacked(content: &[u8]) -> Option<Vec<u8>> {
     let mut plain = Vec::new();
-    flate2::read::GzDecoder::new(*content).read_to_end(&mut plain).ok()?;
-    Some((own, plain).into_response())
+    flate2::read::GzDecoder::new(content).read_to_end(&mut plain).ok()?;
+    Some(plain)
+}
+
+/// The page is served at every depth, so its relative addresses are made absolute.
+fn below(base: &str, page: &[u8]) -> Option<Vec<u8>> {
+    let page = String::from_utf8(unpacked(page)?).ok()?.replace("=\"./", &format!("=\"{base}/"));
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(page.as_bytes()).ok()?;
+    packed.finish().ok()
 }

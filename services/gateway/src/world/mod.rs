@@ -1,17 +1,20 @@
 //! Everything on the hub, Applications aside, that decides a request: settings, accounts, policy and projects.
 
 pub mod accounts;
+pub mod clusters;
+pub mod links;
 pub mod oidc;
+pub mod paths;
 pub mod role_tokens;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
-use swell_api::{ProjectSpec, names::SECRET_TYPE};
+use swell_api::ProjectSpec;
 use swell_cluster::{Clusters, Data, Hub, Secret};
 use swell_policy::{DeclaredProject, ProjectError, projects_in_force, rbac::Rbac, settings::Work};
 
-use self::accounts::Account;
+use self::{accounts::Account, clusters::Registration, links::Links, paths::Paths};
 use crate::{
     error::Error,
     settings::{SettingError, Snapshot},
@@ -29,7 +32,11 @@ pub struct World {
     rules: BTreeMap<String, Result<(ProjectSpec, Vec<String>), ProjectError>>,
     /// The Secrets of clusters, repositories and credential templates.
     pub registered: Arc<Vec<Secret>>,
+    /// The Secrets of clusters, with their annotations, in order of name.
+    pub registrations: Arc<Vec<Registration>>,
     pub clusters: Clusters,
+    pub links: Links,
+    pub paths: Paths,
     /// The patterns of the other namespaces that may hold Applications.
     pub application_namespaces: Vec<String>,
 }
@@ -70,6 +77,11 @@ impl World {
         Some(self.setting(key)).filter(|value| !value.is_empty()).unwrap_or(default)
     }
 
+    /// Whether a caller without a valid token gets the default role.
+    pub fn allows_anonymous(&self) -> bool {
+        self.setting("users.anonymous.enabled") == "true"
+    }
+
     pub fn instance_label(&self) -> &str {
         self.setting_or("application.instanceLabelKey", "app.kubernetes.io/instance")
     }
@@ -93,6 +105,7 @@ pub fn build(
     policy: &Data,
     projects: Arc<BTreeMap<String, Project>>,
     registered: Arc<Vec<Secret>>,
+    registrations: Arc<Vec<Registration>>,
 ) -> (World, Vec<String>) {
     let (rbac, mut problems) =
         Rbac::compile(policy, projects.iter().map(|(name, project)| (name.as_str(), &project.spec)));
@@ -104,13 +117,14 @@ pub fn build(
     };
     let declared = projects.iter().map(|(name, project)| (name.clone(), DeclaredProject::of(&project.object)));
     problems.extend(oidc.as_ref().err().map(SettingError::to_string));
-    let is_cluster = |secret: &&Secret| secret.labels.get(SECRET_TYPE).is_some_and(|kind| kind == "cluster");
     let namespaces = in_force.parameter("application.namespaces").split(',').map(str::trim);
     let world = World {
         namespace: hub.namespace.clone(),
         accounts: accounts::read(&settings.config, &settings.secret, &mut problems),
-        clusters: Clusters::from_secrets(&registered.iter().filter(is_cluster).cloned().collect::<Vec<_>>())
+        clusters: Clusters::from_secrets(&registrations.iter().map(Registration::to_secret).collect::<Vec<_>>())
             .under(&in_force),
+        links: Links::read(&settings.config, &mut problems),
+        paths: Paths::read(&in_force, &mut problems),
         rules: projects_in_force(&declared.collect(), &in_force, &[]),
         application_namespaces: namespaces.filter(|pattern| !pattern.is_empty()).map(String::from).collect(),
         settings,
@@ -118,6 +132,7 @@ pub fn build(
         rbac,
         projects,
         registered,
+        registrations,
     };
     (world, problems)
 }

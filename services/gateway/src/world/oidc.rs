@@ -23,6 +23,9 @@ pub struct Config {
     pub allowed_audiences: Vec<String>,
     #[serde(rename = "rootCA")]
     pub root_ca: String,
+    /// Where a browser goes to end its session at the provider too.
+    #[serde(rename = "logoutURL")]
+    pub logout_url: String,
     /// PKCE is always used.
     #[serde(rename = "enablePKCEAuthentication")]
     _pkce: bool,

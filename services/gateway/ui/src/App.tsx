@@ -5,6 +5,7 @@ import { Login } from "./Login";
 import { SESSION_ENDED, call, route } from "./api/client";
 import { useFetch } from "./api/hooks";
 import type { User } from "./api/types";
+import { BASE } from "./base";
 import { Boundary, Failure, Gone, Loading } from "./components/Notices";
 import { ThemeSwitch } from "./components/ThemeSwitch";
 import { FleetPage } from "./fleet/FleetPage";
@@ -19,6 +20,7 @@ const SECTIONS = ["Applications", ...VIEWS.map((view) => view.title), "Profiles"
 
 export function App(): ReactNode {
   const [session, setSession] = useState(0);
+  const [location] = useLocation();
   const { data: user, error } = useFetch<User>(route(["session", "userinfo"]), String(session));
   const recheck = (): void => setSession((count) => count + 1);
   useEffect(() => {
@@ -28,10 +30,15 @@ export function App(): ReactNode {
 
   if (error) return <Failure error={error} retry={recheck} />;
   if (!user) return <Loading what="Swell" />;
-  if (!user.loggedIn) return <Login onLogin={recheck} />;
+  if (!user.loggedIn && (!user.anonymous || location === "/login")) return <Login onLogin={recheck} />;
+  const logOut = (): void => {
+    // A session of the identity provider may have to end there too.
+    if (user.iss === "argocd") void call("DELETE", route(["session"])).then(recheck, recheck);
+    else window.location.assign(`${BASE}/auth/logout`);
+  };
   return (
     <>
-      <TopBar user={user} onLogout={() => void call("DELETE", route(["session"])).then(recheck, recheck)} />
+      <TopBar user={user} onLogout={logOut} />
       <main id="content">
         <Pages />
       </main>
@@ -47,7 +54,7 @@ function TopBar({ user, onLogout }: { user: User; onLogout: () => void }): React
         Skip to the content
       </a>
       <Link href="/applications" className="brand">
-        <img src="/icon.svg" alt="" /> Swell
+        <img src={`${BASE}/icon.svg`} alt="" /> Swell
       </Link>
       <nav aria-label="Sections">
         {SECTIONS.map((title) => {
@@ -61,9 +68,15 @@ function TopBar({ user, onLogout }: { user: User; onLogout: () => void }): React
       </nav>
       <span className="muted">{user.username}</span>
       <ThemeSwitch />
-      <button className="icon" aria-label="Log out" title="Log out" onClick={onLogout}>
-        <LogOut />
-      </button>
+      {user.loggedIn ? (
+        <button className="icon" aria-label="Log out" title="Log out" onClick={onLogout}>
+          <LogOut />
+        </button>
+      ) : (
+        <Link className="button" href="/login">
+          Log in
+        </Link>
+      )}
     </header>
   );
 }

@@ -2,6 +2,7 @@ import type { ReactNode } from "react";
 import { call, route } from "./api/client";
 import { useFetch, useTask } from "./api/hooks";
 import type { Settings } from "./api/types";
+import { BASE } from "./base";
 import { Alert } from "./components/Notices";
 import { useTitle } from "./navigation";
 
@@ -21,10 +22,10 @@ export function Login({ onLogin }: { onLogin: () => void }): ReactNode {
         }}
       >
         <h1 className="brand">
-          <img src="/icon.svg" alt="" /> Swell
+          <img src={`${BASE}/icon.svg`} alt="" /> Swell
         </h1>
         {settings?.oidcConfig && (
-          <a className="button primary" href={`/auth/login?${here}`}>
+          <a className="button primary" href={`${BASE}/auth/login?${here}`}>
             Log in with {settings.oidcConfig.name || "single sign-on"}
           </a>
         )}

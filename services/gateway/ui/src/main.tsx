@@ -1,6 +1,8 @@
 import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
+import { Router } from "wouter";
 import { App } from "./App";
+import { BASE } from "./base";
 import { restoreTheme } from "./components/ThemeSwitch";
 import "./styles/base.css";
 import "./styles/components.css";
@@ -11,7 +13,9 @@ const root = document.getElementById("root");
 if (root) {
   createRoot(root).render(
     <StrictMode>
-      <App />
+      <Router base={BASE}>
+        <App />
+      </Router>
     </StrictMode>,
   );
 }

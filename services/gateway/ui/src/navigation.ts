@@ -18,6 +18,11 @@ export function fleetPath(filter: Record<string, string>): string {
   return `/applications?${new URLSearchParams(filter)}`;
 }
 
+/** This page, with another query. The `~` keeps the router from putting its base in front. */
+export function queryPath(query: Record<string, string>): string {
+  return `~?${new URLSearchParams(query)}`;
+}
+
 /** An empty value takes a parameter out. Typing replaces the history's entry, and does not add one for each letter. */
 export function useQuery(): [URLSearchParams, (changes: Changes, isTyping?: boolean) => void] {
   const [query, setQuery] = useSearchParams();

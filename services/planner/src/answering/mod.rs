@@ -37,7 +37,10 @@ impl Inquiry {
                 query::Question::Manifests(question) => self.manifests(question.alternative).await?,
                 query::Question::Plan(question) => self.plan(question.alternative).await?,
                 query::Question::Tree(_) => self.tree().await?,
-                query::Question::SetPlan(_) | query::Question::SetProgress(_) | query::Question::Preview(_) => {
+                query::Question::SetPlan(_)
+                | query::Question::SetProgress(_)
+                | query::Question::Preview(_)
+                | query::Question::Credentials(_) => {
                     return Err(Status::invalid_argument("that question is not for a shard"));
                 }
                 query::Question::Object(question) => return self.about_object(question, asker).await,

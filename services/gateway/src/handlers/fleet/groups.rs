@@ -17,7 +17,7 @@ use crate::{
     call::Call,
     error::Result,
     handlers::{
-        kinds::{Clusters, Repositories, field, without_password},
+        kinds::{Repositories, field, without_password},
         registered::visible,
     },
     requests::swell::FleetQuery,
@@ -178,8 +178,8 @@ pub fn clusters(call: &Call, members: &[Member]) -> Tallies {
     for member in members {
         groups.count(&member.cluster, &member.cluster, member);
     }
-    for secret in visible::<Clusters>(call) {
-        let Ok(cluster) = call.world.clusters.resolve(field(&secret, "server"), "") else { continue };
+    for registered in crate::clusters::visible(call) {
+        let Ok(cluster) = call.world.clusters.resolve(registered.field("server"), "") else { continue };
         let name = if cluster.name.is_empty() { &cluster.server } else { &cluster.name };
         let details = groups.details(name, name);
         details.server = Some(without_password(&cluster.server));

@@ -1,5 +1,6 @@
 /** Calls the gateway with the session's cookie. */
 
+import { BASE } from "../base";
 import type { Application, ObjectKey } from "./types";
 
 export const SESSION_ENDED = "swell:session-ended";
@@ -42,7 +43,7 @@ function refusal(url: string, status: number, message: string): ApiError {
 }
 
 async function open(url: string, init: RequestInit): Promise<Response> {
-  const response = await fetch(url, init);
+  const response = await fetch(BASE + url, init);
   if (response.ok) return response;
   const body = (await response.json().catch(() => ({}))) as { message?: string };
   throw refusal(url, response.status, body.message ?? `The gateway answered ${response.status}.`);

@@ -4,7 +4,7 @@ import { route } from "../api/client";
 import { useStream } from "../api/hooks";
 import type { Overview } from "../api/types";
 import { Gone, Loaded, Stale } from "../components/Notices";
-import { useQuery, useTitle } from "../navigation";
+import { queryPath, useQuery, useTitle } from "../navigation";
 import "../styles/application.css";
 import { Activity } from "./Activity";
 import { Changes } from "./Changes";
@@ -52,7 +52,11 @@ function Content({ overview }: { overview: Overview }): ReactNode {
       <Findings overview={overview} items={items} />
       <nav className="tabs" aria-label="Views">
         {TABS.map(([title]) => (
-          <Link key={title} href={`?tab=${title.toLowerCase()}`} aria-current={title === current ? "page" : undefined}>
+          <Link
+            key={title}
+            href={queryPath({ tab: title.toLowerCase() })}
+            aria-current={title === current ? "page" : undefined}
+          >
             {title} {title === "Changes" && differing > 0 && <span className="count">{differing}</span>}
           </Link>
         ))}

@@ -1,7 +1,11 @@
 import { Fragment, type ReactNode } from "react";
 import { Link } from "wouter";
+import { route } from "../api/client";
+import { useFetch } from "../api/hooks";
 import type { Overview } from "../api/types";
+import { BASE } from "../base";
 import { Badge } from "../components/Badge";
+import { useDeepLinks } from "../components/DeepLinks";
 import { ExternalLink } from "../components/ExternalLink";
 import { Facts } from "../components/Facts";
 import { Time } from "../components/Time";
@@ -12,6 +16,28 @@ import type { TabProps } from "./objects";
 
 const LINK = "link.argocd.argoproj.io/";
 
+interface BadgeSettings {
+  url: string;
+  statusBadgeEnabled?: boolean;
+  statusBadgeRootUrl?: string;
+}
+
+/** The Application's deep links, and the address of its badge if badges are on. */
+function useConfiguredLinks({ metadata: { name, namespace }, status }: Overview["application"]): ReactNode[] {
+  const version = `${revisionText(status?.sync)} ${status?.sync?.status} ${status?.health?.status}`;
+  const links = useDeepLinks(route(["applications", name, "links"], { namespace }), version);
+  const settings = useFetch<BadgeSettings>(route(["settings"])).data;
+  if (!settings?.statusBadgeEnabled) return links;
+  const root = (settings.statusBadgeRootUrl || settings.url || window.location.origin + BASE).replace(/\/$/, "");
+  const query = new URLSearchParams({ name, namespace: namespace ?? "", revision: "true" });
+  return [
+    ...links,
+    <ExternalLink key="badge" url={`${root}/api/badge?${query}`}>
+      Status badge
+    </ExternalLink>,
+  ];
+}
+
 export function Header({ overview, items }: TabProps): ReactNode {
   const {
     application: { metadata, status },
@@ -20,6 +46,7 @@ export function Header({ overview, items }: TabProps): ReactNode {
   } = overview;
   const set = metadata.ownerReferences?.find(({ kind }) => kind === "ApplicationSet")?.name;
   const operation = status?.operationState;
+  const configured = useConfiguredLinks(overview.application);
   return (
     <header className="app-header">
       <nav className="crumbs" aria-label="Lineage">
@@ -42,17 +69,18 @@ export function Header({ overview, items }: TabProps): ReactNode {
         <span className="grow" />
         <Actions overview={overview} items={items} />
       </div>
-      <Facts facts={factsOf(overview)} />
+      <Facts facts={factsOf(overview, configured)} />
     </header>
   );
 }
 
-function factsOf({ application, automation, compiledFrom }: Overview): [string, ReactNode][] {
+function factsOf({ application, automation, compiledFrom }: Overview, configured: ReactNode[]): [string, ReactNode][] {
   const { metadata, spec, status } = application;
   const sources = spec.sources?.length ? spec.sources : spec.source ? [spec.source] : [];
   const { prune, selfHeal } = spec.syncPolicy?.automated ?? {};
   const annotated = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith(LINK));
   const links = [
+    ...configured,
     ...annotated.map(([key, url]) => (
       <ExternalLink key={key} url={url}>
         {key.slice(LINK.length)}

@@ -5,10 +5,11 @@ import { appRoute, call, objectQuery } from "../api/client";
 import { useFetch } from "../api/hooks";
 import type { Application, Overview, TreeNode } from "../api/types";
 import { Badge } from "../components/Badge";
+import { DeepLinks } from "../components/DeepLinks";
 import { Dialog } from "../components/Dialog";
 import { ExternalLink } from "../components/ExternalLink";
 import { Loaded } from "../components/Notices";
-import { useKeys } from "../navigation";
+import { queryPath, useKeys } from "../navigation";
 import { Difference } from "./Changes";
 import { Events } from "./Events";
 import { Yaml } from "./Yaml";
@@ -63,11 +64,14 @@ export function ObjectPanel({
           </Link>
         )}
         {item.kind === "Pod" && (
-          <Link className="button" href={`?${new URLSearchParams({ tab: "logs", pod: item.id })}`}>
+          <Link className="button" href={queryPath({ tab: "logs", pod: item.id })}>
             Logs
           </Link>
         )}
         {node && item.role !== "orphaned" && <ObjectActions app={app} node={node} />}
+        {node && item.role !== "orphaned" && (
+          <DeepLinks route={appRoute(app, ["resource", "links"], objectQuery(node))} version={node.resourceVersion} />
+        )}
         {Object.entries(node?.links ?? {}).map(([name, url]) => (
           <ExternalLink key={name} url={url}>
             {name}

@@ -8,6 +8,7 @@ import type { Group, Groups } from "../api/types";
 import { Badge } from "../components/Badge";
 import { Pager, SearchBox } from "../components/Controls";
 import { type Column, DataTable } from "../components/DataTable";
+import { DeepLinks } from "../components/DeepLinks";
 import { Empty, Loaded, Stale } from "../components/Notices";
 import { tally } from "../format";
 import { fleetPath, useQuery, useTitle } from "../navigation";
@@ -75,6 +76,11 @@ function columnsOf(view: View): Column<Group>[] {
         {group.name}
       </Link>
       <div className="muted small">{group.details?.description}</div>
+      {view.filter === "project" && group.details?.destinations && (
+        <div className="line wrap small">
+          <DeepLinks route={route(["projects", group.name, "links"])} />
+        </div>
+      )}
       <div className="problem small">{group.details?.problem}</div>
     </>
   );

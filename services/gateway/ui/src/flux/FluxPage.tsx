@@ -12,7 +12,7 @@ import { type Column, DataTable } from "../components/DataTable";
 import { Empty, Gone, Loaded, Stale } from "../components/Notices";
 import { Time } from "../components/Time";
 import { keyOf, objectId, revisionText } from "../format";
-import { fluxPath, useQuery, useTitle } from "../navigation";
+import { fluxPath, queryPath, useQuery, useTitle } from "../navigation";
 import "../styles/application.css";
 import { Header } from "./Header";
 
@@ -44,7 +44,11 @@ function Content({ page }: { page: FluxOverview }): ReactNode {
       <Findings page={page} />
       <nav className="tabs" aria-label="Views">
         {tabs.map((title) => (
-          <Link key={title} href={`?tab=${slug(title)}`} aria-current={title === current ? "page" : undefined}>
+          <Link
+            key={title}
+            href={queryPath({ tab: slug(title) })}
+            aria-current={title === current ? "page" : undefined}
+          >
             {title}
           </Link>
         ))}

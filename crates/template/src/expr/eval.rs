@@ -4,10 +4,9 @@ use std::{borrow::Cow, cmp::Ordering};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use swell_template::{format_time, go_regex, time, time_of};
 
-use super::{Link, Node};
-use crate::helpers;
+use super::{Environment, Link, Node};
+use crate::{format_time, go_regex, time, time_of};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -39,6 +38,7 @@ pub const METHODS: [&str; 12] =
 /// Holds the values that an expression can refer to.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
+    pub environment: &'static Environment,
     pub variables: &'a Value,
     pub item: &'a Value,
 }
@@ -92,7 +92,9 @@ impl<'a> Scope<'a> {
                 (Some(arguments), value) => {
                     let (name, arguments) = (print(&key), self.each(arguments)?);
                     Cow::Owned(match value.get(&name) {
-                        Some(function) => helpers::call(function, &arguments).map_err(|error| error.to_string())?,
+                        Some(function) => {
+                            (self.environment.call)(function, &arguments).map_err(|error| error.to_string())?
+                        }
                         None => method(&value, &name, &arguments).ok_or_else(|| misfit(&name))?,
                     })
                 }
@@ -106,7 +108,7 @@ impl<'a> Scope<'a> {
         let items = if list.is_null() { &[][..] } else { &list.as_array().ok_or_else(|| misfit(name))?[..] };
         let mut kept = Vec::new();
         for item in items {
-            let scope = Scope { variables: self.variables, item };
+            let scope = Scope { environment: self.environment, variables: self.variables, item };
             match name {
                 "map" => kept.push(scope.evaluate(predicate)?.into_owned()),
                 _ if scope.holds(predicate)? == (name == "all") => {}

@@ -2,14 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Expression, Link, Node, eval};
-use crate::helpers;
+use super::{Environment, Expression, Link, Node, eval};
 
 type Result<T> = std::result::Result<T, String>;
 
 /// It bounds the depth of the tree, and so of every recursion.
 const MAX_OPERANDS: usize = 200;
-const VARIABLES: [&str; 8] = ["app", "appProject", "context", "secrets", "time", "strings", "repo", "sync"];
 
 /// With how tightly each binds. One comes before any that is its prefix.
 const OPERATORS: [(&str, u16); 21] = [
@@ -39,18 +37,19 @@ const COMPARISON: u16 = 20;
 const NOT: u16 = 50;
 const MINUS: u16 = 90;
 
-pub fn expression(text: &str) -> Result<Expression> {
-    let mut parser = Parser { text, rest: text, operands: 0, reads_clock: false };
+pub fn expression(text: &str, environment: &'static Environment) -> Result<Expression> {
+    let mut parser = Parser { environment, text, rest: text, operands: 0, reads_clock: false };
     let root = parser.choice()?;
     parser.skip_blanks();
     if parser.rest.is_empty() {
-        Ok(Expression { root, reads_clock: parser.reads_clock })
+        Ok(Expression { root, environment, reads_clock: parser.reads_clock })
     } else {
         parser.fail("an operator")
     }
 }
 
 struct Parser<'a> {
+    environment: &'static Environment,
     text: &'a str,
     rest: &'a str,
     operands: usize,
@@ -155,7 +154,7 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&mut self, name: &str) -> Result<Vec<Node>> {
-        if !eval::METHODS.contains(&name) && !helpers::exists(name) {
+        if !eval::METHODS.contains(&name) && !(self.environment.has_function)(name) {
             return Err(format!("the function {name} is not supported"));
         }
         self.reads_clock |= name == "Now";
@@ -207,8 +206,11 @@ impl<'a> Parser<'a> {
                 let arguments = Some(self.items(")")?).filter(|arguments| arguments.len() == count);
                 Ok(Node::Builtin(name, arguments.ok_or_else(|| format!("{name} takes {count} arguments"))?))
             }
-            name if VARIABLES.contains(&name) => Ok(Node::Variable(name.into())),
-            name => Err(format!("{name} is not a variable: {}", swell_api::suggest(name, VARIABLES))),
+            name if self.environment.variables.contains(&name) => Ok(Node::Variable(name.into())),
+            name => {
+                let advice = swell_api::suggest(name, self.environment.variables.iter().copied());
+                Err(format!("{name} is not a variable: {advice}"))
+            }
         }
     }
 

@@ -1,58 +1,18 @@
-//! The language of `when` and `oncePer`: what triggers use of Go's expr.
+//! The variables and functions of `when` and `oncePer`.
 
-mod eval;
-mod parse;
+pub use swell_template::expr::{Expression, ExpressionError, print};
+use swell_template::{CallError, expr::Environment};
 
-pub use eval::print;
-use serde_json::Value;
+use crate::helpers;
 
-/// Holds a parsed `when` or `oncePer`.
-pub struct Expression {
-    root: Node,
-    /// Its value may change though the Application does not.
-    pub reads_clock: bool,
-}
+static TRIGGERS: Environment = Environment {
+    variables: &["app", "appProject", "context", "secrets", "time", "strings", "repo", "sync"],
+    has_function: helpers::exists,
+    call: |function, arguments| helpers::call(function, arguments).map_err(CallError::new),
+};
 
-/// Says why an expression gives no value.
-#[derive(Debug, thiserror::Error)]
-pub enum ExpressionError {
-    #[error("{0}")]
-    Syntax(String),
-    /// The same expression may succeed on a later version of the Application.
-    #[error("{0}")]
-    Evaluation(String),
-}
-
-enum Node {
-    Literal(Value),
-    Variable(String),
-    /// `#`, the item that a predicate is asked about.
-    Item,
-    List(Vec<Node>),
-    Chain(Box<Node>, Vec<Link>),
-    Not(Box<Node>),
-    Binary(&'static str, Box<[Node; 2]>),
-    Choice(Box<[Node; 3]>),
-    Builtin(&'static str, Vec<Node>),
-}
-
-/// `.name`, `[key]` or `.name(arguments)`.
-struct Link {
-    key: Node,
-    arguments: Option<Vec<Node>>,
-    /// After `?.`, a nil ends the whole chain.
-    is_optional: bool,
-}
-
-impl Expression {
-    pub fn parse(text: &str) -> Result<Self, ExpressionError> {
-        parse::expression(text).map_err(ExpressionError::Syntax)
-    }
-
-    pub fn evaluate(&self, variables: &Value) -> Result<Value, ExpressionError> {
-        let value = eval::Scope { variables, item: &Value::Null }.evaluate(&self.root);
-        Ok(value.map_err(ExpressionError::Evaluation)?.into_owned())
-    }
+pub fn parse(text: &str) -> Result<Expression, ExpressionError> {
+    Expression::parse(text, &TRIGGERS)
 }
 
 #[cfg(test)]
@@ -67,7 +27,7 @@ mod tests {
             "metadata": {"name": "web", "annotations": {"a/b": "7"}},
             "status": {"at": "2020-01-01T00:00:00Z", "list": [{"type": "A", "n": 1}, {"type": "B", "n": 2.5}]},
         });
-        let value = Expression::parse(text).and_then(|expression| expression.evaluate(&variables));
+        let value = parse(text).and_then(|expression| expression.evaluate(&variables));
         value.map(|value| print(&value)).map_err(|error| error.to_string())
     }
 
