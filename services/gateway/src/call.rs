@@ -56,7 +56,7 @@ impl Call {
     }
 
     pub fn rbac_name_of_set(&self, set: &Value) -> String {
-        self.world.rbac_name(project_of_set(set), &self.world.namespace, set.name())
+        self.world.rbac_name(project_of_set(set), or(set.namespace(), &self.world.namespace), set.name())
     }
 
     pub fn may_get(&self, app: &Entry) -> bool {
