@@ -87,6 +87,9 @@ gateway:
   service: {type: ClusterIP, annotations: {}}
   # Show Flux's objects and profiles, and suspend, resume and reconcile the former, whoever runs them.
   showAddOns: true
+  # Give its Pods the label of Argo CD's server, and TLS on port 8080, for `argocd --port-forward` and for
+  # Argo CD's own Service and Ingress. Argo CD's server must be scaled to 0.
+  replacesArgoServer: false
 
 shard:
   replicas: 2

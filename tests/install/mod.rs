@@ -261,6 +261,45 @@ fn rendered(values: &str) -> Result<Vec<Value>, String> {
 }
 
 #[test]
+fn the_gateway_takes_argo_cds_label_only_when_asked_and_only_once_its_server_has_stopped() {
+    let (cluster, name) = (World::shared_cluster(), unique_name());
+    let label = json!({ "app.kubernetes.io/name": "argocd-server" });
+    let argo_cd = |replicas: u32| {
+        let spec = json!({ "replicas": replicas, "template": { "metadata": { "labels": label } } });
+        cluster.api.apply(HAND, &name, &deployment("argocd-server", "argocd").with(json!({ "spec": spec }))).unwrap();
+    };
+    let labelled = || {
+        let mut workloads = cluster.api.list("Deployment", &name).unwrap();
+        workloads.retain(|it| selects(&label, &it["spec"]["template"]) && it.name() != "argocd-server");
+        workloads
+    };
+    let idle = ["controller", "generator", "repoWatcher", "notifier", "gateway", "shard"];
+    let idle = idle.map(|it| format!("{it}.replicas=0")).join(",");
+    install(&cluster, &name, &idle);
+    argo_cd(1);
+    let alias = cluster.api.get("Service", &name, "swell-server-alias").unwrap().unwrap();
+    assert!(selects(&label, &alias) && alias["spec"]["ports"][0]["targetPort"] == 8443 && labelled().is_empty());
+
+    let replacing = format!("{idle},gateway.replacesArgoServer=true");
+    let mut refused = helm();
+    refused.args(["upgrade", "swell", CHART, "--namespace", &name, "--set=image=swell:test", "--set", &replacing]);
+    let refusal = output(refused.arg("--kubeconfig").arg(cluster.admin_kubeconfig("helm").unwrap())).unwrap_err();
+    assert!(refusal.to_string().contains("scale that to 0 first"), "{refusal}");
+
+    argo_cd(0);
+    install(&cluster, &name, &replacing);
+    let [gateway] = &labelled()[..] else { panic!("one Deployment must have Argo CD's label") };
+    let pod = &gateway["spec"]["template"];
+    assert!(pod.to_string().contains("SWELL_TLS_ON_LISTEN"));
+    for service in ["swell-gateway", "swell-server-alias"] {
+        let service = cluster.api.get("Service", &name, service).unwrap().unwrap();
+        assert!(selects(&service["spec"]["selector"], pod), "{service}");
+    }
+    let nats = cluster.api.get("NetworkPolicy", &name, "swell-nats").unwrap().unwrap();
+    assert!(nats.list_at("/spec/ingress/0/from").iter().any(|from| selects(&from["podSelector"]["matchLabels"], pod)));
+}
+
+#[test]
 fn a_renderer_has_no_token_and_may_reach_only_nats_and_the_repo_watcher() {
     let objects = rendered("image=swell:test").unwrap();
     let find = |kind: &str| objects.iter().find(|it| it.kind() == kind && it.name() == "swell-renderer").unwrap();

@@ -13,15 +13,24 @@ gateway: {values: gateway, services: [gateway]}
 {{- end }}
 {{- end }}
 
-{{/* These three take (list $ COMPONENT). */}}
-{{- define "swell.selector" -}}
+{{/* These four take (list $ COMPONENT). */}}
+{{- define "swell.labels" -}}
 {{- dict "app.kubernetes.io/name" "swell" "app.kubernetes.io/instance" (first .).Release.Name "app.kubernetes.io/component" (last .) | toJson -}}
+{{- end }}
+
+{{/* The labels of a component's Pods. */}}
+{{- define "swell.selector" -}}
+{{- $labels := include "swell.labels" . | fromJson }}
+{{- if and (eq (last .) "gateway") (first .).Values.gateway.replacesArgoServer }}
+{{- $labels = set $labels "app.kubernetes.io/name" "argocd-server" }}
+{{- end }}
+{{- toJson $labels -}}
 {{- end }}
 
 {{- define "swell.metadata" -}}
 name: {{ (first .).Release.Name }}-{{ last . }}
 namespace: {{ (first .).Release.Namespace | quote }}
-labels: {{ include "swell.selector" . }}
+labels: {{ include "swell.labels" . }}
 {{- end }}
 
 {{- define "swell.pod" -}}

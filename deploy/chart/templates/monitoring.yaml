@@ -20,7 +20,7 @@ kind: ServiceMonitor
 metadata:
   name: {{ $.Release.Name }}-{{ $name }}
   namespace: {{ $.Release.Namespace | quote }}
-  labels: {{ merge (include "swell.selector" (list $ $name) | fromJson) $.Values.serviceMonitor.labels | toJson }}
+  labels: {{ merge (include "swell.labels" (list $ $name) | fromJson) $.Values.serviceMonitor.labels | toJson }}
 spec:
   selector: {matchLabels: {{ include "swell.selector" $service }}}
   endpoints:

@@ -46,7 +46,11 @@ spec:
   ingress:
     - ports: [{port: 4222}]
       {{- if not .Values.nats.spokes.enabled }}
-      from: [{podSelector: {matchLabels: {app.kubernetes.io/name: swell, app.kubernetes.io/instance: {{ quote .Release.Name }}}}}]
+      from:
+        - podSelector: {matchLabels: {app.kubernetes.io/name: swell, app.kubernetes.io/instance: {{ quote .Release.Name }}}}
+        {{- if .Values.gateway.replacesArgoServer }}
+        - podSelector: {matchLabels: {{ include "swell.selector" (list . "gateway") }}}
+        {{- end }}
       {{- end }}
     - ports: [{port: 6222}]
       from: [{podSelector: {matchLabels: {{ include "swell.selector" (list . "nats") }}}}]

@@ -12,7 +12,7 @@ metadata:
 automountServiceAccountToken: false
 {{- range $kind, $scope := dict "Role" "here" "ClusterRole" "everywhere" }}
 {{- with dig $name $scope list $rights }}
-{{- $metadata := dict "name" (print $.Release.Name "-" $name) "labels" (include "swell.selector" (list $ $name) | fromJson) }}
+{{- $metadata := dict "name" (print $.Release.Name "-" $name) "labels" (include "swell.labels" (list $ $name) | fromJson) }}
 {{- if eq $kind "Role" }}
 {{- $_ := set $metadata "namespace" $.Release.Namespace }}
 {{- else }}

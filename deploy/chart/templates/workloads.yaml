@@ -4,10 +4,12 @@
 {{- $any := include "swell.anyAddress" $ }}
 {{- $hasChecks := and (eq $name "shard") (or $.Values.checks.files $.Values.checks.volume) }}
 {{- $isScaled := and (eq $name "renderer") $.Values.renderer.autoscaling.enabled }}
+{{- $isArgoServer := and (eq $name "gateway") $.Values.gateway.replacesArgoServer }}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "swell.metadata" $it | nindent 2 }}
+{{- /* A Deployment's selector cannot change, so with other labels it is another Deployment. */}}
+metadata: {{- include "swell.metadata" (ternary (list $ "gateway-as-argocd") $it $isArgoServer) | nindent 2 }}
 spec:
   {{- if not $isScaled }}
   replicas: {{ $own.replicas }}
@@ -68,6 +70,9 @@ spec:
             {{- else if eq $name "gateway" }}
             - {name: SWELL_TLS_LISTEN, value: "{{ $any }}:8443"}
             - {name: SWELL_METRICS_LISTEN, value: "{{ $any }}:8084"}
+            {{- if $isArgoServer }}
+            - {name: SWELL_TLS_ON_LISTEN, value: "true"}
+            {{- end }}
             {{- end }}
             {{- if and $hasChecks (eq $service "health-assessor") }}
             - {name: SWELL_CHECKS, value: {{ print "/checks/" $.Values.checks.path | clean | quote }}}
