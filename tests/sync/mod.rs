@@ -13,5 +13,7 @@ mod ownership;
 mod reasons;
 mod recovery;
 mod requests;
+mod results;
 mod stopping;
 mod takeover;
+mod unwatched;

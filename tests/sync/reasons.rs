@@ -14,7 +14,7 @@ fn pruning_crd() -> Value {
     let list_of = |names: &str| json!({ "type": "array", "items": with_fields(names) });
     let mut result = with_fields("revision revisions source sources managedNamespaceMetadata");
     result["properties"]["resources"] =
-        list_of("group version kind namespace name status message hookType hookPhase syncPhase");
+        list_of("group version kind namespace name status message hookType hookPhase syncPhase images");
     let mut state = with_fields("phase message startedAt finishedAt retryCount");
     state["properties"]["syncResult"] = result;
     state["properties"]["operation"] = with_fields("initiatedBy retry sync");

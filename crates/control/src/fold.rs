@@ -9,7 +9,7 @@ use swell_proto::{Comparison, DeletionProgress, Report};
 use crate::{
     application::Application,
     invalid::InvalidApplication,
-    join::{Joined, join},
+    join::{Joined, is_deletion_deferred, join},
     size,
     world::{DestinationError, World},
 };
@@ -159,6 +159,12 @@ fn fold_valid(app: &mut Application, joined: &Joined, report: Option<&Report>, n
     };
     if conditions.iter().any(|condition| condition.cause.reason == Reason::ClusterUnattended) {
         end_termination(app, now);
+    }
+    conditions.extend(joined.sync_refusal.iter().map(|why| Condition::new(Condition::INVALID_SPEC, why.to_string())));
+    if is_deletion_deferred(app) {
+        let message =
+            "the deletion waits up to a minute for the sync that was asked for; terminate that to go on at once";
+        conditions.push(Wait::new(Reason::Waiting, message).into());
     }
     conditions.extend(joined.warnings.iter().map(|warning| Condition::new(Condition::CONFIGURATION_WARNING, warning)));
     if app.is_deleted()

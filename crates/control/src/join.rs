@@ -18,12 +18,17 @@ use crate::{
     world::{Cluster, World, short_digest, to_json},
 };
 
+/// The user of an Application that has no service account. No namespace has a dot, so no such account can exist.
+const NOBODY: &str = "system:serviceaccount:swell.cd:nobody";
+
 /// Holds a valid Application with its cluster and its project.
 pub struct Joined<'a> {
     pub spec: &'a ApplicationSpec,
     pub cluster: Cluster,
     project: ProjectSpec,
     user: String,
+    /// Why it is compared and not synced.
+    pub sync_refusal: Option<InvalidApplication>,
     pub target_slot_id: String,
     /// Only an Application that is being deleted gets this far with sources that it may not read.
     may_render: bool,
@@ -72,11 +77,18 @@ pub fn join<'a>(app: &'a Application, world: &World) -> Result<Joined<'a>, Inval
             project: name.into(),
         });
     }
+    let mut sync_refusal = None;
     let user = match app.annotations.get(names::SERVICE_ACCOUNT) {
         Some(account) if is_compiled => format!("system:serviceaccount:{}", account.replace('/', ":")),
         // Ignoring it would write with more rights than were asked for.
         Some(_) => return Err(InvalidApplication::ServiceAccountNotPermitted),
-        None => impersonated(app, spec, &project, &target, world)?,
+        None => match impersonated(app, spec, &project, &target, world) {
+            Err(missing @ InvalidApplication::ServiceAccountMissing { .. }) if !app.is_deleted() => {
+                sync_refusal = Some(missing);
+                NOBODY.to_owned()
+            }
+            user => user?,
+        },
     };
     let checked = (spec.source_hydrator.as_ref().map_or(Ok(()), |hydration| hydration.check()))
         .map_err(InvalidApplication::Hydrator)
@@ -96,7 +108,7 @@ pub fn join<'a>(app: &'a Application, world: &World) -> Result<Joined<'a>, Inval
         ));
     }
     let target_slot_id = slot_id(app, spec, &project, spec.all_sources(), "");
-    Ok(Joined { spec, cluster, project, user, target_slot_id, may_render: checked.is_ok(), warnings })
+    Ok(Joined { spec, cluster, project, user, sync_refusal, target_slot_id, may_render: checked.is_ok(), warnings })
 }
 
 fn impersonated(
@@ -208,6 +220,9 @@ impl Joined<'_> {
 
     /// An operation may name sources of its own, as a rollback does.
     pub fn check_operation(&self, state: &OperationState) -> Result<(), InvalidApplication> {
+        if let Some(refusal) = &self.sync_refusal {
+            return Err(refusal.clone());
+        }
         let is_local = state.operation.sync.as_ref().is_some_and(|sync| !sync.manifests.is_empty());
         if is_local && signatures::binds(&self.project, self.spec.all_sources()) {
             return Err(InvalidApplication::LocalManifestsUnsigned);
@@ -237,7 +252,10 @@ impl Joined<'_> {
         }
         let asked = if sync.revisions.is_empty() { std::slice::from_ref(&sync.revision) } else { &sync.revisions };
         let mut sources = normalized(result.all_sources());
-        for (index, source) in sources.iter_mut().enumerate() {
+        // Such a retry takes the newest commit of the sources that the operation began with, which are no longer the spec's.
+        let follows_own_branch =
+            state.awaits_retry() && state.operation.retry.refresh && sources != normalized(self.spec.all_sources());
+        for (index, source) in sources.iter_mut().enumerate().filter(|_| !follows_own_branch) {
             let revision = [result.all_revisions().get(index), asked.get(index)]
                 .into_iter()
                 .flatten()
@@ -251,7 +269,7 @@ impl Joined<'_> {
     }
 
     pub fn messages(&self, app: &Application, world: &World) -> (Intent, Option<Sources>) {
-        let pinned = self.pinned(app);
+        let (pinned, is_deferred) = (self.pinned(app), is_deletion_deferred(app));
         let kinds = app.status.resources.iter().filter(|resource| resource.status != Some(SyncCode::Unknown));
         let known_kinds: std::collections::BTreeSet<_> =
             kinds.map(|resource| format!("{}/{}", resource.group, resource.kind)).collect();
@@ -265,7 +283,9 @@ impl Joined<'_> {
             refresh: app.refresh.clone(),
             annotations: app.annotations.clone(),
             known_kinds: known_kinds.into_iter().collect(),
-            deletion: app.is_deleted().then(|| deletion(app)),
+            deletion: (app.is_deleted() && !is_deferred).then(|| deletion(app)),
+            deletion_deferred_since: if is_deferred { app.deleted_at.clone() } else { String::new() },
+            sync_refusal: self.sync_refusal.as_ref().map(ToString::to_string).unwrap_or_default(),
             suspended: false,
             user: self.user.clone(),
             ..suspended(app, world)
@@ -304,6 +324,13 @@ pub fn suspended(app: &Application, world: &World) -> Intent {
         suspended: true,
         ..Intent::default()
     }
+}
+
+/// Whether the deletion waits for a sync that was asked for before it. The planner sets a limit to that.
+pub fn is_deletion_deferred(app: &Application) -> bool {
+    let request = app.status.operation_state.as_ref().filter(|state| state.is_request() && !state.is_finished());
+    let deleted = app.deleted_at.parse::<jiff::Timestamp>().ok();
+    request.zip(deleted).is_some_and(|(request, deleted)| request.started_at.timestamp() <= deleted)
 }
 
 fn deletion(app: &Application) -> Deletion {

@@ -221,6 +221,11 @@ pub fn was_applied(live: &Value) -> bool {
     live.annotation(names::LAST_APPLIED).is_some() || entries(live).iter().any(is_ours)
 }
 
+/// Whether we have ever applied the object server-side.
+pub fn was_applied_by_us(live: &Value) -> bool {
+    entries(live).iter().any(|entry| is_ours(entry) && entry["operation"] == "Apply")
+}
+
 /// Everything that we own, as one FieldsV1 tree.
 pub(crate) fn our_fields(live: &Value) -> Value {
     union(entries(live).iter().filter(|entry| is_ours(entry)))

@@ -1,6 +1,6 @@
 //! Decides, from a comparison of the target revision, whether an automatic sync starts.
 
-use swell_api::{Condition, OperationId, OperationState, Reason, SyncCode, Wait};
+use swell_api::{Condition, EndReason, OperationId, OperationState, Reason, SyncCode, Wait};
 use swell_sync::{
     Comparison, Journal,
     auto::{
@@ -36,6 +36,11 @@ impl Automation {
         context: &mut Context,
     ) -> AutomaticSync {
         let (spec, now, last) = (context.spec, context.now, journal.last());
+        // One sync starts in order to fail, and so to say why there are no more.
+        let was_refused = last.is_some_and(|last| last.end_reason == Some(EndReason::InvalidSpec));
+        if (was_refused && !spec.intent.sync_refusal.is_empty()) || !spec.intent.deletion_deferred_since.is_empty() {
+            return AutomaticSync::None;
+        }
         let is_synced = comparison.sync() == SyncCode::Synced;
         if is_synced {
             self.probe = FailureProbe::default();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use swell_manifest::ObjectKey;
-use swell_proto::Judgement;
+use swell_proto::{Judgement, Search, search::Cause};
 use swell_sync::{Action, GroupKind, Observation, Target, Targets, Task, Verdict, Writing};
 
 use crate::{rendered::Rendered, spec::Spec};
@@ -49,6 +49,17 @@ impl LiveQuery {
         keys
     }
 
+    /// Returns the search of the kinds that are not watched, while a refresh or a sync that was asked for is open.
+    pub fn search(&self) -> Option<Search> {
+        let (cause, id) = match (&self.spec.intent.refresh, self.spec.request) {
+            _ if self.look == Look::Passive => return None,
+            (refresh, _) if !refresh.is_empty() => (Cause::Refresh, refresh.clone()),
+            (_, Some(request)) => (if request.prunes { Cause::Prune } else { Cause::Sync }, request.id.to_string()),
+            (_, None) => return None,
+        };
+        Some(Search { cause: cause.into(), id })
+    }
+
     /// Returns whether an object that nobody tracks or wants is shown as an orphan of this Application.
     pub fn is_orphan(&self, key: &ObjectKey) -> bool {
         let scope = &self.spec.scope;
@@ -80,7 +91,12 @@ impl DryRuns {
             action: Action::Apply,
             ..self.rendered.targets().list[*index].trial(bodies.get(*index), &options)
         };
-        (self.spec.scope.writing(&options, &self.rendered.kept_fields()), self.indexes.iter().map(task).collect())
+        let mut writing = self.spec.scope.writing(&options, &self.rendered.kept_fields());
+        // As in Argo CD, an Application that has no account to sync with is compared with the shard's own rights.
+        if !self.spec.intent.sync_refusal.is_empty() {
+            writing.user.clear();
+        }
+        (writing, self.indexes.iter().map(task).collect())
     }
 }
 

@@ -11,9 +11,12 @@ use swell_policy::signatures;
 use swell_proto::Desired;
 use swell_sync::{
     Comparison, Journal, Plan, Request,
-    auto::direction::{self, Course, Step, course},
+    auto::{
+        direction::{self, Course, Step, course},
+        same_sources,
+    },
     machine::Progress,
-    retry,
+    refusal, retry,
 };
 
 use crate::{
@@ -30,6 +33,9 @@ use crate::{
 
 /// How long a terminated operation gets to remove its hooks. After that it ends all the same.
 const TERMINATION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a sync that was asked for may go on after its Application is deleted.
+const DELETION_GRACE: Duration = Duration::from_secs(60);
 
 const QUEUED: &str = "waiting for its turn: other Applications of the project are being synced to the cluster";
 
@@ -64,12 +70,20 @@ pub struct Operation {
     pub clearance: Clearance,
     /// Once it has had manifests, it keeps to them, whatever is committed later.
     pub manifests: Slot,
+    /// The render that a retry has moved on to, if that is not the target revision's.
+    renewed: Option<Arc<Desired>>,
     termination_deadline: Option<Timestamp>,
 }
 
 impl Operation {
     pub fn new(id: OperationId) -> Self {
-        Self { id, clearance: Clearance::Undecided, manifests: Slot::default(), termination_deadline: None }
+        Self {
+            id,
+            clearance: Clearance::Undecided,
+            manifests: Slot::default(),
+            renewed: None,
+            termination_deadline: None,
+        }
     }
 
     /// Stands for an automatic sync that this planner has just decided on.
@@ -87,7 +101,7 @@ impl Operation {
             return Some(paused());
         } else if state.phase == OperationPhase::Terminating {
             (EndReason::Terminated, "Operation terminated".into())
-        } else if spec.intent.deletion.is_some() {
+        } else if spec.intent.deletion.is_some() || is_deletion_due(context) {
             return Some(deleted());
         } else if spec.intent.suspended {
             (EndReason::Interrupted, "Operation terminated: the Application is no longer valid".into())
@@ -101,6 +115,9 @@ impl Operation {
             // A commit that changes nothing of this Application replaces nothing.
             let (newest, own) = (target.ready()?, self.manifests.last_good.as_ref()?);
             if !spec.scope.settings.supersede || !follows_target(spec, state) || own.has_same_manifests(newest) {
+                return None;
+            }
+            if state.retry_count > 0 && retries_own_sources(spec, state) && !state.waits_for(Reason::Health) {
                 return None;
             }
             (EndReason::Superseded, format!("Replaced by the sync of {}", newest.desired.revisions.join(", ")))
@@ -195,8 +212,12 @@ impl Operation {
         state: &mut OperationState,
         rendered: &Rendered,
         comparison: &Comparison,
-        spec: &Spec,
+        context: &Context,
     ) -> Result<Plan, Ending> {
+        let spec = context.spec;
+        if !spec.intent.sync_refusal.is_empty() {
+            return Err(Ending::new(EndReason::InvalidSpec, format!("InvalidSpecError: {}", spec.intent.sync_refusal)));
+        }
         if let Some(why) = generated::refusal(rendered, spec, &state.operation) {
             return Err(Ending::new(EndReason::Unapproved, why));
         }
@@ -216,6 +237,9 @@ impl Operation {
             resumed: state.results(),
         };
         let mut plan = swell_sync::plan(&spec.scope, comparison, rendered.manifests(), &request)?;
+        for task in &mut plan.tasks {
+            task.unserved = refusal::unserved(task, &context.inputs.catalog).unwrap_or_default();
+        }
         if matches!(self.clearance, Clearance::Ending(_)) {
             let Plan { tasks, resumed, .. } = &mut plan;
             tasks.retain(|task| {
@@ -259,6 +283,8 @@ impl Operation {
         let is_bound = self.manifests.render.ready().is_some();
         if let Some(own) = self.manifests.last_good.clone() {
             self.manifests.keep(own, context);
+        } else if let Some(renewed) = &self.renewed {
+            self.manifests.follow(Some(renewed), &renewed.slot_id, context);
         } else if !inline.is_empty() && signatures::binds(&spec.scope.project, spec.scope.spec.all_sources()) {
             let refusal = ComparisonError::of_manifests(signatures::NO_LOCAL_MANIFESTS);
             self.manifests.render = Render::Failed(Arc::default(), refusal);
@@ -338,6 +364,17 @@ impl Operation {
             context.has_reached(due);
             return false;
         }
+        if retries_own_sources(context.spec, state) {
+            // The controller has them resolved anew for each attempt, once it has the failure on record.
+            let (intent, attempt) = (&context.spec.intent, format!("{}/{}", self.id, state.retry_count));
+            let is_new = |pinned: &Arc<Desired>| pinned.slot_id == intent.pinned_slot_id && pinned.refresh == attempt;
+            let Some(renewed) = context.inputs.levels.pinned.clone().filter(is_new) else { return false };
+            retry::restart(state);
+            self.manifests = Slot::default();
+            self.manifests.follow(Some(&renewed), &renewed.slot_id, context);
+            self.renewed = Some(renewed);
+            return true;
+        }
         retry::restart(state);
         if let (true, Some(newest)) = (state.operation.retry.refresh, target.ready()) {
             state.sync_result = Some(context.spec.sources_at(&newest.desired));
@@ -383,6 +420,19 @@ fn follows_target(spec: &Spec, state: &OperationState) -> bool {
     is_automatic || (is_rollout && state.operation.initiated_by.automated)
 }
 
+/// With `retry.refresh`, a retry takes the newest commit. Returns whether that is one of sources that the spec no longer has.
+fn retries_own_sources(spec: &Spec, state: &OperationState) -> bool {
+    let is_inline = state.operation.sync.as_ref().is_some_and(|sync| !sync.manifests.is_empty());
+    let differs = |own: &SyncResult| !same_sources(own, &spec.sources_at(&Desired::default()));
+    state.operation.retry.refresh && !is_inline && state.sync_result.as_ref().is_some_and(differs)
+}
+
+/// Returns whether a deletion has waited long enough for a sync that was asked for.
+fn is_deletion_due(context: &mut Context) -> bool {
+    let since = context.spec.intent.deletion_deferred_since.parse::<Timestamp>();
+    since.and_then(|since| since.checked_add(DELETION_GRACE)).is_ok_and(|deadline| context.has_reached(deadline))
+}
+
 fn has_begun_hooks(state: &OperationState) -> bool {
     !state.awaits_retry() && state.results().iter().any(|result| !result.hook_type.is_empty())
 }
@@ -398,7 +448,12 @@ pub fn is_termination(stop: &Ending) -> bool {
 }
 
 pub fn comparison_failed(error: &ComparisonError) -> Ending {
-    Ending::new(EndReason::ComparisonFailed, format!("ComparisonError: {error}"))
+    match error {
+        ComparisonError::Invalid(why) => {
+            Ending::new(EndReason::InvalidPlan, format!("one or more synchronization tasks are not valid: {why}"))
+        }
+        _ => Ending::new(EndReason::ComparisonFailed, format!("ComparisonError: {error}")),
+    }
 }
 
 pub fn deleted() -> Ending {

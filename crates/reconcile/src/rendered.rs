@@ -19,6 +19,9 @@ pub enum ComparisonError {
     /// The manifests cannot be rendered, unpacked or prepared.
     #[error("{0}")]
     Manifests(String),
+    /// One of the manifests cannot be applied as it is written.
+    #[error("{0}")]
+    Invalid(String),
     /// The live objects cannot all be read.
     #[error("{0}")]
     LiveState(String),
@@ -65,8 +68,8 @@ impl Preparation {
             Source::Bundle(bundle) => unpack(bundle).map_err(ComparisonError::of_manifests),
             Source::Inline(texts) => texts.iter().enumerate().map(read_inline).collect(),
         };
-        let (mut targets, manifests) =
-            Targets::prepare(bodies?, &spec.scope, &catalog).map_err(ComparisonError::of_manifests)?;
+        let (mut targets, manifests) = Targets::prepare(bodies?, &spec.scope, &catalog)
+            .map_err(|error| ComparisonError::Invalid(error.to_string()))?;
         let warning = |problem| Condition::new(Condition::CONFIGURATION_WARNING, problem);
         targets.conditions.splice(..0, spec.scope.expression_problems().into_iter().map(warning));
         let has_unknown_kinds = targets.list.iter().any(|target| !catalog.contains_key(&GroupKind::of(&target.key)));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use swell_api::{ApplicationSpec, OperationId, ProjectSpec, SyncResult, handover, names};
+use swell_api::{ApplicationSpec, OperationId, OperationState, ProjectSpec, SyncResult, handover, names};
 use swell_manifest::Digest;
 use swell_policy::{Target, Windows};
 use swell_proto::{Desired, Intent};
@@ -11,12 +11,20 @@ use swell_sync::{GroupKind, Scope, Settings, auto};
 
 use crate::inputs::Identity;
 
+/// An `OpenRequest` is a sync that was asked for, and that the durable record shows as unfinished.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenRequest {
+    pub id: OperationId,
+    pub prunes: bool,
+}
+
 /// A `Spec` is what the hub asks of one Application, under the settings of its cluster.
 pub struct Spec {
     pub intent: Arc<Intent>,
     pub scope: Scope,
     /// The id of the operation in the durable record.
     pub(crate) recorded: Option<OperationId>,
+    pub(crate) request: Option<OpenRequest>,
     windows: Option<Windows>,
     /// Why the project's sync windows cannot be read.
     windows_error: Option<String>,
@@ -34,8 +42,13 @@ impl Spec {
         identity: &Identity,
         intent: Arc<Intent>,
         settings: Arc<Settings>,
-        recorded: Option<OperationId>,
+        record: Option<&OperationState>,
     ) -> Self {
+        let recorded = record.map(OperationState::id);
+        let request = record.filter(|state| state.is_request() && !state.is_finished()).map(|state| OpenRequest {
+            id: state.id(),
+            prunes: state.operation.sync.as_ref().is_some_and(|sync| sync.prune),
+        });
         let spec = serde_json::from_str::<ApplicationSpec>(&intent.spec_json);
         let project = serde_json::from_str::<ProjectSpec>(&intent.project_json);
         let unreadable = spec.as_ref().err().or(project.as_ref().err());
@@ -74,7 +87,18 @@ impl Spec {
         let windows = Windows::compile(&scope.project.sync_windows);
         let windows_error = windows.as_ref().err().map(ToString::to_string);
         let warnings = scope.problems().into_iter().chain(windows_error.clone()).collect();
-        Self { intent, scope, recorded, windows: windows.ok(), windows_error, warnings, error, placement, digest }
+        Self {
+            intent,
+            scope,
+            recorded,
+            request,
+            windows: windows.ok(),
+            windows_error,
+            warnings,
+            error,
+            placement,
+            digest,
+        }
     }
 
     /// Returns whether the controller has paused the Application, because another controller or a restore is at work.

@@ -114,12 +114,24 @@ pub fn from_json(path: &str, output: Documents) -> Result<Vec<Value>> {
 fn objects(documents: Vec<yaml::Document>, place: impl Fn(usize) -> String) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for yaml::Document { line, value } in documents {
-        for object in expand_lists(value) {
-            check(&object).map_err(|fault| Error::input(fault).within(place(line)))?;
+        for mut object in expand_lists(value) {
+            // A hook needs no name. The planner knows what a hook is, and refuses any other object by this annotation.
+            if is_nameless(&object) {
+                object.set_annotation(swell_api::names::ORIGIN, place(line));
+            } else {
+                check(&object).map_err(|fault| Error::input(fault).within(place(line)))?;
+            }
             objects.push(object);
         }
     }
     Ok(objects)
+}
+
+/// Whether the object lacks nothing but a name.
+fn is_nameless(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let is_typed = !object.kind().is_empty() && !object.api_version().is_empty();
+    is_typed && metadata.is_object() && metadata["name"].is_null() && metadata["generateName"].is_null()
 }
 
 pub(crate) fn check(object: &Value) -> std::result::Result<(), String> {

@@ -15,7 +15,7 @@ use swell_manifest::ObjectKey;
 
 pub use self::drift::DriftTimes;
 use self::heals::Heals;
-use crate::{Comparison, Live, Scope, gate::Fate};
+use crate::{Comparison, Live, Options, Scope, gate::Fate};
 
 const DEFAULT_RETRIES: i64 = 5;
 
@@ -107,7 +107,11 @@ pub fn decide(situation: &Situation) -> Decision {
     }
     // What the sync of this revision had to leave to another Application is not drift: it was never applied.
     let applied: HashSet<_> = last.results().iter().map(|result| result.key()).collect();
-    let in_git: HashSet<_> = comparison.entries.iter().map(|entry| &entry.target.key).collect();
+    // With this option, an object that was in sync has no result either.
+    let lists_all = !Options::from_list(&previous.sync_options).is_on("ApplyOutOfSyncOnly");
+    let is_anothers = |live: &Live| !live.owner.is_empty() && *live.owner != scope.app;
+    let candidates = comparison.entries.iter().filter(|entry| lists_all || entry.live.is_some_and(is_anothers));
+    let in_git: HashSet<_> = candidates.map(|entry| &entry.target.key).collect();
     let left_out: Vec<_> = work.into_iter().filter(|key| !applied.contains(*key) && in_git.contains(*key)).collect();
     if left_out.is_empty() || last.is_from_argo() || last.is_shortened() || !previous.resources.is_empty() {
         return Decision::Nothing;

@@ -129,9 +129,11 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
                 // Unless told to wait, Helm runs post hooks at once, and some charts only become ready through them.
                 let is_unawaited = is_release && !prunes_last && manifest.annotation(names::HEALTH_RULES).is_none();
                 let mut task = apply_task(entry, manifest, request, &options)?;
-                // Together, `Replace` and `Force` are how users have a Job run again on every sync.
-                let is_recreated = task.replace && task.force && is_selected && !recorded.contains(&task.key);
-                if is_recreated && !options.is_on("ApplyOutOfSyncOnly") {
+                // Together, `Replace` and `Force` are how users have a Job run again on every sync. `Replace` alone
+                // removes what others have added, which no comparison shows, so a person who asks for it gets it.
+                let is_wanted = task.force || !(request.automated || target.is_marker());
+                let is_replaced = task.replace && is_wanted && is_selected && !recorded.contains(&task.key);
+                if is_replaced && !options.is_on("ApplyOutOfSyncOnly") {
                     task.in_sync_at = None;
                 }
                 let is_skipped = task.in_sync_at.is_some() && options.is_on("ApplyOutOfSyncOnly");
@@ -310,7 +312,12 @@ fn destination_task(scope: &Scope, comparison: &Comparison) -> Result<Option<Tas
     }
     scope.permits(&key).map_err(|why| invalid(&key, why))?;
 
-    Ok(Some(namespace_task(key, json!(metadata.cloned().unwrap_or_default()))))
+    let mut task = namespace_task(key, json!(metadata.cloned().unwrap_or_default()));
+    if metadata.is_some() {
+        // Argo CD puts it there, so without it every switch between the two would write the Namespace.
+        task.manifest.set_annotation(names::SYNC_OPTIONS, "ServerSideApply=true");
+    }
+    Ok(Some(task))
 }
 
 fn is_in_git(comparison: &Comparison, key: &ObjectKey) -> bool {

@@ -4,7 +4,7 @@ use serde_json::Value;
 use swell_api::WriteFailure;
 use swell_mask::{Known, MASK};
 
-use crate::Task;
+use crate::{Catalog, GroupKind, Task};
 
 /// Holds why a write or its dry run failed: the kind of failure for programs, and the message for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,10 +75,37 @@ pub fn is_repeated_key(message: &str) -> bool {
 pub fn unknown_kind(task: &Task) -> String {
     let api_version =
         if task.key.group.is_empty() { task.version.clone() } else { format!("{}/{}", task.key.group, task.version) };
-    format!(
-        "no matches for kind {:?} in version {api_version:?}: make sure that its CRD is installed on the destination cluster",
-        task.key.kind
-    )
+    let advice = "make sure that its CRD is installed on the destination cluster";
+    let advice = if task.unserved.is_empty() { advice } else { &task.unserved };
+    format!("no matches for kind {:?} in version {api_version:?}: {advice}", task.key.kind)
+}
+
+/// Returns [`Task::unserved`]: what the cluster has in place of the task's kind. Clients match on Argo CD's sentences.
+pub fn unserved(task: &Task, catalog: &Catalog) -> Option<String> {
+    let (kind, version) = (GroupKind::of(&task.key), &task.version);
+    let own = catalog.get_key_value(&kind);
+    if task.is_prune() || task.crd_included || own.is_some_and(|(_, info)| info.serves(version)) {
+        return None;
+    }
+    let object = format!("for requested resource {}/{}", task.key.namespace, task.key.name);
+    let namesake = own.or_else(|| catalog.iter().find(|(other, _)| other.kind == kind.kind));
+    if let Some((other, served)) = namesake.and_then(|(other, info)| Some((other, info.versions.first()?))) {
+        return Some(format!(
+            "The Kubernetes API could not find version {version:?} of {kind} {object}. Version {served:?} of {other} is \
+             installed on the destination cluster."
+        ));
+    }
+    let advice = format!("Make sure the {:?} CRD is installed on the destination cluster.", kind.kind);
+    Some(if catalog.iter().any(|(other, info)| other.group == kind.group && info.serves(version)) {
+        format!("{} \"\" not found. {advice}", format!("{}.{}", kind.kind, kind.group).trim_end_matches('.'))
+    } else {
+        format!("The Kubernetes API could not find {kind} {object}. {advice}")
+    })
+}
+
+/// Whether an apply was refused because the manifest has an unknown field, or a value of the wrong type.
+pub fn breaks_schema(message: &str) -> bool {
+    message.contains("failed to create typed patch")
 }
 
 /// The server quotes what it refuses, even from a Secret, so for those only the complaint is kept.
@@ -113,6 +140,37 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn an_unserved_kind_is_explained_by_what_the_cluster_has() {
+        let info = crate::KindInfo { versions: vec!["v1".into()], ..Default::default() };
+        let catalog = Catalog::from([(GroupKind::new("a.io", "Widget"), info)]);
+        let explain = |group, kind, version: &str| {
+            let task =
+                Task { key: GroupKind::new(group, kind).key("ns", "x"), version: version.into(), ..Task::default() };
+            unserved(&task, &catalog)
+        };
+        assert_eq!(explain("a.io", "Widget", "v1"), None);
+        for (group, kind, version, expected) in [
+            (
+                "a.io",
+                "Widget",
+                "v2",
+                "version \"v2\" of a.io/Widget for requested resource ns/x. Version \"v1\" of a.io/Widget",
+            ),
+            (
+                "b.io",
+                "Widget",
+                "v1",
+                "version \"v1\" of b.io/Widget for requested resource ns/x. Version \"v1\" of a.io/Widget",
+            ),
+            ("a.io", "Gadget", "v1", "Gadget.a.io \"\" not found. Make sure"),
+            ("b.io", "Gadget", "v1", "could not find b.io/Gadget for requested resource ns/x. Make sure"),
+        ] {
+            let message = explain(group, kind, version).unwrap();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
 
     #[test]
     fn a_secrets_values_never_survive() {

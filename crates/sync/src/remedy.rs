@@ -30,11 +30,19 @@ impl Remedy {
             return Some(Self::ClientSide);
         }
         if refusal::is_unknown_field(message) {
-            let is_about_manifest = message.contains("failed to create typed patch");
+            let is_about_manifest = refusal::breaks_schema(message);
             if !is_about_manifest && live.is_some_and(|live| has_other_versions(live, task.manifest.api_version())) {
                 return Some(Self::AlignVersions);
             }
             return if task.validate { task.crd_included.then_some(Self::AwaitSchema) } else { Some(Self::ClientSide) };
+        }
+        // Without validation it is for the kind's own decoder to say what it can read.
+        if refusal::breaks_schema(message) && !task.validate {
+            return Some(Self::ClientSide);
+        }
+        // As under Argo CD, a new object needs only the right to create it.
+        if live.is_none() && message.contains("cannot patch resource") {
+            return Some(Self::ClientSide);
         }
         let live = live?;
         if !message.contains("is invalid") && !refusal::is_immutable(message) {

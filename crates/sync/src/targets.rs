@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
-use swell_api::Condition;
+use swell_api::{Condition, names};
 use swell_manifest::{Digest, Object, ObjectKey, split_api_version};
 
 use crate::{
@@ -77,6 +77,8 @@ pub enum InvalidManifest {
     Incomplete { object: String },
     #[error("a {kind} has no metadata.name; only a hook may use generateName ({prefix:?})")]
     Unnamed { kind: String, prefix: String },
+    #[error("{origin}: the {kind} has no metadata.name, which only a hook can do without")]
+    Nameless { origin: String, kind: String },
     #[error("{object}: metadata.namespace must be a string: put it in quotes")]
     NamespaceNotString { object: String },
     #[error("{object}: a name, namespace or version may not be . or .., or hold / or %")]
@@ -120,6 +122,9 @@ impl Targets {
                 let message = format!("Resource {kind} {} is excluded in the settings", key.name);
                 conditions.push(Condition::new(Condition::EXCLUDED_RESOURCE, message));
                 continue;
+            }
+            if namespaced == Some(true) && key.namespace.is_empty() && !target.phases().is_empty() {
+                conditions.push(Condition::new(Condition::INVALID_SPEC, missing_namespace(&manifest)));
             }
             let problems = target.directives.problems(&manifest).into_iter();
             conditions.extend(
@@ -173,8 +178,16 @@ impl Targets {
         let generated_name = manifest.name().is_empty();
         if generated_name {
             let prefix = manifest.str_at("/metadata/generateName").to_owned();
-            if prefix.is_empty() || directives.role == Role::Ordinary {
-                return Err(InvalidManifest::Unnamed { kind: manifest.kind().to_owned(), prefix });
+            if directives.role == Role::Ordinary {
+                let kind = manifest.kind().to_owned();
+                if !prefix.is_empty() {
+                    return Err(InvalidManifest::Unnamed { kind, prefix });
+                }
+                let origin = manifest.annotation(names::ORIGIN).unwrap_or("the manifests").to_owned();
+                return Err(InvalidManifest::Nameless { origin, kind });
+            }
+            if manifest.annotation(names::ORIGIN).is_some() {
+                manifest.remove_annotation(names::ORIGIN);
             }
             manifest["metadata"]["name"] = prefix.into();
         }
@@ -184,9 +197,7 @@ impl Targets {
             scope.settings.tracking.stamp(manifest, &scope.app, destination);
         }
         let forbidden = match namespaced {
-            Some(true) if key.namespace.is_empty() => {
-                Some(format!("Namespace for {} is missing: set it, or spec.destination.namespace", key.name))
-            }
+            Some(true) if key.namespace.is_empty() => Some(missing_namespace(manifest)),
             _ => scope.permits(&key).err().map(|error| error.to_string()),
         };
         Ok(Target {
@@ -211,6 +222,11 @@ impl Targets {
             |target: &&Target| !target.generated_name && target.forbidden.is_none() && !target.phases().is_empty();
         self.list.iter().filter(is_used).map(|target| &target.key)
     }
+}
+
+fn missing_namespace(manifest: &Value) -> String {
+    let ((group, version), name, kind) = (split_api_version(manifest.api_version()), manifest.name(), manifest.kind());
+    format!("Namespace for {name} {group}/{version}, Kind={kind} is missing. Set it, or spec.destination.namespace")
 }
 
 /// A wave written as a bare number would otherwise be read as no wave at all.
@@ -266,6 +282,28 @@ mod tests {
                 Targets::prepare(vec![manifest("ConfigMap", name, 0)], &scope(json!({})), &catalog()).unwrap_err();
             assert!(matches!(error, InvalidManifest::UnsafePath { .. }), "{error}");
         }
+    }
+
+    #[test]
+    fn only_a_hook_may_have_no_name() {
+        let nameless = annotated(manifest("Job", "", 0), names::ORIGIN, "job.yaml: line 2");
+        let prepare = |manifest| Targets::prepare(vec![manifest], &scope(json!({})), &catalog());
+        let error = prepare(nameless.clone()).unwrap_err().to_string();
+        assert!(error.starts_with("job.yaml: line 2: the Job has no metadata.name"), "{error}");
+        let (targets, bodies) = prepare(annotated(nameless, names::HOOK, "PreSync")).unwrap();
+        assert!(targets.list[0].generated_name);
+        assert_eq!(bodies.iter().next().unwrap().annotation(names::ORIGIN), None);
+    }
+
+    #[test]
+    fn each_object_that_lacks_a_namespace_is_an_invalid_spec() {
+        let mut scope = scope(json!({}));
+        scope.spec.destination.namespace.clear();
+        let wanted = ["ConfigMap", "Service", "Namespace"].map(|kind| manifest(kind, "x", 0));
+        let (targets, _) = Targets::prepare(wanted.into(), &scope, &catalog()).unwrap();
+        let types = Vec::from_iter(targets.conditions.iter().map(|condition| &condition.r#type));
+        assert_eq!(types, [Condition::INVALID_SPEC; 2]);
+        assert!(targets.conditions[0].message.starts_with("Namespace for x /v1, Kind=ConfigMap is missing."));
     }
 
     #[test]

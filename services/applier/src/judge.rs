@@ -4,7 +4,7 @@ use swell_drift::{Comparer, Prediction, fingerprint, ignore::Rules, is_built_in}
 use swell_manifest::Object;
 use swell_proto::Judgement;
 use swell_shard::Wire;
-use swell_sync::{Method, Task, Writing};
+use swell_sync::{Method, Task, Writing, refusal::breaks_schema};
 
 use crate::{
     held_lease::Failure,
@@ -31,8 +31,7 @@ impl Writer {
         if let Some(error) = error {
             // Calling this drift would be a false alarm; calling it an error would block the commit
             // that mends the webhook. A policy that refuses an unchanged object is no drift either.
-            let is_about_manifest =
-                error.message.contains("is invalid") || error.message.contains("failed to create typed patch");
+            let is_about_manifest = error.message.contains("is invalid") || breaks_schema(&error.message);
             judgement.guessed = !is_about_manifest;
             if judgement.guessed
                 && let Some(live) = basis.object().cloned()

@@ -14,7 +14,7 @@ use swell_manifest::Object;
 use swell_sync::{
     Action, Live, Plan, Task, Writing, fence, gate,
     machine::Outcome,
-    refusal::{Refusal, redact},
+    refusal::{Refusal, breaks_schema, redact},
     remedy::{Remedy, may_recreate},
 };
 
@@ -247,9 +247,13 @@ impl Writer {
                 .write(resource, &task.key, Fenced::Patch(Patch::Merge, &patch), WriteOptions::default())
                 .await?;
         }
-        let fold = fold(&self.plan.writing, task, draft.fold_manual_edits);
-        let folds =
-            fold.is_needed(live) && !draft.client_side && !task.replace && task.action != Action::EnsureNamespace;
+        let mut fold = fold(&self.plan.writing, task, draft.fold_manual_edits);
+        if task.action == Action::EnsureNamespace {
+            // As in Argo CD, the metadata replaces what `kubectl apply` put on a Namespace that it adopts. Others keep theirs.
+            fold = Fold { client_side_manager: fold.client_side_manager, ..Fold::default() };
+        }
+        let is_managed_namespace = task.action == Action::EnsureNamespace && ownership::was_applied_by_us(live);
+        let folds = fold.is_needed(live) && !draft.client_side && !task.replace && !is_managed_namespace;
         if folds || draft.align_versions {
             let mut entries = if folds { fold.managed_fields(live) } else { live["metadata"]["managedFields"].clone() };
             if draft.align_versions {
@@ -416,7 +420,9 @@ impl Writer {
 /// The message is cleared of whatever it quotes of a Secret.
 pub fn refusal_of(error: &ApiError, task: &Task) -> Refusal {
     let failure = if error.is_transient() { WriteFailure::Transient } else { WriteFailure::Permanent };
-    Refusal { failure, message: redact(&error.message, &task.manifest) }
+    // These are kubectl's words, which tools look for.
+    let prefix = if breaks_schema(&error.message) { "error validating data: " } else { "" };
+    Refusal { failure, message: format!("{prefix}{}", redact(&error.message, &task.manifest)) }
 }
 
 /// Whether the object must be read before it is written, to see what becomes of its replica count.

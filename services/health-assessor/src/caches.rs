@@ -102,6 +102,7 @@ impl Caches {
         tokio::select! {
             () = discovery::follow(cluster, failed) => {}
             () = cluster.clone().sweep_forever() => {}
+            () = cluster.clone().search_forever() => {}
             () = close_if_outdated => {}
             () = cache.serve_sessions(&self.outbox) => {}
         }

@@ -22,7 +22,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::{
     index::{Index, Listing},
     kinds::{Kinds, api_services},
+    lineage::{Lineage, unusual_owners},
     metrics,
+    searches::Searches,
     summaries::Summaries,
 };
 
@@ -41,6 +43,8 @@ pub struct Cluster {
     pub news: Notify,
     /// Discovery may have something new.
     pub rediscover: Notify,
+    /// [`State::searches`] may have a new request.
+    pub search_wanted: Notify,
     /// `None` until both discovery and the listing of CRDs have answered.
     pub catalog: watch::Sender<Option<Arc<Catalog>>>,
     pub closed: CancellationToken,
@@ -52,6 +56,8 @@ pub struct State {
     pub index: Index,
     pub kinds: Kinds,
     pub summaries: Summaries,
+    pub lineage: Lineage,
+    pub searches: Searches,
     /// The outcome of the last sweep: a kind that could not be searched, if any.
     pub swept: Option<Result<(), Incomplete>>,
     /// Each with the version that it reads.
@@ -71,6 +77,7 @@ impl Cluster {
             settled: Notify::new(),
             news: Notify::new(),
             rediscover: Notify::new(),
+            search_wanted: Notify::new(),
             catalog: watch::Sender::new(None),
             closed: CancellationToken::new(),
         }
@@ -106,6 +113,7 @@ impl Cluster {
     pub fn start_watch(self: &Arc<Self>, state: &mut State, kind: &GroupKind, info: &KindInfo) {
         let stop = self.closed.child_token();
         let resource = resource(kind, info);
+        state.lineage.remove_kind(kind);
         state.watches.insert(kind.clone(), (resource.clone(), stop.clone().drop_guard()));
         if !info.watchable {
             state.index.add_kind(kind, [(String::new(), Listing::Failed(format!("the cluster cannot watch {kind}")))]);
@@ -210,6 +218,9 @@ impl Cluster {
                         if state.summaries.put_tracked(&key, live.as_ref().map(|live| (&object, live))) {
                             self.follow_dependents(state, &GroupKind::new("", "Pod"));
                         }
+                        state
+                            .lineage
+                            .put(&key, if live.is_some() { unusual_owners(&kind, &object) } else { Vec::new() });
                         state.index.put(key, live);
                     }
                     Change::Failed(error) => state.index.set_listing(&kind, &namespace, Listing::Failed(error.message)),

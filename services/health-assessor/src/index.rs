@@ -59,8 +59,8 @@ pub struct Index {
     interested: HashMap<Key, Vec<App>>,
     monitors: HashMap<String, HashSet<App>>,
     followers: HashMap<ObjectKey, Vec<Follower>>,
-    /// Untracked top-level objects of kinds that are not watched, as of the last sweep. By namespace.
-    swept: HashMap<String, Vec<ObjectKey>>,
+    /// Untracked top-level objects of kinds that are not watched, as of the last look at each.
+    swept: HashMap<GroupKind, BTreeSet<ObjectKey>>,
     /// Applications that have not been told yet.
     pub changed: HashSet<App>,
 }
@@ -123,7 +123,10 @@ impl Index {
         let watched = self.kinds.keys().flat_map(|kind| self.objects_in(kind, namespace));
         let unclaimed =
             watched.filter(|(key, live)| may_be_orphan(key, live) && !self.interests.contains_key(&*live.owner));
-        let swept = self.swept.get(namespace).into_iter().flatten().filter(|key| !self.is_watched(&GroupKind::of(key)));
+        let served = self.swept.iter().filter(|(kind, _)| self.catalog.contains_key(kind));
+        let swept = served.flat_map(move |(kind, keys)| {
+            keys.range(kind.key(namespace, "")..).take_while(move |key| key.namespace == namespace)
+        });
         let sets: Vec<_> = self.objects_in(&claims::stateful_sets(), namespace).map(|(key, _)| key.clone()).collect();
         let is_made = move |key: &ObjectKey| sets.iter().any(|set| claims::template_of(key, set).is_some());
         unclaimed
@@ -255,6 +258,7 @@ impl Index {
     }
 
     pub fn add_kind(&mut self, kind: &GroupKind, listings: impl IntoIterator<Item = (String, Listing)>) {
+        self.set_swept(kind, BTreeSet::new());
         self.kinds.insert(kind.clone(), Kind { listings: listings.into_iter().collect(), objects: BTreeMap::new() });
     }
 
@@ -297,10 +301,13 @@ impl Index {
         }
     }
 
-    pub fn set_swept(&mut self, swept: Vec<ObjectKey>) {
-        self.swept.clear();
-        swept.into_iter().for_each(|key| self.swept.entry(key.namespace.clone()).or_default().push(key));
-        self.changed.extend(self.monitors.values().flatten().cloned());
+    pub fn set_swept(&mut self, kind: &GroupKind, keys: BTreeSet<ObjectKey>) {
+        let former = self.swept.remove(kind).unwrap_or_default();
+        let monitors = former.symmetric_difference(&keys).filter_map(|key| self.monitors.get(&key.namespace));
+        self.changed.extend(monitors.flatten().cloned());
+        if !keys.is_empty() {
+            self.swept.insert(kind.clone(), keys);
+        }
     }
 
     fn tell_followers(&self, key: &ObjectKey) {
@@ -362,7 +369,8 @@ mod tests {
             index.put(kind.key(namespace, "stray"), Some(Live::default()));
             index.put(kind.key(namespace, "ours"), Some(Live { owner: "web".into(), ..Live::default() }));
         }
-        index.set_swept(namespaces.map(|namespace| unwatched.key(namespace, "old")).into());
+        index.catalog.insert(unwatched.clone(), KindInfo::default());
+        index.set_swept(&unwatched, namespaces.map(|namespace| unwatched.key(namespace, "old")).into());
         assert_eq!(Vec::from_iter(index.orphans_in("ns")), [&kind.key("ns", "stray"), &unwatched.key("ns", "old")]);
     }
 

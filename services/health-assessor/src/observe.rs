@@ -6,6 +6,7 @@ use swell_manifest::ObjectKey;
 use swell_proto::{self as proto, Incomplete, incomplete::Reason};
 use swell_shard::Wire;
 use swell_sync::{GroupKind, Observed};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tonic::Status;
 
 use crate::{
@@ -48,6 +49,15 @@ impl Question {
         }
     }
 
+    /// Asks for the search that the request names. Returns until when the answer waits for that, if it does.
+    fn await_search(&self, cluster: &Cluster) -> Option<Instant> {
+        let search = self.request.search.as_ref()?;
+        let deadline =
+            cluster.state.lock().searches.request(&self.request.app, search.cause(), &search.id, Instant::now());
+        cluster.search_wanted.notify_one();
+        deadline
+    }
+
     /// An error names the kind that is still being listed, or none if the first search of all kinds is still running.
     fn answer(&self, state: &State) -> Result<proto::Observation, Option<GroupKind>> {
         let index = &state.index;
@@ -60,6 +70,8 @@ impl Question {
         let tracked: Vec<_> = index.tracked_by(&self.request.app).collect();
         let mut kinds: BTreeSet<_> =
             tracked.iter().map(|key| GroupKind::of(key)).chain(self.tracked_kinds.iter().cloned()).collect();
+        let strays = state.searches.found.get(&self.request.app).into_iter().flatten();
+        kinds.extend(strays.filter(|kind| *index.listing(kind) == Listing::Running).cloned());
         if is_exhaustive {
             kinds.extend(index.catalog.keys().filter(|kind| *index.listing(kind) == Listing::Running).cloned());
         }
@@ -95,9 +107,13 @@ pub async fn observe(cluster: Arc<Cluster>, mut request: proto::ObserveRequest) 
     let keys = ObjectKey::decode_all(std::mem::take(&mut request.keys))?;
     let tracked_kinds: BTreeSet<_> = request.kinds.iter().filter_map(|kind| GroupKind::parse(kind)).collect();
     let question = Question { request, keys, tracked_kinds };
-    let deadline = tokio::time::Instant::now() + LISTING_TIMEOUT;
+    let deadline = Instant::now() + LISTING_TIMEOUT;
     loop {
         let settled = cluster.settled.notified();
+        if let Some(search_deadline) = question.await_search(&cluster) {
+            let _ = timeout_at(search_deadline, settled).await;
+            continue;
+        }
         // A listing may show a Namespace that has left Git, whose claims are then needed too.
         let answer = cluster.update(|state| {
             question.register(&cluster, state);
@@ -109,7 +125,7 @@ pub async fn observe(cluster: Arc<Cluster>, mut request: proto::ObserveRequest) 
         };
         tokio::select! {
             () = settled => {}
-            () = tokio::time::sleep_until(deadline) => {
+            () = sleep_until(deadline) => {
                 let kind = awaited.map(|kind| kind.to_string()).unwrap_or_default();
                 let incomplete = Some(Incomplete::new(Reason::StillListing, kind, ""));
                 return Ok(proto::Observation { incomplete, ..Default::default() });

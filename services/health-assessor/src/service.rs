@@ -115,7 +115,11 @@ impl HealthAssessor for Service {
     }
 
     async fn forget(&self, request: Request<proto::ForgetRequest>) -> Result<Response<proto::ForgetResponse>, Status> {
-        self.cluster(&request.get_ref().cluster)?.update(|state| state.index.forget(&request.get_ref().app));
+        let request = request.into_inner();
+        self.cluster(&request.cluster)?.update(|state| {
+            state.index.forget(&request.app);
+            state.searches.forget(&request.app);
+        });
         Ok(Response::new(proto::ForgetResponse {}))
     }
 

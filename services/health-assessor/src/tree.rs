@@ -40,27 +40,35 @@ const MADE_BY_OPERATORS: [&str; 14] = [
     "networking.k8s.io/Ingress",
 ];
 
-fn child_kinds(parent: &ObjectKey, catalog: &Catalog) -> Vec<GroupKind> {
-    let named: &[&str] = match (parent.group.as_str(), parent.kind.as_str()) {
+/// Returns the kinds that Kubernetes' own controllers make for this one.
+pub fn usual_children(group: &str, kind: &str) -> &'static [&'static str] {
+    match (group, kind) {
         ("apps", "Deployment") => &["apps/ReplicaSet"],
         ("apps", "StatefulSet") => &["/Pod", "apps/ControllerRevision", "/PersistentVolumeClaim"],
         ("apps", "DaemonSet") => &["/Pod", "apps/ControllerRevision"],
         ("apps", "ReplicaSet") | ("batch", "Job") | ("", "ReplicationController") => &["/Pod"],
         ("batch", "CronJob") => &["batch/Job"],
         ("", "Service") => &["discovery.k8s.io/EndpointSlice"],
-        // A child Application's objects are its own business.
-        ("argoproj.io", "Application" | "AppProject") => &[],
-        (group, _) if swell_drift::is_built_in(group) => &[],
-        (group, _) => {
-            // As kafka.strimzi.io makes objects of core.strimzi.io.
-            let vendor = |group: &str| group.rsplit('.').take(2).map(String::from).collect::<Vec<_>>();
-            let related = catalog
-                .keys()
-                .filter(|kind| !swell_drift::is_built_in(&kind.group) && vendor(&kind.group) == vendor(group));
-            return related.cloned().chain(MADE_BY_OPERATORS.into_iter().filter_map(GroupKind::parse)).collect();
-        }
-    };
-    named.iter().filter_map(|kind| GroupKind::parse(kind)).collect()
+        _ => &[],
+    }
+}
+
+/// A child Application's objects are its own business.
+fn is_leaf(key: &ObjectKey) -> bool {
+    key.group == "argoproj.io" && ["Application", "AppProject"].contains(&key.kind.as_str())
+}
+
+/// Returns the kinds that are listed for a parent's children. Others are known from [`Lineage`](crate::lineage::Lineage).
+fn child_kinds(parent: &ObjectKey, catalog: &Catalog) -> Vec<GroupKind> {
+    let group = parent.group.as_str();
+    if swell_drift::is_built_in(group) || is_leaf(parent) {
+        return usual_children(group, &parent.kind).iter().filter_map(|kind| GroupKind::parse(kind)).collect();
+    }
+    // As kafka.strimzi.io makes objects of core.strimzi.io.
+    let vendor = |group: &str| group.rsplit('.').take(2).map(String::from).collect::<Vec<_>>();
+    let related =
+        catalog.keys().filter(|kind| !swell_drift::is_built_in(&kind.group) && vendor(&kind.group) == vendor(group));
+    related.cloned().chain(MADE_BY_OPERATORS.into_iter().filter_map(GroupKind::parse)).collect()
 }
 
 fn owners(object: &Value) -> impl Iterator<Item = &str> {
@@ -81,7 +89,7 @@ fn attribute(claim: &mut Value, set: &Value) {
 impl Cluster {
     pub async fn tree(self: &Arc<Self>, roots: Vec<ObjectKey>) -> Result<Vec<TreeNode>, ApiError> {
         let catalog = &self.catalog.borrow().clone().unwrap_or_default();
-        let mut generation = self.read_roots(catalog, roots).await?;
+        let mut generation = self.read_objects(catalog, roots).await?;
 
         let (mut nodes, mut uids) = (Vec::new(), HashSet::new());
         let (mut listed, mut candidates) = (BTreeSet::new(), HashMap::new());
@@ -96,7 +104,8 @@ impl Cluster {
                 }
             }
             let list = |(kind, namespace)| self.dependents(catalog, kind, namespace);
-            let found: Vec<_> = stream::iter(lists).map(list).buffered(READS_AT_ONCE).try_collect().await?;
+            let mut found: Vec<_> = stream::iter(lists).map(list).buffered(READS_AT_ONCE).try_collect().await?;
+            found.push(self.known_children(catalog, &generation, &listed).await?);
             candidates.extend(found.into_iter().flatten().map(|object| (object.uid().to_owned(), object)));
             for set in generation.iter().filter(|object| claims::stateful_sets().is(&ObjectKey::of(object))) {
                 candidates.values_mut().for_each(|claim| attribute(claim, set));
@@ -111,9 +120,27 @@ impl Cluster {
         Ok(nodes)
     }
 
-    async fn read_roots(&self, catalog: &Catalog, roots: Vec<ObjectKey>) -> Result<Vec<Value>, ApiError> {
+    /// Reads the children that watches and searches have shown, apart from those whose kinds are listed anyway.
+    async fn known_children(
+        &self,
+        catalog: &Catalog,
+        parents: &[Value],
+        listed: &BTreeSet<(GroupKind, String)>,
+    ) -> Result<Vec<Value>, ApiError> {
+        let mut keys = Vec::new();
+        for parent in parents.iter().filter(|parent| !is_leaf(&ObjectKey::of(parent))) {
+            keys.extend(self.state.lock().lineage.children_of(parent).cloned());
+        }
+        keys.retain(|key| !listed.contains(&(GroupKind::of(key), key.namespace.clone())));
+        match self.read_objects(catalog, keys).await {
+            Err(error) if !error.is_unanswered() => Ok(Vec::new()),
+            result => result,
+        }
+    }
+
+    async fn read_objects(&self, catalog: &Catalog, keys: Vec<ObjectKey>) -> Result<Vec<Value>, ApiError> {
         let mut groups = BTreeMap::<_, BTreeSet<String>>::new();
-        for key in roots {
+        for key in keys {
             groups.entry((GroupKind::of(&key), key.namespace)).or_default().insert(key.name);
         }
         let mut reads = Vec::new();

@@ -43,7 +43,9 @@ impl From<swell_pool::Panicked> for CallError {
 impl From<CallError> for Status {
     fn from(error: CallError) -> Self {
         match error {
-            CallError::Failed(ComparisonError::Manifests(message)) => Self::failed_precondition(message),
+            CallError::Failed(ComparisonError::Manifests(message) | ComparisonError::Invalid(message)) => {
+                Self::failed_precondition(message)
+            }
             CallError::Failed(ComparisonError::LiveState(message)) => Self::unavailable(message),
             CallError::Unavailable(status) => status,
         }
@@ -98,8 +100,9 @@ impl Caller {
 
     pub async fn observe(&self, query: &LiveQuery) -> Result<View, CallError> {
         let (scope, passive) = (&query.spec.scope, query.look == Look::Passive);
-        let warns_of_orphans =
-            scope.project.orphaned_resources.as_ref().is_some_and(|monitor| monitor.warn == Some(true));
+        // The tree shows orphans even if the project does not warn of them.
+        let warns = |monitor: &swell_api::OrphanMonitor| passive || monitor.warn == Some(true);
+        let wants_orphans = scope.project.orphaned_resources.as_ref().is_some_and(warns);
         let name_of = |key: &ObjectKey| GroupKind::namespace().is(key).then(|| key.name.clone());
         let managed = scope.managed_namespace();
         let wanted = query.targets.list.iter().map(|target| &target.key).chain(&managed);
@@ -112,8 +115,8 @@ impl Caller {
             wanted_namespaces: wanted.filter_map(name_of).collect(),
             exhaustive: scope.is_deleting && !passive,
             passive,
-            search: None,
-            orphans_in: if warns_of_orphans { scope.spec.destination.namespace.clone() } else { String::new() },
+            search: query.search(),
+            orphans_in: if wants_orphans { scope.spec.destination.namespace.clone() } else { String::new() },
         };
         let answer = self.shard.assessor.clone().observe(request).await?.into_inner();
         if let Some(incomplete) = answer.incomplete {

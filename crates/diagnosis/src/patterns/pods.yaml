@@ -16,7 +16,7 @@ patterns:
     cause: a container keeps crashing
     next: Read the Pod's logs, those of its previous run too.
   - code: container-failed
-    match: ['exited with code (?<code>\d+)']
+    match: ['(?:exited with|failed with exit) code (?<code>\d+)']
     cause: a container exited with code ${code}
     next: Read the Pod's logs.
   - code: unschedulable

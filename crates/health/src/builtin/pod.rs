@@ -24,7 +24,7 @@ pub(super) fn assess(pod: &Value) -> Health {
             Some(unscheduled) => unscheduled.gives(Progressing),
             None => Progressing.because(with_init().find_map(stuck).unwrap_or_else(|| own_message("Waiting to start"))),
         },
-        "Succeeded" => Healthy.because(own_message("Finished")),
+        "Succeeded" => Healthy.because(own_message("")),
         "Failed" => {
             let exit = with_init()
                 .filter(|container| container.int_at("/state/terminated/exitCode") != Some(0))
@@ -63,7 +63,12 @@ fn stuck(container: &Value) -> Option<String> {
 fn exited(container: &Value, state: &str) -> Option<String> {
     let end = container.get(state)?.get("terminated").filter(|end| end.is_object())?;
     let code = end.int_at("/exitCode").unwrap_or(0);
-    let summary = format!("Container {} exited with code {code}", container.str_at("/name"));
+    let name = container.str_at("/name");
+    // A failed hook's result repeats the first, and Argo CD's clients know it by these words.
+    let summary = match state {
+        "state" => format!("container {name:?} failed with exit code {code}"),
+        _ => format!("Container {name} exited with code {code}"),
+    };
     Some(join(join(summary, end.str_at("/reason")), end.str_at("/message")))
 }
 

@@ -65,7 +65,7 @@ fn pods() {
         ("spec: {restartPolicy: Never}, status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}", Progressing, ""),
         ("metadata: {annotations: {argocd.argoproj.io/ignore-restart-policy: 'true'}}, spec: {restartPolicy: Never}, status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}", Healthy, ""),
         ("status: {phase: Succeeded}", Healthy, ""),
-        ("status: {phase: Failed, initContainerStatuses: [{name: init, state: {terminated: {exitCode: 0}}}], containerStatuses: [{name: main, state: {terminated: {exitCode: 2}}}]}", Degraded, "main exited with code 2"),
+        ("status: {phase: Failed, initContainerStatuses: [{name: init, state: {terminated: {exitCode: 0}}}], containerStatuses: [{name: main, state: {terminated: {exitCode: 2}}}]}", Degraded, "container \"main\" failed with exit code 2"),
         ("status: {phase: Unknown}", Unknown, ""),
     ]);
 }

@@ -5,10 +5,7 @@ use std::time::Duration;
 use swell_api::{EndReason, Ending};
 use swell_health::Status;
 
-use super::{
-    Machine, Stage, Verb, after,
-    step::{State, name},
-};
+use super::{Machine, Stage, Verb, after, step::State};
 use crate::{Action, Phase};
 
 /// How long a terminated plan waits for the cluster. The applier goes on deleting its hooks after it has ended.
@@ -84,7 +81,7 @@ impl Machine {
             if !step.is_over() && (exists || step.holds_hook) {
                 step.holds_hook = true;
                 step.interrupted = true;
-                self.conclude(index, State::Unhealthy, format!("{} was terminated", name(task)));
+                self.conclude(index, State::Unhealthy, "Terminated");
             } else if step.resumed && step.state == State::Unhealthy && is_running {
                 // A predecessor recorded that it cut the hook short, and did not get to delete it.
                 step.interrupted = true;
@@ -96,7 +93,12 @@ impl Machine {
         for index in hooks {
             let Action::Hook(policy) = plan.tasks[index].action else { continue };
             let step = &mut self.steps[index];
-            let by_policy = if ending.reason.phase().is_failure() { policy.on_failure } else { policy.on_success };
+            let by_policy = match ending.reason {
+                EndReason::Succeeded => policy.on_success,
+                // As in Argo CD, the hooks that had ended stay, for whoever stopped the sync to look at.
+                EndReason::Terminated => false,
+                _ => policy.on_failure,
+            };
             if step.holds_hook && !step.discarded && (by_policy || step.interrupted) {
                 step.discarded = true;
                 step.released = true;

@@ -185,11 +185,19 @@ impl Machine {
                 || (task.crd_included && is_earlier(changes.definition))
                 // Charts use hooks to delete what cannot be changed in place.
                 || (refusal::is_immutable(message) && is_earlier(changes.hook))
+                || (self.meets_earlier_hook(index) && message.contains("is invalid"))
         };
         let is_excused = task.may_depend_on_others && is_earlier(changes.any) && !message.contains("is invalid");
         if !may_be_lifted && !is_excused {
             self.refuse(index, refused);
         }
+    }
+
+    /// Whether the hook is applied over an object of an earlier sync. That may be gone when its turn comes, and the turn
+    /// of a SyncFail hook may never come.
+    fn meets_earlier_hook(&self, task: usize) -> bool {
+        let is_applied = matches!(self.plan.tasks[task].action, Action::Hook(policy) if !policy.before_creation);
+        is_applied && self.live(task).is_some() && !self.plan.dry_run
     }
 
     /// Nothing was written, so no SyncFail hook runs.
@@ -209,9 +217,11 @@ impl Machine {
                     _ => (State::Succeeded, "pruned".to_owned()),
                 },
                 _ if self.is_in_sync(task) => (State::Succeeded, describe(planned, "unchanged")),
+                _ if self.live(task).is_some() && planned.replace => (State::Succeeded, describe(planned, "replaced")),
                 _ if self.live(task).is_some() => (State::Succeeded, describe(planned, "configured")),
                 _ => (State::Succeeded, describe(planned, "created")),
             };
+            self.steps[task].unchanged = self.is_in_sync(task);
             self.conclude(task, state, format!("{what} (dry run)"));
         }
         Stage::Finished(Ending::new(EndReason::Succeeded, "successfully synced (dry run)"))

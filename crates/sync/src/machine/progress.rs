@@ -86,7 +86,7 @@ impl Machine {
             results.0.extend(self.inherited.iter().cloned().map(Some).enumerate());
         }
         for task in std::mem::take(&mut self.unreported) {
-            results.0.insert(self.inherited.len() + task, self.steps[task].result(&self.plan.tasks[task]));
+            results.0.insert(self.inherited.len() + task, self.steps[task].result(&self.plan.tasks[task], &self.plan));
         }
         let mut progress = Progress {
             results,

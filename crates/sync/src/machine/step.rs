@@ -21,6 +21,8 @@ pub(super) enum State {
     /// Written, or in no need of it; now it has to be seen, and perhaps be healthy.
     Awaiting(Option<Write>),
     Succeeded,
+    /// Written and seen. Nothing waits for its health, so its result stays Running, as in Argo CD.
+    Applied,
     /// Not done, on purpose.
     Skipped,
     /// The API server refused it.
@@ -59,6 +61,8 @@ pub(super) struct Step {
     pub retry_at: Option<Timestamp>,
     /// An effect is in flight.
     pub busy: bool,
+    /// It was in sync, and so was not written.
+    pub unchanged: bool,
     /// The dry runs have dealt with it.
     pub checked: bool,
     /// A prune that the waves have gone on without. It is taken up again if its fate changes before the end.
@@ -86,7 +90,7 @@ impl Step {
     }
 
     pub fn is_over(&self) -> bool {
-        self.has_failed() || matches!(self.state, State::Succeeded | State::Skipped)
+        self.has_failed() || matches!(self.state, State::Succeeded | State::Applied | State::Skipped)
     }
 
     pub fn has_failed(&self) -> bool {
@@ -117,6 +121,7 @@ impl Step {
                     State::Succeeded
                 }
                 _ if task.is_hook() => State::Orphaned,
+                _ if task.action == Action::EnsureNamespace && Some(task.step()) < reached => State::Applied,
                 _ => State::Pending,
             };
             let message = result.message.clone();
@@ -135,12 +140,17 @@ impl Step {
     }
 
     /// The entry for `syncResult.resources`, once there is something to say.
-    pub fn result(&self, task: &Task) -> Option<ResourceResult> {
+    pub fn result(&self, task: &Task, plan: &Plan) -> Option<ResourceResult> {
+        if self.unchanged && !self.has_failed() && plan.options.is_on("ApplyOutOfSyncOnly") {
+            return None;
+        }
         let done = if task.is_prune() { ResultCode::Pruned } else { ResultCode::Synced };
         let (status, phase) = match &self.state {
             State::Pending => return None,
             State::Removing { .. } | State::Skipped if !task.is_prune() => return None,
-            State::Orphaned | State::Removing { .. } | State::Awaiting(_) => (done, OperationPhase::Running),
+            State::Orphaned | State::Removing { .. } | State::Awaiting(_) | State::Applied => {
+                (done, OperationPhase::Running)
+            }
             State::Succeeded => (done, OperationPhase::Succeeded),
             State::Skipped => (ResultCode::PruneSkipped, OperationPhase::Succeeded),
             State::Refused => (ResultCode::SyncFailed, OperationPhase::Failed),

@@ -58,6 +58,8 @@ impl Machine {
             _ if step.busy => Some(Blocker::Moment),
             State::Pending if task.is_prune() => self.begin_prune(index, task),
             State::Pending if self.is_in_sync(index) => {
+                // What a predecessor wrote keeps its result.
+                self.steps[index].unchanged = !self.steps[index].resumed;
                 self.conclude(index, State::Awaiting(None), describe(task, "unchanged"));
                 self.run_task(index, task, gated)
             }
@@ -65,7 +67,7 @@ impl Machine {
             State::Orphaned => self.begin(index, Verb::Read),
             State::Removing { uid, not_before } => self.await_removal(index, task, &uid, not_before, gated),
             State::Awaiting(write) => self.await_health(index, task, write, gated),
-            State::Succeeded | State::Skipped | State::Refused | State::Unhealthy => None,
+            State::Succeeded | State::Applied | State::Skipped | State::Refused | State::Unhealthy => None,
         }
     }
 
@@ -167,7 +169,11 @@ impl Machine {
         let reason = || live.health.as_ref().map(|health| health.message.clone()).unwrap_or_default();
         match status {
             _ if is_another => self.conclude(index, State::Unhealthy, deleted_early(task)),
-            _ if !is_awaited => self.set_state(index, State::Succeeded),
+            _ if !is_awaited && gated && task.action == Action::Apply => self.set_state(index, State::Succeeded),
+            _ if !is_awaited => self.set_state(index, State::Applied),
+            Status::Healthy if task.is_hook() && !reason().is_empty() => {
+                self.conclude(index, State::Succeeded, reason())
+            }
             Status::Healthy => self.conclude(index, State::Succeeded, self.steps[index].message.clone()),
             Status::Degraded => self.conclude(index, State::Unhealthy, reason()),
             Status::Unknown if task.is_hook() => self.conclude(index, State::Unhealthy, reason()),
@@ -203,10 +209,12 @@ impl Machine {
                 let settle = Duration::from_millis(if spec_changed { plan.settle_millis } else { 0 });
                 let what = match before {
                     None => "created",
+                    Some(_) if task.replace => "replaced",
                     Some(before) if before.version == live.version => "unchanged",
                     Some(_) => "configured",
                 };
                 step.message = describe(task, what);
+                step.unchanged = false;
                 self.set_state(index, awaiting(&live, settle));
             }
             Outcome::Found(live) if !task.is_hook() || plan.started(task, &live) => match &mut step.state {

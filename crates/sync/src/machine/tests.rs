@@ -125,7 +125,7 @@ fn an_event_wakes_one_task_and_reports_hold_only_changes() {
     let mut results = Results::default();
     reports.into_iter().for_each(|report| results.merge(report.results));
     let has_succeeded = |result: &&ResourceResult| result.hook_phase == Some(swell_api::OperationPhase::Succeeded);
-    assert_eq!(results.to_vec().iter().filter(has_succeeded).count(), COUNT + 1);
+    assert_eq!(results.to_vec().iter().filter(has_succeeded).count(), COUNT, "the last wave is not awaited");
 }
 
 #[test]

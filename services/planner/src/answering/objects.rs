@@ -40,7 +40,13 @@ impl Inquiry {
         let mut nodes = self.caller.shard.inspector.clone().tree(request).await?.into_inner().nodes;
         // A project that may deploy a Deployment, and no bare Pod, still sees the Deployment's Pods.
         let scope = &self.snapshot.spec.scope;
-        nodes.retain(|node| !GroupKind::new("", "Secret").is(&key_of(node)) || scope.permits(&key_of(node)).is_ok());
+        // An object with no namespace may own others anywhere, also where the project has no business.
+        let namespaces: HashSet<_> = roots.iter().map(|root| &root.namespace).collect();
+        nodes.retain(|node| {
+            let key = key_of(node);
+            let is_plain = namespaces.contains(&key.namespace) && !GroupKind::new("", "Secret").is(&key);
+            is_plain || scope.permits(&key).is_ok()
+        });
         Ok(nodes)
     }
 
