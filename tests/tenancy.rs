@@ -40,6 +40,8 @@ fn with_impersonation_every_request_has_only_the_tenants_rights() {
     case.commit_objects([config_map("kept", "1"), config_map("old", "x")]);
     case.create_app(case.project(json!({})).with(no_retries()));
     case.wait_condition("InvalidSpecError", "no matching service account");
+    let refused = case.wait_phase("Error");
+    assert!(sync(&refused) == "OutOfSync" && message(&refused).contains("no matching service account"), "{refused}");
 
     case.project(json!({ "destinationServiceAccounts": [{ "server": "*", "namespace": "*", "defaultServiceAccount": "deployer" }] }));
     case.synced();

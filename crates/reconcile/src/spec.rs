@@ -42,9 +42,9 @@ impl Spec {
         identity: &Identity,
         intent: Arc<Intent>,
         settings: Arc<Settings>,
-        recorded: Option<OperationId>,
+        record: Option<&OperationState>,
     ) -> Self {
-        let record = serde_json::from_str::<OperationState>(&intent.operation_state_json).ok();
+        let recorded = record.map(OperationState::id);
         let request = record.filter(|state| state.is_request() && !state.is_finished()).map(|state| OpenRequest {
             id: state.id(),
             prunes: state.operation.sync.as_ref().is_some_and(|sync| sync.prune),

@@ -172,8 +172,7 @@ impl AppState {
         self.app.learn(levels.foreign_report.as_deref(), record.as_ref());
         if is_new_spec {
             let settings = link.session().map(|session| session.settings.clone()).unwrap_or_default();
-            let recorded = record.as_ref().map(OperationState::id);
-            self.spec = Some(Arc::new(Spec::parse(&self.identity, intent.clone(), settings, recorded)));
+            self.spec = Some(Arc::new(Spec::parse(&self.identity, intent.clone(), settings, record.as_ref())));
         }
     }
 }

@@ -313,8 +313,9 @@ fn destination_task(scope: &Scope, comparison: &Comparison) -> Result<Option<Tas
     scope.permits(&key).map_err(|why| invalid(&key, why))?;
 
     let mut task = namespace_task(key, json!(metadata.cloned().unwrap_or_default()));
-    if metadata.is_some() {
-        // Argo CD puts it there, so without it every switch between the two would write the Namespace.
+    // Argo CD puts it there, so without it every switch between the two would write the Namespace. Options that the
+    // metadata has itself are kept, since they may forbid a deletion.
+    if metadata.is_some() && task.manifest.annotation(names::SYNC_OPTIONS).is_none() {
         task.manifest.set_annotation(names::SYNC_OPTIONS, "ServerSideApply=true");
     }
     Ok(Some(task))
