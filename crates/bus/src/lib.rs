@@ -10,6 +10,7 @@ mod connection;
 mod credentials;
 mod envelope;
 mod freshness;
+mod hydrator;
 mod outbox;
 mod presence;
 mod query;

@@ -18,6 +18,7 @@ use crate::{
     Address, Bus, Stage,
     credentials::APPLIER,
     envelope::{gunzip, gzip},
+    hydrator::HYDRATOR,
 };
 
 pub(crate) const QUERY: Stage<Query> = Stage::new("query");
@@ -151,6 +152,7 @@ impl Bus {
         let on_silence = match address.cluster.as_str() {
             GENERATOR => "no generator answers: check that one runs",
             REPO_WATCHER => "no repo-watcher answers: check that one runs",
+            HYDRATOR => "no hydrator answers: check that one runs",
             APPLIER => "no applier answers: check that one of the hub's shards runs",
             _ => "no shard answers for the Application's cluster",
         };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use swell_api::names::COMPILED;
+use swell_api::{hydrator, names::COMPILED};
 use swell_cluster::{ClusterEntry, Clusters, Connections, Data, Hub, REVOKED, Resource, Selection, Watched, loaded};
 use swell_control::{Cluster, ClusterKind, DestinationError, Destinations, SHARD_PARAMETERS, World};
 use swell_policy::{
@@ -84,6 +84,7 @@ impl WorldWatch {
         let for_shards =
             settings.parameters.iter().filter(|(key, _)| SHARD_PARAMETERS.iter().any(|start| key.starts_with(start)));
         config.extend(for_shards.map(|(key, value)| (key.clone(), value.clone())));
+        config.insert(hydrator::ENABLED.into(), settings.parameter(hydrator::ENABLED).into());
         World {
             other_namespaces: settings.parameter("application.namespaces").into(),
             events: EventSettings::new(&settings, Source::Controller, labels),

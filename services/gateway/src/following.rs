@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::{
     hub::{self, without_managed_fields},
     login::bootstrap,
-    settings::Settings,
+    settings::{Settings, without_write_secrets},
     world::{Project, World, build, clusters::Registration, role_tokens},
 };
 
@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_secs(10);
 pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Option<Arc<World>>>) {
     wait_for_controller(hub).await;
     let mut policy = hub.config_map("argocd-rbac-cm");
-    let mut registered = hub.secrets(SECRET_TYPE);
+    let mut registered = hub.secrets(&without_write_secrets(SECRET_TYPE));
     let labelled =
         Selection { labels: Some(format!("{SECRET_TYPE}=cluster")), ..Selection::in_namespace(&hub.namespace) };
     let mut clusters =

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use swell_api::names::{SECRET_TYPE, WRITE_SECRET_TYPES};
 use swell_cluster::{Data, Hub, Secret, Watched, loaded};
 use swell_policy::settings;
 
@@ -10,6 +11,11 @@ pub const LOGOUTS: &str = "swell-logouts";
 const LIMIT_KEY: &str = "webhook.maxPayloadSizeMB";
 const DEFAULT_LIMIT_MB: u16 = 50;
 const REFERABLE: &str = "app.kubernetes.io/part-of=argocd";
+
+/// Narrows a label selector, so that the gateway never loads what the hydrator pushes with.
+pub fn without_write_secrets(selector: &str) -> String {
+    format!("{selector},{SECRET_TYPE} notin ({})", WRITE_SECRET_TYPES.join(","))
+}
 
 /// This error names a setting that cannot be used. It never quotes a value, which may be a secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -57,7 +63,7 @@ impl Settings {
         Self {
             config: hub.settings(),
             secret: hub.secret("argocd-secret"),
-            referable: hub.secrets(REFERABLE),
+            referable: hub.secrets(&without_write_secrets(REFERABLE)),
             logouts: hub.secret(LOGOUTS),
         }
     }

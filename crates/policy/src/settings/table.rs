@@ -31,6 +31,8 @@ const CONFIG: &[Setting] = &[
     honoured("application.sync.requireOverridePrivilegeForRevisionSync", "false", "Syncing another revision needs `override`", "access")
         .form(Bool).checked(not_bool, Work::ApiSyncs),
     honoured("cluster.inClusterEnabled", "true", "Applications may be sent to the hub's own cluster", "clusters"),
+    honoured("commit.author.email", "argo-cd@example.com", "The author of hydrated commits", "hydrator"),
+    honoured("commit.author.name", "Argo CD", "The same", "hydrator"),
     honoured("globalProjects", "", "Projects whose rules are added to those of others", "tenancy")
         .checked(not_global_projects, Work::Applications),
     honoured("helm.enable", "true", "Render charts", "sources"),
@@ -55,6 +57,8 @@ const CONFIG: &[Setting] = &[
     honoured("server.rbac.rollback.enforce.enable", "false", "A rollback needs `rollback`, not `sync`", "access").form(Bool),
     honoured("statusbadge.enabled", "false", "Anyone may fetch an Application's badge", "links").form(Switch),
     honoured("statusbadge.url", "", "The gateway's address in badges' links, if it is not `url`", "links"),
+    honoured("sourceHydrator.commitMessageTemplate", "", "The message of a hydrated commit", "hydrator"),
+    honoured("sourceHydrator.readmeMessageTemplate", "", "The README beside hydrated manifests", "hydrator"),
     honoured("swell.applications.orderSiblings", "false", "`sync-wave` orders the Applications of one set or Helm release", "syncing"),
     honoured("swell.flux.defaultServiceAccount", "", "For an object with no `serviceAccountName`", "flux"),
     honoured("swell.flux.enabled", "false", "Run Flux's objects", "flux"),
@@ -88,7 +92,6 @@ const CONFIG: &[Setting] = &[
 
     unsupported("additionalUrls", "", "Single sign-on returns to `url` only"),
     unsupported("application.allowedNodeLabels resource.customLabels", "", "Labels in the UI"),
-    unsupported("commit.* sourceHydrator.*", "", "The hydrator"),
     unsupported("dex.*", "", "Run Dex by itself, and name it in `oidc.config`"),
     unsupported("exec.enabled", "false", "The terminal"),
     unsupported("extension.config*", "", "Proxy extensions"),
@@ -144,8 +147,12 @@ const PARAMETERS: &[Setting] = &[
         .on(Controller, "sync-timeout", "ARGOCD_APPLICATION_CONTROLLER_SYNC_TIMEOUT"),
     honoured("controller.sync.wave.delay.seconds", "0", "The least time from a wave's writes to the next wave", "syncing")
         .on(Controller, "", "ARGOCD_SYNC_WAVE_DELAY"),
+    honoured("hydrator.enabled", "false", "Commit what `spec.sourceHydrator` renders to", "hydrator")
+        .form(Switch).on(Controller, "hydrator-enabled", "ARGOCD_HYDRATOR_ENABLED"),
     honoured("notificationscontroller.app.label.selector", "", "The only Applications that people are told about", "notifications")
         .checked(not_selector, Work::Notifications).on(Notifications, "app-label-selector", ""),
+    honoured("notificationscontroller.selfservice.enabled", "false", "Other namespaces may have notification settings of their own", "notifications")
+        .form(Switch).on(Notifications, "self-service-notification-enabled", "ARGOCD_NOTIFICATION_CONTROLLER_SELF_SERVICE_NOTIFICATION_ENABLED"),
     honoured("reposerver.default.cache.expiration", "24h", "Stands in for a `reposerver.repo.cache.expiration` of 0", "sources")
         .on(RepoServer, "default-cache-expiration", "ARGOCD_DEFAULT_CACHE_EXPIRATION"),
     honoured("reposerver.disable.helm.manifest.max.extracted.size", "false", "Lifts that limit", "sources")
@@ -196,10 +203,6 @@ const PARAMETERS: &[Setting] = &[
 
     unsupported("applicationsetcontroller.scm.root.ca.path", "", "Use `caRef`")
         .on(SetController, "scm-root-ca-path", "ARGOCD_APPLICATIONSET_CONTROLLER_SCM_ROOT_CA_PATH"),
-    unsupported("hydrator.enabled", "false", "The hydrator")
-        .form(Switch).on(Controller, "hydrator-enabled", "ARGOCD_HYDRATOR_ENABLED"),
-    unsupported("notificationscontroller.selfservice.enabled", "false", "Only the hub namespace's notification settings are read")
-        .form(Switch).on(Notifications, "self-service-notification-enabled", "ARGOCD_NOTIFICATION_CONTROLLER_SELF_SERVICE_NOTIFICATION_ENABLED"),
     unsupported("reposerver.allow.oob.symlinks", "false", "No link may leave its repository")
         .form(Switch).on(RepoServer, "allow-oob-symlinks", "ARGOCD_REPO_SERVER_ALLOW_OUT_OF_BOUNDS_SYMLINKS"),
     unsupported("server.disable.auth", "false", "Use `users.anonymous.enabled`, with `policy.default`")

@@ -40,6 +40,7 @@ impl Inquiry {
                 query::Question::SetPlan(_)
                 | query::Question::SetProgress(_)
                 | query::Question::Preview(_)
+                | query::Question::WriteSecret(_)
                 | query::Question::Credentials(_) => {
                     return Err(Status::invalid_argument("that question is not for a shard"));
                 }
