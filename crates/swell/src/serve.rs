@@ -100,6 +100,9 @@ pub struct Common {
     renderer: swell_renderer::Options,
 
     #[command(flatten)]
+    scripts: crate::health::FolderOptions,
+
+    #[command(flatten)]
     gateway: swell_gateway::Options,
 }
 
@@ -334,7 +337,7 @@ impl Services<'_> {
             Service::Renderer => swell_renderer::run(common.renderer.clone(), context).boxed(),
             Service::HealthAssessor => {
                 let listener = bind(&mut addresses.health_assessor_addr, "--health-assessor-addr").await?;
-                swell_health_assessor::run(listener, context, hub().await?).boxed()
+                swell_health_assessor::run(listener, common.scripts.read()?, context, hub().await?).boxed()
             }
             Service::Applier => {
                 let listener = bind(&mut addresses.applier_addr, "--applier-addr").await?;

@@ -13,6 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use swell_bus::{Address, Bus, Outbox, stage};
 use swell_cluster::{ApiError, Connections, Hub};
+use swell_health::ScriptFolder;
 use tokio::{sync::watch, time::sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -45,14 +46,15 @@ pub struct Caches {
     hub_id: Option<String>,
     connections: Connections,
     outbox: Outbox,
+    folder: ScriptFolder,
     all: Arc<Mutex<HashMap<String, Arc<Cache>>>>,
 }
 
 impl Caches {
-    pub fn new(hub: Hub, bus: &Bus) -> Self {
+    pub fn new(hub: Hub, bus: &Bus, folder: ScriptFolder) -> Self {
         let (spoke, outbox) = (bus.spoke(), bus.outbox());
         let connections = Connections::of_shard(hub.clone(), spoke.map(|spoke| spoke.cluster.as_str()));
-        Self { hub, hub_id: spoke.map(|spoke| spoke.hub.clone()), connections, outbox, all: Arc::default() }
+        Self { hub, hub_id: spoke.map(|spoke| spoke.hub.clone()), connections, outbox, folder, all: Arc::default() }
     }
 
     /// Returns the cluster's session, if it has one and its kinds are known.
@@ -81,7 +83,7 @@ impl Caches {
         }
         let (entry, client) = self.connections.clone().connect(id).await?;
         let lease = LeaseWatch::start(self.hub.clone(), self.hub_id.clone(), &entry, client.clone());
-        let cluster = Arc::new(Cluster::new(entry, client, &settings));
+        let cluster = Arc::new(Cluster::new(entry, client, &settings, self.folder.clone()));
         let session = watch::Sender::new(cluster.closed.child_token());
         let cache = Arc::new(Cache { cluster, settings, lease, session });
         if let Some(previous) = self.all.lock().insert(id.to_owned(), cache.clone()) {

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::Value;
 use swell_cluster::{Change, Client, ClusterEntry, Resource, Selection};
-use swell_health::{Checks, may_be_stale};
+use swell_health::{Checks, ScriptFolder, may_be_stale};
 use swell_manifest::{Object, ObjectKey};
 use swell_proto::Incomplete;
 use swell_sync::{Catalog, GroupKind, KindInfo, Live, Settings};
@@ -65,13 +65,13 @@ pub struct State {
 }
 
 impl Cluster {
-    pub fn new(entry: ClusterEntry, client: Client, settings: &BTreeMap<String, String>) -> Self {
+    pub fn new(entry: ClusterEntry, client: Client, settings: &BTreeMap<String, String>, folder: ScriptFolder) -> Self {
         let (checks, problems) = Checks::from_settings(settings);
         Self {
             entry,
             client,
             settings: Settings::parse(settings),
-            checks,
+            checks: checks.with_folder(folder),
             problems,
             state: Mutex::default(),
             settled: Notify::new(),

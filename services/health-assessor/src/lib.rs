@@ -21,13 +21,15 @@ mod tree;
 mod wakeups;
 
 use swell_cluster::Hub;
+use swell_health::ScriptFolder;
 use swell_proto::{health_assessor_server::HealthAssessorServer, inspector_server::InspectorServer};
 use swell_service::{Context, rpc};
 use tokio::net::TcpListener;
 use tonic::service::Routes;
 
-pub async fn run(listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
-    let service = service::Service(caches::Caches::new(hub, &context.bus));
+/// The scripts of `folder` apply where the settings have none.
+pub async fn run(listener: TcpListener, folder: ScriptFolder, context: Context, hub: Hub) -> anyhow::Result<()> {
+    let service = service::Service(caches::Caches::new(hub, &context.bus, folder));
     let inspector = InspectorServer::new(service.clone()).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     let server = HealthAssessorServer::new(service).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
     context.readiness.register("health-assessor").set();

@@ -70,6 +70,7 @@ const CONFIG: &[Setting] = &[
     honoured("swell.profiles.enabled", "", "Run Sveltos's profiles, or do not, whatever else is installed", "profiles"),
     honoured("swell.remoteInputs.outsideProject", "refuse", "`anonymous` fetches what `sourceRepos` does not list, without credentials", "sources"),
     honoured("swell.sets.holdMassDeletions", "true", "A set's mass deletion waits for approval", "applicationsets"),
+    honoured("swell.switch.gradual", "false", "Run only what `swell switch` has moved from Argo CD", "switching"),
     honoured("swell.sync.deadline", "", "How long an operation may take, retries included", "syncing"),
     honoured("swell.sync.gateUnchangedObjects", "true", "With `ApplyOutOfSyncOnly`, unchanged objects still gate later waves", "compatibility"),
     honoured("swell.sync.holdMassPrunes", "true", "A mass prune waits for approval", "compatibility"),

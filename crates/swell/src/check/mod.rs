@@ -53,6 +53,9 @@ pub struct CheckOptions {
 
     #[command(flatten)]
     renderer: swell_renderer::Options,
+
+    #[command(flatten)]
+    scripts: crate::health::FolderOptions,
 }
 
 pub async fn run(options: CheckOptions) -> Result<ExitCode> {
@@ -122,7 +125,7 @@ async fn start_services(
     };
     running.spawn(swell_repo_watcher::run(fetching, repo_watcher.0, context.clone(), hub.clone()));
     running.spawn(swell_renderer::run(options.renderer.clone(), context.clone()));
-    running.spawn(swell_health_assessor::run(assessor.0, context.clone(), hub.clone()));
+    running.spawn(swell_health_assessor::run(assessor.0, options.scripts.read()?, context.clone(), hub.clone()));
     running.spawn(swell_applier::run(applier.0, assessor.1, context.clone(), hub.clone()));
     running.spawn(swell_planner::run(assessor.1, applier.1, context.clone()));
     Ok(repo_watcher.1)
