@@ -346,10 +346,22 @@ pub async fn patch(call: Call, request: PatchRequest) -> Result<Answer> {
             }
             other => return Err(Error::invalid(format!("patchType is {other:?}: use json or merge"))),
         }
+        drop_unknown_fields(&mut app);
         Ok(app)
     })
     .await
     .map(Answer::Application)
+}
+
+/// Scripts that were written for Argo CD send patches with fields that it drops without a word.
+fn drop_unknown_fields(app: &mut Value) {
+    let unknown = swell_api::read::<ApplicationSpec>("spec", &app["spec"]).map(|(_, unknown)| unknown);
+    for path in unknown.unwrap_or_default() {
+        let Some((parent, name)) = path.rsplit_once('.') else { continue };
+        if let Some(Value::Object(fields)) = app.pointer_mut(&format!("/{}", parent.replace('.', "/"))) {
+            fields.remove(name);
+        }
+    }
 }
 
 fn depth(value: &Value) -> usize {
