@@ -10,7 +10,7 @@ fn a_missing_branch_or_path_and_broken_yaml_clear_by_polling() {
     case.create_with_source(json!({ "path": "app", "targetRevision": "main" }));
     case.wait_error("has no branch or tag that matches main");
     case.commit([("README.md", "")]);
-    case.wait_error("the path app does not exist");
+    case.wait_error("app: app path does not exist");
     case.commit([("app/a.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata:\n\tname: a\n")]);
     case.wait_error("app/a.yaml: line 4");
     case.commit([("app/a.yaml", config_map("a", "1"))]);

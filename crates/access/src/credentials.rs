@@ -135,21 +135,35 @@ impl Credentials {
             access.identity.clone_from(&repository.name);
             access.data.clone_from(&repository.data);
         }
-        // As text, `https://a.test` is also a prefix of `https://a.test.evil`.
-        let covers = |entry: &&Entry| url.starts_with(&entry.url) && url::server(&entry.url) == url::server(&url);
-        let usable = self.templates.iter().filter(covers).filter(|entry| entry.serves(project) || entry.serves(""));
-        if !access.has_credentials()
-            && let Some(template) = usable.max_by_key(|entry| entry.url.len())
-        {
-            access.identity += &format!("/{}", template.name);
-            for (key, value) in &template.data {
-                if access.get(key).is_empty() {
-                    access.data.insert(key.clone(), value.clone());
-                }
-            }
-        }
+        self.inherit(&mut access, &url, project);
         access.add_own_trust();
         access
+    }
+
+    /// How a repository Secret with this data would reach its URL, and whether it would use a template for that.
+    pub fn access_with(&self, data: &Data) -> (Access, bool) {
+        let get = |key: &str| data.get(key).map_or("", |value| value.trim());
+        let mut access = Access { data: data.clone(), ..self.anonymous(get("url")) };
+        let inherits = self.inherit(&mut access, &comparable(get("url")), get("project"));
+        access.add_own_trust();
+        (access, inherits)
+    }
+
+    /// Fills an access that has no credentials from the closest template, and says whether there was one.
+    fn inherit(&self, access: &mut Access, url: &str, project: &str) -> bool {
+        // As text, `https://a.test` is also a prefix of `https://a.test.evil`.
+        let covers = |entry: &&Entry| url.starts_with(&entry.url) && url::server(&entry.url) == url::server(url);
+        let usable = self.templates.iter().filter(covers).filter(|entry| entry.serves(project) || entry.serves(""));
+        let Some(template) = usable.max_by_key(|entry| entry.url.len()).filter(|_| !access.has_credentials()) else {
+            return false;
+        };
+        access.identity += &format!("/{}", template.name);
+        for (key, value) in &template.data {
+            if access.get(key).is_empty() {
+                access.data.insert(key.clone(), value.clone());
+            }
+        }
+        true
     }
 
     /// The URL of the repository that a chart's dependency calls `@name`.
@@ -198,6 +212,8 @@ mod tests {
             secret("repository", "red", &[("url", "https://a.test/org/x"), ("password", "red"), ("project", "red")]),
             secret("repository", "own", &[("url", "https://b.test/y"), ("password", "own"), ("project", "red")]),
             secret("repository", "oci", &[("url", "c.test:5000/charts"), ("password", "oci")]),
+            secret("repository", "colon", &[("url", "git@d.test:org/x.git"), ("password", "colon")]),
+            secret("repo-creds", "slash", &[("url", "git@d.test/org"), ("password", "slash")]),
         ];
         let credentials = Credentials::new(&secrets, &Data::new(), &Data::new());
         for (url, project, password) in [
@@ -207,6 +223,8 @@ mod tests {
             ("https://a.test/other", "blue", "host"),
             ("https://b.test/y", "blue", ""),
             ("oci://c.test:5000/charts", "blue", "oci"),
+            ("git@d.test/org/x", "blue", "colon"),
+            ("git@d.test:org/y", "blue", "slash"),
             ("https://a.test.evil/org", "blue", ""),
             ("https://a.test@evil.test/org", "blue", ""),
         ] {

@@ -89,7 +89,7 @@ impl Connection {
         // Only the administrator's mirror setting can name a local folder.
         let protocols = if remote.url == remote.named { "http:https:ssh:git" } else { "http:https:ssh:git:file" };
         connection.command.env("GIT_ALLOW_PROTOCOL", protocols);
-        connection.set("remote.origin.url", &remote.url);
+        connection.set("remote.origin.url", &url::for_git(&remote.url));
         if url::is_ssh(&remote.url) {
             connection.over_ssh(&remote.access)?;
         } else {

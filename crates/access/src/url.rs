@@ -6,14 +6,21 @@ use swell_render::{Error, Result};
 fn split(url: &str) -> (&str, &str) {
     match url.split_once("://") {
         Some((_, rest)) => rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len())),
-        None if is_ssh(url) => url.split_once(':').unwrap_or((url, "")),
+        None if is_ssh(url) => url.split_once([':', '/']).unwrap_or((url, "")),
         None => url.split_once('/').unwrap_or((url, "")),
     }
 }
 
 pub fn is_ssh(url: &str) -> bool {
-    url.starts_with("ssh://")
-        || url.split_once(':').is_some_and(|(before, _)| before.contains('@') && !before.contains('/'))
+    url.starts_with("ssh://") || url.split_once([':', '/']).is_some_and(|(before, _)| before.contains('@'))
+}
+
+/// Argo CD takes `user@host/path` for `user@host:path`. Git would look for a local folder of that name.
+pub fn for_git(url: &str) -> String {
+    match url.split_once('/') {
+        Some((authority, path)) if is_ssh(url) && !authority.contains(':') => format!("{authority}:{path}"),
+        _ => url.to_owned(),
+    }
 }
 
 /// The host and port.
@@ -90,11 +97,22 @@ mod tests {
             "ssh://-oProxyCommand=x/y",
             "git@-oProxyCommand=x:y",
             "git@a.test:--help",
+            "git@a.test/--help",
             "https://a.test/org/%2E%2e/x",
             "https://a.test/x\nhost=b",
             "",
         ] {
             assert!(check_plain(url).and(check_git(url)).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_slash_may_stand_for_the_colon() {
+        let url = "git@a.test/org/x.git";
+        assert_eq!((check_git(url), for_git(url)), (Ok(()), "git@a.test:org/x.git".into()));
+        assert_eq!((origin(url), loosely(url)), ("ssh://a.test".into(), "a.test/org/x".into()));
+        for url in ["git@a.test:org/x", "ssh://git@a.test/org/x", "https://me@a.test/x", "a.test/x@y"] {
+            assert_eq!(for_git(url), url);
         }
     }
 

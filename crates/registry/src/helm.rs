@@ -70,6 +70,11 @@ impl Index {
         Ok(Self { charts: charts.collect(), digest: format!("sha256:{}", Digest::of_bytes(bytes)), source, etag })
     }
 
+    /// The names of its charts, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.charts.keys().map(String::as_str)
+    }
+
     pub fn versions(&self, chart: &str) -> &[ChartVersion] {
         self.charts.get(chart).map_or(&[], Vec::as_slice)
     }

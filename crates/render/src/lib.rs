@@ -26,7 +26,7 @@ pub use error::{Cause, Error, Result};
 pub use manifests::read_manifests;
 pub use origins::{Checkout, Facts, Origin, Origins};
 pub use output::OutputBudget;
-pub use plan::{Application, Plan, Planner, Step, selection::Selection};
+pub use plan::{Application, Plan, Planner, Step, details, selection::Selection};
 pub use recipe::Recipe;
 pub use run::{Contents, Files, Options, PassedOver, Rendered, Runner, UnstableFields};
 pub use settings::Settings;

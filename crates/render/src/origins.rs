@@ -46,6 +46,11 @@ pub trait Origins {
     /// scheme, or `@name`.
     fn chart(&self, repository: &str, name: &str, version: &str, pass_credentials: bool) -> Result<Checkout>;
 
+    /// Refuses, in one error, those of a chart's dependencies' repositories that the project may not read.
+    fn check_chart_repositories(&self, _repositories: &[&str]) -> Result<()> {
+        Ok(())
+    }
+
     fn download(&self, url: &str) -> Result<Blob>;
 
     fn facts(&self) -> Result<Facts>;

@@ -90,6 +90,9 @@ gateway:
     - {{ $findsArgoCd }}
     - {{ $settings }}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-rbac-cm], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [get, update]}
+    # Kubernetes cannot limit this verb by name.
+    - {apiGroups: [""], resources: [configmaps], verbs: [create]}
     - {apiGroups: [""], resources: [secrets], verbs: [{{ $read }}, create, update, delete]}
     - {apiGroups: [""], resources: [events], verbs: [list, create]}
   everywhere:

@@ -13,6 +13,7 @@ mod jobs;
 mod paths;
 mod previews;
 mod remote;
+mod repositories;
 mod request;
 mod router;
 mod shared_renders;
@@ -39,6 +40,7 @@ use self::{
     hints::Hints,
     jobs::Jobs,
     remote::{InputSecrets, Remotes},
+    repositories::Connections,
 };
 
 const PLANS_AT_ONCE: usize = 4;
@@ -79,6 +81,7 @@ struct Shared {
     urgent_work: watch::Sender<()>,
     hints: Hints,
     jobs: Jobs,
+    connections: Connections,
 }
 
 pub async fn run(options: RepoWatcherOptions, listener: TcpListener, context: Context, hub: Hub) -> anyhow::Result<()> {
@@ -112,6 +115,7 @@ pub async fn run(options: RepoWatcherOptions, listener: TcpListener, context: Co
             urgent_work: watch::Sender::new(()),
             hints: Hints::default(),
             jobs,
+            connections: Connections::default(),
         });
         paths.0.get_or_init(|| shared.clone());
         let questions = context.bus.freshness_questions().await?;

@@ -103,7 +103,12 @@ async fn describe(shared: &Arc<Shared>, basis: &Basis, asked: CommitQuestion) ->
 }
 
 /// A render that fails is a `Desired` with an error.
-async fn render(shared: &Arc<Shared>, basis: &Basis, cluster: &str, asked: RenderQuestion) -> Result<Desired, Status> {
+pub async fn render(
+    shared: &Arc<Shared>,
+    basis: &Basis,
+    cluster: &str,
+    asked: RenderQuestion,
+) -> Result<Desired, Status> {
     let target = basis.sources.target.as_ref().ok_or_else(not_rendered)?;
     let mut sources: Vec<ApplicationSource> = serde_json::from_str(&target.sources_json).map_err(|_| not_rendered())?;
     for (source, revision) in sources.iter_mut().zip(asked.revisions) {
@@ -131,7 +136,7 @@ async fn render(shared: &Arc<Shared>, basis: &Basis, cluster: &str, asked: Rende
 }
 
 /// Calls `look`, which blocks, until it has all its remote inputs. They are kept for as long as the `ProbeContext` is.
-async fn resolve<T: Send + 'static>(
+pub async fn resolve<T: Send + 'static>(
     shared: &Arc<Shared>,
     project: &str,
     is_hard: bool,

@@ -240,8 +240,11 @@ impl Wait {
             (!self.sync || sync == "Synced")
                 && (wanted.iter().all(|(_, is_set)| !is_set) || wanted.contains(&(health, true)))
         };
-        let mut is_met = !self.resource.is_empty()
-            || is_good(app.str_at("/status/sync/status"), app.str_at("/status/health/status"));
+        let sync = app.str_at("/status/sync/status");
+        // An Application that has never rendered has no unhealthy object, and so is called Healthy.
+        let is_blank = sync == "Unknown" && app.list_at("/status/resources").is_empty();
+        let health = if is_blank { "Unknown" } else { app.str_at("/status/health/status") };
+        let mut is_met = !self.resource.is_empty() || is_good(sync, health);
         for wanted in &self.resource {
             let found = selected(app, wanted)?;
             is_met &= is_good(found.str_at("/status"), found["health"]["status"].as_str().unwrap_or("Healthy"));

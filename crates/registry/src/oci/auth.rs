@@ -56,9 +56,11 @@ impl Client {
         if url.scheme() != "https" && !self.access.plain_http {
             return Err(invalid("from a server without HTTPS"));
         }
+        // A login alone has no scope.
+        let scope = (!repository.name.is_empty()).then(|| format!("repository:{}:pull", repository.name));
         url.query_pairs_mut()
             .extend_pairs(parameter(challenge, "service").map(|service| ("service", service)))
-            .append_pair("scope", &format!("repository:{}:pull", repository.name));
+            .extend_pairs(scope.map(|scope| ("scope", scope)));
         let request = self.with_password(self.http().get(url.clone()));
         let answer = json(&self.download(request, &url, MAX_TOKEN_ANSWER_BYTES).await?, repository, "token")?;
         let token = answer["token"].as_str().or(answer["access_token"].as_str());

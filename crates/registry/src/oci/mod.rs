@@ -2,9 +2,9 @@
 
 mod auth;
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
-use reqwest::{Method, header::LINK};
+use reqwest::{Method, StatusCode, header::LINK};
 use serde_json::Value;
 use swell_manifest::{Digest, Object};
 use url::Url;
@@ -13,7 +13,7 @@ use crate::{
     Client, Constraint,
     ErrorKind::{Invalid, NotFound, TooLarge},
     Result,
-    client::{parse_url, read},
+    client::{parse_url, read, require_success, send},
 };
 
 /// What the distribution specification asks every registry to accept.
@@ -84,6 +84,34 @@ impl fmt::Display for OciRepository {
 }
 
 impl Client {
+    /// Checks that a registry answers, and that it takes the credentials if there are any. Of `address`, only the host
+    /// counts, since a registry cannot say whether a folder of charts exists.
+    pub async fn oci_ping(&self, address: &str) -> Result<()> {
+        let address = address.split_once("://").map_or(address, |(_, rest)| rest);
+        let named = OciRepository::parse(&format!("{}/any", address.split('/').next().unwrap_or_default()))?;
+        let mut url = self.oci_url(&named, "")?;
+        url.set_path("/v2/");
+        if !self.access.password.is_empty() || !self.access.bearer_token.is_empty() {
+            let registry = OciRepository { name: String::new(), ..named };
+            return require_success(&self.oci_send(&registry, Method::GET, &url).await?, &url);
+        }
+        // Registries of public images challenge everybody here.
+        let response = send(self.http().get(url.clone()), &url).await?;
+        if response.status() == StatusCode::UNAUTHORIZED { Ok(()) } else { require_success(&response, &url) }
+    }
+
+    /// The annotations of the manifest that a digest, a tag or a range means.
+    pub async fn oci_annotations(
+        &self,
+        repository: &OciRepository,
+        revision: &str,
+    ) -> Result<BTreeMap<String, String>> {
+        let digest = self.oci_resolve(repository, revision).await?.digest;
+        let manifest = self.oci_get_verified(repository, "manifests", &digest, MAX_MANIFEST_BYTES).await?;
+        let manifest = json(&manifest, repository, "manifest")?;
+        Ok(serde_json::from_value(manifest["annotations"].clone()).unwrap_or_default())
+    }
+
     /// Every tag, as the registry spells it.
     pub async fn oci_tags(&self, repository: &OciRepository) -> Result<Vec<String>> {
         let mut url = self.oci_url(repository, "tags/list")?;

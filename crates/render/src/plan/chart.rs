@@ -62,6 +62,9 @@ impl Charts {
         let present = vendored_names(job, folder)?;
         let missing =
             declared.iter().filter(|dependency| !present.iter().any(|name| name == dependency.str_at("/name")));
+        let repositories = missing.clone().map(|dependency| dependency.str_at("/repository"));
+        let remote: Vec<_> = repositories.filter(|url| !url.is_empty() && !url.starts_with("file://")).collect();
+        job.origins.check_chart_repositories(&remote)?;
         // All are asked for before any is waited for.
         let added = missing.map(|dependency| {
             let result = self.add_dependency(job, folder, dependency, &locked, layout);

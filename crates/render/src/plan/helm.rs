@@ -9,6 +9,7 @@ use swell_manifest::yaml;
 use super::{
     Job, Layout, Planned, Tree, Usage,
     chart::{Charts, visible_facts},
+    details::NO_MATCHING_FILES,
     tree::is_glob,
 };
 use crate::{Blob, Error, Result, path, recipe::Tool};
@@ -98,18 +99,18 @@ fn inline_values(helm: &Helm) -> Option<(String, Blob)> {
 }
 
 /// Each file's scratch path and content, in the order in which Helm reads them.
-fn value_files(job: &Job, helm: &Helm) -> Result<Vec<(String, Blob)>> {
+pub fn value_files(job: &Job, helm: &Helm) -> Result<Vec<(String, Blob)>> {
     let within = |error: Error| error.within("helm.valueFiles");
     let locations =
         helm.value_files.iter().map(|file| locate(job, file)).collect::<Result<Vec<_>>>().map_err(within)?;
     let listed: HashSet<_> = locations.iter().map(Location::scratch_path).collect();
     let mut files: Vec<(String, Blob)> = Vec::new();
-    for location in locations {
+    for (written, location) in helm.value_files.iter().zip(locations) {
         let matches = match &location {
             Location::File { tree, path } if is_glob(path) => {
                 let found = tree.glob(path).map_err(within)?;
                 if found.is_empty() && !helm.ignore_missing_value_files {
-                    return Err(within(Error::input(format!("no file matches {path}"))));
+                    return Err(within(Error::input(format!("values file glob {written:?} {NO_MATCHING_FILES}"))));
                 }
                 let found = found.into_iter().map(|path| Location::File { tree: tree.clone(), path });
                 found.filter(|location| !listed.contains(&location.scratch_path())).collect()
@@ -181,8 +182,9 @@ impl Location<'_> {
         }
     }
 
+    /// These are Helm's words, which clients look for.
     fn missing(&self) -> Error {
         let (Self::File { path: name, .. } | Self::Url(name)) = self;
-        Error::input(format!("{name} does not exist"))
+        Error::input(format!("Error: open {name}: no such file or directory"))
     }
 }

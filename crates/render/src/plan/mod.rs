@@ -2,6 +2,7 @@
 
 mod build;
 mod chart;
+pub mod details;
 mod directory;
 mod exclusions;
 mod helm;
@@ -169,15 +170,7 @@ impl Planner {
         if let Some(build) = inputs.and_then(|inputs| inputs.build.as_ref()) {
             tree = tree.ignoring(build.ignore.as_deref().unwrap_or_default());
         }
-        let path = if source.chart.is_empty() { path::join("", &source.path)? } else { String::new() };
-        let folder = match tree.find(&path)? {
-            Some(folder) if folder.is_folder() => folder,
-            Some(_) => return Err(Error::input(format!("the path {path} is a file, not a folder"))),
-            None => {
-                let error = Error::input(format!("the path {path} does not exist at {}", checkout.revision));
-                return Err(error.because(Reason::PathMissing.naming(&path)));
-            }
-        };
+        let folder = folder_of(source, &tree, &checkout.revision)?;
         let mut warnings = Vec::new();
         // Flux and Sveltos know nothing of Argo CD's override files.
         let is_compiled = inputs.is_some();
@@ -265,6 +258,19 @@ impl Job<'_> {
             helm::plan(self, layout)
         } else {
             directory::plan(self, layout)
+        }
+    }
+}
+
+/// The folder that a source renders.
+fn folder_of(source: &ApplicationSource, tree: &Tree, revision: &str) -> Result<Node> {
+    let path = if source.chart.is_empty() { path::join("", &source.path)? } else { String::new() };
+    match tree.find(&path)? {
+        Some(folder) if folder.is_folder() => Ok(folder),
+        Some(_) => Err(Error::input(format!("{path}: app path is not a directory"))),
+        None => {
+            let error = Error::input(format!("{path}: app path does not exist at {revision}"));
+            Err(error.because(Reason::PathMissing.naming(&path)))
         }
     }
 }

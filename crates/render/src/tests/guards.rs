@@ -43,7 +43,7 @@ fn paths_cannot_leave_the_repository() {
         json!([{ "path": ".", "helm": { "valueFiles": [format!("$r/{climbing}")] } }, { "ref": "r" }]),
         "outside the repository",
     );
-    chart().fails(json!({ "helm": { "valueFiles": [path] } }), "does not exist");
+    chart().fails(json!({ "helm": { "valueFiles": [path] } }), "no such file or directory");
     chart().fails(json!({ "helm": { "valueFiles": [format!("file://{path}")] } }), "helm.valuesFileSchemes");
     chart()
         .fails(json!({ "helm": { "fileParameters": [{ "name": "a", "path": climbing }] } }), "outside the repository");

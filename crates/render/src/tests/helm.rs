@@ -57,8 +57,8 @@ fn globs_expand_in_place_and_skip_what_is_listed() {
 #[test]
 fn missing_value_files_are_errors_unless_ignored() {
     let source = |files| json!({ "path": "web", "helm": { "valueFiles": [files] } });
-    chart(&[]).fails(source("prod.yaml"), "web/prod.yaml does not exist");
-    chart(&[]).fails(source("*.yml"), "no file matches web/*.yml");
+    chart(&[]).fails(source("prod.yaml"), "open web/prod.yaml: no such file or directory");
+    chart(&[]).fails(source("*.yml"), r#"values file glob "*.yml" matched no files"#);
     chart(&[]).fails(source("$values/prod.yaml"), "needs a source with ref: values");
     chart(&[("web/bad.yaml", "a: 1\n b: 2\n")]).fails(source("bad.yaml"), "parse web/bad.yaml");
     assert_eq!(
@@ -159,4 +159,27 @@ fn only_a_chart_that_can_see_the_cluster_depends_on_it() {
     assert_eq!(sees(""), (false, false));
     assert_eq!(sees("{{ .Capabilities.KubeVersion }}"), (false, true));
     assert_eq!(sees("{{ .Capabilities.APIVersions }}"), (true, true));
+}
+
+#[test]
+fn a_charts_values_are_read_without_rendering_it() {
+    let site = Site::new(&[
+        ("web/Chart.yaml", CHART),
+        ("web/values.yaml", "image: {tag: 1}\nports: [80, {name: a}]\n"),
+        ("web/envs/values-prod.yaml", "image: {tag: two}\n"),
+        ("web/templates/a.yaml", "{{ fail `set me` }}"),
+        ("both/Chart.yaml", CHART),
+        ("both/kustomization.yaml", ""),
+        ("kustomization.yaml", ""),
+    ]);
+    let settings = Settings::from_config_map(&site.settings);
+    let values = |source| site.planner.chart_values(&Site::application(&source), &settings, &site).unwrap();
+    let found =
+        values(json!({ "path": "web", "helm": { "valueFiles": ["envs/values-prod.yaml", "absent"] } })).unwrap();
+    assert_eq!(found.value_files, ["envs/values-prod.yaml", "values.yaml"]);
+    assert_eq!(json!(found.parameters), json!({ "image.tag": "two", "ports[0]": "80", "ports[1].name": "a" }));
+    assert_eq!(values(json!({ "path": "both" })), None);
+
+    let tools = details::tools_by_folder(&Site::application(&json!({})).sources[0], &settings, &site).unwrap();
+    assert_eq!(json!(tools), json!({ ".": "Kustomize", "both": "Kustomize", "web": "Helm" }));
 }

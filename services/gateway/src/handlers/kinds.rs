@@ -11,6 +11,21 @@ use crate::{
     world::World,
 };
 
+const SHOWN_TEXTS: [&str; 5] = ["type", "name", "project", "username", "noProxy"];
+const SHOWN_URLS: [&str; 2] = ["proxy", "githubAppEnterpriseBaseUrl"];
+const SHOWN_FLAGS: [&str; 7] = [
+    "insecure",
+    "insecureIgnoreHostKey",
+    "insecureOCIForceHttp",
+    "enableLfs",
+    "enableOCI",
+    "forceHttpBasicAuth",
+    "webhookManifestCacheWarmDisabled",
+];
+const SHOWN_NUMBERS: [&str; 3] = ["githubAppID", "githubAppInstallationID", "depth"];
+const CREDENTIALS: [&str; 6] =
+    ["password", "bearerToken", "sshPrivateKey", "tlsClientCertData", "tlsClientCertKey", "githubAppPrivateKey"];
+
 /// A get, an update or a delete names its Secret by these. Those that it does not give are empty.
 #[derive(Default)]
 pub struct Target<'a> {
@@ -63,6 +78,7 @@ pub fn without_password(url: &str) -> String {
 fn flat_secret(sent: &Value) -> Secret {
     let entry = |(key, value): (&String, &Value)| {
         let text = match value {
+            _ if key == "inheritedCreds" => return None,
             Value::String(text) if !text.is_empty() => text.clone(),
             Value::Bool(true) => "true".into(),
             Value::Number(number) if *value != 0 => number.to_string(),
@@ -79,13 +95,44 @@ fn flat_secret(sent: &Value) -> Secret {
 
 fn show_flat(secret: &Secret, address: &str) -> Value {
     let mut shown = json!({address: without_password(field(secret, "url")), "type": "git"});
-    for key in ["type", "name", "project", "username"].into_iter().filter(|key| !field(secret, key).is_empty()) {
+    let has = |key: &&str| !field(secret, key).is_empty();
+    for key in SHOWN_TEXTS.into_iter().filter(has) {
         shown[key] = field(secret, key).into();
     }
-    for key in ["insecure", "enableLfs", "enableOCI"].into_iter().filter(|key| field(secret, key) == "true") {
+    for key in SHOWN_URLS.into_iter().filter(has) {
+        shown[key] = without_password(field(secret, key)).into();
+    }
+    for key in SHOWN_FLAGS.into_iter().filter(|key| field(secret, key) == "true") {
         shown[key] = true.into();
     }
+    for key in SHOWN_NUMBERS {
+        if let Ok(number) = field(secret, key).parse::<i64>() {
+            shown[key] = number.into();
+        }
+    }
     shown
+}
+
+/// The data of a repository's or a template's Secret after an update, which replaces every field of the API.
+///
+/// Credentials are never shown, so an update that only sends back what was shown keeps them.
+pub fn updated(existing: &Secret, sent: &Value) -> Data {
+    let mut data = flat_secret(sent).data;
+    let is_echo = !CREDENTIALS.iter().any(|key| data.contains_key(*key))
+        && (sent["connectionState"].is_object() || data.contains_key("username") || data.contains_key("githubAppID"));
+    let is_shown = |key| [&SHOWN_TEXTS[..], &SHOWN_URLS, &SHOWN_FLAGS, &SHOWN_NUMBERS].concat().contains(&key);
+    for (key, value) in &existing.data {
+        let stays = match key.as_str() {
+            key if SHOWN_URLS.contains(&key) => data.get(key) == Some(&without_password(value.trim())),
+            key if CREDENTIALS.contains(&key) => is_echo,
+            // These are the address, and the keys that the API has no field for.
+            key => !is_shown(key),
+        };
+        if stays {
+            data.insert(key.clone(), value.clone());
+        }
+    }
+    data
 }
 
 /// A Secret matches its real address, and the one that is shown without its password.
@@ -111,8 +158,9 @@ impl Kind for Repositories {
 
     fn show(secret: &Secret) -> Value {
         let mut shown = show_flat(secret, "repo");
-        shown["connectionState"] =
-            json!({"status": "Unknown", "message": "a failure shows on the Applications that use it"});
+        if shown["insecureIgnoreHostKey"] == true {
+            shown["insecure"] = true.into();
+        }
         shown
     }
 }
@@ -192,5 +240,25 @@ impl Kind for Clusters {
 
     fn identity(secret: &Secret) -> String {
         field(secret, "server").trim_end_matches('/').to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_update_keeps_credentials_only_if_it_sends_back_what_was_shown() {
+        let stored = json!({
+            "url": "https://a.test/x", "username": "ann", "password": "old", "proxy": "http://p:w@b.test",
+            "enableLfs": true, "swell.caData": "pem",
+        });
+        let existing = flat_secret(&stored);
+        let update = |sent: Value| json!(updated(&existing, &sent));
+        assert_eq!(updated(&existing, &show_flat(&existing, "repo")).get("password"), existing.data.get("password"));
+        assert_eq!(update(show_flat(&existing, "repo"))["proxy"], stored["proxy"]);
+        assert_eq!(update(json!({})), json!({"url": "https://a.test/x", "swell.caData": "pem"}));
+        let rekeyed = update(json!({"username": "ann", "sshPrivateKey": "new"}));
+        assert_eq!((&rekeyed["password"], rekeyed.str_at("/sshPrivateKey")), (&Value::Null, "new"));
     }
 }

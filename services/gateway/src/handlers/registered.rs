@@ -3,10 +3,10 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use swell_api::names::SECRET_TYPE;
-use swell_cluster::{Resource, Secret};
+use swell_cluster::{Data, Resource, Secret};
 use swell_manifest::{Digest, Object};
 
-use super::kinds::{Clusters, Kind, Repositories, Target, Templates, field, without_password};
+use super::kinds::{Clusters, Kind, Repositories, Target, Templates, field, updated, without_password};
 use crate::{
     access::Need,
     call::{Call, or},
@@ -96,27 +96,43 @@ fn rbac_name<K: Kind>(secret: &Secret) -> String {
     }
 }
 
-/// An absent Secret is refused like a forbidden one. Of several for one repository, that for all projects comes first.
-fn find<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
-    let meant = K::all(&call.world).into_iter().filter(|secret| K::is_meant(&asked.target, secret));
-    meant.min_by_key(|secret| field(secret, "project").len()).ok_or_else(Error::denied)
+/// An absent Secret is refused like a forbidden one. Of several for one repository, that of the project which the
+/// request names comes first, then that for all projects, then the only one that the caller sees.
+pub fn find<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
+    let mut meant = K::all(&call.world);
+    meant.retain(|secret| K::is_meant(&asked.target, secret));
+    let is_hidden = |secret: &Secret| !call.may(K::RESOURCE, "get", &rbac_name::<K>(secret));
+    meant.sort_by_cached_key(|secret| (is_hidden(secret), !field(secret, "project").is_empty()));
+    if let [first, second, ..] = &meant[..]
+        && !["", field(second, "project")].contains(&field(first, "project"))
+        && !is_hidden(second)
+    {
+        return Err(Error::invalid(format!("several projects have this {}: name one", K::SECRET_TYPE)));
+    }
+    meant.into_iter().next().ok_or_else(Error::denied)
 }
 
 pub fn need<K: Kind>(call: &Call, action: &'static str, request: &impl Request<Kind = K>) -> Result<Need> {
     Ok(Need::Permission(K::RESOURCE, action, rbac_name::<K>(&find::<K>(call, &request.asked())?)))
 }
 
-fn sent<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
-    let mut secret = K::to_secret(asked.sent())?;
+/// In the policy, the address `a/b` would pass for project a's.
+pub fn check_address(call: &Call, address: &str) -> Result<()> {
+    if address.split_once('/').is_some_and(|(first, _)| call.world.projects.contains_key(first)) {
+        return Err(Error::invalid("the address starts with a project's name: give it a scheme"));
+    }
+    Ok(())
+}
+
+fn sent<K: Kind>(call: &Call, sent: &Value) -> Result<Secret> {
+    let mut secret = K::to_secret(sent)?;
     let (address, project) = (field(&secret, K::ADDRESS), field(&secret, "project"));
     if address.is_empty() {
         return Err(Error::invalid(format!("the {} needs an address", K::SECRET_TYPE)));
     }
-    // In the policy, the address `a/b` would pass for project a's.
-    if project.is_empty() && address.split_once('/').is_some_and(|(first, _)| call.world.projects.contains_key(first)) {
-        return Err(Error::invalid("the address starts with a project's name: give it a scheme"));
-    }
-    if !project.is_empty() {
+    if project.is_empty() {
+        check_address(call, address)?;
+    } else {
         hub::check_name("project", project)?;
     }
     secret.labels.insert(SECRET_TYPE.into(), K::SECRET_TYPE.into());
@@ -124,22 +140,30 @@ fn sent<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
 }
 
 pub fn need_create<K: Kind>(call: &Call, request: &impl Request<Kind = K>) -> Result<Need> {
-    Ok(Need::Permission(K::RESOURCE, "create", rbac_name::<K>(&sent::<K>(call, &request.asked())?)))
+    need_to_add::<K>(call, request.asked().sent())
+}
+
+pub fn need_to_add<K: Kind>(call: &Call, object: &Value) -> Result<Need> {
+    Ok(Need::Permission(K::RESOURCE, "create", rbac_name::<K>(&sent::<K>(call, object)?)))
 }
 
 pub fn visible<K: Kind>(call: &Call) -> Vec<Secret> {
     K::all(&call.world).into_iter().filter(|secret| call.may(K::RESOURCE, "get", &rbac_name::<K>(secret))).collect()
 }
 
+/// Those that the request asks for and the caller may get, by project and address.
+pub fn listed<K: Kind>(call: &Call, request: &impl Request<Kind = K>) -> Vec<Secret> {
+    let target = request.asked().target;
+    let is_filtered = !target.address.is_empty() || !target.name.is_empty();
+    let mut secrets = visible::<K>(call);
+    secrets.retain(|secret| !is_filtered || K::is_meant(&target, secret));
+    secrets.sort_by_cached_key(|secret| (field(secret, "project").to_owned(), field(secret, K::ADDRESS).to_owned()));
+    secrets
+}
+
 pub async fn list<K: Kind>(call: Call, request: impl Request<Kind = K> + Send + 'static) -> Result<Value> {
-    call.compute(move |call| {
-        let target = request.asked().target;
-        let is_filtered = !target.address.is_empty() || !target.name.is_empty();
-        let mut secrets = visible::<K>(call);
-        secrets.retain(|secret| !is_filtered || K::is_meant(&target, secret));
-        Ok(json!({"metadata": {}, "items": secrets.iter().map(K::show).collect::<Vec<_>>()}))
-    })
-    .await
+    let show = move |call: &Call| listed(call, &request).iter().map(K::show).collect::<Value>();
+    call.compute(move |call| Ok(json!({"metadata": {}, "items": show(call)}))).await
 }
 
 pub async fn get<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
@@ -167,14 +191,20 @@ async fn store<K: Kind>(call: &Call, sent: &Value, mut secret: Secret, existing:
     Ok(K::show(&secret))
 }
 
+fn with_defaults(secret: &Secret) -> Data {
+    let mut data = secret.data.clone();
+    data.entry("type".into()).or_insert_with(|| "git".into());
+    data
+}
+
 pub async fn create<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
     let asked = request.asked();
-    let secret = sent::<K>(&call, &asked)?;
+    let secret = sent::<K>(&call, asked.sent())?;
     let existing = K::all(&call.world).into_iter().find(|existing| K::identity(existing) == K::identity(&secret));
     if let Some(existing) = &existing {
         // Without this check, a repeated create could confirm a guess at another's password.
         call.require(K::RESOURCE, "update", &rbac_name::<K>(existing))?;
-        if !asked.upsert && !existing.name.is_empty() && existing.data != secret.data {
+        if !asked.upsert && !existing.name.is_empty() && with_defaults(existing) != with_defaults(&secret) {
             return Err(Error::invalid(format!(
                 "existing {} spec is different, use upsert flag to force update",
                 K::SECRET_TYPE
@@ -201,6 +231,9 @@ pub async fn update<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Res
     // Argo CD's client sends back the empty config that it was shown.
     let is_blank = |key: &str, value: &str| key == "config" && ["{}", r#"{"tlsClientConfig":{}}"#].contains(&value);
     secret.data.extend(sent.data.into_iter().filter(|(key, value)| is_updated(key) && !is_blank(key, value)));
+    if K::RESOURCE != "clusters" {
+        secret.data = updated(&existing, asked.sent());
+    }
     if K::RESOURCE == "clusters" && is_updated("labels") {
         secret.labels = sent.labels;
     }

@@ -36,6 +36,11 @@ impl Refs {
         name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/tags/")).unwrap_or(name)
     }
 
+    /// The names that start with a prefix such as `refs/tags/`, without it.
+    pub fn names_below(&self, prefix: &str) -> Vec<String> {
+        self.commits.keys().filter_map(|name| Some(name.strip_prefix(prefix)?.to_owned())).collect()
+    }
+
     pub fn tags_of(&self, commit: &str) -> Vec<String> {
         let pointing = self.commits.iter().filter(|(_, id)| *id == commit);
         pointing.filter_map(|(name, _)| Some(name.strip_prefix("refs/tags/")?.to_owned())).collect()

@@ -1,6 +1,9 @@
 //! One Application's view of the remotes: its project's permissions and credentials.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use parking_lot::Mutex;
 use swell_api::{
@@ -9,6 +12,7 @@ use swell_api::{
     source::ApplicationSource,
 };
 use swell_policy::repository_allowed;
+use swell_registry::Index;
 use swell_render::{Application, Blob, Checkout, Error, Facts, Origin, Origins, Result};
 use tokio::sync::watch;
 
@@ -24,9 +28,24 @@ use crate::{
 pub struct ClusterFacts {
     facts: Mutex<Option<Facts>>,
     changed: watch::Sender<()>,
+    was_read: AtomicBool,
 }
 
 impl ClusterFacts {
+    /// Helm's defaults, in place of a cluster that has not reported.
+    pub fn assumed() -> Self {
+        Self { facts: Mutex::new(Some(Facts::default())), ..Self::default() }
+    }
+
+    /// Whether a plan has used those defaults.
+    pub fn was_assumed(&self) -> bool {
+        self.was_read.load(Relaxed) && *self.facts.lock() == Some(Facts::default())
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.facts.lock().is_some()
+    }
+
     pub fn set(&self, facts: Facts) {
         let mut known = self.facts.lock();
         if known.as_ref() != Some(&facts) {
@@ -49,6 +68,14 @@ pub struct Lookup<'a> {
 }
 
 impl Lookup<'_> {
+    /// Whether the project lists a repository under one of its spellings, and denies it under none.
+    fn is_listed(&self, spellings: &[impl AsRef<str>]) -> bool {
+        let urls = || spellings.iter().map(AsRef::as_ref);
+        let denials = || self.allowed_repositories.iter().filter(|pattern| pattern.starts_with('!'));
+        let is_denied = |url: &str| denials().any(|denial| !repository_allowed(std::slice::from_ref(denial), url));
+        urls().any(|url| repository_allowed(self.allowed_repositories, url)) && !urls().any(is_denied)
+    }
+
     /// `spellings` are the ways in which a project may name it, the user's own first.
     fn remote(&self, spellings: &[&str]) -> Result<Remote> {
         let named = spellings[0];
@@ -56,10 +83,7 @@ impl Lookup<'_> {
         let url = spellings.iter().find_map(|url| self.config.mirror_of(url)).unwrap_or_else(|| named.to_owned());
         let (credentials, project) = (&self.config.credentials, &self.application.project);
 
-        let denials = || self.allowed_repositories.iter().filter(|pattern| pattern.starts_with('!'));
-        let is_denied = |url: &&str| denials().any(|denial| !repository_allowed(std::slice::from_ref(denial), url));
-        let is_allowed = |url: &&str| repository_allowed(self.allowed_repositories, url);
-        let access = if spellings.iter().any(is_allowed) && !spellings.iter().any(is_denied) {
+        let access = if self.is_listed(spellings) {
             credentials.access(&url, project)
         } else if self.config.fetch_outside_project {
             credentials.anonymous(&url)
@@ -76,25 +100,27 @@ impl Lookup<'_> {
         Ok(Remote { named: named.to_owned(), url, access: Arc::new(access) })
     }
 
-    /// A registry's address is written with `oci://` in some places, and without in others.
-    fn oci_remote(&self, address: &str) -> Result<Remote> {
-        let bare = address.trim_start_matches("oci://");
-        self.remote(&[address, bare, &format!("oci://{bare}")])
+    pub fn oci_remote(&self, address: &str) -> Result<Remote> {
+        self.remote(&oci_spellings(address).each_ref().map(String::as_str))
     }
 
-    fn chart_remote(&self, repository: &str) -> Result<Remote> {
+    fn chart_spellings(&self, repository: &str) -> Result<[String; 3]> {
         let repository = match repository.strip_prefix('@').or(repository.strip_prefix("alias:")) {
             None => repository,
             Some(alias) => (self.config.credentials.url_of(alias, &self.application.project))
                 .ok_or_else(|| Error::input(format!("no repository Secret has the name {alias}")))?,
         };
         let bare = repository.trim_end_matches('/');
-        if is_oci(bare) { self.oci_remote(bare) } else { self.remote(&[repository, bare, &format!("{bare}/")]) }
+        Ok(if is_oci(bare) { oci_spellings(bare) } else { [repository.into(), bare.into(), format!("{bare}/")] })
     }
 
-    fn git_remote(&self, named: &str) -> Result<Remote> {
+    fn chart_remote(&self, repository: &str) -> Result<Remote> {
+        self.remote(&self.chart_spellings(repository)?.each_ref().map(String::as_str))
+    }
+
+    pub fn git_remote(&self, named: &str) -> Result<Remote> {
         url::check_git(named)?;
-        let mut remote = self.remote(&[named])?;
+        let mut remote = self.remote(&[named, &url::for_git(named)])?;
         // As in Argo CD, a submodule or a remote base borrows the credentials of the Application's
         // own repository, but only on the same server, and only if the project permits it.
         let sources = || {
@@ -190,11 +216,15 @@ impl Lookup<'_> {
     }
 
     pub fn index_digest(&self, repository: &str) -> Result<String> {
+        Ok(self.index(repository)?.digest.clone())
+    }
+
+    pub fn index(&self, repository: &str) -> Result<Arc<Index>> {
         let remote = self.chart_remote(repository)?;
         if is_registry(&remote) {
             return Err(Error::input(format!("{remote} is an OCI registry, which has no index")));
         }
-        Ok(self.remotes.packages.index(&remote, self.probe_context)?.digest.clone())
+        self.remotes.packages.index(&remote, self.probe_context)
     }
 
     /// A commit, perhaps abbreviated, and the ref that leads to it.
@@ -249,6 +279,24 @@ impl Origins for Lookup<'_> {
         Ok(Checkout { revision: found.version, files })
     }
 
+    fn check_chart_repositories(&self, repositories: &[&str]) -> Result<()> {
+        let mut refused = Vec::new();
+        for spellings in repositories.iter().filter_map(|repository| self.chart_spellings(repository).ok()) {
+            let name = spellings[0].trim_start_matches("oci://").to_owned();
+            if !self.config.fetch_outside_project && !self.is_listed(&spellings) && !refused.contains(&name) {
+                refused.push(name);
+            }
+        }
+        if refused.is_empty() {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "helm repos {} are not permitted in project '{}': add them to sourceRepos, or set {OUTSIDE_PROJECT} to anonymous in argocd-cm",
+            refused.join(", "),
+            self.application.project
+        )))
+    }
+
     fn bucket(&self, url: &str, revision: &str) -> Result<Checkout> {
         self.remotes.buckets.checkout(self.remote(&[url])?, revision, self.probe_context)
     }
@@ -260,6 +308,7 @@ impl Origins for Lookup<'_> {
     fn facts(&self) -> Result<Facts> {
         let facts = self.facts.facts.lock();
         self.probe_context.follow(&self.facts.changed);
+        self.facts.was_read.store(true, Relaxed);
         facts.clone().ok_or_else(Error::waiting)
     }
 
@@ -267,6 +316,12 @@ impl Origins for Lookup<'_> {
         let refusal = || Error::input(format!("only an Application in the hub's namespace can use {}", inputs::URL));
         self.inputs.ok_or_else(refusal)?.get(&self.application.name, revision, self.probe_context)
     }
+}
+
+/// A registry's address is written with `oci://` in some places, and without in others.
+fn oci_spellings(address: &str) -> [String; 3] {
+    let bare = address.trim_start_matches("oci://");
+    [address.into(), bare.into(), format!("oci://{bare}")]
 }
 
 fn is_oci(url: &str) -> bool {

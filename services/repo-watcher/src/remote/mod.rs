@@ -3,7 +3,7 @@
 mod buckets;
 mod inputs;
 mod lookup;
-mod packages;
+pub mod packages;
 mod probe;
 
 use std::{io, path::Path, sync::Arc, time::Duration};
@@ -29,6 +29,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 /// Polls and fetches Git repositories, charts, artifacts and buckets, once for all Applications.
 pub struct Remotes {
     pub clones: Clones,
+    pub clients: Clients,
     /// With a ref's name, only that ref; without, HEAD and all branches and tags.
     refs: Probes<(Remote, Option<String>), Arc<Refs>>,
     commits: Probes<(Remote, String), Arc<Commit>>,
@@ -43,7 +44,8 @@ impl Remotes {
         Ok(Self {
             clones: Clones::new(folder.join("git"), timeout, AppTokens::new(clients.clone()))?,
             buckets: Buckets::new(clients.clone(), &config, &limiter),
-            packages: Packages::new(folder.join("packages"), clients, &config, &limiter)?,
+            packages: Packages::new(folder.join("packages"), clients.clone(), &config, &limiter)?,
+            clients,
             refs: Probes::new("list refs", &config, &limiter),
             commits: Probes::new("fetch", &config, &limiter),
         })
