@@ -33,7 +33,7 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
         json!({ "project": { "metadata": { "name": name }, "spec": { "roles": [{ "name": name }] } } }),
     );
     admin.ok("POST", "/clusters", json!({ "server": name }));
-    admin.ok("POST", "/repositories", json!({ "repo": name }));
+    admin.ok("POST", "/repositories?validate=false", json!({ "repo": name }));
     admin.ok("POST", "/repocreds", json!({ "url": name }));
     let template = case.app_manifest(json!({ "apiVersion": null, "kind": null, "metadata": { "namespace": null } }));
     let spec = json!({ "generators": [{ "list": { "elements": [] } }], "template": template });
@@ -64,7 +64,9 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
                 .next()
                 .unwrap()
             {
-                "objects.Application" | "objects.Json" => named,
+                "objects.Application" | "objects.ApplicationSet" | "objects.Json" => named,
+                "applicationset.GenerateRequest" => json!({ "applicationSet": named }),
+                "application.Upload" => json!({ "query": { "name": name } }),
                 "project.CreateRequest" => json!({ "project": named }),
                 "account.PasswordChange" => json!({ "name": "admin" }),
                 "cluster.Cluster" => json!({ "server": name }),
@@ -76,7 +78,7 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
             assert_eq!(stranger.call(&method, &fill(name), body.clone()).0, 401, "{route}");
             assert_eq!(grpc_web_status(&stranger, rpc), "16", "{rpc}");
             walked += 1;
-            if ["/api/v1/stream/applications", "/api/v1/stream/fleet", "/api/v1/stream/profiles"]
+            if ["/api/v1/stream/applications", "/api/v1/stream/applicationsets", "/api/v1/stream/fleet", "/api/v1/stream/profiles"]
                 .contains(&template.as_str())
             {
                 // They never end, and have tests of their own.

@@ -13,6 +13,7 @@ mod mcp;
 mod previews;
 mod profiles;
 mod project_tokens;
+mod repositories;
 mod routes;
 mod sso;
 mod stock;

@@ -12,7 +12,7 @@ fn lists_are_filtered_and_paged_without_the_api_server() {
     let admin = User::admin(&case);
     for (name, team) in [("a", "red"), ("b", "blue"), ("c", "red"), ("d", "red"), ("e", "green")] {
         let metadata = json!({ "name": name, "labels": { "team": team }, "annotations": { "argocd.argoproj.io/skip-reconcile": "true" } });
-        admin.ok("POST", "/applications", case.app_manifest(manual().with(json!({ "metadata": metadata }))));
+        admin.ok("POST", "/applications?validate=false", case.app_manifest(manual().with(json!({ "metadata": metadata }))));
     }
     let start = jiff::Timestamp::now();
     let first = admin.get("/applications?selector=team%3Dred&limit=2");
@@ -143,9 +143,11 @@ fn a_planted_secret_and_password_turn_up_nowhere() {
 
     let closed = "http://127.0.0.1:1/closed.git";
     for url in [case.repo.url(), closed] {
-        call("POST", "/repositories", json!({ "repo": url, "username": "someone", "password": PASSWORD }));
+        for path in ["/repositories", "/repositories?validate=false"] {
+            call("POST", path, json!({ "repo": url, "username": "someone", "password": PASSWORD }));
+        }
     }
-    call("POST", "/repositories", json!({ "repo": closed, "password": PASSWORD, "name": "differs" }));
+    call("POST", "/repositories?validate=false", json!({ "repo": closed, "password": PASSWORD, "name": "differs" }));
     call("POST", "/repositories", json!({ "repo": closed, "insecure": PASSWORD }));
     call("POST", "/session", json!({ "username": PASSWORD, "password": PASSWORD }));
     let unreachable = case.sibling();

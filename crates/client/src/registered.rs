@@ -99,6 +99,9 @@ pub enum Repositories {
         insecure_skip_server_verification: bool,
         #[arg(long)]
         enable_lfs: bool,
+        /// With false, do not connect to it first
+        #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", action = clap::ArgAction::Set)]
+        validate: bool,
     },
     /// Removes a repository's credentials
     Rm {
@@ -110,19 +113,20 @@ pub enum Repositories {
 
 impl Repositories {
     pub async fn run(self, api: &Connection) -> Result<()> {
-        let (head, row) = (["REPO", "TYPE", "NAME", "USERNAME", "PROJECT"], |repo: &Value| {
-            cells(repo, ["/repo", "/type", "/name", "/username", "/project"])
+        let (head, row) = (["REPO", "TYPE", "NAME", "USERNAME", "PROJECT", "STATUS", "MESSAGE"], |repo: &Value| {
+            cells(repo, ["/repo", "/type", "/name", "/username", "/project", "/connectionState/status", "/connectionState/message"])
         });
         match self {
             Self::List(output) => output.list(&api.get(&["repositories"]).items().await?, head, row),
             Self::Get { url, project, output } => {
                 output.one(&api.get(&["repositories", &url]).with("appProject", project).send().await?, head, row)
             }
-            Self::Add { credentials, name, project, insecure_skip_server_verification, enable_lfs } => {
+            Self::Add { credentials, name, project, insecure_skip_server_verification, enable_lfs, validate } => {
                 let mut repo = credentials.object("repo")?;
                 (repo["name"], repo["project"]) = (json!(name), json!(project));
                 (repo["insecure"], repo["enableLfs"]) = (json!(insecure_skip_server_verification), json!(enable_lfs));
-                let added = api.post(&["repositories"], &repo).with("upsert", credentials.upsert).send().await?;
+                let request = api.post(&["repositories"], &repo).with("upsert", credentials.upsert);
+                let added = request.with("validate", validate).send().await?;
                 say!("Repository '{}' added", added.str_at("/repo"));
             }
             Self::Rm { url, project } => {

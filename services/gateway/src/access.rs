@@ -113,7 +113,12 @@ pub async fn authorise(call: &mut Call, need: Need, object: &mut String) -> Resu
         Need::Nothing => return Ok(()),
         Need::Permission(resource, action, name) => {
             *object = name;
-            return call.require(resource, action, object);
+            // What is to be created comes from the request, so this refusal tells nothing of what exists.
+            let refusal = |error: Error| match action {
+                "create" => Error::new(error.code, format!("{}: {resource}, {action}", error.message)),
+                _ => error,
+            };
+            return call.require(resource, action, object).map_err(refusal);
         }
         Need::Application(resource, action, name) => application(call, resource, &action, &name, object).await?,
         Need::LiveObject(verb, key, name) => live_object(call, verb, &key, &name, object).await?,

@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod applications;
 pub mod automation;
+pub mod certificates;
 pub mod compiled;
 pub mod diagnosis;
 pub mod fleet;
@@ -18,6 +19,7 @@ pub mod previews;
 pub mod profiles;
 pub mod projects;
 pub mod registered;
+pub mod repositories;
 mod schemas;
 pub mod server_side_diff;
 pub mod session;

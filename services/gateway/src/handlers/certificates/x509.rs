@@ -24,7 +24,7 @@ fn values(mut der: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     std::iter::from_fn(move || {
         let (&[tag, first], rest) = der.split_first_chunk()?;
         let (length, rest) = match first {
-            0..0x80 => (usize::from(first), rest),
+            0..=0x7f => (usize::from(first), rest),
             0x81..=0x83 => {
                 let (digits, rest) = rest.split_at_checked(usize::from(first - 0x80))?;
                 (digits.iter().fold(0, |length, digit| (length << 8) | usize::from(*digit)), rest)
