@@ -78,8 +78,13 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
             assert_eq!(stranger.call(&method, &fill(name), body.clone()).0, 401, "{route}");
             assert_eq!(grpc_web_status(&stranger, rpc), "16", "{rpc}");
             walked += 1;
-            if ["/api/v1/stream/applications", "/api/v1/stream/applicationsets", "/api/v1/stream/fleet", "/api/v1/stream/profiles"]
-                .contains(&template.as_str())
+            if [
+                "/api/v1/stream/applications",
+                "/api/v1/stream/applicationsets",
+                "/api/v1/stream/fleet",
+                "/api/v1/stream/profiles",
+            ]
+            .contains(&template.as_str())
             {
                 // They never end, and have tests of their own.
                 continue;

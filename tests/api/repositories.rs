@@ -36,9 +36,7 @@ fn a_repository_is_added_once_it_is_trusted_and_takes_its_credentials() {
     };
     assert_refused(validate(PASSWORD), 400, "certificate");
 
-    let certificate = |pem: &str| {
-        json!({ "items": [{ "serverName": "127.0.0.1", "certType": "https", "certData": BASE64_STANDARD.encode(pem) }] })
-    };
+    let certificate = |pem: &str| json!({ "items": [{ "serverName": "127.0.0.1", "certType": "https", "certData": BASE64_STANDARD.encode(pem) }] });
     assert_refused(admin.call("POST", "/certificates", certificate("text")), 400, "no valid PEM");
     admin.ok("POST", "/certificates", certificate(&server.http.authority().pem()));
     assert_eq!(admin.get("/certificates?hostNamePattern=127.*")["items"][0]["certType"], "https");
@@ -51,7 +49,10 @@ fn a_repository_is_added_once_it_is_trusted_and_takes_its_credentials() {
     let state = |query: &str| admin.get(&route(url, query))["connectionState"]["status"].take();
     assert_eq!(state(""), "Successful");
     server.http.down();
-    assert_eq!((state(""), state("?forceRefresh=true"), state("")), ("Successful".into(), "Failed".into(), "Failed".into()));
+    assert_eq!(
+        (state(""), state("?forceRefresh=true"), state("")),
+        ("Successful".into(), "Failed".into(), "Failed".into())
+    );
     server.http.up().unwrap();
 
     admin.ok("PUT", &route(url, ""), admin.get(&route(url, "")));
@@ -113,7 +114,8 @@ fn a_repository_is_browsed() {
 fn charts_and_artifacts_describe_themselves() {
     let case = Case::new();
     let (admin, files) = (User::admin(&case), FileServer::start(ServerOptions::default()).unwrap());
-    let definition = "{apiVersion: v2, name: web, version: 1.0.0, description: Sells, maintainers: [{name: Ann, email: a@b.test}]}";
+    let definition =
+        "{apiVersion: v2, name: web, version: 1.0.0, description: Sells, maintainers: [{name: Ann, email: a@b.test}]}";
     let chart = Chart::package("web", "1.0.0", &[("Chart.yaml", definition)]).unwrap();
     files.publish(&chart).unwrap();
     let registry = Registry::start(RegistryAuth::Open).unwrap();
@@ -134,8 +136,12 @@ fn charts_and_artifacts_describe_themselves() {
         { "repoURL": artifact, "path": ".", "targetRevision": "1.0.0" },
     ]);
     case.create_app(manual().with(json!({ "spec": { "source": null, "sources": sources } })));
-    let about = |rest: &str| admin.call("GET", &format!("/applications/{}/revisions/1.0.0/{rest}", case.name), Value::Null);
-    assert_eq!(about("chartdetails").1, json!({ "description": "Sells", "home": "", "maintainers": ["Ann <a@b.test>"] }));
+    let about =
+        |rest: &str| admin.call("GET", &format!("/applications/{}/revisions/1.0.0/{rest}", case.name), Value::Null);
+    assert_eq!(
+        about("chartdetails").1,
+        json!({ "description": "Sells", "home": "", "maintainers": ["Ann <a@b.test>"] })
+    );
     assert_eq!(about("ocimetadata?sourceIndex=1").1["description"], "Sells");
     assert_refused(about("chartdetails?sourceIndex=1"), 400, "no chart found");
     assert_refused(about("ocimetadata?sourceIndex=2"), 400, "below 2");
@@ -166,7 +172,9 @@ fn an_application_is_stored_only_if_its_sources_render() {
 
 #[test]
 fn a_tenant_cannot_use_another_projects_credentials() {
-    let rights = policy("p, red, repositories, *, red/*, allow\np, red, repositories, get, http*, allow\np, red, applications, *, red/*, allow");
+    let rights = policy(
+        "p, red, repositories, *, red/*, allow\np, red, repositories, get, http*, allow\np, red, applications, *, red/*, allow",
+    );
     let case = Private::up().settings(json!({ "accounts.red": "apiKey" })).object(rights).start();
     let (admin, server) = (User::admin(&case), private_server(Tls::Off));
     let (red, repository) = (admin.account("red"), server.create("private").unwrap());
@@ -176,7 +184,11 @@ fn a_tenant_cannot_use_another_projects_credentials() {
         let spec = json!({ "sourceRepos": ["*"], "destinations": [{ "server": "*", "namespace": "*" }] });
         admin.ok("POST", "/projects", json!({ "project": { "metadata": { "name": name }, "spec": spec } }));
     }
-    admin.ok("POST", "/repositories", json!({ "repo": url, "project": "blue", "username": "ann", "password": PASSWORD }));
+    admin.ok(
+        "POST",
+        "/repositories",
+        json!({ "repo": url, "project": "blue", "username": "ann", "password": PASSWORD }),
+    );
     case.until("blue's credentials", || admin.status(&route(url, "/apps?appProject=blue")) == 200);
 
     assert_eq!(red.get("/repositories")["items"], json!([]));

@@ -12,7 +12,11 @@ fn lists_are_filtered_and_paged_without_the_api_server() {
     let admin = User::admin(&case);
     for (name, team) in [("a", "red"), ("b", "blue"), ("c", "red"), ("d", "red"), ("e", "green")] {
         let metadata = json!({ "name": name, "labels": { "team": team }, "annotations": { "argocd.argoproj.io/skip-reconcile": "true" } });
-        admin.ok("POST", "/applications?validate=false", case.app_manifest(manual().with(json!({ "metadata": metadata }))));
+        admin.ok(
+            "POST",
+            "/applications?validate=false",
+            case.app_manifest(manual().with(json!({ "metadata": metadata }))),
+        );
     }
     let start = jiff::Timestamp::now();
     let first = admin.get("/applications?selector=team%3Dred&limit=2");

@@ -114,7 +114,18 @@ pub enum Repositories {
 impl Repositories {
     pub async fn run(self, api: &Connection) -> Result<()> {
         let (head, row) = (["REPO", "TYPE", "NAME", "USERNAME", "PROJECT", "STATUS", "MESSAGE"], |repo: &Value| {
-            cells(repo, ["/repo", "/type", "/name", "/username", "/project", "/connectionState/status", "/connectionState/message"])
+            cells(
+                repo,
+                [
+                    "/repo",
+                    "/type",
+                    "/name",
+                    "/username",
+                    "/project",
+                    "/connectionState/status",
+                    "/connectionState/message",
+                ],
+            )
         });
         match self {
             Self::List(output) => output.list(&api.get(&["repositories"]).items().await?, head, row),

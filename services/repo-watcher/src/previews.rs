@@ -25,6 +25,7 @@ use crate::{
     Shared,
     config::Config,
     remote::{ClusterFacts, ProbeContext},
+    repositories,
     request::Request,
 };
 
@@ -43,20 +44,26 @@ pub struct Basis {
 pub async fn answer(
     shared: Arc<Shared>,
     basis: Option<Basis>,
+    facts: Option<Arc<ClusterFacts>>,
     preview: PreviewQuestion,
     question: Question,
 ) -> Option<Address> {
     let PreviewQuestion { cluster, subject } = preview;
     let work = async {
-        let basis = basis.ok_or_else(not_rendered)?;
         match subject.ok_or_else(|| Status::unimplemented("the repo-watcher does not know that question"))? {
             Subject::Commit(asked) => {
+                let basis = basis.ok_or_else(not_rendered)?;
                 Ok(Answer { commit: Some(describe(&shared, &basis, asked).await?), ..Answer::default() })
             }
             Subject::Render(asked) => {
+                let basis = basis.ok_or_else(not_rendered)?;
                 let desired = render(&shared, &basis, &cluster, asked).await?;
                 let is_unchanged = !desired.bundle.is_empty() && desired.bundle == basis.target_bundle;
                 Ok(Answer { desired: Some(desired), is_unchanged, ..Answer::default() })
+            }
+            Subject::Repository(asked) => {
+                let repository = Some(repositories::answer(&shared, &cluster, facts, asked).await?);
+                Ok(Answer { repository, ..Answer::default() })
             }
         }
     };

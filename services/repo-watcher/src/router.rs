@@ -134,7 +134,8 @@ impl Router {
                 target_bundle: state.answers.on_bus(RenderSlot::Target).map(|it| it.bundle.clone()).unwrap_or_default(),
             })
         });
-        self.previews.spawn(previews::answer(self.shared.clone(), basis, preview, question));
+        let facts = self.facts.get(&preview.cluster).cloned();
+        self.previews.spawn(previews::answer(self.shared.clone(), basis, facts, preview, question));
     }
 
     fn on_sources(&mut self, update: Update<Sources>) {

@@ -57,7 +57,7 @@ fn a_broken_manifest_is_named_with_its_line() {
         (format!("{}---\nreplicas: 2\n", config_map("a")), "app/x.yaml: line 6: not a Kubernetes object"),
         ("kind: Secret\n---\n[".into(), "app/x.yaml: line"),
         (
-            "\napiVersion: v1\nkind: Secret\nmetadata: {}\n".into(),
+            "\napiVersion: v1\nkind: Secret\nmetadata: {name: 7}\n".into(),
             "app/x.yaml: line 2: the Secret has no metadata.name",
         ),
     ] {

@@ -31,8 +31,17 @@ struct Scope {
     allowed_repositories: Vec<String>,
 }
 
-/// `facts` are those of `cluster`, if it has reported any.
 pub async fn answer(
+    _: &Arc<Shared>,
+    _: &str,
+    _: Option<Arc<ClusterFacts>>,
+    _: RepositoryQuestion,
+) -> Result<RepositoryAnswer, Status> {
+    Err(Status::unimplemented("the repo-watcher does not know that question"))
+}
+
+/// `facts` are those of `cluster`, if it has reported any.
+pub async fn answer_topic(
     shared: &Arc<Shared>,
     cluster: &str,
     facts: Option<Arc<ClusterFacts>>,
