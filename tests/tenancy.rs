@@ -48,7 +48,7 @@ fn with_impersonation_every_request_has_only_the_tenants_rights() {
     case.push_objects([config_map("kept", "2")]);
     case.synced();
     case.push_objects([config_map("kept", "2"), secret("beyond", json!({}))]);
-    assert!(message(&case.wait_phase("Failed")).contains("cannot patch resource \"secrets\""));
+    assert!(message(&case.wait_phase("Failed")).contains("cannot create resource \"secrets\""));
 
     let tenant = format!("system:serviceaccount:{}:deployer", case.name);
     assert_eq!(case.calls().filter(|entry| entry.impersonated != tenant).summary(), [""; 0]);

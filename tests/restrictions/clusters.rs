@@ -139,6 +139,6 @@ fn a_token_in_the_hubs_own_secret_takes_the_place_of_swells_account() {
     let writes = case.audit(|entry| entry.is_write() && entry.namespace == case.name && entry.name == "settings");
     assert_eq!(writes[0].user, format!("system:serviceaccount:{}:limited", case.name));
     case.push_objects([config_map("settings", "1"), service("web")]);
-    case.wait_app("a refusal", |app| app["status"].to_string().contains("cannot patch resource"));
+    case.wait_app("a refusal", |app| app["status"].to_string().contains("cannot create resource"));
     assert!(!case.exists("Service", "web"));
 }
