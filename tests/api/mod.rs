@@ -15,6 +15,7 @@ mod profiles;
 mod project_tokens;
 mod repositories;
 mod routes;
+mod sets;
 mod sso;
 mod stock;
 mod why;

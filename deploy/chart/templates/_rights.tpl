@@ -44,10 +44,20 @@ generator:
     - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [{{ ternary $write $read $hasAddOns }}]}
     - {apiGroups: [""], resources: [secrets], verbs: [{{ ternary $write $read $hasAddOns }}]}
     - {apiGroups: [""], resources: [configmaps], verbs: [{{ $read }}]}
+    - {apiGroups: [""], resources: [events], verbs: [create]}
     {{- range .Values.generator.extraRules }}
     - {{ toJson . }}
     {{- end }}
   everywhere:
+    {{- if .Values.applicationSetNamespaces }}
+    - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $write }}]}
+    - {apiGroups: [argoproj.io], resources: [applicationsets], verbs: [{{ $read }}, patch]}
+    - {apiGroups: [argoproj.io], resources: [applicationsets/status], verbs: [patch]}
+    - {apiGroups: [argoproj.io], resources: [applicationsets/finalizers], verbs: [update]}
+    # A set names its token and its certificates in its own namespace.
+    - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get]}
+    - {apiGroups: [""], resources: [events], verbs: [create]}
+    {{- end }}
     {{- if $hasAddOns }}
     # A profile, a template or a health check may name an object of any kind.
     - {apiGroups: ["*"], resources: ["*"], verbs: [{{ $read }}]}
@@ -98,6 +108,10 @@ gateway:
   everywhere:
     {{- if .Values.applicationNamespaces }}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $edit }}]}
+    - {apiGroups: [""], resources: [events], verbs: [list, create]}
+    {{- end }}
+    {{- if .Values.applicationSetNamespaces }}
+    - {apiGroups: [argoproj.io], resources: [applicationsets], verbs: [{{ $edit }}]}
     - {apiGroups: [""], resources: [events], verbs: [list, create]}
     {{- end }}
     {{- if .Values.gateway.showAddOns }}
