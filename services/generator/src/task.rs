@@ -14,7 +14,7 @@ use swell_telemetry::TraceParent;
 use swell_util::Backoff;
 use tokio::{
     sync::{Notify, watch},
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep_until, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -32,6 +32,7 @@ pub struct Handle {
     pub uid: String,
     object: Arc<Mutex<Arc<Value>>>,
     wake: Arc<Notify>,
+    deleted: Arc<Notify>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -40,12 +41,14 @@ impl Handle {
         shared.progress.begin(&object);
         let (uid, object, wake) =
             (object.uid().to_owned(), Arc::new(Mutex::new(Arc::new(object))), Arc::new(Notify::new()));
+        let deleted = Arc::new(Notify::new());
         let task = Task {
             world: shared.world.clone(),
             shared,
             object: object.clone(),
             answers: Answers::new(wake.clone()),
             wake: wake.clone(),
+            deleted: deleted.clone(),
             generated: None,
             is_refreshing: false,
             refusals: BTreeMap::new(),
@@ -54,11 +57,15 @@ impl Handle {
             backoff: Backoff::new(Duration::from_millis(200), Duration::from_secs(60)),
             status_at: None,
         };
-        Self { uid, object, wake, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
+        Self { uid, object, wake, deleted, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
     }
 
     pub fn update(&self, object: Value) {
-        *self.object.lock() = Arc::new(object);
+        let is_deleting = object.is_deleting();
+        let before = std::mem::replace(&mut *self.object.lock(), Arc::new(object));
+        if is_deleting && !before.is_deleting() {
+            self.deleted.notify_one();
+        }
         self.wake();
     }
 
@@ -71,6 +78,8 @@ struct Task {
     shared: Arc<Shared>,
     object: Arc<Mutex<Arc<Value>>>,
     wake: Arc<Notify>,
+    /// A set that may not delete must release its Applications before the garbage collector gets to them.
+    deleted: Arc<Notify>,
     world: watch::Receiver<Arc<World>>,
     answers: Answers,
     generated: Option<Arc<Generated>>,
@@ -106,7 +115,8 @@ impl Task {
             }
             series.reconciled(&self.object.lock(), started.elapsed());
             // Lets a burst of events collapse, and bounds the share of a core that one set can take.
-            sleep((started.elapsed() * 3).clamp(Duration::from_millis(10), Duration::from_millis(250))).await;
+            let pause = (started.elapsed() * 3).clamp(Duration::from_millis(10), Duration::from_millis(250));
+            let _ = timeout(pause, self.deleted.notified()).await;
             let due = [self.retry_at, self.status_at].into_iter().flatten().filter(|due| *due > started).min();
             tokio::select! {
                 () = self.wake.notified() => {}
@@ -147,7 +157,7 @@ impl Task {
         if let Some(finalizers) = finalizers {
             return self.patch_metadata(&object, json!({"finalizers": finalizers})).await;
         }
-        if !changes.is_empty() && (is_due || !is_repeat) && self.is_current(&object).await? {
+        if !changes.is_empty() && (is_due || !is_repeat) && self.may_write(&object, &changes).await? {
             let span = tracing::info_span!("generate", service = "generator", set = object.name());
             let span = std::mem::take(&mut *generated.trace.lock()).adopt(span);
             self.refusals = write::carry_out(&self.shared, &object, &changes, &live).instrument(span).await;
@@ -217,7 +227,11 @@ impl Task {
     }
 
     /// The watch of sets may lag behind that of Applications, and a deleted set must not make its own again.
-    async fn is_current(&self, object: &Value) -> Result<bool, ApiError> {
+    async fn may_write(&self, object: &Value, changes: &[(String, Change)]) -> Result<bool, ApiError> {
+        // Releasing Applications destroys nothing, and cannot wait.
+        if object.is_deleting() && changes.iter().all(|(_, change)| is_release(change)) {
+            return Ok(true);
+        }
         let now = self.shared.hub.client.get(&Resource::application_sets(), object.namespace(), object.name()).await?;
         Ok(now.is_some_and(|now| now.resource_version() == object.resource_version()))
     }
@@ -264,4 +278,8 @@ impl Task {
         }
         is_changed
     }
+}
+
+fn is_release(change: &Change) -> bool {
+    matches!(change, Change::Update(fields) if fields.iter().all(|(path, _)| *path == "/metadata/ownerReferences"))
 }
