@@ -71,7 +71,7 @@ struct SpecFlags {
     nameprefix: Option<String>,
     #[arg(long)]
     namesuffix: Option<String>,
-    /// With false, do not check the spec against its project now
+    /// With false, do not check the spec against its project and its repositories now
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", action = ArgAction::Set)]
     validate: bool,
 }

@@ -11,6 +11,7 @@ use swell_policy::{Target, destination_allowed, namespace_listed, normalize_url,
 use super::{
     compiled::{check_not_compiled, is_only_approval},
     kinds::{Kind, Repositories, without_password},
+    repositories::sources,
 };
 use crate::{
     WATCH_TIMEOUT,
@@ -231,6 +232,9 @@ pub async fn create(call: Call, request: CreateRequest) -> Result<Answer> {
     validate(&call, &sent, namespace, request.validate)?;
     sent["spec"]["project"] = project_of(&sent).into();
     normalize(&mut sent["spec"]);
+    if request.validate != Some(false) {
+        sources::check(&call, &sent, namespace, &Value::Null).await?;
+    }
     let may_update = |existing: &Value| {
         call.require("applications", "update", &call.rbac_name(existing))
             .and_then(|()| check_not_compiled(&call, existing))
@@ -250,7 +254,7 @@ pub async fn create(call: Call, request: CreateRequest) -> Result<Answer> {
 
 /// `make` gives the whole Application as the user wants it, from the present one.
 async fn replace(call: &Call, validates: Option<bool>, make: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
-    let app = edit(call, |app| {
+    let change = |app: &mut Value| {
         let mut wanted = make(app)?;
         if wanted.name() != app.name() {
             return Err(Error::invalid(format!("metadata.name must be {}", app.name())));
@@ -282,8 +286,13 @@ async fn replace(call: &Call, validates: Option<bool>, make: impl Fn(&Value) -> 
         }
         app["spec"]["project"] = project_of(&wanted).into();
         Ok(())
-    })
-    .await?;
+    };
+    if validates != Some(false) {
+        let mut wanted = Value::clone(&call.app);
+        change(&mut wanted)?;
+        sources::check(call, &wanted, call.app.namespace(), &call.app).await?;
+    }
+    let app = edit(call, change).await?;
     if differs(&call.app, &app, &SETTABLE) {
         events::record(call, &app, Reason::ResourceUpdated, "updated application spec").await;
     }

@@ -1,15 +1,11 @@
-//! How clusters, repositories and credential templates are kept in Secrets, and what of them is shown.
+//! How repositories and credential templates are kept in Secrets, and what of them is shown.
 
 use serde_json::{Value, json};
 use swell_api::names::SECRET_TYPE;
-use swell_cluster::{Data, IN_CLUSTER, IN_CLUSTER_SERVER, Secret};
-use swell_manifest::Object;
+use swell_cluster::{Data, Secret};
 use swell_policy::normalize_url;
 
-use crate::{
-    error::{Error, Result},
-    world::World,
-};
+use crate::{error::Result, world::World};
 
 const SHOWN_TEXTS: [&str; 5] = ["type", "name", "project", "username", "noProxy"];
 const SHOWN_URLS: [&str; 2] = ["proxy", "githubAppEnterpriseBaseUrl"];
@@ -30,7 +26,6 @@ const CREDENTIALS: [&str; 6] =
 #[derive(Default)]
 pub struct Target<'a> {
     pub address: &'a str,
-    pub name: &'a str,
     pub project: &'a str,
 }
 
@@ -53,11 +48,6 @@ pub trait Kind: 'static {
             .registered
             .iter()
             .filter(|secret| secret.labels.get(SECRET_TYPE).is_some_and(|kind| kind == Self::SECRET_TYPE))
-    }
-
-    /// Includes those that exist without a Secret.
-    fn all(world: &World) -> Vec<Secret> {
-        Self::secrets(world).cloned().collect()
     }
 
     /// Two Secrets with the same one cannot both be used.
@@ -186,65 +176,10 @@ impl Kind for Templates {
     }
 }
 
-/// This kind holds a target cluster and its credentials.
-pub struct Clusters;
-
-impl Kind for Clusters {
-    const SECRET_TYPE: &str = "cluster";
-    const RESOURCE: &str = "clusters";
-    const ADDRESS: &str = "server";
-
-    fn is_meant(&Target { address: server, name, .. }: &Target, secret: &Secret) -> bool {
-        let has_name = !name.is_empty() && [field(secret, "name"), field(secret, "server")].contains(&name);
-        has_name || (!server.is_empty() && Self::identity(secret) == server.trim_end_matches('/'))
-    }
-
-    fn to_secret(sent: &Value) -> Result<Secret> {
-        if !sent.str_at("/project").is_empty() && sent.pointer("/config/execProviderConfig").is_some() {
-            return Err(Error::invalid(
-                "execProviderConfig runs a program inside Swell, so a project's own cluster cannot have one",
-            ));
-        }
-        let mut secret = flat_secret(sent);
-        let namespaces: Vec<_> = sent.list_at("/namespaces").iter().filter_map(Value::as_str).collect();
-        secret.data.remove("serverVersion");
-        secret.data.insert("namespaces".into(), namespaces.join(","));
-        secret.data.extend(sent.get("config").map(|config| ("config".into(), config.to_string())));
-        secret.labels = serde_json::from_value(sent["labels"].clone()).unwrap_or_default();
-        Ok(secret)
-    }
-
-    fn show(secret: &Secret) -> Value {
-        let mut labels = secret.labels.clone();
-        labels.remove(SECRET_TYPE);
-        json!({
-            "server": without_password(field(secret, "server")),
-            "name": field(secret, "name"),
-            "project": field(secret, "project"),
-            "namespaces": field(secret, "namespaces").split(',').map(str::trim).filter(|name| !name.is_empty()).collect::<Vec<_>>(),
-            "clusterResources": field(secret, "clusterResources") == "true",
-            "labels": labels,
-        })
-    }
-
-    fn all(world: &World) -> Vec<Secret> {
-        let mut secrets: Vec<_> = Self::secrets(world).cloned().collect();
-        if !secrets.iter().any(|secret| Self::identity(secret) == IN_CLUSTER_SERVER) {
-            secrets.push(flat_secret(&json!({"name": IN_CLUSTER, "server": IN_CLUSTER_SERVER})));
-        }
-        if !world.settings.in_force.allows_in_cluster() {
-            secrets.retain(|secret| Self::identity(secret) != IN_CLUSTER_SERVER);
-        }
-        secrets
-    }
-
-    fn identity(secret: &Secret) -> String {
-        field(secret, "server").trim_end_matches('/').to_owned()
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use swell_manifest::Object;
+
     use super::*;
 
     #[test]

@@ -1,4 +1,4 @@
-//! The routes of clusters, repositories and credential templates, which differ only by their [`Kind`].
+//! The routes of repositories and credential templates, which differ only by their [`Kind`].
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -6,24 +6,22 @@ use swell_api::names::SECRET_TYPE;
 use swell_cluster::{Data, Resource, Secret};
 use swell_manifest::{Digest, Object};
 
-use super::kinds::{Clusters, Kind, Repositories, Target, Templates, field, updated, without_password};
+use super::kinds::{Kind, Repositories, Target, Templates, field, updated, without_password};
 use crate::{
     access::Need,
     call::{Call, or},
     error::{Error, Result},
     hub,
-    requests::{cluster, repocreds, repository},
+    requests::{repocreds, repository},
 };
 
-/// These are the parts that the three kinds' requests have in common.
+/// These are the parts that the two kinds' requests have in common.
 #[derive(Default)]
 pub struct Asked<'a> {
     target: Target<'a>,
     /// The object in a create or an update.
     sent: Option<&'a Value>,
     upsert: bool,
-    /// An update changes only these fields, if it names any.
-    updated_fields: &'a [String],
 }
 
 impl Asked<'_> {
@@ -53,13 +51,6 @@ macro_rules! requests {
 }
 
 requests! {
-    Clusters, cluster::Query: |it| { target: cluster_target(it.id.as_ref(), &it.server, &it.name) }
-    Clusters, cluster::CreateRequest: |it| { sent: Some(&it.cluster), upsert: it.upsert }
-    Clusters, cluster::UpdateRequest: |it| {
-        target: cluster_target(it.id.as_ref(), it.cluster.str_at("/server"), ""),
-        sent: Some(&it.cluster),
-        updated_fields: &it.updated_fields
-    }
     Repositories, repository::Query: |it| { target: url_target(&it.repo, &it.app_project) }
     Repositories, repository::CreateRequest: |it| { sent: Some(&it.repo), upsert: it.upsert }
     Repositories, repository::UpdateRequest: |it| {
@@ -75,17 +66,7 @@ requests! {
 }
 
 fn url_target<'a>(address: &'a str, project: &'a str) -> Target<'a> {
-    Target { address, name: "", project }
-}
-
-/// An id takes the place of the other two.
-fn cluster_target<'a>(id: Option<&'a cluster::Id>, server: &'a str, name: &'a str) -> Target<'a> {
-    let (address, name) = match id.filter(|id| !id.value.is_empty()) {
-        None => (server, name),
-        Some(id) if ["name", "name_escaped"].contains(&id.r#type.as_str()) => ("", id.value.as_str()),
-        Some(id) => (id.value.as_str(), ""),
-    };
-    Target { address, name, project: "" }
+    Target { address, project }
 }
 
 fn rbac_name<K: Kind>(secret: &Secret) -> String {
@@ -99,8 +80,7 @@ fn rbac_name<K: Kind>(secret: &Secret) -> String {
 /// An absent Secret is refused like a forbidden one. Of several for one repository, that of the project which the
 /// request names comes first, then that for all projects, then the only one that the caller sees.
 pub fn find<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
-    let mut meant = K::all(&call.world);
-    meant.retain(|secret| K::is_meant(&asked.target, secret));
+    let mut meant: Vec<_> = K::secrets(&call.world).filter(|secret| K::is_meant(&asked.target, secret)).collect();
     let is_hidden = |secret: &Secret| !call.may(K::RESOURCE, "get", &rbac_name::<K>(secret));
     meant.sort_by_cached_key(|secret| (is_hidden(secret), !field(secret, "project").is_empty()));
     if let [first, second, ..] = &meant[..]
@@ -109,7 +89,7 @@ pub fn find<K: Kind>(call: &Call, asked: &Asked) -> Result<Secret> {
     {
         return Err(Error::invalid(format!("several projects have this {}: name one", K::SECRET_TYPE)));
     }
-    meant.into_iter().next().ok_or_else(Error::denied)
+    meant.into_iter().next().cloned().ok_or_else(Error::denied)
 }
 
 pub fn need<K: Kind>(call: &Call, action: &'static str, request: &impl Request<Kind = K>) -> Result<Need> {
@@ -148,15 +128,14 @@ pub fn need_to_add<K: Kind>(call: &Call, object: &Value) -> Result<Need> {
 }
 
 pub fn visible<K: Kind>(call: &Call) -> Vec<Secret> {
-    K::all(&call.world).into_iter().filter(|secret| call.may(K::RESOURCE, "get", &rbac_name::<K>(secret))).collect()
+    K::secrets(&call.world).filter(|secret| call.may(K::RESOURCE, "get", &rbac_name::<K>(secret))).cloned().collect()
 }
 
 /// Those that the request asks for and the caller may get, by project and address.
 pub fn listed<K: Kind>(call: &Call, request: &impl Request<Kind = K>) -> Vec<Secret> {
     let target = request.asked().target;
-    let is_filtered = !target.address.is_empty() || !target.name.is_empty();
     let mut secrets = visible::<K>(call);
-    secrets.retain(|secret| !is_filtered || K::is_meant(&target, secret));
+    secrets.retain(|secret| target.address.is_empty() || K::is_meant(&target, secret));
     secrets.sort_by_cached_key(|secret| (field(secret, "project").to_owned(), field(secret, K::ADDRESS).to_owned()));
     secrets
 }
@@ -166,14 +145,9 @@ pub async fn list<K: Kind>(call: Call, request: impl Request<Kind = K> + Send + 
     call.compute(move |call| Ok(json!({"metadata": {}, "items": show(call)}))).await
 }
 
-pub async fn get<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
-    Ok(K::show(&find::<K>(&call, &request.asked())?))
-}
-
-async fn store<K: Kind>(call: &Call, sent: &Value, mut secret: Secret, existing: Option<&Secret>) -> Result<Value> {
+async fn store<K: Kind>(call: &Call, mut secret: Secret, existing: Option<&Secret>) -> Result<Value> {
     let derived = || format!("{}-{:016x}", K::SECRET_TYPE, Digest::of_bytes(K::identity(&secret).as_bytes()).short());
-    secret.name =
-        existing.map(|existing| existing.name.clone()).filter(|name| !name.is_empty()).unwrap_or_else(derived);
+    secret.name = existing.map_or_else(derived, |existing| existing.name.clone());
     hub::edit(&call.api.hub, &Resource::secrets(), (&call.world.namespace, &secret.name), |object| {
         if existing.is_none() && !object.is_null() {
             return Err(Error::precondition(format!("the Secret {} is in the way", secret.name)));
@@ -181,9 +155,6 @@ async fn store<K: Kind>(call: &Call, sent: &Value, mut secret: Secret, existing:
         object["data"] =
             secret.data.iter().map(|(key, value)| (key.clone(), Value::from(BASE64_STANDARD.encode(value)))).collect();
         object["metadata"]["labels"] = json!(secret.labels);
-        if let Some(annotations) = sent.get("annotations") {
-            object["metadata"]["annotations"] = annotations.clone();
-        }
         Ok(())
     })
     .await?;
@@ -200,58 +171,35 @@ fn with_defaults(secret: &Secret) -> Data {
 pub async fn create<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
     let asked = request.asked();
     let secret = sent::<K>(&call, asked.sent())?;
-    let existing = K::all(&call.world).into_iter().find(|existing| K::identity(existing) == K::identity(&secret));
-    if let Some(existing) = &existing {
+    let existing = K::secrets(&call.world).find(|existing| K::identity(existing) == K::identity(&secret));
+    if let Some(existing) = existing {
         // Without this check, a repeated create could confirm a guess at another's password.
         call.require(K::RESOURCE, "update", &rbac_name::<K>(existing))?;
-        if !asked.upsert && !existing.name.is_empty() && with_defaults(existing) != with_defaults(&secret) {
+        if !asked.upsert && with_defaults(existing) != with_defaults(&secret) {
             return Err(Error::invalid(format!(
                 "existing {} spec is different, use upsert flag to force update",
                 K::SECRET_TYPE
             )));
         }
     }
-    store::<K>(&call, asked.sent(), secret, existing.as_ref()).await
+    store::<K>(&call, secret, existing).await
 }
 
-/// Credentials are never shown, so those that are not sent stay, and the address cannot change under them.
+/// The address cannot change, since credentials may stay.
 pub async fn update<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
-    const SHOWN: [&str; 8] =
-        ["name", "project", "namespaces", "clusterResources", "type", "insecure", "enableLfs", "enableOCI"];
     let asked = request.asked();
-    let (existing, only) = (find::<K>(&call, &asked)?, asked.updated_fields);
-    let (sent, mut secret) = (K::to_secret(asked.sent())?, existing.clone());
-    if !["", &without_password(field(&existing, K::ADDRESS))]
-        .contains(&without_password(field(&sent, K::ADDRESS)).as_str())
-    {
+    let (existing, sent) = (find::<K>(&call, &asked)?, K::to_secret(asked.sent())?);
+    let address = field(&sent, K::ADDRESS);
+    if !address.is_empty() && !K::is_meant(&url_target(address, ""), &existing) {
         return Err(Error::invalid("the address cannot be changed: add the new one, and remove the old"));
     }
-    let is_updated = |key: &str| key != K::ADDRESS && (only.is_empty() || only.iter().any(|name| name == key));
-    secret.data.retain(|key, _| !(SHOWN.contains(&key.as_str()) && is_updated(key)));
-    // Argo CD's client sends back the empty config that it was shown.
-    let is_blank = |key: &str, value: &str| key == "config" && ["{}", r#"{"tlsClientConfig":{}}"#].contains(&value);
-    secret.data.extend(sent.data.into_iter().filter(|(key, value)| is_updated(key) && !is_blank(key, value)));
-    if K::RESOURCE != "clusters" {
-        secret.data = updated(&existing, asked.sent());
-    }
-    if K::RESOURCE == "clusters" && is_updated("labels") {
-        secret.labels = sent.labels;
-    }
-    secret.labels.insert(SECRET_TYPE.into(), K::SECRET_TYPE.into());
-    let gains_program = field(&secret, "config") != field(&existing, "config")
-        && asked.sent().pointer("/config/execProviderConfig").is_some();
-    if gains_program {
-        call.require(K::RESOURCE, "update", field(&secret, K::ADDRESS))?;
-    }
+    let secret = Secret { data: updated(&existing, asked.sent()), ..existing.clone() };
     call.require(K::RESOURCE, "update", &rbac_name::<K>(&secret))?;
-    store::<K>(&call, asked.sent(), secret, Some(&existing)).await
+    store::<K>(&call, secret, Some(&existing)).await
 }
 
 pub async fn delete<K: Kind>(call: Call, request: impl Request<Kind = K>) -> Result<Value> {
     let secret = find::<K>(&call, &request.asked())?;
-    if secret.name.is_empty() {
-        return Err(Error::invalid("in-cluster is Swell's own cluster, and has no Secret to remove"));
-    }
     call.api.hub.client.delete(&Resource::secrets(), (&call.world.namespace, &secret.name), &json!({})).await?;
     call.api.settle(|world| !world.registered.contains(&secret)).await;
     Ok(json!({}))

@@ -23,6 +23,14 @@ pub static ROUTES: &[Route] = routes! {
         ValidateAccess "POST /api/v1/repositories/{repo}/validate" body "repo",
             Needs(connection::need_validate) => connection::validate;
 
+        // These older names are served over gRPC only, since their REST forms are taken.
+        List "GET /api/v1/repositories", Filtered => repositories::list;
+        Create "POST /api/v1/repositories" body "repo", Needs(registered::need_create) => repositories::create;
+        Update "PUT /api/v1/repositories/{repo}" body "repository",
+            Needs(|call, request| registered::need(call, "update", request)) => registered::update;
+        Delete "DELETE /api/v1/repositories/{repo}",
+            Needs(|call, request| registered::need(call, "delete", request)) => registered::delete;
+
         ListRefs "GET /api/v1/repositories/{repo}/refs",
             Needs(|call, request| browse::need(call, &request.repo, &request.app_project)) => browse::refs;
         ListOCITags "GET /api/v1/repositories/{repo}/oci-tags",

@@ -9,7 +9,11 @@ use crate::routes::{self, Route};
 pub fn document() -> Value {
     let mut paths = json!({});
     for route in routes::all() {
-        paths[route.path().replace("{*", "{")][route.method().as_str().to_lowercase()] = operation(route);
+        // Of several methods with one REST form, the first serves it.
+        let place = &mut paths[route.path().replace("{*", "{")][route.method().as_str().to_lowercase()];
+        if place.is_null() {
+            *place = operation(route);
+        }
     }
     let mut schemas: Map<_, _> =
         schema::messages().map(|message| (message.full_name().to_owned(), object(&message))).collect();

@@ -167,7 +167,7 @@ impl Packages {
 }
 
 /// A mirror of a registry may be written as a web address.
-fn registry(remote: &Remote) -> swell_registry::Result<OciRepository> {
+pub fn registry(remote: &Remote) -> swell_registry::Result<OciRepository> {
     OciRepository::parse(remote.url.split_once("://").map_or(&remote.url, |(_, rest)| rest))
 }
 

@@ -11,7 +11,7 @@ use swell_manifest::Object;
 use swell_proto::{
     ChartSummary, ChartVersions, RepositoryAnswer, RepositoryQuestion, Revision, repository_question::Topic,
 };
-use swell_registry::{Client, OciRepository};
+use swell_registry::Client;
 use swell_render::{Application, Cause, Error, without_userinfo};
 use tonic::Status;
 
@@ -31,17 +31,8 @@ struct Scope {
     allowed_repositories: Vec<String>,
 }
 
-pub async fn answer(
-    _: &Arc<Shared>,
-    _: &str,
-    _: Option<Arc<ClusterFacts>>,
-    _: RepositoryQuestion,
-) -> Result<RepositoryAnswer, Status> {
-    Err(Status::unimplemented("the repo-watcher does not know that question"))
-}
-
 /// `facts` are those of `cluster`, if it has reported any.
-pub async fn answer_topic(
+pub async fn answer(
     shared: &Arc<Shared>,
     cluster: &str,
     facts: Option<Arc<ClusterFacts>>,
@@ -58,7 +49,7 @@ pub async fn answer_topic(
         }
         Topic::OciTags(url) => {
             let remote = scope.remote(url, |lookup, url| lookup.oci_remote(url)).await?;
-            let list = async |client: Client| client.oci_tags(&registry(&remote)?).await;
+            let list = async |client: Client| client.oci_tags(&packages::registry(&remote)?).await;
             let tags = packages::call(&shared.remotes.clients, &remote, list).await.map_err(refusal)?;
             // A tag cannot hold a `+`, so Helm writes `_`.
             answer.tags = tags.iter().map(|tag| tag.replace('_', "+")).collect();
@@ -78,7 +69,7 @@ pub async fn answer_topic(
         }
         Topic::Artifact(Revision { repository, revision, .. }) => {
             let remote = scope.remote(repository, |lookup, url| lookup.oci_remote(url)).await?;
-            let read = async |client: Client| client.oci_annotations(&registry(&remote)?, &revision).await;
+            let read = async |client: Client| client.oci_annotations(&packages::registry(&remote)?, &revision).await;
             answer.annotations = packages::call(&shared.remotes.clients, &remote, read).await.map_err(refusal)?;
         }
         Topic::Check(sources) => answer.problem = sources::problem(&scope, cluster, facts, sources).await?,
@@ -127,10 +118,6 @@ impl Scope {
     async fn remote(&self, url: String, choose: fn(&Lookup, &str) -> Result<Remote, Error>) -> Result<Remote, Status> {
         self.look(Application::default(), move |_, lookup| choose(lookup, url.trim())).await
     }
-}
-
-fn registry(remote: &Remote) -> swell_registry::Result<OciRepository> {
-    OciRepository::parse(remote.url.split_once("://").map_or(&remote.url, |(_, rest)| rest))
 }
 
 fn refusal(error: Error) -> Status {

@@ -22,7 +22,7 @@ use crate::{
 
 /// The project of the Secret that serves a URL in a project; empty if that Secret is shared, or if there is none.
 fn owner<'a>(call: &'a Call, url: &str, project: &str) -> &'a str {
-    let target = Target { address: url, name: "", project };
+    let target = Target { address: url, project };
     let meant = Repositories::secrets(&call.world).filter(|secret| Repositories::is_meant(&target, secret));
     meant.map(|secret| field(secret, "project")).min_by_key(|owner| owner.len()).unwrap_or_default()
 }
