@@ -3,9 +3,11 @@
 mod access;
 mod clients;
 mod commands;
+mod events;
 mod flux;
 mod generated;
 mod leaks;
+mod local;
 mod logins;
 mod logout;
 mod masked_writes;
