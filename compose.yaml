@@ -47,6 +47,7 @@ services:
   generator: {<<: *service-with-cluster, command: serve generator --listen 127.0.0.1:9002}
   repo-watcher: {<<: *service-with-cluster, command: serve repo-watcher --listen 127.0.0.1:9003}
   notifier: {<<: *service-with-cluster, command: serve notifier --listen 127.0.0.1:9004}
+  hydrator: {<<: *service-with-cluster, command: serve hydrator --listen 127.0.0.1:9009}
   health-assessor: {<<: *service-with-cluster, command: serve health-assessor --listen 127.0.0.1:9005}
   applier: {<<: *service-with-cluster, command: serve applier --listen 127.0.0.1:9006}
   planner: {<<: *service, command: serve planner --listen 127.0.0.1:9007}

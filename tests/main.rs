@@ -11,6 +11,7 @@ mod flux;
 mod guarantees;
 mod handover;
 mod health;
+mod hydrator;
 mod inputs;
 mod install;
 mod manual;

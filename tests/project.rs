@@ -35,8 +35,19 @@ fn no_service_depends_on_another_or_on_the_test_bed() {
 #[test]
 fn the_crates_that_decide_cannot_do_io() {
     let formats = ["api", "manifest", "mask", "release", "template"];
-    let deciders =
-        ["compile", "control", "diagnosis", "drift", "generated", "health", "policy", "reconcile", "sets", "sync"];
+    let deciders = [
+        "compile",
+        "control",
+        "diagnosis",
+        "drift",
+        "generated",
+        "health",
+        "hydration",
+        "policy",
+        "reconcile",
+        "sets",
+        "sync",
+    ];
     for name in formats.into_iter().chain(deciders) {
         let uses = dependencies(&format!("swell-{name}"));
         assert!(uses.contains("serde_json"), "swell-{name} is built from {uses:?}");

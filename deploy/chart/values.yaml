@@ -77,9 +77,18 @@ renderer:
   workers: 2
   autoscaling: {enabled: true, minReplicas: 2, maxReplicas: 10, cpuUtilization: 70}
 
+# Commits what Applications' `sourceHydrator` renders to. Without configMaps.create, also set hydrator.enabled there.
+hydrator:
+  enabled: false
+  replicas: 2
+  resources: {requests: {cpu: 20m, memory: 64Mi}}
+
 notifier:
   replicas: 2
   resources: {requests: {cpu: 20m, memory: 64Mi}}
+  # Read the notification settings of applicationNamespaces too. Without configMaps.create, also set
+  # notificationscontroller.selfservice.enabled there.
+  selfService: false
 
 gateway:
   replicas: 2

@@ -81,10 +81,10 @@ fn the_chart_runs_two_of_everything_within_the_rights_that_it_grants() {
         assert_eq!(may(&cluster, component, "create", "secrets", HUB), component == "gateway", "{component}");
         assert_eq!(may(&cluster, component, "list", "secrets", HUB), !["renderer", "notifier"].contains(&component));
     }
-    install(&cluster, HUB, "serviceMonitor.enabled=true,flux.enabled=true,profiles.enabled=true");
+    install(&cluster, HUB, "serviceMonitor.enabled=true,flux.enabled=true,profiles.enabled=true,hydrator.enabled=true");
 
     // The autoscaler needs no metrics to reach its least number.
-    let pods = Pods::start(&cluster, HUB, 15, |_| true);
+    let pods = Pods::start(&cluster, HUB, 17, |_| true);
     monitors_scrape_every_service(&cluster, &pods);
     let git = GitServer::start(ServerOptions::default()).unwrap();
     let repository = git.create("fleet").unwrap();
@@ -131,6 +131,7 @@ fn the_chart_runs_two_of_everything_within_the_rights_that_it_grants() {
         swell(words);
     }
     add_ons_run(&cluster, &repository);
+    the_hydrator_runs(&cluster, &repository);
     assert!(swell("flux list").contains("from-flux"));
 
     // A rolling update stops each leader. Its standby was ready all along, and does not wait for the Lease to run out.
@@ -175,6 +176,18 @@ fn monitors_scrape_every_service(cluster: &Cluster, pods: &Pods) {
     assert_eq!(scraped, pods.containers.len() - pods.of("nats").len());
     let for_ingress = swell_testbed::get(&format!("http://{}:8080/metrics", pods.of("gateway")[0].ip)).unwrap();
     assert_eq!(for_ingress.status, 404);
+}
+
+fn the_hydrator_runs(cluster: &Cluster, repository: &Repository) {
+    repository.commit([("dry/it.yaml", config_map("hydrated", "one").to_string())]).unwrap();
+    let spec = json!({
+        "project": "default",
+        "destination": { "name": "in-cluster", "namespace": "default" },
+        "syncPolicy": { "automated": {} },
+    });
+    let app = object("argoproj.io/v1alpha1", "Application", "hydrated", json!({ "spec": spec }));
+    cluster.api.create(HUB, &app.with(crate::hydrator::hydrating(repository, "dry"))).unwrap();
+    wait_value(cluster, "hydrated", "one");
 }
 
 fn add_ons_run(cluster: &Cluster, repository: &Repository) {

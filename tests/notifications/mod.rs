@@ -2,6 +2,7 @@
 
 mod delivery;
 mod receivers;
+mod tenants;
 mod triggers;
 
 use std::{

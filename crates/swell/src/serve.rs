@@ -31,6 +31,7 @@ pub enum Service {
     Controller,
     RepoWatcher,
     Generator,
+    Hydrator,
     Renderer,
     HealthAssessor,
     Applier,
@@ -333,6 +334,11 @@ impl Services<'_> {
                 let address = addresses.repo_watcher_addr;
                 let run = work(move |context, hub| swell_generator::run(address, context, hub));
                 unrivalled("generator", context, pausable("generator", ignores_argo_cd, run)).await?
+            }
+            // It acts only on what the controller admits, so whatever pauses the controller pauses it.
+            Service::Hydrator => {
+                let address = addresses.repo_watcher_addr;
+                alone("hydrator", context, work(move |context, hub| swell_hydrator::run(address, context, hub))).await?
             }
             Service::Renderer => swell_renderer::run(common.renderer.clone(), context).boxed(),
             Service::HealthAssessor => {

@@ -8,6 +8,9 @@ repo-watcher: {values: repoWatcher, services: [repo-watcher]}
 renderer: {values: renderer, services: [renderer]}
 notifier: {values: notifier, services: [notifier]}
 gateway: {values: gateway, services: [gateway]}
+{{- if .Values.hydrator.enabled }}
+hydrator: {values: hydrator, services: [hydrator]}
+{{- end }}
 {{- else if ne .Values.mode "spoke" }}
 {{- fail (printf "mode is %q: set it to hub or spoke" .Values.mode) }}
 {{- end }}

@@ -22,6 +22,9 @@ spec:
     - from:
         - podSelector: {matchLabels: {{ include "swell.selector" (list $ "renderer") }}}
         - podSelector: {matchLabels: {{ include "swell.selector" (list $ "generator") }}}
+        {{- if $.Values.hydrator.enabled }}
+        - podSelector: {matchLabels: {{ include "swell.selector" (list $ "hydrator") }}}
+        {{- end }}
       ports: [{port: 8081}]
     {{- end }}
   {{- if eq $name "renderer" }}

@@ -10,7 +10,9 @@ data:
 {{- if and $isHub .Values.configMaps.create }}
 {{- $settings := dict "swell.flux.enabled" .Values.flux.enabled "swell.profiles.enabled" .Values.profiles.enabled }}
 {{- $parameters := dict "application.namespaces" (join "," .Values.applicationNamespaces) "applicationsetcontroller.namespaces" (join "," .Values.applicationSetNamespaces) }}
-{{- range $key, $value := dict "swell.flux.enabled" "flux.enabled" "swell.profiles.enabled" "profiles.enabled" "application.namespaces" "applicationNamespaces" "applicationsetcontroller.namespaces" "applicationSetNamespaces" }}
+{{- $_ := set $parameters "hydrator.enabled" .Values.hydrator.enabled }}
+{{- $_ := set $parameters "notificationscontroller.selfservice.enabled" .Values.notifier.selfService }}
+{{- range $key, $value := dict "hydrator.enabled" "hydrator.enabled" "notificationscontroller.selfservice.enabled" "notifier.selfService" "swell.flux.enabled" "flux.enabled" "swell.profiles.enabled" "profiles.enabled" "application.namespaces" "applicationNamespaces" "applicationsetcontroller.namespaces" "applicationSetNamespaces" }}
 {{- if or (hasKey $.Values.configMaps.settings $key) (hasKey $.Values.configMaps.parameters $key) }}
 {{- fail (printf "%s needs rights too: set the value %s instead" $key $value) }}
 {{- end }}

@@ -1,6 +1,10 @@
 //! The task of one Application: it evaluates the triggers on every version, and queues and records what is due.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -19,13 +23,14 @@ use tracing::{Instrument, info_span};
 
 use crate::{
     Shared, WRITES,
+    config::Config,
     delivery_log::{ConditionResult, DeliveryLog, evaluate_triggers},
     dispatcher::DROPPED,
     fields::Problems,
     helpers,
     hub_state::{ComposeError, HubState},
     receivers::{Destination, Notification},
-    subscriptions,
+    subscriptions::{self, Subscription},
     warnings::Warnings,
 };
 
@@ -67,6 +72,25 @@ pub struct Task {
     under_way: HashMap<Destination, u64>,
     deliveries: JoinSet<(Destination, bool)>,
     waiting: HashMap<u64, Waiting>,
+}
+
+/// Holds one set of settings, the hub's or a tenant's, with the subscriptions that it serves.
+#[derive(Clone, Copy)]
+struct Round<'a> {
+    hub_state: &'a Arc<HubState>,
+    config: &'a Config,
+    subscriptions: &'a [Subscription],
+    /// The task's `operation` before this review.
+    previous: Option<Option<OperationId>>,
+}
+
+/// Collects what the rounds of one review have found.
+#[derive(Default)]
+struct Review {
+    /// Each is redacted with the Secret of the settings that it is about.
+    problems: Vec<String>,
+    marks: BTreeSet<String>,
+    may_change: bool,
 }
 
 impl Task {
@@ -129,47 +153,66 @@ impl Task {
     async fn review(&mut self) {
         self.review_at = None;
         let Ok(app) = serde_json::from_str::<Value>(&self.app) else { return };
-        let (hub_state, problems) = (self.shared.dispatcher.hub_state.borrow().clone(), Problems::default());
+        let hub_state = self.shared.dispatcher.hub_state.borrow().clone();
         if app.version_number() >= self.saved && !self.delivery_log.is_kept_in(&app) {
             self.save_within(SAVE_DELAY);
         }
-        let subscriptions = subscriptions::of(&app, hub_state.project_of(&app), &hub_state.config, &problems);
-        let mut problems = problems.into_inner();
-        if subscriptions.is_empty() {
-            self.operation = None;
-            return self.warnings.set(problems, &hub_state.config);
+        let (hubs, tenants) = (&hub_state.config, hub_state.tenants.get(app.namespace()).map(Arc::as_ref));
+        let (previous, mut review) = (self.operation.take(), Review::default());
+        for (config, other) in [(Some(hubs), tenants), (tenants, Some(hubs))] {
+            let Some(config) = config else { continue };
+            let problems = Problems::default();
+            let subscriptions = subscriptions::of(&app, hub_state.project_of(&app, config), config, other, &problems);
+            let mut problems = problems.into_inner();
+            if !subscriptions.is_empty() {
+                let round = Round { hub_state: &hub_state, config, subscriptions: &subscriptions, previous };
+                problems.extend(self.judge(app.clone(), round, &mut review).await);
+                // The administrator's messages do not wait for a tenant's templates.
+                self.dispatch();
+            }
+            review.problems.extend(problems.iter().map(|problem| config.redact(problem)));
         }
-        let lacks_commit = hub_state.config.triggers_read_commits && !self.learn_commits(&app).await;
+        if self.operation.is_some() {
+            self.delivery_log.trim(&review.marks);
+        }
+        self.review_at = review.may_change.then(|| Instant::now() + REVIEW_INTERVAL);
+        self.warnings.set(review.problems, &Config::default());
+    }
+
+    /// Judges the triggers of one set of settings, queues what is due, and returns the problems.
+    async fn judge(&mut self, app: Value, round: Round<'_>, review: &mut Review) -> Vec<String> {
+        let Round { hub_state, config, subscriptions, previous } = round;
+        let lacks_commit = config.triggers_read_commits && !self.learn_commits(&app).await;
         let state = serde_json::from_value::<OperationState>(app["status"]["operationState"].clone()).ok();
-        let previous = self.operation.replace(state.as_ref().map(OperationState::id));
+        self.operation = Some(state.as_ref().map(OperationState::id));
         let started = state.as_ref().map_or(0, |state| state.started_at.timestamp().as_second());
-        let variables = hub_state.variables(app, &self.commits);
-        let results = evaluate_triggers(&subscriptions, &hub_state.config, &variables);
+        let (variables, mut problems) = (hub_state.variables(app, &self.commits, config), Vec::new());
+        let results = evaluate_triggers(subscriptions, config, &variables, &mut problems);
 
         // A quick operation is over before its start is written, but triggers count on seeing it run.
         let is_unseen = |state: &OperationState| !state.is_from_argo() && previous != Some(Some(state.id()));
         if state.is_some_and(|state| state.is_finished() && is_unseen(&state)) {
             let running = while_running(&variables);
-            let mut transient_results = evaluate_triggers(&subscriptions, &hub_state.config, &running);
+            let mut transient_results = evaluate_triggers(subscriptions, config, &running, &mut problems);
             self.rearm(&transient_results, if previous.is_some() { i64::MAX } else { started });
             let mut lasting = results.iter().map(|result| result.holds);
             transient_results.retain(|_| lasting.next() == Some(false) && previous.is_some());
-            problems.extend(self.queue_notifications(&transient_results, running, started, &hub_state).await);
+            problems.extend(self.queue_notifications(&transient_results, running, started, round).await);
         }
         self.rearm(&results, i64::MAX);
-        problems.extend(self.queue_notifications(&results, variables, started, &hub_state).await);
-        self.delivery_log.trim(&results);
+        problems.extend(self.queue_notifications(&results, variables, started, round).await);
 
-        for ConditionResult { subscription, holds, .. } in &results {
+        for ConditionResult { subscription, holds, mark, .. } in &results {
             EVALUATIONS.add(&[&subscription.trigger, &holds.to_string()], 1);
+            review.marks.insert(mark.clone());
         }
         // A message that could not be written may have lacked only a commit's metadata.
         let may_change = results.iter().any(|result| {
             let mut expressions = result.condition.once_per.iter().chain([&result.condition.when]);
             expressions.any(|expression| expression.reads_clock) || self.delivery_log.is_due(result)
         });
-        self.review_at = (may_change || lacks_commit).then(|| Instant::now() + REVIEW_INTERVAL);
-        self.warnings.set(problems, &hub_state.config);
+        review.may_change |= may_change || lacks_commit;
+        problems
     }
 
     fn rearm(&mut self, results: &[ConditionResult<'_>], before: i64) {
@@ -208,9 +251,9 @@ impl Task {
         results: &[ConditionResult<'_>],
         mut variables: Value,
         started: i64,
-        hub_state: &Arc<HubState>,
+        Round { hub_state, config, .. }: Round<'_>,
     ) -> Vec<String> {
-        if hub_state.config.templates_read_commits && results.iter().any(|result| self.delivery_log.is_due(result)) {
+        if config.templates_read_commits && results.iter().any(|result| self.delivery_log.is_due(result)) {
             self.learn_commits(&variables["app"]).await;
             variables["repo"] = helpers::all(&self.commits)["repo"].take();
         }
@@ -224,8 +267,12 @@ impl Task {
             }
             let (trigger, to) = (result.subscription.trigger.clone(), result.subscription.to.clone());
             let inputs = (hub_state.clone(), result.condition.templates.clone(), to.clone(), variables.clone());
-            let project = variables["app"].str_at("/spec/project");
-            let composed = swell_pool::try_run(project, move || inputs.0.compose(&inputs.1, &inputs.2, inputs.3)).await;
+            // A tenant can name any project, and must not use up that project's turns.
+            let turn = match config.is_tenants() {
+                true => format!("namespace/{}", config.tenant),
+                false => variables["app"].str_at("/spec/project").to_owned(),
+            };
+            let composed = swell_pool::try_run(&turn, move || inputs.0.compose(&inputs.1, &inputs.2, inputs.3)).await;
             match composed.unwrap_or_else(|panicked| Err(ComposeError::Panicked(panicked))) {
                 Ok(message) => {
                     let written = Timestamp::now().as_second();

@@ -19,10 +19,15 @@ use crate::{
 
 pub const CONFIG_MAP: &str = "argocd-notifications-cm";
 pub const SECRET: &str = "argocd-notifications-secret";
+/// These bound what a tenant's settings can cost the notifier, which all tenants share.
+const MAX_TENANT_BYTES: usize = 128 << 10;
+const MAX_TENANT_CONDITIONS: usize = 20;
 
-/// Holds the services, triggers and templates of `argocd-notifications-cm`.
+/// Holds the services, triggers and templates of one `argocd-notifications-cm`.
 #[derive(Default)]
 pub struct Config {
+    /// The tenant's namespace, or empty for the hub's settings.
+    pub tenant: String,
     pub receivers: BTreeMap<String, Receiver>,
     pub triggers: BTreeMap<String, Vec<Condition>>,
     pub templates: BTreeMap<String, Template>,
@@ -91,6 +96,32 @@ impl Config {
         config
     }
 
+    /// Reads the settings of a namespace other than the hub's, with that namespace's own Secret.
+    pub fn of_tenant(namespace: &str, data: &Data, secrets: &Data) -> Self {
+        let bytes = |data: &Data| data.iter().map(|(key, text)| key.len() + text.len()).sum::<usize>();
+        let services = data.iter().filter(|(key, _)| key.starts_with("service."));
+        // An escape or an alias in YAML can hide a reference, so they are counted in what it reads as.
+        let services = services.filter_map(|(key, text)| fields::read_yaml(key, text, &Problems::default()));
+        let filled_in = || services.map(|service| filled_in_bytes(&service, secrets)).sum::<usize>();
+        let mut config = if bytes(data) > MAX_TENANT_BYTES || bytes(data) + filled_in() > MAX_TENANT_BYTES {
+            let limit = MAX_TENANT_BYTES >> 10;
+            let problem =
+                format!("nothing is sent: {CONFIG_MAP} may hold {limit} KiB, with what it takes from {SECRET}");
+            Self { problems: vec![problem], ..Self::default() }
+        } else {
+            Self::read(data, secrets)
+        };
+        for (name, conditions) in config.triggers.iter_mut().filter(|(_, it)| it.len() > MAX_TENANT_CONDITIONS) {
+            conditions.truncate(MAX_TENANT_CONDITIONS);
+            config.problems.push(format!("trigger.{name}: only its first {MAX_TENANT_CONDITIONS} conditions count"));
+        }
+        Self { tenant: namespace.to_owned(), ..config }
+    }
+
+    pub fn is_tenants(&self) -> bool {
+        !self.tenant.is_empty()
+    }
+
     fn read_key(&mut self, key: &str, mut value: Value, problems: &Problems) {
         match key.split_once('.').unwrap_or((key, "")) {
             ("context", "") => self.context = Fields::new(key.into(), value, problems).into_texts(),
@@ -144,9 +175,15 @@ impl Condition {
     }
 }
 
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([[:word:]-]+)").expect("it is valid"));
+
+/// How much [`fill_in`] would add.
+fn filled_in_bytes(service: &Value, secrets: &Data) -> usize {
+    REFERENCE.captures_iter(&service.to_string()).filter_map(|found| secrets.get(&found[1])).map(String::len).sum()
+}
+
 /// Replaces each `$key`. One that the Secret lacks stays, since it may be part of a password.
 fn fill_in(value: &mut Value, secrets: &Data, missing: &impl Fn(&str)) {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([[:word:]-]+)").expect("it is valid"));
     match value {
         Value::String(text) => {
             let look_up = |found: &Captures<'_>| {
@@ -160,5 +197,21 @@ fn fill_in(value: &mut Value, secrets: &Data, missing: &impl Fn(&str)) {
         Value::Array(items) => items.iter_mut().for_each(|item| fill_in(item, secrets, missing)),
         Value::Object(fields) => fields.values_mut().for_each(|field| fill_in(field, secrets, missing)),
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tenants_settings_are_bounded() {
+        let secrets = Data::from([("big".into(), "x".repeat(100 << 10))]);
+        let read = |key: &str, text: String| Config::of_tenant("team", &Data::from([(key.into(), text)]), &secrets);
+        assert_eq!(read("service.webhook.a", "url: $big".into()).receivers.len(), 1);
+        let refused = read("service.webhook.a", "url: $big $big".into());
+        assert!(refused.receivers.is_empty() && refused.problems[0].contains("128 KiB"));
+        let long = read("trigger.a", "- when: 'true'\n".repeat(21));
+        assert!(long.triggers["a"].len() == 20 && long.problems[0].contains("first 20"));
     }
 }

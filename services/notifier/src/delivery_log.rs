@@ -1,6 +1,9 @@
 //! What an Application's subscribers have been told, and what is still on its way. Both are kept in its annotations.
 
-use std::{collections::BTreeMap, io::Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Write,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
@@ -21,6 +24,9 @@ const MAX_MARKS: usize = 100;
 const MAX_UNSENT: usize = 200;
 /// An object's annotations may take 256 KiB together.
 const MAX_UNSENT_BYTES: usize = 96 << 10;
+/// For all of a tenant's triggers on one version of an Application. It stands for some milliseconds.
+const TENANT_BUDGET: usize = 2_000_000;
+const MAX_TENANT_ONCE_LENGTH: usize = 256;
 
 /// Says whether one condition holds, for one subscription.
 pub struct ConditionResult<'a> {
@@ -36,24 +42,34 @@ pub fn evaluate_triggers<'a>(
     subscriptions: &'a [Subscription],
     config: &'a Config,
     variables: &Value,
+    problems: &mut Vec<String>,
 ) -> Vec<ConditionResult<'a>> {
     let mut results = Vec::new();
+    let (units, once_length, scope) = match config.is_tenants() {
+        true => (TENANT_BUDGET, MAX_TENANT_ONCE_LENGTH, format!("{}:", config.tenant)),
+        false => (usize::MAX, usize::MAX, String::new()),
+    };
+    let budget = expr::Budget::new(units);
     for same in subscriptions.chunk_by(|one, other| one.trigger == other.trigger) {
         let trigger = &same[0].trigger;
         for condition in config.triggers.get(trigger).into_iter().flatten() {
             let evaluate = |expression: &expr::Expression| {
                 expression
-                    .evaluate(variables)
+                    .evaluate_within(variables, &budget)
                     .map_err(|error| tracing::debug!(trigger, error = config.redact(&error.to_string())))
                     .ok()
             };
             let holds = evaluate(&condition.when) == Some(true.into());
             let once = if holds { condition.once_per.as_ref().and_then(evaluate) } else { None };
-            let once = once.map(|once| expr::print(&once));
+            if budget.is_spent() {
+                problems.push(format!("trigger.{trigger} takes too much work, and those after it are not judged"));
+                return results;
+            }
+            let once = once.map(|once| expr::print(&once).chars().take(once_length).collect::<String>());
             let prefix = once.filter(|once| !once.is_empty()).map(|once| once + ":").unwrap_or_default();
             results.extend(same.iter().map(|subscription| {
-                let Destination { service, recipient } = &subscription.to;
-                let mark = format!("{prefix}{trigger}:{}:{service}:{recipient}", condition.key);
+                let Destination { service, recipient, .. } = &subscription.to;
+                let mark = format!("{prefix}{scope}{trigger}:{}:{service}:{recipient}", condition.key);
                 ConditionResult { subscription, condition, holds, mark }
             }));
         }
@@ -112,8 +128,8 @@ impl DeliveryLog {
     }
 
     /// Drops the oldest marks, but none whose condition holds, which would be sent again.
-    pub fn trim(&mut self, results: &[ConditionResult<'_>]) {
-        let is_spent = |mark: &String| !results.iter().any(|result| result.mark == *mark);
+    pub fn trim(&mut self, current: &BTreeSet<String>) {
+        let is_spent = |mark: &String| !current.contains(mark);
         while self.marks.len() > MAX_MARKS
             && let Some((oldest, _)) =
                 self.marks.iter().filter(|(mark, _)| is_spent(mark)).min_by_key(|(_, time)| **time)
@@ -161,7 +177,7 @@ mod tests {
         let notification = |id, service: &str| Notification {
             id,
             trigger: "on-sync".into(),
-            to: Destination { service: service.into(), recipient: String::new() },
+            to: Destination { service: service.into(), recipient: String::new(), tenant: String::new() },
             written: 0,
             message: Message::Teams(json!({ "text": id })),
         };

@@ -75,7 +75,9 @@ impl Details {
 
     /// Asks the repo-watcher. A commit that it cannot find has empty fields, so that the message still goes out.
     pub async fn describe_commit(&self, app: &Value, revision: &str) -> Option<Value> {
-        let repository = app.str_at("/spec/source/repoURL").to_owned();
+        // With a hydrator, the spec has no source.
+        let source = app.at("/spec/source").or(app.at("/status/sync/comparedTo/source"));
+        let repository = source.map_or("", |source| source.str_at("/repoURL")).to_owned();
         let question = Subject::Commit(CommitQuestion { repository, revision: revision.to_owned() });
         let describe = async {
             let _permit = self.commit_permits.acquire().await;

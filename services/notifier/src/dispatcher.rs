@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     hub_state::HubState,
-    receivers::{DeliveryError, Destination, Notification, TIMEOUT, Threads},
+    receivers::{DeliveryError, Destination, Notification, Receiver, TIMEOUT, Threads},
     warnings::Warnings,
 };
 
@@ -45,8 +45,7 @@ impl Dispatcher {
     /// Returns true once the notification is delivered or dropped. At a shutdown it returns false, between attempts.
     pub async fn deliver(&self, notification: &Notification, warnings: &Warnings) -> bool {
         let (mut hub_states, mut backoff) = (self.hub_state.clone(), Backoff::new(FIRST_RETRY_DELAY, MAX_DELAY));
-        let receiver =
-            hub_states.borrow().config.receivers.get(&notification.to.service).map(|receiver| receiver.at_once());
+        let receiver = receiver_of(&hub_states.borrow(), &notification.to).map(Receiver::at_once);
         let (permits, mut is_first) = (self.permits_of(&notification.to, receiver.unwrap_or(1)), true);
         loop {
             let Some(permit) = self.shutdown.run_until_cancelled(permits.acquire()).await else { return false };
@@ -58,18 +57,15 @@ impl Dispatcher {
                 return true;
             };
             let (trigger, to) = (&notification.trigger, &notification.to);
+            let config = hub_state.config_of(to).unwrap_or(&hub_state.config);
             if is_permanent || jiff::Timestamp::now().as_second() - notification.written > MAX_AGE_SECONDS {
                 DROPPED.add(&[], 1);
-                warnings.report(
-                    "NotificationDropped",
-                    &format!("gave up {trigger} for {to}: {reason}"),
-                    &hub_state.config,
-                );
+                warnings.report("NotificationDropped", &format!("gave up {trigger} for {to}: {reason}"), config);
                 return true;
             }
             if std::mem::take(&mut is_first) {
                 let message = format!("cannot deliver {trigger} to {to}, and will try again: {reason}");
-                warnings.report("NotificationDelayed", &message, &hub_state.config);
+                warnings.report("NotificationDelayed", &message, config);
             }
             let rest = async {
                 // The permit is kept, since the receiver has asked everyone to wait.
@@ -85,7 +81,7 @@ impl Dispatcher {
     }
 
     async fn try_once(&self, notification: &Notification, hub_state: &HubState) -> Result<(), DeliveryError> {
-        let receiver = hub_state.config.receivers.get(&notification.to.service);
+        let receiver = receiver_of(hub_state, &notification.to);
         let receiver = receiver.ok_or_else(|| DeliveryError::transient("there is no such service any more"))?;
         let sent = timeout(TIMEOUT, receiver.send(notification, &hub_state.clients, &self.threads)).await;
         sent.unwrap_or_else(|_| Err(DeliveryError::transient(format!("no answer in {} s", TIMEOUT.as_secs()))))
@@ -94,4 +90,8 @@ impl Dispatcher {
     fn permits_of(&self, to: &Destination, at_once: usize) -> Arc<Semaphore> {
         self.permits.get_or_insert_with(to, || Semaphore::new(at_once))
     }
+}
+
+fn receiver_of<'a>(hub_state: &'a HubState, to: &Destination) -> Option<&'a Receiver> {
+    hub_state.config_of(to)?.receivers.get(&to.service)
 }

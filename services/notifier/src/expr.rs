@@ -1,6 +1,6 @@
 //! The variables and functions of `when` and `oncePer`.
 
-pub use swell_template::expr::{Expression, ExpressionError, print};
+pub use swell_template::expr::{Budget, Expression, ExpressionError, print};
 use swell_template::{CallError, expr::Environment};
 
 use crate::helpers;
@@ -27,7 +27,7 @@ mod tests {
             "metadata": {"name": "web", "annotations": {"a/b": "7"}},
             "status": {"at": "2020-01-01T00:00:00Z", "list": [{"type": "A", "n": 1}, {"type": "B", "n": 2.5}]},
         });
-        let value = parse(text).and_then(|expression| expression.evaluate(&variables));
+        let value = parse(text).and_then(|expression| expression.evaluate_within(&variables, &Budget::new(100_000)));
         value.map(|value| print(&value)).map_err(|error| error.to_string())
     }
 
@@ -59,7 +59,9 @@ mod tests {
     fn a_mistake_is_named() {
         let deep = "(".repeat(10_000);
         let long = "1 + ".repeat(10_000) + "1";
+        let costly = (0..7).fold("1".to_owned(), |inner, _| format!("map([1, 2, 3, 4, 5, 6, 7, 8, 9], {inner})"));
         let mistakes = [
+            (costly.as_str(), "too much work"),
             ("app.absent.field", "field of nil"),
             ("ap.status", "did you mean app?"),
             ("repo.GetAppDetails().Type", "GetAppDetails"),

@@ -54,6 +54,8 @@ pub enum HelperError {
     UnknownCommit(String),
     #[error("the operation has no info called {0}")]
     NoInfo(String),
+    #[error("the result would be too long")]
+    TooLong,
     #[error("that function is not supported")]
     Unsupported,
     #[error("{0} has the wrong arguments")]
@@ -65,7 +67,12 @@ pub fn call(function: &Value, arguments: &[Value]) -> Result<Value, HelperError>
     Ok(match (function.str_at("/function"), arguments) {
         ("Now", []) => time(Timestamp::now()),
         ("Parse", [Text(text)]) => time(text.parse().map_err(|_| HelperError::Time(text.clone()))?),
-        ("ReplaceAll", [Text(text), Text(old), Text(new)]) => text.replace(old, new).into(),
+        ("ReplaceAll", [Text(text), Text(old), Text(new)]) => {
+            if text.matches(old.as_str()).count().saturating_mul(new.len()) > swell_template::MAX_OUTPUT_BYTES {
+                return Err(HelperError::TooLong);
+            }
+            text.replace(old, new).into()
+        }
         ("ToUpper", [Text(text)]) => text.to_uppercase().into(),
         ("ToLower", [Text(text)]) => text.to_lowercase().into(),
         ("RepoURLToHTTPS", [Text(url)]) => {

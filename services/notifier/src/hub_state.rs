@@ -6,17 +6,22 @@ use serde_json::{Value, json};
 use swell_cluster::{Data, Hub, Resource, Selection, Watched, loaded};
 use swell_manifest::Object;
 use swell_policy::settings::{Settings, Work};
+use tokio::sync::watch;
 
 use crate::{
     config::{CONFIG_MAP, Config, SECRET},
     helpers,
     receivers::{Clients, Destination, Draft, DraftError, Message},
     templates::FieldError,
+    tenants::{self, Tenants},
 };
+
+const MAX_TENANT_MESSAGE_BYTES: usize = 64 << 10;
 
 /// Holds one snapshot of the hub's notification settings and projects.
 pub struct HubState {
     pub config: Config,
+    pub tenants: Arc<Tenants>,
     pub clients: Clients,
     /// Whether any service is named, even one that cannot be used.
     pub is_configured: bool,
@@ -45,22 +50,36 @@ pub enum ComposeError {
     Render(String, FieldError),
     #[error("template.{0}: {1}")]
     Draft(String, DraftError),
+    #[error("the message is larger than {} KiB", MAX_TENANT_MESSAGE_BYTES >> 10)]
+    TooLarge,
     #[error(transparent)]
     Panicked(swell_pool::Panicked),
 }
 
 impl HubState {
-    pub fn project_of(&self, app: &Value) -> &Value {
+    /// The settings that have this destination's service; `None` if its tenant has none any more.
+    pub fn config_of(&self, to: &Destination) -> Option<&Config> {
+        if to.tenant.is_empty() { Some(&self.config) } else { self.tenants.get(&to.tenant).map(Arc::as_ref) }
+    }
+
+    /// Anyone can name any project in an Application, so a tenant's settings see only one that admits its namespace.
+    pub fn project_of(&self, app: &Value, config: &Config) -> &Value {
         let name = Some(app.str_at("/spec/project")).filter(|name| !name.is_empty()).unwrap_or("default");
-        self.projects.get(name).unwrap_or(&Value::Null)
+        let is_visible = |project: &&Value| {
+            let admitted = project.list_at("/spec/sourceNamespaces").iter().filter_map(Value::as_str);
+            !config.is_tenants() || swell_policy::namespace_listed(admitted, &config.tenant)
+        };
+        self.projects.get(name).filter(is_visible).unwrap_or(&Value::Null)
     }
 
     /// Builds the variables that triggers are evaluated with.
-    pub fn variables(&self, app: Value, commits: &Value) -> Value {
+    pub fn variables(&self, app: Value, commits: &Value, config: &Config) -> Value {
         let mut variables = helpers::all(commits);
-        variables["appProject"] = Some(self.project_of(&app).clone()).filter(Value::is_object).unwrap_or(json!({}));
-        variables["context"] = json!(self.config.context);
-        variables["secrets"] = json!(self.config.secrets);
+        variables["appProject"] =
+            Some(self.project_of(&app, config).clone()).filter(Value::is_object).unwrap_or(json!({}));
+        variables["context"] = json!(config.context);
+        // As in Argo CD, a tenant's Secret serves only its services.
+        variables["secrets"] = if config.is_tenants() { json!({}) } else { json!(config.secrets) };
         variables["app"] = app;
         variables
     }
@@ -72,7 +91,8 @@ impl HubState {
         to: &Destination,
         mut variables: Value,
     ) -> Result<Message, ComposeError> {
-        let receiver = self.config.receivers.get(&to.service).ok_or(ComposeError::NoService)?;
+        let config = self.config_of(to).ok_or(ComposeError::NoService)?;
+        let receiver = config.receivers.get(&to.service).ok_or(ComposeError::NoService)?;
         // Only the administrator's own `secrets` and `context` reach a template as they are.
         for name in ["app", "appProject", "diagnosis", "repo"] {
             swell_mask::inputs(&mut variables[name]);
@@ -83,12 +103,15 @@ impl HubState {
         if variables["context"]["notificationType"].is_null() {
             variables["context"]["notificationType"] = to.service.clone().into();
         }
-        let (mut fields, mut appends) = (Data::new(), self.config.appends_diagnosis);
+        let (mut fields, mut appends) = (Data::new(), config.appends_diagnosis);
         for name in templates {
-            let template = self.config.templates.get(name).ok_or_else(|| ComposeError::NoTemplate(name.clone()))?;
+            let template = config.templates.get(name).ok_or_else(|| ComposeError::NoTemplate(name.clone()))?;
             let rendered = template.render(&receiver.section(&to.service), &variables, &mut fields);
             rendered.map_err(|error| ComposeError::Render(name.clone(), error))?;
             appends &= !template.shows_diagnosis;
+            if config.is_tenants() && fields.values().map(String::len).sum::<usize>() > MAX_TENANT_MESSAGE_BYTES {
+                return Err(ComposeError::TooLarge);
+            }
         }
         let diagnosis = if appends { variables.str_at("/diagnosis/summary") } else { "" };
         let message = receiver.compose(&Draft { fields, diagnosis, app: &variables["app"] });
@@ -103,6 +126,7 @@ pub struct HubStateWatch {
     settings: Watched<Settings>,
     authorities: Watched<Data>,
     projects: Watched<BTreeMap<String, Value>>,
+    tenants: watch::Receiver<Arc<Tenants>>,
 }
 
 impl HubStateWatch {
@@ -111,6 +135,7 @@ impl HubStateWatch {
             config: hub.config_map(CONFIG_MAP),
             secrets: hub.secret(SECRET),
             settings: hub.settings(),
+            tenants: tenants::follow(hub),
             authorities: hub.config_map("argocd-tls-certs-cm"),
             projects: hub.mirror(Resource::projects(), Selection::in_namespace(&hub.namespace), |projects| {
                 let outline = |project: &Value| {
@@ -126,16 +151,14 @@ impl HubStateWatch {
     pub async fn current(&mut self) -> Arc<HubState> {
         let (data, settings) = (loaded(&mut self.config).await, loaded(&mut self.settings).await);
         let mut config = Config::read(&data, &*loaded(&mut self.secrets).await);
-        const SELF_SERVICE: &str = "notificationscontroller.selfservice.enabled";
-        if settings.parameter(SELF_SERVICE) == "true" {
-            config.problems.push(format!("{SELF_SERVICE} is not honoured: only the hub namespace's settings are read"));
-        }
+        let tenants = self.tenants.borrow_and_update().clone();
         let stop = settings.stop(Work::Notifications);
         config.problems.extend(stop.map(ToString::to_string));
         Arc::new(HubState {
             config,
             clients: Clients::new(loaded(&mut self.authorities).await),
-            is_configured: data.keys().any(|key| key.starts_with("service.")),
+            is_configured: data.keys().any(|key| key.starts_with("service.")) || !tenants.is_empty(),
+            tenants,
             scope: stop.is_none().then(|| AppFilter {
                 other_namespaces: settings.parameter("application.namespaces").into(),
                 labels: settings.parameter("notificationscontroller.app.label.selector").into(),
@@ -151,6 +174,7 @@ impl HubStateWatch {
             Ok(()) = self.settings.changed() => {}
             Ok(()) = self.authorities.changed() => {}
             Ok(()) = self.projects.changed() => {}
+            Ok(()) = self.tenants.changed() => {}
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Tells people and systems what happens to Applications, as `argocd-notifications-cm` says.
 //!
-//! On the hub it watches Applications, AppProjects and ConfigMaps, and the Secret `argocd-notifications-secret`;
-//! it patches Applications' annotations, and creates Events. Only one may be active at a time.
+//! On the hub it watches Applications, AppProjects and ConfigMaps, and the Secret `argocd-notifications-secret`,
+//! with self-service in other namespaces too. It patches Applications' annotations, and creates Events. Only one may be
+//! active at a time.
 
 mod application;
 mod config;
@@ -15,6 +16,7 @@ mod hub_state;
 mod receivers;
 mod subscriptions;
 mod templates;
+mod tenants;
 mod warnings;
 
 use std::{collections::HashMap, sync::Arc};
@@ -83,9 +85,16 @@ pub async fn run(context: Context, hub: Hub) -> anyhow::Result<()> {
 }
 
 async fn follow_settings(mut watch: HubStateWatch, hub_states: &watch::Sender<Arc<HubState>>, mut warnings: Warnings) {
+    let mut of_tenants = HashMap::<String, Warnings>::new();
     loop {
         let hub_state = hub_states.borrow().clone();
         warnings.set(hub_state.config.problems.clone(), &hub_state.config);
+        of_tenants.retain(|namespace, _| hub_state.tenants.contains_key(namespace));
+        for (namespace, config) in hub_state.tenants.iter() {
+            let metadata = json!({"namespace": namespace, "name": config::CONFIG_MAP});
+            let about = || warnings.about(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+            of_tenants.entry(namespace.clone()).or_insert_with(about).set(config.problems.clone(), config);
+        }
         let _count = PROBLEMS.row(&[], hub_state.config.problems.len() as f64);
         watch.changed().await;
         hub_states.send_replace(watch.current().await);

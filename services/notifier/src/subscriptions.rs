@@ -28,18 +28,25 @@ fn strings(map: &Value) -> Data {
     Data::deserialize(map).unwrap_or_default()
 }
 
-/// Lists an Application's subscriptions. Those with an unknown trigger or service are left out, and reported.
-pub fn of(app: &Value, project: &Value, config: &Config, problems: &Problems) -> Vec<Subscription> {
+/// Lists the subscriptions that one set of settings serves. Those with an unknown trigger or service are left out, and
+/// are reported unless `other` has both.
+pub fn of(
+    app: &Value,
+    project: &Value,
+    config: &Config,
+    other: Option<&Config>,
+    problems: &Problems,
+) -> Vec<Subscription> {
     let mut all = BTreeSet::new();
     let defaults = |service: &str| {
         config.default_triggers.get(service).or(config.default_triggers.get("")).map_or(&[][..], Vec::as_slice)
     };
     let mut add = |triggers: &[String], service: &str, recipient: &str| {
-        if triggers.is_empty() {
+        if triggers.is_empty() && !other.is_some_and(|other| other.receivers.contains_key(service)) {
             let problem = format!("a subscription to {service} names no trigger, and there are no defaultTriggers");
             problems.borrow_mut().push(problem);
         }
-        let to = Destination { service: service.into(), recipient: recipient.into() };
+        let to = Destination { service: service.into(), recipient: recipient.into(), tenant: config.tenant.clone() };
         all.extend(triggers.iter().map(|trigger| Subscription { trigger: trigger.clone(), to: to.clone() }));
     };
 
@@ -82,7 +89,11 @@ pub fn of(app: &Value, project: &Value, config: &Config, problems: &Problems) ->
             (false, _) => format!("trigger {trigger}"),
             (_, false) => format!("usable service {}", to.service),
         };
-        problems.push(format!("it is subscribed to {trigger} for {}, but {CONFIG_MAP} has no {missing}", to.service));
+        if !other.is_some_and(|other| other.triggers.contains_key(trigger) && other.receivers.contains_key(&to.service))
+        {
+            problems
+                .push(format!("it is subscribed to {trigger} for {}, but {CONFIG_MAP} has no {missing}", to.service));
+        }
         false
     };
     let mut all: Vec<_> = all.into_iter().filter(is_served).collect();

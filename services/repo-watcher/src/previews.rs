@@ -1,4 +1,4 @@
-//! Answers the gateway's and the notifier's questions about revisions that an Application does not target.
+//! Answers the gateway's, the notifier's and the hydrator's questions about what an Application does not target.
 //!
 //! A preview uses the Application's own `Sources`, so its project bounds it. It publishes no event, and its work is
 //! dropped when the asker goes.
@@ -10,12 +10,12 @@ use std::{
 };
 
 use futures::future::select_all;
-use swell_api::source::ApplicationSource;
+use swell_api::{hydrator::SourceHydrator, source::ApplicationSource};
 use swell_bus::{Address, Question};
 use swell_proto::{
     Answer, Commit, CommitQuestion, Desired, PreviewQuestion, RenderQuestion, Slot, Sources, preview_question::Subject,
 };
-use swell_render::{Cause, without_userinfo};
+use swell_render::{Cause, Facts, without_userinfo};
 use swell_telemetry::TraceParent;
 use tokio::time::Instant;
 use tonic::Status;
@@ -61,6 +61,11 @@ pub async fn answer(
                 let is_unchanged = !desired.bundle.is_empty() && desired.bundle == basis.target_bundle;
                 Ok(Answer { desired: Some(desired), is_unchanged, ..Answer::default() })
             }
+            Subject::DryRender(asked) => {
+                let basis = dry_basis(&basis.ok_or_else(not_rendered)?, &asked.source_hydrator_json)?;
+                let asked = RenderQuestion { revisions: vec![asked.commit], hard: asked.hard, ..Default::default() };
+                Ok(Answer { desired: Some(render(&shared, &basis, &cluster, asked).await?), ..Answer::default() })
+            }
             Subject::Repository(asked) => {
                 let repository = Some(repositories::answer(&shared, &cluster, facts, asked).await?);
                 Ok(Answer { repository, ..Answer::default() })
@@ -92,6 +97,19 @@ fn not_rendered() -> Status {
 
 fn slot_of(sources: &[ApplicationSource]) -> Slot {
     Slot { sources_json: serde_json::json!(sources).to_string(), ..Slot::default() }
+}
+
+/// The Application with its hydrator's dry source as the target. What is committed must not depend on a cluster.
+fn dry_basis(basis: &Basis, source_hydrator_json: &str) -> Result<Basis, Status> {
+    if basis.sources.source_hydrator_json != source_hydrator_json {
+        return Err(not_rendered());
+    }
+    let hydrator: SourceHydrator = serde_json::from_str(source_hydrator_json).map_err(|_| not_rendered())?;
+    let target = Some(slot_of(&[hydrator.dry().normalized()]));
+    let facts = ClusterFacts::default();
+    facts.set(Facts { kube_version: String::new(), api_versions: Vec::new().into() });
+    let sources = Sources { target, ..Sources::clone(&basis.sources) };
+    Ok(Basis { sources: sources.into(), facts: facts.into(), target_bundle: String::new() })
 }
 
 async fn describe(shared: &Arc<Shared>, basis: &Basis, asked: CommitQuestion) -> Result<Commit, Status> {

@@ -5,7 +5,10 @@ use std::{borrow::Cow, cmp::Ordering};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Environment, Link, Node};
+use super::{
+    Environment, Link, Node,
+    budget::{Budget, PATTERN_COST, STEP_COST},
+};
 use crate::{format_time, go_regex, time, time_of};
 
 type Result<T> = std::result::Result<T, String>;
@@ -41,10 +44,23 @@ pub struct Scope<'a> {
     pub environment: &'static Environment,
     pub variables: &'a Value,
     pub item: &'a Value,
+    pub budget: &'a Budget,
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn evaluate(self, node: &'a Node) -> Result<Cow<'a, Value>> {
+    pub(super) fn owned(self, node: &'a Node) -> Result<Value> {
+        self.paid(node).map(Cow::into_owned)
+    }
+
+    /// For a value that is about to be copied or read whole.
+    fn paid(self, node: &'a Node) -> Result<Cow<'a, Value>> {
+        let value = self.evaluate(node)?;
+        self.budget.spend_on(&value)?;
+        Ok(value)
+    }
+
+    fn evaluate(self, node: &'a Node) -> Result<Cow<'a, Value>> {
+        self.budget.spend(if matches!(node, Node::Binary("matches", _)) { PATTERN_COST } else { STEP_COST })?;
         Ok(match node {
             Node::Literal(value) => Cow::Borrowed(value),
             Node::Variable(name) => Cow::Borrowed(&self.variables[name]),
@@ -61,6 +77,10 @@ impl<'a> Scope<'a> {
             },
             Node::Binary(operator, sides) => {
                 let (left, right) = (self.evaluate(&sides[0])?, self.evaluate(&sides[1])?);
+                // A comparison with nil reads nothing of the other side.
+                if !left.is_null() && !right.is_null() {
+                    self.budget.spend_on(&left).and_then(|()| self.budget.spend_on(&right))?;
+                }
                 Cow::Owned(binary(operator, &left, &right).ok_or_else(|| misfit(operator))?)
             }
             Node::Builtin(name @ ("all" | "any" | "one" | "none" | "count" | "filter" | "map"), arguments) => {
@@ -77,7 +97,7 @@ impl<'a> Scope<'a> {
     }
 
     fn each(self, nodes: &'a [Node]) -> Result<Vec<Value>> {
-        nodes.iter().map(|node| self.evaluate(node).map(Cow::into_owned)).collect()
+        nodes.iter().map(|node| self.owned(node)).collect()
     }
 
     fn follow(self, mut value: Cow<'a, Value>, links: &'a [Link]) -> Result<Cow<'a, Value>> {
@@ -85,7 +105,10 @@ impl<'a> Scope<'a> {
             if link.is_optional && value.is_null() {
                 break;
             }
-            let key = self.evaluate(&link.key)?;
+            let key = self.paid(&link.key)?;
+            if let Cow::Owned(made) = &value {
+                self.budget.spend_on(made)?;
+            }
             value = match (&link.arguments, value) {
                 (None, Cow::Borrowed(value)) => Cow::Borrowed(member(value, &key)?),
                 (None, value) => Cow::Owned(member(&value, &key)?.clone()),
@@ -108,13 +131,17 @@ impl<'a> Scope<'a> {
         let items = if list.is_null() { &[][..] } else { &list.as_array().ok_or_else(|| misfit(name))?[..] };
         let mut kept = Vec::new();
         for item in items {
-            let scope = Scope { environment: self.environment, variables: self.variables, item };
+            let scope = Scope { environment: self.environment, variables: self.variables, item, budget: self.budget };
             match name {
-                "map" => kept.push(scope.evaluate(predicate)?.into_owned()),
+                "map" => kept.push(scope.owned(predicate)?),
                 _ if scope.holds(predicate)? == (name == "all") => {}
                 "all" | "none" => return Ok(false.into()),
                 "any" => return Ok(true.into()),
-                _ => kept.push(item.clone()),
+                "filter" => {
+                    self.budget.spend_on(item)?;
+                    kept.push(item.clone());
+                }
+                _ => kept.push(Value::Null),
             }
         }
         Ok(match name {

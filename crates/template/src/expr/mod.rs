@@ -1,8 +1,10 @@
 //! What notifications' triggers and deep links' conditions use of Go's expr.
 
+mod budget;
 mod eval;
 mod parse;
 
+pub use budget::Budget;
 pub use eval::print;
 use serde_json::Value;
 
@@ -69,7 +71,12 @@ impl Expression {
     }
 
     pub fn evaluate(&self, variables: &Value) -> Result<Value, ExpressionError> {
-        let value = eval::Scope { environment: self.environment, variables, item: &Value::Null }.evaluate(&self.root);
-        Ok(value.map_err(ExpressionError::Evaluation)?.into_owned())
+        self.evaluate_within(variables, &Budget::new(usize::MAX))
+    }
+
+    /// For an expression that someone other than the administrator has written.
+    pub fn evaluate_within(&self, variables: &Value, budget: &Budget) -> Result<Value, ExpressionError> {
+        let scope = eval::Scope { environment: self.environment, variables, item: &Value::Null, budget };
+        scope.owned(&self.root).map_err(ExpressionError::Evaluation)
     }
 }

@@ -40,7 +40,10 @@ pub fn compose(draft: &Draft<'_>) -> Result<Status, DraftError> {
     }
     // With several sources, the first is meant.
     let either = |places: [&str; 2]| places.iter().find_map(|at| draft.app.at(at)?.as_str()).unwrap_or_default();
-    let url = either(["/spec/sources/0/repoURL", "/spec/source/repoURL"]);
+    let url = match either(["/spec/sources/0/repoURL", "/spec/source/repoURL"]) {
+        "" => draft.app.str_at("/status/sync/comparedTo/source/repoURL"),
+        url => url,
+    };
     let revision =
         either(["/status/operationState/syncResult/revision", "/status/operationState/syncResult/revisions/0"]);
     let repository = helpers::full_name(draft.field_or("repoURLPath", url).trim());

@@ -45,6 +45,9 @@ pub enum Message {
 pub struct Destination {
     pub service: String,
     pub recipient: String,
+    /// The namespace whose settings have the service, or empty for the hub's.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tenant: String,
 }
 
 impl fmt::Display for Destination {
