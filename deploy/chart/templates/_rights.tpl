@@ -92,6 +92,23 @@ notifier:
     {{- if .Values.applicationNamespaces }}
     - {apiGroups: [""], resources: [events], verbs: [create]}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $read }}, patch]}
+    {{- if .Values.notifier.selfService }}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-notifications-cm], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [secrets], resourceNames: [argocd-notifications-secret], verbs: [list, watch]}
+    {{- end }}
+    {{- end }}
+
+hydrator:
+  here:
+    {{- include "swell.lease" "hydrator" | nindent 4 }}
+    - {{ $findsArgoCd }}
+    - {{ $settings }}
+    - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $read }}, patch]}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [secrets], verbs: [{{ $read }}, create, update, delete]}
+  everywhere:
+    {{- if .Values.applicationNamespaces }}
+    - {apiGroups: [argoproj.io], resources: [applications], verbs: [{{ $read }}, patch]}
     {{- end }}
 
 gateway:
@@ -100,6 +117,7 @@ gateway:
     - {{ $findsArgoCd }}
     - {{ $settings }}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-rbac-cm], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-notifications-cm], verbs: [get]}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [get, update]}
     # Kubernetes cannot limit this verb by name.
     - {apiGroups: [""], resources: [configmaps], verbs: [create]}
