@@ -29,7 +29,7 @@ RUN case "$BINARY_FROM" in \
 FROM ${BASE_IMAGE} AS runtime
 # ssh refuses to run as a user that has no name.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git git-lfs nats-server openssh-client tini \
+    && apt-get install --yes --no-install-recommends ca-certificates git git-lfs gpg nats-server openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 65532 --user-group --home-dir /tmp swell \
     && install -d -o swell -g swell /state

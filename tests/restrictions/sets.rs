@@ -38,7 +38,8 @@ fn a_set_reads_only_its_projects_repositories() {
     case.apply_in_hub(typed_secret("repository", "own", json!({ "url": private.url(), "project": case.name })));
     wait_applications(&case, &["lent", "own"]);
     case.project(json!({ "sourceRepos": [case.repo.url()], "signatureKeys": [{ "keyID": "4AEE18F83AFDEB23" }] }));
-    wait_set_error(&case, "requires signed commits");
+    wait_set_error(&case, "unsigned (key_id=)");
+    assert_eq!(applications(&case), ["lent", "own"]);
 }
 
 #[test]

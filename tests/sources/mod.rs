@@ -7,6 +7,8 @@ mod economy;
 mod faults;
 mod offline;
 mod revisions;
+mod sidecars;
+mod signatures;
 mod tools;
 
 use swell_testbed::{ServerOptions, Tls};

@@ -1,7 +1,9 @@
 //! Runs `git` with one repository's credentials, and with none of the machine's.
 
 use std::{
-    env, fs,
+    env,
+    ffi::OsStr,
+    fs,
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
@@ -82,7 +84,48 @@ pub struct Connection {
     files: Option<TempDir>,
 }
 
+/// Lets the `git` of a plugin's sidecar reach one repository. Its files go when it is dropped.
+pub struct Loan {
+    pub environment: Vec<(String, String)>,
+    secrets: Vec<String>,
+    _files: Option<TempDir>,
+}
+
+impl Loan {
+    /// Masks the credentials in what the plugin has complained of.
+    pub fn redact(&self, message: &str) -> String {
+        self.secrets.iter().fold(message.to_owned(), |message, secret| message.replace(secret, "***"))
+    }
+}
+
 impl Connection {
+    /// Returns the variables and files that a connection would use, for a program in another container of this Pod.
+    pub fn lend(remote: &Remote, app_token: Option<&str>) -> Result<Loan> {
+        // The containers of a Pod share this folder, and it is in memory.
+        let files = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?;
+        let folder = files.path().display().to_string();
+        let mut connection = Self { command: Command::new("git"), config: Vec::new(), files: Some(files) };
+        if url::is_ssh(&remote.url) {
+            connection.over_ssh(&remote.access)?;
+            // Plugins read the key's path from this variable, so it is written out.
+            let ssh = format!(
+                "ssh -i {folder}/key -o IdentitiesOnly=yes -o UserKnownHostsFile={folder}/known_hosts \
+                 -o StrictHostKeyChecking=$SSH_STRICT"
+            );
+            connection.command.env("GIT_SSH_COMMAND", ssh);
+        } else {
+            connection.over_http(remote, app_token)?;
+        }
+        connection.export_config();
+        let text = |text: &OsStr| text.to_string_lossy().into_owned();
+        let environment = connection.command.get_envs().filter_map(|(name, value)| Some((text(name), text(value?))));
+        let stored = ["password", "bearerToken", "sshPrivateKey", "tlsClientCertKey"].map(|key| remote.access.get(key));
+        let headers = connection.config.iter().filter_map(|(_, value)| value.strip_prefix("Authorization: "));
+        let secrets = headers.chain(stored).chain(app_token).flat_map(str::lines).filter(|line| !line.is_empty());
+        let (environment, secrets) = (environment.collect(), secrets.map(String::from).collect());
+        Ok(Loan { environment, secrets, _files: connection.files })
+    }
+
     /// `app_token` is a GitHub App's, and stands for the password.
     pub fn new(git_dir: &Path, remote: &Remote, app_token: Option<&str>) -> Result<Self> {
         let mut connection = Self { command: local(git_dir), config: Vec::new(), files: None };
@@ -103,11 +146,15 @@ impl Connection {
     }
 
     pub async fn run(mut self, time: Duration, input: &[u8]) -> Result<Vec<u8>> {
+        self.export_config();
+        run(self.command, input, time).await
+    }
+
+    fn export_config(&mut self) {
         self.command.env("GIT_CONFIG_COUNT", self.config.len().to_string());
         for (index, (key, value)) in self.config.iter().enumerate() {
             self.command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
-        run(self.command, input, time).await
     }
 
     fn over_ssh(&mut self, access: &Access) -> Result<()> {

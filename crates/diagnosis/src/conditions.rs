@@ -123,6 +123,11 @@ fn of_cause(case: &Case, condition: &Condition) -> Option<Finding> {
             format!("{subject} cannot be read."),
             "Check the URL, and that its server can be reached from the repo-watcher. Swell keeps trying.",
         ),
+        Reason::SignatureRefused => (
+            "signature-refused",
+            format!("The target revision lacks a signature that the project {project} accepts."),
+            "Sign it with one of the project's keys. A key must also be in argocd-gpg-keys-cm: `argocd gpg add`.",
+        ),
         Reason::Unreadable if let Some(known) = REFUSALS.explain(&condition.message) => return Some(known),
         Reason::Unreadable => {
             ("unreadable", "One of its objects cannot be read.".into(), "Check the API that serves the kind.")

@@ -28,6 +28,8 @@ pub enum Purpose {
     },
     /// The target revision has no manifests. Report that, with the health of what was deployed last.
     Health(Arc<Desired>, ComparisonError),
+    /// The signature of the target revision is refused. Report that, with how its manifests differ from what is live.
+    Refused,
     /// Plan the operation, with the values that it asks to have generated again.
     Launch(Regenerate),
     /// Plan the operation only so that the applier can remove its hooks.
@@ -39,7 +41,7 @@ pub enum Purpose {
 
 impl Purpose {
     fn needs_verdicts(&self) -> bool {
-        matches!(self, Self::Compare { .. } | Self::Launch(_))
+        matches!(self, Self::Compare { .. } | Self::Refused | Self::Launch(_))
     }
 
     /// Returns `None` if nothing is compared or written, so that generated values do not matter.
@@ -47,7 +49,7 @@ impl Purpose {
         match self {
             Self::Launch(regenerate) => Some(regenerate.clone()),
             // A hook may repeat a kept password.
-            Self::Compare { .. } | Self::Hooks(_) => Some(Regenerate::Nothing),
+            Self::Compare { .. } | Self::Refused | Self::Hooks(_) => Some(Regenerate::Nothing),
             Self::Health(..) | Self::CleanUp | Self::Cascade => None,
         }
     }

@@ -83,6 +83,18 @@ pub fn of_comparison(
     (worded, is_settled)
 }
 
+/// Words the comparison of a revision whose signature is refused. Its hooks and children count for nothing.
+pub fn of_refusal(spec: &Spec, rendered: &Rendered, comparison: &Comparison, view: &View) -> proto::Comparison {
+    let desired = &rendered.desired;
+    let condition = Condition::new(Condition::COMPARISON_ERROR, &desired.error).because(desired.cause());
+    proto::Comparison {
+        resources_json: to_json(&comparison.resources(&spec.scope)),
+        images: view.images.clone(),
+        external_urls: view.urls.clone(),
+        ..outline(spec, desired, comparison.sync(), comparison.health(&spec.scope), [condition])
+    }
+}
+
 /// With no comparison of the target revision there is no sync status, but what was deployed last still has a health.
 pub fn of_failure(
     spec: &Spec,

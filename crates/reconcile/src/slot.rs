@@ -49,6 +49,9 @@ pub struct Slot {
     wanted: Loader,
     /// It prepares `last_good` again when the Application changes while there is no newer render.
     renewal: Loader,
+    /// The manifests of a revision whose signature is refused. They are compared, and serve for nothing else.
+    pub refused: Option<Rendered>,
+    refused_loader: Loader,
 }
 
 impl Slot {
@@ -66,6 +69,29 @@ impl Slot {
         };
         self.wanted = Loader::default();
         self.set(render, context);
+    }
+
+    /// Follows the target revision, like [`Self::follow`], and prepares its manifests even if its signature is refused.
+    pub fn follow_target(&mut self, desired: Option<&Arc<Desired>>, slot_id: &str, context: &mut Context) {
+        let refused = desired.filter(|desired| desired.slot_id == slot_id && desired.is_signature_refused());
+        // What was accepted with another policy, or with a key that is gone, must not give a deletion its hooks.
+        self.last_good.take_if(|last| refused.is_some_and(|refused| refused.revisions == last.desired.revisions));
+        self.follow(desired, slot_id, context);
+
+        let is_failed = matches!(self.render, Render::Failed(..)) && context.spec.error.is_none();
+        let Some(refused) = refused.filter(|refused| is_failed && !refused.bundle.is_empty()) else {
+            self.refused = None;
+            self.refused_loader = Loader::default();
+            return;
+        };
+        let source = Source::Bus(refused.bundle.clone());
+        let render = self.refused_loader.poll(refused, source, self.refused.as_ref(), context);
+        self.refused = render.ready().cloned();
+    }
+
+    /// Returns whether the manifests of a refused revision are being prepared.
+    pub fn is_loading_refused(&self) -> bool {
+        matches!(self.refused_loader.0.as_deref(), Some(Attempt { outcome: Outcome::Running(_), .. }))
     }
 
     /// Reads `source` only if the last good render has another bundle.
@@ -86,11 +112,13 @@ impl Slot {
             self.wanted.answer(answer, context);
         } else if self.renewal.awaits(id) {
             self.renewal.answer(answer, context);
+        } else if self.refused_loader.awaits(id) {
+            self.refused_loader.answer(answer, context);
         }
     }
 
     pub fn awaits(&self, id: CallId) -> bool {
-        self.wanted.awaits(id) || self.renewal.awaits(id)
+        self.wanted.awaits(id) || self.renewal.awaits(id) || self.refused_loader.awaits(id)
     }
 
     fn set(&mut self, mut render: Render, context: &mut Context) {

@@ -28,7 +28,7 @@ pub use origins::{Checkout, Facts, Origin, Origins};
 pub use output::OutputBudget;
 pub use plan::{Application, Plan, Planner, Step, details, selection::Selection};
 pub use recipe::Recipe;
-pub use run::{Contents, Files, Options, PassedOver, Rendered, Runner, UnstableFields};
+pub use run::{Contents, Delegate, Files, Options, PassedOver, Rendered, Runner, SidecarInput, UnstableFields};
 pub use settings::Settings;
 pub use snapshot::{Blob, Entry, Folder, Id, Kind, Listing, MAX_INPUT_BYTES, Memory, Snapshot};
 pub use swell_mask::without_logins as without_userinfo;

@@ -63,8 +63,8 @@ pub(crate) enum Tool {
     Plugin {
         folder: String,
         environment: BTreeMap<String, String>,
-        /// The first whose `find` prints something, or that has none, renders.
-        candidates: Vec<PluginCommands>,
+        /// The first whose `find` prints something, or that has none, renders. After these come the sidecars.
+        candidates: Vec<Candidate>,
         /// What to do when none does.
         otherwise: Result<Box<Recipe>, String>,
     },
@@ -118,6 +118,18 @@ impl File {
             Self::Link(_) | Self::Folder => None,
         }
     }
+}
+
+/// Names a plugin that may claim a source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Candidate {
+    Commands(PluginCommands),
+    /// One that the source names renders it even if it has no discovery rules.
+    Sidecar {
+        sidecar: String,
+        is_named: bool,
+    },
 }
 
 /// Each command is a program and its arguments, or empty.

@@ -2,7 +2,7 @@
 
 mod limits;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use swell_manifest::yaml;
@@ -20,6 +20,8 @@ pub struct Settings {
     pub(crate) jsonnet_enabled: bool,
     pub(crate) value_file_schemes: Vec<String>,
     pub(crate) plugins: Vec<Plugin>,
+    /// The renderers' plugin sidecars, by name: whether each has discovery rules.
+    pub sidecars: BTreeMap<String, bool>,
     kustomize: BTreeMap<String, String>,
     pub limits: Limits,
     /// Settings that were left out, and why.
@@ -85,6 +87,7 @@ impl Settings {
             jsonnet_enabled: enabled("jsonnet.enable"),
             value_file_schemes: schemes.split(',').map(|scheme| scheme.trim().to_owned()).collect(),
             plugins: Vec::new(),
+            sidecars: BTreeMap::new(),
             kustomize: kustomize.map(|(key, value)| (key.clone(), value.clone())).collect(),
             limits: Limits::default(),
             problems: Vec::new(),
@@ -109,12 +112,23 @@ impl Settings {
             return Err(Error::input("spec.generate.command is missing"));
         }
         if plugin.provide_git_creds {
-            return Err(Error::input("spec.provideGitCreds is not supported: renderers hold no credentials"));
+            return Err(Error::input("spec.provideGitCreds needs a sidecar, since renderers hold no credentials"));
         }
         plugin.name = if plugin.version.is_empty() { name.to_owned() } else { format!("{name}-{}", plugin.version) };
         self.plugins.push(plugin);
         self.plugins.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(())
+    }
+
+    /// The names by which Applications can ask for a plugin, in order.
+    pub fn plugin_names(&self) -> Vec<String> {
+        let names = self.plugins.iter().map(|plugin| &plugin.name).chain(self.sidecars.keys());
+        names.cloned().collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The sidecars that may claim a source which does not name them, in the order in which they are asked.
+    pub fn discovering_sidecars(&self) -> Vec<String> {
+        self.sidecars.iter().filter(|(_, discovers)| **discovers).map(|(name, _)| name.clone()).collect()
     }
 
     /// The program, unless it is the default one, and the build options for `kustomize.version`.

@@ -20,6 +20,10 @@ pub trait Inputs {
     fn repositories(&self, _project: &str) -> Result<Vec<String>, Unknown> {
         Ok(vec!["*".into()])
     }
+    /// The signatures that the project requires of what its sets read, as `GitIntegrity` in JSON. Empty for none.
+    fn source_integrity(&self, _project: &str) -> String {
+        String::new()
+    }
 }
 
 /// This says why an answer is missing. A missing answer must never be taken for an empty one.
@@ -114,6 +118,8 @@ pub struct GitQuestion {
     pub project: String,
     /// Patterns, as in `sourceRepos`. They bind submodules too.
     pub allowed_repositories: Vec<String>,
+    /// The signatures that the revision must have, as `GitIntegrity` in JSON. Empty for none.
+    pub source_integrity: String,
     pub skips_submodules: bool,
     pub wants_files: bool,
     /// Regular expressions for whole paths.

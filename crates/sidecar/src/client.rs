@@ -58,6 +58,12 @@ pub struct Source<'a> {
     pub timeout: Duration,
 }
 
+/// Returns the folder of the sockets. The variable and its default are those of `argocd-cmp-server`.
+pub fn socket_folder() -> PathBuf {
+    let set = std::env::var_os("ARGOCD_PLUGINSOCKFILEPATH").filter(|folder| !folder.is_empty());
+    set.map_or_else(|| "/home/argocd/cmp-server/plugins".into(), PathBuf::from)
+}
+
 /// Lists the sockets in a folder, by name. A folder that does not exist has none.
 pub fn sidecars_in(folder: &Path) -> io::Result<Vec<Sidecar>> {
     let entries = match fs::read_dir(folder) {

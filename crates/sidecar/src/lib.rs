@@ -12,4 +12,4 @@ pub mod protocol {
 }
 
 pub use archive::{Archive, ArchiveBuilder};
-pub use client::{Error, Sidecar, Source, sidecars_in};
+pub use client::{Error, Sidecar, Source, sidecars_in, socket_folder};

@@ -22,6 +22,8 @@ mod proxy;
 mod registry;
 mod runtime;
 mod scratch;
+mod sidecar;
+mod signer;
 
 pub use admission::{AdmissionServer, Verdict};
 pub use api::{Api, ApiError};
@@ -42,6 +44,8 @@ pub use proxy::Proxy;
 pub use registry::{Registry, RegistryAuth};
 pub use runtime::{TIMEOUT, block_on, wait_for};
 pub use scratch::Scratch;
+pub use sidecar::{PluginDefinition, PluginSidecar};
+pub use signer::Signer;
 pub use swell_tools::{Signal, Tool};
 
 #[cfg(test)]

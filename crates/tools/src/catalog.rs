@@ -39,6 +39,8 @@ impl Tool {
     pub const NATS: Self = Self::system("nats-server", "nats-server", Some("nats-server"), true);
     pub const GIT: Self = Self::system("git", "git", Some("git"), false);
     pub const GIT_LFS: Self = Self::system("git-lfs", "git-lfs", Some("git-lfs"), true);
+    pub const GPG: Self = Self::system("gpg", "gnupg", Some("gnupg"), false);
+    pub const GPG_AGENT: Self = Self::system("gpg-agent", "gnupg", Some("gnupg"), false);
     pub const SSHD: Self = Self::system("sshd", "openssh-server", Some("openssh"), false);
     pub const REGISTRY: Self = Self::system("docker-registry", "docker-registry", None, true);
     pub const PROMTOOL: Self = Self::system("promtool", "prometheus", Some("prometheus"), true);
@@ -59,6 +61,8 @@ impl Tool {
     pub const FOR_TESTS_ONLY: &[Self] = &[
         Self::NPM,
         Self::GIT_LFS,
+        Self::GPG,
+        Self::GPG_AGENT,
         Self::SSHD,
         Self::REGISTRY,
         Self::CHROMIUM,

@@ -152,4 +152,8 @@ impl Inputs for Recorder {
     fn repositories(&self, project: &str) -> Result<Vec<String>, Unknown> {
         self.world.repositories(&self.namespace, project)
     }
+
+    fn source_integrity(&self, project: &str) -> String {
+        self.world.source_integrity(project)
+    }
 }

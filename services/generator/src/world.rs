@@ -35,7 +35,8 @@ pub struct World {
 #[derive(PartialEq)]
 struct Sources {
     repositories: Vec<String>,
-    must_be_signed: bool,
+    /// The signatures that it requires, in JSON.
+    integrity: String,
     /// The patterns of the tenants' namespaces that may use the project.
     namespaces: Vec<String>,
 }
@@ -75,7 +76,7 @@ impl World {
         };
         let destinations = Clusters::from_secrets(&clusters.iter().map(address).collect::<Vec<_>>()).under(in_force);
         let sources = |(spec, _): (ProjectSpec, _)| Sources {
-            must_be_signed: !spec.signature_keys.is_empty() || spec.source_integrity.is_some(),
+            integrity: swell_policy::signatures::policies_json(&spec),
             repositories: spec.source_repos,
             namespaces: spec.source_namespaces,
         };
@@ -155,12 +156,17 @@ impl World {
         }
         self.check_admitted(namespace, project).map_err(|error| Unknown::Failed(error.to_string()))?;
         let problem = match self.projects.get(project) {
-            Some(Ok(sources)) if !sources.must_be_signed => return Ok(sources.repositories.clone()),
-            Some(Ok(_)) => format!("project {project} requires signed commits, which Swell cannot verify"),
+            Some(Ok(sources)) => return Ok(sources.repositories.clone()),
             Some(Err(error)) => format!("project {project}: {error}"),
             None => format!("project {project} does not exist"),
         };
         Err(Unknown::Failed(problem))
+    }
+
+    /// The signatures that a project requires, in JSON. A project that is not known has no `repositories` either.
+    pub fn source_integrity(&self, project: &str) -> String {
+        let sources = self.projects.get(project).and_then(|sources| sources.as_ref().ok());
+        sources.map(|sources| sources.integrity.clone()).unwrap_or_default()
     }
 
     /// A destination that is ambiguous, disabled or wrongly written is invalid, but its cluster may still be there.

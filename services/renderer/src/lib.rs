@@ -3,6 +3,7 @@
 
 mod cache;
 mod kept;
+mod sidecars;
 mod worker;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
@@ -19,7 +20,7 @@ use swell_service::Context;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use self::{cache::Cache, worker::Worker};
+use self::{cache::Cache, sidecars::Sidecars, worker::Worker};
 
 /// Reading plain files is mostly waiting for replies.
 const QUICK_AT_ONCE: usize = 8;
@@ -36,6 +37,10 @@ pub struct Options {
     #[arg(long, env = "SWELL_RENDER_WORKERS", value_name = "COUNT")]
     pub render_workers: Option<NonZeroUsize>,
 
+    /// How many plugin sidecars must have their sockets in ARGOCD_PLUGINSOCKFILEPATH before anything is rendered
+    #[arg(long, env = "SWELL_PLUGIN_SIDECARS", default_value_t = 0, value_name = "COUNT")]
+    pub plugin_sidecars: usize,
+
     #[command(flatten)]
     pub tools: swell_render::Options,
 }
@@ -46,18 +51,21 @@ pub async fn run(options: Options, context: Context) -> anyhow::Result<()> {
     let scratch = folder.join("scratch");
     clear_stale(&scratch).with_context(|| format!("cannot use {}", scratch.display()))?;
     let cache = Cache::open(&folder.join("cache"), context.bus.key("renders")).await;
-    let worker = Worker::new(context.bus.clone(), Runner::new(options.tools, scratch), cache.clone());
+    let sidecars = Arc::new(Sidecars::new(&context.bus)?);
+    let worker = Worker::new(context.bus.clone(), Runner::new(options.tools, scratch), cache.clone(), sidecars.clone());
 
     let workers = options.render_workers.or(std::thread::available_parallelism().ok()).map_or(2, usize::from);
     let renders = TaskTracker::new();
     let serve = async {
         context.bus.wait_until_ready().await;
+        sidecars.wait_for(options.plugin_sidecars).await;
         ready.set();
         let worker = Arc::new(worker);
         tokio::join!(
             serve_lane(&context, queue::QUICK, QUICK_AT_ONCE, &worker, &renders),
             serve_lane(&context, queue::SLOW, workers, &worker, &renders),
             cache.expire_forever(),
+            sidecars.announce_forever(),
         )
     };
     context.shutdown.run_until_cancelled(serve).await;

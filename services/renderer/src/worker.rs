@@ -14,7 +14,7 @@ use swell_service::rpc;
 use swell_util::WeakMap;
 use tonic::{Code, Status};
 
-use crate::{cache::Cache, kept};
+use crate::{cache::Cache, kept, sidecars::Sidecars};
 
 /// A `Desired` must stay small, whatever else lies among the manifests.
 const MAX_PASSED_OVER: usize = 1000;
@@ -26,6 +26,7 @@ pub struct Worker {
     bus: Bus,
     runner: Runner,
     cache: Cache,
+    sidecars: Arc<Sidecars>,
     /// The repo-watcher that asked last, by address.
     client: Mutex<Option<(String, Client)>>,
     /// By name in the cache. A job waits for an equal render that is under way, and then finds it there.
@@ -40,15 +41,20 @@ enum Failure {
 }
 
 impl Worker {
-    pub fn new(bus: Bus, runner: Runner, cache: Cache) -> Self {
-        Self { bus, runner, cache, client: Mutex::default(), under_way: WeakMap::default() }
+    pub fn new(bus: Bus, runner: Runner, cache: Cache, sidecars: Arc<Sidecars>) -> Self {
+        Self { bus, runner, cache, sidecars, client: Mutex::default(), under_way: WeakMap::default() }
     }
 
     /// Fails only if the request should be tried again.
     pub async fn answer(&self, cluster: &str, request: &RenderRequest) -> anyhow::Result<()> {
         let mut client = self.client(&request.repo_watcher)?;
-        let mut job = match client.claim(ClaimRequest { sequence: request.sequence, ..Default::default() }).await {
+        let discovering_sidecars = self.sidecars.discovering().await?;
+        let mut job = match client.claim(ClaimRequest { sequence: request.sequence, discovering_sidecars }).await {
             Ok(job) => job.into_inner(),
+            Err(status) if status.code() == Code::Aborted => {
+                self.sidecars.announce().await?;
+                anyhow::bail!("{}", status.message());
+            }
             Err(status) => return unless_dropped(&status),
         };
         tracing::Span::current().record("application", &job.application);
@@ -150,8 +156,9 @@ impl Worker {
 
         // Plain files are the manifests themselves, so too many are refused before all have arrived.
         let budget = recipe.is_quick().then(|| self.runner.output_budget());
+        let runner = self.runner.for_project(project).delegating(self.sidecars.delegate(sequence, files.step));
         let contents = Arc::new(read_files(client, files, budget).await?);
-        let rendered = self.runner.for_project(project).run(recipe, &contents).await.map_err(Failure::Render)?;
+        let rendered = runner.run(recipe, &contents).await.map_err(Failure::Render)?;
         tracing::info!(tool = rendered.source_type, objects = rendered.manifests.len(), "rendered");
         let Some(name) = name else { return Ok(rendered) };
         let cache = self.cache.clone();

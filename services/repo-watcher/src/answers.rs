@@ -88,18 +88,28 @@ impl Answers {
         }
     }
 
-    /// `wanted` says what is asked for, and has either its inputs or an error.
+    /// `wanted` says what is asked for, and has either its inputs or an error. A refused signature has both.
     pub fn decide(&self, slot: RenderSlot, wanted: &Desired) -> Action {
         let state = &self.slots[slot as usize];
         // The slots share results, so that an operation applies the very passwords that were compared.
-        let mut results = self.slots.iter().filter_map(|state| state.result.as_ref());
+        let results = self.slots.iter().filter_map(|state| state.result.as_ref());
+        // A refusal hides why a render has failed, so that is found out again once the signature is accepted.
+        let mut results = results.filter(|result| {
+            wanted.is_signature_refused() || !result.is_signature_refused() || !result.bundle.is_empty()
+        });
         let is_under_way =
             |state: &SlotState| state.pending.as_ref().is_some_and(|(inputs, _)| *inputs == wanted.inputs);
         let answer = if wanted.inputs.is_empty() {
             wanted.clone()
         } else if let Some(result) = results.find(|result| result.inputs == wanted.inputs) {
             let Desired { slot_id, refresh, revisions, default_branches, salt, .. } = wanted.clone();
-            Desired { slot_id, refresh, revisions, default_branches, salt, sequence: 0, ..result.clone() }
+            let answer = Desired { slot_id, refresh, revisions, default_branches, salt, sequence: 0, ..result.clone() };
+            // Signatures belong to commits, and equal inputs may come from different ones.
+            if wanted.is_signature_refused() || result.is_signature_refused() {
+                Desired { error: wanted.error.clone(), error_cause: wanted.error_cause.clone(), ..answer }
+            } else {
+                answer
+            }
         } else if self.slots.iter().any(is_under_way) {
             return Action::Nothing;
         } else {
@@ -160,6 +170,20 @@ mod tests {
         answers.observe(Target, rendered("c1", "a", 3));
         answers.observe(Target, rendered("c2", "b", 2));
         assert_eq!(answers.decide(Target, &wanted("c1", "a")), Action::Nothing);
+    }
+
+    #[test]
+    fn a_verdict_on_signatures_never_comes_from_an_earlier_render() {
+        let error_cause = Some(swell_api::Cause::from(swell_api::Reason::SignatureRefused).into());
+        let refused = |desired| Desired { error: "unsigned".into(), error_cause: error_cause.clone(), ..desired };
+        let mut answers = settled();
+        let expected = Action::Publish(Box::new(refused(rendered("c2", "a", 0))));
+        assert_eq!(answers.decide(Target, &refused(wanted("c2", "a"))), expected);
+        answers.observe(Target, refused(rendered("c2", "a", 2)));
+        assert_eq!(answers.decide(Target, &wanted("c3", "a")), publish("c3", "a"));
+        answers.observe(Target, refused(Desired { sequence: 3, ..wanted("c4", "broken") }));
+        assert_eq!(answers.decide(Target, &refused(wanted("c4", "broken"))), Action::Nothing);
+        assert_eq!(answers.decide(Target, &wanted("c5", "broken")), Action::Render);
     }
 
     #[test]

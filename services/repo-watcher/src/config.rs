@@ -1,6 +1,6 @@
-//! What the hub says about repositories: the settings, repository Secrets, known hosts and CAs.
+//! What the hub says about repositories: the settings, repository Secrets, known hosts, CAs and GnuPG keys.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use swell_cluster::{Data, Hub, Secret, loaded};
 use swell_manifest::yaml;
@@ -8,7 +8,7 @@ use swell_policy::settings::{self, Stop, Work, parse_bytes};
 use swell_render::Settings;
 use tokio::sync::watch;
 
-use crate::access::Credentials;
+use crate::{access::Credentials, signatures::Keys};
 
 const DEFAULT_POLL: Duration = Duration::from_secs(120);
 const DEFAULT_RENDER_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -27,6 +27,8 @@ pub struct Config {
     /// Fetch what a project's `sourceRepos` does not list, without credentials, as Argo CD does.
     pub fetch_outside_project: bool,
     pub credentials: Credentials,
+    /// What signatures are checked with.
+    pub keys: Keys,
     /// How long a plugin's render serves.
     pub render_lifetime: Duration,
     /// A restriction on rendering that cannot be honoured.
@@ -61,6 +63,7 @@ impl Config {
             mirrors: mirrors.unwrap_or_default(),
             fetch_outside_project,
             credentials,
+            keys: Keys::default(),
             render_lifetime: DEFAULT_RENDER_LIFETIME,
             stop: None,
         }
@@ -126,25 +129,33 @@ fn mirrors(text: &str) -> Result<Vec<(String, String)>, String> {
 }
 
 /// Returns once everything has been read: an unknown Secret is not an absent one.
-pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<Config>> {
+pub async fn follow(hub: &Hub, mut sidecars: watch::Receiver<BTreeMap<String, bool>>) -> watch::Receiver<Arc<Config>> {
     let mut settings = hub.settings();
     let mut known_hosts = hub.config_map("argocd-ssh-known-hosts-cm");
     let mut authorities = hub.config_map("argocd-tls-certs-cm");
+    let mut gpg_keys = hub.config_map(swell_gpg::CONFIG_MAP);
     let mut secrets = hub.secrets("argocd.argoproj.io/secret-type in (repository, repo-creds)");
 
     let build = |settings: Arc<settings::Settings>,
                  secrets: Arc<Vec<Secret>>,
                  known_hosts: Arc<Data>,
-                 authorities: Arc<Data>| {
-        let config = Config::of_hub(&settings, Credentials::new(&secrets, &known_hosts, &authorities));
+                 authorities: Arc<Data>,
+                 keys: &Keys,
+                 sidecars: BTreeMap<String, bool>| {
+        let credentials = Credentials::new(&secrets, &known_hosts, &authorities);
+        let mut config = Config { keys: keys.clone(), ..Config::of_hub(&settings, credentials) };
+        config.render.sidecars = sidecars;
         config.render.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
         Arc::new(config)
     };
+    let mut keys = Keys::default().updated(loaded(&mut gpg_keys).await);
     let (sender, receiver) = watch::channel(build(
         loaded(&mut settings).await,
         loaded(&mut secrets).await,
         loaded(&mut known_hosts).await,
         loaded(&mut authorities).await,
+        &keys,
+        current(&mut sidecars),
     ));
     tokio::spawn(async move {
         loop {
@@ -153,17 +164,26 @@ pub async fn follow(hub: &Hub) -> watch::Receiver<Arc<Config>> {
                 Ok(()) = secrets.changed() => {}
                 Ok(()) = known_hosts.changed() => {}
                 Ok(()) = authorities.changed() => {}
+                Ok(()) = gpg_keys.changed() => {}
+                Ok(()) = sidecars.changed() => {}
                 () = sender.closed() => return,
             }
+            keys = keys.updated(loaded(&mut gpg_keys).await);
             sender.send_replace(build(
                 loaded(&mut settings).await,
                 loaded(&mut secrets).await,
                 loaded(&mut known_hosts).await,
                 loaded(&mut authorities).await,
+                &keys,
+                current(&mut sidecars),
             ));
         }
     });
     receiver
+}
+
+fn current<T: Clone>(receiver: &mut watch::Receiver<T>) -> T {
+    receiver.borrow_and_update().clone()
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use bytes::Bytes;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use swell_bus::{Address, Bus, queue};
@@ -26,7 +27,7 @@ use tokio_util::{
 use tonic::{Request, Response, Status};
 use tracing::Instrument;
 
-use crate::shared_renders::SharedRenders;
+use crate::{access::Remote, shared_renders::SharedRenders};
 
 /// How many requests of one project wait in a lane. The rest wait here, so that projects take turns.
 /// Another project's request waits behind them, so there are few where a job may be slow.
@@ -44,6 +45,10 @@ pub struct Job {
     /// The files of each step.
     pub files: Vec<Vec<Blob>>,
     pub is_quick: bool,
+    /// The sidecars with discovery rules that it was planned for, if one of its sources is open to discovery.
+    pub known_sidecars: Option<Vec<String>>,
+    /// For each step that runs a plugin on a source in Git: that repository.
+    pub repositories: Vec<Option<Remote>>,
 }
 
 /// Queues render requests, and serves their files to the renderers.
@@ -171,6 +176,14 @@ impl Jobs {
         self.0.turns.get_or_insert_with(&(project.to_owned(), is_quick), || Semaphore::new(limit))
     }
 
+    /// Returns the recipe, the files and the repository of one step of a job that is on offer.
+    pub fn step(&self, sequence: u64, step: usize) -> Result<(Bytes, Vec<Blob>, Option<Remote>), Status> {
+        let job = &self.find(sequence)?.job;
+        let found = job.message.steps.get(step).zip(job.files.get(step));
+        let (found, files) = found.ok_or_else(|| Status::invalid_argument("the job has no such step"))?;
+        Ok((found.recipe_json.clone(), files.clone(), job.repositories.get(step).cloned().flatten()))
+    }
+
     fn find(&self, sequence: u64) -> Result<Arc<Open>, Status> {
         self.0.open.lock().get(&sequence).cloned().ok_or_else(|| Status::not_found("the job was answered or replaced"))
     }
@@ -182,6 +195,14 @@ impl Renders for Jobs {
 
     async fn claim(&self, request: Request<ClaimRequest>) -> Result<Response<RenderJob>, Status> {
         let open = self.find(request.get_ref().sequence)?;
+        // Without its plugin, a source would be read as plain files, and its objects be pruned.
+        let is_unknown = |name: &&String| open.job.known_sidecars.as_ref().is_some_and(|known| !known.contains(name));
+        if let Some(name) = request.get_ref().discovering_sidecars.iter().find(is_unknown) {
+            let error = format!("the render was planned before the sidecar of the plugin {name} was known: try again");
+            // An Application's job is replaced once the renderer has announced it. Nothing replaces a preview.
+            open.delivered.send_replace(Some(Desired { error: error.clone(), retry: true, ..Desired::default() }));
+            return Err(Status::aborted(error));
+        }
         open.claimed.notify_one();
         Ok(Response::new(open.job.message.clone()))
     }

@@ -17,6 +17,8 @@ mod repositories;
 mod request;
 mod router;
 mod shared_renders;
+mod sidecars;
+mod signatures;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +27,7 @@ use swell_access as access;
 use swell_bus::{Bus, Outbox};
 use swell_cluster::{Hub, StaleWatches};
 use swell_pool::Limiter;
-use swell_proto::{paths_server::PathsServer, renders_server::RendersServer};
+use swell_proto::{paths_server::PathsServer, renders_server::RendersServer, sidecars_server::SidecarsServer};
 use swell_render::Planner;
 use swell_service::{Context, rpc};
 use tokio::{
@@ -95,11 +97,14 @@ pub async fn run(options: RepoWatcherOptions, listener: TcpListener, context: Co
     };
     let jobs = Jobs::new(context.bus.clone(), address.clone());
     let paths = paths::PathService::default();
-    let routes = Routes::new(RendersServer::new(jobs.clone())).add_service(PathsServer::new(paths.clone()));
+    let sidecars = sidecars::SidecarService::new(paths.0.clone());
+    let routes = Routes::new(RendersServer::new(jobs.clone()))
+        .add_service(PathsServer::new(paths.clone()))
+        .add_service(SidecarsServer::new(sidecars.clone()));
 
     let watch = async {
         let hub = hub.with_own_watches();
-        let config = config::follow(&hub).await;
+        let config = config::follow(&hub, sidecars.subscribe()).await;
         let folder = context.state_dir.join("repo-watcher");
         let remotes = Remotes::new(&folder, Duration::from_secs(options.fetch_timeout), config.clone());
         let shared = Arc::new(Shared {

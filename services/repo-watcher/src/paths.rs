@@ -2,6 +2,7 @@
 
 use std::{
     future::pending,
+    slice::from_ref,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -24,6 +25,7 @@ use crate::{
     Shared,
     config::Config,
     remote::{ClusterFacts, Lookup, ProbeContext},
+    signatures::{CommitIds, Policies},
 };
 
 /// Serves the `Paths` calls. It starts before the hub's settings have been read, and answers once it has them.
@@ -170,10 +172,11 @@ impl FollowedRequest for PathsRequest {
     type Reply = PathsAnswer;
 
     fn subject(&self) -> swell_render::Result<(ApplicationSource, &str)> {
-        Ok((ApplicationSource { repo_url: self.repository.clone(), ..Default::default() }, &self.project))
+        let (repo_url, target_revision) = (self.repository.clone(), self.revision.clone());
+        Ok((ApplicationSource { repo_url, target_revision, ..Default::default() }, &self.project))
     }
 
-    fn look(&self, _: &ApplicationSource, lookup: &Lookup) -> swell_render::Result<PathsAnswer> {
+    fn look(&self, source: &ApplicationSource, lookup: &Lookup) -> swell_render::Result<PathsAnswer> {
         let Self { repository, revision, wants_files, include, exclude, prefixes, depth, .. } = self;
         let selection = Selection {
             repository,
@@ -186,6 +189,10 @@ impl FollowedRequest for PathsRequest {
             skips_submodules: self.skips_submodules,
         };
         let (commit, paths) = selection.find(lookup)?;
+        let policies = Policies::read(&self.source_integrity_json)?;
+        if let Some(refusal) = policies.refusal(lookup, from_ref(source), from_ref(&commit), CommitIds::AsWritten)? {
+            return Ok(PathsAnswer { error: refusal.message, is_signature_refused: true, ..Default::default() });
+        }
         let paths = paths.into_iter().map(|(path, content)| FoundPath { path, content }).collect();
         Ok(PathsAnswer { commit, paths, ..Default::default() })
     }

@@ -3,16 +3,19 @@
 use std::time::SystemTime;
 
 use swell_api::names::{KEEP_UNSTABLE_FIELDS, MANIFEST_GENERATE_PATHS};
+use swell_policy::signatures::CHECKED_SLOT;
 use swell_proto::{Commit, Desired, RenderJob, RenderStep, Slot, Sources};
-use swell_render::{Application, Cause, Error, Plan, Step, without_userinfo};
+use swell_render::{Application, Cause, Error, Origin, Plan, Step, without_userinfo};
 
 use crate::{
     Shared,
+    access::Remote,
     config::Config,
     expiry::Period,
     hints::Footprint,
     jobs::Job,
     remote::{ClusterFacts, Lookup, ProbeContext},
+    signatures::{CommitIds, Policies},
 };
 
 /// Holds the inputs for planning one slot.
@@ -27,7 +30,7 @@ pub struct Request<'a> {
 
 /// Holds the result of planning one slot.
 pub struct SlotPlan {
-    /// With its inputs or an error, and without what only a render can tell.
+    /// With its inputs or an error, or with both if a signature is refused, and without what only a render can tell.
     pub desired: Desired,
     /// The error may pass with no remote changing.
     pub is_transient: bool,
@@ -37,6 +40,8 @@ pub struct SlotPlan {
     pub expires: Option<SystemTime>,
     steps: Vec<Option<(String, Step)>>,
     keeps_unstable_fields: bool,
+    known_sidecars: Option<Vec<String>>,
+    repositories: Vec<Option<Remote>>,
 }
 
 impl Request<'_> {
@@ -48,22 +53,33 @@ impl Request<'_> {
         facts: &ClusterFacts,
         probe_context: &ProbeContext,
     ) -> Option<SlotPlan> {
-        let mut default_branches = Vec::new();
+        let (mut default_branches, mut repositories, mut refusal) = (Vec::new(), Vec::new(), None);
         let application = self.application(config);
         let Plan { revisions, outcome } = match &application {
             Ok(application) => {
                 let lookup = self.lookup(application, shared, config, facts, probe_context);
-                let plan = swell_pool::panics::catch(|| shared.planner.plan(application, &config.render, &lookup))
+                let mut plan = swell_pool::panics::catch(|| shared.planner.plan(application, &config.render, &lookup))
                     .unwrap_or_else(|panicked| Plan { revisions: Vec::new(), outcome: Err(panicked.into()) });
                 let resolved = application.sources.iter().take(plan.revisions.len());
                 default_branches.extend(resolved.map(|source| lookup.default_branch(source)));
+                match self.refusal(application, &lookup, &plan) {
+                    Ok(found) => refusal = found,
+                    Err(error) => plan.outcome = Err(error),
+                }
+                let steps = application.sources.iter().zip(plan.outcome.iter().flatten());
+                repositories.extend(steps.map(|(source, step)| {
+                    let runs_plugins = step.as_ref().is_some_and(|step| step.recipe.runs_plugins());
+                    let may_lend = runs_plugins && Origin::of(source) == Origin::Git;
+                    may_lend.then(|| lookup.git_remote(source.repo_url.trim()).ok()).flatten()
+                }));
                 plan
             }
             Err(error) => Plan { revisions: Vec::new(), outcome: Err(error.clone()) },
         };
 
+        let mark = if self.sources.source_integrity_json.is_empty() { "" } else { CHECKED_SLOT };
         let mut desired = Desired {
-            slot_id: self.slot.id.clone(),
+            slot_id: format!("{}{mark}", self.slot.id),
             revisions,
             default_branches,
             salt: self.salt.to_owned(),
@@ -88,10 +104,18 @@ impl Request<'_> {
                     footprint: Footprint::default(),
                     expires: None,
                     steps: Vec::new(),
+                    known_sidecars: None,
+                    repositories: Vec::new(),
                     keeps_unstable_fields,
                 });
             }
         };
+        if let Some(refusal) = refusal {
+            desired.error = without_userinfo(&refusal.message);
+            desired.error_cause = refusal.explanation.map(|cause| (*cause).into());
+        }
+        let is_discovered = steps.iter().flatten().any(|step| step.is_discovered);
+        let known_sidecars = is_discovered.then(|| config.render.discovering_sidecars());
         desired.warnings.extend(steps.iter().flatten().flat_map(|step| step.warnings.clone()));
         let sources = || application.iter().flat_map(|application| &application.sources);
         let own_folders = sources().zip(&steps).filter(|(_, step)| step.is_some()).map(|(source, _)| &*source.path);
@@ -104,7 +128,31 @@ impl Request<'_> {
         let inputs = serde_json::json!([keys, keeps_unstable_fields, desired.warnings]).to_string();
         // Keyed, because a plain hash would let a weak password among the parameters be guessed.
         desired.inputs = shared.bus.key("inputs").digest(inputs.as_bytes());
-        Some(SlotPlan { desired, is_transient: false, footprint, expires, steps, keeps_unstable_fields })
+        Some(SlotPlan {
+            desired,
+            is_transient: false,
+            footprint,
+            expires,
+            steps,
+            keeps_unstable_fields,
+            known_sidecars,
+            repositories,
+        })
+    }
+
+    /// Returns why the planned revisions must not be deployed, if they may still be rendered to be compared. It fails if
+    /// they may not be rendered either, or if their signatures are not known.
+    fn refusal(&self, application: &Application, lookup: &Lookup, plan: &Plan) -> Result<Option<Error>, Error> {
+        let is_target = self.sources.target.as_ref() == Some(self.slot);
+        let ids = if is_target { CommitIds::AsWritten } else { CommitIds::Recorded };
+        let policies = Policies::read(&self.sources.source_integrity_json)?;
+        // Nothing of a commit that nobody has vouched for is run as a program.
+        let is_harmless = |steps: &Vec<Option<Step>>| !steps.iter().flatten().any(|step| step.recipe.runs_plugins());
+        match policies.refusal(lookup, &application.sources, &plan.revisions, ids)? {
+            // Waiting for an input would leave the last verdict standing.
+            Some(refusal) if !is_target || !plan.outcome.as_ref().is_ok_and(is_harmless) => Err(refusal),
+            refusal => Ok(refusal),
+        }
     }
 
     /// Describes the commit of the slot's first source. Blocks.
@@ -117,7 +165,14 @@ impl Request<'_> {
     ) -> Result<Commit, Error> {
         let application = self.application(config)?;
         let source = application.sources.first().ok_or_else(|| Error::input("there is no source"))?;
-        swell_pool::panics::catch(|| self.lookup(&application, shared, config, facts, probe_context).describe(source))?
+        let lookup = self.lookup(&application, shared, config, facts, probe_context);
+        let mut commit = swell_pool::panics::catch(|| lookup.describe(source))??;
+        if !self.sources.source_integrity_json.is_empty() && Origin::of(source) == Origin::Git {
+            let (policies, (id, _)) = (Policies::read(&self.sources.source_integrity_json)?, lookup.pin(source)?);
+            let findings = policies.check(&lookup, source, &id, CommitIds::Recorded)?;
+            commit.signature = findings.map(|findings| findings.summary.clone()).unwrap_or_default();
+        }
+        Ok(commit)
     }
 
     fn lookup<'a>(
@@ -179,6 +234,6 @@ impl SlotPlan {
             keep_unstable_fields: self.keeps_unstable_fields,
             is_preview: false,
         };
-        Job { message, files, is_quick }
+        Job { message, files, is_quick, known_sidecars: self.known_sidecars, repositories: self.repositories }
     }
 }

@@ -51,6 +51,17 @@ impl App {
                 self.comparison = Some(report::of_failure(context.spec, desired, &error, view, deployed));
                 return true;
             }
+            (Purpose::Refused, Some(rendered), compared) => {
+                let Rendered { desired, .. } = rendered;
+                self.comparison = Some(match compared {
+                    Ok((comparison, view)) => report::of_refusal(context.spec, rendered, &comparison, view),
+                    Err(_) => {
+                        let refusal = ComparisonError::of_manifests(&desired.error);
+                        report::of_failure(context.spec, desired, &refusal, findings.view.as_ref(), None)
+                    }
+                });
+                return true;
+            }
             (Purpose::Health(desired, error), _, compared) => {
                 let deployed = compared.ok().map(|(comparison, _)| comparison);
                 self.comparison =

@@ -109,7 +109,7 @@ impl App {
         let is_loading = |slot: &Slot| matches!(slot.render, Render::Loading);
         let operation_is_loading =
             matches!(&self.phase, Phase::Starting(operation) if is_loading(&operation.manifests));
-        let target_is_loading = matches!(self.compared_render(), Render::Loading);
+        let target_is_loading = matches!(self.compared_render(), Render::Loading) || self.target.is_loading_refused();
         !self.is_writing() && (self.checker.is_busy() || target_is_loading || operation_is_loading)
     }
 
@@ -229,7 +229,7 @@ impl App {
             // The Intent and the cluster's settings are about to agree again.
             Link::Up(session) if session.settings_id != intent.settings_id && !intent.suspended => false,
             Link::Up(_) => {
-                self.target.follow(context.inputs.levels.desired.as_ref(), &intent.target_slot_id, context);
+                self.target.follow_target(context.inputs.levels.desired.as_ref(), &intent.target_slot_id, context);
                 self.local.follow(self.journal.last(), &self.target.render, context);
                 self.pruning.update_claims(&self.target, context);
                 self.may_work(context)
@@ -471,6 +471,10 @@ impl App {
         match self.compared_render() {
             Render::Loading if checks.is_empty() && !matches!(self.phase, Phase::Starting(_)) => return None,
             Render::Loading | Render::Pending => {}
+            Render::Failed(..) if self.target.is_loading_refused() => {}
+            Render::Failed(..) if self.target.refused.is_some() => {
+                checks.push(Check { purpose: Purpose::Refused, rendered: self.target.refused.clone() });
+            }
             Render::Failed(desired, error) => checks.push(Check {
                 purpose: Purpose::Health(desired.clone(), error.clone()),
                 rendered: self.target.last_good.clone(),

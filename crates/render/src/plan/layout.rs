@@ -12,6 +12,8 @@ pub struct Layout {
     pub contents: HashMap<Id, Blob>,
     /// About files that were left out.
     pub warnings: Vec<String>,
+    /// Any sidecar with discovery rules may claim the source.
+    pub is_discovered: bool,
 }
 
 impl Layout {

@@ -63,6 +63,8 @@ pub struct Step {
     pub key: Digest,
     /// The output may be random or a plugin's, so no other Application may be given it.
     pub is_private: bool,
+    /// The source names no tool or plugin, so any sidecar with discovery rules may claim it.
+    pub is_discovered: bool,
     pub contents: HashMap<Id, Blob>,
     pub warnings: Vec<String>,
 }
@@ -219,11 +221,11 @@ impl Application {
 
 impl Job<'_> {
     fn step(&self, Planned { tool, may_vary }: Planned, layout: Layout) -> Result<Step> {
-        let Layout { files, contents, warnings } = layout;
+        let Layout { files, contents, warnings, is_discovered } = layout;
         let recipe = Recipe { files, tool, may_vary };
         let is_plugin = recipe.runs_plugins();
         let key = if is_plugin { plugin::key(self, &recipe)? } else { recipe.digest() };
-        Ok(Step { recipe, key, is_private: may_vary || is_plugin, contents, warnings })
+        Ok(Step { recipe, key, is_private: may_vary || is_plugin, is_discovered, contents, warnings })
     }
 
     fn plan(&self, layout: &mut Layout) -> Result<Planned> {

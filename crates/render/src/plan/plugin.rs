@@ -9,35 +9,33 @@ use swell_manifest::Digest;
 use super::{Job, Layout, Planned, tree::is_glob};
 use crate::{
     Cause, Error, Recipe, Result, path,
-    recipe::{PluginCommands, Tool},
+    recipe::{Candidate, PluginCommands, Tool},
     settings::Plugin,
 };
 
 /// For a source with a `plugin` block.
 pub fn plan_requested(job: &Job, layout: &mut Layout) -> Result<Planned> {
     let name = job.source.plugin.as_ref().map_or("", |plugin| &plugin.name);
-    let named: Vec<_> = job.settings.plugins.iter().filter(|plugin| name.is_empty() || plugin.name == name).collect();
-    if named.is_empty() && !name.is_empty() {
-        return Err(Error::input(format!(
-            "there is no plugin {name}: put its plugin.yaml in argocd-cm as swell.plugin.{name}"
-        )));
-    }
+    let named: Vec<_> = job.settings.plugins.iter().filter(|plugin| plugin.name == name).collect();
     let refusal = match name {
         "" => "no plugin's discovery rules match the source".to_owned(),
         name => format!("the discovery rules of the plugin {name} do not match the source"),
     };
-    match candidates(job, named, !name.is_empty())? {
-        candidates if candidates.is_empty() => Err(Error::input(refusal)),
-        candidates => plan(job, candidates, Err(refusal), layout),
-    }
+    let candidates = match name {
+        "" => discover(job, layout)?,
+        // Only a renderer knows for sure which sidecars it has.
+        name if named.is_empty() => vec![Candidate::Sidecar { sidecar: name.to_owned(), is_named: true }],
+        _ => candidates(job, named, true)?,
+    };
+    if candidates.is_empty() { Err(Error::input(refusal)) } else { plan(job, candidates, Err(refusal), layout) }
 }
 
 /// For a source that names no tool: plugins come before the built-in ones.
 pub fn plan_discovered(job: &Job, layout: &mut Layout) -> Result<Planned> {
-    let candidates = candidates(job, job.settings.plugins.iter().collect(), false)?;
+    let candidates = discover(job, layout)?;
     let otherwise = match candidates.last() {
         None => return job.plan_detected(layout),
-        Some(last) if last.find.is_empty() => Err(String::new()),
+        Some(last) if is_sure(last) => Err(String::new()),
         Some(_) => {
             let mut inner = Layout::default();
             let planned = job.plan_detected(&mut inner);
@@ -52,8 +50,23 @@ pub fn plan_discovered(job: &Job, layout: &mut Layout) -> Result<Planned> {
     plan(job, candidates, otherwise, layout)
 }
 
+/// The plugins of argocd-cm whose rules may match, and then the sidecars, whose rules only they know.
+fn discover(job: &Job, layout: &mut Layout) -> Result<Vec<Candidate>> {
+    let mut candidates = candidates(job, job.settings.plugins.iter().collect(), false)?;
+    if !candidates.last().is_some_and(is_sure) {
+        layout.is_discovered = true;
+        let sidecars = job.settings.discovering_sidecars().into_iter();
+        candidates.extend(sidecars.map(|sidecar| Candidate::Sidecar { sidecar, is_named: false }));
+    }
+    Ok(candidates)
+}
+
+fn is_sure(candidate: &Candidate) -> bool {
+    matches!(candidate, Candidate::Commands(commands) if commands.find.is_empty())
+}
+
 /// The plugins that may claim the source, up to the first that surely does.
-fn candidates(job: &Job, plugins: Vec<&Plugin>, is_named: bool) -> Result<Vec<PluginCommands>> {
+fn candidates(job: &Job, plugins: Vec<&Plugin>, is_named: bool) -> Result<Vec<Candidate>> {
     let mut candidates = Vec::new();
     for plugin in plugins {
         let discover = &plugin.discover;
@@ -64,10 +77,9 @@ fn candidates(job: &Job, plugins: Vec<&Plugin>, is_named: bool) -> Result<Vec<Pl
             None => is_named || !find.is_empty(),
         };
         if may_claim {
-            let is_sure = find.is_empty();
             let (init, generate) = (plugin.init.words(), plugin.generate.words());
-            candidates.push(PluginCommands { name: plugin.name.clone(), find, init, generate });
-            if is_sure {
+            candidates.push(Candidate::Commands(PluginCommands { name: plugin.name.clone(), find, init, generate }));
+            if candidates.last().is_some_and(is_sure) {
                 break;
             }
         }
@@ -87,7 +99,7 @@ fn matching(job: &Job, pattern: &str) -> Result<Vec<String>> {
 
 fn plan(
     job: &Job,
-    candidates: Vec<PluginCommands>,
+    candidates: Vec<Candidate>,
     otherwise: std::result::Result<Box<Recipe>, String>,
     layout: &mut Layout,
 ) -> Result<Planned> {

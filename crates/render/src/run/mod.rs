@@ -6,6 +6,7 @@ mod memory;
 mod overlay;
 mod redact;
 mod scratch;
+mod sidecars;
 mod unstable;
 mod usage;
 
@@ -21,6 +22,7 @@ use std::{
 pub use files::{Files, PassedOver};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use sidecars::{Delegate, SidecarInput};
 use swell_api::source::Jsonnet;
 use tokio::process::Command;
 pub use unstable::UnstableFields;
@@ -29,7 +31,7 @@ use self::{memory::MemoryBudget, scratch::Scratch};
 use crate::{
     Error, Facts, Id, MAX_INPUT_BYTES, OutputBudget, Recipe, Result, Step, jsonnet, manifests,
     process::{self, Limits},
-    recipe::{File, PluginCommands, Tool, is_jsonnet, shown},
+    recipe::{Candidate, File, Tool, is_jsonnet, shown},
 };
 
 /// These flags choose the tools, and set their limits.
@@ -138,6 +140,7 @@ pub struct Runner {
     scratch_parent: PathBuf,
     memory: Arc<MemoryBudget>,
     project: String,
+    delegate: Option<Delegate>,
 }
 
 /// A run of Helm or Kustomize that is ready to start.
@@ -158,7 +161,7 @@ impl Runner {
         }
         let total = options.render_memory_budget.map(|mebibytes| mebibytes << 20);
         let memory = Arc::new(MemoryBudget::new(total, options.render_memory_limit << 20));
-        Self { options, scratch_parent, memory, project: swell_pool::NO_PROJECT.to_owned() }
+        Self { options, scratch_parent, memory, project: swell_pool::NO_PROJECT.to_owned(), delegate: None }
     }
 
     /// Returns a runner whose work counts as that project's, where projects take turns.
@@ -211,8 +214,14 @@ impl Runner {
                 return self.directory(recipe, manifests, jsonnet, contents).await;
             }
             Tool::Plugin { folder, environment, candidates, otherwise } => {
-                let scratch = self.lay(recipe, contents).await?;
-                return match (self.plugin(&scratch, folder, environment, candidates).await?, otherwise) {
+                let mut claimed = None;
+                if matches!(candidates.first(), Some(Candidate::Commands(_))) {
+                    claimed = self.plugin(&self.lay(recipe, contents).await?, folder, environment, candidates).await?;
+                }
+                if claimed.is_none() {
+                    claimed = self.sidecar(recipe, contents, candidates).await?;
+                }
+                return match (claimed, otherwise) {
                     (Some(manifests), _) => {
                         Ok(Rendered { source_type: "Plugin".into(), manifests, ..Rendered::default() })
                     }
@@ -313,16 +322,17 @@ impl Runner {
         .await
     }
 
-    /// `None` if no candidate claims the source.
+    /// `None` if no plugin of argocd-cm claims the source.
     async fn plugin(
         &self,
         scratch: &Scratch,
         folder: &str,
         environment: &BTreeMap<String, String>,
-        candidates: &[PluginCommands],
+        candidates: &[Candidate],
     ) -> Result<Option<Vec<Value>>> {
         let folder = scratch.locate(folder)?;
-        for plugin in candidates {
+        for candidate in candidates {
+            let Candidate::Commands(plugin) = candidate else { continue };
             let name = format!("plugin {}", plugin.name);
             let call = async |words: &[String]| {
                 let Some((program, arguments)) = words.split_first() else { return Ok(Vec::new()) };

@@ -22,6 +22,7 @@ impl Evaluation<'_> {
         let mut question = self.question(&git).map_err(|problem| format!("{place}: {problem}"))?;
         question.allowed_repositories =
             self.inputs.repositories(&question.project).map_err(|unknown| unknown.within(place))?;
+        question.source_integrity = self.inputs.source_integrity(&question.project);
         let answer = self.ask(place, &Question::Git(question))?;
         let Answer::Paths(paths) = &*answer else { return misanswered(place) };
         let mut results = Vec::new();
@@ -63,6 +64,7 @@ impl Evaluation<'_> {
             revision: git.revision.trim().to_owned(),
             project: if project.contains("{{") { "" } else { project }.to_owned(),
             allowed_repositories: vec!["*".into()],
+            source_integrity: String::new(),
             skips_submodules: !self.set.settings.submodules,
             wants_files,
             include: Vec::new(),

@@ -66,6 +66,12 @@ pub async fn sync(call: Call, request: SyncRequest) -> Result<Answer> {
     if !manifests.is_empty() || (is_elsewhere && is_guarded) {
         call.require("applications", "override", &call.rbac_name(&call.app))?;
     }
+    if !manifests.is_empty()
+        && let Some(project) = call.world.rules_of(swell_policy::project_or_default(&spec.project))?
+        && swell_policy::signatures::binds(project, spec.all_sources())
+    {
+        return Err(Error::precondition(swell_policy::signatures::NO_LOCAL_MANIFESTS));
+    }
     if Automation::of(&call.app) == Automation::Automatic && !request.dry_run {
         check_stays_at_target(&spec, &revisions, !manifests.is_empty())?;
     }

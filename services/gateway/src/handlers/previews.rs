@@ -112,7 +112,11 @@ pub async fn commit(call: Call, request: RevisionQuery) -> Result<Value> {
     let question = CommitQuestion { repository: source.repo_url.clone(), revision: request.revision };
     let commit = ask_repo_watcher(&call, Subject::Commit(question)).await?.commit.unwrap_or_default();
     let date = jiff::Timestamp::from_second(commit.time).unwrap_or_default();
-    Ok(json!({"author": commit.author, "date": date, "message": commit.message, "tags": commit.tags}))
+    let mut described = json!({"author": commit.author, "date": date, "message": commit.message, "tags": commit.tags});
+    if !commit.signature.is_empty() {
+        described["signatureInfo"] = commit.signature.into();
+    }
+    Ok(described)
 }
 
 /// This is the answer of `managed-resources`.

@@ -22,6 +22,7 @@ pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
         revision,
         project,
         allowed_repositories,
+        source_integrity,
         skips_submodules,
         wants_files,
         include,
@@ -42,7 +43,7 @@ pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
         is_bound: true,
         allowed_repositories,
         skips_submodules,
-        ..Default::default()
+        source_integrity_json: source_integrity,
     };
     let (mut backoff, mut lost_at) = (Backoff::default(), Instant::now());
     loop {
@@ -54,6 +55,8 @@ pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
                 if answer.error.is_empty() {
                     let paths = answer.paths.into_iter().map(|found| (found.path, found.content.into())).collect();
                     reply.send_at(Ok(Answer::Paths(paths)), Some((source.clone(), answer.commit)), trace);
+                } else if answer.is_signature_refused {
+                    reply.send_at(Err(Unknown::Failed(signature_refusal(wants_files, &answer.error))), None, trace);
                 } else {
                     reply.send_at(Err(Unknown::Failed(answer.error)), None, trace);
                 }
@@ -65,4 +68,14 @@ pub async fn follow(shared: &Shared, question: &GitQuestion, reply: &Reply) {
         }
         backoff.wait().await;
     }
+}
+
+/// Clients look for the whole of Argo CD's wording.
+fn signature_refusal(wants_files: bool, problems: &str) -> String {
+    let step = if wants_files {
+        "error retrieving Git files"
+    } else {
+        "error getting directories from repo: error retrieving Git Directories"
+    };
+    format!("error generating params from git: {step}: rpc error: code = Unknown desc = {problems}")
 }

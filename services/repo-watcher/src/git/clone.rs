@@ -25,6 +25,8 @@ use crate::access::{AppTokens, LISTING_TIMEOUT, Remote};
 const LISTINGS_BUDGET: usize = 32 << 20;
 /// A commit gets a ref here once Git has checked that all its objects have arrived.
 const FETCHED: &str = "refs/fetched";
+/// Unlike `--unshallow`, Git accepts this for a clone that is whole already.
+const WHOLE_HISTORY: &str = "--depth=2147483647";
 /// With more commits than this, those that nobody uses are dropped.
 const MAX_COMMITS: usize = if cfg!(test) { 2 } else { 200 };
 const UNUSED_CLONE_TTL: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -97,6 +99,11 @@ impl Clones {
         })
     }
 
+    /// Returns what lets another program's `git` into a repository.
+    pub async fn lend_credentials(&self, remote: &Remote) -> Result<command::Loan> {
+        Connection::lend(remote, self.tokens.of(remote).await?.as_deref())
+    }
+
     /// Removes clones that no Application uses and nothing was fetched into for a week. Blocks.
     pub fn collect(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.folder)? {
@@ -152,6 +159,45 @@ impl BareClone {
         writer.in_use.retain(|(_, commit)| commit.strong_count() > 0);
         writer.in_use.push((commit.to_owned(), Arc::downgrade(&found)));
         Ok(found)
+    }
+
+    /// Reads a fetched commit or tag.
+    pub async fn read(self: &Arc<Self>, id: &str) -> Result<Vec<u8>> {
+        let (clone, id) = (self.clone(), id.to_owned());
+        tokio::task::spawn_blocking(move || clone.object(&id)).await.map_err(io::Error::other)?
+    }
+
+    /// Fetches a commit's whole history, and returns the commits in it whose messages hold `text`, in any case.
+    pub async fn history_mentioning(&self, remote: &Remote, commit: &str, text: &str) -> Result<Vec<String>> {
+        let search = format!("--grep={text}");
+        let arguments = ["--fixed-strings", "--regexp-ignore-case", &search, commit];
+        if let Ok(found) = self.list_commits(&arguments, "").await {
+            return Ok(found);
+        }
+        let _writer = self.writer.lock().await;
+        let deepen = async {
+            let _ = fs::remove_file(self.git_dir.join("shallow.lock"));
+            let mut git = self.connect(remote).await?;
+            git.command.args(["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", WHOLE_HISTORY, "origin"]);
+            git.command.arg(format!("+{commit}:{FETCHED}/{commit}"));
+            measure(remote, "fetch", git.run(self.timeout, &[])).await?;
+            self.list_commits(&arguments, "").await
+        };
+        deepen.await.map_err(|error| remote.failure(&format!("fetch the history of {commit} from"), error))
+    }
+
+    /// Returns up to `limit` of a commit and its ancestors, newest first, without `ends` and their ancestors.
+    pub async fn history_since(&self, commit: &str, ends: &[String], limit: usize) -> Result<Vec<String>> {
+        let input: String = ends.iter().map(|end| format!("^{end}\n")).collect();
+        self.list_commits(&[&format!("--max-count={limit}"), "--topo-order", "--stdin", commit], &input).await
+    }
+
+    /// It fails where a parent has not been fetched. Git would otherwise take that for the start of the history.
+    async fn list_commits(&self, arguments: &[&str], input: &str) -> Result<Vec<String>> {
+        let mut git = command::local(&self.git_dir);
+        git.env("GIT_SHALLOW_FILE", "/dev/null").arg("rev-list").args(arguments).arg("--");
+        let listing = command::run(git, input.as_bytes(), self.timeout).await?;
+        Ok(String::from_utf8_lossy(&listing).lines().map(String::from).collect())
     }
 
     /// When an object was last found missing. Commits fetched before then must be fetched again.

@@ -7,6 +7,6 @@ mod metrics;
 mod objects;
 mod refs;
 
-pub use clone::{Clones, Commit};
-pub use refs::{Refs, is_abbreviated_commit, is_commit};
+pub use clone::{BareClone, Clones, Commit};
+pub use refs::{Refs, Tag, is_abbreviated_commit, is_commit};
 use swell_access::git as command;

@@ -9,18 +9,37 @@ use swell_registry::Constraint;
 pub struct Refs {
     /// By full name.
     commits: BTreeMap<String, String>,
+    /// The objects of the annotated tags, by full name.
+    tag_objects: BTreeMap<String, String>,
     /// The branch that HEAD stands for; empty if the host does not say.
     pub default_branch: String,
+}
+
+/// Names an annotated tag.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tag {
+    /// Without `refs/tags/`.
+    pub name: String,
+    /// Of the tag's own object.
+    pub id: String,
 }
 
 impl Refs {
     /// Reads the output of `git ls-remote --symref`.
     pub fn parse(listing: &str) -> Self {
         let lines = listing.lines().filter_map(|line| line.split_once('\t')).filter(|(id, _)| is_commit(id));
-        // An annotated tag is followed by its commit, which replaces it.
-        let commits = lines.map(|(id, name)| (name.trim_end_matches("^{}").to_owned(), id.to_owned())).collect();
+        let (mut commits, mut tag_objects) = (BTreeMap::new(), BTreeMap::new());
+        for (id, listed) in lines {
+            // An annotated tag is followed by its commit, which replaces it.
+            let name = listed.trim_end_matches("^{}");
+            if let Some(tag) = commits.insert(name.to_owned(), id.to_owned())
+                && name != listed
+            {
+                tag_objects.insert(name.to_owned(), tag);
+            }
+        }
         let head = listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
-        Self { commits, default_branch: head.unwrap_or_default().to_owned() }
+        Self { commits, tag_objects, default_branch: head.unwrap_or_default().to_owned() }
     }
 
     /// Whether a full name is well formed, and neither a branch's nor a tag's.
@@ -44,6 +63,15 @@ impl Refs {
     pub fn tags_of(&self, commit: &str) -> Vec<String> {
         let pointing = self.commits.iter().filter(|(_, id)| *id == commit);
         pointing.filter_map(|(name, _)| Some(name.strip_prefix("refs/tags/")?.to_owned())).collect()
+    }
+
+    /// The annotated tag of this full name, if it is one.
+    pub fn annotated_tag(&self, name: &str) -> Option<Tag> {
+        Some(Tag { name: Self::short_name(name).to_owned(), id: self.tag_objects.get(name)?.clone() })
+    }
+
+    pub fn annotated_tags_of(&self, commit: &str) -> Vec<Tag> {
+        self.commits.iter().filter(|(_, id)| *id == commit).filter_map(|(name, _)| self.annotated_tag(name)).collect()
     }
 
     /// The ref's full name, and its commit.

@@ -142,7 +142,7 @@ impl Lookup<'_> {
         Ok(remote)
     }
 
-    fn refs(&self, remote: &Remote, only: Option<String>) -> Result<Arc<Refs>> {
+    pub(super) fn refs(&self, remote: &Remote, only: Option<String>) -> Result<Arc<Refs>> {
         let clone = self.remotes.clones.of(remote);
         self.remotes.refs.get((remote.clone(), only), Mutability::Moving, self.probe_context, move |(remote, only)| {
             let clone = clone.clone();

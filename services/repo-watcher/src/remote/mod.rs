@@ -5,6 +5,7 @@ mod inputs;
 mod lookup;
 pub mod packages;
 mod probe;
+mod signatures;
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
@@ -21,6 +22,7 @@ use crate::{
     access::{AppTokens, Clients, Remote, url},
     config::Config,
     git::{Clones, Commit, Refs},
+    signatures::{Check, Findings},
 };
 
 const CALLS_AT_ONCE: usize = 16;
@@ -33,6 +35,7 @@ pub struct Remotes {
     /// With a ref's name, only that ref; without, HEAD and all branches and tags.
     refs: Probes<(Remote, Option<String>), Arc<Refs>>,
     commits: Probes<(Remote, String), Arc<Commit>>,
+    signatures: Probes<Check, Arc<Findings>>,
     packages: Packages,
     buckets: Buckets,
 }
@@ -48,6 +51,7 @@ impl Remotes {
             clients,
             refs: Probes::new("list refs", &config, &limiter),
             commits: Probes::new("fetch", &config, &limiter),
+            signatures: Probes::new("check signatures", &config, &limiter),
         })
     }
 
@@ -55,6 +59,7 @@ impl Remotes {
     pub async fn stop(&self) {
         self.refs.stop().await;
         self.commits.stop().await;
+        self.signatures.stop().await;
     }
 
     /// Looks at the repositories that a webhook names.
