@@ -7,6 +7,7 @@ use swell_api::{ApplicationSpec, ApplicationStatus, Condition, Operation, Time, 
 use swell_manifest::{Digest, Object};
 
 use crate::{
+    controller::Mode,
     invalid::SpecError,
     limits::{self, json_size},
     runner::Runner,
@@ -150,10 +151,12 @@ impl Application {
         matches!(self.runner, Runner::Moved | Runner::Stopping(_))
     }
 
-    pub fn assign_runner(&mut self, world: &World) {
+    /// An observer looks at Argo CD's Applications as if they were Swell's.
+    pub fn assign_runner(&mut self, world: &World, mode: Mode) {
         let cluster = self.spec.as_ref().ok().and_then(|spec| world.cluster_of(spec).ok());
         let mark = cluster.map(|cluster| cluster.mark).unwrap_or_default();
-        self.runner = Runner::of(&self.annotations, &mark, switching::is_gradual(&world.config));
+        let is_gradual = switching::is_gradual(&world.config) && mode != Mode::Observing;
+        self.runner = Runner::of(&self.annotations, &mark, is_gradual);
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {

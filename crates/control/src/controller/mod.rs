@@ -148,7 +148,7 @@ impl Controller {
         match event {
             Event::World(world) => {
                 self.world = world;
-                self.apps.values_mut().for_each(|tracked| tracked.app.assign_runner(&self.world));
+                self.apps.values_mut().for_each(|tracked| tracked.app.assign_runner(&self.world, self.mode));
                 self.reconsider_all(step);
             }
             Event::Listing => self.listed = Some(HashSet::new()),
@@ -283,7 +283,7 @@ impl Controller {
             return;
         }
         let mut app = Application::read(object, before);
-        app.assign_runner(&self.world);
+        app.assign_runner(&self.world, self.mode);
         // On a paused cluster, another controller is meant to be in charge.
         if let Some(before) = before
             && self.mode == Mode::Normal
@@ -296,7 +296,7 @@ impl Controller {
 
     fn put(&mut self, mut app: Application, step: &mut Step) {
         app.shrink();
-        app.assign_runner(&self.world);
+        app.assign_runner(&self.world, self.mode);
         let uid = app.uid.clone();
         self.reordered.extend(self.order.put(&app, self.world.orders_siblings()));
         match self.apps.get_mut(&uid) {

@@ -1,11 +1,13 @@
 //! How a cluster is kept in its Secret, and what of that is shown.
 
 use serde_json::{Value, json};
-use swell_api::names::{COMPILED, LAST_APPLIED, REFRESH, SECRET_TYPE, SKIP_RECONCILE};
+use swell_api::{
+    names::{COMPILED, LAST_APPLIED, REFRESH, SECRET_TYPE, SKIP_RECONCILE},
+    switching::{Mark, RUN_BY},
+};
 use swell_cluster::{ALIAS_LABEL, Clusters, Data, IN_CLUSTER, IN_CLUSTER_SERVER, SPOKE_KEY, Secret};
 use swell_manifest::Object;
 use swell_mask::without_logins;
-use swell_policy::settings::parse_bool;
 
 use crate::error::{Error, Result};
 
@@ -91,7 +93,8 @@ impl Registration {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.annotations.get(SKIP_RECONCILE).and_then(|value| parse_bool(value)) == Some(true)
+        let [skip, run_by] = [SKIP_RECONCILE, RUN_BY].map(|name| self.annotations.get(name).map(String::as_str));
+        Mark::read(skip, run_by) == Mark::Paused
     }
 
     /// Its `config`, without the fields that say nothing.
