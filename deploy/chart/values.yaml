@@ -83,6 +83,16 @@ hydrator:
   replicas: 2
   resources: {requests: {cpu: 20m, memory: 64Mi}}
 
+# Config management plugins that run in sidecars, as argocd-cmp-server.
+plugins:
+  # Containers, as for Argo CD's repo-server, less the mounts of the sockets, of /var/run/argocd and of /tmp. One with
+  # `gitCredentials: true` runs beside the repo-watcher too, as a plugin with provideGitCreds must.
+  sidecars: []
+  # The volumes that they mount.
+  volumes: []
+  # An image of Argo CD's, from which argocd-cmp-server is copied to /var/run/argocd. Empty if their own images have it.
+  serverImage: ""
+
 notifier:
   replicas: 2
   resources: {requests: {cpu: 20m, memory: 64Mi}}

@@ -75,7 +75,7 @@ repo-watcher:
     {{- include "swell.lease" "repo-watcher" | nindent 4 }}
     - {{ $findsArgoCd }}
     - {{ $settings }}
-    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-gpg-keys-cm, argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [list, watch]}
     - {apiGroups: [""], resources: [secrets], verbs: [{{ $read }}]}
 
 notifier:
@@ -118,7 +118,7 @@ gateway:
     - {{ $settings }}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-rbac-cm], verbs: [list, watch]}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-notifications-cm], verbs: [get]}
-    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [get, update]}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-gpg-keys-cm, argocd-ssh-known-hosts-cm, argocd-tls-certs-cm], verbs: [get, update]}
     # Kubernetes cannot limit this verb by name.
     - {apiGroups: [""], resources: [configmaps], verbs: [create]}
     - {apiGroups: [""], resources: [secrets], verbs: [{{ $read }}, create, update, delete]}

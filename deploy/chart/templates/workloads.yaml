@@ -3,6 +3,12 @@
 {{- $it := list $ $name }}
 {{- $any := include "swell.anyAddress" $ }}
 {{- $hasChecks := and (eq $name "shard") (or $.Values.checks.files $.Values.checks.volume) }}
+{{- $sidecars := list }}
+{{- range $.Values.plugins.sidecars }}
+{{- if or (eq $name "renderer") (and (eq $name "repo-watcher") .gitCredentials) }}
+{{- $sidecars = append $sidecars (omit . "gitCredentials") }}
+{{- end }}
+{{- end }}
 {{- $isScaled := and (eq $name "renderer") $.Values.renderer.autoscaling.enabled }}
 {{- $isArgoServer := and (eq $name "gateway") $.Values.gateway.replacesArgoServer }}
 ---
@@ -35,6 +41,14 @@ spec:
       # A renderer may not reach DNS, which would be a way out. It is told NATS's address in a variable.
       enableServiceLinks: {{ eq $name "renderer" }}
       terminationGracePeriodSeconds: 40
+      {{- if and $sidecars $.Values.plugins.serverImage }}
+      initContainers:
+        - name: copy-plugin-server
+          image: {{ quote $.Values.plugins.serverImage }}
+          command: [cp, /usr/local/bin/argocd, /var/run/argocd/argocd-cmp-server]
+          {{ include "swell.confined" $ }}
+          volumeMounts: [{name: plugin-server, mountPath: /var/run/argocd}]
+      {{- end }}
       containers:
         {{- range $index, $service := $component.services }}
         {{- $port := add 8080 (mul 10 $index) }}
@@ -67,6 +81,7 @@ spec:
             - {name: SWELL_REPO_WATCHER_ADDR, value: "[$(POD_IP)]:8081"}
             {{- else if eq $name "renderer" }}
             - {name: SWELL_RENDER_WORKERS, value: {{ $own.workers | quote }}}
+            - {name: SWELL_PLUGIN_SIDECARS, value: {{ len $sidecars | quote }}}
             {{- else if eq $name "gateway" }}
             - {name: SWELL_TLS_LISTEN, value: "{{ $any }}:8443"}
             - {name: SWELL_METRICS_LISTEN, value: "{{ $any }}:8084"}
@@ -103,6 +118,9 @@ spec:
           volumeMounts:
             - {name: {{ $service }}-state, mountPath: /state}
             - {name: {{ $service }}-tmp, mountPath: /tmp}
+            {{- if $sidecars }}
+            - {name: plugin-sockets, mountPath: /home/argocd/cmp-server/plugins}
+            {{- end }}
             {{- if and $hasChecks (eq $service "health-assessor") }}
             - {name: checks, mountPath: /checks, readOnly: true}
             {{- end }}
@@ -110,7 +128,20 @@ spec:
             - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             {{- end }}
         {{- end }}
+        {{- range $sidecars }}
+        - {{ include "swell.sidecar" (list $ .) }}
+        {{- end }}
       volumes:
+        {{- if $sidecars }}
+        - {name: plugin-sockets, emptyDir: {}}
+        - {name: plugin-server, emptyDir: {}}
+        {{- range $sidecars }}
+        - {name: plugin-{{ .name }}-tmp, emptyDir: {}}
+        {{- end }}
+        {{- range $.Values.plugins.volumes }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- end }}
         {{- range $component.services }}
         - {name: {{ . }}-state, emptyDir: {}}
         - {name: {{ . }}-tmp, emptyDir: {}}
