@@ -2,4 +2,5 @@
 
 mod actions;
 mod offline;
+mod scripts;
 mod waves;

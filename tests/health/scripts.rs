@@ -2,7 +2,10 @@
 
 use swell_testbed::Scratch;
 
-use super::*;
+use crate::{
+    api::{User, assert_line},
+    world::*,
+};
 
 fn install(case: &Case, group: &str, kind: &str) {
     let definition = case.apply(crd(group, kind));
