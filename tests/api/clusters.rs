@@ -90,13 +90,14 @@ fn a_tenant_may_name_the_hubs_cluster_but_gains_nothing_and_reaches_no_other() {
     let case = Private::up().settings(json!({ "accounts.tenant": "apiKey" })).start();
     let (admin, name) = (User::admin(&case), &case.name);
     let in_project = case.project(json!({ "destinations": [{ "name": "ours", "namespace": "*" }] }));
-    case.apply_in_hub(policy(&format!("p, tenant, clusters, *, {name}/*, allow")));
     let theirs = json!({ "name": "theirs", "server": "https://127.0.0.1:1", "project": "other" });
     case.apply_in_hub(typed_secret("cluster", "theirs", theirs));
     let tenant = admin.account("tenant");
 
     let ours = json!({ "name": "ours", "server": HUB, "project": name });
-    case.until("the policy", || tenant.call("POST", "/clusters", ours.clone()).0 == 200);
+    // A right counts for a change as soon as it is granted.
+    case.apply_in_hub(policy(&format!("p, tenant, clusters, *, {name}/*, allow")));
+    tenant.ok("POST", "/clusters", ours.clone());
     let narrowed = ours.with(json!({ "namespaces": ["only"] }));
     assert_eq!(tenant.call("POST", "/clusters?upsert=true", narrowed).0, 403);
     let paused = json!({ "annotations": { "argocd.argoproj.io/skip-reconcile": "true" } });

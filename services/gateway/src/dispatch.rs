@@ -14,6 +14,7 @@ use crate::{
     access::authorise,
     call::{Call, outcome_of},
     error::{Code, Error, Result},
+    following::with_newer_policy,
     login::{Caller, authenticate, now},
     masking::Answer,
     reply::Reply,
@@ -91,8 +92,7 @@ impl Admitted {
     async fn answer(mut self, Decoded { need, handle }: Decoded, audited: Audited) -> Result<(Call, Reply)> {
         let mut object = String::new();
         let reply = catch_async(async {
-            let needed = need(&self.call)?;
-            authorise(&mut self.call, needed, &mut object).await?;
+            self.authorise(&need, &mut object).await?;
             handle(self.call.clone()).await
         });
         let reply = reply.await.unwrap_or_else(|panicked| Err(panicked.into()));
@@ -105,6 +105,24 @@ impl Admitted {
         match reply? {
             Reply::Stream(items) => Ok((self.call.clone(), Reply::Stream(self.while_authorised(need, items)))),
             reply => Ok((self.call, reply)),
+        }
+    }
+
+    /// A program may grant a right and use it at once, so only the newest policy refuses a change.
+    async fn authorise(&mut self, need: &NeedOf, object: &mut String) -> Result<()> {
+        let mut may_retry = self.route.is_mutation() && self.is_signed_in();
+        loop {
+            let outcome = match need(&self.call) {
+                Ok(needed) => authorise(&mut self.call, needed, object).await,
+                Err(error) => Err(error),
+            };
+            let is_denied = outcome.as_ref().is_err_and(|error| error.code == Code::PermissionDenied);
+            if !(is_denied && may_retry) {
+                return outcome;
+            }
+            let Some(world) = with_newer_policy(&self.call.api, &self.call.world).await else { return outcome };
+            self.call.world = world;
+            may_retry = false;
         }
     }
 

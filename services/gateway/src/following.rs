@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use swell_api::names::SECRET_TYPE;
-use swell_cluster::{Hub, Resource, Selection, Watched, loaded};
+use swell_cluster::{Data, Hub, Resource, Selection, Watched, loaded};
+use swell_policy::settings::RBAC_MAP;
 use tokio::sync::watch;
 
 use crate::{
+    Api,
     hub::{self, without_managed_fields},
     login::bootstrap,
     settings::{Settings, without_write_secrets},
@@ -15,10 +17,12 @@ use crate::{
 };
 
 const RETRY: Duration = Duration::from_secs(10);
+/// How long a refusal may wait to learn whether the policy has just changed.
+const POLICY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Option<Arc<World>>>) {
     wait_for_controller(hub).await;
-    let mut policy = hub.config_map("argocd-rbac-cm");
+    let mut policy = hub.config_map(RBAC_MAP);
     let mut registered = hub.secrets(&without_write_secrets(SECRET_TYPE));
     let labelled =
         Selection { labels: Some(format!("{SECRET_TYPE}=cluster")), ..Selection::in_namespace(&hub.namespace) };
@@ -38,7 +42,7 @@ pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Opt
         let policy_data = loaded(&mut policy).await;
         let (secrets, registrations) = (loaded(&mut registered).await, loaded(&mut clusters).await);
         let (world, mut problems) =
-            build(hub, snapshot, &policy_data, loaded(&mut projects).await, secrets, registrations);
+            build(hub, snapshot, policy_data, loaded(&mut projects).await, secrets, registrations);
         problems.extend(
             bootstrapped.as_ref().err().map(|error| format!("cannot complete argocd-secret: {}", error.message)),
         );
@@ -59,6 +63,21 @@ pub async fn follow(hub: &Hub, mut settings: Settings, worlds: watch::Sender<Opt
             () = tokio::time::sleep(RETRY), if bootstrapped != Ok(false) => {}
         }
     }
+}
+
+/// Asks the hub whether its policy is another than `known`'s, and if so waits for the watch to bring it.
+pub async fn with_newer_policy(api: &Api, known: &World) -> Option<Arc<World>> {
+    let newer = async {
+        // The gateway may list this ConfigMap, but not get it.
+        let named = format!("metadata.name={RBAC_MAP}");
+        let mut stored = api.hub.client.list(&Resource::config_maps(), &api.hub.namespace, &named).await.ok()?.pop()?;
+        if serde_json::from_value::<Data>(stored["data"].take()).unwrap_or_default() == *known.policy {
+            return None;
+        }
+        api.settle(|world| world.policy != known.policy).await;
+        api.world().ok()
+    };
+    tokio::time::timeout(POLICY_TIMEOUT, newer).await.ok()?
 }
 
 /// The controller creates the namespace and the CRDs. A watch would complain meanwhile, and back off.

@@ -26,6 +26,8 @@ pub struct World {
     pub settings: Snapshot,
     pub accounts: BTreeMap<String, Account>,
     pub oidc: Result<Option<oidc::Config>, SettingError>,
+    /// The data of `argocd-rbac-cm`.
+    pub policy: Arc<Data>,
     pub rbac: Rbac,
     pub projects: Arc<BTreeMap<String, Project>>,
     /// Each project's spec with its global projects', and the fields that Swell does not know.
@@ -102,13 +104,13 @@ impl World {
 pub fn build(
     hub: &Hub,
     settings: Snapshot,
-    policy: &Data,
+    policy: Arc<Data>,
     projects: Arc<BTreeMap<String, Project>>,
     registered: Arc<Vec<Secret>>,
     registrations: Arc<Vec<Registration>>,
 ) -> (World, Vec<String>) {
     let (rbac, mut problems) =
-        Rbac::compile(policy, projects.iter().map(|(name, project)| (name.as_str(), &project.spec)));
+        Rbac::compile(&policy, projects.iter().map(|(name, project)| (name.as_str(), &project.spec)));
     let in_force = settings.in_force.clone();
     problems.extend(in_force.not_honoured(&[]).iter().map(|place| format!("{place} is not supported")));
     let oidc = match in_force.access_stops(&rbac).into_iter().find(|stop| stop.work == Work::SingleSignOn) {
@@ -129,6 +131,7 @@ pub fn build(
         application_namespaces: namespaces.filter(|pattern| !pattern.is_empty()).map(String::from).collect(),
         settings,
         oidc,
+        policy,
         rbac,
         projects,
         registered,
