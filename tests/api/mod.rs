@@ -21,6 +21,7 @@ mod sets;
 mod sso;
 mod stock;
 mod why;
+mod write_secrets;
 
 use std::{
     process::{Command, Stdio},

@@ -99,11 +99,13 @@ macro_rules! routes {
 mod applications;
 mod clusters;
 mod links;
+mod notifications;
 mod projects;
 mod repositories;
 mod sessions;
 mod sets;
 mod swell;
+mod write_secrets;
 
 /// Every route of the API.
 pub fn all() -> impl Iterator<Item = &'static Route> {
@@ -116,6 +118,8 @@ pub fn all() -> impl Iterator<Item = &'static Route> {
         clusters::ROUTES,
         links::ROUTES,
         repositories::ROUTES,
+        write_secrets::ROUTES,
+        notifications::ROUTES,
     ];
     services.into_iter().flatten()
 }
