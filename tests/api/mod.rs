@@ -2,6 +2,7 @@
 
 mod access;
 mod clients;
+mod clusters;
 mod commands;
 mod events;
 mod flux;
@@ -20,6 +21,7 @@ mod routes;
 mod sets;
 mod sso;
 mod stock;
+mod visitors;
 mod why;
 mod write_secrets;
 
