@@ -186,8 +186,13 @@ fn fold_comparison(app: &mut Application, comparison: &Comparison, joined: &Join
     if comparison.has_summary || !comparison.resources_json.is_empty() {
         status.summary = Summary { images: comparison.images.clone(), external_urls: comparison.external_urls.clone() };
     }
+    // A render that fails still says which tool it ran.
+    let mut has_types = comparison.source_types.len() == joined.spec.all_sources().len();
     if let Ok(resources) = serde_json::from_str(&comparison.resources_json) {
         status.resources = resources;
+        has_types = true;
+    }
+    if has_types {
         (status.source_type, status.source_types) = match joined.spec.is_multi_source() {
             true => (String::new(), comparison.source_types.clone()),
             false => (comparison.source_types.first().cloned().unwrap_or_default(), Vec::new()),

@@ -103,7 +103,10 @@ pub fn of_failure(
     view: Option<&View>,
     deployed: Option<Comparison>,
 ) -> proto::Comparison {
-    let known = deployed.filter(|comparison| !comparison.entries.is_empty() || !comparison.extras.is_empty());
+    // As in Argo CD, an Application without objects is Healthy, but only if its cluster could be read.
+    let is_read = matches!(error, ComparisonError::Manifests(_));
+    let known =
+        deployed.filter(|comparison| is_read || !comparison.entries.is_empty() || !comparison.extras.is_empty());
     let health = known.map_or(HealthStatus::Unknown.because(""), |comparison| comparison.health(&spec.scope));
     let cause =
         if matches!(error, ComparisonError::LiveState(_)) { Reason::Unreadable.into() } else { desired.cause() };

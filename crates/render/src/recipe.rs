@@ -181,6 +181,16 @@ impl Recipe {
         if let Tool::Compiled { source, .. } = &self.tool { &source.tool } else { &self.tool }
     }
 
+    /// The type of its source, where that is known before it runs.
+    pub fn source_type(&self) -> Option<&'static str> {
+        match self.first_tool() {
+            Tool::Directory { .. } => Some("Directory"),
+            Tool::Helm { .. } => Some("Helm"),
+            Tool::Kustomize { .. } => Some("Kustomize"),
+            Tool::Plugin { .. } | Tool::Compiled { .. } => None,
+        }
+    }
+
     /// Whether it runs the user's own programs, which may read anything.
     pub fn runs_plugins(&self) -> bool {
         matches!(self.tool, Tool::Plugin { .. } | Tool::Kustomize { function_environment: Some(_), .. })

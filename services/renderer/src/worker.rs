@@ -100,15 +100,15 @@ impl Worker {
             let unreadable =
                 |_| Failure::Render(Error::transient("the renderer and the repo-watcher are of different releases"));
             let recipe: Recipe = serde_json::from_slice(&step.recipe_json).map_err(unreadable)?;
-            let rendered =
-                self.render(client, &job.project, &step.key, &recipe, files).await.map_err(|failure| {
-                    match (failure, job.steps.len()) {
-                        (Failure::Render(error), count @ 2..) if !recipe.is_compiled() => {
-                            Failure::Render(error.within(format!("source {} of {count}", index + 1)))
-                        }
-                        (failure, _) => failure,
+            let rendered = self.render(client, &job.project, &step.key, &recipe, files).await.map_err(|failure| {
+                desired.source_types.extend(recipe.source_type().map(String::from));
+                match (failure, job.steps.len()) {
+                    (Failure::Render(error), count @ 2..) if !recipe.is_compiled() => {
+                        Failure::Render(error.within(format!("source {} of {count}", index + 1)))
                     }
-                })?;
+                    (failure, _) => failure,
+                }
+            })?;
             budget.add(&rendered.manifests).map_err(Failure::Render)?;
             desired.source_types.push(rendered.source_type);
             desired.warnings.extend(rendered.warnings);

@@ -205,9 +205,14 @@ pub fn is_newer(version: &str, other: &str) -> bool {
 /// A JSON patch that fails with a conflict unless the Application is still as it was read. The causes of the
 /// conditions are written with them, and noted in `after`.
 fn patch(before: &Application, after: &mut Application) -> Value {
+    let mut status = json!(after.status);
+    // Unknown is the default, and so is left out. Clients tell it from a status that nobody has judged yet.
+    if !after.status.health.status.is_empty() {
+        status["sync"]["status"] = json!(after.status.sync.status);
+    }
     let mut patch = vec![
         json!({"op": "replace", "path": "/metadata/resourceVersion", "value": before.version}),
-        json!({"op": "add", "path": "/status", "value": after.status}),
+        json!({"op": "add", "path": "/status", "value": status}),
     ];
     if before.finalizers != after.finalizers {
         patch.push(json!({"op": "add", "path": "/metadata/finalizers", "value": after.finalizers}));

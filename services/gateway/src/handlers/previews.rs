@@ -13,7 +13,8 @@ use swell_proto::{
 };
 
 use super::{
-    operations::{asked_revisions, spec_of, status_of},
+    operations::{asked_revisions, spec_of},
+    repositories::revisions::source_of,
     schemas::FieldChange,
     shard::{self, ask},
 };
@@ -97,19 +98,11 @@ pub async fn manifests_of(call: &Call, preview: Option<Preview>) -> Result<Value
 }
 
 pub async fn commit(call: Call, request: RevisionQuery) -> Result<Value> {
-    let sources = match request.version_id {
-        None => spec_of(&call.app)?.all_sources().to_vec(),
-        Some(id) => {
-            let entry = status_of(&call.app)?.history.into_iter().find(|entry| entry.id == id);
-            let entry = entry.ok_or_else(|| Error::invalid(format!("the history has no entry {id}")))?;
-            if entry.sources.is_empty() { entry.source.into_iter().collect() } else { entry.sources }
-        }
-    };
-    let source = usize::try_from(request.source_index).ok().and_then(|index| sources.get(index));
-    let source = source
-        .filter(|source| source.chart.is_empty())
-        .ok_or_else(|| Error::invalid("sourceIndex must name a source in Git"))?;
-    let question = CommitQuestion { repository: source.repo_url.clone(), revision: request.revision };
+    let source = source_of(&call, &request)?;
+    if !source.chart.is_empty() {
+        return Err(Error::invalid("sourceIndex must name a source in Git"));
+    }
+    let question = CommitQuestion { repository: source.repo_url, revision: request.revision };
     let commit = ask_repo_watcher(&call, Subject::Commit(question)).await?.commit.unwrap_or_default();
     let date = jiff::Timestamp::from_second(commit.time).unwrap_or_default();
     let mut described = json!({"author": commit.author, "date": date, "message": commit.message, "tags": commit.tags});
