@@ -43,6 +43,8 @@ pub enum Answer {
     SetEvent(&'static str, Value),
     /// The Applications of a set that the caller has sent itself, and may create.
     Generated(Vec<Value>),
+    /// A chart's values, for a caller who may have an Application render them.
+    Values(Value),
 }
 
 impl Answer {
@@ -55,6 +57,10 @@ impl Answer {
             Self::Other(mut value) | Self::Spec(mut value) => {
                 everything(&mut value);
                 value
+            }
+            Self::Values(mut values) => {
+                swell_mask::json(&mut values);
+                values
             }
             Self::Application(app) => application(call, app),
             Self::Page(entries, fields) => {

@@ -17,6 +17,7 @@ use crate::{
         operations::{spec_of, status_of},
         registered,
     },
+    masking::Answer,
     requests::repository::{AppsQuery, DetailsQuery, Query},
 };
 
@@ -88,9 +89,14 @@ pub async fn apps(call: Call, request: AppsQuery) -> Result<Value> {
     Ok(json!({"items": apps.map(|(path, tool)| json!({"path": path, "type": tool})).collect::<Value>()}))
 }
 
-/// The sources among which this one stands, in the Application's spec or in its history.
-fn siblings(app: &Value, source: &ApplicationSource) -> Result<Option<Vec<ApplicationSource>>> {
-    let is_same = |other: &ApplicationSource| other.clone().normalized() == source.clone().normalized();
+/// Whether two sources name the same files. Their values are not compared, or an answer would confirm a guess at a masked one.
+fn is_same_place(left: &ApplicationSource, right: &ApplicationSource) -> bool {
+    without_password(&left.repo_url) == without_password(&right.repo_url)
+        && (&left.path, &left.chart, &left.target_revision) == (&right.path, &right.chart, &right.target_revision)
+}
+
+/// The sources among which this one stands, in the Application's spec or in its history. Empty if it is in neither.
+fn siblings(app: &Value, source: &ApplicationSource) -> Result<Vec<ApplicationSource>> {
     let mut lists = vec![spec_of(app)?.all_sources().to_vec()];
     for entry in status_of(app)?.history {
         let (mut sources, revisions) = match entry.source {
@@ -102,11 +108,11 @@ fn siblings(app: &Value, source: &ApplicationSource) -> Result<Option<Vec<Applic
     }
     let dry = serde_json::from_value(app["spec"]["sourceHydrator"]["drySource"].clone());
     lists.extend(dry.ok().map(|source| vec![source]));
-    Ok(lists.into_iter().find(|sources| sources.iter().any(is_same)))
+    Ok(lists.into_iter().find(|sources| sources.iter().any(|other| is_same_place(other, source))).unwrap_or_default())
 }
 
-/// Whoever may only read an Application sees the sources that it has had. Any other takes the right to create it.
-pub async fn details(call: Call, request: DetailsQuery) -> Result<Value> {
+/// Whoever may only read an Application is told of the sources that it has had, as they are stored, and with masked values.
+pub async fn details(call: Call, request: DetailsQuery) -> Result<Answer> {
     let project = project_named(&request.app_project)?;
     let (namespace, name) = call.locate(or(&request.app_name, "unnamed"), "")?;
     let application = call.world.rbac_name(project, namespace, name);
@@ -115,12 +121,15 @@ pub async fn details(call: Call, request: DetailsQuery) -> Result<Value> {
 
     let app = call.api.applications.get(namespace, name).map(|entry| entry.object());
     let app = app.filter(|app| project_of(app) == project).unwrap_or_default();
-    let siblings = if app.is_null() { None } else { siblings(&app, &source)? };
-    if siblings.is_none() {
-        call.require("applications", "create", &application)?;
-    }
+    let siblings = if app.is_null() { Vec::new() } else { siblings(&app, &source)? };
+    let may_edit = call.may("applications", if app.is_null() { "create" } else { "update" }, &application);
+    let source = if may_edit {
+        source
+    } else {
+        siblings.iter().find(|other| is_same_place(other, &source)).ok_or_else(Error::denied)?.clone()
+    };
     let scope = scope_for(&call, &source.repo_url, project)?;
-    let lenders = siblings.into_iter().flatten().filter(|other| !other.reference.is_empty());
+    let lenders = siblings.into_iter().filter(|other| !other.reference.is_empty());
     let lenders = lenders.map(|other| ApplicationSource { path: String::new(), ..other });
     let sources: Vec<_> = [source].into_iter().chain(lenders).collect();
     let sources = Sources {
@@ -129,7 +138,8 @@ pub async fn details(call: Call, request: DetailsQuery) -> Result<Value> {
         ..super::sources::named(&call, namespace, name)
     };
     let details = scope.ask(&call, Topic::Details(sources)).await?.details.unwrap_or_default();
-    call.compute(move |_| Ok(show(details, &request.source))).await
+    let answer = if may_edit { Answer::Values } else { Answer::Other };
+    call.compute(move |_| Ok(answer(show(details, &request.source)))).await
 }
 
 fn show(details: SourceDetails, source: &Value) -> Value {
