@@ -94,6 +94,7 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
                 (200, answer) if route == "get /api/v1/account" => assert_eq!(answer.list_at("/items").len(), 1),
                 // The shared cluster has no profiles, so the test of the grid shows who sees them.
                 (200, answer) if route == "get /api/v1/profiles" => assert_eq!(answer["profiles"], json!([])),
+                (200, answer) if route == "get /api/v1/settings/plugins" => assert_eq!(answer["plugins"], json!([])),
                 (200, answer) if method == "GET" && !template.contains('{') => {
                     assert_eq!(answer["items"], json!([]), "{route}");
                     assert_ne!(admin.get(&fill(name))["items"], json!([]), "{route}");

@@ -7,6 +7,7 @@ mod commands;
 mod events;
 mod flux;
 mod generated;
+mod gpg_keys;
 mod leaks;
 mod local;
 mod logins;

@@ -313,6 +313,25 @@ fn the_gateway_takes_argo_cds_label_only_when_asked_and_only_once_its_server_has
 }
 
 #[test]
+fn a_plugins_sidecar_runs_beside_the_renderer_and_only_for_credentials_beside_the_repo_watcher() {
+    let sidecars =
+        "plugins.sidecars[0].name=plain,plugins.sidecars[1].name=git,plugins.sidecars[1].gitCredentials=true";
+    let objects = rendered(&format!("image=swell:test,plugins.serverImage=argocd:test,{sidecars}")).unwrap();
+    for (component, expected) in [("renderer", &["plain", "git"][..]), ("repo-watcher", &["git"]), ("gateway", &[])] {
+        let is_it = |it: &&Value| it.kind() == "Deployment" && it.name() == format!("swell-{component}");
+        let pod = &objects.iter().find(is_it).unwrap()["spec"]["template"]["spec"];
+        let (containers, volumes) = (pod.list_at("/containers"), pod.list_at("/volumes"));
+        assert_eq!(containers[1..].iter().map(|it| it.str_at("/name")).collect::<Vec<_>>(), expected);
+        for (index, container) in containers.iter().enumerate() {
+            let mounts: Vec<_> = container.list_at("/volumeMounts").iter().map(|it| it.str_at("/name")).collect();
+            assert!(mounts.iter().all(|name| volumes.iter().any(|volume| volume["name"] == *name)), "{pod}");
+            assert_eq!(mounts.contains(&"plugin-sockets"), !expected.is_empty(), "{pod}");
+            assert!(index == 0 || !mounts.contains(&"account"), "{pod}");
+        }
+    }
+}
+
+#[test]
 fn a_renderer_has_no_token_and_may_reach_only_nats_and_the_repo_watcher() {
     let objects = rendered("image=swell:test").unwrap();
     let find = |kind: &str| objects.iter().find(|it| it.kind() == kind && it.name() == "swell-renderer").unwrap();

@@ -13,6 +13,9 @@ use crate::{
     settings::Plugin,
 };
 
+/// Argo CD tells plugins only of the kinds that can be watched. These of Kubernetes' own cannot be.
+const UNWATCHABLE: [&str; 4] = ["authentication.k8s.io/", "authorization.k8s.io/", "v1/Binding", "v1/ComponentStatus"];
+
 /// For a source with a `plugin` block.
 pub fn plan_requested(job: &Job, layout: &mut Layout) -> Result<Planned> {
     let name = job.source.plugin.as_ref().map_or("", |plugin| &plugin.name);
@@ -125,9 +128,11 @@ fn exclusions(patterns: &[String]) -> std::result::Result<GlobSet, globset::Erro
 
 fn environment(job: &Job) -> Result<BTreeMap<String, String>> {
     let facts = job.origins.facts()?;
+    let is_listed = |api: &&str| !UNWATCHABLE.iter().any(|start| api.starts_with(start));
+    let served: Vec<_> = facts.api_versions.iter().map(String::as_str).filter(is_listed).collect();
     let mut variables = job.variables.clone();
     variables.0.insert("KUBE_VERSION".into(), facts.kube_version);
-    variables.0.insert("KUBE_API_VERSIONS".into(), facts.api_versions.join(","));
+    variables.0.insert("KUBE_API_VERSIONS".into(), served.join(","));
     let mut environment = variables.0.clone();
     let Some(plugin) = &job.source.plugin else { return Ok(environment) };
 

@@ -8,6 +8,7 @@ pub mod compiled;
 pub mod diagnosis;
 pub mod fleet;
 pub mod flux;
+pub mod gpg_keys;
 pub mod kinds;
 pub mod lists;
 pub mod logs;

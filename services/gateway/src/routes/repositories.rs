@@ -1,10 +1,10 @@
-//! The routes for repositories and their credentials, and the certificates of their servers.
+//! The routes for repositories and their credentials, the certificates of their servers, and the keys that sign them.
 
 use super::{Route, get_app};
 use crate::{
     access::Access::{Filtered, Needs},
     handlers::{
-        certificates, registered,
+        certificates, gpg_keys, registered,
         repositories::{self, browse, connection, revisions},
     },
 };
@@ -63,5 +63,11 @@ pub static ROUTES: &[Route] = routes! {
             Needs(|call, request| registered::need(call, "update", request)) => registered::update;
         DeleteRepositoryCredentials "DELETE /api/v1/repocreds/{url}",
             Needs(|call, request| registered::need(call, "delete", request)) => registered::delete;
+    }
+    gpgkey.GPGKeyService {
+        List "GET /api/v1/gpgkeys", Needs(|_, _| gpg_keys::need("get")) => gpg_keys::list;
+        Get "GET /api/v1/gpgkeys/{keyID}", Needs(|_, _| gpg_keys::need("get")) => gpg_keys::get;
+        Create "POST /api/v1/gpgkeys" body "publickey", Needs(|_, _| gpg_keys::need("create")) => gpg_keys::create;
+        Delete "DELETE /api/v1/gpgkeys", Needs(|_, _| gpg_keys::need("delete")) => gpg_keys::delete;
     }
 };

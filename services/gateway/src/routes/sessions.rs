@@ -3,7 +3,7 @@
 use super::Route;
 use crate::{
     access::Access::{Filtered, Needs, Own, Public},
-    handlers::{accounts, session},
+    handlers::{accounts, repositories, session},
 };
 
 pub static ROUTES: &[Route] = routes! {
@@ -12,6 +12,7 @@ pub static ROUTES: &[Route] = routes! {
     }
     cluster.SettingsService {
         Get "GET /api/v1/settings", Public => session::settings;
+        GetPlugins "GET /api/v1/settings/plugins", Own => repositories::plugins;
     }
     session.SessionService {
         Create "POST /api/v1/session" body "*", Public => session::log_in;

@@ -72,6 +72,7 @@ pub async fn answer(
             let read = async |client: Client| client.oci_annotations(&packages::registry(&remote)?, &revision).await;
             answer.annotations = packages::call(&shared.remotes.clients, &remote, read).await.map_err(refusal)?;
         }
+        Topic::Plugins(_) => answer.plugins = shared.config.borrow().render.plugin_names(),
         Topic::Check(sources) => answer.problem = sources::problem(&scope, cluster, facts, sources).await?,
         Topic::Details(sources) => answer.details = Some(sources::details(&scope, cluster, sources).await?),
     }

@@ -52,6 +52,8 @@ pub async fn problem(
         return Ok(String::new());
     }
     Ok(match desired.cause().reason {
+        // The Application is stored, says so in a condition, and waits for a signed commit.
+        Reason::SignatureRefused => String::new(),
         Reason::RepositoryUnreachable | Reason::RepositoryRefuses => {
             format!("repository not accessible: {}", desired.error)
         }

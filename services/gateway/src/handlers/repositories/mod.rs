@@ -10,7 +10,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use swell_bus::Address;
 use swell_cluster::Secret;
-use swell_proto::{RepositoryAnswer, RepositoryQuestion, preview_question::Subject, repository_question::Topic};
+use swell_proto::{
+    PluginsQuestion, RepositoryAnswer, RepositoryQuestion, preview_question::Subject, repository_question::Topic,
+};
 
 use super::{
     kinds::{Kind, Repositories, field},
@@ -20,7 +22,10 @@ use super::{
 use crate::{
     call::Call,
     error::{Code, Error, Result},
-    requests::repository::{CreateRequest, Query},
+    requests::{
+        objects::Empty,
+        repository::{CreateRequest, Query},
+    },
 };
 
 /// Long enough for a first fetch and a render.
@@ -55,8 +60,14 @@ impl Scope {
     }
 
     /// The repo-watcher stops working on the question when this future is dropped.
-    async fn ask(self, call: &Call, topic: Topic) -> Result<RepositoryAnswer> {
+    async fn ask(self, call: &Call, mut topic: Topic) -> Result<RepositoryAnswer> {
         let Self { project, allowed_repositories, cluster } = self;
+        // A render may run a plugin, which must not get a commit that the project refuses.
+        if let Topic::Check(sources) | Topic::Details(sources) = &mut topic
+            && let Some(rules) = call.world.rules_of(&project)?
+        {
+            sources.source_integrity_json = swell_policy::signatures::policies_json(rules);
+        }
         let subject = Subject::Repository(RepositoryQuestion { project, allowed_repositories, topic: Some(topic) });
         let answer = async {
             let _permit = call.client.previews.acquire().await;
@@ -72,6 +83,12 @@ async fn show(call: &Call, secrets: &[Secret], force_refresh: bool) -> Vec<Value
     let mut shown: Vec<_> = secrets.iter().map(Repositories::show).collect();
     connection::add_states(call, secrets, &mut shown, force_refresh).await;
     shown
+}
+
+/// Every project may use every plugin, so their names are for anybody who has logged in.
+pub async fn plugins(call: Call, _: Empty) -> Result<Value> {
+    let names = Scope::unbound("").ask(&call, Topic::Plugins(PluginsQuestion {})).await?.plugins;
+    Ok(json!({"plugins": names.iter().map(|name| json!({"name": name})).collect::<Vec<_>>()}))
 }
 
 pub async fn list(call: Call, request: Query) -> Result<Value> {
