@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::{
     Client, Constraint,
-    ErrorKind::{Invalid, NotFound, Unavailable},
+    ErrorKind::{Denied, Invalid, NotFound, Unavailable},
     Result,
     client::{parse_url, read, require_http, send},
     without_credentials,
@@ -133,10 +133,17 @@ impl Client {
         }
         let url = require_http(resolve(&repository, &chart.url)?)?;
         let mut request = self.http().get(url.clone());
-        if pass_credentials || url.origin() == repository.origin() {
+        let is_trusted = pass_credentials || url.origin() == repository.origin();
+        if is_trusted {
             request = self.with_credentials(request);
         }
-        self.download(request, &url, self.limits.archive_bytes).await
+        match self.download(request, &url, self.limits.archive_bytes).await {
+            Err(error) if error.kind == Denied && !is_trusted => Err(Denied.because(format!(
+                "{} wants credentials, and is not on the repository's server: set helm.passCredentials to send them",
+                without_credentials(&url)
+            ))),
+            downloaded => downloaded,
+        }
     }
 }
 
