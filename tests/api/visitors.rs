@@ -89,15 +89,15 @@ fn the_gateway_serves_below_its_root_path_and_takes_tls_on_the_same_port() {
     assert_eq!(["/healthz", "/api/version"].map(|path| send(below.request("GET", path)).status()), [200; 2]);
 
     let page = text(send(below.request("GET", "/applications/argocd/web")));
-    let script = page.split("src=\"").nth(1).and_then(|rest| rest.split('"').next()).unwrap();
-    assert!(script.starts_with("/tools/cd/assets/") && page.contains(r#"content="/tools/cd/""#), "{page}");
-    assert_eq!(send(top.request("GET", script)).status(), 200);
+    let file = page.rsplit("href=\"").next().and_then(|rest| rest.split('"').next()).unwrap();
+    assert!(file.starts_with("/tools/cd/") && !page.contains("\"./"), "{page}");
+    assert_eq!(send(top.request("GET", file)).status(), 200);
 
     let host = top.url.trim_start_matches("http://");
     let password = admin_password(&case);
     top.swell(0, &format!("login https://{host} --insecure --username admin --password {password}"));
 
     case.apply_in_hub(parameters(json!({ "server.rootpath": "", "server.basehref": "/proxied" })));
-    case.until("the new base", || text(send(top.request("GET", "/"))).contains("src=\"/proxied/assets/"));
+    case.until("the new base", || text(send(top.request("GET", "/"))).contains("href=\"/proxied/"));
     assert_eq!(below.status("/settings"), 404);
 }

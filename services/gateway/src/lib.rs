@@ -8,8 +8,6 @@ mod access;
 mod cache;
 mod call;
 mod clients;
-#[path = "handlers/clusters/mod.rs"]
-mod clusters;
 mod dispatch;
 mod error;
 mod events;
@@ -17,8 +15,6 @@ mod following;
 mod foreign;
 mod handlers;
 mod hub;
-#[path = "handlers/links.rs"]
-mod links;
 mod login;
 mod masking;
 mod reply;
@@ -48,9 +44,9 @@ pub use crate::typescript::ui_types;
 use crate::{
     cache::Cache,
     clients::Clients,
-    clusters::states::States,
     error::{Error, Result},
     foreign::Foreign,
+    handlers::clusters::states::States,
     login::{oidc::Provider, passwords::Passwords},
     settings::Settings,
     shards::Shards,

@@ -5,6 +5,7 @@ use swell_api::{ApplicationSpec, names::LAST_APPLIED};
 use swell_manifest::Object;
 use swell_policy::{Target, destination_allowed};
 
+use super::{clusters, objects};
 use crate::{
     access::Need,
     cache::project_of,
@@ -17,7 +18,6 @@ use crate::{
     },
     world::links::Rule,
 };
-use crate::{clusters, handlers::objects};
 
 /// On an Application: the address of the installation that runs it, if that is another.
 const MANAGED_BY_URL: &str = "argocd.argoproj.io/managed-by-url";

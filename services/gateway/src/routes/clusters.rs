@@ -3,7 +3,7 @@
 use super::Route;
 use crate::{
     access::Access::{Filtered, Needs},
-    clusters::{self, need, rotation},
+    handlers::clusters::{self, need, rotation},
 };
 
 pub static ROUTES: &[Route] = routes! {

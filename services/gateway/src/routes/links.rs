@@ -1,7 +1,10 @@
 //! The routes for deep links.
 
 use super::{Route, get_app};
-use crate::{access::Access::Needs, handlers::projects, links};
+use crate::{
+    access::Access::Needs,
+    handlers::{links, projects},
+};
 
 pub static ROUTES: &[Route] = routes! {
     application.ApplicationService {

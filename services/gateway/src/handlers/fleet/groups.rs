@@ -17,6 +17,7 @@ use crate::{
     call::Call,
     error::Result,
     handlers::{
+        clusters,
         kinds::{Repositories, field, without_password},
         registered::visible,
     },
@@ -178,7 +179,7 @@ pub fn clusters(call: &Call, members: &[Member]) -> Tallies {
     for member in members {
         groups.count(&member.cluster, &member.cluster, member);
     }
-    for registered in crate::clusters::visible(call) {
+    for registered in clusters::visible(call) {
         let Ok(cluster) = call.world.clusters.resolve(registered.field("server"), "") else { continue };
         let name = if cluster.name.is_empty() { &cluster.server } else { &cluster.name };
         let details = groups.details(name, name);
