@@ -54,6 +54,7 @@ fn a_spoke_of_the_release_works_with_the_new_hub_and_is_then_upgraded() {
     syncs_and_terminates_on_request(&on_spoke(), &admin);
     waits_for_a_dependency(&on_spoke(), &on_spoke());
     deletes(&on_spoke());
+    deploys_nothing_unsigned(&on_spoke());
 
     busy.push_objects([job("migrate", "next:hold").hook("PreSync"), config_map("settings", "two")]);
     busy.wait_message("waiting for completion of hook");
@@ -76,6 +77,16 @@ fn writes_since(case: &Case, moment: Timestamp) -> Vec<String> {
     case.audit(|entry| entry.is_write() && entry.user == ACCOUNT && entry.namespace == case.name)
         .since(moment)
         .summary()
+}
+
+fn deploys_nothing_unsigned(case: &Case) {
+    case.commit_objects([config_map("settings", "one")]);
+    case.create_app(to("edge").with(case.project(json!({ "signatureKeys": [{ "keyID": "4AEE18F83AFDEB23" }] }))));
+    case.wait_condition("ComparisonError", "unsigned (key_id=)");
+    for request in [json!({}), json!({ "manifests": [config_map("settings", "local").to_string()] })] {
+        assert_eq!(phase(&case.run_sync(request)), "Error");
+    }
+    assert!(!case.exists("ConfigMap", "settings"));
 }
 
 fn answers_questions(case: &Case, admin: &User) {

@@ -1,4 +1,6 @@
 //! The GnuPG public keys in argocd-gpg-keys-cm.
+//!
+//! Reading a key starts `gpg`, so such a call takes one of its client's turns for renders.
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -32,6 +34,7 @@ pub fn need(action: &'static str) -> Result<Need> {
 }
 
 pub async fn list(call: Call, _: Query) -> Result<Value> {
+    let _permit = call.client.previews.acquire().await;
     let mut keyring = Keyring::new()?;
     for (name, data) in stored(&call).await? {
         if swell_gpg::key_id(&name).is_some() {
@@ -47,6 +50,7 @@ pub async fn get(call: Call, request: Query) -> Result<Value> {
     let id = read_id(&request)?;
     let entry = stored(&call).await?.into_iter().find(|(name, _)| is_named(name, &id));
     let (name, data) = entry.ok_or_else(|| no_such_key(&id))?;
+    let _permit = call.client.previews.acquire().await;
     let mut keyring = Keyring::new()?;
     import_stored(&mut keyring, &name, &data).await?;
     let key = keyring.list().await?.into_iter().find(|key| key.id == id);
@@ -67,6 +71,7 @@ pub async fn create(call: Call, request: CreateRequest) -> Result<Value> {
         // An older copy of a key would undo its revocation.
         call.require("gpgkeys", "delete", "")?;
     }
+    let _permit = call.client.previews.acquire().await;
     let mut keyring = Keyring::new()?;
     keyring.import(data.as_bytes()).await?;
     let found = keyring.list().await?;
