@@ -32,7 +32,7 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
         "/projects",
         json!({ "project": { "metadata": { "name": name }, "spec": { "roles": [{ "name": name }] } } }),
     );
-    admin.ok("POST", "/clusters", json!({ "server": name }));
+    case.apply_in_hub(typed_secret("cluster", name, json!({ "server": name })));
     admin.ok("POST", "/repositories?validate=false", json!({ "repo": name }));
     admin.ok("POST", "/repocreds", json!({ "url": name }));
     let template = case.app_manifest(json!({ "apiVersion": null, "kind": null, "metadata": { "namespace": null } }));
@@ -69,7 +69,7 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
                 "application.Upload" => json!({ "query": { "name": name } }),
                 "project.CreateRequest" => json!({ "project": named }),
                 "account.PasswordChange" => json!({ "name": "admin" }),
-                "cluster.Cluster" => json!({ "server": name }),
+                "cluster.Cluster" => json!({ "server": "https://127.0.0.1:1" }),
                 "repository.Repository" => json!({ "repo": name }),
                 "repocreds.Template" => json!({ "url": name }),
                 _ => Value::Null,
