@@ -142,9 +142,11 @@ fn label_tracking_prunes_what_was_applied_and_not_what_inherited_the_label() {
     let old = case.get("ConfigMap", "old");
     assert_eq!((old.label("example.com/app"), old.annotation(TRACKING_ID)), (Some(case.name.as_str()), None));
     case.apply(config_map("inherited", "x").labelled("example.com/app", &case.name));
+    case.wait_sync("OutOfSync");
 
     case.push_objects([service("web")]);
-    case.synced();
+    let app = case.wait_app("the prune", |app| result(app, "old")["status"] == "Pruned" && phase(app) == "Succeeded");
+    assert_eq!((sync(&app), result(&app, "inherited").str_at("/status")), ("OutOfSync", "PruneSkipped"));
     assert_eq!(case.writes().filter(|entry| entry.verb == "delete").summary(), ["delete configmaps/old"]);
 }
 

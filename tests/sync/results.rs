@@ -90,7 +90,8 @@ fn a_retry_with_refresh_takes_the_newest_commit_of_the_source_that_it_began_with
 #[test]
 fn a_managed_namespace_replaces_what_kubectl_applied_and_keeps_the_rest() {
     let case = Case::new();
-    case.create_namespace();
+    // The API server records no managers for an object that has none so far.
+    case.apply(namespace(&case.name).labelled("first", "x"));
     for (manager, label) in [("kubectl-client-side-apply", "applied"), ("operator", "theirs")] {
         case.patch_as(manager, "Namespace", &case.name, json!({}).labelled(label, "x"));
     }

@@ -72,7 +72,6 @@ pub struct Operation {
     pub manifests: Slot,
     /// The render that a retry has moved on to, if that is not the target revision's.
     renewed: Option<Arc<Desired>>,
-    catalog: Arc<swell_sync::Catalog>,
     termination_deadline: Option<Timestamp>,
 }
 
@@ -83,15 +82,13 @@ impl Operation {
             clearance: Clearance::Undecided,
             manifests: Slot::default(),
             renewed: None,
-            catalog: Arc::default(),
             termination_deadline: None,
         }
     }
 
     /// Stands for an automatic sync that this planner has just decided on.
     pub fn of_render(id: OperationId, rendered: Rendered, context: &mut Context) -> Self {
-        let mut operation =
-            Self { clearance: Clearance::Granted, catalog: context.inputs.catalog.clone(), ..Self::new(id) };
+        let mut operation = Self { clearance: Clearance::Granted, ..Self::new(id) };
         operation.manifests.keep(rendered, context);
         operation
     }
@@ -151,7 +148,6 @@ impl Operation {
         turn: &mut Turn,
         context: &mut Context,
     ) -> Readiness {
-        self.catalog = context.inputs.catalog.clone();
         self.find_manifests(journal, target, context);
         let stop = self.stop(journal, target, context);
         let has_ended = journal.ended_requests().contains(&self.id.to_string());
@@ -216,8 +212,9 @@ impl Operation {
         state: &mut OperationState,
         rendered: &Rendered,
         comparison: &Comparison,
-        spec: &Spec,
+        context: &Context,
     ) -> Result<Plan, Ending> {
+        let spec = context.spec;
         if !spec.intent.sync_refusal.is_empty() {
             return Err(Ending::new(EndReason::InvalidSpec, format!("InvalidSpecError: {}", spec.intent.sync_refusal)));
         }
@@ -241,7 +238,7 @@ impl Operation {
         };
         let mut plan = swell_sync::plan(&spec.scope, comparison, rendered.manifests(), &request)?;
         for task in &mut plan.tasks {
-            task.unserved = refusal::unserved(task, &self.catalog).unwrap_or_default();
+            task.unserved = refusal::unserved(task, &context.inputs.catalog).unwrap_or_default();
         }
         if matches!(self.clearance, Clearance::Ending(_)) {
             let Plan { tasks, resumed, .. } = &mut plan;

@@ -55,10 +55,12 @@ impl Live {
     /// Everything but health, which is the health-assessor's to add.
     pub fn of(object: &Value, tracking: &Tracking) -> Self {
         let directives = Directives::of(object);
-        // A StatefulSet's claims and a Service's Endpoints get its labels, and no owner reference.
-        let inherits_label =
-            tracking.method == Method::Label && tracking.owner(object).is_some() && !ownership::was_applied(object);
         let owner = tracking.owner(object);
+        let is_only_labelled = tracking.method == Method::Label && owner.is_some() && !ownership::was_applied(object);
+        // A StatefulSet's claims and a Service's Endpoints get its labels, and no owner reference.
+        let inherits_label = is_only_labelled
+            && object.group().is_empty()
+            && matches!(object.kind(), "PersistentVolumeClaim" | "Endpoints");
         let dependent = !object.list_at("/metadata/ownerReferences").is_empty() || inherits_label;
         Self {
             uid: object.uid().into(),
@@ -75,7 +77,12 @@ impl Live {
             hook: directives.role != Role::Ordinary,
             hook_run: object.annotation(names::HOOK_RUN).unwrap_or_default().into(),
             ignore_extraneous: directives.compare_options.has("IgnoreExtraneous"),
-            options: directives.options,
+            // It counts as in Argo CD, but an operator may have copied the label to it, so it is not deleted.
+            options: if is_only_labelled {
+                directives.options.or("Prune=false,Delete=false")
+            } else {
+                directives.options
+            },
             ignore_health: object.annotation(names::IGNORE_HEALTH) == Some("true"),
             keep: object.annotation(names::HELM_RESOURCE_POLICY) == Some("keep"),
             needs_field_manager_migration: ownership::needs_field_manager_migration(object)
@@ -168,4 +175,21 @@ pub fn is_at_least(version: &str, other: &str) -> bool {
         (Ok(version), Ok(other)) => version >= other,
         _ => version == other,
     }
+}
+
+#[test]
+fn an_object_that_only_has_the_tracking_label_counts_and_is_not_deleted() {
+    let tracking = Tracking { method: Method::Label, ..Tracking::default() };
+    let judge = |kind: &str, annotations: Value| {
+        let mut object =
+            serde_json::json!({"apiVersion": "v1", "kind": kind, "metadata": {"annotations": annotations}});
+        tracking.stamp(&mut object, "web", "ns");
+        let (live, allowed) = (Live::of(&object, &tracking), Options::from_annotation("Prune=true,Delete=true"));
+        (live.belongs_to("web"), [false, true].map(|cascade| live.guard(cascade, &allowed)))
+    };
+    let annotated = |name: &str, value: &str| serde_json::json!({ name: value });
+    assert_eq!(judge("Secret", Value::Null), (true, [Guard::Never; 2]));
+    assert_eq!(judge("Secret", annotated(names::LAST_APPLIED, "{}")), (true, [Guard::Allowed; 2]));
+    assert_eq!(judge("Secret", annotated(names::SYNC_OPTIONS, "Prune=true")), (true, [Guard::Allowed, Guard::Never]));
+    assert!(!judge("PersistentVolumeClaim", Value::Null).0);
 }

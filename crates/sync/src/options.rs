@@ -55,6 +55,11 @@ impl Options {
         Self(options.join(",").into())
     }
 
+    /// Adds options that hold where these say nothing.
+    pub(crate) fn or(self, defaults: &str) -> Self {
+        Self(format!("{},{defaults}", self.0).into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

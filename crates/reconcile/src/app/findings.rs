@@ -132,7 +132,7 @@ impl App {
     /// Plans the operation. The plan goes to the applier with its first control, later in this step.
     fn launch(&mut self, rendered: &Rendered, comparison: &Comparison, context: &mut Context) {
         let (Phase::Starting(operation), Some(state)) = (&self.phase, self.journal.current()) else { return };
-        match operation.plan(state, rendered, comparison, context.spec) {
+        match operation.plan(state, rendered, comparison, context) {
             Ok(plan) => {
                 let execution = Execution::new(plan, comparison, rendered.targets().clone());
                 if let Phase::Starting(operation) = std::mem::take(&mut self.phase) {
