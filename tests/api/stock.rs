@@ -76,3 +76,46 @@ fn argocd_works_over_grpc_web() {
     let address = case.swell().url().unwrap().replace("http://", "");
     walk_through(&program, &case, &format!("{address} --plaintext --grpc-web --skip-test-tls"));
 }
+
+#[test]
+#[ignore = "needs Argo CD's program, in SWELL_TEST_ARGOCD"]
+fn argocd_manages_sets() {
+    let (program, case) = (program(), Private::up().start());
+    let admin = User::admin(&case);
+    std::fs::create_dir_all(&admin.home).unwrap();
+    let argocd = |line: &str| admin.run(&program, 0, &format!("appset {line} --grpc-web"));
+    let file = |name: &str, spec: Value| {
+        let path = admin.home.join(format!("{name}.json"));
+        let set = object("argoproj.io/v1alpha1", "ApplicationSet", name, json!({ "spec": spec }));
+        std::fs::write(&path, set.to_string()).unwrap();
+        path.display().to_string()
+    };
+
+    let template = json!({ "metadata": { "name": "{{name}}-{{size}}" }, "spec": case.app_manifest(manual())["spec"] });
+    let matrix = json!({ "generators": [{ "clusters": {} }, { "list": { "elements": [{ "size": "small" }] } }] });
+    let web = file("web", json!({ "generators": [{ "matrix": matrix }], "template": template }));
+    assert_line(&argocd(&format!("generate {web}")), &["in-cluster-small"]);
+    assert_line(&argocd(&format!("create {web} --dry-run -o yaml")), &["name: in-cluster-small"]);
+    assert_line(&argocd(&format!("create {web} --wait")), &["'web' created"]);
+    assert_line(&argocd(&format!("create {web}")), &["'web' unchanged"]);
+    assert_line(&argocd("list"), &["web", "Healthy"]);
+    assert_line(&argocd("delete web -y --wait"), &["deleted"]);
+
+    // Its option is wrong, so it is only stored, and no generator runs.
+    let mut spec = yaml(include_str!("../../services/gateway/src/transport/schema/every_generator.yaml"));
+    spec["template"]["spec"]["project"] = "default".into();
+    spec["goTemplateOptions"] = json!(["no-such-option"]);
+    argocd(&format!("create {}", file("every", spec.clone())));
+    assert_eq!(case.get_in_hub("ApplicationSet", "every")["spec"]["generators"][0], spec["generators"][0]);
+    let shown: Value = serde_json::from_str(&argocd("get every -o json")).unwrap();
+    let mut leaves = vec![(String::new(), &spec)];
+    while let Some((path, value)) = leaves.pop() {
+        match value {
+            Value::Object(fields) => leaves.extend(fields.iter().map(|(key, field)| (format!("{path}/{key}"), field))),
+            Value::Array(items) => {
+                leaves.extend(items.iter().enumerate().map(|(at, item)| (format!("{path}/{at}"), item)))
+            }
+            leaf => assert_eq!(shown["spec"].pointer(&path), Some(leaf), "{path}"),
+        }
+    }
+}

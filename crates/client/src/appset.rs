@@ -8,6 +8,7 @@ use swell_manifest::Object;
 
 use crate::{
     Options,
+    app::qualified_name,
     output::{Output, cells, confirm, read_objects},
 };
 
@@ -25,6 +26,7 @@ pub enum Command {
     },
     /// Shows a set on the hub
     Get {
+        /// NAME or NAMESPACE/NAME
         name: String,
         #[command(flatten)]
         output: Output,
@@ -51,13 +53,13 @@ pub fn run(command: Command, options: &Options) -> ExitCode {
 }
 
 fn row(set: &Value) -> [String; 4] {
-    let [name, project] = cells(set, ["/metadata/name", "/spec/template/spec/project"]);
+    let [project] = cells(set, ["/spec/template/spec/project"]);
     let mut errors = set
         .list_at("/status/conditions")
         .iter()
         .filter(|condition| condition["type"] == "ErrorOccurred" && condition["status"] == "True");
     [
-        name,
+        qualified_name(set),
         project,
         set.list_at("/status/resources").len().to_string(),
         errors.next().map_or("", |error| error.str_at("/message")).into(),
