@@ -57,6 +57,7 @@ fn the_applications_of_a_branch_share_one_commit_or_get_none() {
     let broken = chart.commit([template("{{ fail `not today` }}"), file("two")]);
     announce(&chart, "github", "");
     wait_failed(&chart, "not today");
+    chart.wait_condition("HydrationWarning", "not today");
     let blamed = wait_failed(&plain, &format!("{} has an error", chart.name));
     assert_eq!((operation(&blamed).str_at("/drySHA"), git(&["rev-parse", BRANCH])), (broken.as_str(), before.clone()));
 

@@ -132,6 +132,8 @@ impl Condition {
     pub const STATUS_ERROR: &str = "StatusError";
     /// A kept certificate expires soon, or kept values disagree.
     pub const GENERATED_VALUE: &str = "GeneratedValueWarning";
+    /// The last hydration failed, so the sync source may be behind the dry source.
+    pub const HYDRATION: &str = "HydrationWarning";
 
     pub fn new(r#type: &str, message: impl Into<String>) -> Self {
         Self { r#type: r#type.to_owned(), message: message.into(), ..Self::default() }

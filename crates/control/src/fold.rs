@@ -2,7 +2,7 @@
 
 use swell_api::{
     Condition, EndReason, Ending, HealthStatus, HistoryEntry, Operation, OperationId, OperationPhase, OperationState,
-    Reason, Summary, SyncCode, SyncResult, Time, Wait, handover::is_swells_finalizer, names,
+    Reason, Summary, SyncCode, SyncResult, Time, Wait, handover::is_swells_finalizer, hydrator::HydratePhase, names,
 };
 use swell_proto::{Comparison, DeletionProgress, Report};
 
@@ -16,7 +16,8 @@ use crate::{
 
 const DEFAULT_HISTORY: i64 = 10;
 /// The conditions that do not come from a comparison, and so are found anew each time.
-const RENEWED: [&str; 6] = [
+const RENEWED: [&str; 7] = [
+    Condition::HYDRATION,
     Condition::INVALID_SPEC,
     Condition::DELETION_ERROR,
     Condition::DEPENDENCY_ERROR,
@@ -167,6 +168,12 @@ fn fold_valid(app: &mut Application, joined: &Joined, report: Option<&Report>, n
         conditions.push(Wait::new(Reason::Waiting, message).into());
     }
     conditions.extend(joined.warnings.iter().map(|warning| Condition::new(Condition::CONFIGURATION_WARNING, warning)));
+    if joined.spec.source_hydrator.is_some()
+        && let Some(hydration) = &app.status.source_hydrator.current_operation
+        && hydration.phase == HydratePhase::Failed
+    {
+        conditions.push(Condition::new(Condition::HYDRATION, &hydration.message));
+    }
     if app.is_deleted()
         && let Some(deletion) = report.and_then(|report| report.deletion.as_ref())
     {

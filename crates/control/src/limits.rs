@@ -36,7 +36,7 @@ pub fn json_size(value: &impl Serialize) -> usize {
 /// `metadata` is the size of the object's metadata.
 pub fn check_spec(spec: &ApplicationSpec, metadata: usize) -> Result<(), SpecError> {
     let limit = MAX_OBJECT_BYTES.saturating_sub(metadata + 4 * RESERVE) / (1 + COPIES_OF_SOURCES);
-    match json_size(&spec.all_sources()) {
+    match json_size(&spec.all_sources()) + spec.source_hydrator.as_ref().map_or(0, json_size) {
         sources if sources > limit => Err(SpecError::TooLarge { sources, limit }),
         _ => Ok(()),
     }

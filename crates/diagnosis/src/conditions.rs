@@ -194,6 +194,11 @@ fn warning(kind: &str) -> Finding {
             "A generated certificate or password should be replaced.",
             "Run the command that the message gives.",
         ),
+        Condition::HYDRATION => (
+            "hydration-failed",
+            "Its dry source could not be hydrated, so it syncs older manifests, or none.",
+            "Mend what the message names. The hydrator then tries again by itself.",
+        ),
         Condition::COMPARISON_WARNING => {
             ("drift-unknown", "Swell cannot tell whether an object has drifted.", "Remove what refuses the dry run.")
         }

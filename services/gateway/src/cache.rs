@@ -72,6 +72,8 @@ impl Entry {
             Term::Sync(app.str_at("/status/sync/status").into()),
         ];
         let sources = app.list_at("/spec/sources").iter().chain(app.pointer("/spec/source"));
+        let hydrated = ["drySource", "syncSource"].map(|source| &app["spec"]["sourceHydrator"][source]);
+        let sources = sources.chain(hydrated.into_iter().filter(|source| source["repoURL"].is_string()));
         terms.extend(sources.map(|source| Term::Repository(normalize_url(source.str_at("/repoURL")))));
         terms.extend(
             labels

@@ -67,6 +67,7 @@ impl Row {
             target: source["targetRevision"].as_str().filter(|target| !target.is_empty()).unwrap_or("HEAD").into(),
         };
         let sources = match app.list_at("/spec/sources") {
+            _ if let Some(dry) = app.pointer("/spec/sourceHydrator/drySource") => vec![source(dry)],
             [] => app.pointer("/spec/source").map(source).into_iter().collect(),
             // The inputs of a compiled Application are no repository.
             several => several.iter().filter(|own| own["repoURL"] != inputs::URL).map(source).collect(),

@@ -31,6 +31,7 @@ pub struct List {
 
 fn sources(owner: &Value) -> &[Value] {
     match owner.list_at("/sources") {
+        _ if let Some(dry) = owner.pointer("/sourceHydrator/drySource") => std::slice::from_ref(dry),
         [] => owner.get("source").map_or(&[], std::slice::from_ref),
         sources => sources,
     }

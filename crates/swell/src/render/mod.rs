@@ -222,7 +222,10 @@ impl Offline {
                 instance_name: name.to_owned(),
                 project: spec.project.clone(),
                 destination_namespace: spec.destination.namespace.clone(),
-                sources: spec.all_sources().to_vec(),
+                sources: match &spec.source_hydrator {
+                    Some(hydration) => vec![hydration.dry().normalized()],
+                    None => spec.all_sources().to_vec(),
+                },
                 generate_paths: String::new(),
             };
             self.carry_out(&application, self.plan(&application, &self.mappings).await).await

@@ -76,7 +76,9 @@ export function Header({ overview, items }: TabProps): ReactNode {
 
 function factsOf({ application, automation, compiledFrom }: Overview, configured: ReactNode[]): [string, ReactNode][] {
   const { metadata, spec, status } = application;
-  const sources = spec.sources?.length ? spec.sources : spec.source ? [spec.source] : [];
+  // With a hydrator, the source that is synced follows from the spec, and only the status spells it out.
+  const only = spec.sourceHydrator ? status?.sync?.comparedTo?.source : spec.source;
+  const sources = spec.sources?.length && !spec.sourceHydrator ? spec.sources : only ? [only] : [];
   const { prune, selfHeal } = spec.syncPolicy?.automated ?? {};
   const annotated = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith(LINK));
   const links = [
