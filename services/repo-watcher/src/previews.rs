@@ -15,7 +15,7 @@ use swell_bus::{Address, Question};
 use swell_proto::{
     Answer, Commit, CommitQuestion, Desired, PreviewQuestion, RenderQuestion, Slot, Sources, preview_question::Subject,
 };
-use swell_render::{Cause, Facts, without_userinfo};
+use swell_render::{Cause, Checkout, Facts, without_userinfo};
 use swell_telemetry::TraceParent;
 use tokio::time::Instant;
 use tonic::Status;
@@ -54,6 +54,17 @@ pub async fn answer(
             Subject::Commit(asked) => {
                 let basis = basis.ok_or_else(not_rendered)?;
                 Ok(Answer { commit: Some(describe(&shared, &basis, asked).await?), ..Answer::default() })
+            }
+            Subject::Render(asked) if asked.has_upload => {
+                let basis = basis.ok_or_else(not_rendered)?;
+                let archive = shared.bus.attachment(&question).await?;
+                let files = shared.remotes.packages.unpack_upload(&basis.sources.project, archive).await;
+                let files = files.map_err(|error| match error.cause {
+                    Cause::Transient => Status::unavailable(error.message),
+                    _ => Status::invalid_argument(error.message),
+                })?;
+                let desired = render_from(Some(files), &shared, &basis, &cluster, asked).await?;
+                Ok(Answer { desired: Some(desired), ..Answer::default() })
             }
             Subject::Render(asked) => {
                 let basis = basis.ok_or_else(not_rendered)?;
@@ -134,6 +145,16 @@ pub async fn render(
     cluster: &str,
     asked: RenderQuestion,
 ) -> Result<Desired, Status> {
+    render_from(None, shared, basis, cluster, asked).await
+}
+
+async fn render_from(
+    upload: Option<Checkout>,
+    shared: &Arc<Shared>,
+    basis: &Basis,
+    cluster: &str,
+    asked: RenderQuestion,
+) -> Result<Desired, Status> {
     let target = basis.sources.target.as_ref().ok_or_else(not_rendered)?;
     let mut sources: Vec<ApplicationSource> = serde_json::from_str(&target.sources_json).map_err(|_| not_rendered())?;
     for (source, revision) in sources.iter_mut().zip(asked.revisions) {
@@ -148,7 +169,7 @@ pub async fn render(
     let (own, facts, uid, slot) = (basis.sources.clone(), basis.facts.clone(), address.name.clone(), slot_of(&sources));
     let plan = move |shared: &Shared, config: &Config, probe_context: &ProbeContext| {
         let request = Request { uid: &uid, sources: &own, slot: &slot, salt: &salt, as_of: SystemTime::now() };
-        request.plan(shared, config, &facts, probe_context)
+        request.plan_from(upload.as_ref(), shared, config, &facts, probe_context)
     };
     let (mut wanted, _keeps_files) = resolve(shared, &basis.sources.project, asked.hard, plan).await?;
     if !wanted.desired.error.is_empty() {

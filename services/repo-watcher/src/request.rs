@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use swell_api::names::{KEEP_UNSTABLE_FIELDS, MANIFEST_GENERATE_PATHS};
 use swell_policy::signatures::CHECKED_SLOT;
 use swell_proto::{Commit, Desired, RenderJob, RenderStep, Slot, Sources};
-use swell_render::{Application, Cause, Error, Origin, Plan, Step, without_userinfo};
+use swell_render::{Application, Cause, Checkout, Error, Origin, Plan, Step, without_userinfo};
 
 use crate::{
     Shared,
@@ -53,10 +53,31 @@ impl Request<'_> {
         facts: &ClusterFacts,
         probe_context: &ProbeContext,
     ) -> Option<SlotPlan> {
+        self.plan_from(None, shared, config, facts, probe_context)
+    }
+
+    /// The same. With an upload, only the first source is planned, from those files.
+    pub fn plan_from(
+        &self,
+        upload: Option<&Checkout>,
+        shared: &Shared,
+        config: &Config,
+        facts: &ClusterFacts,
+        probe_context: &ProbeContext,
+    ) -> Option<SlotPlan> {
         let (mut default_branches, mut repositories, mut refusal) = (Vec::new(), Vec::new(), None);
         let application = self.application(config);
-        let Plan { revisions, outcome } = match &application {
-            Ok(application) => {
+        let Plan { revisions, outcome } = match (&application, upload) {
+            (Ok(application), Some(files)) => {
+                // No plugin is lent the repository's credentials for files that did not come from there.
+                repositories.push(None);
+                let lookup = self.lookup(application, shared, config, facts, probe_context);
+                let plan = || shared.planner.plan_upload(application, files, &config.render, &lookup);
+                let step = swell_pool::panics::catch(plan).unwrap_or_else(|panicked| Err(panicked.into()));
+                let outcome = step.and_then(|step| self.check_upload(step)).map(|step| vec![step]);
+                Plan { revisions: vec![files.revision.clone()], outcome }
+            }
+            (Ok(application), None) => {
                 let lookup = self.lookup(application, shared, config, facts, probe_context);
                 let mut plan = swell_pool::panics::catch(|| shared.planner.plan(application, &config.render, &lookup))
                     .unwrap_or_else(|panicked| Plan { revisions: Vec::new(), outcome: Err(panicked.into()) });
@@ -74,7 +95,7 @@ impl Request<'_> {
                 }));
                 plan
             }
-            Err(error) => Plan { revisions: Vec::new(), outcome: Err(error.clone()) },
+            (Err(error), _) => Plan { revisions: Vec::new(), outcome: Err(error.clone()) },
         };
 
         let mark = if self.sources.source_integrity_json.is_empty() { "" } else { CHECKED_SLOT };
@@ -138,6 +159,14 @@ impl Request<'_> {
             known_sidecars,
             repositories,
         })
+    }
+
+    /// Uploaded files have no signature, so where one is required they are not run as a program.
+    fn check_upload(&self, step: Option<Step>) -> Result<Option<Step>, Error> {
+        if !self.sources.source_integrity_json.is_empty() && step.iter().any(|step| step.recipe.runs_plugins()) {
+            return Err(Error::input("the project requires signed commits, so no plugin is run on uploaded files"));
+        }
+        Ok(step)
     }
 
     /// Returns why the planned revisions must not be deployed, if they may still be rendered to be compared. It fails if

@@ -142,6 +142,19 @@ impl Planner {
         Plan { outcome: steps.collect(), revisions: checkouts.into_iter().map(|checkout| checkout.revision).collect() }
     }
 
+    /// Plans the first source by itself, from files that stand in for its repository or chart. May block.
+    pub fn plan_upload(
+        &self,
+        application: &Application,
+        files: &Checkout,
+        settings: &Settings,
+        origins: &dyn Origins,
+    ) -> Result<Option<Step>> {
+        let source = application.sources.first().ok_or_else(|| Error::input("the Application has no source"))?;
+        let alone = Application { sources: vec![source.clone()], ..application.clone() };
+        self.step(&alone, 0, std::slice::from_ref(files), None, settings, origins)
+    }
+
     fn step(
         &self,
         application: &Application,

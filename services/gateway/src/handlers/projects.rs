@@ -11,7 +11,12 @@ use swell_policy::{
     repository_allowed,
 };
 
-use super::operations::spec_of;
+use super::{
+    clusters,
+    kinds::{Kind, Repositories},
+    operations::spec_of,
+    registered,
+};
 use crate::{
     access::Need,
     cache::{Entry, Term, labels_of},
@@ -21,7 +26,10 @@ use crate::{
     hub::{self, Outcome, check_name, read_spec, take_over},
     login::tokens,
     masking,
-    requests::project::{CreateRequest, Name, TokenName, TokenRequest, UpdateRequest},
+    requests::{
+        project::{CreateRequest, Name, TokenName, TokenRequest, UpdateRequest},
+        repository,
+    },
     world::{Project, role_tokens},
 };
 
@@ -79,9 +87,17 @@ pub async fn get(call: Call, request: Name) -> Result<Value> {
 
 pub async fn detailed(call: Call, request: Name) -> Result<Value> {
     let project = stored(&call, &request.name).await?;
-    Ok(
-        json!({"globalProjects": globals_of(&call, &project).unwrap_or_default(), "project": role_tokens::shown(project)}),
-    )
+    call.compute(move |call| {
+        let repositories = registered::listed(call, &repository::Query::default());
+        let is_own = |shown: &Value| shown["project"] == request.name;
+        Ok(json!({
+            "globalProjects": globals_of(call, &project).unwrap_or_default(),
+            "project": role_tokens::shown(project),
+            "repositories": repositories.iter().map(Repositories::show).filter(is_own).collect::<Value>(),
+            "clusters": clusters::visible(call).iter().map(|cluster| cluster.show()).filter(is_own).collect::<Value>(),
+        }))
+    })
+    .await
 }
 
 pub async fn globals(call: Call, request: Name) -> Result<Value> {

@@ -36,7 +36,7 @@ pub struct Remotes {
     refs: Probes<(Remote, Option<String>), Arc<Refs>>,
     commits: Probes<(Remote, String), Arc<Commit>>,
     signatures: Probes<Check, Arc<Findings>>,
-    packages: Packages,
+    pub packages: Packages,
     buckets: Buckets,
 }
 

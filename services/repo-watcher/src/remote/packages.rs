@@ -63,6 +63,13 @@ impl Packages {
         })
     }
 
+    /// Unpacks files that a user has sent. They last as long as the checkout.
+    pub async fn unpack_upload(&self, project: &str, archive: Vec<u8>) -> Result<Checkout> {
+        let parent = self.folder.clone();
+        let files = swell_pool::try_run(project, move || Folder::of_upload(&archive, &parent)).await??;
+        Ok(Checkout { revision: "upload".into(), files: Arc::new(files) })
+    }
+
     pub fn helm_chart(
         &self,
         repository: Remote,
