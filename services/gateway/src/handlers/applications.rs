@@ -5,6 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use serde_json::{Value, json};
 use swell_api::{ApplicationSpec, Condition, hydrator, names};
 use swell_cluster::{Patch, Resource};
+use swell_diagnosis::Automation;
 use swell_manifest::Object;
 use swell_policy::{Target, destination_allowed, namespace_listed, normalize_url, repository_allowed};
 
@@ -29,6 +30,8 @@ use crate::{
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(180);
 /// An update waits this long for the refresh that it asks for.
 const BRIEF_REFRESH_TIMEOUT: Duration = Duration::from_secs(5);
+/// Creating an Application that is synced by hand waits this long for its first comparison.
+const FIRST_STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 /// A refresh goes ahead without a hydration that takes longer, which the status shows.
 const HYDRATION_TIMEOUT: Duration = Duration::from_secs(60);
 const MANAGED_BY_URL: &str = "argocd.argoproj.io/managed-by-url";
@@ -249,6 +252,13 @@ pub async fn create(call: Call, request: CreateRequest) -> Result<Answer> {
         Outcome::Unchanged => {}
     }
     settle(&call, &app).await;
+    // Scripts go on to sync, and `argocd app sync --resource` chooses among the objects that the status lists.
+    if outcome == Outcome::Created && request.validate != Some(false) && Automation::of(&app) != Automation::Automatic {
+        let is_compared =
+            |entry: Option<&Entry>| entry.is_none_or(|entry| entry.object()["status"]["sync"].is_object());
+        let _ =
+            tokio::time::timeout(FIRST_STATUS_TIMEOUT, call.api.applications.wait(&key_of(&app), is_compared)).await;
+    }
     Ok(Answer::Application(app))
 }
 

@@ -12,7 +12,6 @@ use swell_policy::{
 };
 
 use super::{
-    clusters,
     kinds::{Kind, Repositories},
     operations::spec_of,
     registered,
@@ -21,6 +20,7 @@ use crate::{
     access::Need,
     cache::{Entry, Term, labels_of},
     call::{Call, or},
+    clusters,
     error::{Code, Error, Result},
     events::{self, Reason},
     hub::{self, Outcome, check_name, read_spec, take_over},
