@@ -12,6 +12,7 @@ use swell_policy::{
 };
 
 use super::{
+    clusters,
     kinds::{Kind, Repositories},
     operations::spec_of,
     registered,
@@ -20,7 +21,6 @@ use crate::{
     access::Need,
     cache::{Entry, Term, labels_of},
     call::{Call, or},
-    clusters,
     error::{Code, Error, Result},
     events::{self, Reason},
     hub::{self, Outcome, check_name, read_spec, take_over},
