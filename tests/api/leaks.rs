@@ -181,7 +181,7 @@ fn plant_in_applications(case: &Case) -> Vec<(&'static str, &'static str)> {
 
 fn plant_on_the_hub(case: &Case) {
     case.project(json!({ "sourceRepos": [with_password("https://git.example.com/*", "project")] }));
-    let url = with_password("https://git.example.com/all.git", "registered-url");
+    let url = with_password("https://127.0.0.1:1/all.git", "registered-url");
     case.apply_in_hub(typed_secret("repository", "all", json!({ "url": url, "password": canary("registered") })));
 
     let absent = with_password(&format!("{}-absent", case.repo.url()), "generator-url");
