@@ -18,6 +18,7 @@ const FIELD_MANAGER: &str = "argocd-controller";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_THROTTLED_ATTEMPTS: u32 = 8;
+const MAX_SERVER_LENGTH: usize = 2000;
 /// A longer line is cut into several.
 const MAX_LOG_LINE_LENGTH: u64 = 1 << 20;
 
@@ -65,6 +66,12 @@ pub struct Client {
 
 impl Client {
     pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
+        // With any other, kube panics at the first request, in a task of its own.
+        let url = &config.cluster_url;
+        anyhow::ensure!(
+            matches!(url.scheme_str(), Some("https" | "http")) && url.to_string().len() <= MAX_SERVER_LENGTH,
+            "server must start with https:// or http://, and have at most {MAX_SERVER_LENGTH} characters"
+        );
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // A write that the client repeats by itself would not be checked against the lease.
         config.default_retry = false;

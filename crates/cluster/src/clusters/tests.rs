@@ -69,3 +69,12 @@ fn the_hubs_own_secret_never_falls_back_to_swells_account() {
         assert!(login(config).is_err(), "{config}");
     }
 }
+
+#[test]
+fn a_server_that_is_no_url_makes_no_client() {
+    let long = format!("https://a.test/{}", "a".repeat(3000));
+    for server in ["a.test", "a.test:6443", "spoke://a", &long] {
+        let refusal = Client::new(kube::Config::new(server.parse().unwrap())).err().unwrap();
+        assert!(refusal.to_string().starts_with("server must start with"), "{server:.20}");
+    }
+}
