@@ -37,6 +37,20 @@ fn results_have_images_and_kubectls_words_and_may_leave_out_what_is_unchanged() 
 }
 
 #[test]
+fn a_request_gives_ignored_fields_gits_values_unless_it_respects_them() {
+    let case = by_hand([config_map("settings", "git")]);
+    case.patch_app(json!({ "spec": { "ignoreDifferences": [{ "kind": "ConfigMap", "jsonPointers": ["/data"] }] } }));
+    case.run_sync(json!({}));
+    case.patch("ConfigMap", "settings", json!({ "data": { "value": "theirs" } }));
+    for (option, value) in
+        [("RespectIgnoreDifferences=true", "theirs"), ("ApplyOutOfSyncOnly=true", "theirs"), ("Validate=true", "git")]
+    {
+        assert_eq!(phase(&case.run_sync(json!({ "syncOptions": [option] }))), "Succeeded");
+        assert_eq!(case.value("settings"), value, "{option}");
+    }
+}
+
+#[test]
 fn only_a_hook_may_have_no_name() {
     let nameless = job("", "done").with(json!({ "metadata": { "name": null } }));
     let case = by_hand([nameless.clone().hook("PreSync")]);

@@ -116,6 +116,9 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
     };
     let is_release = comparison.entries.iter().any(|entry| entry.target.is_marker());
     let runs_helm_hooks = (sync.runs_hooks() || request.automated) && comparison.entries.iter().any(checks_release);
+    // No comparison shows ignored fields. As in Argo CD, a sync that is asked for gives them Git's values.
+    let is_reset = !request.automated && !options.is_on("RespectIgnoreDifferences");
+    let reset = ignoring(if is_reset { scope.writing(&options, &[]).ignored } else { Vec::new() });
     let mut tasks = Vec::new();
     let mut bodies = manifests.reader();
     for (index, entry) in comparison.entries.iter().enumerate() {
@@ -132,8 +135,9 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
                 // Together, `Replace` and `Force` are how users have a Job run again on every sync. `Replace` alone
                 // removes what others have added, which no comparison shows, so a person who asks for it gets it.
                 let is_wanted = task.force || !(request.automated || target.is_marker());
-                let is_replaced = task.replace && is_wanted && is_selected && !recorded.contains(&task.key);
-                if is_replaced && !options.is_on("ApplyOutOfSyncOnly") {
+                let is_rewritten = (task.replace && is_wanted) || (!is_release && reset.applies_to(&task.key));
+                if is_rewritten && is_selected && !recorded.contains(&task.key) && !options.is_on("ApplyOutOfSyncOnly")
+                {
                     task.in_sync_at = None;
                 }
                 let is_skipped = task.in_sync_at.is_some() && options.is_on("ApplyOutOfSyncOnly");
@@ -181,6 +185,13 @@ pub fn plan(scope: &Scope, comparison: &Comparison, manifests: &Manifests, reque
         wave_delay_millis: scope.settings.wave_delay.as_millis() as u64,
         resumed: request.resumed.to_vec(),
     })
+}
+
+/// Returns rules that tell which objects have ignored fields, without the cost of compiling jq.
+fn ignoring(mut rules: Vec<ignore::Rule>) -> ignore::Rules {
+    rules.retain(|rule| rule.known_type_fields.is_empty());
+    rules.iter_mut().for_each(|rule| rule.jq_path_expressions.clear());
+    ignore::Rules::compile(rules).0
 }
 
 fn invalid(key: &ObjectKey, why: impl Display) -> Ending {
