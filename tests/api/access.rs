@@ -35,6 +35,9 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
     case.apply_in_hub(typed_secret("cluster", name, json!({ "server": name })));
     admin.ok("POST", "/repositories?validate=false", json!({ "repo": name }));
     admin.ok("POST", "/repocreds", json!({ "url": name }));
+    for kind in ["repository-write", "repo-write-creds"] {
+        case.apply_in_hub(typed_secret(kind, kind, json!({ "url": name })));
+    }
     let template = case.app_manifest(json!({ "apiVersion": null, "kind": null, "metadata": { "namespace": null } }));
     let spec = json!({ "generators": [{ "list": { "elements": [] } }], "template": template });
     admin.ok("POST", "/applicationsets", json!({ "metadata": { "name": name }, "spec": spec }));
@@ -95,6 +98,8 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
                 // The shared cluster has no profiles, so the test of the grid shows who sees them.
                 (200, answer) if route == "get /api/v1/profiles" => assert_eq!(answer["profiles"], json!([])),
                 (200, answer) if route == "get /api/v1/settings/plugins" => assert_eq!(answer["plugins"], json!([])),
+                // Anyone who has logged in may read the names of what there is to subscribe to.
+                (200, answer) if template.contains("/notifications/") => assert!(answer["items"].is_array()),
                 (200, answer) if method == "GET" && !template.contains('{') => {
                     assert_eq!(answer["items"], json!([]), "{route}");
                     assert_ne!(admin.get(&fill(name))["items"], json!([]), "{route}");
