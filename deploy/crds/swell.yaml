@@ -1055,8 +1055,297 @@ spec:
                     type: string
                 type: object
               sourceHydrator:
-                description: Accepted, and reported as not supported.
-                x-kubernetes-preserve-unknown-fields: true
+                description: Renders a source into a Git branch, and syncs from there. Overrides `source` and `sources`.
+                properties:
+                  drySource:
+                    description: The folder of a Git repository that is rendered, and how.
+                    properties:
+                      directory:
+                        description: Options for a folder of YAML, JSON and Jsonnet files.
+                        properties:
+                          disableExtensionFilter:
+                            description: Reads files whatever their extension.
+                            type: boolean
+                          exclude:
+                            description: A glob of paths to leave out. Beats `include`.
+                            type: string
+                          include:
+                            description: A glob of the only paths to read.
+                            type: string
+                          jsonnet:
+                            description: Holds the variables and library paths for Jsonnet files.
+                            properties:
+                              extVars:
+                                description: Values for `std.extVar`.
+                                items:
+                                  description: Sets a Jsonnet variable to a string or to code.
+                                  properties:
+                                    code:
+                                      description: The value is Jsonnet code, not a string.
+                                      type: boolean
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                  type: object
+                                type: array
+                              libs:
+                                description: Folders searched for imports, from the repository's root.
+                                items:
+                                  type: string
+                                type: array
+                              tlas:
+                                description: Top-level arguments.
+                                items:
+                                  description: Sets a Jsonnet variable to a string or to code.
+                                  properties:
+                                    code:
+                                      description: The value is Jsonnet code, not a string.
+                                      type: boolean
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                  type: object
+                                type: array
+                            type: object
+                          recurse:
+                            description: Reads subfolders too.
+                            type: boolean
+                        type: object
+                      helm:
+                        description: Options for `helm template`.
+                        properties:
+                          apiVersions:
+                            description: Defaults to what the destination cluster serves.
+                            items:
+                              type: string
+                            type: array
+                          fileParameters:
+                            description: Single values that are the content of a file.
+                            items:
+                              description: Sets one Helm value from a file, as `--set-file` does.
+                              properties:
+                                name:
+                                  type: string
+                                path:
+                                  type: string
+                              type: object
+                            type: array
+                          ignoreMissingValueFiles:
+                            type: boolean
+                          kubeVersion:
+                            description: Defaults to the destination cluster's version.
+                            type: string
+                          namespace:
+                            description: Defaults to the destination's namespace.
+                            type: string
+                          parameters:
+                            description: Single values, which beat every file.
+                            items:
+                              description: Sets one Helm value, as `--set` does.
+                              properties:
+                                forceString:
+                                  description: Keeps a value such as `true` or `3` a string.
+                                  type: boolean
+                                name:
+                                  type: string
+                                value:
+                                  type: string
+                              type: object
+                            type: array
+                          passCredentials:
+                            description: Sends the repository's credentials to other hosts that its index names.
+                            type: boolean
+                          releaseName:
+                            description: Defaults to the Application's name.
+                            type: string
+                          skipCrds:
+                            description: Leaves out the chart's crds folder.
+                            type: boolean
+                          skipSchemaValidation:
+                            type: boolean
+                          skipTests:
+                            type: boolean
+                          valueFiles:
+                            description: Value files, from the chart's folder; a later one wins.
+                            items:
+                              type: string
+                            type: array
+                          values:
+                            description: Values as YAML text, applied after valueFiles.
+                            type: string
+                          valuesObject:
+                            description: Values as an object. Replaces `values`.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          version:
+                            description: The major version of Helm.
+                            type: string
+                        type: object
+                      kustomize:
+                        description: Edits made to the kustomization before `kustomize build`.
+                        properties:
+                          apiVersions:
+                            description: For helmCharts. Defaults to what the destination cluster serves.
+                            items:
+                              type: string
+                            type: array
+                          commonAnnotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          commonAnnotationsEnvsubst:
+                            description: Expands build variables in commonAnnotations.
+                            type: boolean
+                          commonLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          components:
+                            description: Appended to the kustomization's own.
+                            items:
+                              type: string
+                            type: array
+                          forceCommonAnnotations:
+                            description: Overwrites annotations that the kustomization already sets.
+                            type: boolean
+                          forceCommonLabels:
+                            description: Overwrites labels that the kustomization already sets.
+                            type: boolean
+                          ignoreMissingComponents:
+                            type: boolean
+                          images:
+                            description: Each is `[old=]name[:tag|@digest]`.
+                            items:
+                              type: string
+                            type: array
+                          kubeVersion:
+                            description: For helmCharts. Defaults to the destination cluster's version.
+                            type: string
+                          labelIncludeTemplates:
+                            description: With labelWithoutSelector, still labels Pod templates.
+                            type: boolean
+                          labelWithoutSelector:
+                            description: Keeps commonLabels out of selectors.
+                            type: boolean
+                          namePrefix:
+                            type: string
+                          nameSuffix:
+                            type: string
+                          namespace:
+                            type: string
+                          patches:
+                            description: Appended to the kustomization's own.
+                            items:
+                              description: Adds a patch to the kustomization.
+                              properties:
+                                options:
+                                  additionalProperties:
+                                    type: boolean
+                                  type: object
+                                patch:
+                                  type: string
+                                path:
+                                  type: string
+                                target:
+                                  description: Selects the objects that a patch applies to.
+                                  properties:
+                                    annotationSelector:
+                                      type: string
+                                    group:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    labelSelector:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                    version:
+                                      type: string
+                                  type: object
+                              type: object
+                            type: array
+                          replicas:
+                            items:
+                              description: Overrides a workload's number of replicas.
+                              properties:
+                                count:
+                                  x-kubernetes-int-or-string: true
+                                name:
+                                  description: The workload's name.
+                                  type: string
+                              type: object
+                            type: array
+                          version:
+                            description: Picks the program that `kustomize.path.<version>` names in argocd-cm.
+                            type: string
+                        type: object
+                      path:
+                        type: string
+                      plugin:
+                        description: Options for a config management plugin.
+                        properties:
+                          env:
+                            description: Each reaches the plugin as `ARGOCD_ENV_<name>`.
+                            items:
+                              description: Sets an environment variable for a plugin.
+                              properties:
+                                name:
+                                  type: string
+                                value:
+                                  type: string
+                              type: object
+                            type: array
+                          name:
+                            description: Empty lets the plugins' discovery rules choose.
+                            type: string
+                          parameters:
+                            items:
+                              description: Gives a plugin a string, a map or a list.
+                              properties:
+                                array:
+                                  items:
+                                    type: string
+                                  type: array
+                                map:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                                name:
+                                  type: string
+                                string:
+                                  type: string
+                              type: object
+                            type: array
+                        type: object
+                      repoURL:
+                        type: string
+                      targetRevision:
+                        description: A branch, tag or commit. Empty means HEAD.
+                        type: string
+                    type: object
+                  hydrateTo:
+                    description: A branch that gets the commits in place of the sync source's. Something else must move them on.
+                    properties:
+                      targetBranch:
+                        type: string
+                    type: object
+                  syncSource:
+                    description: Where the rendered manifests are synced from.
+                    properties:
+                      path:
+                        description: A folder below the repository's root.
+                        type: string
+                      repoURL:
+                        description: Defaults to the dry source's.
+                        type: string
+                      targetBranch:
+                        type: string
+                    type: object
+                type: object
               sources:
                 description: Several sources, whose manifests are joined. Overrides `source`.
                 items:
@@ -1719,7 +2008,7 @@ spec:
                   type: object
                 type: array
               signatureKeys:
-                description: Accepted; Swell cannot check signatures, and so refuses the project's Applications.
+                description: The keys of which one must have signed each Git source. `sourceIntegrity.git` replaces them.
                 items:
                   description: Names a GnuPG key that commits must be signed with.
                   properties:
@@ -1728,8 +2017,39 @@ spec:
                   type: object
                 type: array
               sourceIntegrity:
-                description: Accepted; Swell cannot check signatures, and so refuses the project's Applications.
-                x-kubernetes-preserve-unknown-fields: true
+                description: Says what must hold of a project's sources before they are deployed.
+                properties:
+                  git:
+                    description: Holds the policies for Git repositories. At most one may match a repository.
+                    properties:
+                      policies:
+                        items:
+                          description: Says how the commits of some repositories are verified.
+                          properties:
+                            gpg:
+                              description: Says which commits must be signed, and with which GnuPG keys.
+                              properties:
+                                keys:
+                                  description: Key IDs or fingerprints.
+                                  items:
+                                    type: string
+                                  type: array
+                                mode:
+                                  description: "`none`, `head` or `strict`."
+                                  type: string
+                              type: object
+                            repos:
+                              items:
+                                description: Matches repositories by a glob. One that starts with `!` takes its matches out of the policy.
+                                properties:
+                                  url:
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
+                        type: array
+                    type: object
+                type: object
               sourceNamespaces:
                 items:
                   type: string

@@ -47,8 +47,8 @@ export interface ApplicationSpec {
   /** How many past syncs to keep. 10 by default. */
   revisionHistoryLimit?: number;
   source?: ApplicationSource;
-  /** Accepted, and reported as not supported. */
-  sourceHydrator?: unknown;
+  /** Renders a source into a Git branch, and syncs from there. Overrides `source` and `sources`. */
+  sourceHydrator?: SourceHydrator;
   /** Several sources, whose manifests are joined. Overrides `source`. */
   sources?: ApplicationSource[];
   syncPolicy?: SyncPolicy;
@@ -65,6 +65,7 @@ export interface ApplicationStatus {
   /** Empty: each entry of `resources` has its own health. */
   resourceHealthSource?: string;
   resources?: ResourceStatus[];
+  sourceHydrator?: HydratorStatus;
   sourceType?: string;
   sourceTypes?: string[];
   summary?: Summary;
@@ -171,6 +172,18 @@ export interface Directory {
   jsonnet?: Jsonnet;
   /** Reads subfolders too. */
   recurse?: boolean;
+}
+
+/** The folder of a Git repository that is rendered, and how. */
+export interface DrySource {
+  directory?: Directory;
+  helm?: Helm;
+  kustomize?: Kustomize;
+  path: string;
+  plugin?: Plugin;
+  repoURL: string;
+  /** A branch, tag or commit. Empty means HEAD. */
+  targetRevision: string;
 }
 
 /** These are the events of one object, or else of the Application itself. */
@@ -484,6 +497,33 @@ export interface HistoryEntry {
   sources?: ApplicationSource[];
 }
 
+/** Records the latest hydration. */
+export interface HydrateOperation {
+  drySHA?: string;
+  finishedAt?: Time;
+  hydratedSHA?: string;
+  message: string;
+  phase: HydratePhase;
+  sourceHydrator: SourceHydrator;
+  startedAt: Time;
+}
+
+/** Says how far a hydration has come. */
+export type HydratePhase = "Hydrating" | "Failed" | "Hydrated";
+
+/** A branch that gets the commits in place of the sync source's. Something else must move them on. */
+export interface HydrateTo {
+  targetBranch: string;
+}
+
+/** Reports the hydrator's work for one Application. */
+export interface HydratorStatus {
+  currentOperation?: HydrateOperation;
+  /** The newest dry commit that has been looked at, whether or not it called for a hydration. */
+  lastComparedDryRevision?: string;
+  lastSuccessfulOperation?: SuccessfulHydration;
+}
+
 /** Fields whose live value is not drift. */
 export interface IgnoreDifference {
   group?: string;
@@ -716,6 +756,8 @@ export interface ResourceResult {
   /** The state of the task, for hooks and ordinary objects alike. */
   hookPhase?: OperationPhase;
   hookType?: string;
+  /** The images of the containers that the manifest names. */
+  images?: string[];
   kind: string;
   message?: string;
   name: string;
@@ -782,6 +824,13 @@ export interface Source {
   target: string;
 }
 
+/** Renders a source into a Git branch, from which the Application is then synced. */
+export interface SourceHydrator {
+  drySource: DrySource;
+  hydrateTo?: HydrateTo;
+  syncSource: SyncSource;
+}
+
 /** The most urgent first. */
 export type Standing = "Failed" | "Removing" | "Waiting" | "Provisioning" | "Provisioned" | "Pending";
 
@@ -792,6 +841,13 @@ export interface StandingCount {
 
 /** Sums up how an Application is doing. The most urgent variant comes first. */
 export type State = "Failed" | "Terminating" | "Degraded" | "Missing" | "Unknown" | "OutOfSync" | "Suspended" | "Progressing" | "Synced";
+
+/** Records the latest hydration that succeeded. */
+export interface SuccessfulHydration {
+  drySHA?: string;
+  hydratedSHA?: string;
+  sourceHydrator: SourceHydrator;
+}
 
 /** Lists the images and the external URLs of an Application's objects. */
 export interface Summary {
@@ -838,6 +894,15 @@ export interface SyncResult {
   revisions?: string[];
   source?: ApplicationSource;
   sources?: ApplicationSource[];
+}
+
+/** Where the rendered manifests are synced from. */
+export interface SyncSource {
+  /** A folder below the repository's root. */
+  path: string;
+  /** Defaults to the dry source's. */
+  repoURL?: string;
+  targetBranch: string;
 }
 
 /** Reports the result of the last comparison. */
@@ -888,6 +953,8 @@ export interface TreeNode {
 
 /** This says who the caller is. */
 export interface User {
+  /** The caller is not logged in, and has the default role. */
+  anonymous?: boolean;
   groups: string[];
   iss: string;
   loggedIn: boolean;
