@@ -54,6 +54,8 @@ pub struct Snapshot {
     pub target: Option<Rendered>,
     /// Why the target revision has no manifests now.
     pub error: Option<ComparisonError>,
+    /// The error only says that they are on their way.
+    pub is_rendering: bool,
     /// The local manifests of the last sync, while the Application is compared with those.
     pub local: Option<Rendered>,
 }
@@ -148,7 +150,9 @@ impl AppState {
         };
         let target = slot.last_good.clone().filter(|last| !spec.intent.suspended && last.is_placed_for(&spec));
         let local = self.app.local.render().and_then(Render::ready).filter(|_| !spec.intent.suspended).cloned();
-        Some(Snapshot { spec, target, error, local })
+        let is_rendering =
+            error.is_some() && !spec.intent.suspended && matches!(slot.render, Render::Pending | Render::Loading);
+        Some(Snapshot { spec, target, error, is_rendering, local })
     }
 
     fn read(&mut self, inputs: Inputs) {

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use swell_reconcile::{Levels, Snapshot};
 use swell_telemetry::TraceParent;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 /// A `Mailbox` connects an Application's task with the rest of the planner. A burst of changes wakes the task once.
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub struct Mailbox {
     /// It is notified when one of the Application's live objects has changed.
     pub live_changed: Notify,
     /// The task leaves this for those who answer questions about the Application.
-    pub snapshot: Mutex<Option<Snapshot>>,
+    pub snapshot: watch::Sender<Option<Snapshot>>,
 }
 
 #[derive(Default)]

@@ -234,10 +234,12 @@ impl Router {
 
     /// Only the shard that holds the cluster has a snapshot, and so only it answers.
     fn question(&mut self, question: Question) {
-        if let Some(snapshot) =
-            self.mailboxes.get(&question.address).and_then(|mailbox| mailbox.snapshot.lock().clone())
-        {
-            let answer = answering::answer(self.caller(&question.address.cluster), snapshot, question);
+        let Some(snapshots) = self.mailboxes.get(&question.address).map(|mailbox| mailbox.snapshot.subscribe()) else {
+            return;
+        };
+        let snapshot = snapshots.borrow().clone();
+        if let Some(snapshot) = snapshot {
+            let answer = answering::answer(self.caller(&question.address.cluster), snapshot, snapshots, question);
             tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(answer));
         }
     }

@@ -111,7 +111,7 @@ impl Task {
         // A step's work is in line with the Application's size. A long one hands the thread's other tasks on.
         span.in_scope(|| if is_large { tokio::task::block_in_place(work) } else { work() });
         self.span = state.is_busy().then_some(span);
-        *self.mailbox.snapshot.lock() = state.snapshot();
+        self.mailbox.snapshot.send_replace(state.snapshot());
     }
 
     fn carry_out(&mut self, effect: Effect) {
