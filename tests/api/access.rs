@@ -22,7 +22,8 @@ fn grpc_web_status(user: &User, rpc: &str) -> String {
 /// The routes come from the OpenAPI document, which the router's own table generates, so a new one is walked too.
 #[test]
 fn every_route_refuses_strangers_and_accounts_without_rights() {
-    let case = Private::up().settings(json!({ "accounts.nobody": "apiKey" })).start();
+    let hydrates = object("v1", "ConfigMap", "argocd-cmd-params-cm", json!({ "data": { "hydrator.enabled": "true" } }));
+    let case = Private::up().settings(json!({ "accounts.nobody": "apiKey" })).object(hydrates).start();
     let (admin, name) = (User::admin(&case), case.name.as_str());
     let (stranger, nobody) = (User::stranger(&case), admin.account("nobody"));
     // One object of each kind, all with the same name, so that no refusal is for want of one.
@@ -35,8 +36,10 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
     case.apply_in_hub(typed_secret("cluster", name, json!({ "server": name })));
     admin.ok("POST", "/repositories?validate=false", json!({ "repo": name }));
     admin.ok("POST", "/repocreds", json!({ "url": name }));
+    // Write credentials must have a Git URL.
+    let git_url = format!("git@127.0.0.1:{name}");
     for kind in ["repository-write", "repo-write-creds"] {
-        case.apply_in_hub(typed_secret(kind, kind, json!({ "url": name })));
+        case.apply_in_hub(typed_secret(kind, kind, json!({ "url": git_url })));
     }
     let template = case.app_manifest(json!({ "apiVersion": null, "kind": null, "metadata": { "namespace": null } }));
     let spec = json!({ "generators": [{ "list": { "elements": [] } }], "template": template });
@@ -50,6 +53,11 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
             if PUBLIC.contains(&route.as_str()) {
                 continue;
             }
+            let (name, absent) = if template.contains("/write-") {
+                (git_url.as_str(), "git@127.0.0.1:absent")
+            } else {
+                (name, "absent")
+            };
             let fill = |name: &str| {
                 let parts = template.split('/').skip(3).map(|part| match part {
                     "{iat}" => "1",
@@ -106,7 +114,7 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
                 }
                 refusal => {
                     assert_eq!(refusal.0, 403, "{route}: {}", refusal.1);
-                    assert_eq!(nobody.call(&method, &fill("absent"), body), refusal, "{route}");
+                    assert_eq!(nobody.call(&method, &fill(absent), body), refusal, "{route}");
                 }
             }
         }
