@@ -114,6 +114,8 @@ fn every_route_refuses_strangers_and_accounts_without_rights() {
                 }
                 refusal => {
                     assert_eq!(refusal.0, 403, "{route}: {}", refusal.1);
+                    // For write credentials, the body's address must be the path's.
+                    let body = serde_json::from_str(&body.to_string().replace(&git_url, absent)).unwrap();
                     assert_eq!(nobody.call(&method, &fill(absent), body), refusal, "{route}");
                 }
             }
