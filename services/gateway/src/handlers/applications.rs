@@ -235,14 +235,16 @@ pub async fn create(call: Call, request: CreateRequest) -> Result<Answer> {
     validate(&call, &sent, namespace, request.validate)?;
     sent["spec"]["project"] = project_of(&sent).into();
     normalize(&mut sent["spec"]);
-    if request.validate != Some(false) {
-        sources::check(&call, &sent, namespace, &Value::Null).await?;
-    }
     let may_update = |existing: &Value| {
         call.require("applications", "update", &call.rbac_name(existing))
             .and_then(|()| check_not_compiled(&call, existing))
             .and_then(|()| check_may_change(existing, &sent))
     };
+    // Nothing is rendered for a request that cannot replace what is there. The write says why it cannot.
+    let stored = call.api.applications.get(namespace, sent.name()).map(|entry| entry.object()).unwrap_or_default();
+    if request.validate != Some(false) && (stored.is_null() || (request.upsert && may_update(&stored).is_ok())) {
+        sources::check(&call, &sent, namespace, &stored).await?;
+    }
     let (app, outcome) =
         hub::create_or_update(&call.api.hub, &Resource::applications(), namespace, &sent, request.upsert, may_update)
             .await?;
