@@ -15,7 +15,7 @@ fn an_application_is_created_synced_rolled_back_and_deleted() {
     );
     assert_line(&user.swell(0, &create), &["created"]);
     assert_line(&user.swell(0, &create), &["unchanged"]);
-    assert_line(&user.swell(20, &format!("{create} --revision other")), &["upsert"]);
+    assert_line(&user.swell(20, &format!("{create} --revision main")), &["upsert"]);
     assert_eq!(user.swell(0, &format!("app list -l case={name} -o name")), format!("argocd/{name}\n"));
     assert_line(&user.swell(20, &format!("app wait {name} --timeout 1")), &["timed out"]);
     assert_line(&user.swell(1, &format!("app diff {name} --refresh")), &["+", "image: web:1"]);

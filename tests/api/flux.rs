@@ -225,7 +225,7 @@ fn the_right_to_suspend_does_not_let_one_rewrite_a_compiled_application() {
     for (method, path, body) in [
         ("PATCH", path.clone(), annotate("swell.cd/service-account", "kube-system/admin")),
         ("PATCH", path.clone(), merge(json!({ "spec": { "project": "default" } }))),
-        ("POST", "/applications?upsert=true".into(), case.app_manifest(manual())),
+        ("POST", "/applications?upsert=true&validate=false".into(), case.app_manifest(manual())),
         ("POST", "/applications".into(), case.app_manifest(compiled.with(json!({ "metadata": { "name": "new" } })))),
     ] {
         let (status, refusal) = dev.call(method, &path, body);
