@@ -15,6 +15,9 @@ const CREDENTIAL_KEYS: [&str; 6] =
 const CLOUD_IDENTITY_KEYS: [&str; 3] =
     ["gcpServiceAccountKey", "useAzureWorkloadIdentity", "azureServicePrincipalClientSecret"];
 
+/// These name a server, other than the repository's, to which credentials are sent.
+const ROUTE_KEYS: [&str; 2] = ["proxy", "githubAppEnterpriseBaseUrl"];
+
 const OWN_KNOWN_HOSTS: &str = "swell.knownHosts";
 const OWN_AUTHORITIES: &str = "swell.caData";
 
@@ -153,7 +156,13 @@ impl Credentials {
     fn inherit(&self, access: &mut Access, url: &str, project: &str) -> bool {
         // As text, `https://a.test` is also a prefix of `https://a.test.evil`.
         let covers = |entry: &&Entry| url.starts_with(&entry.url) && url::server(&entry.url) == url::server(url);
-        let usable = self.templates.iter().filter(covers).filter(|entry| entry.serves(project) || entry.serves(""));
+        // A tenant may write its project's repositories, and must not lead shared credentials to a server of its own.
+        let is_rerouted = |entry: &Entry| {
+            let differs = |key: &&str| !access.get(key).is_empty() && access.get(key) != entry.get(key);
+            !access.get("project").is_empty() && ROUTE_KEYS.iter().any(differs)
+        };
+        let is_usable = |entry: &&Entry| if entry.serves("") { !is_rerouted(entry) } else { entry.serves(project) };
+        let usable = self.templates.iter().filter(covers).filter(is_usable);
         let Some(template) = usable.max_by_key(|entry| entry.url.len()).filter(|_| !access.has_credentials()) else {
             return false;
         };
@@ -231,6 +240,21 @@ mod tests {
             assert_eq!(credentials.access(url, project).get("password"), password, "{url}");
         }
         assert!(credentials.access("https://a.test/org/bare", "blue").is_set("enableLfs"));
+    }
+
+    #[test]
+    fn a_projects_repository_cannot_lead_shared_credentials_to_another_server() {
+        let shared = [("url", "https://a.test"), ("password", "shared"), ("proxy", "http://company.test")];
+        let credentials = Credentials::new(&[secret("repo-creds", "shared", &shared)], &Data::new(), &Data::new());
+        for (project, key, server, password) in [
+            ("red", "proxy", "http://red.test", ""),
+            ("red", "githubAppEnterpriseBaseUrl", "https://red.test", ""),
+            ("red", "proxy", "http://company.test", "shared"),
+            ("", "proxy", "http://other.test", "shared"),
+        ] {
+            let own = secret("repository", "own", &[("url", "https://a.test/x"), ("project", project), (key, server)]);
+            assert_eq!(credentials.access_with(&own.data).0.get("password"), password, "{project} {server}");
+        }
     }
 
     #[test]
