@@ -218,7 +218,7 @@ fn the_right_to_suspend_does_not_let_one_rewrite_a_compiled_application() {
     let compiled = manual().with(json!({ "spec": { "project": "flux.team" } }));
     case.create_app(compiled.clone().annotated("swell.cd/compiled-from", "Kustomization/team/apps"));
     let admin = User::admin(&case);
-    case.until("the project", || admin.status("/projects/flux.team") == 200);
+    case.until("the project", || admin.get("/projects").list_at("/items").iter().any(|it| it.name() == "flux.team"));
 
     let merge = |patch: Value| json!({ "patchType": "merge", "patch": patch.to_string() });
     let annotate = |key, value| merge(json!({}).annotated(key, value));
