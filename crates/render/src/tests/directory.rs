@@ -81,7 +81,7 @@ fn an_extension_in_capitals_is_reported() {
 #[test]
 fn a_wrong_path_or_two_tools_are_errors() {
     tree().fails(json!({ "path": "ap" }), "ap: app path does not exist at 0123");
-    tree().fails(json!({ "path": "app/b.yaml" }), "is a file");
+    tree().fails(json!({ "path": "app/b.yaml" }), "app path is not a directory");
     tree().fails(json!({ "helm": { "skipCrds": true }, "directory": { "recurse": true } }), "helm and directory");
 }
 
